@@ -1,0 +1,36 @@
+# The layers. A target is visible to the group of its own folder, which lists who may depend on it.
+
+package_group(
+    name = "above_proto",
+    includes = [":above_compiler"],
+    packages = ["//proto/..."],
+)
+
+package_group(
+    name = "above_compiler",
+    includes = [
+        ":above_analysis",
+        ":above_backends",
+    ],
+    packages = ["//compiler/..."],
+)
+
+package_group(
+    name = "above_analysis",
+    includes = [":applications"],
+    packages = ["//analysis/..."],
+)
+
+package_group(
+    name = "above_backends",
+    includes = [":applications"],
+    packages = ["//backends/..."],
+)
+
+package_group(
+    name = "applications",
+    packages = [
+        "//tests/...",
+        "//tools/...",
+    ],
+)

@@ -1,0 +1,3 @@
+"""Stands in for Bazel's description of a JDK."""
+
+JDK_BUILD_TEMPLATE = ""
