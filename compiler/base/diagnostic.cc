@@ -1,0 +1,28 @@
+#include "compiler/base/diagnostic.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+
+namespace fgc {
+
+std::string Origin::Layer() const {
+  // A cell's part of a scope is `attribute-Class`, and the operator's own part is `Name-opN`.
+  std::vector<std::string_view> path;
+  for (const std::string_view part : absl::StrSplit(scope, '/')) {
+    const size_t dash = part.rfind('-');
+    if (dash != std::string_view::npos && !part.substr(dash).starts_with("-op")) path.push_back(part.substr(0, dash));
+  }
+  return absl::StrJoin(path, ".");
+}
+
+bool HasError(const Diagnostics& diagnostics) { return std::ranges::any_of(diagnostics, &Diagnostic::is_error); }
+
+std::string Count(int64_t count, std::string_view singular, std::string_view plural) {
+  if (count == 1) return absl::StrCat("1 ", singular);
+  return plural.empty() ? absl::StrCat(count, " ", singular, "s") : absl::StrCat(count, " ", plural);
+}
+
+}  // namespace fgc

@@ -1,0 +1,101 @@
+// What fgc tells a user about a fault, and the result type that carries one.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "compiler/base/codes.h"
+
+namespace fgc {
+
+// Parts that the input does not give are empty or zero.
+struct Location {
+  std::string file;
+  int line = 0;
+  int column = 0;
+
+  friend auto operator<=>(const Location&, const Location&) = default;
+};
+
+// Where something came from, in the user's terms.
+struct Origin {
+  Location location;
+  std::string scope;  // The path of cells, such as `Default/fc1-Dense/MatMul-op3`.
+
+  // The cells of the scope as Python spells them, such as `head.fc1`, or nothing.
+  std::string Layer() const;
+
+  friend auto operator<=>(const Origin&, const Origin&) = default;
+};
+
+struct Label {
+  std::string message;
+  Origin origin;
+
+  friend bool operator==(const Label&, const Label&) = default;
+};
+
+struct Diagnostic {
+  Code code;
+  std::string message;
+  Origin origin;
+  std::vector<Label> labels;
+  std::string help;
+  Location edit;  // The line to change.
+
+  Diagnostic&& At(Origin where) && {
+    origin = std::move(where);
+    return std::move(*this);
+  }
+  Diagnostic&& InFile(std::string file) && { return std::move(*this).At({.location = {std::move(file)}}); }
+  Diagnostic&& Help(std::string text) && {
+    help = std::move(text);
+    return std::move(*this);
+  }
+  Diagnostic&& With(Label label) && {
+    labels.push_back(std::move(label));
+    return std::move(*this);
+  }
+
+  bool is_error() const { return Describe(code).severity() == Severity::kError; }
+};
+
+using Diagnostics = std::vector<Diagnostic>;
+
+bool HasError(const Diagnostics& diagnostics);
+
+// Such as "1 axis" or "3 axes". Without `plural`, an s is added.
+std::string Count(int64_t count, std::string_view singular, std::string_view plural = {});
+
+// A value, or the diagnostic that says why there is none.
+template <typename T = std::monostate>
+class [[nodiscard]] Checked {
+ public:
+  Checked() = default;
+  Checked(T value) : state_(std::move(value)) {}               // NOLINT(google-explicit-constructor)
+  Checked(Diagnostic failure) : state_(std::move(failure)) {}  // NOLINT(google-explicit-constructor)
+
+  bool ok() const { return state_.index() == 0; }
+  T& operator*() & { return std::get<0>(state_); }
+  T&& operator*() && { return std::get<0>(std::move(state_)); }
+  T* operator->() { return &std::get<0>(state_); }
+  const Diagnostic& failure() const& { return std::get<1>(state_); }
+  Diagnostic&& failure() && { return std::get<1>(std::move(state_)); }
+
+ private:
+  std::variant<T, Diagnostic> state_;
+};
+
+// Gives the value of a Checked, or returns its diagnostic from the enclosing function.
+#define FGC_TRY(...)                                                \
+  ({                                                                \
+    auto fgc_checked = (__VA_ARGS__);                               \
+    if (!fgc_checked.ok()) return std::move(fgc_checked).failure(); \
+    *std::move(fgc_checked);                                        \
+  })
+
+}  // namespace fgc

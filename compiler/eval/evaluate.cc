@@ -1,0 +1,262 @@
+#include "compiler/eval/evaluate.h"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+#include <numeric>
+#include <vector>
+
+#include "compiler/eval/elementwise.h"
+#include "compiler/ir/core_types.h"
+
+namespace fgc {
+namespace {
+
+using enum OpKind;
+
+// Where the elements of some shape lie in a tensor.
+struct Layout {
+  Ints strides;
+  int64_t offset = 0;
+};
+
+Layout Dense(const Ints& shape) {
+  Layout layout{Ints(shape.size())};
+  std::exclusive_scan(shape.rbegin(), shape.rend(), layout.strides.rbegin(), int64_t{1}, std::multiplies<>());
+  return layout;
+}
+
+Layout StartingAt(const Ints& shape, std::span<const Tensor> starts) {
+  Layout layout = Dense(shape);
+  for (size_t axis = 0; axis < starts.size(); ++axis) layout.offset += starts[axis].Integer(0) * layout.strides[axis];
+  return layout;
+}
+
+void CopyRun(const Tensor& source, int64_t from, Tensor& target, int64_t to, int64_t count) {
+  const int bytes = ByteSize(source.dtype());
+  std::memcpy(target.mutable_data() + to * bytes, source.data() + from * bytes, count * bytes);
+}
+
+void Copy(const Ints& shape, const Tensor& source, Layout from, Tensor& target, Layout to) {
+  Ints index(shape.size());
+  for (int64_t left = Product(shape); left > 0; --left) {
+    CopyRun(source, from.offset, target, to.offset, 1);
+    for (int64_t axis = std::ssize(shape) - 1; axis >= 0; --axis) {
+      const bool wraps = ++index[axis] == shape[axis];
+      const int64_t step = wraps ? 1 - shape[axis] : 1;
+      from.offset += step * from.strides[axis];
+      to.offset += step * to.strides[axis];
+      if (!wraps) break;
+      index[axis] = 0;
+    }
+  }
+}
+
+Tensor Read(const Tensor& source, const Ints& shape, const Layout& layout) {
+  Tensor result = Tensor::Zeros(source.dtype(), shape);
+  Copy(shape, source, layout, result, Dense(shape));
+  return result;
+}
+
+Tensor Transpose(const Tensor& x, const Ints& order) {
+  if (std::ranges::is_sorted(order)) return x;
+  return Read(x, Pick(x.shape(), order), {Pick(Dense(x.shape()).strides, order)});
+}
+
+Tensor Broadcast(const Tensor& x, const Ints& shape, const Ints& axes) {
+  const Ints strides = Dense(x.shape()).strides;
+  Layout layout{Ints(shape.size())};
+  for (int axis = 0; axis < x.rank(); ++axis) layout.strides[axes[axis]] = x.shape()[axis] == 1 ? 0 : strides[axis];
+  return Read(x, shape, layout);
+}
+
+Tensor Slice(const Op& op, std::span<const Tensor> operands, const Ints& shape) {
+  Layout layout = StartingAt(operands[0].shape(), operands.subspan(1));
+  std::ranges::transform(layout.strides, op.Integers("strides"), layout.strides.begin(), std::multiplies<>());
+  return Read(operands[0], shape, layout);
+}
+
+Tensor Window(const Op& op, const Tensor& x, const Ints& shape) {
+  const Ints dense = Dense(x.shape()).strides;
+  Layout layout{{dense[0]}};
+  for (const Ints& steps : {op.Integers("strides"), op.Integers("dilations")}) {
+    for (size_t i = 0; i < steps.size(); ++i) layout.strides.push_back(steps[i] * dense[i + 1]);
+  }
+  layout.strides.push_back(1);
+  return Read(x, shape, layout);
+}
+
+Tensor Pad(std::span<const Tensor> operands, const Ints& shape) {
+  const Tensor& x = operands[0];
+  Tensor result = Broadcast(operands[1], shape, {});
+  Copy(x.shape(), x, Dense(x.shape()), result, StartingAt(shape, operands.subspan(2)));
+  return result;
+}
+
+Tensor Concat(std::span<const Tensor> parts, int64_t axis, const Ints& shape) {
+  Tensor result = Tensor::Zeros(parts[0].dtype(), shape);
+  Layout place = Dense(shape);
+  for (const Tensor& part : parts) {
+    Copy(part.shape(), part, Dense(part.shape()), result, place);
+    place.offset += part.shape()[axis] * place.strides[axis];
+  }
+  return result;
+}
+
+int64_t Clamped(const Tensor& indices, int64_t at, int64_t extent) {
+  return std::max<int64_t>(0, std::min(indices.Integer(at), extent - 1));
+}
+
+Tensor Gather(const Tensor& x, const Tensor& indices, int64_t axis, const Ints& shape) {
+  Tensor result = Tensor::Zeros(x.dtype(), shape);
+  const int64_t extent = x.shape()[axis];
+  const int64_t run = Dense(x.shape()).strides[axis];
+  const int64_t count = indices.size();
+  for (int64_t i = 0, size = result.size(); i * run < size; ++i) {
+    CopyRun(x, (i / count * extent + Clamped(indices, i % count, extent)) * run, result, i * run, run);
+  }
+  return result;
+}
+
+Tensor Reduce(OpKind combiner, const Tensor& x, const Ints& axes, const Ints& shape) {
+  Ints order = OtherAxes(x.rank(), axes);
+  order.insert(order.end(), axes.begin(), axes.end());
+  const Tensor rows = Transpose(x, order);
+  const int64_t length = Product(Pick(x.shape(), axes));
+  Tensor result = Broadcast(ReductionIdentity(combiner, x.dtype()), shape, {});
+  for (int64_t row = 0, size = result.size(); row < size; ++row) {
+    if (IsFloat(x.dtype())) {
+      double total = result.Real(row);
+      for (int64_t i = 0; i < length; ++i) total = ApplyToReals(combiner, total, rows.Real(row * length + i));
+      result.SetReal(row, total);
+    } else {
+      int64_t total = result.Integer(row);
+      for (int64_t i = 0; i < length; ++i)
+        total = ApplyToIntegers(combiner, x.dtype(), total, rows.Integer(row * length + i));
+      result.SetInteger(row, total);
+    }
+  }
+  return result;
+}
+
+// Each batch of `lhs` holds rows of `depth` elements, and each batch of `rhs` holds columns of as many.
+template <typename Number, auto kGet, auto kSet>
+void MultiplyRows(const Tensor& lhs, const Tensor& rhs, const Ints& sizes, int64_t depth, Tensor& result) {
+  const auto [batches, rows, columns] = std::tuple(sizes[0], sizes[1], sizes[2]);
+  std::vector<Number> left(rows * depth);
+  std::vector<Number> column(depth);
+  for (int64_t batch = 0; batch < batches; ++batch) {
+    for (int64_t i = 0; i < rows * depth; ++i) left[i] = (lhs.*kGet)(batch * rows * depth + i);
+    for (int64_t n = 0; n < columns; ++n) {
+      for (int64_t k = 0; k < depth; ++k) column[k] = (rhs.*kGet)((batch * columns + n) * depth + k);
+      for (int64_t m = 0; m < rows; ++m) {
+        const Number sum = std::transform_reduce(column.begin(), column.end(), left.begin() + m * depth, Number{0});
+        (result.*kSet)((batch * rows + m) * columns + n, sum);
+      }
+    }
+  }
+}
+
+Tensor Contract(const Tensor& lhs, const Ints& lhs_labels, const Tensor& rhs, const Ints& rhs_labels,
+                const Ints& shape) {
+  const auto [batch, rows, columns, summed] = Roles(lhs_labels, rhs_labels, static_cast<int>(shape.size()));
+  const Tensor left = Transpose(lhs, AxesOfLabels(lhs_labels, {batch, rows, summed}));
+  const Tensor right = Transpose(rhs, AxesOfLabels(rhs_labels, {batch, columns, summed}));
+  const int64_t depth = Product(Pick(lhs.shape(), AxesOfLabels(lhs_labels, {summed})));
+  const Ints sizes{Product(Pick(shape, batch)), Product(Pick(shape, rows)), Product(Pick(shape, columns))};
+  const Ints order = AxesOfLabels(Axes(std::ssize(shape)), {batch, rows, columns});
+  Tensor result = Tensor::Zeros(lhs.dtype(), Pick(shape, order));
+  if (IsFloat(lhs.dtype())) {
+    MultiplyRows<double, &Tensor::Real, &Tensor::SetReal>(left, right, sizes, depth, result);
+  } else {
+    MultiplyRows<uint64_t, &Tensor::Integer, &Tensor::SetInteger>(left, right, sizes, depth, result);
+  }
+  return Transpose(result, InversePermutation(order));
+}
+
+Tensor Convolution(const Op& op, const Tensor& x, const Tensor& filter, const Ints& shape) {
+  const int64_t groups = op.Integer("groups");
+  Ints windows(shape.begin(), shape.end() - 1);
+  const int64_t positions = Product(windows);
+  windows.insert(windows.end(), filter.shape().begin(), filter.shape().end() - 2);
+  windows.push_back(x.shape().back());
+  const int64_t taps = Product(std::span(filter.shape()).first(filter.rank() - 2));
+  const int64_t inputs = x.shape().back() / groups;
+  const int64_t outputs = shape.back() / groups;
+  // The labels are: position, group, output channel, tap, input channel.
+  return Contract(Window(op, x, windows).Reshaped({positions, taps, groups, inputs}), {0, 3, 1, 4},
+                  filter.Reshaped({taps, inputs, groups, outputs}), {3, 4, 1, 2}, {positions, groups, outputs})
+      .Reshaped(shape);
+}
+
+Tensor Update(std::span<const Tensor> operands) {
+  const Tensor& patch = operands[1];
+  Tensor result = operands[0].Clone();
+  Copy(patch.shape(), patch, Dense(patch.shape()), result, StartingAt(result.shape(), operands.subspan(2)));
+  return result;
+}
+
+Tensor Scatter(const Tensor& x, const Tensor& indices, const Tensor& updates) {
+  Tensor result = x.Clone();
+  const int64_t depth = indices.shape()[1];
+  const int64_t run = Product(std::span(x.shape()).subspan(depth));
+  for (int64_t row = 0; row < indices.shape()[0]; ++row) {
+    int64_t place = 0;
+    for (int64_t axis = 0; axis < depth; ++axis) {
+      place = place * x.shape()[axis] + Clamped(indices, row * depth + axis, x.shape()[axis]);
+    }
+    CopyRun(updates, row * run, result, place * run, run);
+  }
+  return result;
+}
+
+Tensor Iota(DType dtype, int64_t length) {
+  Tensor result = Tensor::Zeros(dtype, {length});
+  for (int64_t i = 0; i < length; ++i) result.SetInteger(i, i);
+  return result;
+}
+
+}  // namespace
+
+Tensor ReductionIdentity(OpKind combiner, DType dtype) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();  // An integer type saturates.
+  if (combiner == kMax || combiner == kMin) return Tensor::Scalar(dtype, combiner == kMax ? -kInfinity : kInfinity);
+  return Tensor::Scalar(dtype, combiner == kMul || combiner == kAnd ? 1 : 0);
+}
+
+Tensor Evaluate(const Op& op, std::span<const Tensor> operands, DType dtype, const Ints& shape) {
+  if (IsElementwise(op.kind)) return EvaluateElementwise(op.kind, operands, dtype);
+  if (op.kind == kIota) return Iota(dtype, shape[0]);
+  const Tensor& x = operands[0];
+  switch (op.kind) {
+    case kBroadcast:
+      return Broadcast(x, shape, op.Integers("axes"));
+    case kTranspose:
+      return Transpose(x, op.Integers("order"));
+    case kMaterialize:
+    case kReshape:
+      return x.Reshaped(shape);
+    case kSlice:
+      return Slice(op, operands, shape);
+    case kWindow:
+      return Window(op, x, shape);
+    case kPad:
+      return Pad(operands, shape);
+    case kGather:
+      return Gather(x, operands[1], op.Integer("axis"), shape);
+    case kConcat:
+      return Concat(operands, op.Integer("axis"), shape);
+    case kReduce:
+      return Reduce(op.combiner(), x, op.Integers("axes"), shape);
+    case kContract:
+      return Contract(x, op.Integers("lhs"), operands[1], op.Integers("rhs"), shape);
+    case kConvolution:
+      return Convolution(op, x, operands[1], shape);
+    case kScatter:
+      return Scatter(x, operands[1], operands[2]);
+    default:
+      return Update(operands);
+  }
+}
+
+}  // namespace fgc

@@ -1,0 +1,70 @@
+#include "compiler/frontend/load.h"
+
+#include <array>
+#include <string>
+#include <string_view>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/frontend/mindir.h"
+#include "compiler/ir/parser.h"
+#include "compiler/ir/verifier.h"
+
+namespace fgc {
+namespace {
+
+constexpr std::string_view kExportHelp = R"(give the file that mindspore.export(..., file_format="MINDIR") writes)";
+
+// Files that people pass by mistake.
+struct Lookalike {
+  std::string_view start;
+  std::string_view what;
+  std::string_view help = kExportHelp;
+};
+
+constexpr auto kLookalikes = std::to_array<Lookalike>({
+    {"PK", "a zip archive, such as NumPy inputs or a PyTorch model", "name the model first and its inputs after it"},
+    {"\x93NUMPY", "a NumPy array", "name the model first and its inputs after it"},
+    {"\x1F\x8B", "compressed with gzip", "unpack it first"},
+    {"version https://git-lfs", "a Git LFS pointer", "run `git lfs pull` to fetch the model itself"},
+    {"\xD8\x5E\x3A\x7F", "an encrypted model", "export it without enc_key"},
+    {"\xD9\x5E\x3A\x7F", "an encrypted model", "export it without enc_key"},
+    {"\xDA\x5E\x3A\x7F", "an encrypted model", "export it without enc_key"},
+    {"\xFF\xFE", "text in UTF-16", "save it as UTF-8"},
+    {"\xFE\xFF", "text in UTF-16", "save it as UTF-8"},
+    {"<", "a web page or XML", "the download may have failed; fetch the model again"},
+    {"\x08", "probably an ONNX model, or one from MindSpore 1.0"},
+});
+
+// A model opens with its format's version and its producer's name. A checkpoint opens with the same tag as the first.
+bool LooksLikeMindir(std::string_view bytes) {
+  constexpr size_t kLongestVersion = 16;
+  if (bytes.size() < 2 || bytes[0] != '\x0A' || static_cast<uint8_t>(bytes[1]) > kLongestVersion) return false;
+  const size_t producer = 2 + bytes[1];
+  return bytes.size() <= producer || bytes[producer] == '\x12';
+}
+
+Diagnostic Foreign(const MappedFile& file) {
+  const auto fault = [&](std::string message, std::string_view help) -> Diagnostic {
+    return Diagnostic{Code::kMalformedFile, std::move(message)}.InFile(file.path()).Help(std::string(help));
+  };
+  if (file.bytes().empty()) return fault("the file is empty", "copy or export the model again");
+  for (const Lookalike& kind : kLookalikes) {
+    if (file.bytes().starts_with(kind.start))
+      return fault(absl::StrCat("this is not a model that fgc reads: it is ", kind.what), kind.help);
+  }
+  if (file.path().ends_with(".ckpt"))
+    return fault("this is a checkpoint, which holds weights but no graph", kExportHelp);
+  return fault("this is neither a MindIR model nor text IR", kExportHelp);
+}
+
+}  // namespace
+
+Checked<Module> LoadModule(const std::shared_ptr<const MappedFile>& file) {
+  const bool text = LooksLikeText(file->bytes());
+  if (!text && !LooksLikeMindir(file->bytes())) return Foreign(*file);
+  Module module = FGC_TRY(text ? Parse(file->bytes(), file->path()) : ReadMindir(file));
+  FGC_TRY(Verify(module));
+  return module;
+}
+
+}  // namespace fgc

@@ -1,0 +1,55 @@
+#include "compiler/frontend/wire.h"
+
+#include <cstdint>
+
+#include "absl/functional/function_ref.h"
+#include "google/protobuf/io/coded_stream.h"
+#include "google/protobuf/wire_format_lite.h"
+
+namespace fgc {
+namespace {
+
+using google::protobuf::internal::WireFormatLite;
+
+// Merges `bytes` into `message`, except for field `number`, each occurrence of which goes to `divert`.
+bool MergeExcept(std::string_view bytes, google::protobuf::MessageLite& message, int number,
+                 absl::FunctionRef<bool(std::string_view)> divert) {
+  google::protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                               static_cast<int>(bytes.size()));
+  const uint32_t diverted = WireFormatLite::MakeTag(number, WireFormatLite::WIRETYPE_LENGTH_DELIMITED);
+  size_t merged = 0;
+  for (size_t start = 0; start < bytes.size(); start = input.CurrentPosition()) {
+    const uint32_t tag = input.ReadTag();
+    if (tag != diverted) {
+      if (tag == 0 || !WireFormatLite::SkipField(&input, tag)) return false;
+      continue;
+    }
+    int length = 0;
+    if (!input.ReadVarintSizeAsInt(&length) || !input.Skip(length)) return false;
+    if (!message.MergeFromString(bytes.substr(merged, start - merged))) return false;
+    merged = input.CurrentPosition();
+    if (!divert(bytes.substr(merged - length, length))) return false;
+  }
+  return message.MergeFromString(bytes.substr(merged));
+}
+
+}  // namespace
+
+std::optional<DecodedModel> DecodeModel(std::string_view bytes) {
+  DecodedModel decoded;
+  const auto read_weight = [&](std::string_view tensor) {
+    std::optional<std::string_view>& elements = decoded.weight_bytes.emplace_back();
+    return MergeExcept(tensor, *decoded.model.mutable_graph()->add_parameter(), mindir::Tensor::kRawDataFieldNumber,
+                       [&](std::string_view raw) {
+                         elements = raw;
+                         return true;
+                       });
+  };
+  const auto read_graph = [&](std::string_view graph) {
+    return MergeExcept(graph, *decoded.model.mutable_graph(), mindir::Graph::kParameterFieldNumber, read_weight);
+  };
+  if (!MergeExcept(bytes, decoded.model, mindir::Model::kGraphFieldNumber, read_graph)) return std::nullopt;
+  return decoded;
+}
+
+}  // namespace fgc

@@ -1,0 +1,283 @@
+#include "compiler/ir/abstract.h"
+
+#include <algorithm>
+
+#include "absl/hash/hash.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+
+namespace fgc {
+
+using enum Abstract::Kind;
+
+struct Abstract::Node {
+  Kind kind = kNothing;
+  DType dtype = DType::kF32;
+  Extents shape;
+  Extent integer;
+  std::optional<Literal> literal;
+  ValueId weight;
+  Abstracts items;
+  bool list = false;
+  FuncId graph;
+  std::string key;
+  bool boxed = false;
+
+  // Derived from the above.
+  size_t hash = 0;
+  bool has_error = false;
+  bool has_function = false;
+  int depth = 1;
+  int64_t parts = 1;
+
+  friend bool operator==(const Node&, const Node&) = default;
+};
+
+namespace {
+
+std::string StaticText(const Literal& literal) {
+  if (const auto* text = literal.As<std::string>())
+    return absl::StrCat("the string \"", absl::Utf8SafeCEscape(*text), "\"");
+  if (const auto* dtype = literal.As<DType>()) return absl::StrCat("the dtype ", Name(*dtype));
+  if (const auto* opaque = literal.As<Opaque>()) return opaque->what;
+  return literal.As<Token>() != nullptr ? "an effect token" : "None";
+}
+
+std::string_view PythonName(DType dtype) {
+  if (dtype == DType::kBool) return "bool";
+  return IsFloat(dtype) ? "float" : "int";
+}
+
+// Forgets constants, since the elements of a sequence share one description.
+std::optional<Abstract> Stackable(const Abstract& value) {
+  if (value.is(kNumber)) return Abstract::Number(value.dtype());
+  if (value.is(kTensor) &&
+      std::ranges::all_of(value.shape(), [](const Extent& extent) { return extent.constant().has_value(); })) {
+    return Abstract::Tensor(value.dtype(), value.shape());
+  }
+  if (!value.is(kTuple) || value.items().empty()) return std::nullopt;
+  Abstracts items;
+  for (const Abstract& item : value.items()) {
+    const std::optional<Abstract> stackable = Stackable(item);
+    if (!stackable) return std::nullopt;
+    items.push_back(*stackable);
+  }
+  return Abstract::Tuple(std::move(items));
+}
+
+std::optional<Abstract> JoinItems(const Abstract& a, const Abstract& b) {
+  Abstracts items;
+  for (size_t i = 0; i < a.items().size(); ++i) {
+    const std::optional<Abstract> item = Join(a.items()[i], b.items()[i]);
+    if (!item) return std::nullopt;
+    items.push_back(*item);
+  }
+  return a.WithItems(std::move(items));
+}
+
+std::optional<Abstract> JoinTensors(const Abstract& a, const Abstract& b) {
+  if (a.dtype() != b.dtype() || a.rank() != b.rank()) return std::nullopt;
+  Extents shape = a.shape();
+  for (int axis = 0; axis < a.rank(); ++axis) {
+    if (shape[axis] != b.dim(axis)) shape[axis] = {};
+  }
+  return Abstract::Tensor(a.dtype(), std::move(shape));
+}
+
+// Closures are kept sorted by key, so the order in which they arrive leaves no trace.
+std::optional<Abstract> JoinFunctions(const Abstract& a, const Abstract& b) {
+  Abstracts closures = a.items();
+  for (const Abstract& closure : b.items()) {
+    const auto place = std::ranges::lower_bound(closures, closure.key(), {}, &Abstract::key);
+    if (place == closures.end() || place->key() != closure.key()) {
+      closures.insert(place, closure);
+    } else if (const std::optional<Abstract> merged = JoinItems(*place, closure)) {
+      *place = *merged;
+    } else {
+      return std::nullopt;
+    }
+  }
+  return a.WithItems(std::move(closures));
+}
+
+}  // namespace
+
+Abstract::Abstract(Node node) {
+  node.hash = absl::HashOf(node.kind, node.dtype, node.weight, node.graph, node.literal ? node.literal->Hash() : 0);
+  for (const Extent& extent : node.shape) node.hash = absl::HashOf(node.hash, extent.constant());
+  node.has_error = node.kind == kError;
+  node.has_function = node.kind == kClosure;
+  node.depth = 1;
+  node.parts = 1;
+  for (const Abstract& item : node.items) {
+    node.hash = absl::HashOf(node.hash, item.Hash());
+    node.has_error |= item.has_error();
+    node.has_function |= item.has_function();
+    node.depth = std::max(node.depth, item.depth() + 1);
+    node.parts += item.parts();
+  }
+  node_ = std::make_shared<const Node>(std::move(node));
+}
+
+Abstract::Abstract() {
+  static const Abstract& nothing = *new Abstract(Node{});
+  node_ = nothing.node_;
+}
+
+Abstract Abstract::Error() { return Abstract(Node{kError}); }
+Abstract Abstract::Number(DType dtype) { return Abstract(Node{kNumber, dtype}); }
+Abstract Abstract::Tensor(DType dtype, Extents shape) { return Abstract(Node{kTensor, dtype, std::move(shape)}); }
+Abstract Abstract::Tuple(Abstracts items) { return Abstract(Node{.kind = kTuple, .items = std::move(items)}); }
+Abstract Abstract::List(Abstracts items) {
+  return Abstract(Node{.kind = kTuple, .items = std::move(items), .list = true});
+}
+Abstract Abstract::Function(Abstract closure) {
+  return Abstract(Node{.kind = kFunction, .items = {std::move(closure)}});
+}
+
+Abstract Abstract::Weight(ValueId weight, DType dtype, Extents shape) {
+  return Abstract(Node{.kind = kTensor, .dtype = dtype, .shape = std::move(shape), .weight = weight});
+}
+
+Abstract Abstract::Integer(Extent value) {
+  Node node{.kind = kNumber, .dtype = DType::kI64, .integer = std::move(value)};
+  if (const std::optional<int64_t> constant = node.integer.constant()) node.literal = Literal{*constant};
+  return Abstract(std::move(node));
+}
+
+std::optional<Abstract> Abstract::Sequence(const Abstract& element) {
+  const std::optional<Abstract> stackable = Stackable(element);
+  if (!stackable) return std::nullopt;
+  return Abstract(Node{.kind = kSequence, .items = {*stackable}});
+}
+
+Abstract Abstract::Closure(FuncId graph, Abstracts bound) {
+  std::string key = absl::StrCat(absl::Dec(graph.index, absl::kZeroPad8), Tuple(bound).Skeleton());
+  return Abstract(Node{.kind = kClosure, .items = std::move(bound), .graph = graph, .key = std::move(key)});
+}
+
+Abstract Abstract::BoxedClosure(FuncId graph, std::string key) {
+  return Abstract(Node{.kind = kClosure, .graph = graph, .key = std::move(key), .boxed = true});
+}
+
+Abstract Abstract::Of(const Literal& literal) {
+  if (const auto* integer = literal.As<int64_t>()) return Integer(*integer);
+  if (const auto* graph = literal.As<FuncId>()) return Function(Closure(*graph, {}));
+  if (const auto* tuple = literal.As<Literal::Tuple>()) {
+    Abstracts items;
+    for (const Literal& item : *tuple) items.push_back(Of(item));
+    return Tuple(std::move(items));
+  }
+  Node node{.kind = kStatic, .literal = literal};
+  if (const auto* tensor = literal.As<fgc::Tensor>()) {
+    node.kind = kTensor;
+    node.dtype = tensor->dtype();
+    node.shape = {tensor->shape().begin(), tensor->shape().end()};
+  } else if (const auto* real = literal.As<double>()) {
+    node.kind = kNumber;
+    // As a tensor, NaN equals itself and -0 differs from 0.
+    node.literal = Literal{fgc::Tensor::Scalar(DType::kF64, *real)};
+  } else if (literal.As<bool>() != nullptr) {
+    node.kind = kNumber;
+    node.dtype = DType::kBool;
+  }
+  return Abstract(std::move(node));
+}
+
+Abstract::Kind Abstract::kind() const { return node_->kind; }
+DType Abstract::dtype() const { return node_->dtype; }
+const Extents& Abstract::shape() const { return node_->shape; }
+const Extent& Abstract::integer() const { return node_->integer; }
+const Literal* Abstract::literal() const { return node_->literal ? &*node_->literal : nullptr; }
+ValueId Abstract::weight() const { return node_->weight; }
+const Abstracts& Abstract::items() const { return node_->items; }
+FuncId Abstract::graph() const { return node_->graph; }
+const std::string& Abstract::key() const { return node_->key; }
+bool Abstract::boxed() const { return node_->boxed; }
+bool Abstract::has_error() const { return node_->has_error; }
+bool Abstract::has_function() const { return node_->has_function; }
+int Abstract::depth() const { return node_->depth; }
+int64_t Abstract::parts() const { return node_->parts; }
+size_t Abstract::Hash() const { return node_->hash; }
+
+bool operator==(const Abstract& a, const Abstract& b) {
+  return a.node_ == b.node_ || (a.Hash() == b.Hash() && *a.node_ == *b.node_);
+}
+
+Abstract Abstract::WithShape(Extents shape) const {
+  Node node = *node_;
+  node.shape = std::move(shape);
+  return Abstract(std::move(node));
+}
+
+Abstract Abstract::WithItems(Abstracts items) const {
+  Node node = *node_;
+  node.items = std::move(items);
+  return Abstract(std::move(node));
+}
+
+std::string Abstract::Skeleton() const {
+  if (node_->list || is(kSequence)) return "list";
+  if (is(kTensor)) return absl::StrCat(Name(dtype()), "/", rank());
+  if (is(kNumber)) return std::string(Name(dtype()));
+  if (!is(kTuple)) return Text();
+  const auto format = [](std::string* out, const Abstract& item) { *out += item.Skeleton(); };
+  return absl::StrCat("(", absl::StrJoin(items(), ",", format), ")");
+}
+
+std::string Abstract::Text(SymbolNames names) const {
+  constexpr size_t kLongestTuple = 120;  // Characters.
+  switch (kind()) {
+    case kNothing:
+      return "nothing";
+    case kError:
+      return "an error";
+    case kStatic:
+      return StaticText(*literal());
+    case kNumber:
+      return absl::StrCat("a Python ", PythonName(dtype()));
+    case kTensor:
+      return absl::StrCat(Name(dtype()), "[", fgc::Text(shape(), ", ", names), "]");
+    case kSequence:
+      return "a list of " + items()[0].Text(names);
+    case kTuple: {
+      const auto format = [&](std::string* out, const Abstract& item) { *out += item.Text(names); };
+      const std::string text = absl::StrJoin(items(), ", ", format);
+      return text.size() > kLongestTuple ? "a tuple of " + Count(std::ssize(items()), "item") : "(" + text + ")";
+    }
+    default:
+      return "a function";
+  }
+}
+
+std::optional<Abstract> Join(const Abstract& a, const Abstract& b) {
+  if (a == b || b.is(kNothing)) return a;
+  if (a.is(kNothing) || a.is(kError)) return b;
+  if (b.is(kError)) return a;  // The paths that work are still worth checking.
+  const auto holds_elements = [](const Abstract& value) { return value.is(kTuple) || value.is(kSequence); };
+  if (a.is(kTuple) && b.is(kTuple) && a.items().size() == b.items().size()) {
+    return a.node_->list ? JoinItems(a, b) : JoinItems(b, a);
+  }
+  if (holds_elements(a) && holds_elements(b)) {
+    Abstracts elements = a.items();
+    elements.insert(elements.end(), b.items().begin(), b.items().end());
+    const std::optional<Abstract> element = JoinAll(elements);
+    return element ? Abstract::Sequence(*element) : std::nullopt;
+  }
+  if (a.kind() != b.kind()) return std::nullopt;
+  if (a.is(kTensor)) return JoinTensors(a, b);
+  if (a.is(kFunction)) return JoinFunctions(a, b);
+  if (a.is(kNumber) && a.dtype() == b.dtype()) return Abstract::Number(a.dtype());
+  return std::nullopt;
+}
+
+std::optional<Abstract> JoinAll(const Abstracts& values) {
+  std::optional<Abstract> joined = Abstract();
+  for (const Abstract& value : values) {
+    if (joined) joined = Join(*joined, value);
+  }
+  return joined;
+}
+
+}  // namespace fgc

@@ -1,0 +1,99 @@
+// Abstract values: what the specializer knows about a graph value. They form a lattice under Join.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/ir/extent.h"
+#include "compiler/ir/module.h"
+
+namespace fgc {
+
+// Immutable, and cheap to copy.
+class Abstract {
+ public:
+  enum class Kind : uint8_t {
+    kNothing,  // No value has arrived yet: the bottom.
+    kError,    // Stands for the result of a fault that has been reported.
+    kStatic,   // None, a token, a string or a dtype. It takes no room at run time.
+    kNumber,   // A Python bool, int or float.
+    kTensor,
+    kTuple,
+    kSequence,  // A list whose length is known only at run time. Its one item describes all the elements.
+    kFunction,  // One of its items, which are closures.
+    kClosure,   // A graph, with its leading arguments as items.
+  };
+
+  Abstract();
+  static Abstract Error();
+  static Abstract Of(const Literal& literal);
+  static Abstract Number(DType dtype);
+  static Abstract Integer(Extent value);
+  static Abstract Tensor(DType dtype, Extents shape);
+  static Abstract Weight(ValueId weight, DType dtype, Extents shape);
+  static Abstract Tuple(std::vector<Abstract> items);
+  // A tuple whose length may change on the way round a loop.
+  static Abstract List(std::vector<Abstract> items);
+  // Nothing if the elements could not be stacked into tensors.
+  static std::optional<Abstract> Sequence(const Abstract& element);
+  static Abstract Closure(FuncId graph, std::vector<Abstract> bound);
+  // A closure whose arguments are in a record, which ClosureTable describes under `key`.
+  static Abstract BoxedClosure(FuncId graph, std::string key);
+  static Abstract Function(Abstract closure);
+
+  Kind kind() const;
+  bool is(Kind other) const { return kind() == other; }
+  DType dtype() const;
+  const Extents& shape() const;
+  int rank() const { return static_cast<int>(shape().size()); }
+  const Extent& dim(int64_t axis) const { return shape()[axis < 0 ? axis + rank() : axis]; }
+  // The value of an integer.
+  const Extent& integer() const;
+  // Of a static value, a constant number or a constant tensor.
+  const Literal* literal() const;
+  ValueId weight() const;
+  const std::vector<Abstract>& items() const;
+  FuncId graph() const;
+  // Of a closure: equal for those that a join merges.
+  const std::string& key() const;
+  bool boxed() const;
+
+  template <typename T>
+  const T* Constant() const {
+    return literal() != nullptr ? literal()->As<T>() : nullptr;
+  }
+
+  // Counted through all items.
+  bool has_error() const;
+  bool has_function() const;
+  int depth() const;
+  int64_t parts() const;
+
+  Abstract WithShape(Extents shape) const;
+  Abstract WithItems(std::vector<Abstract> items) const;
+
+  // The part of the type that a join cannot blur. Code is shared only between values with one skeleton.
+  std::string Skeleton() const;
+  std::string Text(SymbolNames names = {}) const;
+
+  friend bool operator==(const Abstract& a, const Abstract& b);
+  size_t Hash() const;
+
+  // The least value that covers both, or nothing if their types clash.
+  friend std::optional<Abstract> Join(const Abstract& a, const Abstract& b);
+
+ private:
+  struct Node;
+  explicit Abstract(Node node);
+
+  std::shared_ptr<const Node> node_;
+};
+
+using Abstracts = std::vector<Abstract>;
+
+std::optional<Abstract> JoinAll(const Abstracts& values);
+
+}  // namespace fgc

@@ -1,0 +1,217 @@
+#include "compiler/ir/fold.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "compiler/eval/evaluate.h"
+
+namespace fgc {
+namespace {
+
+using enum OpKind;
+
+constexpr int64_t kLargestFolded = 64;  // Elements. Larger constants are computed when the weights are prepared.
+
+Ints NonUnitAxes(const Shape& shape) {
+  Ints axes = Axes(std::ssize(shape));
+  std::erase_if(axes, [&](int64_t axis) { return shape[axis] == 1; });
+  return axes;
+}
+
+// The order of a transpose, or nothing.
+Ints OrderOf(Value value) {
+  const Op* transpose = value.MadeBy(kTranspose);
+  return transpose != nullptr ? transpose->Integers("order") : Ints{};
+}
+
+Ints AxesOf(Value broadcast) { return broadcast.MadeBy(kBroadcast)->Integers("axes"); }
+bool IsBroadcast(Value value) { return value.MadeBy(kBroadcast) != nullptr; }
+bool IsBroadcastScalar(Value value) { return IsBroadcast(value) && value.operand(0).rank() == 0; }
+
+class Folder {
+ public:
+  Folder(Builder& builder, const Op& op, const Type& type)
+      : b_(builder), op_(op), type_(type), operands_(builder.Wrap(op.operands)) {}
+
+  Value Run() {
+    if (op_.kind == kIota || op_.kind == kMaterialize) return {};
+    for (const auto rule : {&Folder::Identity, &Folder::Constants, &Folder::Uniform, &Folder::Compose,
+                            &Folder::BeforeBroadcast, &Folder::BeforeTranspose}) {
+      if (const Value folded = (this->*rule)(); folded.valid()) return folded;
+    }
+    return {};
+  }
+
+ private:
+  Value x() const { return operands_[0]; }
+  Values From(int first) const { return {operands_.begin() + first, operands_.end()}; }
+  bool AreZero(int first) const {
+    return std::ranges::all_of(From(first), [](Value v) { return v.splat() == 0.0; });
+  }
+
+  // The other operand, if one of the two is `unit`.
+  Value Without(double unit) const {
+    if (operands_[1].splat() == unit) return x();
+    return x().splat() == unit ? operands_[1] : Value();
+  }
+
+  Value Identity() {
+    const bool same_type = x().type() == type_;
+    const bool exact = !IsFloat(x().dtype());  // -0 + 0 is not -0, and NaN differs from itself.
+    const auto when = [&](bool holds) { return holds ? x() : Value(); };
+    switch (op_.kind) {
+      case kAdd:
+        return exact ? Without(0) : Value();
+      case kOr:
+        return Without(0);
+      case kMul:
+      case kAnd:
+        return Without(1);
+      case kSub:
+        return when(exact && operands_[1].splat() == 0.0);
+      case kDiv:
+        return when(operands_[1].splat() == 1.0);
+      case kEq:
+      case kLe:
+        return exact && x().id() == operands_[1].id() ? b_.Full(DType::kBool, type_.shape, 1) : Value();
+      case kSelect:
+        if (x().splat()) return operands_[x().splat() == 0.0 ? 2 : 1];
+        return operands_[1].id() == operands_[2].id() ? operands_[1] : Value();
+      case kCast:
+      case kReshape:
+        return when(same_type);
+      case kBroadcast:
+        return when(same_type && std::ranges::is_sorted(op_.Integers("axes")));
+      case kSlice:
+        return when(same_type && AreZero(1) && op_.Integers("strides") == Ints(type_.rank(), 1));
+      case kPad:
+        return when(same_type && AreZero(2));
+      case kConcat:
+        return when(operands_.size() == 1);
+      case kTranspose:
+        return std::ranges::is_sorted(MovedAxes()) ? b_.Reshape(x(), type_.shape) : Value();
+      case kReduce:
+        return StaticSize(Pick(x().shape(), op_.Integers("axes"))) == 1 ? b_.Reshape(x(), type_.shape) : Value();
+      default:
+        return {};
+    }
+  }
+
+  // The order of a transpose, less its axes of extent 1, which move no element.
+  Ints MovedAxes() const { return Pick(op_.Integers("order"), NonUnitAxes(type_.shape)); }
+
+  Value Constants() {
+    const std::optional<Ints> shape = StaticExtents(type_.shape);
+    if (!shape || op_.kind == kBroadcast || Product(*shape) > kLargestFolded) return {};
+    std::vector<Tensor> operands;
+    for (const Value operand : operands_) {
+      if (operand.constant() == nullptr) return {};
+      operands.push_back(*operand.constant());
+    }
+    return b_.Constant(Evaluate(op_, operands, type_.dtype, *shape));
+  }
+
+  // Any view of a uniform tensor is uniform.
+  Value Uniform() {
+    if (IsView(op_.kind) && IsBroadcastScalar(x())) return b_.Broadcast(x().operand(0), type_.shape, {});
+    return op_.kind == kReshape && x().rank() == 0 ? b_.Broadcast(x(), type_.shape, {}) : Value();
+  }
+
+  // Two index maps in a row are one.
+  Value Compose() {
+    if (op_.kind == kReshape)
+      return x().MadeBy(kReshape) != nullptr ? b_.Reshape(x().operand(0), type_.shape) : Value();
+    const Ints inner = OrderOf(x());
+    if (op_.kind == kTranspose) {
+      const Ints order = op_.Integers("order");
+      if (!inner.empty()) return b_.Transpose(x().operand(0), Pick(inner, order));
+      if (IsBroadcast(x()))
+        return b_.Broadcast(x().operand(0), type_.shape, Pick(InversePermutation(order), AxesOf(x())));
+    }
+    if (op_.kind != kBroadcast) return {};
+    const Ints axes = op_.Integers("axes");
+    if (!inner.empty()) return b_.Broadcast(x().operand(0), type_.shape, Pick(axes, InversePermutation(inner)));
+    if (IsBroadcast(x())) return b_.Broadcast(x().operand(0), type_.shape, Pick(axes, AxesOf(x())));
+    // Dropping axes of extent 1 makes equal broadcasts look equal.
+    const Ints kept = NonUnitAxes(x().shape());
+    if (std::ssize(kept) == x().rank()) return {};
+    return b_.Broadcast(b_.Reshape(x(), Pick(x().shape(), kept)), type_.shape, Pick(axes, kept));
+  }
+
+  // An elementwise op on operands that are all broadcast alike is done once, on the small ones.
+  Value BeforeBroadcast() {
+    if (!IsElementwise(op_.kind) || !std::ranges::all_of(operands_, IsBroadcast)) return {};
+    const Value widest = std::ranges::max(operands_, {}, [](Value value) { return value.operand(0).rank(); });
+    const Shape& shape = widest.operand(0).shape();
+    const auto alike = [&](Value value) {
+      return value.operand(0).shape() == shape && AxesOf(value) == AxesOf(widest);
+    };
+    if (!std::ranges::all_of(operands_, [&](Value value) { return IsBroadcastScalar(value) || alike(value); }))
+      return {};
+    Values small;
+    for (const Value value : operands_)
+      small.push_back(alike(value) ? value.operand(0) : b_.Broadcast(value.operand(0), shape, {}));
+    return b_.Broadcast(b_.Emit(op_.kind, small, {}, {type_.dtype, shape}), type_.shape, AxesOf(widest));
+  }
+
+  // Transposes sink below the ops that use them, until they cancel or a contraction absorbs them. A convolution is
+  // lowered between two transposes, so this is what keeps a whole network channel-minor.
+  Value BeforeTranspose() {
+    const auto found = std::ranges::find_if(operands_, [](Value value) { return !OrderOf(value).empty(); });
+    if (found == operands_.end()) return {};
+    if (op_.kind == kContract) return AbsorbIntoContraction();
+    const Ints order = OrderOf(*found);
+    const Ints inverse = InversePermutation(order);
+    const auto undone = [&] { return Pick(type_.shape, inverse); };
+    if (IsElementwise(op_.kind) || op_.kind == kConcat) {
+      const auto comes_free = [&](Value value) { return OrderOf(value) == order || IsBroadcast(value); };
+      if (!std::ranges::all_of(operands_, comes_free)) return {};
+      Values inner;
+      for (const Value value : operands_) inner.push_back(b_.Transpose(value, inverse));
+      Attributes attributes;
+      if (op_.kind == kConcat) attributes["axis"] = {order[op_.Integer("axis")]};
+      return b_.Transpose(b_.Emit(op_.kind, inner, attributes, {type_.dtype, undone()}), order);
+    }
+    const Value source = found->operand(0);
+    switch (op_.kind) {
+      case kSlice:
+        return b_.Transpose(b_.Slice(source, Pick(From(1), inverse), undone(), Pick(op_.Integers("strides"), inverse)),
+                            order);
+      case kPad:
+        return b_.Transpose(b_.Pad(source, operands_[1], Pick(From(2), inverse), undone()), order);
+      case kReduce: {
+        const Ints kept = Pick(order, OtherAxes(source.rank(), op_.Integers("axes")));
+        Ints ranks;
+        for (const int64_t axis : kept)
+          ranks.push_back(std::ranges::count_if(kept, [&](int64_t other) { return other < axis; }));
+        return b_.Transpose(b_.Reduce(op_.combiner(), source, Pick(order, op_.Integers("axes"))), ranks);
+      }
+      default:
+        return {};
+    }
+  }
+
+  Value AbsorbIntoContraction() {
+    Values operands = operands_;
+    Attributes attributes = op_.attributes;
+    for (const auto& [side, name] : {std::pair(0, "lhs"), std::pair(1, "rhs")}) {
+      if (const Ints order = OrderOf(operands[side]); !order.empty()) {
+        attributes[name] = Literal::Of(Pick(op_.Integers(name), InversePermutation(order)));
+        operands[side] = operands[side].operand(0);
+      }
+    }
+    return b_.Emit(kContract, operands, attributes, type_);
+  }
+
+  Builder& b_;
+  const Op& op_;
+  const Type& type_;
+  Values operands_;
+};
+
+}  // namespace
+
+Value Fold(Builder& builder, const Op& op, const Type& type) { return Folder(builder, op, type).Run(); }
+
+}  // namespace fgc

@@ -1,0 +1,143 @@
+#include "compiler/ir/module.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+
+namespace fgc {
+
+Shape ToShape(const Ints& extents) { return {extents.begin(), extents.end()}; }
+
+std::optional<Ints> StaticExtents(const Shape& shape) {
+  Ints extents;
+  for (const Dim dim : shape) {
+    if (!dim.is_static()) return std::nullopt;
+    extents.push_back(dim.size);
+  }
+  return extents;
+}
+
+std::optional<int64_t> StaticSize(const Shape& shape) {
+  const std::optional<Ints> extents = StaticExtents(shape);
+  return extents ? std::optional(Product(*extents)) : std::nullopt;
+}
+
+Ints InversePermutation(const Ints& permutation) {
+  Ints inverse(permutation.size());
+  for (int i = 0; i < std::ssize(permutation); ++i) inverse[permutation[i]] = i;
+  return inverse;
+}
+
+Ints OtherAxes(int64_t rank, const Ints& axes) {
+  Ints others = Axes(rank);
+  std::erase_if(others, [&](int64_t axis) { return std::ranges::count(axes, axis) > 0; });
+  return others;
+}
+
+Type Type::Pattern() const {
+  Type pattern = *this;
+  for (Dim& dim : pattern.shape) dim.value = {};
+  return pattern;
+}
+
+std::string Type::Text() const {
+  if (kind == Kind::kUnstated) return "?";
+  if (kind == Kind::kNumber) return std::string(Name(dtype));
+  const auto format = [](std::string* out, Dim dim) { out->append(dim.is_static() ? absl::StrCat(dim.size) : "?"); };
+  return absl::StrCat(Name(dtype), "[", absl::StrJoin(shape, ", ", format), "]");
+}
+
+bool Type::Admits(const Type& other) const {
+  return dtype == other.dtype && std::ranges::equal(shape, other.shape, [](Dim mine, Dim theirs) {
+           return !mine.is_static() || mine == theirs;
+         });
+}
+
+int64_t Op::Integer(std::string_view name) const { return std::get<int64_t>(attributes.find(name)->second.value); }
+
+Ints Op::Integers(std::string_view name) const {
+  Ints integers;
+  for (const Literal& item : std::get<Literal::Tuple>(attributes.find(name)->second.value)) {
+    integers.push_back(std::get<int64_t>(item.value));
+  }
+  return integers;
+}
+
+const std::string& Op::Text(std::string_view name) const {
+  return std::get<std::string>(attributes.find(name)->second.value);
+}
+
+FuncId Module::AddFunction(std::string name) { return functions.Add({std::move(name), regions.Add({})}); }
+
+ValueId Module::AddConstant(Literal literal) {
+  const auto* elements = literal.As<Tensor>();
+  const Type constant_type = elements != nullptr ? Type::Of(*elements) : Type::Unstated();
+  return values.Add({.kind = ValueInfo::Kind::kConstant, .type = constant_type, .literal = std::move(literal)});
+}
+
+ValueId Module::AddWeight(std::string name, Tensor tensor) {
+  const Type weight_type = Type::Of(tensor);
+  return weights.emplace_back(values.Add({.kind = ValueInfo::Kind::kWeight,
+                                          .type = weight_type,
+                                          .name = std::move(name),
+                                          .literal = {std::move(tensor)}}));
+}
+
+// In the core, each open extent of a new value's type becomes a value of its own.
+ValueId Module::AddBinding(ValueInfo info) {
+  const ValueId id = values.Add(std::move(info));
+  if (dialect == Dialect::kGraph) return id;
+  for (Dim& dim : values[id].type.shape) {
+    if (dim == Dim()) dim = Dim(values.Add({.kind = ValueInfo::Kind::kExtent, .type = {DType::kI64}, .owner = id}));
+  }
+  return id;
+}
+
+ValueId Module::AddParameter(RegionId region, Type type, std::string name) {
+  const ValueId id =
+      AddBinding({.kind = ValueInfo::Kind::kParameter, .type = std::move(type), .name = std::move(name)});
+  return regions[region].parameters.emplace_back(id);
+}
+
+ValueId Module::AddResult(OpId op, Type type) {
+  return ops[op].results.emplace_back(AddBinding({.type = std::move(type), .op = op}));
+}
+
+OpId Module::AddOp(RegionId region, Op op) { return regions[region].ops.emplace_back(ops.Add(std::move(op))); }
+
+Origin Module::origin(const Op& op) const {
+  Origin found = op.origin.valid() ? origins[op.origin] : Origin{};
+  if (found.location.file.empty()) found.location.file = path;
+  return found;
+}
+
+void Module::Walk(RegionId region, absl::FunctionRef<void(OpId)> visit) const {
+  for (const OpId op : regions[region].ops) {
+    visit(op);
+    for (const RegionId inner : ops[op].regions) Walk(inner, visit);
+  }
+}
+
+ValueId Module::Viewed(ValueId value) const {
+  while (definition(value) != nullptr && IsView(definition(value)->kind)) value = definition(value)->operands[0];
+  return value;
+}
+
+void Module::ForEachUse(const Op& op, absl::FunctionRef<void(ValueId)> visit) const {
+  for (const ValueId operand : op.operands) visit(operand);
+  for (const ValueId result : op.results) {
+    for (const Dim dim : type(result).shape) {
+      if (dim.value.valid() && !binds(result, dim)) visit(dim.value);
+    }
+  }
+}
+
+std::vector<Input> InputsOf(const Module& module) {
+  std::vector<Input> inputs;
+  for (const ValueId input : module.body(Module::kEntry).parameters)
+    inputs.push_back({module.values[input].name, module.type(input).Pattern()});
+  return inputs;
+}
+
+}  // namespace fgc

@@ -1,0 +1,175 @@
+// The one container of the IR, for graph ops and core ops alike: flat stores, linked by typed ids.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "compiler/base/diagnostic.h"
+#include "compiler/base/id.h"
+#include "compiler/base/tensor.h"
+#include "compiler/ir/literal.h"
+#include "compiler/ir/op_kind.h"
+
+namespace fgc {
+
+using ValueId = Id<struct ValueTag>;
+using OpId = Id<struct OpTag>;
+using RegionId = Id<struct RegionTag>;
+using OriginId = Id<struct OriginTag>;
+
+// An extent: a constant, an i64 value of the program, or open (`?`) where a type is only a pattern.
+struct Dim {
+  int64_t size = -1;
+  ValueId value;
+
+  Dim() = default;
+  Dim(int64_t constant) : size(constant) {}  // NOLINT(google-explicit-constructor): shapes are written as lists.
+  explicit Dim(ValueId id) : value(id) {}
+
+  bool is_static() const { return size >= 0; }
+  friend auto operator<=>(Dim, Dim) = default;
+};
+
+using Shape = std::vector<Dim>;
+
+Shape ToShape(const Ints& extents);
+std::optional<Ints> StaticExtents(const Shape& shape);
+std::optional<int64_t> StaticSize(const Shape& shape);
+
+// Item i of the result is item `positions[i]` of `items`.
+template <typename T>
+std::vector<T> Pick(const std::vector<T>& items, const Ints& positions) {
+  std::vector<T> picked;
+  picked.reserve(positions.size());
+  for (const int64_t position : positions) picked.push_back(items[position]);
+  return picked;
+}
+
+Ints InversePermutation(const Ints& permutation);
+// The axes below `rank` that are not in `axes`, in order.
+Ints OtherAxes(int64_t rank, const Ints& axes);
+
+struct Type {
+  // Core values are all tensors. A graph value may be a Python number, or of a type that its file does not state.
+  enum class Kind : uint8_t { kTensor, kNumber, kUnstated };
+
+  DType dtype = DType::kF32;
+  Shape shape;
+  Kind kind = Kind::kTensor;
+
+  static Type Unstated() { return {.kind = Kind::kUnstated}; }
+  static Type Of(const Tensor& tensor) { return {tensor.dtype(), ToShape(tensor.shape())}; }
+
+  int rank() const { return static_cast<int>(shape.size()); }
+  // The same type, with its run-time extents left open.
+  Type Pattern() const;
+  // Such as `f32[?, 3]`.
+  std::string Text() const;
+  // Whether a value of type `other` fits this pattern.
+  bool Admits(const Type& other) const;
+
+  friend bool operator==(const Type&, const Type&) = default;
+};
+
+struct ValueInfo {
+  enum class Kind : uint8_t {
+    kResult,
+    kParameter,
+    kExtent,    // Bound by its place in the type of `owner`, a parameter or a result that arrives with its shape.
+    kConstant,  // Belongs to the module, like a weight, so every function may use it.
+    kWeight,
+  };
+
+  Kind kind = Kind::kResult;
+  Type type = Type::Unstated();
+  std::string name;
+  OpId op;  // Of a result.
+  ValueId owner;
+  Literal literal;
+
+  bool is_global() const { return kind == Kind::kConstant || kind == Kind::kWeight; }
+};
+
+struct Op {
+  OpKind kind = OpKind::kPrimitive;
+  std::vector<ValueId> operands;  // kApply and kCall take the callee first.
+  Attributes attributes;
+  std::string primitive;
+  std::vector<ValueId> results;
+  std::vector<RegionId> regions;
+  OpId target;  // The enclosing op that kExit leaves or kRepeat restarts.
+  OriginId origin;
+
+  // Attributes that the verifier has vouched for.
+  int64_t Integer(std::string_view name) const;
+  Ints Integers(std::string_view name) const;
+  const std::string& Text(std::string_view name) const;
+  OpKind combiner() const { return *ParseCoreOp(Text("with")); }
+  ValueId result() const { return results[0]; }
+};
+
+struct Region {
+  std::vector<ValueId> parameters;
+  std::vector<OpId> ops;  // The last is a terminator.
+};
+
+struct Function {
+  std::string name;
+  RegionId body;
+  std::vector<Type> results;  // Patterns; core only.
+};
+
+enum class Dialect : uint8_t { kGraph, kCore };
+
+struct Module {
+  static constexpr FuncId kEntry{0};
+
+  Dialect dialect = Dialect::kGraph;
+  std::string path;     // Of the file that it came from.
+  std::string release;  // Of the MindSpore that exported it.
+  Store<FuncId, Function> functions;
+  Store<RegionId, Region> regions;
+  Store<OpId, Op> ops;
+  Store<ValueId, ValueInfo> values;
+  Store<OriginId, Origin> origins;
+  std::vector<ValueId> weights;
+
+  FuncId AddFunction(std::string name);
+  ValueId AddConstant(Literal literal);
+  ValueId AddWeight(std::string name, Tensor tensor);
+  ValueId AddParameter(RegionId region, Type type, std::string name = {});
+  ValueId AddResult(OpId op, Type type);
+  OpId AddOp(RegionId region, Op op);
+
+  const Type& type(ValueId value) const { return values[value].type; }
+  const Region& body(FuncId function) const { return regions[functions[function].body]; }
+  const Op* definition(ValueId value) const { return values[value].op.valid() ? &ops[values[value].op] : nullptr; }
+  // The elements of a constant or a weight.
+  const Tensor* tensor(ValueId value) const { return values[value].literal.As<Tensor>(); }
+  bool binds(ValueId value, Dim dim) const { return dim.value.valid() && values[dim.value].owner == value; }
+  // Falls back on the module's file.
+  Origin origin(const Op& op) const;
+
+  // Visits the ops of a region and of those inside it, each before its own regions.
+  void Walk(RegionId region, absl::FunctionRef<void(OpId)> visit) const;
+  // What lies under a chain of views.
+  ValueId Viewed(ValueId value) const;
+  // Visits an op's operands, and the extents that its results' types use.
+  void ForEachUse(const Op& op, absl::FunctionRef<void(ValueId)> visit) const;
+
+ private:
+  ValueId AddBinding(ValueInfo info);
+};
+
+struct Input {
+  std::string name;
+  Type type;  // A pattern.
+};
+
+std::vector<Input> InputsOf(const Module& module);
+
+}  // namespace fgc

@@ -1,0 +1,39 @@
+#include "compiler/ir/run_time_faults.h"
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+
+namespace fgc {
+
+Diagnostic FailedCheck(const Module& module, const Op& check) {
+  return Diagnostic{FindCode(check.Text("code"))->code, check.Text("message"), module.origin(check)}.Help(
+      "this depends on the inputs of the call, so check their shapes and values");
+}
+
+Diagnostic CallTooDeep(Origin where) {
+  return Diagnostic{Code::kCallTooDeep, "the recursion went more than $0 calls deep", std::move(where)}.Help(
+      "check that these inputs reach its base case");
+}
+
+Diagnostic TooManyTrips(Origin where) {
+  return Diagnostic{Code::kTooManyTrips, "a loop or a tail recursion had not ended after $0 trips", std::move(where)}
+      .Help("check that these inputs let it stop, or raise --max-trips");
+}
+
+Diagnostic OutOfMemory(Origin where) {
+  return Diagnostic{Code::kOutOfMemory, "there is no room for $0 more bytes", std::move(where)}.Help(
+      "use smaller inputs, or look for a tensor that grows in a loop");
+}
+
+Diagnostic WithDetails(Diagnostic fault, std::span<const int64_t> details) {
+  std::vector<std::pair<std::string, std::string>> replacements{{"$$", "$"}};
+  for (size_t i = 0; i < details.size(); ++i) replacements.emplace_back(absl::StrCat("$", i), absl::StrCat(details[i]));
+  absl::StrReplaceAll(replacements, &fault.message);
+  return fault;
+}
+
+}  // namespace fgc

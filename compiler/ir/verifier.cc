@@ -1,0 +1,155 @@
+#include "compiler/ir/verifier.h"
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/ir/core_types.h"
+
+namespace fgc {
+namespace {
+
+class Verifier {
+ public:
+  explicit Verifier(const Module& module)
+      : module_(module), visible_(module.values.size()), owners_(module.values.size()), open_(module.ops.size()) {}
+
+  Checked<> Run() {
+    for (const FuncId function : module_.functions.ids()) {
+      for (const ValueId parameter : module_.body(function).parameters) owners_[parameter.index] = function;
+      for (const OpId op : module_.body(function).ops) {
+        for (const ValueId result : module_.ops[op].results) owners_[result.index] = function;
+      }
+    }
+    for (const FuncId function : module_.functions.ids()) {
+      function_ = function;
+      FGC_TRY(VerifyRegion(module_.body(function)));
+    }
+    return {};
+  }
+
+ private:
+  bool core() const { return module_.dialect == Dialect::kCore; }
+
+  Diagnostic Fault(const Op& op, std::string_view fault) const {
+    const std::string_view name = op.kind == OpKind::kPrimitive ? op.primitive : Name(op.kind);
+    return Diagnostic{Code::kMalformedFile,
+                      absl::StrCat("`", name, "` in @", module_.functions[function_].name, " ", fault)}
+        .At(module_.origin(op))
+        .Help("docs/ir.md has the rules of the IR");
+  }
+
+  bool Usable(ValueId value) const {
+    const ValueInfo& info = module_.values[value];
+    if (info.is_global()) return true;
+    if (info.kind == ValueInfo::Kind::kExtent) return visible_[info.owner.index];
+    const FuncId owner = owners_[value.index];
+    return visible_[value.index] || (!core() && owner.valid() && owner != function_);
+  }
+
+  // Whether values may flow to places of these types: an extent that a place does not bind must be the same.
+  bool Fits(std::span<const ValueId> values, std::span<const ValueId> places) const {
+    return std::ranges::equal(values, places, [&](ValueId value, ValueId place) {
+      return module_.type(value).dtype == module_.type(place).dtype &&
+             std::ranges::equal(module_.type(value).shape, module_.type(place).shape,
+                                [&](Dim given, Dim wanted) { return given == wanted || module_.binds(place, wanted); });
+    });
+  }
+
+  bool CallFits(const Op& op) const {
+    const FuncId* callee = op.operands.empty() ? nullptr : module_.values[op.operands[0]].literal.As<FuncId>();
+    const auto same = [&](ValueId result, const Type& pattern) { return module_.type(result).Pattern() == pattern; };
+    return callee != nullptr && Fits(std::span(op.operands).subspan(1), module_.body(*callee).parameters) &&
+           std::ranges::equal(op.results, module_.functions[*callee].results, same);
+  }
+
+  bool IsScalar(ValueId value, DType dtype) const { return module_.type(value) == Type{dtype}; }
+
+  bool WellTyped(const Op& op) const {
+    const auto parameters = [&](const Op& owner) { return std::span(module_.regions[owner.regions[0]].parameters); };
+    const auto plain = [&](RegionId region) { return module_.regions[region].parameters.empty(); };
+    const auto is_index = [&](ValueId value) { return IsScalar(value, DType::kI64); };
+    const bool targeted = op.target.valid() && open_[op.target.index];
+    switch (op.kind) {
+      case OpKind::kCheck:
+        return !op.operands.empty() && op.operands.size() <= 1 + kCheckDetails &&
+               IsScalar(op.operands[0], DType::kBool) &&
+               std::ranges::all_of(std::span(op.operands).subspan(1), is_index);
+      case OpKind::kPack:
+        return op.results.size() == 1 && is_index(op.result());
+      case OpKind::kUnpack:
+        return op.operands.size() == 1 && is_index(op.operands[0]);
+      case OpKind::kCall:
+        return CallFits(op);
+      case OpKind::kBlock:
+        return op.operands.empty() && op.regions.size() == 1 && plain(op.regions[0]);
+      case OpKind::kLoop:
+        return op.regions.size() == 1 && Fits(op.operands, parameters(op));
+      case OpKind::kSwitch:
+        return op.operands.size() == 1 && !op.regions.empty() && std::ranges::all_of(op.regions, plain) &&
+               (is_index(op.operands[0]) || (IsScalar(op.operands[0], DType::kBool) && op.regions.size() == 2));
+      case OpKind::kExit:
+        return targeted && Fits(op.operands, module_.ops[op.target].results);
+      case OpKind::kRepeat:
+        return targeted && module_.ops[op.target].kind == OpKind::kLoop &&
+               Fits(op.operands, parameters(module_.ops[op.target]));
+      case OpKind::kUnreachable:
+        return op.operands.empty();
+      case OpKind::kReturn:
+        return std::ranges::equal(
+            op.operands, module_.functions[function_].results,
+            [&](ValueId value, const Type& pattern) { return pattern.Admits(module_.type(value)); });
+      default:
+        return IsTensorOp(op.kind) && FollowsTypeRule(module_, op);
+    }
+  }
+
+  Checked<> VerifyOp(OpId id) {
+    const Op& op = module_.ops[id];
+    bool usable = true;
+    module_.ForEachUse(op, [&](ValueId value) { usable = usable && Usable(value); });
+    if (!usable) return Fault(op, "uses a value that is not defined before it");
+    if (!core()) {
+      const bool single = op.kind == OpKind::kReturn ? op.operands.size() == 1 : op.results.size() == 1;
+      if (!single) return Fault(op, "must give exactly one value");
+      return {};
+    }
+    if (!WellTyped(op)) return Fault(op, "has operands, attributes or results of the wrong types");
+    open_[id.index] = true;
+    for (const RegionId region : op.regions) FGC_TRY(VerifyRegion(module_.regions[region]));
+    open_[id.index] = false;
+    return {};
+  }
+
+  void SetVisible(std::span<const ValueId> values, bool visible) {
+    for (const ValueId value : values) visible_[value.index] = visible;
+  }
+
+  Checked<> VerifyRegion(const Region& region) {
+    if (region.ops.empty()) return Fault({}, "has an empty region");
+    SetVisible(region.parameters, true);
+    for (const OpId id : region.ops) {
+      const Op& op = module_.ops[id];
+      if (IsTerminator(op.kind) != (id == region.ops.back()))
+        return Fault(op, "is out of place: one terminator ends a region");
+      FGC_TRY(VerifyOp(id));
+      SetVisible(op.results, true);
+    }
+    SetVisible(region.parameters, false);
+    for (const OpId id : region.ops) SetVisible(module_.ops[id].results, false);
+    return {};
+  }
+
+  const Module& module_;
+  FuncId function_;
+  std::vector<bool> visible_;
+  std::vector<FuncId> owners_;
+  std::vector<bool> open_;  // The ops around the one being verified.
+};
+
+}  // namespace
+
+Checked<> Verify(const Module& module) { return Verifier(module).Run(); }
+
+}  // namespace fgc

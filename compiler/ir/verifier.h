@@ -1,0 +1,12 @@
+// Checks a module's structure and, in the core, its types.
+#pragma once
+
+#include "compiler/base/diagnostic.h"
+#include "compiler/ir/module.h"
+
+namespace fgc {
+
+// Reports the first fault. The types of graph ops are the specializer's business.
+Checked<> Verify(const Module& module);
+
+}  // namespace fgc
