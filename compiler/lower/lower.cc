@@ -1,0 +1,295 @@
+#include "compiler/lower/lower.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/base/limits.h"
+#include "compiler/lower/outlining.h"
+#include "compiler/lower/structure.h"
+#include "compiler/ops/lowering.h"
+#include "compiler/ops/registry.h"
+
+namespace fgc {
+namespace {
+
+using enum Abstract::Kind;
+
+Abstract ParameterTuple(const Block& block) { return Abstract::Tuple(block.parameters); }
+
+// What the lowerings of all instances share.
+class Program {
+ public:
+  explicit Program(const TypedGraph& graph)
+      : graph_(graph),
+        builder_(core_),
+        representation_(builder_, *graph.module, graph.closures),
+        outlined_(InstancesToOutline(graph)) {
+    core_.dialect = Dialect::kCore;
+    core_.path = graph.module->path;
+    core_.origins = graph.module->origins;
+  }
+
+  Checked<Module> Run();
+  // `operands` is a tuple of the callee and its arguments.
+  Lowered Call(BlockId instance, const Lowered& operands);
+
+  const TypedGraph& graph() const { return graph_; }
+  Representation& representation() { return representation_; }
+
+  // Counts the blocks that are open. Returns false, and leaves a fault, if there are too many.
+  bool Enter() { return !(too_deep_ |= ++depth_ > limits::kRegionDepth / 2); }
+  void Leave() { --depth_; }
+
+ private:
+  FuncId FunctionFor(BlockId instance);
+  void LowerEntry();
+
+  const TypedGraph& graph_;
+  Module core_;
+  Builder builder_;
+  Representation representation_;
+  std::set<BlockId> outlined_;
+  std::map<BlockId, FuncId> functions_;
+  std::vector<BlockId> pending_;
+  int depth_ = 0;
+  bool too_deep_ = false;
+};
+
+// Lowers one copy of an instance. Its blocks are the nodes of a control-flow graph, numbered from its own entry.
+class Body {
+ public:
+  // `leave` ends a path with the instance's result.
+  Body(Program& program, BlockId instance, absl::FunctionRef<void(const Values&)> leave)
+      : program_(program),
+        graph_(program.graph()),
+        held_(program.representation()),
+        b_(held_.builder()),
+        leave_(leave),
+        blocks_{instance} {
+    numbers_[instance] = 0;
+    Digraph edges;
+    while (edges.size() < blocks_.size()) {
+      const std::vector<BlockId>& successors = block(static_cast<int>(edges.size())).successors;
+      edges.emplace_back();
+      for (const BlockId next : successors) {
+        if (numbers_.try_emplace(next, blocks_.size()).second) blocks_.push_back(next);
+        edges.back().push_back(numbers_[next]);
+      }
+    }
+    structure_ = FindStructure(edges);
+    entrances_.resize(blocks_.size());
+    loops_.resize(blocks_.size());
+  }
+
+  void Lower(const Lowered& operands) {
+    const Values sent = held_.Send(operands, ParameterTuple(block(0)));
+    if (structure_) return Place(0, sent);
+    LowerAsStateMachine(sent);
+  }
+
+ private:
+  const Block& block(int node) const { return graph_.blocks[blocks_[node]]; }
+  std::vector<Type> Carried(int node) const { return VaryingSlotTypes(ParameterTuple(block(node))); }
+
+  // Emits `inner` inside one block for each follower, and each follower after its block.
+  void Nest(std::span<const int> followers, absl::FunctionRef<void()> inner) {
+    if (followers.empty()) return inner();
+    const int last = followers.back();
+    Place(last, b_.Block(Carried(last), [&](OpId entrance) {
+      entrances_[last] = entrance;
+      Deeper([&] { Nest(followers.first(followers.size() - 1), inner); });
+    }));
+  }
+
+  void Deeper(absl::FunctionRef<void()> emit) {
+    program_.Enter() ? emit() : b_.Unreachable();
+    program_.Leave();
+  }
+
+  void Place(int node, const Values& arguments) {
+    const Structure::Node& plan = structure_->nodes[node];
+    const auto code = [&](const Values& values) { Nest(plan.after_code, [&] { Emit(node, values); }); };
+    if (!plan.heads_loop) return code(arguments);
+    Nest(plan.after_loop, [&] {
+      b_.Loop(arguments, Carried(node), {}, [&](OpId loop, const Values& carried) {
+        loops_[node] = loop;
+        code(carried);
+        loops_[node] = {};
+      });
+      b_.Unreachable();
+    });
+  }
+
+  // A cycle with two ways in has no header. One loop then carries a block's number and the arguments of every block.
+  void LowerAsStateMachine(const Values& arguments) {
+    const Values initial = State(0, arguments);
+    std::vector<Type> types{{DType::kI64}};
+    std::vector<int64_t> offsets{1};
+    for (int node = 0; node < std::ssize(blocks_); ++node) {
+      std::ranges::copy(Carried(node), std::back_inserter(types));
+      offsets.push_back(std::ssize(types));
+    }
+    b_.Loop(initial, types, {}, [&](OpId loop, const Values& state) {
+      loops_[0] = loop;
+      b_.Switch(state[0], static_cast<int>(blocks_.size()), {}, [&](OpId, int node) {
+        Emit(node, {state.begin() + offsets[node], state.begin() + offsets[node + 1]});
+      });
+      b_.Unreachable();
+    });
+    b_.Unreachable();
+  }
+
+  Values State(int target, const Values& arguments) {
+    Values state{b_.Index(target)};
+    for (int node = 0; node < std::ssize(blocks_); ++node) {
+      const std::vector<Type> types = Carried(node);
+      for (size_t i = 0; i < types.size(); ++i) state.push_back(node == target ? arguments[i] : b_.Zeros(types[i]));
+    }
+    return state;
+  }
+
+  void Jump(int node, const Lowered& arguments) {
+    const Values sent = held_.Send(arguments, ParameterTuple(block(node)));
+    if (!structure_) return b_.Repeat(loops_[0], State(node, sent));
+    if (loops_[node].valid()) return b_.Repeat(loops_[node], sent);
+    if (structure_->nodes[node].follows_block) return b_.Exit(entrances_[node], sent);
+    Place(node, sent);
+  }
+
+  void TailCall(const Block& from, const std::vector<Lowered>& operands) {
+    const std::vector<Lowered> closures = operands[0].Items();
+    const auto enter = [&](int which) {
+      std::vector<Lowered> arguments = held_.Open(closures[which]).Items();
+      arguments.insert(arguments.end(), operands.begin() + 1, operands.end());
+      Jump(numbers_.at(from.successors[which]), Lowered::Tuple(arguments));
+    };
+    if (closures.size() == 1) return enter(0);
+    b_.Switch(held_.Tag(operands[0]), static_cast<int>(closures.size()), {},
+              [&](OpId, int which) { Deeper([&] { enter(which); }); });
+    b_.Unreachable();
+  }
+
+  Lowered LowerPrimitive(OpId id, const std::vector<Lowered>& operands, const Abstract& result) {
+    if (SlotTypes(result).empty()) return {result};
+    const Operator& definition = *FindOperator(graph_.module->ops[id].primitive);
+    Lowering call(*graph_.module, id, definition, Lowered::Tuple(operands), result, held_);
+    return held_.Conform(result, definition.lower(call));
+  }
+
+  void Emit(int node, const Values& arguments) {
+    const Module& module = *graph_.module;
+    const Block& current = block(node);
+    const std::vector<Lowered> parameters = held_.Receive(ParameterTuple(current), arguments).Items();
+    if (current.is_instance()) return TailCall(current, parameters);
+    std::vector<Lowered> results;
+    const auto lookup = [&](ValueId id) {
+      const ValueInfo& value = module.values[id];
+      if (!value.is_global())
+        return (value.kind == ValueInfo::Kind::kResult ? results : parameters)[graph_.positions[id.index]];
+      const Abstract type = Abstract::Of(value.literal);
+      return held_.Receive(value.kind == ValueInfo::Kind::kWeight ? Abstract::Weight(id, type.dtype(), type.shape())
+                                                                  : type);
+    };
+    for (const OpId id : module.body(current.graph).ops) {
+      const Op& op = module.ops[id];
+      const size_t position = results.size();
+      std::vector<Lowered> operands;
+      std::ranges::transform(op.operands, std::back_inserter(operands), lookup);
+      b_.set_origin(op.origin);
+      if (op.kind == OpKind::kReturn) return leave_(held_.Send(operands[0], block(0).returned));
+      if (op.kind == OpKind::kPrimitive) {
+        results.push_back(LowerPrimitive(id, operands, current.results[position]));
+      } else if (current.callees[position].valid()) {
+        results.push_back(program_.Call(current.callees[position], Lowered::Tuple(operands)));
+      } else {
+        return TailCall(current, operands);
+      }
+    }
+  }
+
+  Program& program_;
+  const TypedGraph& graph_;
+  Representation& held_;
+  Builder& b_;
+  absl::FunctionRef<void(const Values&)> leave_;
+  std::vector<BlockId> blocks_;
+  std::map<BlockId, int> numbers_;
+  std::optional<Structure> structure_;
+  std::vector<OpId> entrances_;  // By node: the block that is left to reach it.
+  std::vector<OpId> loops_;      // By node: its loop, while that is open.
+};
+
+FuncId Program::FunctionFor(BlockId instance) {
+  FuncId& function = functions_[instance];
+  if (function.valid()) return function;
+  const Block& block = graph_.blocks[instance];
+  function = core_.AddFunction(graph_.module->functions[block.parameters[0].items()[0].graph()].name);
+  for (const Type& type : VaryingSlotTypes(ParameterTuple(block)))
+    core_.AddParameter(core_.functions[function].body, type);
+  core_.functions[function].results = VaryingSlotTypes(block.returned);
+  pending_.push_back(instance);
+  return function;
+}
+
+Lowered Program::Call(BlockId instance, const Lowered& operands) {
+  const Block& block = graph_.blocks[instance];
+  if (outlined_.contains(instance)) {
+    const Values arguments = representation_.Send(operands, ParameterTuple(block));
+    return representation_.Receive(block.returned, builder_.Call(FunctionFor(instance), arguments));
+  }
+  return representation_.Receive(block.returned, builder_.Block(VaryingSlotTypes(block.returned), [&](OpId whole) {
+    const auto leave = [&](const Values& results) { builder_.Exit(whole, results); };
+    Enter() ? Body(*this, instance, leave).Lower(operands) : builder_.Unreachable();
+    Leave();
+  }));
+}
+
+void Program::LowerEntry() {
+  const Module& module = *graph_.module;
+  const Abstract signature = ParameterTuple(graph_.blocks[TypedGraph::kEntry]);
+  const FuncId entry = core_.AddFunction("main");
+  auto input = module.body(Module::kEntry).parameters.begin();
+  for (const Type& type : SlotTypes(signature))
+    core_.AddParameter(core_.functions[entry].body, type, module.values[*input++].name);
+  core_.functions[entry].results = SlotTypes(graph_.result());
+  const Lowered operands{signature, builder_.BeginFunction(entry)};
+  builder_.Return(Call(TypedGraph::kEntry, operands).slots);
+}
+
+bool HoldsSequence(const Abstract& value) {
+  return value.is(kSequence) || std::ranges::any_of(value.items(), HoldsSequence);
+}
+
+Checked<Module> Program::Run() {
+  if (graph_.result().has_function() || HoldsSequence(graph_.result())) {
+    return Diagnostic{Code::kUnsupportedFeature,
+                      absl::StrCat("the model returns ", graph_.result().Text(graph_.symbols),
+                                   ", which is not a fixed number of arrays")}
+        .InFile(core_.path)
+        .Help("return tensors and numbers, alone or in tuples");
+  }
+  LowerEntry();
+  while (!pending_.empty()) {
+    const BlockId instance = pending_.back();
+    pending_.pop_back();
+    const Values parameters = builder_.BeginFunction(functions_[instance]);
+    const auto leave = [&](const Values& results) { builder_.Return(results); };
+    Body(*this, instance, leave).Lower(representation_.Receive(ParameterTuple(graph_.blocks[instance]), parameters));
+  }
+  if (too_deep_) {
+    return Diagnostic{Code::kLimitExceeded, "the model's branches, loops and calls are nested too deeply"}
+        .InFile(core_.path)
+        .Help("docs/limits.md lists the limits");
+  }
+  return std::move(core_);
+}
+
+}  // namespace
+
+Checked<Module> Lower(const TypedGraph& graph) { return Program(graph).Run(); }
+
+}  // namespace fgc

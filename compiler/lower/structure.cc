@@ -1,0 +1,84 @@
+#include "compiler/lower/structure.h"
+
+#include <ranges>
+
+namespace fgc {
+namespace {
+
+class Planner {
+ public:
+  explicit Planner(const Digraph& graph)
+      : order_(ReversePostorder(graph)),
+        dominators_(ImmediateDominators(graph)),
+        rank_(graph.size()),
+        predecessors_(graph.size()),
+        loop_of_(graph.size(), -1),
+        outer_loop_(graph.size(), -1) {
+    for (int i = 0; i < std::ssize(order_); ++i) rank_[order_[i]] = i;
+    for (const int from : order_) {
+      for (const int to : graph[from]) predecessors_[to].push_back(from);
+    }
+    structure_.nodes.resize(graph.size());
+  }
+
+  std::optional<Structure> Run() {
+    for (const int node : order_) {
+      if (!FindLoop(node)) return std::nullopt;
+    }
+    for (const int node : order_ | std::views::drop(1)) Place(node);
+    return structure_;
+  }
+
+ private:
+  // Outer loops are found first, so each node ends up marked with its innermost one.
+  bool FindLoop(int header) {
+    std::vector<int> pending;
+    for (const int from : predecessors_[header]) {
+      if (rank_[from] >= rank_[header]) pending.push_back(from);
+    }
+    if (pending.empty()) return true;
+    structure_.nodes[header].heads_loop = true;
+    outer_loop_[header] = loop_of_[header];
+    loop_of_[header] = header;
+    while (!pending.empty()) {
+      const int node = pending.back();
+      pending.pop_back();
+      if (rank_[node] < rank_[header]) return false;  // A way round the header.
+      if (loop_of_[node] == header) continue;
+      loop_of_[node] = header;
+      pending.insert(pending.end(), predecessors_[node].begin(), predecessors_[node].end());
+    }
+    return true;
+  }
+
+  bool InLoop(int node, int header) const {
+    int loop = loop_of_[node];
+    while (loop >= 0 && loop != header) loop = outer_loop_[loop];
+    return loop >= 0;
+  }
+
+  void Place(int node) {
+    const int dominator = dominators_[node];
+    int left = -1;  // The outermost loop that is left on the way here.
+    for (int loop = loop_of_[dominator]; loop >= 0 && !InLoop(node, loop); loop = outer_loop_[loop]) left = loop;
+    int forward_edges = 0;
+    for (const int from : predecessors_[node]) forward_edges += rank_[from] < rank_[node] ? 1 : 0;
+    if (left < 0 && forward_edges == 1) return;
+    structure_.nodes[node].follows_block = true;
+    (left >= 0 ? structure_.nodes[left].after_loop : structure_.nodes[dominator].after_code).push_back(node);
+  }
+
+  std::vector<int> order_;
+  std::vector<int> dominators_;
+  std::vector<int> rank_;
+  Digraph predecessors_;
+  std::vector<int> loop_of_;
+  std::vector<int> outer_loop_;
+  Structure structure_;
+};
+
+}  // namespace
+
+std::optional<Structure> FindStructure(const Digraph& graph) { return Planner(graph).Run(); }
+
+}  // namespace fgc

@@ -1,0 +1,97 @@
+// One use of an operator, as its shape rule sees it: arguments by name, and faults in the user's terms.
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/ir/closure_table.h"
+#include "compiler/ops/operator.h"
+
+namespace fgc {
+
+class Call {
+ public:
+  // `closures` is null once the analysis has ended.
+  Call(const Module& module, OpId op, const Operator& definition, const Abstracts& operands, SymbolNames symbols,
+       ClosureTable* closures);
+
+  // Whether the operands and attributes fit the signature.
+  Checked<> Bind() const;
+
+  OpId id() const { return id_; }
+  const Operator& definition() const { return definition_; }
+  std::string_view primitive() const { return definition_.name; }
+  const Abstracts& arguments() const { return arguments_; }
+  const Abstract& operator[](std::string_view name) const { return arguments_[Position(name)]; }
+  bool IsNone(std::string_view name) const { return (*this)[name].Constant<None>() != nullptr; }
+  // Whether the operator was given an effect token, as those that write are.
+  bool has_token() const { return has_token_; }
+  ClosureTable& closures() const { return *closures_; }
+
+  Checked<Abstract> Tensor(std::string_view name) const;
+  Checked<Abstract> Tensor(std::string_view name, int least_rank, int most_rank) const;
+  Checked<Abstract> TensorOrNumber(std::string_view name) const;
+  // A tuple of at least one tensor, all of one dtype and rank.
+  Checked<Abstracts> Tensors(std::string_view name) const;
+  // Integers that may be known only at run time: a tuple, a vector, or one alone.
+  Checked<Extents> Sizes(std::string_view name) const;
+
+  // These must be constants.
+  Checked<int64_t> Integer(std::string_view name) const;
+  Checked<int64_t> Positive(std::string_view name) const;
+  Checked<Ints> Integers(std::string_view name) const;
+  Checked<bool> Flag(std::string_view name) const;
+  Checked<double> Real(std::string_view name) const;
+  Checked<DType> ElementType(std::string_view name) const;
+  // The position of a string in `choices`, in either case. Later releases give the position itself.
+  Checked<int> Choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
+  // Axes come back counted from the start.
+  Checked<int64_t> Axis(std::string_view name, int rank) const;
+  Checked<Ints> AxisList(std::string_view name, int rank) const;
+
+  Checked<> RequireFloat(std::string_view name) const;
+  Checked<> RequireInteger(std::string_view name) const;
+  Checked<> RequireSameDType(std::initializer_list<std::string_view> names) const;
+  // The better known of two extents, or nothing if they differ. If only the inputs can tell, notes the condition.
+  std::optional<Extent> Unify(const Extent& a, const Extent& b);
+  // The same, with a message that calls them `what`.
+  Checked<Extent> RequireEqual(const Extent& found, const Extent& wanted, std::string_view what);
+  Checked<Extents> Broadcast(const Extents& a, const Extents& b);
+  const std::vector<std::string>& conditions() const { return conditions_; }
+
+  // The message follows the operator's name. Labels give the tensor operands' types, and where `extents` came from.
+  Diagnostic Fault(Code code, std::string_view message, const Extents& extents = {}) const;
+  Diagnostic WrongKind(std::string_view name, std::string_view wanted) const;
+  Diagnostic Unsupported(std::string_view what) const;
+  // Such as "`fc1` (MatMul)".
+  std::string Subject() const;
+  std::string Text(const Extent& extent) const { return extent.Text(symbols_); }
+  std::string Text(const Extents& shape) const { return "[" + fgc::Text(shape, ", ", symbols_) + "]"; }
+  std::string Text(const Abstract& value) const { return value.Text(symbols_); }
+  // Marks an extent as the product of `factors`, for later messages.
+  Extent AsProduct(const Extent& extent, const Extents& factors) const;
+
+ protected:
+  size_t Position(std::string_view name) const;
+  size_t operand_count() const { return operand_count_; }
+
+ private:
+  Diagnostic NotConstant(std::string_view name) const;
+  Label OperandLabel(size_t position) const;
+
+  const Module& module_;
+  OpId id_;
+  const Op& op_;
+  const Operator& definition_;
+  SymbolNames symbols_;
+  ClosureTable* closures_;
+  Abstracts arguments_;
+  size_t operand_count_;
+  bool has_token_ = false;
+  std::vector<std::string> conditions_;
+};
+
+}  // namespace fgc

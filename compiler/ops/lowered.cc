@@ -1,0 +1,204 @@
+#include "compiler/ops/lowered.h"
+
+#include <algorithm>
+#include <iterator>
+
+namespace fgc {
+namespace {
+
+using enum Abstract::Kind;
+
+bool IsTagged(const Abstract& type) { return type.is(kFunction) && type.items().size() > 1; }
+bool IsKnown(const Abstract& leaf) { return leaf.literal() != nullptr || leaf.weight().valid(); }
+
+// Describes each slot as a number or a tensor.
+void CollectLeaves(const Abstract& type, Abstracts& leaves) {
+  if (type.is(kNumber) || type.is(kTensor)) return leaves.push_back(type);
+  if (IsTagged(type) || type.boxed()) leaves.push_back(Abstract::Number(DType::kI64));
+  const size_t first = leaves.size();
+  for (const Abstract& item : type.items()) CollectLeaves(item, leaves);
+  for (size_t i = first; type.is(kSequence) && i < leaves.size(); ++i) {
+    Extents shape = leaves[i].shape();
+    shape.insert(shape.begin(), Extent());
+    leaves[i] = Abstract::Tensor(leaves[i].dtype(), std::move(shape));
+  }
+}
+
+Abstracts Leaves(const Abstract& type) {
+  Abstracts leaves;
+  CollectLeaves(type, leaves);
+  return leaves;
+}
+
+Type PatternOf(const Abstract& leaf) {
+  Type pattern{leaf.dtype()};
+  for (const Extent& extent : leaf.shape())
+    pattern.shape.push_back(extent.constant() ? Dim(*extent.constant()) : Dim());
+  return pattern;
+}
+
+void Append(Values& slots, const Values& more) { slots.insert(slots.end(), more.begin(), more.end()); }
+
+int64_t PositionOf(const Abstract& closure, const Abstract& function) {
+  return std::ranges::find(function.items(), closure.key(), &Abstract::key) - function.items().begin();
+}
+
+}  // namespace
+
+Lowered Lowered::Tuple(const std::vector<Lowered>& items) {
+  Abstracts types;
+  Values slots;
+  for (const Lowered& item : items) {
+    types.push_back(item.type);
+    Append(slots, item.slots);
+  }
+  return {Abstract::Tuple(std::move(types)), std::move(slots)};
+}
+
+std::vector<Lowered> Lowered::Items() const {
+  std::vector<Lowered> items;
+  auto next = slots.begin() + (IsTagged(type) ? 1 : 0);
+  for (const Abstract& item : type.items()) {
+    const auto first = std::exchange(next, next + std::ssize(Leaves(item)));
+    items.push_back({item, {first, next}});
+  }
+  return items;
+}
+
+std::vector<Type> SlotTypes(const Abstract& type) {
+  std::vector<Type> patterns;
+  std::ranges::transform(Leaves(type), std::back_inserter(patterns), PatternOf);
+  return patterns;
+}
+
+std::vector<Type> VaryingSlotTypes(const Abstract& type) {
+  std::vector<Type> patterns;
+  for (const Abstract& leaf : Leaves(type)) {
+    if (!IsKnown(leaf)) patterns.push_back(PatternOf(leaf));
+  }
+  return patterns;
+}
+
+Value Representation::KnownValue(const Abstract& leaf) {
+  if (const ValueId source = leaf.weight(); source.valid()) {
+    Value& weight = weights_[source];
+    if (!weight.valid()) weight = {b_, b_.module().AddWeight(graph_.values[source].name, *graph_.tensor(source))};
+    return weight;
+  }
+  if (const auto* integer = leaf.Constant<int64_t>()) return b_.Index(*integer);
+  if (const auto* flag = leaf.Constant<bool>()) return b_.Scalar(DType::kBool, *flag ? 1 : 0);
+  return b_.Cast(b_.Constant(*leaf.Constant<Tensor>()), leaf.dtype());
+}
+
+Lowered Representation::Receive(const Abstract& type, const Values& varying) {
+  Lowered value{type};
+  auto next = varying.begin();
+  for (const Abstract& leaf : Leaves(type)) value.slots.push_back(IsKnown(leaf) ? KnownValue(leaf) : *next++);
+  return value;
+}
+
+Values Representation::Send(const Lowered& value, const Abstract& type) {
+  const Values slots = Widen(value, type);
+  const Abstracts leaves = Leaves(type);
+  Values varying;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (!IsKnown(leaves[i])) varying.push_back(slots[i]);
+  }
+  return varying;
+}
+
+Lowered Representation::Conform(const Abstract& type, const Values& slots) {
+  Lowered value{type};
+  for (const Abstract& leaf : Leaves(type)) {
+    const Value slot = slots.at(value.slots.size());
+    Shape shape = PatternOf(leaf).shape;
+    for (int axis = 0; axis < leaf.rank(); ++axis) {
+      if (!shape[axis].is_static()) shape[axis] = slot.dim(axis);
+    }
+    value.slots.push_back(IsKnown(leaf) ? KnownValue(leaf) : b_.Reshape(slot, shape));
+  }
+  return value;
+}
+
+Values Representation::Widen(const Lowered& value, const Abstract& type) {
+  if (value.type == type || value.type.is(kSequence) || type.boxed()) return value.slots;
+  if (type.is(kSequence)) return Stack(value, type);
+  if (type.is(kFunction)) return WidenFunction(value, type);
+  if (type.items().empty()) return value.slots;
+  Values slots;
+  auto wider = type.items().begin();
+  for (const Lowered& item : value.Items()) Append(slots, Widen(item, *wider++));
+  return slots;
+}
+
+Values Representation::Stack(const Lowered& tuple, const Abstract& sequence) {
+  const std::vector<Type> types = SlotTypes(sequence);
+  Values stacks;
+  for (size_t slot = 0; slot < types.size(); ++slot) {
+    Shape row = types[slot].shape;
+    row[0] = 1;
+    Values rows;
+    for (size_t at = slot; at < tuple.slots.size(); at += types.size())
+      rows.push_back(b_.Reshape(tuple.slots[at], row));
+    stacks.push_back(rows.empty() ? b_.Zeros(types[slot]) : b_.Concat(rows, 0));
+  }
+  return stacks;
+}
+
+Value Representation::Tag(const Lowered& function) { return IsTagged(function.type) ? function.slots[0] : b_.Index(0); }
+
+Values Representation::WidenFunction(const Lowered& value, const Abstract& type) {
+  const std::vector<Lowered> closures = value.Items();
+  Values slots;
+  if (IsTagged(type)) {
+    Value tag = Tag(value);
+    for (int64_t i = 0; i < std::ssize(closures); ++i) {
+      const int64_t moved = PositionOf(closures[i].type, type);
+      if (moved != i) tag = b_.Select(Equal(Tag(value), b_.Index(i)), b_.Index(moved), tag);
+    }
+    slots.push_back(tag);
+  }
+  for (const Abstract& wider : type.items()) {
+    if (const int64_t position = PositionOf(wider, value.type); position < std::ssize(closures)) {
+      Append(slots, Widen(closures[position], wider));
+    } else {
+      for (const Type& absent : SlotTypes(wider)) slots.push_back(b_.Zeros(absent));
+    }
+  }
+  return slots;
+}
+
+Lowered Representation::Open(const Lowered& closure) {
+  const Abstract contents = closures_.Contents(closure.type);
+  if (!closure.type.boxed()) return {contents, closure.slots};
+  return Receive(contents, b_.Unpack(closure.slots[0], VaryingSlotTypes(contents)));
+}
+
+Lowered Representation::MakeFunction(FuncId graph, const Lowered& bound) {
+  const Abstract closure = closures_.Made(graph, bound.type.items());
+  const Abstract function = Abstract::Function(closure);
+  if (!closure.boxed()) return {function, bound.slots};
+  return {function, {b_.Pack(Send(bound, closures_.Contents(closure)))}};
+}
+
+Values Representation::Choose(Value selector, const std::vector<Lowered>& options, const Abstract& type) {
+  const auto is_plain = [](const Lowered& option) { return option.type.is(kFunction) && !IsTagged(option.type); };
+  if (options.size() == 1) return Widen(options[0], type);
+  if (!std::ranges::all_of(options, is_plain) || type.items().size() != options.size()) {
+    const auto send = [&](int arm) { return Send(options[arm], type); };
+    return Receive(type, b_.Choose(selector, static_cast<int>(options.size()), VaryingSlotTypes(type), send)).slots;
+  }
+  // Closures of different graphs each have slots of their own, so only the tag needs choosing, and nothing is copied.
+  std::vector<Values> captured(options.size());
+  Values slots(1);
+  for (int64_t i = 0; i < std::ssize(options); ++i) {
+    const int64_t position = PositionOf(options[i].type.items()[0], type);
+    const Value chosen = selector.dtype() == DType::kBool ? selector : Equal(selector, b_.Index(i));
+    slots[0] = i == 0 ? b_.Index(position) : b_.Select(chosen, b_.Index(position), slots[0]);
+    captured[position] = options[i].slots;
+  }
+  for (const Values& part : captured) Append(slots, part);
+  return slots;
+}
+
+}  // namespace fgc

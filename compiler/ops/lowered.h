@@ -1,0 +1,69 @@
+// How a graph value is held in the core: as a flat list of tensors, its slots.
+//
+//   number, tensor   one slot
+//   tuple            its items' slots, in order
+//   sequence         its element's slots, each stacked along a new first axis
+//   function         a tag, if it may be several closures, then each one's slots (zeros for those that it is not)
+//   closure          its leading arguments' slots, or one handle to a record of them if it is boxed
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "compiler/ir/abstract.h"
+#include "compiler/ir/builder.h"
+#include "compiler/ir/closure_table.h"
+
+namespace fgc {
+
+struct Lowered {
+  Abstract type;
+  Values slots;
+
+  static Lowered Tuple(const std::vector<Lowered>& items);
+  // Of a tuple or an unboxed closure, or the closures of a function.
+  std::vector<Lowered> Items() const;
+};
+
+// The patterns of a value's slots.
+std::vector<Type> SlotTypes(const Abstract& type);
+// Those that must travel at run time, because the type does not say what they hold.
+std::vector<Type> VaryingSlotTypes(const Abstract& type);
+
+class Representation {
+ public:
+  Representation(Builder& builder, const Module& graph, const ClosureTable& closures)
+      : b_(builder), graph_(graph), closures_(closures) {}
+
+  Builder& builder() const { return b_; }
+  const ClosureTable& closures() const { return closures_; }
+
+  // The slots of the same value under a wider type.
+  Values Widen(const Lowered& value, const Abstract& type);
+  // Widens, then drops what need not travel.
+  Values Send(const Lowered& value, const Abstract& type);
+  // The inverse of Send. With nothing, it gives a constant.
+  Lowered Receive(const Abstract& type, const Values& varying = {});
+  // Makes an operator's slots agree with all that the type says: its constants and its fixed extents.
+  Lowered Conform(const Abstract& type, const Values& slots);
+
+  // Which of its closures a function is.
+  Value Tag(const Lowered& function);
+  // A tuple of a closure's leading arguments.
+  Lowered Open(const Lowered& closure);
+  Lowered MakeFunction(FuncId graph, const Lowered& bound);
+  // The option that a run-time bool or index selects.
+  Values Choose(Value selector, const std::vector<Lowered>& options, const Abstract& type);
+
+ private:
+  Value KnownValue(const Abstract& leaf);
+  Values WidenFunction(const Lowered& value, const Abstract& type);
+  Values Stack(const Lowered& tuple, const Abstract& sequence);
+
+  Builder& b_;
+  const Module& graph_;
+  const ClosureTable& closures_;
+  std::map<ValueId, Value> weights_;
+};
+
+}  // namespace fgc

@@ -1,0 +1,151 @@
+#include "compiler/ops/lowering.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+
+namespace fgc {
+namespace {
+
+// Whether truncation went the wrong way: there is a remainder, and its sign is not the divisor's.
+Value RoundedUp(Value remainder, Value divisor) {
+  return NotEqual(remainder, 0) & NotEqual(Less(remainder, 0), Less(divisor, 0));
+}
+
+}  // namespace
+
+Lowering::Lowering(const Module& module, OpId op, const Operator& definition, const Lowered& operands, Abstract result,
+                   Representation& representation)
+    : Call(module, op, definition, operands.type.items(), {}, nullptr),
+      representation_(representation),
+      result_(std::move(result)) {
+  const std::vector<Lowered> given = operands.Items();
+  for (const Abstract& type : arguments()) {
+    const size_t position = arguments_.size();
+    if (definition.signature.variadic() && position + 1 == arguments().size()) {
+      arguments_.push_back(
+          Lowered::Tuple({given.begin() + static_cast<int>(std::min(position, given.size())), given.end()}));
+    } else {
+      arguments_.push_back(position < operand_count() ? given[position] : representation.Receive(type));
+    }
+  }
+}
+
+Value Lowering::value(std::string_view name, DType dtype) const {
+  const auto* exact = (*this)[name].Constant<fgc::Tensor>();
+  return builder().Cast(exact != nullptr ? builder().Constant(*exact) : value(name), dtype);
+}
+
+Values Lowering::sizes(std::string_view name) const {
+  Builder& b = builder();
+  Values items;
+  for (const Value slot : argument(name).slots) {
+    const int64_t count = *StaticSize(slot.shape());
+    const Value flat = b.Reshape(b.Cast(slot, DType::kI64), {count});
+    for (int64_t i = 0; i < count; ++i) items.push_back(b.Reshape(b.SliceAxis(flat, 0, b.Index(i), 1), {}));
+  }
+  return items;
+}
+
+void Lowering::Require(Value condition, Code code, std::string_view message, const Values& details) const {
+  if (condition.splat() == 1.0) return;
+  const std::string subject = absl::StrReplaceAll(Subject(), {{"$", "$$"}});  // A layer's name is only text.
+  builder().Check(condition, code, absl::StrCat(subject, " ", message), details);
+}
+
+Value Lowering::WithDim(Value x, int64_t axis, Dim wanted, Code code) const {
+  Builder& b = builder();
+  const Values extents{b.Extent(wanted), b.Extent(x.dim(axis))};
+  Require(Equal(extents[0], extents[1]), code, "needs an extent of $0, but finds $1", extents);
+  Shape shape = x.shape();
+  shape[axis < 0 ? axis + x.rank() : axis] = wanted;
+  return b.Reshape(x, shape);
+}
+
+void Lowering::MatchDims(Value& a, int64_t a_axis, Value& b, int64_t b_axis, Code code) const {
+  if (b.dim(b_axis).is_static()) {
+    a = WithDim(a, a_axis, b.dim(b_axis), code);
+  } else {
+    b = WithDim(b, b_axis, a.dim(a_axis), code);
+  }
+}
+
+Shape Lowering::BroadcastShapes(const Shape& a, const Shape& b) const {
+  Builder& build = builder();
+  Shape shape = a.size() >= b.size() ? a : b;
+  for (size_t back = 1; back <= std::min(a.size(), b.size()); ++back) {
+    const Dim left = a[a.size() - back];
+    const Dim right = b[b.size() - back];
+    Dim& result = shape[shape.size() - back];
+    if (left == right || right == 1 || (left.is_static() && left != 1)) {
+      result = left;
+    } else if (left == 1 || right.is_static()) {
+      result = right;
+    } else {
+      result = Builder::AsDim(build.Select(Equal(build.Extent(left), 1), build.Extent(right), build.Extent(left)));
+    }
+  }
+  return shape;
+}
+
+Value Lowering::BroadcastTo(Value x, const Shape& shape) const {
+  Builder& b = builder();
+  Ints axes;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim wanted = shape[axes.emplace_back(std::ssize(shape) - x.rank() + axis)];
+    if (x.dim(axis) == wanted || x.dim(axis) == 1) continue;
+    if (x.dim(axis).is_static()) {
+      x = WithDim(x, axis, wanted, Code::kBroadcastMismatch);
+      continue;
+    }
+    const Values extents{b.Extent(x.dim(axis)), b.Extent(wanted)};
+    Require(Equal(extents[0], extents[1]) | Equal(extents[0], 1), Code::kBroadcastMismatch,
+            "cannot broadcast an extent of $0 to $1", extents);
+  }
+  return b.Broadcast(x, shape, axes);
+}
+
+Values Lowering::BroadcastTogether(Values operands) const {
+  Shape shape;
+  for (const Value operand : operands) shape = BroadcastShapes(shape, operand.shape());
+  for (Value& operand : operands) operand = BroadcastTo(operand, shape);
+  return operands;
+}
+
+Value Lowering::CheckedIndices(Value indices, Dim extent, bool allow_negative) const {
+  Builder& b = builder();
+  indices = b.Cast(indices, DType::kI64);
+  const Value size = b.Extent(extent);
+  const Value lowest = b.Reduce(OpKind::kMin, indices, Axes(indices.rank()));
+  const Value highest = b.Reduce(OpKind::kMax, indices, Axes(indices.rank()));
+  const Value low_enough = Less(highest, size);
+  Require(low_enough & LessEqual(allow_negative ? -size : b.Index(0), lowest), Code::kIndexOutOfRange,
+          "is given index $0 into an extent of $1", {b.Select(low_enough, lowest, highest), size});
+  return allow_negative ? b.Select(Less(indices, 0), indices + size, indices) : indices;
+}
+
+Tensor FoldConstants(absl::FunctionRef<Value(Builder&)> build) {
+  Module scratch{.dialect = Dialect::kCore};
+  Builder builder(scratch);
+  builder.BeginFunction(scratch.AddFunction(""));
+  return *build(builder).constant();
+}
+
+Value FloorDivide(Value a, Value b) {
+  if (IsFloat(a.dtype())) return Unary(OpKind::kFloor, a / b);
+  return a.builder().Select(RoundedUp(a % b, b), a / b - 1, a / b);
+}
+
+Value FloorRemainder(Value a, Value b) { return a.builder().Select(RoundedUp(a % b, b), a % b + b, a % b); }
+
+Value Mean(Value x, const Ints& axes) {
+  Builder& b = x.builder();
+  return b.Reduce(OpKind::kAdd, x, axes) / b.Cast(b.Size(Pick(x.shape(), axes)), x.dtype());
+}
+
+Value Spread(Value x, const Shape& shape, const Ints& axes) {
+  return x.builder().Broadcast(x, shape, OtherAxes(std::ssize(shape), axes));
+}
+
+}  // namespace fgc

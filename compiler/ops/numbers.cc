@@ -1,0 +1,123 @@
+// Python's arithmetic on numbers, and the bridges between numbers and tensors.
+#include <array>
+
+#include "compiler/ops/lowering.h"
+#include "compiler/ops/registry.h"
+
+namespace fgc {
+namespace {
+
+using enum Abstract::Kind;
+
+struct Arithmetic {
+  enum class Style : uint8_t { kPlain, kCompares, kDivides, kDividesToFloat };
+
+  std::string_view name;
+  Value (*compute)(Value, Value);
+  Style style = Style::kPlain;
+  // Keeps track of extents that pass through the operator.
+  Extent (*symbolic)(const Extent&, const Extent&) = nullptr;
+  const char* signature = "x, y";
+
+  bool divides() const { return style == Style::kDivides || style == Style::kDividesToFloat; }
+
+  DType OperandType(const Call& call) const {
+    const bool real = style == Style::kDividesToFloat || IsFloat(call["x"].dtype()) || IsFloat(call["y"].dtype());
+    return real ? DType::kF32 : DType::kI64;
+  }
+
+  Checked<Abstract> Infer(const Call& call) const;
+  Values Lower(const Lowering& call) const;
+};
+
+Value ConstantNumber(Builder& b, const Abstract& number, DType dtype) {
+  if (const auto* real = number.Constant<Tensor>()) return b.Cast(b.Constant(*real), dtype);
+  const auto* flag = number.Constant<bool>();
+  return b.Cast(b.Index(flag != nullptr ? int64_t{*flag} : *number.Constant<int64_t>()), dtype);
+}
+
+Abstract AsNumber(const Tensor& scalar) {
+  if (scalar.dtype() == DType::kBool) return Abstract::Of({scalar.Integer(0) != 0});
+  return IsFloat(scalar.dtype()) ? Abstract::Of({scalar.Real(0)}) : Abstract::Integer(scalar.Integer(0));
+}
+
+Checked<Abstract> Arithmetic::Infer(const Call& call) const {
+  for (const std::string_view operand : {"x", "y"}) {
+    if (!call[operand].is(kNumber)) return call.WrongKind(operand, "a Python number");
+  }
+  const Abstract& x = call["x"];
+  const Abstract& y = call["y"];
+  const DType dtype = OperandType(call);
+  // A division by zero is left for run time, since the path that it is on may never be taken.
+  const auto divisor = [&](Builder& b) { return ConstantNumber(b, y, dtype); };
+  if (x.literal() != nullptr && y.literal() != nullptr && !(divides() && FoldConstants(divisor).Real(0) == 0)) {
+    return AsNumber(FoldConstants([&](Builder& b) { return compute(ConstantNumber(b, x, dtype), divisor(b)); }));
+  }
+  if (style == Style::kCompares) return Abstract::Number(DType::kBool);
+  if (dtype == DType::kI64 && symbolic != nullptr) return Abstract::Integer(symbolic(x.integer(), y.integer()));
+  return Abstract::Number(dtype);
+}
+
+Values Arithmetic::Lower(const Lowering& call) const {
+  const Value y = call.value("y", OperandType(call));
+  if (divides()) call.Require(NotEqual(y, 0), Code::kDivisionByZero, "divides by zero");
+  return {compute(call.value("x", y.dtype()), y)};
+}
+
+using enum Arithmetic::Style;
+
+constexpr auto kArithmetic = std::to_array<Arithmetic>({
+    {"ScalarAdd", [](Value x, Value y) { return x + y; }, kPlain,
+     [](const Extent& x, const Extent& y) { return x + y; }},
+    {"ScalarSub", [](Value x, Value y) { return x - y; }, kPlain,
+     [](const Extent& x, const Extent& y) { return x - y; }},
+    {"ScalarMul", [](Value x, Value y) { return x * y; }, kPlain,
+     [](const Extent& x, const Extent& y) { return x * y; }},
+    {"ScalarFloorDiv", FloorDivide, kDivides, [](const Extent& x, const Extent& y) { return x.FloorDivide(y); }},
+    {"ScalarMod", FloorRemainder, kDivides},
+    {"ScalarDiv", [](Value x, Value y) { return x / y; }, kDividesToFloat},
+    {"ScalarEq", [](Value x, Value y) { return Equal(x, y); }, kCompares},
+    {"ScalarLt", [](Value x, Value y) { return Less(x, y); }, kCompares},
+    {"ScalarLe", [](Value x, Value y) { return LessEqual(x, y); }, kCompares},
+    {"ScalarGt", [](Value x, Value y) { return Less(y, x); }, kCompares},
+    {"ScalarGe", [](Value x, Value y) { return LessEqual(y, x); }, kCompares},
+    // These take one operand, and the default of the other makes them arithmetic too.
+    {"ScalarUsub", [](Value x, Value y) { return x * y; }, kPlain, nullptr, "x, y=-1"},
+    {"BoolNot", [](Value x, Value y) { return Equal(x, y); }, kCompares, nullptr, "x, y=0"},
+});
+
+Checked<Abstract> InferToTensor(Call& call) {
+  if (!call["x"].is(kNumber)) return call.WrongKind("x", "a Python number");
+  return Abstract::Tensor(FGC_TRY(call.ElementType("dtype")), {});
+}
+
+Values LowerToTensor(Lowering& call) { return {call.value("x", call.result().dtype())}; }
+
+Checked<Abstract> InferShape(Call& call) {
+  const Abstract x = FGC_TRY(call.Tensor("x"));
+  Abstracts extents;
+  for (const Extent& extent : x.shape()) extents.push_back(Abstract::Integer(extent));
+  return Abstract::Tuple(std::move(extents));
+}
+
+Values LowerShape(Lowering& call) {
+  Values extents;
+  for (const Dim dim : call.value("x").shape()) extents.push_back(call.builder().Extent(dim));
+  return extents;
+}
+
+}  // namespace
+
+Operators NumberOperators() {
+  Operators operators{
+      {"ScalarToTensor", "x, dtype=f32", InferToTensor, LowerToTensor},
+      {"Shape", "x", InferShape, LowerShape},
+  };
+  for (const Arithmetic& row : kArithmetic) {
+    operators.push_back({row.name, row.signature, [&row](Call& call) { return row.Infer(call); },
+                         [&row](Lowering& call) { return row.Lower(call); }});
+  }
+  return operators;
+}
+
+}  // namespace fgc

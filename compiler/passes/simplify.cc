@@ -1,0 +1,76 @@
+#include "compiler/passes/simplify.h"
+
+#include <algorithm>
+#include <span>
+
+#include "compiler/ir/rewriter.h"
+#include "compiler/passes/carried_values.h"
+
+namespace fgc {
+namespace {
+
+class Simplifier : public Rewriter {
+ public:
+  explicit Simplifier(const Module& module) : Rewriter(module), carried_(module) {}
+
+ private:
+  bool Keeps(ValueId value) override { return carried_.IsLive(value); }
+
+  Value Lookup(ValueId value) override {
+    const Dim same = carried_.Resolve(Dim(value));
+    return same.is_static() ? builder().Index(same.size) : Rewriter::Lookup(same.value);
+  }
+
+  Type CarriedType(ValueId value) override {
+    Type type = MapType(value);
+    for (size_t axis = 0; axis < type.shape.size(); ++axis) {
+      const ValueId extent = source().type(value).shape[axis].value;
+      if (extent.valid() && carried_.IsRedundant(extent)) type.shape[axis] = Builder::AsDim(Lookup(extent));
+    }
+    return type;
+  }
+
+  // A block that is left only at its end is just its ops.
+  bool Inline(OpId id) {
+    const Op& op = source().ops[id];
+    const std::span<const OpId> ops = source().regions[op.regions[0]].ops;
+    const Op& last = source().ops[ops.back()];
+    if (carried_.ExitCount(id) != 1 || last.kind != OpKind::kExit || last.target != id) return false;
+    RewriteOps(ops.first(ops.size() - 1));
+    for (size_t i = 0; i < op.results.size(); ++i) {
+      if (Keeps(op.results[i])) Bind(op.results[i], Lookup(last.operands[i]));
+    }
+    return true;
+  }
+
+  void Rewrite(OpId id) override {
+    const Op& op = source().ops[id];
+    const bool pure = IsTensorOp(op.kind) || op.kind == OpKind::kPack || op.kind == OpKind::kUnpack;
+    if (pure && std::ranges::none_of(op.results, [&](ValueId result) { return Keeps(result); })) return;
+    if (op.kind == OpKind::kBlock && Inline(id)) return;
+    if (op.kind == OpKind::kSwitch) {
+      if (const std::optional<double> arm = Lookup(op.operands[0]).splat()) {
+        // An index out of range is behind a check that fails first.
+        return CopyAsBlock(id, static_cast<int>(std::clamp(*arm, 0.0, static_cast<double>(op.regions.size() - 1))));
+      }
+    }
+    Rewriter::Rewrite(id);
+  }
+
+  CarriedValues carried_;
+};
+
+}  // namespace
+
+Module Simplify(const Module& module) {
+  // One round exposes work for the next. Real models settle in three, and stopping early is harmless.
+  constexpr int kMostRounds = 6;
+  Module simpler = Simplifier(module).Run();
+  for (int round = 1, before = module.ops.size(); round < kMostRounds && simpler.ops.size() != before; ++round) {
+    before = simpler.ops.size();
+    simpler = Simplifier(simpler).Run();
+  }
+  return simpler;
+}
+
+}  // namespace fgc
