@@ -1,0 +1,50 @@
+// What every engine offers: a model that is ready to be called.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "compiler/base/diagnostic.h"
+#include "compiler/base/limits.h"
+#include "compiler/base/tensor.h"
+#include "compiler/ir/module.h"
+
+namespace fgc {
+
+struct RunOptions {
+  int threads = 0;  // 0 takes the cores that the process may use.
+  int64_t max_trips = limits::kDefaultTrips;
+};
+
+struct KernelTime {
+  std::string description;
+  std::string layer;
+  int64_t flops = 0;  // Of one launch, where the shapes are fixed.
+  int64_t launches = 0;
+  double seconds = 0;
+};
+
+class Executable {
+ public:
+  Executable() = default;
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+  virtual ~Executable() = default;
+
+  // The inputs must fit the entry's parameters.
+  virtual Checked<> Call(std::span<const Tensor> inputs) = 0;
+  // Of the last call, which must have succeeded. They are good until the next one, and while its inputs live.
+  virtual std::vector<Tensor> Results() const = 0;
+  // The time in each kernel since the last time this was asked, if the model was compiled for profiling.
+  virtual std::vector<KernelTime> TakeProfile() { return {}; }
+};
+
+struct Model {
+  std::vector<Input> inputs;
+  std::unique_ptr<Executable> executable;
+};
+
+}  // namespace fgc

@@ -1,0 +1,46 @@
+#include "backends/host/generator.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "backends/host/control.h"
+#include "compiler/passes/simplify.h"
+#include "compiler/schedule/planner.h"
+#include "compiler/schedule/products.h"
+
+namespace fgc::host {
+
+Checked<Split> Schedule(const Module& core, const Target& target) {
+  for (const ValueId value : core.values.ids()) {
+    if (!IsHalf(core.type(value).dtype)) continue;
+    const Op* op = core.definition(value);
+    return Diagnostic{Code::kUnsupportedFeature,
+                      absl::StrCat("the host engine does not compute in ", Name(core.type(value).dtype))}
+        .At(core.origin(op != nullptr ? *op : Op{}))
+        .Help("export the model in float32, or use --engine interpreter");
+  }
+  return SplitFrozen(Simplify(ArrangeProducts(core, target)));
+}
+
+Program Generate(const Module& module, const Target& target, const GenerateOptions& options) {
+  constexpr int64_t kKernelStackBytes = int64_t{8} << 20;
+  constexpr size_t kMostUnits = 16;
+  const Plan plan = MakePlan(module, target);
+  Library library;
+  ProgramInfo info{module.functions[Module::kEntry].results};
+  int slots = 1;
+  for (const FunctionPlan& function : plan.functions) {
+    EmitControl(function, {plan, target, options.profile, library, info});
+    slots = std::max(slots, function.slot_count);
+  }
+  const int64_t stack_bytes =
+      kKernelStackBytes + (plan.functions.size() > 1 ? limits::kCallDepth * kStackBytesPerCall : 0);
+  const std::string descriptor =
+      absl::StrCat("\nconst FgcProgram fgc_program = {.abi_version = FGC_ABI_VERSION, .slots = ", slots,
+                   ", .result_words = ", WordCount(info.results), ",\n    .kernels = ", info.kernels.size(),
+                   ", .threaded = ", plan.threaded ? 1 : 0, ", .stack_bytes = ", stack_bytes,
+                   ", .entry = ", FunctionName(Module::kEntry), "};\n");
+  return {library.Units(target.lanes, descriptor, options.single_unit ? 1 : kMostUnits), std::move(info)};
+}
+
+}  // namespace fgc::host

@@ -1,0 +1,26 @@
+// Turns a kernel of the plan into a function of the loop IR.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "backends/host/elements.h"
+#include "backends/host/library.h"
+#include "compiler/schedule/kernel.h"
+
+namespace fgc::host {
+
+// A parallel kernel takes its thread's number and the count of threads, and then its arguments.
+struct KernelFunction {
+  struct Argument {
+    ValueId value;
+    bool by_pointer;
+  };
+
+  std::string name;
+  std::vector<Argument> arguments;
+};
+
+KernelFunction EmitKernel(const Stages& stages, const Kernel& kernel, const Target& target, Library& library);
+
+}  // namespace fgc::host

@@ -1,0 +1,138 @@
+#include "backends/host/loop_nest.h"
+
+#include <algorithm>
+
+namespace fgc::host {
+namespace {
+
+// Enough pieces for any usual number of threads to get nearly equal shares.
+constexpr int64_t kPlentyOfPieces = 64;
+constexpr int64_t kFewestPieces = 8;
+constexpr int64_t kFewestLanes = 4;
+
+}  // namespace
+
+Index Interleave(const Ints& row_axes, const Index& row, const Index& rest) {
+  Index index = rest;
+  for (size_t i = 0; i < row_axes.size(); ++i) index.insert(index.begin() + row_axes[i], row[i]);
+  return index;
+}
+
+Index LoopNest::Complete(Index outer, const Index& extents, const InnerLoop& inner) {
+  for (Polynomial& part :
+       elements_.indexer().Delinearize(inner.variable, std::span(extents).subspan(inner.first_axis))) {
+    outer.push_back(std::move(part));
+  }
+  return outer;
+}
+
+bool LoopNest::CanVectorise(const Accesses& accesses, const Polynomial& variable) const {
+  const auto varies = [&](const Polynomial& part) { return elements_.indexer().DependsOn(part, SymbolOf(variable)); };
+  return variable != 0 && std::ranges::all_of(accesses.values, [&](const auto& visited) {
+           return FitsLane(elements_.stages().module().type(visited.first).dtype) ||
+                  std::ranges::none_of(visited.second, varies);
+         });
+}
+
+InnerLoop LoopNest::PlanInner(const Index& extents, bool stores, absl::FunctionRef<Accesses(const Index&)> probe) {
+  Indexer& indexer = elements_.indexer();
+  InnerLoop best{extents.size()};
+  for (size_t first = extents.size(); first-- > 0;) {
+    InnerLoop loop{first, Product(std::span(extents).subspan(first))};
+    loop.variable = indexer.Variable(loop.extent);
+    if (extents[first] == 1) continue;
+    const Accesses accesses = probe(Complete(indexer.Variables(std::span(extents).first(first)), extents, loop));
+    const Symbol variable = SymbolOf(loop.variable);
+    const auto stride = [&](const Access& access) { return indexer.Stride(access.offset, variable); };
+    const bool tested = std::ranges::any_of(
+        accesses.margins, [&](const Polynomial& margin) { return indexer.DependsOn(margin, variable); });
+    const bool straight = !tested && std::ranges::all_of(accesses.memory, [&](const Access& access) {
+      return stride(access).has_value();
+    });
+    if (best.variable != 0 && !straight) break;
+
+    int adjacent = 0;
+    for (const Access& access : accesses.memory) {
+      if (stride(access) != 0) ++(stride(access) == 1 && !(tested && access.guarded) ? adjacent : loop.scattered);
+    }
+    // Gathering lanes is no faster than a scalar loop, unless there is other work to do on the vector.
+    const bool repays = loop.scattered == 0 || adjacent > loop.scattered || accesses.computes_much;
+    loop.vectorised = repays && loop.extent.constant().value_or(kFewestLanes) >= kFewestLanes &&
+                      CanVectorise(accesses, loop.variable) && (!stores || stride(accesses.memory[0]) == 1);
+    best = loop;
+  }
+  return best;
+}
+
+std::pair<Expr, Expr> LoopNest::TakeShare(Expr count) {
+  const std::optional<Share> share = std::exchange(share_, std::nullopt);
+  if (!share) return {0, std::move(count)};
+  loops::Writer& writer = elements_.writer();
+  count = writer.Let(std::move(count), "count");
+  return {writer.Let(count * share->part / share->parts, "begin"),
+          writer.Let(count * (share->part + 1) / share->parts, "end")};
+}
+
+void LoopNest::ForEach(std::span<const Polynomial> extents, absl::FunctionRef<void(const Index&)> body, bool unroll) {
+  if (extents.empty() && !share_) return body({});
+  // A divided loop takes as many axes as it needs to have plenty of pieces.
+  size_t taken = std::min<size_t>(1, extents.size());
+  while (share_ && taken < extents.size() && Product(extents.first(taken)).constant().value_or(0) < kPlentyOfPieces)
+    ++taken;
+  const Polynomial count = Product(extents.first(taken));
+  const auto [begin, end] = TakeShare(elements_.Number(count));
+  const auto trip = [&](const Expr& at) {
+    const Index head = elements_.indexer().Delinearize(
+        at.number() ? Polynomial(*at.number()) : elements_.Bound(count, at), extents.first(taken));
+    const auto join = [&](const Index& tail) { body(Interleave(Axes(std::ssize(head)), head, tail)); };
+    ForEach(extents.subspan(taken), join, unroll);
+  };
+  elements_.writer().For(begin, end, 1, trip, unroll ? static_cast<int>(*count.constant()) : 0);
+}
+
+void LoopNest::ForOuter(const Index& extents, const InnerLoop& inner, absl::FunctionRef<void(const Index&)> body) {
+  const std::span<const Polynomial> outer = std::span(extents).first(inner.first_axis);
+  const int64_t pieces = Product(outer).constant().value_or(kFewestPieces);
+  if (pieces >= kFewestPieces || inner.extent.constant().value_or(INT64_MAX) < kPlentyOfPieces)
+    return ForEach(outer, body);
+  const std::optional<Share> share = std::exchange(share_, std::nullopt);
+  ForEach(outer, [&](const Index& index) {
+    share_ = share;
+    body(index);
+  });
+}
+
+void LoopNest::ForInner(const InnerLoop& inner, absl::FunctionRef<void(int)> body, int ways) {
+  const Expr extent = elements_.Number(inner.extent);
+  if (!share_) return ForInnerRange(inner, 0, extent, body, ways);
+  const int64_t width = inner.vectorised ? target_.lanes : 1;
+  const auto [begin, end] = TakeShare((extent + (width - 1)) / width);
+  ForInnerRange(inner, loops::Min(begin * width, extent), loops::Min(end * width, extent), body, ways);
+}
+
+void LoopNest::ForInnerRange(const InnerLoop& inner, Expr begin, Expr end, absl::FunctionRef<void(int)> body,
+                             int ways) {
+  loops::Writer& writer = elements_.writer();
+  const int64_t width = inner.vectorised ? target_.lanes : 1;
+  const auto step = [&](const Expr& at, Expr count, int way) {
+    elements_.Bind(inner.variable, at);
+    if (inner.vectorised) elements_.set_lanes({{SymbolOf(inner.variable), std::move(count)}});
+    body(way);
+    elements_.set_lanes(std::nullopt);
+  };
+  begin = writer.Let(std::move(begin), "begin");
+  end = writer.Let(std::move(end), "end");
+  const Expr spare = inner.extent.Split(width).second == 0 ? 0 : elements_.Number(inner.extent) % width;
+  const Expr whole = spare.number() == 0 ? end : writer.Let(end / width * width, "end");
+  if (ways > 1) {
+    const Expr grouped = writer.Let(begin + (whole - begin) / (ways * width) * (ways * width), "end");
+    writer.For(begin, grouped, ways * width, [&](const Expr& at) {
+      for (int way = 0; way < ways; ++way) step(at + way * width, width, way);
+    });
+    begin = grouped;
+  }
+  writer.For(begin, whole, width, [&](const Expr& at) { step(at, width, 0); });
+  if (spare.number() != 0) writer.If(loops::Less(whole, end) & loops::Less(begin, end), [&] { step(whole, spare, 0); });
+}
+
+}  // namespace fgc::host

@@ -1,0 +1,67 @@
+// The loops that every kind of stage is made of, and how threads and lanes divide them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <utility>
+
+#include "backends/host/elements.h"
+#include "compiler/schedule/target.h"
+
+namespace fgc::host {
+
+// Which of several equal shares of a kernel's work this thread does.
+struct Share {
+  Expr part;
+  Expr parts;
+};
+
+// The innermost loop of a nest. It covers several trailing axes if every access runs straight through them.
+struct InnerLoop {
+  size_t first_axis = 0;
+  Polynomial extent = 1;
+  Polynomial variable;
+  bool vectorised = false;
+  int scattered = 0;  // Accesses that a vector must make lane by lane.
+};
+
+class LoopNest {
+ public:
+  // With a share, the outermost loop is divided between threads.
+  LoopNest(Elements& elements, const Target& target, std::optional<Share> share)
+      : elements_(elements), target_(target), share_(std::move(share)) {}
+
+  Elements& elements() const { return elements_; }
+  const Target& target() const { return target_; }
+
+  // `probe` gives the accesses at an index into `extents`. If `stores`, the first of them is a store.
+  InnerLoop PlanInner(const Index& extents, bool stores, absl::FunctionRef<Accesses(const Index&)> probe);
+  // Whether a loop over `variable` that makes these accesses can use vectors.
+  bool CanVectorise(const Accesses& accesses, const Polynomial& variable) const;
+
+  // Loops over all the axes, and divides them between threads if nothing outside has.
+  void ForEach(std::span<const Polynomial> extents, absl::FunctionRef<void(const Index&)> body, bool unroll = false);
+  // Loops over the axes outside `inner`. Leaves the division between threads to the inner loop if they are too few.
+  void ForOuter(const Index& extents, const InnerLoop& inner, absl::FunctionRef<void(const Index&)> body);
+  // Binds the loop's variable for each vector in turn. With `ways` above 1, `body` gets which of that many
+  // independent accumulators to use.
+  void ForInner(const InnerLoop& inner, absl::FunctionRef<void(int way)> body, int ways = 1);
+  // The same for part of the loop. `begin` is a whole number of vectors, and so is `end` unless it is the extent.
+  void ForInnerRange(const InnerLoop& inner, Expr begin, Expr end, absl::FunctionRef<void(int way)> body, int ways = 1);
+  // The outer index, followed by the one that the inner loop's variable stands for.
+  Index Complete(Index outer, const Index& extents, const InnerLoop& inner);
+
+ private:
+  // This thread's part of [0, count). Later loops are not divided again.
+  std::pair<Expr, Expr> TakeShare(Expr count);
+
+  Elements& elements_;
+  const Target& target_;
+  std::optional<Share> share_;
+};
+
+// An index with `row` at `row_axes` and `rest` elsewhere.
+Index Interleave(const Ints& row_axes, const Index& row, const Index& rest);
+
+}  // namespace fgc::host

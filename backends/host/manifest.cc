@@ -1,0 +1,34 @@
+#include "backends/host/manifest.h"
+
+#include "nlohmann/json.hpp"
+
+// NOLINTBEGIN: nlohmann's macros.
+namespace fgc {
+
+void to_json(nlohmann::json& json, const Dim& dim) { json = dim.size; }
+void from_json(const nlohmann::json& json, Dim& dim) { dim = json.get<int64_t>(); }
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Type, dtype, shape, kind)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Input, name, type)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Location, file, line, column)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Origin, location, scope)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Diagnostic, code, message, origin, help)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelTime, description, layer, flops)
+
+namespace host {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProgramInfo, results, faults, kernels)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, library, weights, weight_offsets, inputs, program)
+// NOLINTEND
+
+// CBOR, because names from a model need not be valid UTF-8.
+std::string Encode(const Manifest& manifest) {
+  std::string bytes;
+  nlohmann::json::to_cbor(manifest, bytes);
+  return bytes;
+}
+
+Manifest DecodeManifest(std::string_view bytes) { return nlohmann::json::from_cbor(bytes).get<Manifest>(); }
+
+}  // namespace host
+}  // namespace fgc

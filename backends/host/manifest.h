@@ -1,0 +1,26 @@
+// The cache entry from which a compiled model starts without its source being read.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "backends/host/program_info.h"
+
+namespace fgc::host {
+
+struct Manifest {
+  std::string library;  // The names of two other entries.
+  std::string weights;
+  std::vector<int64_t> weight_offsets;
+  std::vector<Input> inputs;
+  ProgramInfo program;
+};
+
+// Only the build of fgc that wrote a manifest ever reads it, so the encoding has no version.
+std::string Encode(const Manifest& manifest);
+Manifest DecodeManifest(std::string_view bytes);
+
+}  // namespace fgc::host

@@ -1,0 +1,126 @@
+#include "backends/host/micro_kernel.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "compiler/schedule/target.h"
+
+namespace fgc::host {
+namespace {
+
+using loops::Expr;
+
+class MicroKernel {
+ public:
+  MicroKernel(TileCall call, int lanes) : tile_(std::move(call)), lanes_(lanes) {
+    // A short inner loop is worth a function of its own, in which it can be unrolled whole.
+    constexpr int64_t kShortLoop = 24;
+    SumLevel& inner = tile_.levels.back();
+    const bool is_short = inner.count.number().value_or(INT64_MAX) <= kShortLoop;
+    has_remainder_ = inner.count.number().value_or(1) % kUnrolledSteps != 0;
+    for (Expr& row : tile_.rows) Pass(row, "lhs");
+    Pass(tile_.rhs, "rhs");
+    Pass(tile_.out, "out");
+    Pass(tile_.out_stride, "out_stride");
+    if (tile_.vectors * lanes_ > kPanelWidth) Pass(tile_.panel_stride, "panel_stride");
+    for (SumLevel& level : tile_.levels) {
+      const bool innermost = &level == &inner;
+      if (!innermost || !is_short) Pass(level.count, "count");
+      for (Expr* stride : {&level.lhs_stride, &level.rhs_stride}) {
+        if (!innermost || !stride->number()) Pass(*stride, "stride");
+      }
+    }
+    if (!tile_.upcoming.valid()) return;
+    Pass(tile_.upcoming, "upcoming");
+    Pass(tile_.pace, "pace");
+  }
+
+  const std::vector<Expr>& arguments() const { return arguments_; }
+
+  loops::Function Write() {
+    // A small tile has too few sums to fill the pipeline, so alternate steps go to further sets of them.
+    constexpr int64_t kSumsInFlight = 8;
+    const int64_t size = std::ssize(tile_.rows) * tile_.vectors;
+    sums_.resize(std::clamp<int64_t>(kSumsInFlight / size, 1, kUnrolledSteps));
+    for (std::vector<Expr>& set : sums_) {
+      while (std::ssize(set) < size)
+        set.push_back(writer_.Variable(loops::Splat(loops::Constant(Tensor::Scalar(DType::kF32, 0))), "sum"));
+    }
+    Sum(tile_.levels, 0, 0);
+    for (int64_t i = 0; i < size; ++i) {
+      Expr total = sums_[0][i];
+      for (const std::vector<Expr>& set : std::span(sums_).subspan(1)) total = total + set[i];
+      const Expr place = loops::Address(tile_.out, tile_.out_stride * (i / tile_.vectors) + i % tile_.vectors * lanes_);
+      writer_.Assign(loops::LoadVector(place, lanes_), total);
+    }
+    return writer_.Finish();
+  }
+
+ private:
+  // Turns one of the caller's expressions into a parameter.
+  void Pass(Expr& value, std::string_view hint) {
+    arguments_.push_back(value);
+    value = writer_.Parameter(value.type(), hint);
+  }
+
+  void Sum(std::span<const SumLevel> levels, const Expr& lhs_at, const Expr& rhs_at) {
+    const SumLevel& level = levels[0];
+    if (levels.size() > 1) {
+      return writer_.For(0, level.count, 1, [&](const Expr& k) {
+        const Expr lhs_next = writer_.Let(lhs_at + k * level.lhs_stride, "at");
+        Sum(levels.subspan(1), lhs_next, writer_.Let(rhs_at + k * level.rhs_stride, "at"));
+      });
+    }
+    const auto step = [&](const Expr& k, int64_t ahead) {
+      Step(lhs_at + k * level.lhs_stride + level.lhs_stride * ahead,
+           rhs_at + k * level.rhs_stride + level.rhs_stride * ahead, sums_[ahead % sums_.size()]);
+    };
+    const Expr unrolled =
+        has_remainder_ ? writer_.Let(level.count / kUnrolledSteps * kUnrolledSteps, "end") : level.count;
+    writer_.For(0, unrolled, kUnrolledSteps, [&](const Expr& k) {
+      if (tile_.upcoming.valid()) {
+        writer_.Do("fgc_prefetch", {tile_.upcoming});
+        writer_.Assign(tile_.upcoming, loops::Address(tile_.upcoming, tile_.pace));
+      }
+      for (int64_t ahead = 0; ahead < kUnrolledSteps; ++ahead) step(k, ahead);
+    });
+    if (has_remainder_) writer_.For(unrolled, level.count, 1, [&](const Expr& k) { step(k, 0); });
+  }
+
+  // Each operand is loaded when it is first needed, and the shorter side of the tile is the one kept in registers.
+  void Step(const Expr& lhs_at, const Expr& rhs_at, const std::vector<Expr>& sums) {
+    const int64_t rows = std::ssize(tile_.rows);
+    std::vector<Expr> left(rows);
+    std::vector<Expr> right(tile_.vectors);
+    for (int64_t i = 0; i < rows * tile_.vectors; ++i) {
+      const int64_t row = tile_.vectors <= rows ? i / tile_.vectors : i % rows;
+      const int64_t vector = tile_.vectors <= rows ? i % tile_.vectors : i / rows;
+      if (!right[vector].valid()) {
+        const int64_t column = vector * lanes_;
+        const Expr offset = rhs_at + tile_.panel_stride * (column / kPanelWidth) + column % kPanelWidth;
+        right[vector] = writer_.Let(loops::LoadVector(loops::Address(tile_.rhs, offset), lanes_), "b");
+      }
+      if (!left[row].valid())
+        left[row] = writer_.Let(loops::Splat(loops::Load(loops::Address(tile_.rows[row], lhs_at))), "a");
+      const Expr& sum = sums[row * tile_.vectors + vector];
+      writer_.Assign(sum, sum + left[row] * right[vector]);
+    }
+  }
+
+  TileCall tile_;
+  int64_t lanes_;
+  bool has_remainder_;
+  loops::Writer writer_;
+  std::vector<Expr> arguments_;
+  std::vector<std::vector<Expr>> sums_;
+};
+
+}  // namespace
+
+void EmitTileCall(const TileCall& call, int lanes, Library& library, loops::Writer& caller) {
+  MicroKernel kernel(call, lanes);
+  caller.Do(library.Add("tile", kernel.Write()), kernel.arguments());
+}
+
+}  // namespace fgc::host

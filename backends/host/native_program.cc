@@ -1,0 +1,100 @@
+#include "backends/host/native_program.h"
+
+#include <dlfcn.h>
+
+#include <cstring>
+#include <span>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "backends/runtime/fgc_runtime.h"
+#include "compiler/ir/run_time_faults.h"
+
+namespace fgc::host {
+namespace {
+
+class NativeProgram : public Executable {
+ public:
+  NativeProgram(ProgramInfo info, std::vector<Tensor> weights, const RunOptions& options)
+      : info_(std::move(info)), weights_(std::move(weights)), options_(options) {
+    for (const Tensor& weight : weights_) weight_table_.push_back(weight.data());
+  }
+
+  ~NativeProgram() override {
+    if (instance_ != nullptr) fgc_destroy(instance_);
+    if (library_ != nullptr) dlclose(library_);
+  }
+
+  Checked<> Open(const std::string& path) {
+    library_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    const auto* program =
+        library_ != nullptr ? static_cast<const FgcProgram*>(dlsym(library_, "fgc_program")) : nullptr;
+    if (program == nullptr) {
+      return Diagnostic{Code::kUnreadableFile, absl::StrCat("cannot load the compiled model: ", dlerror())}
+          .InFile(path)
+          .Help("set FGC_CACHE_DIR to a folder from which programs may be run");
+    }
+    const FgcOptions options{options_.threads, options_.max_trips, limits::kCallDepth, MemoryLimit() / 2};
+    instance_ = fgc_create(program, weight_table_.data(), &options);
+    if (instance_ == nullptr) return WithDetails(OutOfMemory({}), Ints{program->stack_bytes});
+    return {};
+  }
+
+  Checked<> Call(std::span<const Tensor> inputs) override {
+    arguments_.clear();
+    for (const Tensor& input : inputs) {
+      int64_t& word = arguments_.emplace_back(reinterpret_cast<intptr_t>(input.data()));
+      if (input.rank() == 0) std::memcpy(&word, input.data(), ByteSize(input.dtype()));
+      arguments_.insert(arguments_.end(), input.shape().begin(), input.shape().end());
+    }
+    const int fault = fgc_call(instance_, arguments_.data());
+    if (fault == 0) return {};
+    const Diagnostic& reason = info_.faults[fault - 1];
+    if (reason.code == Code::kTooManyTrips) return WithDetails(reason, {&options_.max_trips, 1});
+    return WithDetails(reason, {fgc_fault_details(instance_), FGC_FAULT_DETAILS});
+  }
+
+  std::vector<Tensor> Results() const override {
+    std::vector<Tensor> results;
+    const int64_t* words = fgc_results(instance_);
+    for (const Type& type : info_.results) {
+      Ints shape(words + 1, words + 1 + type.rank());
+      const void* elements = words;
+      if (type.rank() > 0 && Product(shape) > 0) std::memcpy(static_cast<void*>(&elements), words, sizeof elements);
+      results.push_back(Tensor::View(type.dtype, std::move(shape), elements, nullptr));
+      words += 1 + type.rank();
+    }
+    return results;
+  }
+
+  std::vector<KernelTime> TakeProfile() override {
+    std::vector<KernelTime> kernels = info_.kernels;
+    FgcKernelTime* total = fgc_kernel_times(instance_);
+    for (KernelTime& kernel : kernels) {
+      const FgcKernelTime taken = std::exchange(*total++, {});
+      kernel.launches = taken.launches;
+      kernel.seconds = static_cast<double>(taken.nanoseconds) * 1e-9;
+    }
+    return kernels;
+  }
+
+ private:
+  ProgramInfo info_;
+  std::vector<Tensor> weights_;
+  RunOptions options_;
+  std::vector<const void*> weight_table_;
+  void* library_ = nullptr;
+  FgcInstance* instance_ = nullptr;
+  Ints arguments_;
+};
+
+}  // namespace
+
+Checked<std::unique_ptr<Executable>> LoadProgram(const Cache::Entry& library, ProgramInfo info,
+                                                 std::vector<Tensor> weights, const RunOptions& options) {
+  auto program = std::make_unique<NativeProgram>(std::move(info), std::move(weights), options);
+  FGC_TRY(program->Open(library.file->path()));
+  return std::unique_ptr<Executable>(std::move(program));
+}
+
+}  // namespace fgc::host

@@ -1,0 +1,219 @@
+#include "backends/host/stage_loops.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "compiler/eval/evaluate.h"
+
+namespace fgc::host {
+namespace {
+
+using enum OpKind;
+
+// Tests once, outside the inner loop, whether all that it reads is inside its pads, and then runs it without tests.
+void SplitOnMargins(Elements& elements, const Index& margins, const Index& inner_variables,
+                    absl::FunctionRef<void(bool inside)> emit) {
+  std::vector<Symbol> symbols;
+  for (const Polynomial& variable : inner_variables) {
+    if (variable != 0) symbols.push_back(SymbolOf(variable));
+  }
+  if (margins.empty() || symbols.empty()) return emit(margins.empty());
+  Index lowest;
+  for (const Polynomial& margin : margins) {
+    if (!elements.CanNumber(lowest.emplace_back(elements.indexer().Lowest(margin, symbols)))) return emit(false);
+  }
+  const auto inside = [&] {
+    elements.set_inside(true);
+    emit(true);
+    elements.set_inside(false);
+  };
+  elements.writer().If(elements.AllNatural(lowest), inside, [&] { emit(false); });
+}
+
+// Copies every element of `value` to the place in the stage's root that `place` gives.
+void EmitCopy(LoopNest& nest, const Stage& stage, ValueId value, const Row& row,
+              absl::FunctionRef<Polynomial(const Index&)> place) {
+  Elements& elements = nest.elements();
+  AccessFinder finder(elements.stages(), stage, elements.indexer());
+  const Index all = elements.indexer().Extents(value);
+  if (Product(all) == 0) return;
+  const Index extents = Pick(all, OtherAxes(std::ssize(all), row.axes));
+  const auto probe = [&](const Index& rest) {
+    const Index index = Interleave(row.axes, row.index, rest);
+    Accesses accesses = finder.OfElement(value, index);
+    accesses.memory.insert(accesses.memory.begin(), {stage.root, place(index)});
+    return accesses;
+  };
+  const InnerLoop inner = nest.PlanInner(extents, true, probe);
+  nest.ForOuter(extents, inner, [&](const Index& outer) {
+    const Index index = Interleave(row.axes, row.index, nest.Complete(outer, extents, inner));
+    nest.ForInner(inner, [&](int) { elements.Store(stage.root, place(index), elements.Get(value, index)); });
+  });
+}
+
+class Reduction {
+ public:
+  Reduction(LoopNest& nest, const Stage& stage, const Row& row)
+      : nest_(nest),
+        elements_(nest.elements()),
+        indexer_(elements_.indexer()),
+        writer_(elements_.writer()),
+        stage_(stage),
+        row_(row),
+        finder_(elements_.stages(), stage, indexer_),
+        op_(*elements_.stages().module().definition(stage.anchor)),
+        identity_(
+            loops::Constant(ReductionIdentity(op_.combiner(), elements_.stages().module().type(stage.anchor).dtype))),
+        summed_(finder_.Summed()) {
+    const Index all = indexer_.Extents(stage.anchor);
+    kept_ = Pick(all, OtherAxes(std::ssize(all), row.axes));
+  }
+
+  // The lanes go along whichever runs along memory: the results, or the elements of one result.
+  void Emit() {
+    if (Product(kept_) == 0) return;
+    const Index any_term = indexer_.Variables(summed_);
+    const InnerLoop across =
+        nest_.PlanInner(kept_, true, [&](const Index& rest) { return finder_.OfPoint(Full(rest), any_term); });
+    const Index any_result = Full(indexer_.Variables(kept_));
+    const InnerLoop along = nest_.PlanInner(summed_, false, [&](const Index& term) {
+      return finder_.OfElement(op_.operands[0], finder_.OperandIndex(0, any_result, term));
+    });
+    if (across.vectorised && (!along.vectorised || across.scattered <= along.scattered)) return EmitAcross(across);
+    nest_.ForEach(kept_, [&](const Index& rest) { EmitAlong(along, Full(rest)); });
+  }
+
+ private:
+  Index Full(const Index& rest) const { return Interleave(row_.axes, row_.index, rest); }
+  Expr Term(const Index& index, const Index& term) {
+    return elements_.Get(op_.operands[0], finder_.OperandIndex(0, index, term));
+  }
+  void Accumulate(const Expr& total, Expr term) {
+    writer_.Assign(total, loops::Apply(op_.combiner(), {total, std::move(term)}));
+  }
+
+  void Finish(const Index& index, Expr total) {
+    elements_.SetAnchor(std::move(total));
+    StoreRoot(elements_, stage_, index);
+  }
+
+  void EmitAcross(const InnerLoop& inner) {
+    constexpr int64_t kMostUnrolled = 32;
+    const bool few = Product(summed_).constant().value_or(INT64_MAX) <= kMostUnrolled;
+    nest_.ForOuter(kept_, inner, [&](const Index& outer) {
+      const Index index = Full(nest_.Complete(outer, kept_, inner));
+      Index variables = indexer_.Variables(summed_);
+      const Index margins = finder_.OfPoint(index, variables).margins;
+      variables.push_back(inner.variable);
+      SplitOnMargins(elements_, margins, variables, [&](bool inside) {
+        LoopNest loops = nest_;  // Each version divides the loop between threads in the same way.
+        loops.ForInner(inner, [&](int) {
+          const Expr total = writer_.Variable(loops::Splat(identity_), "total");
+          loops.ForEach(summed_, [&](const Index& term) { Accumulate(total, Term(index, term)); }, few && inside);
+          Finish(index, total);
+        });
+      });
+    });
+  }
+
+  void EmitAlong(const InnerLoop& inner, const Index& index) {
+    constexpr int kWays = 4;  // Hides the latency of an addition.
+    const int64_t lanes = nest_.target().lanes;
+    const bool is_long = inner.vectorised && inner.extent.constant().value_or(INT64_MAX) >= 2 * lanes * kWays;
+    std::vector<Expr> totals(is_long ? kWays : 1);
+    for (Expr& total : totals)
+      total = writer_.Variable(inner.vectorised ? loops::Splat(identity_) : identity_, "total");
+    nest_.ForEach(std::span(summed_).first(inner.first_axis), [&](const Index& outer) {
+      const auto add = [&](int way) {
+        Expr term = Term(index, nest_.Complete(outer, summed_, inner));
+        if (elements_.lanes() && elements_.lanes()->count.number() != lanes) {
+          const Expr used = loops::Less(loops::LaneNumbers(), loops::Cast(elements_.lanes()->count, DType::kI32));
+          term = loops::Apply(kSelect, {used, term, identity_});
+        }
+        Accumulate(totals[way], term);
+      };
+      nest_.ForInner(inner, add, static_cast<int>(totals.size()));
+    });
+    if (!inner.vectorised) return Finish(index, totals[0]);
+    std::vector<Expr> parts;
+    const Expr vector = Combine(totals);
+    for (int64_t lane = 0; lane < lanes; ++lane) parts.push_back(loops::Lane(vector, lane));
+    Finish(index, Combine(parts));
+  }
+
+  // Pairwise, which is both quicker and more accurate than in turn.
+  Expr Combine(std::span<const Expr> parts) {
+    if (parts.size() == 1) return parts[0];
+    const Expr left = Combine(parts.first(parts.size() / 2));
+    return writer_.Let(loops::Apply(op_.combiner(), {left, Combine(parts.subspan(parts.size() / 2))}));
+  }
+
+  LoopNest& nest_;
+  Elements& elements_;
+  Indexer& indexer_;
+  loops::Writer& writer_;
+  const Stage& stage_;
+  const Row& row_;
+  AccessFinder finder_;
+  const Op& op_;
+  Expr identity_;
+  Index summed_;
+  Index kept_;
+};
+
+}  // namespace
+
+void StoreRoot(Elements& elements, const Stage& stage, const Index& index) {
+  const AccessFinder finder(elements.stages(), stage, elements.indexer());
+  Expr value = elements.Get(stage.root, finder.RootIndex(index));
+  elements.Store(stage.root, elements.indexer().Offset(stage.domain(), index), std::move(value));
+}
+
+void EmitMap(LoopNest& nest, const Stage& stage, const Row& row) {
+  EmitCopy(nest, stage, stage.root, row,
+           [&](const Index& index) { return nest.elements().indexer().Offset(stage.root, index); });
+}
+
+void EmitReduction(LoopNest& nest, const Stage& stage, const Row& row) { Reduction(nest, stage, row).Emit(); }
+
+void EmitConcat(LoopNest& nest, const Stage& stage) {
+  Indexer& indexer = nest.elements().indexer();
+  const Op& op = *nest.elements().stages().module().definition(stage.root);
+  const int64_t axis = op.Integer("axis");
+  Polynomial start = 0;
+  for (const ValueId part : op.operands) {
+    LoopNest loops = nest;  // Each part is divided between threads.
+    EmitCopy(loops, stage, part, {}, [&](Index index) {
+      index[axis] = index[axis] + start;
+      return indexer.Offset(stage.root, index);
+    });
+    start = start + indexer.Extents(part)[axis];
+  }
+}
+
+void EmitWrite(LoopNest& nest, const Stage& stage) {
+  Elements& elements = nest.elements();
+  Indexer& indexer = elements.indexer();
+  const Op& op = *elements.stages().module().definition(stage.root);
+  if (op.kind == kUpdate) {
+    return EmitCopy(nest, stage, op.operands[1], {}, [&](Index index) {
+      for (size_t axis = 0; axis < index.size(); ++axis)
+        index[axis] = index[axis] + indexer.Of(Dim(op.operands[2 + axis]));
+      return indexer.Offset(stage.root, index);
+    });
+  }
+  const Index extents = indexer.Extents(stage.root);
+  const Index table = indexer.Extents(op.operands[1]);
+  nest.ForEach(std::span(table).first(1), [&](const Index& row) {
+    Index place;
+    for (int64_t axis = 0; axis < *table[1].constant(); ++axis) {
+      place.push_back(
+          elements.Bound(extents[axis], elements.GetClamped(op.operands[1], {row[0], axis}, extents[axis])));
+    }
+    EmitCopy(nest, stage, op.operands[2], {{0}, row}, [&](const Index& index) {
+      return indexer.Offset(stage.root, Interleave(Axes(std::ssize(place)), place, {index.begin() + 1, index.end()}));
+    });
+  });
+}
+
+}  // namespace fgc::host

@@ -1,0 +1,58 @@
+/* The core's elementwise ops that C has no total operator for, named fgc_OP_DTYPE. Compile with -fwrapv. */
+#ifndef FGC_SCALAR_H_
+#define FGC_SCALAR_H_
+
+#include <stdint.h>
+
+/* Weights and inputs are read where they lie, which may be at any address. */
+#define FGC_UNALIGNED(name, type) typedef type fgc_##name __attribute__((aligned(1), may_alias));
+
+/* A float saturates when it becomes an integer, and NaN gives 0. */
+#define FGC_INTEGER(name, type, least, most)                                                                         \
+  FGC_UNALIGNED(name, type)                                                                                          \
+  static inline type fgc_abs_##name(type a) { return a > 0 ? a : -a; }                                               \
+  static inline type fgc_max_##name(type a, type b) { return a > b ? a : b; }                                        \
+  static inline type fgc_min_##name(type a, type b) { return a < b ? a : b; }                                        \
+  static inline type fgc_div_##name(type a, type b) { return b == 0 ? 0 : (least) && b == (type) - 1 ? -a : a / b; } \
+  static inline type fgc_rem_##name(type a, type b) { return b == 0 || ((least) && b == (type) - 1) ? 0 : a % b; }   \
+  static inline type fgc_to_##name(double a) {                                                                       \
+    return a != a ? 0 : a <= (double)(least) ? (least) : a >= (double)(most) ? (most) : (type)a;                     \
+  }
+
+#define FGC_LIBM(op, name, type, function) \
+  static inline type fgc_##op##_##name(type a) { return __builtin_##function(a); }
+
+/* The maximum and the minimum keep NaN, whichever side it is on. */
+#define FGC_FLOAT(name, type, suffix)                                                        \
+  FGC_UNALIGNED(name, type)                                                                  \
+  FGC_LIBM(abs, name, type, fabs##suffix)                                                    \
+  FGC_LIBM(floor, name, type, floor##suffix)                                                 \
+  FGC_LIBM(sqrt, name, type, sqrt##suffix)                                                   \
+  FGC_LIBM(exp, name, type, exp##suffix)                                                     \
+  FGC_LIBM(log, name, type, log##suffix)                                                     \
+  FGC_LIBM(sin, name, type, sin##suffix)                                                     \
+  FGC_LIBM(cos, name, type, cos##suffix)                                                     \
+  FGC_LIBM(tanh, name, type, tanh##suffix)                                                   \
+  FGC_LIBM(erf, name, type, erf##suffix)                                                     \
+  static inline type fgc_pow_##name(type a, type b) { return __builtin_pow##suffix(a, b); }  \
+  static inline type fgc_rem_##name(type a, type b) { return __builtin_fmod##suffix(a, b); } \
+  static inline type fgc_max_##name(type a, type b) { return b != b ? b : b > a ? b : a; }   \
+  static inline type fgc_min_##name(type a, type b) { return b != b ? b : b < a ? b : a; }
+
+/* NOLINTBEGIN: the macros serve signed and unsigned types alike. */
+FGC_UNALIGNED(bool, uint8_t)
+FGC_INTEGER(i8, int8_t, INT8_MIN, INT8_MAX)
+FGC_INTEGER(i16, int16_t, INT16_MIN, INT16_MAX)
+FGC_INTEGER(i32, int32_t, INT32_MIN, INT32_MAX)
+FGC_INTEGER(i64, int64_t, INT64_MIN, INT64_MAX)
+FGC_INTEGER(u8, uint8_t, 0, UINT8_MAX)
+FGC_INTEGER(u16, uint16_t, 0, UINT16_MAX)
+FGC_INTEGER(u32, uint32_t, 0, UINT32_MAX)
+FGC_INTEGER(u64, uint64_t, 0, UINT64_MAX)
+FGC_FLOAT(f32, float, f)
+FGC_FLOAT(f64, double, )
+/* NOLINTEND */
+
+static inline void fgc_prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+
+#endif /* FGC_SCALAR_H_ */

@@ -1,0 +1,120 @@
+/* Vectors of FGC_LANES floats, 32-bit integers or bools, in the compilers' own vector extensions. A true lane has all
+ * its bits set. <immintrin.h> is left out because it takes longer to compile than most models. */
+#ifndef FGC_VECTOR_H_
+#define FGC_VECTOR_H_
+
+#include "backends/host/support/fgc_scalar.h"
+
+#ifndef FGC_LANES
+#define FGC_LANES 4
+#endif
+
+#if FGC_LANES == 8 && defined(__AVX2__)
+#define FGC_AVX2
+#endif
+
+#define FGC_INLINE static inline __attribute__((always_inline))
+#define FGC_EACH_LANE(count) for (int64_t lane = 0; lane < (count); ++lane)
+
+typedef float fgc_vf32 __attribute__((vector_size(4 * FGC_LANES)));
+typedef int32_t fgc_vi32 __attribute__((vector_size(4 * FGC_LANES)));
+typedef fgc_vi32 fgc_vbool;
+typedef int8_t fgc_bytes __attribute__((vector_size(FGC_LANES)));
+
+FGC_INLINE fgc_vf32 fgc_splat_vf32(float a) { return a - (fgc_vf32){0}; }
+FGC_INLINE fgc_vi32 fgc_splat_vi32(int32_t a) { return a - (fgc_vi32){0}; }
+FGC_INLINE fgc_vbool fgc_splat_vbool(uint8_t a) { return fgc_splat_vi32(-a); }
+
+FGC_INLINE fgc_vi32 fgc_lanes(void) {
+  static const int32_t kNumbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  fgc_vi32 numbers;
+  __builtin_memcpy(&numbers, kNumbers, sizeof numbers);
+  return numbers;
+}
+
+/* Loads and stores touch only the first `count` lanes. The other lanes of a load are zero. */
+FGC_INLINE fgc_vf32 fgc_load_vf32(const void* from, int64_t count) {
+  fgc_vf32 a = {0};
+#ifdef FGC_AVX2
+  if (count < FGC_LANES) return __builtin_ia32_maskloadps256((const fgc_vf32*)from, fgc_lanes() < (int32_t)count);
+#endif
+  __builtin_memcpy(&a, from, 4 * count);
+  return a;
+}
+
+FGC_INLINE fgc_vi32 fgc_load_vi32(const void* from, int64_t count) { return (fgc_vi32)fgc_load_vf32(from, count); }
+
+FGC_INLINE fgc_vbool fgc_load_vbool(const void* from, int64_t count) {
+  fgc_bytes bytes = {0};
+  __builtin_memcpy(&bytes, from, count);
+  return __builtin_convertvector(bytes, fgc_vi32) != 0;
+}
+
+FGC_INLINE void fgc_store_vf32(void* to, int64_t count, fgc_vf32 a) { __builtin_memcpy(to, &a, 4 * count); }
+FGC_INLINE void fgc_store_vi32(void* to, int64_t count, fgc_vi32 a) { __builtin_memcpy(to, &a, 4 * count); }
+
+FGC_INLINE void fgc_store_vbool(void* to, int64_t count, fgc_vbool a) {
+  const fgc_bytes bytes = __builtin_convertvector(-a, fgc_bytes);
+  __builtin_memcpy(to, &bytes, count);
+}
+
+FGC_INLINE fgc_vf32 fgc_select_vf32(fgc_vbool where, fgc_vf32 a, fgc_vf32 b) {
+#ifdef FGC_AVX2
+  return __builtin_ia32_blendvps256(b, a, (fgc_vf32)where);
+#else
+  return (fgc_vf32)((where & (fgc_vi32)a) | (~where & (fgc_vi32)b));
+#endif
+}
+
+FGC_INLINE fgc_vi32 fgc_select_vi32(fgc_vbool where, fgc_vi32 a, fgc_vi32 b) { return (where & a) | (~where & b); }
+FGC_INLINE fgc_vbool fgc_select_vbool(fgc_vbool where, fgc_vbool a, fgc_vbool b) {
+  return fgc_select_vi32(where, a, b);
+}
+
+FGC_INLINE fgc_vi32 fgc_max_vi32(fgc_vi32 a, fgc_vi32 b) { return fgc_select_vi32(a > b, a, b); }
+FGC_INLINE fgc_vi32 fgc_min_vi32(fgc_vi32 a, fgc_vi32 b) { return fgc_select_vi32(a < b, a, b); }
+FGC_INLINE fgc_vi32 fgc_abs_vi32(fgc_vi32 a) { return fgc_max_vi32(a, -a); }
+FGC_INLINE fgc_vf32 fgc_abs_vf32(fgc_vf32 a) { return (fgc_vf32)((fgc_vi32)a & INT32_MAX); }
+
+/* `chosen` is a if either is NaN. A NaN in b then sets every bit, and when b is a constant that step folds away. */
+FGC_INLINE fgc_vf32 fgc_keep_nan(fgc_vf32 chosen, fgc_vf32 b) { return (fgc_vf32)((fgc_vi32)chosen | (b != b)); }
+
+#ifdef FGC_AVX2
+FGC_INLINE fgc_vf32 fgc_max_vf32(fgc_vf32 a, fgc_vf32 b) { return fgc_keep_nan(__builtin_ia32_maxps256(b, a), b); }
+FGC_INLINE fgc_vf32 fgc_min_vf32(fgc_vf32 a, fgc_vf32 b) { return fgc_keep_nan(__builtin_ia32_minps256(b, a), b); }
+#else
+FGC_INLINE fgc_vf32 fgc_max_vf32(fgc_vf32 a, fgc_vf32 b) { return fgc_keep_nan(fgc_select_vf32(b > a, b, a), b); }
+FGC_INLINE fgc_vf32 fgc_min_vf32(fgc_vf32 a, fgc_vf32 b) { return fgc_keep_nan(fgc_select_vf32(b < a, b, a), b); }
+#endif
+
+/* The ops that are done a lane at a time. */
+#define FGC_BY_LANE_1(op, name)                                    \
+  static inline fgc_v##name fgc_##op##_v##name(fgc_v##name a) {    \
+    FGC_EACH_LANE(FGC_LANES) a[lane] = fgc_##op##_##name(a[lane]); \
+    return a;                                                      \
+  }
+#define FGC_BY_LANE_2(op, name)                                                \
+  static inline fgc_v##name fgc_##op##_v##name(fgc_v##name a, fgc_v##name b) { \
+    FGC_EACH_LANE(FGC_LANES) a[lane] = fgc_##op##_##name(a[lane], b[lane]);    \
+    return a;                                                                  \
+  }
+
+#ifdef FGC_AVX2
+FGC_INLINE fgc_vf32 fgc_sqrt_vf32(fgc_vf32 a) { return __builtin_ia32_sqrtps256(a); }
+FGC_INLINE fgc_vf32 fgc_floor_vf32(fgc_vf32 a) { return __builtin_ia32_roundps256(a, 9); }
+#else
+FGC_BY_LANE_1(sqrt, f32)
+FGC_BY_LANE_1(floor, f32)
+#endif
+FGC_BY_LANE_2(pow, f32)
+FGC_BY_LANE_2(rem, f32)
+FGC_BY_LANE_2(div, i32)
+FGC_BY_LANE_2(rem, i32)
+
+FGC_INLINE fgc_vi32 fgc_to_vi32(fgc_vf32 a) {
+  const fgc_vi32 inside =
+      __builtin_convertvector(fgc_select_vf32(fgc_abs_vf32(a) < 0x1p31F, a, (fgc_vf32){0}), fgc_vi32);
+  return inside | ((a >= 0x1p31F) & INT32_MAX) | ((a <= -0x1p31F) & INT32_MIN);
+}
+
+#endif /* FGC_VECTOR_H_ */

@@ -1,0 +1,211 @@
+#include "backends/interpreter/interpreter.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/log/check.h"
+#include "compiler/eval/evaluate.h"
+#include "compiler/ir/run_time_faults.h"
+
+namespace fgc {
+namespace {
+
+using enum OpKind;
+using Tensors = std::vector<Tensor>;
+
+int64_t Bytes(const Tensors& tensors) {
+  int64_t bytes = 0;
+  for (const Tensor& tensor : tensors) bytes += tensor.byte_size() + int64_t{sizeof tensor};
+  return bytes;
+}
+
+// Calls and regions are kept on stacks of its own, so the native stack never grows with the model.
+class Interpreter : public Executable {
+ public:
+  Interpreter(Module module, const RunOptions& options)
+      : module_(std::move(module)), options_(options), last_uses_(module_.ops.size()) {
+    for (const Region& region : module_.regions) FindLastUses(region);
+  }
+
+  Checked<> Call(std::span<const Tensor> inputs) override {
+    frames_.clear();
+    records_.clear();
+    trips_ = 0;
+    held_bytes_ = 0;
+    EnterFunction(Module::kEntry, {inputs.begin(), inputs.end()});
+    while (!frames_.empty()) FGC_TRY(Step());
+    return {};
+  }
+
+  Tensors Results() const override { return results_; }
+
+ private:
+  struct Cursor {
+    OpId owner;  // Invalid for a function's body.
+    RegionId region;
+    size_t next = 0;
+  };
+
+  struct Frame {
+    absl::flat_hash_map<ValueId, Tensor> values;
+    std::vector<Cursor> cursors;
+  };
+
+  // A tensor is let go after the last op of its own region that uses it, at any depth.
+  void FindLastUses(const Region& region) {
+    absl::flat_hash_map<ValueId, OpId> last;
+    for (const OpId id : region.ops) {
+      const auto use = [&](ValueId value) {
+        if (const auto found = last.find(value); found != last.end()) found->second = id;
+      };
+      module_.ForEachUse(module_.ops[id], use);
+      for (const RegionId inner : module_.ops[id].regions)
+        module_.Walk(inner, [&](OpId op) { module_.ForEachUse(module_.ops[op], use); });
+      for (const ValueId result : module_.ops[id].results) {
+        if (module_.type(result).rank() > 0) last[result] = id;
+      }
+    }
+    for (const auto& [value, op] : last) last_uses_[op.index].push_back(value);
+  }
+
+  const Tensor& Get(ValueId value) const {
+    return module_.values[value].is_global() ? *module_.tensor(value) : frames_.back().values.at(value);
+  }
+
+  void Forget(ValueId value) {
+    if (const auto entry = frames_.back().values.extract(value)) held_bytes_ -= entry.mapped().byte_size();
+  }
+
+  void Set(ValueId value, Tensor tensor) {
+    Forget(value);
+    held_bytes_ += tensor.byte_size();
+    frames_.back().values.emplace(value, std::move(tensor));
+  }
+
+  void Bind(const std::vector<ValueId>& places, const Tensors& tensors) {
+    for (size_t i = 0; i < places.size(); ++i) {
+      Set(places[i], tensors[i]);
+      for (int axis = 0; axis < tensors[i].rank(); ++axis) {
+        const Dim dim = module_.type(places[i]).shape[axis];
+        if (module_.binds(places[i], dim)) Set(dim.value, Tensor::IntegerScalar(DType::kI64, tensors[i].shape()[axis]));
+      }
+    }
+  }
+
+  void Enter(OpId owner, RegionId region, const Tensors& arguments) {
+    frames_.back().cursors.push_back({owner, region});
+    Bind(module_.regions[region].parameters, arguments);
+  }
+
+  void EnterFunction(FuncId function, const Tensors& arguments) {
+    frames_.emplace_back();
+    Enter({}, module_.functions[function].body, arguments);
+  }
+
+  void Unwind(OpId target) {
+    std::vector<Cursor>& cursors = frames_.back().cursors;
+    while (cursors.back().owner != target) cursors.pop_back();
+    cursors.pop_back();
+  }
+
+  OpId Current() const {
+    const Cursor& cursor = frames_.back().cursors.back();
+    return module_.regions[cursor.region].ops[cursor.next];
+  }
+
+  // Completes the op under the cursor.
+  Checked<> Finish(const Tensors& results) {
+    const OpId id = Current();
+    Bind(module_.ops[id].results, results);
+    for (const ValueId value : last_uses_[id.index]) Forget(value);
+    ++frames_.back().cursors.back().next;
+    return {};
+  }
+
+  Checked<> RequireRoom(const Op& op, double bytes) const {
+    // An op may need a few copies of its operands as well as its result.
+    if (static_cast<double>(held_bytes_) + 3 * bytes < static_cast<double>(MemoryLimit()) / 2) return {};
+    return WithDetails(OutOfMemory(module_.origin(op)), Ints{Tensor::Scalar(DType::kI64, bytes).Integer(0)});
+  }
+
+  Checked<> Compute(const Op& op, const Tensors& operands) {
+    const Type& type = module_.type(op.result());
+    Ints shape;
+    double bytes = ByteSize(type.dtype);
+    for (const Dim dim : type.shape)
+      bytes *= static_cast<double>(shape.emplace_back(dim.is_static() ? dim.size : Get(dim.value).Integer(0)));
+    FGC_TRY(RequireRoom(op, bytes));
+    return Finish({Evaluate(op, operands, type.dtype, shape)});
+  }
+
+  Checked<> Step() {
+    const OpId id = Current();
+    const Op& op = module_.ops[id];
+    Tensors operands;
+    for (const ValueId operand : std::span(op.operands).subspan(op.kind == kCall ? 1 : 0))
+      operands.push_back(Get(operand));
+    switch (op.kind) {
+      case kCheck: {
+        if (operands[0].Integer(0) != 0) return Finish({});
+        Ints details;
+        for (const Tensor& detail : std::span(operands).subspan(1)) details.push_back(detail.Integer(0));
+        return WithDetails(FailedCheck(module_, op), details);
+      }
+      case kPack:
+        held_bytes_ += Bytes(records_.emplace_back(operands));
+        FGC_TRY(RequireRoom(op, static_cast<double>(Bytes(operands))));
+        return Finish({Tensor::IntegerScalar(DType::kI64, std::ssize(records_) - 1)});
+      case kUnpack:
+        return Finish(records_[operands[0].Integer(0)]);
+      case kCall:
+        if (std::ssize(frames_) > limits::kCallDepth)
+          return WithDetails(CallTooDeep(module_.origin(op)), Ints{limits::kCallDepth});
+        EnterFunction(*module_.values[op.operands[0]].literal.As<FuncId>(), operands);
+        return {};
+      case kBlock:
+      case kLoop:
+        Enter(id, op.regions[0], operands);
+        return {};
+      case kSwitch:
+        Enter(id, op.regions.at(operands[0].Integer(0)), {});
+        return {};
+      case kExit:
+        Unwind(op.target);
+        return Finish(operands);
+      case kRepeat:
+        if (++trips_ > options_.max_trips)
+          return WithDetails(TooManyTrips(module_.origin(op)), Ints{options_.max_trips});
+        Unwind(op.target);
+        Enter(op.target, module_.ops[op.target].regions[0], operands);
+        return {};
+      case kReturn:
+        for (const auto& [value, tensor] : frames_.back().values) held_bytes_ -= tensor.byte_size();
+        frames_.pop_back();
+        if (!frames_.empty()) return Finish(operands);
+        results_ = std::move(operands);
+        return {};
+      default:
+        CHECK(IsTensorOp(op.kind)) << "reached " << Name(op.kind);
+        return Compute(op, operands);
+    }
+  }
+
+  Module module_;
+  RunOptions options_;
+  std::vector<std::vector<ValueId>> last_uses_;
+  std::vector<Frame> frames_;
+  std::vector<Tensors> records_;
+  Tensors results_;
+  int64_t trips_ = 0;
+  int64_t held_bytes_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> MakeInterpreter(Module module, const RunOptions& options) {
+  return std::make_unique<Interpreter>(std::move(module), options);
+}
+
+}  // namespace fgc

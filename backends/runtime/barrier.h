@@ -1,0 +1,31 @@
+/* A barrier that spins while the wait is likely to be short, and sleeps otherwise. */
+#ifndef FGC_BARRIER_H_
+#define FGC_BARRIER_H_
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdint.h>
+
+/* Two cache lines, since processors fetch them in pairs. */
+enum { FGC_SEPARATION = 128 };
+
+typedef struct FgcArrivals {
+  _Alignas(FGC_SEPARATION) _Atomic int64_t count;
+} FgcArrivals;
+
+/* Each thread counts its own arrivals and watches the others' counts, so a crossing moves each cache line once. */
+typedef struct FgcBarrier {
+  FgcArrivals* arrivals;
+  _Atomic int sleepers;
+  pthread_mutex_t mutex;
+  pthread_cond_t woken;
+} FgcBarrier;
+
+/* Returns zero if memory runs out. The barrier may be destroyed either way. */
+int fgc_barrier_init(FgcBarrier* barrier, int64_t most_threads);
+void fgc_barrier_destroy(FgcBarrier* barrier);
+void fgc_barrier_wait(FgcBarrier* barrier, int64_t thread, int64_t threads);
+
+int64_t fgc_nanoseconds(void);
+
+#endif /* FGC_BARRIER_H_ */

@@ -1,0 +1,233 @@
+/* An instance's threads and memory. */
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "backends/runtime/barrier.h"
+#include "backends/runtime/fgc_runtime.h"
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+typedef struct Worker {
+  _Alignas(FGC_SEPARATION) FgcThread thread; /* First, so that a service can find the rest. */
+  FgcInstance* instance;
+  pthread_t handle;
+  int64_t* results;
+  /* Every thread works out the same addresses for records, so none has to be told. */
+  FgcFrame* chunk;
+  int64_t chunk_used;
+} Worker;
+
+struct FgcInstance {
+  const FgcProgram* program;
+  FgcOptions options;
+  Worker* workers; /* The first is the caller. */
+  int64_t threads;
+  FgcBarrier barrier;
+  FgcFrame* frames;
+  FgcFrame* chunks; /* Slot 0 of each holds records. */
+  int64_t bytes_held;
+  const int64_t* arguments;
+  int stopping;
+  FgcKernelTime* times;
+  int64_t last_mark;
+};
+
+static const int64_t kCacheLine = 64;
+static const int64_t kHugePage = 2 << 20;
+
+static int64_t round_up(int64_t bytes, int64_t multiple) { return (bytes + multiple - 1) / multiple * multiple; }
+
+static FgcInstance* instance_of(FgcThread* thread) { return ((Worker*)thread)->instance; }
+
+static void barrier(FgcThread* thread) {
+  if (thread->count > 1) fgc_barrier_wait(&instance_of(thread)->barrier, thread->index, thread->count);
+}
+
+static void replace_memory(FgcInstance* instance, FgcSlot* slot, double bytes) {
+  const double roomy = 1.5 * (double)slot->capacity; /* So that a tensor which grows in a loop is seldom moved. */
+  instance->bytes_held -= slot->capacity;
+  free(slot->data);
+  *slot = (FgcSlot){NULL, 0};
+  const double room = (double)(instance->options.max_bytes - instance->bytes_held);
+  if (bytes > room) return;
+  const int64_t wanted = (int64_t)(roomy > bytes && roomy < room ? roomy : bytes);
+  const int64_t alignment = wanted >= kHugePage ? kHugePage : kCacheLine;
+  const int64_t capacity = round_up(wanted, alignment);
+  slot->data = aligned_alloc(alignment, capacity);
+  if (slot->data == NULL) return;
+  if (alignment == kHugePage) madvise(slot->data, capacity, MADV_HUGEPAGE);
+  slot->capacity = capacity;
+  instance->bytes_held += capacity;
+}
+
+static int grow(FgcThread* thread, FgcSlot* slot, double bytes) {
+  barrier(thread);
+  if (thread->index == 0) replace_memory(instance_of(thread), slot, bytes);
+  barrier(thread);
+  return slot->data != NULL;
+}
+
+static FgcFrame* new_frame(const FgcProgram* program) {
+  FgcFrame* frame = calloc(1, sizeof(FgcFrame) + program->slots * sizeof(FgcSlot));
+  if (frame != NULL) frame->slots = (FgcSlot*)(frame + 1);
+  return frame;
+}
+
+static void free_frames(const FgcProgram* program, FgcFrame* frame) {
+  while (frame != NULL) {
+    FgcFrame* next = frame->next;
+    for (int64_t i = 0; i < program->slots; ++i) free(frame->slots[i].data);
+    free(frame);
+    frame = next;
+  }
+}
+
+static FgcFrame* extend(FgcThread* thread, FgcFrame* frame) {
+  if (frame->next != NULL) return frame->next;
+  barrier(thread);
+  if (thread->index == 0) frame->next = new_frame(instance_of(thread)->program);
+  barrier(thread);
+  return frame->next;
+}
+
+static char* allocate(FgcThread* thread, int64_t bytes) {
+  static const int64_t kSmallestChunk = 1 << 16;
+  Worker* worker = (Worker*)thread;
+  bytes = round_up(bytes + 1, kCacheLine);
+  if (worker->chunk_used + bytes > worker->chunk->slots[0].capacity) {
+    FgcFrame* chunk = extend(thread, worker->chunk);
+    if (chunk == NULL) return NULL;
+    const int64_t wanted = bytes > kSmallestChunk ? bytes : kSmallestChunk;
+    if (chunk->slots[0].capacity < wanted && !grow(thread, chunk->slots, (double)wanted)) return NULL;
+    worker->chunk = chunk;
+    worker->chunk_used = 0;
+  }
+  worker->chunk_used += bytes;
+  return worker->chunk->slots[0].data + worker->chunk_used - bytes;
+}
+
+static void mark(FgcThread* thread, int64_t kernel) {
+  FgcInstance* instance = instance_of(thread);
+  barrier(thread);
+  if (thread->index != 0) return;
+  const int64_t now = fgc_nanoseconds();
+  instance->times[kernel].launches += 1;
+  instance->times[kernel].nanoseconds += now - instance->last_mark;
+  instance->last_mark = now;
+}
+
+static const FgcServices kServices = {barrier, grow, extend, allocate, mark};
+
+/* Denormal numbers are a hundred times slower, so they are flushed to zero inside a call. */
+#if defined(__x86_64__)
+static const uint64_t kFlushDenormals = 0x8040;
+static uint64_t float_mode(void) { return _mm_getcsr(); }
+static void set_float_mode(uint64_t mode) { _mm_setcsr((unsigned)mode); }
+#elif defined(__aarch64__)
+static const uint64_t kFlushDenormals = 1 << 24;
+static uint64_t float_mode(void) {
+  uint64_t mode;
+  __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+static void set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
+#else
+static const uint64_t kFlushDenormals = 0;
+static uint64_t float_mode(void) { return 0; }
+static void set_float_mode(uint64_t mode) { (void)mode; }
+#endif
+
+static int run(Worker* worker) {
+  const FgcInstance* instance = worker->instance;
+  worker->thread.trips_left = instance->options.max_trips;
+  worker->thread.depth_left = instance->options.max_depth;
+  worker->chunk = instance->chunks;
+  worker->chunk_used = 0;
+  const uint64_t mode = float_mode();
+  set_float_mode(mode | kFlushDenormals);
+  const int fault = instance->program->entry(&worker->thread, instance->frames, instance->arguments, worker->results);
+  set_float_mode(mode);
+  barrier(&worker->thread);
+  return fault;
+}
+
+static void* serve(void* argument) {
+  Worker* worker = argument;
+  FgcInstance* instance = worker->instance;
+  /* The creator holds the mutex until it knows how many threads it got. */
+  pthread_mutex_lock(&instance->barrier.mutex);
+  worker->thread.count = instance->threads;
+  pthread_mutex_unlock(&instance->barrier.mutex);
+  for (barrier(&worker->thread); !instance->stopping; barrier(&worker->thread)) run(worker);
+  return NULL;
+}
+
+/* Goes on with fewer threads if the system refuses some. */
+static void start_workers(FgcInstance* instance, const void* const* weights, int64_t wanted) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, instance->program->stack_bytes);
+  pthread_mutex_lock(&instance->barrier.mutex);
+  for (; instance->threads < wanted; ++instance->threads) {
+    Worker* worker = &instance->workers[instance->threads];
+    *worker = (Worker){.thread = {.index = instance->threads, .weights = weights, .services = &kServices},
+                       .instance = instance};
+    worker->results = aligned_alloc(FGC_SEPARATION, round_up(8 * instance->program->result_words + 1, FGC_SEPARATION));
+    if (worker->results == NULL ||
+        (instance->threads > 0 && pthread_create(&worker->handle, &attributes, serve, worker) != 0)) {
+      free(worker->results);
+      break;
+    }
+  }
+  instance->workers[0].thread.count = instance->threads;
+  pthread_mutex_unlock(&instance->barrier.mutex);
+  pthread_attr_destroy(&attributes);
+}
+
+FgcInstance* fgc_create(const FgcProgram* program, const void* const* weights, const FgcOptions* options) {
+  FgcInstance* instance = program->abi_version == FGC_ABI_VERSION ? calloc(1, sizeof(FgcInstance)) : NULL;
+  if (instance == NULL) return NULL;
+  int64_t threads = 1;
+  if (program->threaded) threads = options->threads > 0 ? options->threads : fgc_available_threads();
+  instance->program = program;
+  instance->options = *options;
+  instance->workers = aligned_alloc(FGC_SEPARATION, threads * sizeof(Worker));
+  instance->frames = new_frame(program);
+  instance->chunks = new_frame(program);
+  instance->times = calloc(program->kernels + 1, sizeof(FgcKernelTime));
+  if (fgc_barrier_init(&instance->barrier, threads) && instance->workers && instance->frames && instance->chunks &&
+      instance->times) {
+    start_workers(instance, weights, threads);
+  }
+  if (instance->threads > 0) return instance;
+  fgc_destroy(instance);
+  return NULL;
+}
+
+void fgc_destroy(FgcInstance* instance) {
+  instance->stopping = 1;
+  if (instance->threads > 0) barrier(&instance->workers[0].thread);
+  for (int64_t i = 0; i < instance->threads; ++i) {
+    if (i > 0) pthread_join(instance->workers[i].handle, NULL);
+    free(instance->workers[i].results);
+  }
+  fgc_barrier_destroy(&instance->barrier);
+  free_frames(instance->program, instance->frames);
+  free_frames(instance->program, instance->chunks);
+  free(instance->times);
+  free(instance->workers);
+  free(instance);
+}
+
+int fgc_call(FgcInstance* instance, const int64_t* arguments) {
+  instance->arguments = arguments;
+  if (instance->program->kernels > 0) instance->last_mark = fgc_nanoseconds();
+  barrier(&instance->workers[0].thread);
+  return run(&instance->workers[0]);
+}
+
+const int64_t* fgc_results(const FgcInstance* instance) { return instance->workers[0].results; }
+const int64_t* fgc_fault_details(const FgcInstance* instance) { return instance->workers[0].thread.details; }
+FgcKernelTime* fgc_kernel_times(FgcInstance* instance) { return instance->times; }

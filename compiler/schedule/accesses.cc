@@ -1,0 +1,82 @@
+#include "compiler/schedule/accesses.h"
+
+#include <algorithm>
+
+#include "compiler/ir/core_types.h"
+
+namespace fgc {
+
+GatherParts SplitGatherIndex(const Module& module, const Op& gather, const Index& index) {
+  const auto first = index.begin() + gather.Integer("axis");
+  const auto last = first + module.type(gather.operands[1]).rank();
+  GatherParts parts{{index.begin(), first}, {first, last}};
+  parts.table.emplace_back();
+  parts.table.insert(parts.table.end(), last, index.end());
+  return parts;
+}
+
+void AccessFinder::Visit(ValueId value, const Index& index, bool guarded, Accesses& found) {
+  if (std::ranges::count(found.values, std::pair(value, index)) > 0) return;
+  found.values.emplace_back(value, index);
+  if (value == stage_.anchor || module_.type(value).rank() == 0) return;
+  if (value != stage_.root && stages_.IsStored(value)) {
+    return found.memory.push_back({stages_.Storage(value), indexer_.Offset(value, index), guarded});
+  }
+  const Op& op = *module_.definition(value);
+  found.computes_much |= IsTranscendental(op.kind);
+  if (op.kind == OpKind::kGather) {
+    auto [table, indices] = SplitGatherIndex(module_, op, index);
+    const int64_t axis = op.Integer("axis");
+    Visit(op.operands[1], indices, guarded, found);
+    table[axis] = indexer_.Variable(indexer_.Extents(op.operands[0])[axis], indexer_.Offset(op.operands[1], indices));
+    Visit(op.operands[0], table, guarded, found);
+  } else if (IsView(op.kind) || op.kind == OpKind::kPad) {
+    const Index inner = indexer_.Through(op, index);
+    const Index margins = op.kind == OpKind::kPad ? indexer_.Margins(value, inner) : Index{};
+    found.margins.insert(found.margins.end(), margins.begin(), margins.end());
+    Visit(op.operands[0], inner, guarded || !margins.empty(), found);
+  } else {
+    for (const ValueId operand : op.operands) Visit(operand, index, guarded, found);
+  }
+}
+
+Accesses AccessFinder::OfElement(ValueId value, const Index& index) {
+  Accesses found;
+  Visit(value, index, false, found);
+  return found;
+}
+
+Accesses AccessFinder::OfPoint(const Index& index, const Index& summed) {
+  Accesses found{{{stage_.root, indexer_.Offset(stage_.domain(), index)}}};
+  Visit(stage_.root, RootIndex(index), false, found);
+  if (!stage_.anchor.valid()) return found;
+  const std::vector<ValueId>& operands = module_.definition(stage_.anchor)->operands;
+  for (int i = 0; i < std::ssize(operands); ++i) Visit(operands[i], OperandIndex(i, index, summed), false, found);
+  return found;
+}
+
+Index AccessFinder::Summed() const {
+  if (!stage_.anchor.valid()) return {};
+  const Op& op = *module_.definition(stage_.anchor);
+  const Index extents = indexer_.Extents(op.operands[0]);
+  if (op.kind == OpKind::kReduce) return Pick(extents, op.Integers("axes"));
+  const Ints labels = op.Integers("lhs");
+  Ints summed = Roles(labels, op.Integers("rhs"), module_.type(stage_.anchor).rank()).summed;
+  std::ranges::sort(summed);
+  return Pick(extents, AxesOfLabels(labels, {summed}));
+}
+
+Index AccessFinder::RootIndex(const Index& index) const {
+  return indexer_.Reindex(index, indexer_.Extents(stage_.domain()), indexer_.Extents(stage_.root));
+}
+
+Index AccessFinder::OperandIndex(int operand, const Index& index, const Index& summed) const {
+  const Op& op = *module_.definition(stage_.anchor);
+  Index all = index;
+  all.insert(all.end(), summed.begin(), summed.end());
+  if (op.kind == OpKind::kContract) return Pick(all, op.Integers(operand == 0 ? "lhs" : "rhs"));
+  const Ints axes = op.Integers("axes");
+  return Pick(all, InversePermutation(AxesOfLabels(Axes(std::ssize(all)), {OtherAxes(std::ssize(all), axes), axes})));
+}
+
+}  // namespace fgc

@@ -1,0 +1,58 @@
+// What a stage touches for one point of its loops.
+#pragma once
+
+#include <vector>
+
+#include "compiler/schedule/indexer.h"
+#include "compiler/schedule/stages.h"
+
+namespace fgc {
+
+struct Access {
+  ValueId storage;
+  Polynomial offset;
+  bool guarded = false;  // It is under a pad, so the offset may be out of range when it is not made.
+};
+
+struct Accesses {
+  std::vector<Access> memory;
+  Index margins;  // Of the pads; see Indexer::Margins.
+  // The values that are read or computed on the way, each with its index.
+  std::vector<std::pair<ValueId, Index>> values;
+  bool computes_much = false;
+};
+
+class AccessFinder {
+ public:
+  AccessFinder(const Stages& stages, const Stage& stage, Indexer& indexer)
+      : module_(stages.module()), stages_(stages), stage_(stage), indexer_(indexer) {}
+
+  // For one element of a value of the stage, stopping at its anchor.
+  Accesses OfElement(ValueId value, const Index& index);
+  // For one element of a map, a reduction or a contraction, with the store first. The index is into its domain, and
+  // `summed` has one entry for each of Summed().
+  Accesses OfPoint(const Index& index, const Index& summed);
+
+  Index Summed() const;
+  Index RootIndex(const Index& index) const;
+  // The index into an operand of the anchor.
+  Index OperandIndex(int operand, const Index& index, const Index& summed) const;
+
+ private:
+  void Visit(ValueId value, const Index& index, bool guarded, Accesses& found);
+
+  const Module& module_;
+  const Stages& stages_;
+  const Stage& stage_;
+  Indexer& indexer_;
+};
+
+// An element of a gather is `table` at the first index, with `axis` replaced by `indices` at the second.
+struct GatherParts {
+  Index table;
+  Index indices;
+};
+
+GatherParts SplitGatherIndex(const Module& module, const Op& gather, const Index& index);
+
+}  // namespace fgc

@@ -1,0 +1,134 @@
+#include "compiler/schedule/bufferize.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <ranges>
+#include <set>
+#include <utility>
+
+#include "compiler/schedule/liveness.h"
+
+namespace fgc {
+namespace {
+
+constexpr int64_t kAlignment = 64;  // A cache line, so that no two buffers share one between threads.
+
+// First fit in a growing range of addresses.
+class Arena {
+ public:
+  int64_t Take(int64_t bytes) {
+    int64_t offset = 0;
+    for (const auto& [begin, end] : taken_) {
+      if (begin - offset >= bytes) break;
+      offset = end;
+    }
+    taken_[offset] = offset + bytes;
+    size_ = std::max(size_, offset + bytes);
+    return offset;
+  }
+
+  void Release(int64_t offset) { taken_.erase(offset); }
+  int64_t size() const { return size_; }
+
+ private:
+  std::map<int64_t, int64_t> taken_;
+  int64_t size_ = 0;
+};
+
+class Bufferizer {
+ public:
+  Bufferizer(const Stages& stages, FunctionPlan& function) : stages_(stages), function_(function) {}
+
+  void Run() {
+    for (auto& [value, range] : FindLiveRanges(function_)) {
+      function_.buffer_of[value] = static_cast<int>(groups_.size());
+      groups_.push_back({{value}, std::move(range), FixedBytes(value)});
+    }
+    // Later moves first: the back edge of a loop matters more than its entry.
+    for (const Step& step : function_.steps | std::views::reverse) {
+      for (const Move& move : step.moves) Coalesce(GroupOf(move.from), GroupOf(move.to));
+    }
+    for (int s = 0; s < std::ssize(function_.steps); ++s) MarkCopies(s);
+    Allocate();
+  }
+
+ private:
+  struct Group {
+    std::vector<ValueId> members;
+    LiveRange range;
+    std::optional<int64_t> bytes;
+
+    int first_step() const { return range.front().first / 2; }
+    int last_step() const { return range.back().second / 2; }
+  };
+
+  std::optional<int64_t> FixedBytes(ValueId value) const {
+    const Type& type = stages_.module().type(value);
+    const std::optional<int64_t> size = StaticSize(type.shape);
+    return size ? std::optional(RoundUp(std::max<int64_t>(*size, 1) * ByteSize(type.dtype), kAlignment)) : std::nullopt;
+  }
+
+  // -1 for a scalar, and for storage that is not the function's own.
+  int GroupOf(ValueId value) const {
+    const auto found = function_.buffer_of.find(stages_.Storage(value));
+    return stages_.module().type(value).rank() > 0 && found != function_.buffer_of.end() ? found->second : -1;
+  }
+
+  void Coalesce(int a, int b) {
+    if (a < 0 || b < 0 || a == b || groups_[a].bytes != groups_[b].bytes || Overlap(groups_[a].range, groups_[b].range))
+      return;
+    if (groups_[a].members.size() < groups_[b].members.size()) std::swap(a, b);
+    const Group gone = std::exchange(groups_[b], {});
+    for (const ValueId member : gone.members) function_.buffer_of[groups_[a].members.emplace_back(member)] = a;
+    groups_[a].range = Unite(std::move(groups_[a].range), gone.range);
+  }
+
+  void MarkCopies(int step) {
+    std::vector<Move>& moves = function_.steps[step].moves;
+    std::set<int> overwritten;
+    for (Move& move : moves) {
+      move.copies = GroupOf(move.from) != GroupOf(move.to);
+      if (move.copies) overwritten.insert(GroupOf(move.to));
+    }
+    for (Move& move : moves) {
+      if (!move.copies || !overwritten.contains(GroupOf(move.from))) continue;
+      move.through = static_cast<int>(groups_.size());
+      groups_.push_back({{}, {{2 * step, 2 * step + 1}}, FixedBytes(move.from)});
+    }
+  }
+
+  // Buffers that are never alive in the same step share memory, which keeps the working set in cache.
+  void Allocate() {
+    std::multimap<int, int> by_start;
+    for (int g = 0; g < std::ssize(groups_); ++g) {
+      if (!groups_[g].range.empty()) by_start.emplace(groups_[g].first_step(), g);
+    }
+    function_.buffers.resize(groups_.size());
+    Arena arena;
+    Arena slots;
+    std::multimap<int, int> by_end;
+    for (const auto& [start, g] : by_start) {
+      for (; !by_end.empty() && by_end.begin()->first < start; by_end.erase(by_end.begin())) {
+        const Buffer& dead = function_.buffers[by_end.begin()->second];
+        dead.slot == 0 ? arena.Release(dead.offset) : slots.Release(dead.slot - 1);
+      }
+      const std::optional<int64_t> bytes = groups_[g].bytes;
+      function_.buffers[g] =
+          bytes ? Buffer{0, arena.Take(*bytes), *bytes} : Buffer{1 + static_cast<int>(slots.Take(1))};
+      by_end.emplace(groups_[g].last_step(), g);
+    }
+    function_.arena_bytes = arena.size();
+    function_.slot_count = 1 + static_cast<int>(slots.size());
+  }
+
+  const Stages& stages_;
+  FunctionPlan& function_;
+  std::vector<Group> groups_;
+};
+
+}  // namespace
+
+void Bufferize(const Stages& stages, FunctionPlan& function) { Bufferizer(stages, function).Run(); }
+
+}  // namespace fgc

@@ -1,0 +1,83 @@
+// Symbolic indices. An index is a polynomial over loop variables and run-time extents, so the stride of an access, or
+// whether it stays in its row, can be read off it. Fusion and code generation both see through views this way.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "compiler/base/polynomial.h"
+#include "compiler/ir/module.h"
+
+namespace fgc {
+
+using Index = std::vector<Polynomial>;
+using Symbol = Polynomial::Symbol;
+
+Polynomial Product(std::span<const Polynomial> factors);
+// The symbol of a polynomial that is a lone variable.
+inline Symbol SymbolOf(const Polynomial& variable) { return variable.terms()[0].factors[0]; }
+
+class Indexer {
+ public:
+  // What a symbol stands for. None is ever negative where it matters.
+  struct Atom {
+    enum class Kind : uint8_t {
+      kVariable,   // Runs below `b`. If it is loaded from memory, `a` is the place.
+      kValue,      // A scalar of the program.
+      kQuotient,   // a / b.
+      kRemainder,  // a % b.
+      kIsWide,     // 0 if a is 1, else 1: the stride of an axis that may be broadcast.
+    };
+
+    Kind kind;
+    Polynomial a;
+    Polynomial b;
+    ValueId value;
+
+    friend auto operator<=>(const Atom&, const Atom&) = default;
+  };
+
+  explicit Indexer(const Module& module) : module_(module) {}
+
+  const Atom& atom(Symbol symbol) const { return atoms_[symbol]; }
+  // An extent of 1 gives the constant 0.
+  Polynomial Variable(const Polynomial& extent, const Polynomial& loaded_from = 0);
+  Index Variables(std::span<const Polynomial> extents);
+  Polynomial Of(Dim dim);
+  Index Extents(ValueId value);
+
+  Polynomial Linearize(std::span<const Polynomial> index, std::span<const Polynomial> extents);
+  Polynomial Offset(ValueId value, const Index& index) { return Linearize(index, Extents(value)); }
+  Index Delinearize(Polynomial offset, std::span<const Polynomial> extents);
+  // The same element in another shape.
+  Index Reindex(const Index& index, const Index& from, const Index& to);
+  // Where an element of a view or a pad lies in its operand.
+  Index Through(const Op& op, const Index& index);
+  // The offset of an element in what lies under a chain of views.
+  Polynomial ViewedOffset(ValueId value, Index index);
+  // An index into a pad's operand is inside it when none of these is negative.
+  Index Margins(ValueId padded, const Index& index);
+
+  bool DependsOn(const Polynomial& polynomial, Symbol variable) const;
+  // How far one step of the variable moves the polynomial, if that is always the same.
+  std::optional<Polynomial> Stride(const Polynomial& polynomial, Symbol variable) const;
+  // A bound that no longer mentions `variables`, or any variable if there are none.
+  Polynomial Lowest(const Polynomial& polynomial, std::span<const Symbol> variables = {}) const;
+  Polynomial Highest(const Polynomial& polynomial) const { return Lowest(polynomial * -1) * -1; }
+  bool IsNatural(const Polynomial& polynomial) const;
+
+ private:
+  Polynomial Intern(Atom atom);
+  std::optional<Polynomial> Expand(ValueId value, int depth);
+  std::pair<Polynomial, Polynomial> Divide(const Polynomial& offset, const Polynomial& extent);
+  Polynomial HighestOf(Symbol symbol) const;
+
+  const Module& module_;
+  std::vector<Atom> atoms_;
+  std::map<Atom, Symbol> symbols_;
+};
+
+}  // namespace fgc

@@ -1,0 +1,205 @@
+#include "compiler/schedule/kernel.h"
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "compiler/ir/core_types.h"
+#include "compiler/schedule/accesses.h"
+
+namespace fgc {
+namespace {
+
+using enum Stage::Kind;
+
+// The points of the stage's loops, summed axes included.
+std::optional<double> Points(const Module& module, const Stage& stage) {
+  const Op& op = *module.definition(stage.domain());
+  Shape shape = module.type(op.result()).shape;
+  if (stage.kind == kReduce) shape = module.type(op.operands[0]).shape;
+  if (stage.kind == kWrite) shape = module.type(op.operands[op.kind == OpKind::kScatter ? 2 : 1]).shape;
+  if (stage.kind == kContract) {
+    shape = LabelExtents(module.type(op.operands[0]).shape, op.Integers("lhs"), module.type(op.operands[1]).shape,
+                         op.Integers("rhs"));
+  }
+  double points = 1;
+  for (const Dim dim : shape) points *= static_cast<double>(dim.size);
+  return StaticExtents(shape) ? std::optional(points) : std::nullopt;
+}
+
+// Roughly, on one core.
+double Cycles(const Module& module, const Stage& stage, const Target& target) {
+  constexpr double kOpenExtents = 1e9;
+  constexpr double kTranscendental = 8;
+  const double vectors = Points(module, stage).value_or(kOpenExtents) / target.lanes;
+  if (stage.kind == kContract) return vectors;  // Two multiply-adds a cycle at best, and one when each needs a load.
+  double each = 1;
+  for (const OpId id : stage.ops) {
+    const OpKind kind = module.ops[id].kind;
+    if (IsElementwise(kind)) each += IsTranscendental(kind) ? kTranscendental : 0.5;
+  }
+  return vectors * each;
+}
+
+}  // namespace
+
+std::vector<ValueId> Kernel::Reads() const {
+  std::set<ValueId> reads;
+  for (const Part& part : parts) reads.insert(part.stage->reads.begin(), part.stage->reads.end());
+  for (const Part& part : parts) {
+    if (part.stage->kind == kWrite) {
+      reads.insert(part.stage->root);
+    } else {
+      reads.erase(part.stage->root);
+    }
+  }
+  return {reads.begin(), reads.end()};
+}
+
+std::vector<ValueId> Kernel::Writes() const {
+  std::vector<ValueId> writes;
+  for (const Part& part : parts) {
+    if (!locals.contains(part.stage->root)) writes.push_back(part.stage->root);
+  }
+  return writes;
+}
+
+KernelGrower::KernelGrower(const Stages& stages, const Stage& first)
+    : stages_(stages), indexer_(stages.module()), members_{&first} {
+  for (const auto& [rows, axes] : RowCuts(first)) {
+    Choice choice{rows};
+    if (Extend(choice, first, axes)) choices_.push_back(std::move(choice));
+  }
+}
+
+// The leading axes of a map or a reduction can be rows, and so can the batch axes of a contraction.
+std::vector<std::pair<Polynomial, Ints>> KernelGrower::RowCuts(const Stage& stage) {
+  constexpr int64_t kFewestRows = 8;  // Rows are also the units that threads share.
+  if (stage.kind != kMap && stage.kind != kReduce && stage.kind != kContract) return {};
+  const Index extents = indexer_.Extents(stage.domain());
+  Ints eligible = Axes(std::ssize(extents));
+  if (stage.kind == kContract) {
+    const Op& op = *stages_.module().definition(stage.anchor);
+    eligible = Roles(op.Integers("lhs"), op.Integers("rhs"), static_cast<int>(extents.size())).batch;
+  }
+  std::vector<std::pair<Polynomial, Ints>> cuts;
+  Ints axes;
+  for (const int64_t axis : eligible) {
+    axes.push_back(axis);
+    const Polynomial rows = Product(Pick(extents, axes));
+    if (extents[axis] != 1 && rows.constant().value_or(kFewestRows) >= kFewestRows) cuts.emplace_back(rows, axes);
+  }
+  return cuts;
+}
+
+bool KernelGrower::Extend(Choice& choice, const Stage& stage, const Ints& row_axes) {
+  AccessFinder finder(stages_, stage, indexer_);
+  const Index extents = indexer_.Extents(stage.domain());
+  const Polynomial row = indexer_.Variable(choice.rows);
+  Index index = indexer_.Variables(extents);
+  const Index position = indexer_.Delinearize(row, Pick(extents, row_axes));
+  for (size_t i = 0; i < row_axes.size(); ++i) index[row_axes[i]] = position[i];
+  const Accesses accesses = finder.OfPoint(index, indexer_.Variables(finder.Summed()));
+
+  // An offset that moves by a row's size with each row, and is always in range, can only be inside that row.
+  const auto in_row = [&](const Access& access, const Polynomial& size) {
+    return !access.guarded && indexer_.Stride(access.offset, SymbolOf(row)) == size;
+  };
+  for (const Access& access : accesses.memory | std::views::drop(1)) {
+    if (std::ranges::count(members_, access.storage, &Stage::root) == 0) continue;
+    const auto size = choice.row_sizes.find(access.storage);
+    if (size == choice.row_sizes.end() || !in_row(access, size->second)) return false;
+  }
+  // Rows of one element would leave nothing to vectorise, unless the stage sums along memory.
+  const Polynomial size = Product(Pick(extents, OtherAxes(std::ssize(extents), row_axes)));
+  const auto is_wide = [&](const Access& access) {
+    const std::optional<Polynomial> stride = indexer_.Stride(access.offset, SymbolOf(row));
+    return stride && stride != 0 && stride != 1;
+  };
+  const bool follows_sum =
+      stage.kind == kMap && std::ranges::count(choice.row_sizes | std::views::values, Polynomial(1)) > 0;
+  if (size == 1 && !follows_sum && (stage.kind == kMap || std::ranges::none_of(accesses.memory, is_wide))) return false;
+  if (in_row(accesses.memory[0], size)) choice.row_sizes[stage.root] = size;
+  choice.parts.push_back({&stage, row_axes});
+  return true;
+}
+
+bool KernelGrower::Feeds(const Stage& stage) const {
+  return std::ranges::any_of(
+      members_, [&](const Stage* member) { return std::ranges::binary_search(stage.reads, member->root); });
+}
+
+bool KernelGrower::TryAdd(const Stage& stage) {
+  constexpr size_t kMostStages = 16;
+  if (members_.size() == kMostStages || !Feeds(stage)) return false;
+  std::vector<Choice> extended;
+  for (const auto& [rows, axes] : RowCuts(stage)) {
+    const auto found = std::ranges::find(choices_, rows, &Choice::rows);
+    if (found == choices_.end()) continue;
+    Choice choice = *found;
+    if (Extend(choice, stage, axes)) extended.push_back(std::move(choice));
+  }
+  if (extended.empty()) return false;
+  choices_ = std::move(extended);
+  members_.push_back(&stage);
+  return true;
+}
+
+Kernel KernelGrower::Finish(const std::vector<int>& readers, const Target& target) {
+  // Less than this does not repay two barriers and moving the data between cores.
+  constexpr double kFewestParallelCycles = 4000;
+  const Module& module = stages_.module();
+  Kernel kernel{members_.size() == 1 ? std::vector<Kernel::Part>{{members_[0]}} : choices_.back().parts};
+  double cycles = 0;
+  int64_t room = target.l2_bytes / 2;
+  for (const Stage* stage : members_) {
+    cycles += Cycles(module, *stage, target);
+    const auto reads_root = [&](const Stage* other) { return std::ranges::binary_search(other->reads, stage->root); };
+    if (members_.size() == 1 || std::ranges::count_if(members_, reads_root) != readers[stage->root.index]) continue;
+    const auto size = choices_.back().row_sizes.find(stage->root);
+    const int64_t elements = size != choices_.back().row_sizes.end() ? size->second.constant().value_or(0) : 0;
+    const int64_t bytes = elements * ByteSize(module.type(stage->root).dtype);
+    if (bytes == 0 || bytes > room) continue;
+    room -= bytes;
+    kernel.locals[stage->root] = elements;
+  }
+  // Later rows of a scatter overwrite earlier ones, so it keeps its order.
+  kernel.parallel = cycles >= kFewestParallelCycles && module.definition(members_[0]->root)->kind != OpKind::kScatter &&
+                    module.type(members_[0]->root).rank() > 0;
+  return kernel;
+}
+
+int64_t Flops(const Module& module, const Kernel& kernel) {
+  double flops = 0;
+  for (const Kernel::Part& part : kernel.parts) {
+    if (part.stage->kind == kContract) flops += 2 * Points(module, *part.stage).value_or(0);
+  }
+  return Tensor::Scalar(DType::kI64, flops).Integer(0);
+}
+
+std::string Describe(const Module& module, const Kernel& kernel) {
+  constexpr size_t kMostNames = 6;
+  std::vector<std::string_view> names;
+  for (const Kernel::Part& part : kernel.parts) {
+    for (const OpId id : part.stage->ops | std::views::reverse) {
+      const OpKind kind = module.ops[id].kind;
+      if (!IsView(kind) && std::ranges::count(names, Name(kind)) == 0) names.push_back(Name(kind));
+    }
+  }
+  if (names.empty()) names.emplace_back("copy");
+  if (names.size() > kMostNames) {
+    names.resize(kMostNames);
+    names.back() = "...";
+  }
+  return absl::StrCat(absl::StrJoin(names, "+"), " ", module.type(kernel.parts.back().stage->root).Text());
+}
+
+const Op& PrincipalOp(const Module& module, const Kernel& kernel) {
+  const Stage& stage =
+      *std::ranges::max(kernel.parts, {}, [](const Kernel::Part& part) { return part.stage->kind; }).stage;
+  return *module.definition(stage.domain());
+}
+
+}  // namespace fgc

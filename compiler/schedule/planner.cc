@@ -1,0 +1,201 @@
+#include "compiler/schedule/planner.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "compiler/schedule/barriers.h"
+#include "compiler/schedule/bufferize.h"
+
+namespace fgc {
+namespace {
+
+using enum Step::Kind;
+
+// By storage, the stages and other ops that read it.
+std::vector<int> CountReaders(const Stages& stages) {
+  const Module& module = stages.module();
+  std::vector<int> readers(module.values.size());
+  for (const Op& op : module.ops) {
+    const Stage* stage = IsTensorOp(op.kind) ? stages.Find(op.result()) : nullptr;
+    if (stage != nullptr) {
+      for (const ValueId read : stage->reads) ++readers[read.index];
+      if (stage->kind == Stage::Kind::kWrite) ++readers[stages.Storage(op.operands[0]).index];
+    } else if (!IsTensorOp(op.kind)) {
+      for (const ValueId operand : op.operands) ++readers[stages.Storage(operand).index];
+    }
+  }
+  return readers;
+}
+
+// Flattens one function's regions into steps.
+class Sequencer {
+ public:
+  Sequencer(const Stages& stages, const std::vector<int>& readers, const Target& target, FuncId function)
+      : module_(stages.module()), stages_(stages), readers_(readers), target_(target), plan_{function} {}
+
+  FunctionPlan Run() {
+    AddRegion(module_.body(plan_.function));
+    return std::move(plan_);
+  }
+
+ private:
+  struct Labels {
+    int start;
+    int end;
+  };
+
+  std::vector<ValueId> StorageOf(const std::vector<ValueId>& values) const {
+    std::vector<ValueId> storage;
+    for (const ValueId value : values) {
+      if (module_.type(value).rank() > 0) storage.push_back(stages_.Storage(value));
+    }
+    return storage;
+  }
+
+  void AddKernel(KernelGrower& grower) {
+    Step step{.kind = kKernel, .kernel = grower.Finish(readers_, target_)};
+    step.reads = step.kernel.Reads();
+    step.writes = step.kernel.Writes();
+    const Stage* first = step.kernel.parts[0].stage;
+    plan_.steps.push_back(std::move(step));
+    if (module_.type(first->root).rank() == 0)
+      plan_.steps.push_back({.kind = kScalar, .stage = first, .reads = {first->root}});
+  }
+
+  void CloseKernel() {
+    if (open_) AddKernel(*open_);
+    open_.reset();
+  }
+
+  // Everything but a stage comes after the open kernel.
+  void Add(Step step) {
+    CloseKernel();
+    plan_.steps.push_back(std::move(step));
+  }
+
+  void AddMoves(const std::vector<ValueId>& from, const std::vector<ValueId>& to) {
+    Step step{.kind = kMoves, .reads = StorageOf(from), .writes = StorageOf(to)};
+    for (size_t i = 0; i < from.size(); ++i) step.moves.push_back({from[i], to[i]});
+    if (!from.empty()) Add(std::move(step));
+  }
+
+  // A stage that does not need the open kernel goes ahead of it, which leaves that kernel free to take in more.
+  void AddStage(const Stage& stage) {
+    if (open_ && open_->TryAdd(stage)) return;
+    if (stage.kind == Stage::Kind::kWrite) AddMoves({module_.definition(stage.root)->operands[0]}, {stage.root});
+    if (open_ && open_->Feeds(stage)) CloseKernel();
+    if (stage.kind == Stage::Kind::kScalar)
+      return plan_.steps.push_back({.kind = kScalar, .stage = &stage, .reads = stage.reads});
+    KernelGrower grower(stages_, stage);
+    if (!grower.IsOpen()) return AddKernel(grower);
+    CloseKernel();
+    open_.emplace(std::move(grower));
+  }
+
+  void AddNest(OpId id) {
+    const Op& op = module_.ops[id];
+    const Labels labels = labels_[id] = {plan_.label_count++, plan_.label_count++};
+    Step branch{.kind = kBranch, .op = &op};
+    if (op.kind == OpKind::kLoop) {
+      AddMoves(op.operands, module_.regions[op.regions[0]].parameters);
+      branch.labels = {labels.start};
+    } else if (op.kind == OpKind::kSwitch) {
+      while (branch.labels.size() < op.regions.size()) branch.labels.push_back(plan_.label_count++);
+      Add(branch);
+    }
+    for (size_t i = 0; i < op.regions.size(); ++i) {
+      if (!branch.labels.empty()) Add({.kind = kLabel, .labels = {branch.labels[i]}});
+      AddRegion(module_.regions[op.regions[i]]);
+    }
+    Add({.kind = kLabel, .labels = {labels.end}});
+  }
+
+  void AddRegion(const Region& region) {
+    for (const OpId id : region.ops) {
+      const Op& op = module_.ops[id];
+      if (IsTensorOp(op.kind)) {
+        if (const Stage* stage = stages_.Find(op.result())) AddStage(*stage);
+      } else if (HasRegions(op.kind)) {
+        AddNest(id);
+      } else if (op.kind == OpKind::kExit) {
+        AddMoves(op.operands, module_.ops[op.target].results);
+        Add({.kind = kJump, .labels = {labels_.at(op.target).end}});
+      } else if (op.kind == OpKind::kRepeat) {
+        AddMoves(op.operands, module_.regions[module_.ops[op.target].regions[0]].parameters);
+        Add({.kind = kJump, .op = &op, .labels = {labels_.at(op.target).start}});
+      } else if (op.kind != OpKind::kUnreachable) {
+        Add({.kind = kOp,
+             .op = &op,
+             .reads = StorageOf(op.operands),
+             .writes = op.kind == OpKind::kCall ? StorageOf(op.results) : std::vector<ValueId>{}});
+      }
+    }
+    CloseKernel();
+  }
+
+  const Module& module_;
+  const Stages& stages_;
+  const std::vector<int>& readers_;
+  const Target& target_;
+  FunctionPlan plan_;
+  std::map<OpId, Labels> labels_;
+  std::optional<KernelGrower> open_;
+};
+
+void PrintStep(const Module& module, const Step& step, std::string& out) {
+  if (step.barrier_before) out += "  barrier\n";
+  switch (step.kind) {
+    case kKernel: {
+      const Kernel& kernel = step.kernel;
+      const std::string stages = kernel.parts.size() > 1 ? absl::StrCat(", ", kernel.parts.size(), " stages") : "";
+      return absl::StrAppend(&out, "  kernel ", Describe(module, kernel), stages,
+                             kernel.parallel ? ", parallel\n" : "\n");
+    }
+    case kMoves:
+      for (const Move& move : step.moves) {
+        if (move.copies)
+          absl::StrAppend(&out, "  copy ", module.type(move.from).Text(), move.through >= 0 ? " twice\n" : "\n");
+      }
+      return;
+    case kOp:
+      return absl::StrAppend(&out, "  ", Name(step.op->kind), "\n");
+    case kLabel:
+      return absl::StrAppend(&out, "L", step.labels[0], ":\n");
+    case kJump:
+    case kBranch:
+      return absl::StrAppend(&out, "  goto L", absl::StrJoin(step.labels, " or L"), "\n");
+    case kScalar:
+      return;
+  }
+}
+
+}  // namespace
+
+Plan MakePlan(const Module& module, const Target& target) {
+  Plan plan{std::make_unique<const Stages>(module)};
+  const std::vector<int> readers = CountReaders(*plan.stages);
+  for (const FuncId id : module.functions.ids()) {
+    FunctionPlan& function = plan.functions.emplace_back(Sequencer(*plan.stages, readers, target, id).Run());
+    Bufferize(*plan.stages, function);
+    plan.threaded |= std::ranges::any_of(function.steps, [](const Step& step) { return step.kernel.parallel; });
+  }
+  for (FunctionPlan& function : plan.functions) {
+    if (plan.threaded) PlaceBarriers(*plan.stages, function);
+  }
+  return plan;
+}
+
+std::string Print(const Plan& plan) {
+  std::string out;
+  for (const FunctionPlan& function : plan.functions) {
+    absl::StrAppend(&out, "function ", function.function.index, ": ", Count(function.arena_bytes, "byte"), " fixed, ",
+                    Count(function.slot_count - 1, "growing buffer"), "\n");
+    for (const Step& step : function.steps) PrintStep(plan.module(), step, out);
+  }
+  return out;
+}
+
+}  // namespace fgc

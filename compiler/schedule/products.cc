@@ -1,0 +1,258 @@
+#include "compiler/schedule/products.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "compiler/base/limits.h"
+#include "compiler/ir/core_types.h"
+#include "compiler/ir/rewriter.h"
+#include "compiler/schedule/frozen.h"
+#include "compiler/schedule/indexer.h"
+
+namespace fgc {
+namespace {
+
+using enum OpKind;
+
+struct Factor {
+  Value value;
+  Ints labels;
+  bool frozen = false;
+
+  Shape Extents(const Ints& wanted) const { return Pick(value.shape(), AxesOfLabels(labels, {wanted})); }
+
+  // With its axes in the order of these groups of labels.
+  void Reorder(std::initializer_list<Ints> groups) {
+    const Ints order = AxesOfLabels(labels, groups);
+    value = value.builder().Transpose(value, order);
+    labels = Pick(labels, order);
+  }
+};
+
+struct Product {
+  Factor lhs;
+  Factor rhs;
+  int rank = 0;
+
+  LabelRoles roles() const { return Roles(lhs.labels, rhs.labels, rank); }
+  Shape extents() const { return LabelExtents(lhs.value.shape(), lhs.labels, rhs.value.shape(), rhs.labels); }
+
+  // Axis i of the result becomes what axis `order[i]` was.
+  void Transpose(const Ints& order) {
+    const Ints moved = InversePermutation(order);
+    for (Factor* factor : {&lhs, &rhs}) {
+      for (int64_t& label : factor->labels) label = label < rank ? moved[label] : label;
+    }
+  }
+};
+
+class Arranger : public Rewriter {
+ public:
+  Arranger(const Module& module, const Target& target)
+      : Rewriter(module), target_(target), frozen_(FindFrozen(module)), users_(module.values.size()) {
+    for (const Op& op : module.ops) {
+      for (const ValueId operand : op.operands) users_[operand.index].push_back(&op);
+    }
+  }
+
+ private:
+  const Op* OnlyUser(const Op& op, OpKind kind) const {
+    const std::vector<const Op*>& users = users_[op.result().index];
+    return users.size() == 1 && users[0]->kind == kind ? users[0] : nullptr;
+  }
+
+  void Rewrite(OpId id) override {
+    const Op& op = source().ops[id];
+    if (const auto done = absorbed_.find(&op); done != absorbed_.end()) return Bind(op.result(), done->second);
+    if (op.kind == kConvolution) return RewriteConvolution(op);
+    if (op.kind != kContract) return Rewriter::Rewrite(id);
+    Product product{ReadFactor(op, 0, op.Integers("lhs")), ReadFactor(op, 1, op.Integers("rhs")),
+                    source().type(op.result()).rank()};
+    // A transpose of the result that keeps its rows whole only changes where they are stored.
+    const Op* transpose = OnlyUser(op, kTranspose);
+    if (transpose == nullptr || transpose->Integers("order").back() != product.rank - 1)
+      return Bind(op.result(), Emit(product));
+    product.Transpose(transpose->Integers("order"));
+    absorbed_[transpose] = Emit(product);
+  }
+
+  Factor ReadFactor(const Op& op, int position, Ints labels) {
+    return {Lookup(op.operands[position]), std::move(labels), frozen_[op.operands[position].index]};
+  }
+
+  // The frozen vector that alone scales the result's channels, as an inference batch norm does.
+  ValueId ChannelScale(const Op& op) const {
+    const Op* scaling = OnlyUser(op, kMul);
+    if (scaling == nullptr || !frozen_[op.operands[1].index]) return {};
+    const Op* spread = source().definition(scaling->operands[scaling->operands[0] == op.result() ? 1 : 0]);
+    const bool fits = spread != nullptr && spread->kind == kBroadcast && frozen_[spread->operands[0].index] &&
+                      spread->Integers("axes") == Ints{source().type(op.result()).rank() - 1};
+    return fits ? spread->operands[0] : ValueId{};
+  }
+
+  // A frozen value, even one that is defined later than the op that is being rewritten.
+  Value Early(ValueId value) {
+    const Op* op = source().definition(value);
+    if (op == nullptr) return Lookup(value);
+    Value& early = early_[value];
+    if (early.valid()) return early;
+    Values operands;
+    for (const ValueId operand : op->operands) operands.push_back(Early(operand));
+    return early = builder().Emit(op->kind, operands, op->attributes, source().type(value));
+  }
+
+  // Whether Early may copy the value's ops as they are: a few of them, with no product among them.
+  bool IsSimple(ValueId value, int depth) const {
+    const Op* op = source().definition(value);
+    return op == nullptr ||
+           (depth > 0 && (IsElementwise(op->kind) || IsView(op->kind)) &&
+            std::ranges::all_of(op->operands, [&](ValueId operand) { return IsSimple(operand, depth - 1); }));
+  }
+
+  // A convolution is a contraction over a view of its input's windows, which is never stored.
+  void RewriteConvolution(const Op& op) {
+    constexpr int kDeepestScale = 8;
+    Builder& b = builder();
+    Factor filter = ReadFactor(op, 1, {});
+    const int spatial = filter.value.rank() - 2;
+    const ValueId scale = ChannelScale(op);
+    const bool folds = scale.valid() && IsSimple(scale, kDeepestScale);
+    early_.clear();
+    if (folds) filter.value = filter.value * b.Broadcast(Early(scale), filter.value.shape(), {spatial + 1});
+
+    const int64_t groups = op.Integer("groups");
+    const Shape taps = Pick(filter.value.shape(), Axes(spatial));
+    Factor input{b.Window(Lookup(op.operands[0]), taps, op.Integers("strides"), op.Integers("dilations")),
+                 Axes(1 + spatial)};
+    // The result is [batch, windows..., group, output]; the taps and the input channel are summed.
+    const int group = 1 + spatial;
+    const int rank = group + 2;
+    const int64_t channel = rank + spatial;
+    for (const int64_t tap : Axes(spatial)) filter.labels.push_back(input.labels.emplace_back(rank + tap));
+    input.labels.insert(input.labels.end(), {group, channel});
+    filter.labels.insert(filter.labels.end(), {channel, group, group + 1});
+    for (Factor* factor : {&input, &filter}) {
+      Shape shape = factor->value.shape();
+      shape.back() = shape.back().size / groups;
+      shape.insert(shape.end() - 1, groups);
+      factor->value = b.Reshape(factor->value, shape);
+    }
+    const Value result = b.Reshape(Emit({input, filter, rank}), MapType(op.result()).shape);
+    if (folds) {
+      absorbed_[OnlyUser(op, kMul)] = result;
+    } else {
+      Bind(op.result(), result);
+    }
+  }
+
+  Value Emit(Product product) {
+    // The operand that is packed should be the one that is frozen, or else the one that holds the last axis.
+    const bool last_is_row = std::ranges::count(product.roles().rows, product.rank - 1) > 0;
+    if (product.lhs.frozen != product.rhs.frozen ? product.lhs.frozen : last_is_row)
+      std::swap(product.lhs, product.rhs);
+    const auto [batch, rows, columns, summed] = product.roles();
+    const Shape extents = product.extents();
+    const auto size = [&](const Ints& labels) { return StaticSize(Pick(extents, labels)).value_or(limits::kElements); };
+    // Tiles need a few columns to fill a vector, and rows to repay packing an operand on every call.
+    constexpr int64_t kFewest = 4;
+    const bool tiled = product.lhs.value.dtype() == DType::kF32 && columns.size() == 1 && size(columns) >= kFewest &&
+                       size(summed) > 0 && (product.rhs.frozen || size(rows) >= kFewest);
+    if (!tiled) return MultiplyAndSum(product);
+    Ints order = OtherAxes(product.rank, columns);
+    order.push_back(columns[0]);
+    product.Transpose(order);
+    return builder().Transpose(Tiled(product), InversePermutation(order));
+  }
+
+  Value MultiplyAndSum(Product product) {
+    Builder& b = builder();
+    const Shape extents = product.extents();
+    // Axes of extent 1 are left out, so that a depthwise convolution ends in its channels.
+    Ints labels = Axes(std::ssize(extents));
+    std::erase_if(labels, [&](int64_t label) { return extents[label] == 1; });
+    const auto spread = [&](Factor& factor) {
+      Ints kept = factor.labels;
+      std::erase_if(kept, [&](int64_t label) { return extents[label] == 1; });
+      Value value = b.Reshape(factor.value, Pick(extents, kept));
+      if (factor.frozen && value.rank() > 0) value = b.Materialize(value);
+      return b.Broadcast(value, Pick(extents, labels), AxesOfLabels(labels, {kept}));
+    };
+    const Value left = spread(product.lhs);
+    const int64_t free = std::ranges::count_if(labels, [&](int64_t label) { return label < product.rank; });
+    const Value sum = b.Reduce(kAdd, left * spread(product.rhs), OtherAxes(std::ssize(labels), Axes(free)));
+    return b.Reshape(sum, Pick(extents, Axes(product.rank)));
+  }
+
+  // Whether a tile can walk the operand where it lies. The column, if there is one, must have a stride of 1.
+  bool CanReadInPlace(const Factor& factor, int rank, std::optional<int64_t> column) {
+    const Module& module = builder().module();
+    if (module.type(module.Viewed(factor.value.id())).rank() == 0) return false;
+    Indexer indexer(module);
+    const Index index = indexer.Variables(indexer.Extents(factor.value.id()));
+    const Polynomial offset = indexer.ViewedOffset(factor.value.id(), index);
+    for (size_t axis = 0; axis < index.size(); ++axis) {
+      if (index[axis] == 0 || (factor.labels[axis] < rank && factor.labels[axis] != column)) continue;
+      const std::optional<Polynomial> stride = indexer.Stride(offset, SymbolOf(index[axis]));
+      const auto varies = [&](const Polynomial& other) {
+        return other != 0 && indexer.DependsOn(*stride, SymbolOf(other));
+      };
+      if (!stride || std::ranges::any_of(index, varies) || (factor.labels[axis] == column && stride != 1)) return false;
+    }
+    return true;
+  }
+
+  // Stores the operand in panels, and leaves it as a view of them with its old meaning.
+  void Pack(Factor& factor, const LabelRoles& roles) {
+    Builder& b = builder();
+    factor.Reorder({roles.batch, roles.summed, roles.columns});
+    const Shape logical = factor.value.shape();
+    const int last = factor.value.rank() - 1;
+    const Value panels = (b.Extent(logical[last]) + (kPanelWidth - 1)) / kPanelWidth;
+    Shape padded = logical;
+    padded[last] = Builder::AsDim(panels * kPanelWidth);
+    Shape split = logical;
+    split[last] = Builder::AsDim(panels);
+    split.emplace_back(kPanelWidth);
+    Ints order = OtherAxes(last + 2, {last});
+    order.insert(order.begin() + std::ssize(roles.batch), last);
+
+    const Value wide = b.Pad(factor.value, b.Scalar(DType::kF32, 0), Values(last + 1, b.Index(0)), padded);
+    const Value packed = b.Materialize(b.Transpose(b.Reshape(wide, split), order));
+    factor.value =
+        b.SliceAxis(b.Reshape(b.Transpose(packed, InversePermutation(order)), padded), last, b.Index(0), logical[last]);
+  }
+
+  Value Tiled(Product product) {
+    auto& [lhs, rhs, rank] = product;
+    const LabelRoles roles = product.roles();
+    if (!CanReadInPlace(lhs, rank, std::nullopt)) {
+      lhs.Reorder({roles.batch, roles.rows, roles.summed});
+      lhs.value = builder().Materialize(lhs.value);
+    }
+    // Rows that are far apart evict one another, so only a small operand is read unpacked.
+    const Dim width = rhs.Extents(roles.columns)[0];
+    const int64_t depth = StaticSize(rhs.Extents(roles.summed)).value_or(limits::kElements);
+    const bool in_place = !rhs.frozen && width.is_static() && width.size % target_.lanes == 0 &&
+                          depth * width.size * ByteSize(DType::kF32) <= target_.l1_bytes / 4 &&
+                          CanReadInPlace(rhs, rank, rank - 1);
+    if (!in_place) Pack(rhs, roles);
+    Attributes attributes{{"lhs", Literal::Of(lhs.labels)}, {"rhs", Literal::Of(rhs.labels)}};
+    if (!in_place) attributes["panels"] = Literal::Of(roles.summed);
+    return builder().Emit(kContract, {lhs.value, rhs.value}, attributes,
+                          {DType::kF32, Pick(product.extents(), Axes(rank))});
+  }
+
+  const Target& target_;
+  std::vector<bool> frozen_;
+  std::vector<std::vector<const Op*>> users_;
+  std::map<const Op*, Value> absorbed_;  // Ops whose work a product has taken on.
+  std::map<ValueId, Value> early_;
+};
+
+}  // namespace
+
+Module ArrangeProducts(const Module& module, const Target& target) { return Arranger(module, target).Run(); }
+
+}  // namespace fgc

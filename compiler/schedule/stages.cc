@@ -1,0 +1,178 @@
+#include "compiler/schedule/stages.h"
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+#include <span>
+
+namespace fgc {
+
+using enum OpKind;
+
+// How the users of a value want it.
+struct Stages::Demand {
+  static constexpr int kNone = -1;
+  static constexpr int kSeveral = -2;
+
+  int stage = kNone;
+  bool in_memory = false;
+  bool by_address = false;  // A tile reads it through a pointer, which only a view can pass on.
+  bool repeatedly = false;  // Some element is wanted more than once.
+  // The nearest op above that changes the order: uses that come through the same one want the same elements. With none,
+  // element i is wanted for element i of the stage's root.
+  const Op* source = nullptr;
+
+  bool wanted() const { return in_memory || stage != kNone; }
+
+  void Add(const Demand& use) {
+    repeatedly |= use.repeatedly || (stage != kNone && use.source != source);
+    stage = stage == kNone || stage == use.stage ? use.stage : kSeveral;
+    source = use.source;
+    by_address |= use.by_address;
+  }
+};
+
+// Walks backwards, so that all of a value's users have been placed before it is.
+class Stages::Chooser {
+ public:
+  explicit Chooser(Stages& stages) : stages_(stages), module_(stages.module_), demands_(module_.values.size()) {}
+
+  void Visit(RegionId region) {
+    for (const OpId id : module_.regions[region].ops | std::views::reverse) {
+      const Op& op = module_.ops[id];
+      for (const RegionId inner : op.regions) Visit(inner);
+      if (IsTensorOp(op.kind)) {
+        Place(op, region);
+      } else {
+        module_.ForEachUse(op, [&](ValueId value) { demands_[value.index].in_memory = true; });
+      }
+    }
+  }
+
+ private:
+  struct Extra {
+    RegionId region;
+    int ops = 0;
+  };
+
+  Demand NewStage(const Op& op, RegionId region, Stage::Kind kind) {
+    const int stage = static_cast<int>(stages_.stages_.size());
+    stages_.stages_.push_back({kind, op.result()});
+    stages_.stage_of_[op.result().index] = stage;
+    extras_.push_back({region});
+    return {stage};
+  }
+
+  static Stage::Kind KindFor(const Op& op, bool scalar) {
+    switch (op.kind) {
+      case kReduce:
+        return Stage::Kind::kReduce;
+      case kContract:
+        return Stage::Kind::kContract;
+      case kConcat:
+        return Stage::Kind::kConcat;
+      case kScatter:
+      case kUpdate:
+        return Stage::Kind::kWrite;
+      default:
+        return scalar ? Stage::Kind::kScalar : Stage::Kind::kMap;
+    }
+  }
+
+  bool CanInline(const Op& op, const Demand& demand, RegionId region) const {
+    constexpr int kMostOps = 64;  // Bounds the code of one loop body.
+    if (demand.in_memory || module_.type(op.result()).rank() == 0) return false;
+    if (IsView(op.kind)) return true;
+    if (demand.by_address) return false;
+    if (op.kind == kIota) return true;
+    const bool alone =
+        demand.stage >= 0 && extras_[demand.stage].region == region && extras_[demand.stage].ops < kMostOps;
+    if (op.kind == kPad) return alone;
+    if (!alone || demand.repeatedly) return false;
+    if (op.kind == kReduce || op.kind == kContract)
+      return demand.source == nullptr && stages_.stages_[demand.stage].kind == Stage::Kind::kMap;
+    return IsElementwise(op.kind) || op.kind == kGather;
+  }
+
+  void Place(const Op& op, RegionId region) {
+    Demand demand = demands_[op.result().index];
+    if (!demand.wanted()) return;
+    const bool scalar = module_.type(op.result()).rank() == 0;
+    module_.ForEachUse(op, [&](ValueId value) { demands_[value.index].in_memory |= module_.type(value).rank() == 0; });
+    if (op.kind == kReshape && demand.in_memory && !scalar) {
+      demands_[op.operands[0].index].in_memory = true;
+      return;
+    }
+    if (CanInline(op, demand, region)) {
+      stages_.inlined_[op.result().index] = true;
+    } else {
+      demand = NewStage(op, region, KindFor(op, scalar));
+    }
+    if (demand.stage >= 0) ++extras_[demand.stage].ops;
+    if (op.kind == kReduce || op.kind == kContract) {
+      stages_.stages_[demand.stage].kind = KindFor(op, scalar);
+      stages_.stages_[demand.stage].anchor = op.result();
+    }
+    PassOn(op, demand);
+  }
+
+  void PassOn(const Op& op, Demand demand) {
+    if (!IsElementwise(op.kind) && op.kind != kReshape && op.kind != kMaterialize) demand.source = &op;
+    demand.by_address |= op.kind == kContract;
+    for (size_t position = 0; position < op.operands.size(); ++position) {
+      const ValueId operand = op.operands[position];
+      Demand use = demand;
+      const bool spreads = op.kind == kBroadcast && StaticSize(module_.type(operand).shape).value_or(-1) !=
+                                                        StaticSize(module_.type(op.result()).shape);
+      // Indices cost less to work out again than to store, so only a gather's table counts as repeated.
+      use.repeatedly |= spreads || op.kind == kWindow || (op.kind == kGather && position == 0);
+      if ((op.kind == kScatter || op.kind == kUpdate) && position == 0) {
+        demands_[operand.index].in_memory = true;
+      } else {
+        demands_[operand.index].Add(use);
+      }
+    }
+  }
+
+  Stages& stages_;
+  const Module& module_;
+  std::vector<Demand> demands_;
+  std::vector<Extra> extras_;
+};
+
+Stages::Stages(const Module& module)
+    : module_(module), stage_of_(module.values.size(), -1), inlined_(module.values.size()) {
+  Chooser chooser(*this);
+  for (const Function& function : module.functions) chooser.Visit(function.body);
+  for (Stage& stage : stages_) Describe(stage);
+}
+
+ValueId Stages::Storage(ValueId value) const {
+  for (const Op* op = module_.definition(value); op != nullptr && op->kind == kReshape && Find(value) == nullptr;
+       op = module_.definition(value)) {
+    value = op->operands[0];
+  }
+  return value;
+}
+
+void Stages::Describe(Stage& stage) const {
+  std::set<ValueId> seen;
+  std::set<ValueId> reads;
+  for (std::vector<ValueId> pending{stage.root}; !pending.empty();) {
+    const OpId id = stage.ops.emplace_back(module_.values[pending.back()].op);
+    const bool writes = stage.kind == Stage::Kind::kWrite && pending.back() == stage.root;
+    pending.pop_back();
+    for (const ValueId operand : std::span(module_.ops[id].operands).subspan(writes ? 1 : 0)) {
+      if (module_.type(operand).rank() == 0 || !seen.insert(operand).second) continue;
+      if (IsStored(operand)) {
+        reads.insert(Storage(operand));
+      } else {
+        pending.push_back(operand);
+      }
+    }
+  }
+  stage.reads = {reads.begin(), reads.end()};
+  std::ranges::sort(stage.ops, std::greater<>());
+}
+
+}  // namespace fgc

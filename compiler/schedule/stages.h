@@ -1,0 +1,58 @@
+// Fusion, part one: which values are stored. Each of the others is computed where it is used.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "compiler/ir/module.h"
+
+namespace fgc {
+
+// One loop nest, which computes one stored value.
+struct Stage {
+  enum class Kind : uint8_t {
+    kScalar,  // Rank 0. Every thread computes it for itself, into a register.
+    kMap,
+    kReduce,    // These two loop over `anchor`, and apply the elementwise ops between it and `root`
+    kContract,  // before storing anything.
+    kConcat,
+    kWrite,  // A scatter or an update. Its root starts as a copy of its first operand, or in its place.
+  };
+
+  Kind kind = Kind::kMap;
+  ValueId root;
+  ValueId anchor;
+  std::vector<ValueId> reads;  // Storage, without repeats.
+  std::vector<OpId> ops;       // Last first.
+
+  // The value whose shape the stage loops over.
+  ValueId domain() const { return anchor.valid() ? anchor : root; }
+};
+
+class Stages {
+ public:
+  explicit Stages(const Module& module);
+
+  const Module& module() const { return module_; }
+  // The stage whose root this is.
+  const Stage* Find(ValueId value) const {
+    return stage_of_[value.index] >= 0 ? &stages_[stage_of_[value.index]] : nullptr;
+  }
+  // Whether users find the value in memory or in a register.
+  bool IsStored(ValueId value) const { return !inlined_[value.index]; }
+  // The value whose memory a stored one is: a reshape has none of its own.
+  ValueId Storage(ValueId value) const;
+
+ private:
+  struct Demand;
+  class Chooser;
+
+  void Describe(Stage& stage) const;
+
+  const Module& module_;
+  std::vector<Stage> stages_;
+  std::vector<int> stage_of_;
+  std::vector<bool> inlined_;
+};
+
+}  // namespace fgc
