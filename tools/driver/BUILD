@@ -1,0 +1,45 @@
+load("//tools/bazel:rules.bzl", "fgc_library")
+
+package(default_visibility = ["//:applications"])
+
+fgc_library(
+    name = "inputs",
+    deps = [
+        "//compiler/base:diagnostic",
+        "//compiler/base:numpy",
+        "//compiler/ir:module",
+        "//compiler/ir:parser",
+        "//compiler/ir:run_time_faults",
+        "@env//:abseil",
+    ],
+)
+
+fgc_library(
+    name = "pipeline",
+    deps = [
+        ":inputs",
+        "//analysis/specializer",
+        "//backends:executable",
+        "//backends/host:host_engine",
+        "//backends/interpreter",
+        "//compiler/base:diagnostic",
+        "//compiler/base:hash",
+        "//compiler/frontend:load",
+        "//compiler/ir:parser",
+        "//compiler/ir:printer",
+        "//compiler/ir:typed_graph",
+        "//compiler/ir:verifier",
+        "//compiler/lower",
+        "//compiler/passes:simplify",
+        "@env//:abseil",
+    ],
+)
+
+fgc_library(
+    name = "render",
+    deps = [
+        "//compiler/base:diagnostic",
+        "//compiler/base:file",
+        "@env//:abseil",
+    ],
+)

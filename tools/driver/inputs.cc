@@ -1,0 +1,164 @@
+#include "tools/driver/inputs.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "compiler/base/numpy.h"
+#include "compiler/ir/parser.h"
+#include "compiler/ir/run_time_faults.h"
+
+namespace fgc {
+namespace {
+
+using Slots = std::vector<std::optional<Tensor>>;
+
+std::string NumpyName(DType dtype) {
+  if (dtype == DType::kBool) return "bool_";
+  return absl::StrCat(IsFloat(dtype) ? "float" : IsUnsigned(dtype) ? "uint" : "int", 8 * ByteSize(dtype));
+}
+
+Ints WithOpenExtents(const Type& pattern, int64_t extent) {
+  Ints shape;
+  for (const Dim dim : pattern.shape) shape.push_back(dim.is_static() ? dim.size : extent);
+  return shape;
+}
+
+Checked<> RequireRoom(const Type& pattern) {
+  const int64_t bytes = Product(WithOpenExtents(pattern, 1)) * ByteSize(pattern.dtype);
+  if (bytes > MemoryLimit() / 4) return WithDetails(OutOfMemory({}), {&bytes, 1});
+  return {};
+}
+
+std::string ShapeHelp(const Input& input, const Tensor& given) {
+  const auto fits = [&](const Ints& shape) { return input.type.Admits({given.dtype(), ToShape(shape)}); };
+  Ints batched = given.shape();
+  batched.insert(batched.begin(), 1);
+  if (fits(batched)) return "add the batch axis, as in x[None]";
+  if (given.rank() == 4 && fits(Pick(given.shape(), {0, 3, 1, 2})))
+    return "its channels seem to be last; use x.transpose(0, 3, 1, 2)";
+  return absl::StrCat("reshape it, or try the model at this shape with --input '", input.name, "=", given.TypeText(),
+                      "'");
+}
+
+Checked<> RequireFit(const Input& input, const Tensor& given) {
+  if (input.type.Admits(Type::Of(given))) return {};
+  const std::string message =
+      absl::StrCat("input `", input.name, "` is ", given.TypeText(), ", but the model takes ", input.type.Text());
+  if (given.dtype() == input.type.dtype) return Diagnostic{Code::kInputShape, message}.Help(ShapeHelp(input, given));
+  return Diagnostic{Code::kInputDType, message}.Help(
+      absl::StrCat("save it with astype(numpy.", NumpyName(input.type.dtype), ")"));
+}
+
+Checked<size_t> Locate(const std::vector<Input>& inputs, std::string_view key) {
+  if (const std::optional<size_t> position = FindInput(inputs, key)) return *position;
+  return Diagnostic{Code::kInputCount, absl::StrCat("`", key, "` is not an input of the model")}.Help(
+      DescribeInputs(inputs));
+}
+
+// One number fills the input. Several are its elements in order, and decide its first open extent.
+Checked<> ApplyValue(const std::vector<Input>& inputs, std::string_view assignment, Slots& slots) {
+  const size_t equals = assignment.rfind('=');
+  if (equals == std::string_view::npos) {
+    return Diagnostic{Code::kWrongUsage, absl::StrCat("--value ", assignment, " has no `=`")}.Help(
+        "write it as n=5 or x=1,2,3");
+  }
+  const size_t position = FGC_TRY(Locate(inputs, assignment.substr(0, equals)));
+  const auto& [name, type] = inputs[position];
+  FGC_TRY(RequireRoom(type));
+  const std::vector<std::string_view> numbers = absl::StrSplit(assignment.substr(equals + 1), ',');
+  Ints shape = WithOpenExtents(type, 1);
+  const auto open = std::ranges::find(type.shape, Dim());
+  if (open != type.shape.end())
+    shape[open - type.shape.begin()] = std::max<int64_t>(1, std::ssize(numbers) / std::max<int64_t>(1, Product(shape)));
+  Tensor& tensor = slots[position].emplace(Tensor::Zeros(type.dtype, shape));
+  if (numbers.size() != 1 && std::ssize(numbers) != tensor.size()) {
+    return Diagnostic{Code::kInputShape, absl::StrCat("input `", name, "` is ", type.Text(), ", but is given ",
+                                                      Count(std::ssize(numbers), "number"))}
+        .Help("give one number for each element, or one for all");
+  }
+  for (int64_t i = 0, size = tensor.size(); i < size; ++i) {
+    const std::string_view number = numbers[i % numbers.size()];
+    if (ParseElement(number, tensor, i)) continue;
+    return Diagnostic{Code::kInputDType,
+                      absl::StrCat("input `", name, "` is ", type.Text(), ", which cannot hold `", number, "`")}
+        .Help(absl::StrCat("give numbers of type ", Name(type.dtype)));
+  }
+  return {};
+}
+
+Checked<> ApplyFile(const std::vector<Input>& inputs, const std::string& file, Slots& slots) {
+  Slots found(slots.size());
+  for (const auto& [key, tensor] : FGC_TRY(ReadNumpy(file))) {
+    const size_t position = FGC_TRY(Locate(inputs, key));
+    if (std::exchange(found[position], tensor)) {
+      return Diagnostic{Code::kInputCount, absl::StrCat("input `", inputs[position].name, "` is given twice")}.Help(
+          DescribeInputs(inputs));
+    }
+  }
+  std::vector<std::string> missing;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (!slots[i]) slots[i] = found[i];
+    if (!slots[i]) missing.push_back(inputs[i].name);
+  }
+  if (!missing.empty()) {
+    return Diagnostic{Code::kInputCount, absl::StrCat("there is no array for `", absl::StrJoin(missing, "`, `"), "`")}
+        .Help(DescribeInputs(inputs));
+  }
+  for (size_t i = 0; i < slots.size(); ++i) FGC_TRY(RequireFit(inputs[i], *slots[i]));
+  return {};
+}
+
+}  // namespace
+
+std::optional<size_t> FindInput(const std::vector<Input>& inputs, std::string_view key) {
+  size_t position = std::ranges::find(inputs, key, &Input::name) - inputs.begin();
+  if (position == inputs.size() && !absl::SimpleAtoi(absl::StripPrefix(key, "arr_"), &position)) return std::nullopt;
+  return position < inputs.size() ? std::optional(position) : std::nullopt;
+}
+
+std::string DescribeInputs(const std::vector<Input>& inputs) {
+  const auto format = [](std::string* out, const Input& input) {
+    absl::StrAppend(out, input.name, ": ", input.type.Text());
+  };
+  return absl::StrCat("the model takes ", Count(std::ssize(inputs), "input"), inputs.empty() ? "" : ": ",
+                      absl::StrJoin(inputs, ", ", format));
+}
+
+Tensor SeededTensor(const Type& pattern, std::mt19937& random) {
+  Tensor tensor = Tensor::Zeros(pattern.dtype, WithOpenExtents(pattern, 1));
+  // The standard fixes the generator's output, but not that of its distributions.
+  for (int64_t i = 0, size = tensor.size(); i < size; ++i) {
+    const auto bits = static_cast<double>(random() >> 8);
+    tensor.SetReal(i, IsFloat(pattern.dtype) ? bits * 0x1p-23 - 1 : std::floor(bits * 0x1p-23));
+  }
+  return tensor;
+}
+
+Checked<Arguments> GatherArguments(const std::vector<Input>& inputs, const std::string& file,
+                                   const std::vector<std::string>& values) {
+  Slots slots(inputs.size());
+  for (const std::string& assignment : values) FGC_TRY(ApplyValue(inputs, assignment, slots));
+  if (!file.empty()) {
+    if (Checked<> applied = ApplyFile(inputs, file, slots); !applied.ok())
+      return std::move(applied).failure().InFile(file);
+  }
+  std::mt19937 random;  // NOLINT(bugprone-random-generator-seed): runs must repeat.
+  Arguments arguments;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (!slots[i]) {
+      FGC_TRY(RequireRoom(inputs[i].type));
+      slots[i] = SeededTensor(inputs[i].type, random);
+      arguments.seeded.push_back(inputs[i].name);
+    }
+    arguments.tensors.push_back(*slots[i]);
+  }
+  return arguments;
+}
+
+}  // namespace fgc

@@ -1,0 +1,33 @@
+// The arguments of a call: read from a file, given on the command line, or made up.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <random>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/base/diagnostic.h"
+#include "compiler/ir/module.h"
+
+namespace fgc {
+
+// A key is an input's name, its position, or NumPy's `arr_` and a position.
+std::optional<size_t> FindInput(const std::vector<Input>& inputs, std::string_view key);
+// Such as "the model takes x: f32[2, 3], n: i32[]".
+std::string DescribeInputs(const std::vector<Input>& inputs);
+
+// Floats lie between -1 and 1, and integers are 0 or 1. Open extents are 1.
+Tensor SeededTensor(const Type& pattern, std::mt19937& random);
+
+struct Arguments {
+  std::vector<Tensor> tensors;
+  std::vector<std::string> seeded;  // The names of those that nobody gave.
+};
+
+// Each of `values` is NAME=NUMBER[,NUMBER...], and wins over the file. With no file, the rest are seeded.
+Checked<Arguments> GatherArguments(const std::vector<Input>& inputs, const std::string& file,
+                                   const std::vector<std::string>& values);
+
+}  // namespace fgc

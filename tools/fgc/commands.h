@@ -1,0 +1,35 @@
+// The commands, one to a file. Each returns the exit status.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "tools/driver/pipeline.h"
+#include "tools/fgc/console.h"
+
+namespace fgc {
+
+enum class IrStage : uint8_t { kGraph, kTyped, kCore, kScheduled, kPlan, kC };
+
+// The command line, parsed. Each command reads the fields that it has flags for.
+struct Invocation {
+  std::string subject;             // The model, or the code to explain.
+  std::vector<std::string> files;  // Inputs, or the files to check.
+  std::vector<std::string> values;
+  std::string output;
+  ModelOptions model;
+  Format format = Format::kText;
+  double seconds = 1;
+  bool ir = false;
+  IrStage stage = IrStage::kGraph;
+  bool operators = false;
+};
+
+int RunCommand(const Invocation& invocation);
+int BenchCommand(const Invocation& invocation);
+int CheckCommand(const Invocation& invocation);
+int ShowCommand(const Invocation& invocation);
+int ExplainCommand(const Invocation& invocation);
+
+}  // namespace fgc

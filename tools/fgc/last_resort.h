@@ -1,0 +1,8 @@
+// Turns the ways in which a process can die into a message and a documented exit status.
+#pragma once
+
+namespace fgc {
+
+void InstallLastResort();
+
+}  // namespace fgc

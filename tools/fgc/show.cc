@@ -1,0 +1,112 @@
+// fgc show: a summary of a model, or its IR at any stage.
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "analysis/specializer/printer.h"
+#include "backends/host/generator.h"
+#include "compiler/base/file.h"
+#include "compiler/ir/printer.h"
+#include "compiler/ops/registry.h"
+#include "compiler/schedule/planner.h"
+#include "nlohmann/json.hpp"
+#include "tools/driver/render.h"
+#include "tools/fgc/commands.h"
+
+namespace fgc {
+namespace {
+
+// A model with errors still has a summary, which then lacks its result.
+Json Summarise(Module module) {
+  Json summary{{"file", module.path},
+               {"release", module.release.empty() ? Json() : Json(module.release)},
+               {"inputs", Json::array()}};
+  for (const auto& [name, type] : InputsOf(module))
+    summary["inputs"].push_back({{"name", name}, {"type", type.Text()}});
+  int64_t elements = 0;
+  int64_t bytes = 0;
+  for (const ValueId weight : module.weights) {
+    elements += module.tensor(weight)->size();
+    bytes += module.tensor(weight)->byte_size();
+  }
+  summary["weights"] = {{"tensors", module.weights.size()}, {"elements", elements}, {"bytes", bytes}};
+  summary["graphs"] = module.functions.size();
+  std::map<std::string, int> counts;
+  for (const Op& op : module.ops) {
+    if (op.kind == OpKind::kPrimitive) ++counts[op.primitive];
+  }
+  summary["primitives"] = counts;
+  summary["unsupported"] = Json::array();
+  for (const auto& [name, count] : counts) {
+    if (FindOperator(name) == nullptr) summary["unsupported"].push_back(name);
+  }
+  Diagnostics ignored;
+  const std::optional<Analysis> analysis = Analyse(std::move(module), true, ignored);
+  summary["result"] = analysis ? Json(analysis->graph.result().Text(analysis->graph.symbols)) : Json();
+  return summary;
+}
+
+std::string SummaryText(const Json& summary) {
+  std::string text;
+  const auto line = [&](std::string_view title, const std::string& value) {
+    absl::StrAppend(&text, title, std::string(13 - title.size(), ' '), Printable(value), "\n");
+  };
+  const auto word = [](const Json& json) { return json.get<std::string>(); };
+  if (!summary["release"].is_null()) line("exported by", "MindSpore " + word(summary["release"]));
+  for (const Json& input : summary["inputs"]) line("input", word(input["name"]) + ": " + word(input["type"]));
+  line("result", summary["result"].is_null() ? "not known; `fgc check` says why" : word(summary["result"]));
+  const Json& weights = summary["weights"];
+  line("weights", absl::StrCat(Count(weights["tensors"], "tensor"), ", ", Count(weights["elements"], "element"), ", ",
+                               Count(weights["bytes"], "byte")));
+  line("graphs", summary["graphs"].dump());
+  std::vector<std::string> uses;
+  for (const auto& [name, count] : summary["primitives"].items())
+    uses.push_back(absl::StrCat(name, " x", count.dump()));
+  line("primitives", absl::StrJoin(uses, ", "));
+  if (!summary["unsupported"].empty())
+    line("unsupported", absl::StrJoin(summary["unsupported"].get<std::vector<std::string>>(), ", "));
+  return text;
+}
+
+Checked<std::string> LateStageText(const Invocation& invocation, const Analysis& analysis,
+                                   const PrintOptions& options) {
+  const Target& target = invocation.model.host.target;
+  const Module core = FGC_TRY(LowerToCore(analysis));
+  if (invocation.stage == IrStage::kCore) return Print(core, options);
+  const Split split = FGC_TRY(host::Schedule(core, target));
+  if (invocation.stage == IrStage::kScheduled) return Print(split.main, options);
+  if (invocation.stage == IrStage::kPlan) return Print(MakePlan(split.main, target));
+  return host::Generate(split.main, target, {.single_unit = true}).units[0];
+}
+
+std::optional<std::string> IrText(const Invocation& invocation, Module module, Diagnostics& diagnostics) {
+  constexpr int64_t kMostShownElements = 64;
+  const PrintOptions options = invocation.output.empty() ? PrintOptions{kMostShownElements} : PrintOptions{};
+  if (invocation.stage == IrStage::kGraph) return Print(module, options);
+  const std::optional<Analysis> analysis = Analyse(std::move(module), true, diagnostics);
+  if (!analysis) return std::nullopt;
+  if (invocation.stage == IrStage::kTyped) return Print(analysis->graph);
+  return Collect(LateStageText(invocation, *analysis, options), diagnostics);
+}
+
+}  // namespace
+
+int ShowCommand(const Invocation& invocation) {
+  Diagnostics diagnostics;
+  std::optional<Module> module = Collect(ReadModule(invocation.subject, invocation.model.input_types), diagnostics);
+  if (!module) return Conclude(diagnostics, invocation.format);
+  if (!invocation.ir) {
+    const Json summary = Summarise(*std::move(module));
+    invocation.format == Format::kJson ? PrintJson(summary) : PrintResult(SummaryText(summary));
+    return kDone;
+  }
+  const std::optional<std::string> text = IrText(invocation, *std::move(module), diagnostics);
+  if (!text || (!invocation.output.empty() && !Collect(WriteFile(invocation.output, *text), diagnostics))) {
+    return Conclude(diagnostics, invocation.format);
+  }
+  if (invocation.output.empty()) invocation.format == Format::kJson ? PrintJson({{"ir", *text}}) : PrintResult(*text);
+  return kDone;
+}
+
+}  // namespace fgc
