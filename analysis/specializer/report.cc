@@ -187,13 +187,16 @@ Diagnostics UnsupportedPrimitives(const Module& module) {
 
 Diagnostic Clash(const TypedGraph& graph, const Abstract& a, const Abstract& b, Origin where) {
   const auto [left, right] = Narrow(a, b);
+  const auto is_list = [](const Abstract& value) { return value.is(kTuple) || value.is(kSequence); };
+  std::string help = is_list(left) && is_list(right)
+                         ? "lists may differ in length only if all their elements have one dtype and one fixed shape"
+                         : "make every path give the same dtype and structure";
   const bool ranks = left.is(kTensor) && right.is(kTensor) && left.dtype() == right.dtype();
   return Diagnostic{
       ranks ? Code::kUnknownRank : Code::kJoinMismatch,
       absl::StrCat("one path gives ", left.Text(graph.symbols), " and another gives ", right.Text(graph.symbols)),
       std::move(where)}
-      .Help(ranks ? "reshape one of them, so that both have the same number of axes"
-                  : "make every path give the same dtype and structure");
+      .Help(ranks ? "reshape one of them, so that both have the same number of axes" : std::move(help));
 }
 
 std::optional<Diagnostic> FindRunaway(const TypedGraph& graph, const Traces& traces, BlockId newest) {

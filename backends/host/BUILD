@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "fgc_library")
+load("//tools/bazel:rules.bzl", "fgc_library", "fgc_test")
 
 package(default_visibility = ["//:above_backends"])
 
@@ -59,6 +59,7 @@ fgc_library(
     deps = [
         ":control",
         ":program_info",
+        ":unit",
         "//compiler/passes:simplify",
         "//compiler/schedule:frozen",
         "//compiler/schedule:planner",
@@ -106,6 +107,7 @@ fgc_library(
     ],
     deps = [
         ":c_printer",
+        ":unit",
         "//backends/loops:loop_ir",
         "@env//:abseil",
     ],
@@ -174,10 +176,20 @@ fgc_library(
 fgc_library(
     name = "toolchain",
     deps = [
+        ":unit",
         "//backends/runtime",
         "//compiler/base:diagnostic",
         "//compiler/base:file",
         "//compiler/schedule:target",
         "@env//:abseil",
     ],
+)
+
+fgc_library(
+    name = "unit",
+)
+
+fgc_test(
+    name = "tiling_test",
+    deps = [":tiling"],
 )

@@ -1,6 +1,7 @@
 #include "backends/host/contraction.h"
 
 #include <algorithm>
+#include <ranges>
 #include <vector>
 
 #include "backends/host/micro_kernel.h"
@@ -118,18 +119,10 @@ class Contraction {
     });
   }
 
-  ValueId StorageOf(int operand) const { return elements_.stages().Storage(Base(operand)); }
-
-  // The nearest stored value under an operand's views.
-  ValueId Base(int operand) const {
-    ValueId value = op_.operands[operand];
-    while (!elements_.stages().IsStored(value)) value = module_.definition(value)->operands[0];
-    return value;
-  }
+  ValueId StorageOf(int operand) const { return module_.Viewed(op_.operands[operand]); }
 
   Polynomial OffsetOf(int operand, const Index& index, const Index& summed) {
-    const Accesses accesses = finder_.OfElement(op_.operands[operand], finder_.OperandIndex(operand, index, summed));
-    return accesses.memory[0].offset;
+    return indexer_.ViewedOffset(op_.operands[operand], finder_.OperandIndex(operand, index, summed));
   }
 
   std::vector<Expr> RowPointers(const Expr& first_row) {
@@ -158,12 +151,12 @@ class Contraction {
     std::vector<Level> merged;
     Polynomial packed_stride = kPanelWidth;
     const Ints order = packed ? op_.Integers("panels") : roles_.summed;
-    for (auto label = order.rbegin(); label != order.rend(); ++label) {
-      const size_t axis = *label - extents_.size();
+    for (const int64_t label : order | std::views::reverse) {
+      const size_t axis = label - extents_.size();
       if (extents[axis] == 1) continue;
       const Symbol term = SymbolOf(terms[axis]);
-      const Level level{extents[axis], *indexer_.Stride(lhs, term),
-                        packed ? packed_stride : *indexer_.Stride(rhs, term)};
+      const Level level{extents[axis], indexer_.Stride(lhs, term).value(),
+                        packed ? packed_stride : indexer_.Stride(rhs, term).value()};
       packed_stride = packed_stride * level.count;
       Level* inner = merged.empty() ? nullptr : &merged.back();
       if (inner != nullptr && level.lhs_stride == inner->lhs_stride * inner->count &&
@@ -175,9 +168,9 @@ class Contraction {
     }
     if (merged.empty()) merged.push_back({1, 0, 0});
     std::vector<SumLevel> levels;
-    for (auto level = merged.rbegin(); level != merged.rend(); ++level) {
+    for (const Level& level : merged | std::views::reverse) {
       levels.push_back(
-          {elements_.Number(level->count), elements_.Number(level->lhs_stride), elements_.Number(level->rhs_stride)});
+          {elements_.Number(level.count), elements_.Number(level.lhs_stride), elements_.Number(level.rhs_stride)});
     }
     return levels;
   }
@@ -191,7 +184,7 @@ class Contraction {
       call.rhs = elements_.Address(StorageOf(1), OffsetOf(1, index, Index(finder_.Summed().size())));
       return call;
     }
-    const ValueId panels = module_.Viewed(op_.operands[1]);
+    const ValueId panels = StorageOf(1);
     Index index = batch_;
     index.resize(module_.type(panels).rank());
     const Expr depth = elements_.Number(Product(finder_.Summed()));
@@ -199,10 +192,9 @@ class Contraction {
     const Expr strip_size = depth * RoundUp(width_, kPanelWidth);
     call.rhs = writer_.Let(
         loops::Address(elements_.Address(panels, indexer_.Offset(panels, index)), strip * strip_size), "rhs");
-    // The tiles of a block take turns to fetch the next strip, if there are enough of them to fetch each line.
-    const int64_t pace = fgc::CeilDivide(kUnrolledSteps * width_, tiling_.block_tiles);
+    // The tiles of a block take turns to fetch the next strip. A lone tile has no arithmetic to hide that behind.
     if (tiling_.streams && tiling_.block_tiles > 1) {
-      call.pace = std::min(pace, kPanelWidth);
+      call.pace = fgc::CeilDivide(kUnrolledSteps * width_, tiling_.block_tiles);
       call.upcoming = loops::Address(call.rhs, strip_size + turn * (depth / kUnrolledSteps * call.pace));
     }
     return call;

@@ -220,7 +220,7 @@ class ControlWriter : public Places {
   // The callee leaves its results in its own frame, from where they are copied at once.
   void EmitCall(const Op& op) {
     // A function with very many scalars counts as several levels, so that the stack holds out to the limit.
-    constexpr int64_t kBytesPerStep = 16;
+    constexpr int64_t kBytesPerStep = 32;
     const int64_t levels = 1 + std::ssize(function_.steps) * kBytesPerStep / kStackBytesPerCall;
     const std::span<const ValueId> operands = std::span(op.operands).subspan(1);
     FailUnless(loops::Call("fgc_count_depth", kFlag, {thread_, levels}), CallTooDeep(module_.origin(op)),

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/host/program_info.h"
+#include "backends/host/unit.h"
 #include "compiler/schedule/frozen.h"
 #include "compiler/schedule/target.h"
 
@@ -14,7 +15,7 @@ namespace fgc::host {
 Checked<Split> Schedule(const Module& core, const Target& target);
 
 struct Program {
-  std::vector<std::string> units;  // Together they define `fgc_program`.
+  std::vector<Unit> units;  // Together they define `fgc_program`.
   ProgramInfo info;
 };
 

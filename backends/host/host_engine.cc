@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "backends/host/generator.h"
 #include "backends/host/native_program.h"
 #include "compiler/base/hash.h"
@@ -25,6 +24,12 @@ const std::string& BuildIdentity() {
   return identity;
 }
 
+std::string HashOf(const std::vector<Unit>& units) {
+  std::string hash;
+  for (const Unit& unit : units) hash = ContentHash({hash, unit.text});
+  return hash;
+}
+
 }  // namespace
 
 Checked<std::unique_ptr<HostEngine>> HostEngine::Create(HostOptions options, const RunOptions& run) {
@@ -40,8 +45,8 @@ std::string HostEngine::ManifestName(std::string_view key) const {
          ".model";
 }
 
-Checked<Cache::Entry> HostEngine::Compile(const std::vector<std::string>& units, std::string& name) {
-  name = ContentHash({absl::StrJoin(units, "\f"), toolchain_.identity()}) + ".so";
+Checked<Cache::Entry> HostEngine::Compile(const std::vector<Unit>& units, std::string& name) {
+  name = ContentHash({HashOf(units), toolchain_.identity()}) + ".so";
   if (std::optional<Cache::Entry> entry = cache_.Get(name)) return *std::move(entry);
   int done = 0;
   const auto report = [&] {
@@ -60,8 +65,7 @@ Checked<Cache::Entry> HostEngine::Prepare(const Split& split, std::string_view c
   // The weights outlive a change of fgc that leaves their preparation alone.
   const Program program = Generate(split.prepare, options_.target);
   manifest.weights =
-      ContentHash({contents, absl::StrJoin(program.units, "\f"), Print(split.prepare, {0}), Print(split.main, {0})}) +
-      ".weights";
+      ContentHash({contents, HashOf(program.units), Print(split.prepare, {0}), Print(split.main, {0})}) + ".weights";
   if (std::optional<Cache::Entry> entry = cache_.Get(manifest.weights)) return *std::move(entry);
 
   std::unique_ptr<Executable> preparer;

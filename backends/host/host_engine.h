@@ -37,7 +37,7 @@ class HostEngine {
 
  private:
   std::string ManifestName(std::string_view key) const;
-  Checked<Cache::Entry> Compile(const std::vector<std::string>& units, std::string& name);
+  Checked<Cache::Entry> Compile(const std::vector<Unit>& units, std::string& name);
   Checked<Cache::Entry> Prepare(const Split& split, std::string_view contents, Manifest& manifest);
   Checked<Model> Open(Manifest manifest, const Cache::Entry& library, const Cache::Entry& weights);
 

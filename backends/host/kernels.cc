@@ -19,12 +19,12 @@ class KernelWriter : public Places {
   KernelFunction Write(const Kernel& kernel) {
     std::optional<Share> share;
     if (kernel.parallel) share = {writer_.Parameter({}, "part"), writer_.Parameter({}, "parts")};
-    LoopNest nest(elements_, target_, share);
-    if (kernel.parts.size() == 1) {
-      EmitStage(nest, *kernel.parts[0].stage, {});
-    } else {
-      EmitRows(nest, kernel);
-    }
+    const auto version = [&](bool equal_extents) {
+      elements_.indexer().set_assume_equal(equal_extents);
+      LoopNest nest(elements_, target_, share);
+      kernel.parts.size() == 1 ? EmitStage(nest, *kernel.parts[0].stage, {}) : EmitRows(nest, kernel);
+    };
+    writer_.If(NothingIsStretched(kernel), [&] { version(true); }, [&] { version(false); });
     function_.name = library_.Add("kernel", writer_.Finish());
     return std::move(function_);
   }
@@ -41,6 +41,20 @@ class KernelWriter : public Places {
 
   Expr Pointer(ValueId storage) override { return Argument(storage, true); }
   Expr Scalar(ValueId value) override { return Argument(value, false); }
+
+  // Run-time extents that meet in a broadcast are nearly always equal, and then the loops can use whole vectors.
+  Expr NothingIsStretched(const Kernel& kernel) {
+    Expr equal = loops::True();
+    for (const Kernel::Part& part : kernel.parts) {
+      for (const OpId id : part.stage->ops) {
+        if (module_.ops[id].kind != OpKind::kBroadcast) continue;
+        for (const auto& [from, to] : elements_.indexer().OpenBroadcasts(module_.ops[id])) {
+          equal = equal & loops::Equal(elements_.Number(from), elements_.Number(to));
+        }
+      }
+    }
+    return equal;
+  }
 
   Index RowExtents(const Kernel::Part& part) {
     return Pick(elements_.indexer().Extents(part.stage->domain()), part.row_axes);

@@ -50,17 +50,25 @@ std::string Library::Add(std::string_view kind, const loops::Function& function)
   return entry->second;
 }
 
-std::vector<std::string> Library::Units(int lanes, const std::string& ending, size_t most) const {
+std::vector<Unit> Library::Units(int lanes, const std::string& ending, size_t most) const {
   // Enough for the time of starting a compiler not to matter, and independent of the machine so that the text is too.
   constexpr size_t kUnitBytes = 12'000;
+  // Optimising takes more than linear time in a function's length. One this long is control flow, which mostly calls
+  // kernels.
+  constexpr size_t kLongestOptimised = 150'000;
+  const auto is_long = [&](const std::string& definition) { return most > 1 && definition.size() > kLongestOptimised; };
   size_t bytes = 0;
-  for (const std::string& definition : definitions_) bytes += definition.size();
+  for (const std::string& definition : definitions_) bytes += is_long(definition) ? 0 : definition.size();
   const std::string start = absl::StrCat(
       Prelude(lanes), "#define FGC_PRIVATE __attribute__((visibility(\"hidden\"), noinline))\n", declarations_);
-  std::vector<std::string> units(std::clamp<size_t>(std::bit_floor(bytes / kUnitBytes), 1, most), start);
-  for (const std::string& definition : definitions_)
-    *std::ranges::min_element(units, {}, &std::string::size) += definition;
-  units[0] += ending;
+  std::vector<Unit> units(std::clamp<size_t>(std::bit_floor(bytes / kUnitBytes), 1, most), {start});
+  Unit plain{start, false};
+  for (const std::string& definition : definitions_) {
+    const auto size = [](const Unit& unit) { return unit.text.size(); };
+    (is_long(definition) ? plain : *std::ranges::min_element(units, {}, size)).text += definition;
+  }
+  units[0].text += ending;
+  if (plain.text != start) units.push_back(std::move(plain));
   return units;
 }
 

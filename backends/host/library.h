@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backends/host/unit.h"
 #include "backends/loops/loop_ir.h"
 
 namespace fgc::host {
@@ -17,7 +18,7 @@ class Library {
   void AddNamed(const std::string& name, const loops::Function& function);
 
   // Translation units of similar sizes, each complete in itself. `ending` closes the first.
-  std::vector<std::string> Units(int lanes, const std::string& ending, size_t most) const;
+  std::vector<Unit> Units(int lanes, const std::string& ending, size_t most) const;
 
  private:
   std::map<std::string, std::string> names_;  // By text.

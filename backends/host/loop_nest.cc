@@ -75,6 +75,7 @@ std::pair<Expr, Expr> LoopNest::TakeShare(Expr count) {
 
 void LoopNest::ForEach(std::span<const Polynomial> extents, absl::FunctionRef<void(const Index&)> body, bool unroll) {
   if (extents.empty() && !share_) return body({});
+  if (Product(extents) == 0) return;
   // A divided loop takes as many axes as it needs to have plenty of pieces.
   size_t taken = std::min<size_t>(1, extents.size());
   while (share_ && taken < extents.size() && Product(extents.first(taken)).constant().value_or(0) < kPlentyOfPieces)

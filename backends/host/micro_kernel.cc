@@ -32,6 +32,7 @@ class MicroKernel {
       }
     }
     if (!tile_.upcoming.valid()) return;
+    lines_ = CeilDivide(*tile_.pace.number(), kPanelWidth);
     Pass(tile_.upcoming, "upcoming");
     Pass(tile_.pace, "pace");
   }
@@ -80,7 +81,8 @@ class MicroKernel {
         has_remainder_ ? writer_.Let(level.count / kUnrolledSteps * kUnrolledSteps, "end") : level.count;
     writer_.For(0, unrolled, kUnrolledSteps, [&](const Expr& k) {
       if (tile_.upcoming.valid()) {
-        writer_.Do("fgc_prefetch", {tile_.upcoming});
+        for (int64_t line = 0; line < lines_; ++line)
+          writer_.Do("fgc_prefetch", {loops::Address(tile_.upcoming, line * kPanelWidth)});
         writer_.Assign(tile_.upcoming, loops::Address(tile_.upcoming, tile_.pace));
       }
       for (int64_t ahead = 0; ahead < kUnrolledSteps; ++ahead) step(k, ahead);
@@ -111,6 +113,7 @@ class MicroKernel {
   TileCall tile_;
   int64_t lanes_;
   bool has_remainder_;
+  int64_t lines_ = 0;  // Prefetched in each group of steps.
   loops::Writer writer_;
   std::vector<Expr> arguments_;
   std::vector<std::vector<Expr>> sums_;

@@ -34,8 +34,17 @@ void SplitOnMargins(Elements& elements, const Index& margins, const Index& inner
 void EmitCopy(LoopNest& nest, const Stage& stage, ValueId value, const Row& row,
               absl::FunctionRef<Polynomial(const Index&)> place) {
   Elements& elements = nest.elements();
-  AccessFinder finder(elements.stages(), stage, elements.indexer());
-  const Index all = elements.indexer().Extents(value);
+  Indexer& indexer = elements.indexer();
+  // Looping over the axes that a reshape merged needs no division to find them again.
+  const Op* op = elements.stages().IsStored(value) ? nullptr : elements.stages().module().definition(value);
+  if (op != nullptr && op->kind == kReshape && row.axes.empty()) {
+    const ValueId source = op->operands[0];
+    return EmitCopy(nest, stage, source, row, [&](const Index& index) {
+      return place(indexer.Reindex(index, indexer.Extents(source), indexer.Extents(value)));
+    });
+  }
+  AccessFinder finder(elements.stages(), stage, indexer);
+  const Index all = indexer.Extents(value);
   if (Product(all) == 0) return;
   const Index extents = Pick(all, OtherAxes(std::ssize(all), row.axes));
   const auto probe = [&](const Index& rest) {
@@ -50,6 +59,40 @@ void EmitCopy(LoopNest& nest, const Stage& stage, ValueId value, const Row& row,
     nest.ForInner(inner, [&](int) { elements.Store(stage.root, place(index), elements.Get(value, index)); });
   });
 }
+
+// A running total. A long sum of floats goes in batches, because each term loses digits once the total is large.
+class Total {
+ public:
+  static constexpr int64_t kBatch = 1024;
+
+  Total(loops::Writer& writer, OpKind combiner, const Expr& identity, bool batched)
+      : writer_(writer), combiner_(combiner), identity_(identity), batch_(writer.Variable(identity, "total")) {
+    if (!batched) return;
+    earlier_ = writer.Variable(identity, "total");
+    count_ = writer.Variable(0, "count");
+  }
+
+  void Add(Expr term) {
+    writer_.Assign(batch_, loops::Apply(combiner_, {batch_, std::move(term)}));
+    if (!count_.valid()) return;
+    writer_.Assign(count_, count_ + 1);
+    writer_.If(loops::Equal(count_, kBatch), [&] {
+      writer_.Assign(earlier_, Value());
+      writer_.Assign(batch_, identity_);
+      writer_.Assign(count_, 0);
+    });
+  }
+
+  Expr Value() { return count_.valid() ? writer_.Let(earlier_ + batch_) : batch_; }
+
+ private:
+  loops::Writer& writer_;
+  OpKind combiner_;
+  Expr identity_;
+  Expr batch_;
+  Expr earlier_;
+  Expr count_;
+};
 
 class Reduction {
  public:
@@ -88,8 +131,12 @@ class Reduction {
   Expr Term(const Index& index, const Index& term) {
     return elements_.Get(op_.operands[0], finder_.OperandIndex(0, index, term));
   }
-  void Accumulate(const Expr& total, Expr term) {
-    writer_.Assign(total, loops::Apply(op_.combiner(), {total, std::move(term)}));
+
+  // For one of `ways` totals among which the terms are dealt out.
+  Total NewTotal(bool vector, int64_t ways) {
+    const bool is_long = Product(summed_).constant().value_or(INT64_MAX) / ways > Total::kBatch;
+    const bool batched = is_long && op_.combiner() == kAdd && identity_.type().dtype == DType::kF32;
+    return {writer_, op_.combiner(), vector ? loops::Splat(identity_) : identity_, batched};
   }
 
   void Finish(const Index& index, Expr total) {
@@ -108,9 +155,9 @@ class Reduction {
       SplitOnMargins(elements_, margins, variables, [&](bool inside) {
         LoopNest loops = nest_;  // Each version divides the loop between threads in the same way.
         loops.ForInner(inner, [&](int) {
-          const Expr total = writer_.Variable(loops::Splat(identity_), "total");
-          loops.ForEach(summed_, [&](const Index& term) { Accumulate(total, Term(index, term)); }, few && inside);
-          Finish(index, total);
+          Total total = NewTotal(true, 1);
+          loops.ForEach(summed_, [&](const Index& term) { total.Add(Term(index, term)); }, few && inside);
+          Finish(index, total.Value());
         });
       });
     });
@@ -120,9 +167,9 @@ class Reduction {
     constexpr int kWays = 4;  // Hides the latency of an addition.
     const int64_t lanes = nest_.target().lanes;
     const bool is_long = inner.vectorised && inner.extent.constant().value_or(INT64_MAX) >= 2 * lanes * kWays;
-    std::vector<Expr> totals(is_long ? kWays : 1);
-    for (Expr& total : totals)
-      total = writer_.Variable(inner.vectorised ? loops::Splat(identity_) : identity_, "total");
+    const int ways = is_long ? kWays : 1;
+    std::vector<Total> totals;
+    while (std::ssize(totals) < ways) totals.push_back(NewTotal(inner.vectorised, inner.vectorised ? ways * lanes : 1));
     nest_.ForEach(std::span(summed_).first(inner.first_axis), [&](const Index& outer) {
       const auto add = [&](int way) {
         Expr term = Term(index, nest_.Complete(outer, summed_, inner));
@@ -130,13 +177,14 @@ class Reduction {
           const Expr used = loops::Less(loops::LaneNumbers(), loops::Cast(elements_.lanes()->count, DType::kI32));
           term = loops::Apply(kSelect, {used, term, identity_});
         }
-        Accumulate(totals[way], term);
+        totals[way].Add(term);
       };
-      nest_.ForInner(inner, add, static_cast<int>(totals.size()));
+      nest_.ForInner(inner, add, ways);
     });
-    if (!inner.vectorised) return Finish(index, totals[0]);
     std::vector<Expr> parts;
-    const Expr vector = Combine(totals);
+    for (Total& total : totals) parts.push_back(total.Value());
+    if (!inner.vectorised) return Finish(index, parts[0]);
+    const Expr vector = Combine(std::exchange(parts, {}));
     for (int64_t lane = 0; lane < lanes; ++lane) parts.push_back(loops::Lane(vector, lane));
     Finish(index, Combine(parts));
   }

@@ -93,14 +93,14 @@ Checked<Toolchain> Toolchain::Find(std::string wanted, const Target& target) {
   command.resize(std::max<size_t>(command.size(), 1));
   command[0] = *path;
   // Never -ffast-math: NaN and infinity must survive. Buffers are reused for other types, and integers wrap.
-  command.insert(command.end(), {"-std=gnu11", "-O2", "-fPIC", "-pipe", "-w", "-ffp-contract=fast", "-fno-math-errno",
+  command.insert(command.end(), {"-std=gnu11", "-fPIC", "-pipe", "-w", "-ffp-contract=fast", "-fno-math-errno",
                                  "-fno-strict-aliasing", "-fwrapv", "-fno-stack-protector", "-U_FORTIFY_SOURCE"});
   command.insert(command.end(), target.compiler_flags.begin(), target.compiler_flags.end());
   toolchain.identity_ = absl::StrCat(absl::StrJoin(command, " "), " ", facts.st_size, " ", facts.st_mtime);
   return toolchain;
 }
 
-Checked<std::string> Toolchain::Compile(std::span<const std::string> units, absl::FunctionRef<void()> progress) const {
+Checked<std::string> Toolchain::Compile(std::span<const Unit> units, absl::FunctionRef<void()> progress) const {
   const std::unique_ptr<ScratchFolder> scratch = FGC_TRY(ScratchFolder::Create());
   const auto file = [&](size_t unit, std::string_view suffix) {
     return absl::StrCat(scratch->path(), "/unit", unit, suffix);
@@ -110,9 +110,11 @@ Checked<std::string> Toolchain::Compile(std::span<const std::string> units, absl
   std::mutex reporting;
   const auto work = [&] {
     for (size_t unit = next++; unit < units.size(); unit = next++) {
-      outcomes[unit] = WriteFile(file(unit, ".c"), units[unit]);
+      outcomes[unit] = WriteFile(file(unit, ".c"), units[unit].text);
       if (outcomes[unit].ok())
-        outcomes[unit] = Run(command_, {"-c", file(unit, ".c"), "-o", file(unit, ".o")}, file(unit, ".log"));
+        outcomes[unit] =
+            Run(command_, {units[unit].optimised ? "-O2" : "-O0", "-c", file(unit, ".c"), "-o", file(unit, ".o")},
+                file(unit, ".log"));
       const std::scoped_lock lock(reporting);
       progress();
     }

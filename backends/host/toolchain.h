@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "backends/host/unit.h"
 #include "compiler/base/diagnostic.h"
 #include "compiler/schedule/target.h"
 
@@ -20,7 +21,7 @@ class Toolchain {
   const std::string& identity() const { return identity_; }
 
   // Compiles the units in parallel, and gives the bytes of a shared library. `progress` hears of each unit done.
-  Checked<std::string> Compile(std::span<const std::string> units, absl::FunctionRef<void()> progress) const;
+  Checked<std::string> Compile(std::span<const Unit> units, absl::FunctionRef<void()> progress) const;
 
  private:
   std::vector<std::string> command_;

@@ -78,10 +78,10 @@ class Interpreter : public Executable {
     if (const auto entry = frames_.back().values.extract(value)) held_bytes_ -= entry.mapped().byte_size();
   }
 
-  void Set(ValueId value, Tensor tensor) {
+  void Set(ValueId value, const Tensor& tensor) {
     Forget(value);
     held_bytes_ += tensor.byte_size();
-    frames_.back().values.emplace(value, std::move(tensor));
+    frames_.back().values.emplace(value, tensor);
   }
 
   void Bind(const std::vector<ValueId>& places, const Tensors& tensors) {

@@ -10,6 +10,7 @@ cc_library(
         "barrier.c",
         "barrier.h",
         "cores.c",
+        "cores.h",
         "instance.c",
     ],
     hdrs = ["fgc_runtime.h"],

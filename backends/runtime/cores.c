@@ -1,5 +1,7 @@
-/* How many threads to use by default. */
+/* How many threads to use, and where. */
 #define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): asks libc for sched_getaffinity. */
+#include "backends/runtime/cores.h"
+
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,4 +36,13 @@ int64_t fgc_available_threads(void) {
   const int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
   const int64_t quota = quota_in_cores();
   return quota > 0 && quota < cores ? quota : cores;
+}
+
+void fgc_take_own_core(int64_t thread, int64_t threads) {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof cores, &cores) != 0 || CPU_COUNT(&cores) != threads) return;
+  for (int64_t core = 0, seen = 0; core < CPU_SETSIZE; ++core) {
+    if (CPU_ISSET(core, &cores) && seen++ != thread) CPU_CLR(core, &cores);
+  }
+  sched_setaffinity(0, sizeof cores, &cores);
 }

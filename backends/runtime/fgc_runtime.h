@@ -59,7 +59,7 @@ typedef struct FgcProgram {
   int64_t threaded;    /* If not, it must be run by one thread. */
   int64_t stack_bytes; /* That each thread needs, the caller included. */
   /* Returns zero, or the number of a fault. */
-  int (*entry)(FgcThread* thread, FgcFrame* frame, const int64_t* arguments, int64_t* results);
+  int (*entry)(FgcThread* thread, FgcFrame* frame, int64_t* arguments, int64_t* results);
 } FgcProgram;
 
 typedef struct FgcOptions {
@@ -85,7 +85,7 @@ FgcInstance* fgc_create(const FgcProgram* program, const void* const* weights, c
 void fgc_destroy(FgcInstance* instance);
 
 /* Returns what the entry does. Results and details are good until the next call. */
-int fgc_call(FgcInstance* instance, const int64_t* arguments);
+int fgc_call(FgcInstance* instance, int64_t* arguments);
 const int64_t* fgc_results(const FgcInstance* instance);
 const int64_t* fgc_fault_details(const FgcInstance* instance);
 /* One total for each kernel, which the caller may reset. */

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "backends/runtime/barrier.h"
+#include "backends/runtime/cores.h"
 #include "backends/runtime/fgc_runtime.h"
 
 #if defined(__x86_64__)
@@ -28,7 +29,7 @@ struct FgcInstance {
   FgcFrame* frames;
   FgcFrame* chunks; /* Slot 0 of each holds records. */
   int64_t bytes_held;
-  const int64_t* arguments;
+  int64_t* arguments;
   int stopping;
   FgcKernelTime* times;
   int64_t last_mark;
@@ -160,6 +161,7 @@ static void* serve(void* argument) {
   pthread_mutex_lock(&instance->barrier.mutex);
   worker->thread.count = instance->threads;
   pthread_mutex_unlock(&instance->barrier.mutex);
+  fgc_take_own_core(worker->thread.index, worker->thread.count);
   for (barrier(&worker->thread); !instance->stopping; barrier(&worker->thread)) run(worker);
   return NULL;
 }
@@ -221,7 +223,7 @@ void fgc_destroy(FgcInstance* instance) {
   free(instance);
 }
 
-int fgc_call(FgcInstance* instance, const int64_t* arguments) {
+int fgc_call(FgcInstance* instance, int64_t* arguments) {
   instance->arguments = arguments;
   if (instance->program->kernels > 0) instance->last_mark = fgc_nanoseconds();
   barrier(&instance->workers[0].thread);

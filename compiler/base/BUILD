@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "fgc_library")
+load("//tools/bazel:rules.bzl", "fgc_library", "fgc_test")
 
 package(default_visibility = ["//:above_compiler"])
 
@@ -76,4 +76,9 @@ fgc_library(
         ":limits",
         "@env//:abseil",
     ],
+)
+
+fgc_test(
+    name = "polynomial_test",
+    deps = [":polynomial"],
 )

@@ -116,6 +116,7 @@ Values Builder::Wrap(std::span<const ValueId> ids) {
 
 Values Builder::BeginFunction(FuncId function) {
   if (region_.valid()) sharing_->Close(region_);
+  doomed_ = false;
   region_ = module_.functions[function].body;
   sharing_->Open(region_);
   return Wrap(module_.regions[region_].parameters);
@@ -131,10 +132,13 @@ OpId Builder::Add(Op op, const Values& operands, const std::vector<Type>& result
 
 Values Builder::Append(Op op, const Values& operands, const std::vector<Type>& results) {
   if (op.kind == OpKind::kCheck && operands[0].splat() == 1.0) return {};
+  doomed_ |= op.kind == OpKind::kCheck && operands[0].splat() == 0.0;
   return Wrap(module_.ops[Add(std::move(op), operands, results)].results);
 }
 
 Value Builder::Emit(OpKind kind, const Values& operands, Attributes attributes, const Type& type) {
+  const auto is_scalar = [](Value operand) { return operand.rank() == 0; };
+  if (doomed_ && !std::ranges::all_of(operands, is_scalar)) return Zeros(type);
   Op op{kind, Ids(operands), std::move(attributes)};
   if (const Value folded = Fold(*this, op, type); folded.valid()) return folded;
   Sharing::Key key{kind, op.operands, op.attributes, type};
@@ -293,10 +297,12 @@ void Builder::FillRegion(OpId op, const std::vector<Type>& parameters, absl::Fun
   for (const Type& type : parameters) module_.AddParameter(inner, type);
   const RegionId outer = std::exchange(region_, inner);
   const OriginId outer_origin = origin_;
+  const bool outer_doomed = doomed_;
   sharing_->Open(inner);
   body(Wrap(module_.regions[inner].parameters));
   sharing_->Close(inner);
   origin_ = outer_origin;
+  doomed_ = outer_doomed;
   region_ = outer;
 }
 

@@ -146,6 +146,8 @@ class Builder {
   Module& module_;
   RegionId region_;
   OriginId origin_;
+  // After a check that always fails, ops may be ill-typed. They never run, so zeros stand in for them.
+  bool doomed_ = false;
   std::unique_ptr<Sharing> sharing_;
 };
 

@@ -15,13 +15,13 @@ bool ClosureTable::BoxPathTo(FuncId graph, const Abstract& value) {
 
 Abstract ClosureTable::Made(FuncId graph, Abstracts bound) const {
   const bool boxed = boxed_.contains(graph) && !bound.empty();
-  const Abstract closure = Abstract::Closure(graph, std::move(bound));
+  Abstract closure = Abstract::Closure(graph, std::move(bound));
   return boxed ? Abstract::BoxedClosure(graph, closure.key()) : closure;
 }
 
 std::optional<Abstract> ClosureTable::Make(FuncId graph, Abstracts bound) {
   const Abstract arguments = Abstract::Tuple(bound);
-  const Abstract closure = Made(graph, std::move(bound));
+  Abstract closure = Made(graph, std::move(bound));
   if (!closure.boxed()) {
     events_.found_nesting |= BoxPathTo(graph, arguments);
     return closure;

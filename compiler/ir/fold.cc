@@ -131,6 +131,12 @@ class Folder {
     }
     if (op_.kind != kBroadcast) return {};
     const Ints axes = op_.Integers("axes");
+    // A fixed extent other than 1 is not stretched, so it is the result's extent under another name.
+    Shape named = Pick(type_.shape, axes);
+    for (int axis = 0; axis < x().rank(); ++axis) {
+      if (!x().dim(axis).is_static() || x().dim(axis) == 1) named[axis] = x().dim(axis);
+    }
+    if (named != x().shape()) return b_.Broadcast(b_.Reshape(x(), named), type_.shape, axes);
     if (!inner.empty()) return b_.Broadcast(x().operand(0), type_.shape, Pick(axes, InversePermutation(inner)));
     if (IsBroadcast(x())) return b_.Broadcast(x().operand(0), type_.shape, Pick(axes, AxesOf(x())));
     // Dropping axes of extent 1 makes equal broadcasts look equal.

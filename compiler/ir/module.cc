@@ -119,9 +119,16 @@ void Module::Walk(RegionId region, absl::FunctionRef<void(OpId)> visit) const {
   }
 }
 
+std::vector<OpId> Module::ViewChain(ValueId value) const {
+  std::vector<OpId> chain;
+  while (definition(value) != nullptr && IsView(definition(value)->kind))
+    value = ops[chain.emplace_back(values[value].op)].operands[0];
+  return chain;
+}
+
 ValueId Module::Viewed(ValueId value) const {
-  while (definition(value) != nullptr && IsView(definition(value)->kind)) value = definition(value)->operands[0];
-  return value;
+  const std::vector<OpId> chain = ViewChain(value);
+  return chain.empty() ? value : ops[chain.back()].operands[0];
 }
 
 void Module::ForEachUse(const Op& op, absl::FunctionRef<void(ValueId)> visit) const {

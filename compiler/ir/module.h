@@ -156,7 +156,8 @@ struct Module {
 
   // Visits the ops of a region and of those inside it, each before its own regions.
   void Walk(RegionId region, absl::FunctionRef<void(OpId)> visit) const;
-  // What lies under a chain of views.
+  // The views that make a value, last first, and what lies under them.
+  std::vector<OpId> ViewChain(ValueId value) const;
   ValueId Viewed(ValueId value) const;
   // Visits an op's operands, and the extents that its results' types use.
   void ForEachUse(const Op& op, absl::FunctionRef<void(ValueId)> visit) const;

@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "fgc_library")
+load("//tools/bazel:rules.bzl", "fgc_library", "fgc_test")
 
 package(default_visibility = ["//:above_compiler"])
 
@@ -28,4 +28,9 @@ fgc_library(
 fgc_library(
     name = "structure",
     deps = ["//compiler/base:graph_algorithms"],
+)
+
+fgc_test(
+    name = "structure_test",
+    deps = [":structure"],
 )

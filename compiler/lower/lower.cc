@@ -257,7 +257,12 @@ void Program::LowerEntry() {
     core_.AddParameter(core_.functions[entry].body, type, module.values[*input++].name);
   core_.functions[entry].results = SlotTypes(graph_.result());
   const Lowered operands{signature, builder_.BeginFunction(entry)};
+  Shape symbols;
+  for (const Value slot : operands.slots)
+    std::ranges::remove_copy_if(slot.shape(), std::back_inserter(symbols), &Dim::is_static);
+  representation_.set_symbols(std::move(symbols));
   builder_.Return(Call(TypedGraph::kEntry, operands).slots);
+  representation_.set_symbols({});
 }
 
 bool HoldsSequence(const Abstract& value) {

@@ -26,6 +26,7 @@ fgc_library(
     deps = [
         ":call",
         ":lowered",
+        "//compiler/base:limits",
         "//compiler/ir:builder",
         "@env//:abseil",
     ],

@@ -85,12 +85,12 @@ Extent RangeLength(const Subscript& item, const Extents& begins, const Extents& 
 }
 
 Checked<> RequireInRange(const Call& call, const Extent& index, const Extent& extent) {
-  const std::optional<int64_t> at = index.constant();
+  const std::optional<int64_t> at = extent == 0 ? index.constant().value_or(0) : index.constant();
   const std::optional<int64_t> size = extent.constant();
   if (!at || !size || (*at >= -*size && *at < *size)) return {};
   return call
       .Fault(Code::kIndexOutOfRange, absl::StrCat("is given index ", *at, " into an extent of ", *size), {extent})
-      .Help(absl::StrCat("use an index below ", *size));
+      .Help(*size == 0 ? "an empty axis cannot be indexed" : absl::StrCat("use an index below ", *size));
 }
 
 Checked<Abstract> InferStridedSlice(Call& call) {
@@ -107,6 +107,11 @@ Checked<Abstract> InferStridedSlice(Call& call) {
     }
   }
   return Abstract::Tensor(call["x"].dtype(), std::move(shape));
+}
+
+// The slice may be folded or prepared where its check has not run, so its start is clamped as well.
+Value SafeIndex(const Lowering& call, Value index, Dim extent) {
+  return Max(Min(call.CheckedIndices(index, extent, true), call.builder().Extent(extent) - 1), 0);
 }
 
 Values LowerStridedSlice(Lowering& call) {
@@ -127,7 +132,7 @@ Values LowerStridedSlice(Lowering& call) {
     const Dim extent = x.dim(std::ssize(starts));
     const Value begin = item.has_begin ? begins[item.position] : b.Index(0);
     const Range range = item.kind == kIndex
-                            ? Range{call.CheckedIndices(begin, extent, true), b.Index(1)}
+                            ? Range{SafeIndex(call, begin, extent), b.Index(1)}
                             : Resolve(item, begin, item.has_end ? ends[item.position] : begin, b.Extent(extent));
     starts.push_back(range.start);
     steps.push_back(item.kind == kIndex ? 1 : item.step);

@@ -89,12 +89,31 @@ Value SizeRatio(Builder& b, const Shape& above, Shape below) {
   return (numerator % denominator).splat() == 0.0 ? numerator / denominator * rest : numerator * rest / denominator;
 }
 
+// A size that is not an extent, nor known from the inputs' extents, may turn out to be -1.
+void ResolveLateWildcard(const Lowering& call, Values& sizes, Value count) {
+  Builder& b = call.builder();
+  const Extents given = *call.Sizes("shape");
+  Ints late = Axes(std::ssize(sizes));
+  std::erase_if(late, [&](int64_t i) {
+    return given[i].value() || b.module().values[sizes[i].id()].kind == ValueInfo::Kind::kExtent;
+  });
+  for (const int64_t i : late) {
+    Value others = b.Index(1);
+    for (const int64_t j : OtherAxes(std::ssize(sizes), {i})) others = others * sizes[j];
+    sizes[i] = b.Select(Equal(sizes[i], -1), count / others, sizes[i]);
+  }
+}
+
 Values LowerReshape(Lowering& call) {
   Builder& b = call.builder();
   const Value x = call.value("x");
   Values sizes = call.sizes("shape");
   const auto open = std::ranges::find(sizes, std::optional(-1.0), &Value::splat);
-  if (open != sizes.end()) *open = b.Index(1);
+  if (open != sizes.end()) {
+    *open = b.Index(1);
+  } else {
+    ResolveLateWildcard(call, sizes, b.Size(x.shape()));
+  }
   Shape shape = CheckedShape(call, sizes);
   if (open != sizes.end()) shape[open - sizes.begin()] = Builder::AsDim(SizeRatio(b, x.shape(), shape));
   const Values counts{b.Size(x.shape()), b.Size(shape)};
@@ -334,6 +353,13 @@ Values LowerZeros(Lowering& call) {
   return {call.builder().Full(call.result().dtype(), CheckedShape(call, call.sizes("shape")), 0)};
 }
 
+Checked<Abstract> InferZerosLike(Call& call) {
+  const Abstract x = FGC_TRY(call.Tensor("x"));
+  return Abstract::Tensor(x.dtype(), x.shape());
+}
+
+Values LowerZerosLike(Lowering& call) { return {call.builder().Zeros(call.value("x").type())}; }
+
 }  // namespace
 
 Operators LayoutOperators() {
@@ -350,6 +376,7 @@ Operators LayoutOperators() {
       {"Tile", "x, multiples", InferTile, LowerTile},
       {"Pad", "x, paddings", InferPad, LowerPad},
       {"Zeros", "shape, dtype=none", InferZeros, LowerZeros},
+      {"ZerosLike", "x", InferZerosLike, LowerZerosLike},
   };
 }
 

@@ -90,10 +90,22 @@ Value Representation::KnownValue(const Abstract& leaf) {
   return b_.Cast(b_.Constant(*leaf.Constant<Tensor>()), leaf.dtype());
 }
 
+// An extent that arrives by a jump is a new value. If it is known to be an input's, it takes that one's name again.
+Value Representation::WithInputExtents(Value slot, const Abstract& leaf) {
+  Shape shape = slot.shape();
+  for (int axis = 0; axis < leaf.rank(); ++axis) {
+    for (int symbol = 0; symbol < std::ssize(symbols_); ++symbol) {
+      if (leaf.dim(axis).value() == Polynomial::Of(symbol)) shape[axis] = symbols_[symbol];
+    }
+  }
+  return b_.Reshape(slot, shape);
+}
+
 Lowered Representation::Receive(const Abstract& type, const Values& varying) {
   Lowered value{type};
   auto next = varying.begin();
-  for (const Abstract& leaf : Leaves(type)) value.slots.push_back(IsKnown(leaf) ? KnownValue(leaf) : *next++);
+  for (const Abstract& leaf : Leaves(type))
+    value.slots.push_back(IsKnown(leaf) ? KnownValue(leaf) : WithInputExtents(*next++, leaf));
   return value;
 }
 

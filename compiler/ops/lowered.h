@@ -38,6 +38,9 @@ class Representation {
   Builder& builder() const { return b_; }
   const ClosureTable& closures() const { return closures_; }
 
+  // The values of the specializer's symbols, in the function that has them in scope.
+  void set_symbols(Shape symbols) { symbols_ = std::move(symbols); }
+
   // The slots of the same value under a wider type.
   Values Widen(const Lowered& value, const Abstract& type);
   // Widens, then drops what need not travel.
@@ -57,6 +60,7 @@ class Representation {
 
  private:
   Value KnownValue(const Abstract& leaf);
+  Value WithInputExtents(Value slot, const Abstract& leaf);
   Values WidenFunction(const Lowered& value, const Abstract& type);
   Values Stack(const Lowered& tuple, const Abstract& sequence);
 
@@ -64,6 +68,7 @@ class Representation {
   const Module& graph_;
   const ClosureTable& closures_;
   std::map<ValueId, Value> weights_;
+  Shape symbols_;
 };
 
 }  // namespace fgc

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "compiler/base/limits.h"
 
 namespace fgc {
 namespace {
@@ -115,12 +116,20 @@ Values Lowering::BroadcastTogether(Values operands) const {
 
 Value Lowering::CheckedIndices(Value indices, Dim extent, bool allow_negative) const {
   Builder& b = builder();
-  indices = b.Cast(indices, DType::kI64);
-  const Value size = b.Extent(extent);
+  // A lone index is checked in registers, and 32-bit ones in vectors.
+  if (indices.rank() > 0 && StaticSize(indices.shape()) == 1) {
+    return b.Reshape(CheckedIndices(b.Reshape(indices, {}), extent, allow_negative), indices.shape());
+  }
+  if (indices.dtype() == DType::kU64)
+    indices = Min(indices, static_cast<double>(limits::kElements));  // Or it would wrap.
+  const bool narrow =
+      indices.rank() > 0 && indices.dtype() == DType::kI32 && extent.is_static() && extent.size <= INT32_MAX;
+  indices = b.Cast(indices, narrow ? DType::kI32 : DType::kI64);
+  const Value size = b.Cast(b.Extent(extent), indices.dtype());
   const Value lowest = b.Reduce(OpKind::kMin, indices, Axes(indices.rank()));
   const Value highest = b.Reduce(OpKind::kMax, indices, Axes(indices.rank()));
   const Value low_enough = Less(highest, size);
-  Require(low_enough & LessEqual(allow_negative ? -size : b.Index(0), lowest), Code::kIndexOutOfRange,
+  Require(low_enough & LessEqual(allow_negative ? Operand(-size) : 0, lowest), Code::kIndexOutOfRange,
           "is given index $0 into an extent of $1", {b.Select(low_enough, lowest, highest), size});
   return allow_negative ? b.Select(Less(indices, 0), indices + size, indices) : indices;
 }

@@ -57,7 +57,8 @@ Checked<Abstract> InferRow(const Row& row, const Call& call) {
 Values LowerRow(const Row& row, const Lowering& call) {
   Builder& b = call.builder();
   const DType dtype = call.result().dtype();
-  const Value x = call.value("x", dtype == DType::kBool ? DType::kI64 : dtype);
+  const bool widened = dtype == DType::kBool || (row.extra == Row::Extra::kMean && !IsFloat(dtype));
+  const Value x = call.value("x", widened ? DType::kI64 : dtype);
   const Ints axes = *ReducedAxes(call);
   const Value reduced = row.extra == Row::Extra::kMean ? Mean(x, axes) : b.Reduce(row.combiner, x, axes);
   return {b.Reshape(b.Cast(reduced, dtype), ReducedShape(x.shape(), axes, *call.Flag("keep_dims")))};

@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "fgc_library")
+load("//tools/bazel:rules.bzl", "fgc_library", "fgc_test")
 
 package(default_visibility = ["//:above_compiler"])
 
@@ -84,6 +84,7 @@ fgc_library(
         ":frozen",
         ":indexer",
         ":target",
+        ":winograd",
         "//compiler/base:limits",
         "//compiler/ir:core_types",
         "//compiler/ir:module",
@@ -93,9 +94,26 @@ fgc_library(
 
 fgc_library(
     name = "stages",
-    deps = ["//compiler/ir:module"],
+    deps = [
+        ":indexer",
+        "//compiler/ir:module",
+    ],
 )
 
 fgc_library(
     name = "target",
+)
+
+fgc_library(
+    name = "winograd",
+    deps = [
+        ":target",
+        "//compiler/ir:builder",
+        "@env//:abseil",
+    ],
+)
+
+fgc_test(
+    name = "indexer_test",
+    deps = [":indexer"],
 )

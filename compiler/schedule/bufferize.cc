@@ -14,6 +14,9 @@ namespace {
 
 constexpr int64_t kAlignment = 64;  // A cache line, so that no two buffers share one between threads.
 
+// A larger buffer gets its memory only if its branch is taken.
+constexpr int64_t kLargestInArena = int64_t{1} << 28;
+
 // First fit in a growing range of addresses.
 class Arena {
  public:
@@ -66,7 +69,8 @@ class Bufferizer {
   std::optional<int64_t> FixedBytes(ValueId value) const {
     const Type& type = stages_.module().type(value);
     const std::optional<int64_t> size = StaticSize(type.shape);
-    return size ? std::optional(RoundUp(std::max<int64_t>(*size, 1) * ByteSize(type.dtype), kAlignment)) : std::nullopt;
+    if (!size || *size * ByteSize(type.dtype) > kLargestInArena) return std::nullopt;
+    return RoundUp(std::max<int64_t>(*size, 1) * ByteSize(type.dtype), kAlignment);
   }
 
   // -1 for a scalar, and for storage that is not the function's own.

@@ -18,7 +18,10 @@ bool IsScalarConstant(const Module& module, ValueId value) {
 // By value: whether `main` gets it as a weight. A frozen value that is far larger than what it is made from stays
 // behind, as does a view of one that was laid out on purpose.
 std::vector<bool> FindHoisted(const Module& module) {
+  constexpr int64_t kMostGrowth = 8;
+  constexpr int64_t kSmall = 1 << 20;  // Elements.
   std::vector<bool> hoisted = FindFrozen(module);
+  std::vector<int64_t> source_sizes(hoisted.size());
   for (const ValueId value : module.values.ids()) {
     const Op* op = module.definition(value);
     if (!hoisted[value.index]) continue;
@@ -32,6 +35,11 @@ std::vector<bool> FindHoisted(const Module& module) {
     } else if (op->kind != OpKind::kMaterialize) {
       hoisted[value.index] = std::ranges::any_of(op->operands, [&](ValueId operand) { return hoisted[operand.index]; });
     }
+    const int64_t size = *StaticSize(module.type(value).shape);
+    int64_t& source_size = source_sizes[value.index] = op == nullptr ? size : 0;
+    if (op == nullptr) continue;
+    for (const ValueId operand : op->operands) source_size = std::min(source_size + source_sizes[operand.index], size);
+    if (size > kSmall && size > kMostGrowth * source_size) hoisted[value.index] = false;
   }
   return hoisted;
 }

@@ -145,8 +145,8 @@ Index Indexer::Through(const Op& op, const Index& index) {
       const Index wide = Pick(Extents(op.result()), op.Integers("axes"));
       inner = Pick(index, op.Integers("axes"));
       for (size_t axis = 0; axis < inner.size(); ++axis) {
-        if (extents[axis] != wide[axis])
-          inner[axis] = extents[axis] == 1 ? 0 : inner[axis] * Intern({kIsWide, extents[axis]});
+        if (extents[axis] == 1) inner[axis] = 0;
+        if (extents[axis] != wide[axis] && !assume_equal_) inner[axis] = inner[axis] * Intern({kIsWide, extents[axis]});
       }
       return inner;
     }
@@ -172,11 +172,19 @@ Index Indexer::Through(const Op& op, const Index& index) {
   }
 }
 
-Polynomial Indexer::ViewedOffset(ValueId value, Index index) {
-  for (const ValueId base = module_.Viewed(value); value != base; value = module_.definition(value)->operands[0]) {
-    index = Through(*module_.definition(value), index);
+std::vector<std::pair<Polynomial, Polynomial>> Indexer::OpenBroadcasts(const Op& broadcast) {
+  const Index extents = Extents(broadcast.operands[0]);
+  const Index wide = Pick(Extents(broadcast.result()), broadcast.Integers("axes"));
+  std::vector<std::pair<Polynomial, Polynomial>> pairs;
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    if (extents[axis] != 1 && extents[axis] != wide[axis]) pairs.emplace_back(extents[axis], wide[axis]);
   }
-  return Offset(value, index);
+  return pairs;
+}
+
+Polynomial Indexer::ViewedOffset(ValueId value, Index index) {
+  for (const OpId view : module_.ViewChain(value)) index = Through(module_.ops[view], index);
+  return Offset(module_.Viewed(value), index);
 }
 
 Index Indexer::Margins(ValueId padded, const Index& index) {

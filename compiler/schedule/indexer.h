@@ -16,6 +16,9 @@ namespace fgc {
 using Index = std::vector<Polynomial>;
 using Symbol = Polynomial::Symbol;
 
+// The reshapes that one index may pass through. Each can double the size of its expression.
+inline constexpr int kMostReshapes = 5;
+
 Polynomial Product(std::span<const Polynomial> factors);
 // The symbol of a polynomial that is a lone variable.
 inline Symbol SymbolOf(const Polynomial& variable) { return variable.terms()[0].factors[0]; }
@@ -41,6 +44,11 @@ class Indexer {
   };
 
   explicit Indexer(const Module& module) : module_(module) {}
+
+  // While set, a run-time extent that might be broadcast is taken to equal the extent that it is broadcast to.
+  void set_assume_equal(bool assume) { assume_equal_ = assume; }
+  // The pairs of extents that a broadcast op leaves open in that way.
+  std::vector<std::pair<Polynomial, Polynomial>> OpenBroadcasts(const Op& broadcast);
 
   const Atom& atom(Symbol symbol) const { return atoms_[symbol]; }
   // An extent of 1 gives the constant 0.
@@ -76,6 +84,7 @@ class Indexer {
   Polynomial HighestOf(Symbol symbol) const;
 
   const Module& module_;
+  bool assume_equal_ = false;
   std::vector<Atom> atoms_;
   std::map<Atom, Symbol> symbols_;
 };

@@ -45,6 +45,7 @@ class Sequencer {
   struct Labels {
     int start;
     int end;
+    bool exited = false;
   };
 
   std::vector<ValueId> StorageOf(const std::vector<ValueId>& values) const {
@@ -97,7 +98,7 @@ class Sequencer {
 
   void AddNest(OpId id) {
     const Op& op = module_.ops[id];
-    const Labels labels = labels_[id] = {plan_.label_count++, plan_.label_count++};
+    const Labels& labels = labels_[id] = {plan_.label_count++, plan_.label_count++};
     Step branch{.kind = kBranch, .op = &op};
     if (op.kind == OpKind::kLoop) {
       AddMoves(op.operands, module_.regions[op.regions[0]].parameters);
@@ -110,7 +111,7 @@ class Sequencer {
       if (!branch.labels.empty()) Add({.kind = kLabel, .labels = {branch.labels[i]}});
       AddRegion(module_.regions[op.regions[i]]);
     }
-    Add({.kind = kLabel, .labels = {labels.end}});
+    if (labels.exited) Add({.kind = kLabel, .labels = {labels.end}});
   }
 
   void AddRegion(const Region& region) {
@@ -122,6 +123,7 @@ class Sequencer {
         AddNest(id);
       } else if (op.kind == OpKind::kExit) {
         AddMoves(op.operands, module_.ops[op.target].results);
+        labels_.at(op.target).exited = true;
         Add({.kind = kJump, .labels = {labels_.at(op.target).end}});
       } else if (op.kind == OpKind::kRepeat) {
         AddMoves(op.operands, module_.regions[module_.ops[op.target].regions[0]].parameters);

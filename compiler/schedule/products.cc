@@ -10,6 +10,7 @@
 #include "compiler/ir/rewriter.h"
 #include "compiler/schedule/frozen.h"
 #include "compiler/schedule/indexer.h"
+#include "compiler/schedule/winograd.h"
 
 namespace fgc {
 namespace {
@@ -111,21 +112,37 @@ class Arranger : public Rewriter {
             std::ranges::all_of(op->operands, [&](ValueId operand) { return IsSimple(operand, depth - 1); }));
   }
 
-  // A convolution is a contraction over a view of its input's windows, which is never stored.
   void RewriteConvolution(const Op& op) {
     constexpr int kDeepestScale = 8;
-    Builder& b = builder();
     Factor filter = ReadFactor(op, 1, {});
-    const int spatial = filter.value.rank() - 2;
     const ValueId scale = ChannelScale(op);
-    const bool folds = scale.valid() && IsSimple(scale, kDeepestScale);
     early_.clear();
-    if (folds) filter.value = filter.value * b.Broadcast(Early(scale), filter.value.shape(), {spatial + 1});
+    if (!scale.valid() || !IsSimple(scale, kDeepestScale)) return Bind(op.result(), Convolve(op, filter));
+    filter.value = filter.value * builder().Broadcast(Early(scale), filter.value.shape(), {filter.value.rank() - 1});
+    absorbed_[OnlyUser(op, kMul)] = Convolve(op, filter);
+  }
 
+  Value Convolve(const Op& op, const Factor& filter) {
+    const Value x = Lookup(op.operands[0]);
+    const std::optional<Ints> shape = StaticExtents(x.shape());
+    const bool plain =
+        op.Integer("groups") == 1 && op.Integers("strides") == Ints{1, 1} && op.Integers("dilations") == Ints{1, 1};
+    const int tile = plain && shape && filter.frozen && x.dtype() == DType::kF32
+                         ? ChooseWinogradTile(*shape, *StaticExtents(filter.value.shape()), target_)
+                         : 0;
+    if (tile == 0) return ConvolveDirectly(op, x, filter);
+    return WinogradConvolution(x, filter.value, tile, [&](Value inputs, Value weights) {
+      return Emit({{inputs, {0, 1, 2, 3, 4, 6}}, {weights, {3, 4, 6, 5}, true}, 6});
+    });
+  }
+
+  // A contraction over a view of the input's windows, which is never stored.
+  Value ConvolveDirectly(const Op& op, Value x, Factor filter) {
+    Builder& b = builder();
+    const int spatial = x.rank() - 2;
     const int64_t groups = op.Integer("groups");
     const Shape taps = Pick(filter.value.shape(), Axes(spatial));
-    Factor input{b.Window(Lookup(op.operands[0]), taps, op.Integers("strides"), op.Integers("dilations")),
-                 Axes(1 + spatial)};
+    Factor input{b.Window(x, taps, op.Integers("strides"), op.Integers("dilations")), Axes(1 + spatial)};
     // The result is [batch, windows..., group, output]; the taps and the input channel are summed.
     const int group = 1 + spatial;
     const int rank = group + 2;
@@ -139,12 +156,7 @@ class Arranger : public Rewriter {
       shape.insert(shape.end() - 1, groups);
       factor->value = b.Reshape(factor->value, shape);
     }
-    const Value result = b.Reshape(Emit({input, filter, rank}), MapType(op.result()).shape);
-    if (folds) {
-      absorbed_[OnlyUser(op, kMul)] = result;
-    } else {
-      Bind(op.result(), result);
-    }
+    return b.Reshape(Emit({input, filter, rank}), MapType(op.result()).shape);
   }
 
   Value Emit(Product product) {
@@ -188,7 +200,9 @@ class Arranger : public Rewriter {
   // Whether a tile can walk the operand where it lies. The column, if there is one, must have a stride of 1.
   bool CanReadInPlace(const Factor& factor, int rank, std::optional<int64_t> column) {
     const Module& module = builder().module();
-    if (module.type(module.Viewed(factor.value.id())).rank() == 0) return false;
+    const auto reshapes = std::ranges::count(module.ViewChain(factor.value.id()), kReshape,
+                                             [&](OpId view) { return module.ops[view].kind; });
+    if (reshapes > kMostReshapes || module.type(module.Viewed(factor.value.id())).rank() == 0) return false;
     Indexer indexer(module);
     const Index index = indexer.Variables(indexer.Extents(factor.value.id()));
     const Polynomial offset = indexer.ViewedOffset(factor.value.id(), index);

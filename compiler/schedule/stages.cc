@@ -5,6 +5,8 @@
 #include <set>
 #include <span>
 
+#include "compiler/schedule/indexer.h"
+
 namespace fgc {
 
 using enum OpKind;
@@ -16,7 +18,7 @@ struct Stages::Demand {
 
   int stage = kNone;
   bool in_memory = false;
-  bool by_address = false;  // A tile reads it through a pointer, which only a view can pass on.
+  int reshapes = 0;         // Between the value and the stage's root.
   bool repeatedly = false;  // Some element is wanted more than once.
   // The nearest op above that changes the order: uses that come through the same one want the same elements. With none,
   // element i is wanted for element i of the stage's root.
@@ -28,7 +30,7 @@ struct Stages::Demand {
     repeatedly |= use.repeatedly || (stage != kNone && use.source != source);
     stage = stage == kNone || stage == use.stage ? use.stage : kSeveral;
     source = use.source;
-    by_address |= use.by_address;
+    reshapes = std::max(reshapes, use.reshapes);
   }
 };
 
@@ -83,7 +85,6 @@ class Stages::Chooser {
     constexpr int kMostOps = 64;  // Bounds the code of one loop body.
     if (demand.in_memory || module_.type(op.result()).rank() == 0) return false;
     if (IsView(op.kind)) return true;
-    if (demand.by_address) return false;
     if (op.kind == kIota) return true;
     const bool alone =
         demand.stage >= 0 && extras_[demand.stage].region == region && extras_[demand.stage].ops < kMostOps;
@@ -98,8 +99,8 @@ class Stages::Chooser {
     Demand demand = demands_[op.result().index];
     if (!demand.wanted()) return;
     const bool scalar = module_.type(op.result()).rank() == 0;
-    module_.ForEachUse(op, [&](ValueId value) { demands_[value.index].in_memory |= module_.type(value).rank() == 0; });
-    if (op.kind == kReshape && demand.in_memory && !scalar) {
+    WantScalars(op);
+    if (op.kind == kReshape && (demand.in_memory || demand.reshapes >= kMostReshapes) && !scalar) {
       demands_[op.operands[0].index].in_memory = true;
       return;
     }
@@ -113,12 +114,24 @@ class Stages::Chooser {
       stages_.stages_[demand.stage].kind = KindFor(op, scalar);
       stages_.stages_[demand.stage].anchor = op.result();
     }
-    PassOn(op, demand);
+    op.kind == kContract ? WantAddresses(op) : PassOn(op, demand);
+  }
+
+  void WantScalars(const Op& op) {
+    module_.ForEachUse(op, [&](ValueId value) { demands_[value.index].in_memory |= module_.type(value).rank() == 0; });
+  }
+
+  // A tile reads what lies under an operand's views, whether or not one of them is stored for another user.
+  void WantAddresses(const Op& contraction) {
+    for (const ValueId operand : contraction.operands) {
+      for (const OpId view : module_.ViewChain(operand)) WantScalars(module_.ops[view]);
+      demands_[module_.Viewed(operand).index].in_memory = true;
+    }
   }
 
   void PassOn(const Op& op, Demand demand) {
     if (!IsElementwise(op.kind) && op.kind != kReshape && op.kind != kMaterialize) demand.source = &op;
-    demand.by_address |= op.kind == kContract;
+    demand.reshapes += op.kind == kReshape ? 1 : 0;
     for (size_t position = 0; position < op.operands.size(); ++position) {
       const ValueId operand = op.operands[position];
       Demand use = demand;
@@ -163,8 +176,12 @@ void Stages::Describe(Stage& stage) const {
     const bool writes = stage.kind == Stage::Kind::kWrite && pending.back() == stage.root;
     pending.pop_back();
     for (const ValueId operand : std::span(module_.ops[id].operands).subspan(writes ? 1 : 0)) {
-      if (module_.type(operand).rank() == 0 || !seen.insert(operand).second) continue;
-      if (IsStored(operand)) {
+      if (module_.ops[id].kind == kContract) {
+        std::ranges::copy(module_.ViewChain(operand), std::back_inserter(stage.ops));
+        reads.insert(module_.Viewed(operand));
+      } else if (module_.type(operand).rank() == 0 || !seen.insert(operand).second) {
+        continue;
+      } else if (IsStored(operand)) {
         reads.insert(Storage(operand));
       } else {
         pending.push_back(operand);

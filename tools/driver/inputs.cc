@@ -61,6 +61,11 @@ Checked<size_t> Locate(const std::vector<Input>& inputs, std::string_view key) {
       DescribeInputs(inputs));
 }
 
+Diagnostic GivenTwice(const std::vector<Input>& inputs, size_t position) {
+  return Diagnostic{Code::kInputCount, absl::StrCat("input `", inputs[position].name, "` is given twice")}.Help(
+      DescribeInputs(inputs));
+}
+
 // One number fills the input. Several are its elements in order, and decide its first open extent.
 Checked<> ApplyValue(const std::vector<Input>& inputs, std::string_view assignment, Slots& slots) {
   const size_t equals = assignment.rfind('=');
@@ -70,6 +75,7 @@ Checked<> ApplyValue(const std::vector<Input>& inputs, std::string_view assignme
   }
   const size_t position = FGC_TRY(Locate(inputs, assignment.substr(0, equals)));
   const auto& [name, type] = inputs[position];
+  if (slots[position]) return GivenTwice(inputs, position);
   FGC_TRY(RequireRoom(type));
   const std::vector<std::string_view> numbers = absl::StrSplit(assignment.substr(equals + 1), ',');
   Ints shape = WithOpenExtents(type, 1);
@@ -96,10 +102,7 @@ Checked<> ApplyFile(const std::vector<Input>& inputs, const std::string& file, S
   Slots found(slots.size());
   for (const auto& [key, tensor] : FGC_TRY(ReadNumpy(file))) {
     const size_t position = FGC_TRY(Locate(inputs, key));
-    if (std::exchange(found[position], tensor)) {
-      return Diagnostic{Code::kInputCount, absl::StrCat("input `", inputs[position].name, "` is given twice")}.Help(
-          DescribeInputs(inputs));
-    }
+    if (std::exchange(found[position], tensor)) return GivenTwice(inputs, position);
   }
   std::vector<std::string> missing;
   for (size_t i = 0; i < slots.size(); ++i) {

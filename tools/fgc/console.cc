@@ -48,7 +48,7 @@ Json ToJson(const Diagnostic& diagnostic) {
             {"kind", info.kind},
             {"message", diagnostic.message}};
   AddOrigin(diagnostic.origin, !info.blames_model(), json);
-  json["input"] = OrNull(diagnostic.origin.location.file);
+  json["model"] = OrNull(json["file"].is_null() ? diagnostic.origin.location.file : "");
   json["labels"] = Json::array();
   for (const Label& label : diagnostic.labels)
     AddOrigin(label.origin, false, json["labels"].emplace_back(Json{{"message", label.message}}));

@@ -77,7 +77,7 @@ Checked<std::string> LateStageText(const Invocation& invocation, const Analysis&
   const Split split = FGC_TRY(host::Schedule(core, target));
   if (invocation.stage == IrStage::kScheduled) return Print(split.main, options);
   if (invocation.stage == IrStage::kPlan) return Print(MakePlan(split.main, target));
-  return host::Generate(split.main, target, {.single_unit = true}).units[0];
+  return host::Generate(split.main, target, {.single_unit = true}).units[0].text;
 }
 
 std::optional<std::string> IrText(const Invocation& invocation, Module module, Diagnostics& diagnostics) {

@@ -10,9 +10,9 @@ static inline int64_t fgc_part(const FgcThread* thread) { return thread->index; 
 static inline int64_t fgc_parts(const FgcThread* thread) { return thread->count; }
 static inline void fgc_barrier(FgcThread* thread) { thread->services->barrier(thread); }
 static inline void fgc_mark(FgcThread* thread, int64_t kernel) { thread->services->mark(thread, kernel); }
-static inline const void* fgc_weight(const FgcThread* thread, int64_t which) { return thread->weights[which]; }
-static inline char* fgc_slot(const FgcFrame* frame, int64_t slot) { return frame->slots[slot].data; }
-static inline char* fgc_allocate(FgcThread* thread, int64_t bytes) { return thread->services->allocate(thread, bytes); }
+static inline void* fgc_weight(const FgcThread* thread, int64_t which) { return (void*)thread->weights[which]; }
+static inline void* fgc_slot(const FgcFrame* frame, int64_t slot) { return frame->slots[slot].data; }
+static inline void* fgc_allocate(FgcThread* thread, int64_t bytes) { return thread->services->allocate(thread, bytes); }
 
 /* Sizes are doubles so that no product of extents can wrap. Returns zero if there is no memory. */
 static inline uint8_t fgc_reserve(FgcThread* thread, FgcFrame* frame, int64_t slot, double bytes) {

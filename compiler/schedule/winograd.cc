@@ -1,0 +1,104 @@
+#include "compiler/schedule/winograd.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <vector>
+
+namespace fgc {
+namespace {
+
+constexpr int kTaps = 3;
+
+using Reals = std::vector<double>;
+
+// Where the polynomials are evaluated, apart from infinity. The roots of 2 lose half as much accuracy as 1 and 2 would.
+Reals Points(int tile) {
+  constexpr double kRoot = std::numbers::sqrt2;
+  return tile == 2 ? Reals{0, 1, -1} : Reals{0, kRoot, -kRoot, 1 / kRoot, -1 / kRoot};
+}
+
+// The coefficients, lowest first, of the polynomial whose roots are the points other than number `skipped`.
+Reals FromRoots(const Reals& points, int skipped) {
+  Reals coefficients(points.size() + 1);
+  coefficients[0] = 1;
+  for (const int64_t root : OtherAxes(std::ssize(points), {skipped})) {
+    for (size_t i = points.size(); i > 0; --i) coefficients[i] = coefficients[i - 1] - points[root] * coefficients[i];
+    coefficients[0] *= -points[root];
+  }
+  return coefficients;
+}
+
+Value Matrix(Builder& b, int rows, int columns, absl::FunctionRef<double(int, int)> entry) {
+  Tensor matrix = Tensor::Zeros(DType::kF32, {rows, columns});
+  for (int i = 0; i < rows * columns; ++i) matrix.SetReal(i, entry(i / columns, i % columns));
+  return b.Constant(matrix);
+}
+
+// The matrix applied along one axis of x. Axis i of the result is axis `order[i]` of that.
+Value Transform(Value x, int64_t axis, Value matrix, const Ints& order) {
+  Builder& b = x.builder();
+  Shape shape = x.shape();
+  shape[axis] = matrix.dim(0);
+  shape = Pick(shape, order);
+  shape.push_back(matrix.dim(1));
+  Ints places = InversePermutation(order);
+  const Value coefficients = b.Broadcast(matrix, shape, {places[axis], x.rank()});
+  places[axis] = x.rank();
+  return b.Reduce(OpKind::kAdd, b.Broadcast(x, shape, places) * coefficients, {x.rank()});
+}
+
+Value Transform(Value x, int64_t axis, Value matrix) { return Transform(x, axis, matrix, Axes(x.rank())); }
+
+}  // namespace
+
+int ChooseWinogradTile(const Ints& input, const Ints& filter, const Target& target) {
+  constexpr double kTransformCyclesPerVector = 10;
+  constexpr double kStreamedFloatsPerCycle = 1.25;  // The transformed filter is larger, and comes from memory.
+  constexpr double kMargin = 0.85;                  // The direct way is more accurate, so it wins a near tie.
+  if (input.size() != 4 || filter[0] != kTaps || filter[1] != kTaps) return 0;
+  const auto channels = static_cast<double>(filter[2] * RoundUp(filter[3], target.lanes));
+  const auto cycles = [&](int tile) {
+    const auto tiles = static_cast<double>(input[0] * CeilDivide(input[1] - 2, tile) * CeilDivide(input[2] - 2, tile));
+    const double points = (tile + 2) * (tile + 2);
+    const double products = points * channels * std::max(tiles / (2 * target.lanes), 1 / kStreamedFloatsPerCycle);
+    const auto vectors = static_cast<double>(CeilDivide(filter[2], target.lanes) + CeilDivide(filter[3], target.lanes));
+    return tile == 1 ? kMargin * products : products + tiles * points * vectors * kTransformCyclesPerVector;
+  };
+  const int best = std::ranges::min({1, 2, 4}, {}, cycles);
+  return best == 1 ? 0 : best;
+}
+
+Value WinogradConvolution(Value x, Value filter, int tile, absl::FunctionRef<Value(Value, Value)> multiply) {
+  Builder& b = x.builder();
+  const Reals points = Points(tile);
+  const int side = tile + kTaps - 1;
+  const int infinity = side - 1;
+  // A point's powers evaluate a polynomial there. At infinity, its value is its highest coefficient.
+  const auto power = [&](int point, int exponent, int count) {
+    return point == infinity ? static_cast<double>(exponent == count - 1) : std::pow(points[point], exponent);
+  };
+  const Value of_input = Matrix(b, side, side, [&](int point, int i) { return FromRoots(points, point)[i]; });
+  const Value of_output = Matrix(b, tile, side, [&](int i, int point) { return power(point, i, tile); });
+  const Value of_filter = Matrix(b, side, kTaps, [&](int point, int i) {
+    double scale = 0;
+    for (int k = 0; k < side; ++k) scale += FromRoots(points, point)[k] * power(point, k, side);
+    return power(point, i, kTaps) / scale;
+  });
+
+  const Shape result{x.dim(0), x.dim(1).size - 2, x.dim(2).size - 2, filter.dim(3)};
+  const Shape covered{x.dim(0), RoundUp(result[1].size, tile), RoundUp(result[2].size, tile), filter.dim(3)};
+  const Values origin(x.rank(), b.Index(0));
+  const Value padded =
+      b.Pad(x, b.Scalar(DType::kF32, 0), origin, {x.dim(0), covered[1].size + 2, covered[2].size + 2, x.dim(3)});
+  // Most tiles of a small map touch its border, so a padded copy costs less than testing each read.
+  const Value tiles = b.Window(padded.MadeBy(OpKind::kPad) != nullptr ? b.Materialize(padded) : padded, {side, side},
+                               {tile, tile}, {1, 1});
+
+  const Value inputs = Transform(Transform(tiles, 3, of_input), 4, of_input);
+  const Value products = multiply(inputs, Transform(Transform(filter, 0, of_filter), 1, of_filter));
+  const Value outputs = Transform(Transform(products, 3, of_output), 4, of_output, {0, 1, 3, 2, 4, 5});
+  return b.Slice(b.Reshape(outputs, covered), origin, result, Ints(x.rank(), 1));
+}
+
+}  // namespace fgc
