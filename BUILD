@@ -34,3 +34,13 @@ package_group(
         "//tools/...",
     ],
 )
+
+# Tests hold these to what the program does.
+filegroup(
+    name = "manual",
+    srcs = ["README.md"] + glob([
+        "docs/*",
+        "examples/*",
+    ]),
+    visibility = ["//tests:__pkg__"],
+)

@@ -43,7 +43,8 @@ def _environment(context):
     if not prefix:
         fail("run Bazel as `./dev bazel`, which provides the libraries")
     context.symlink(prefix + "/bin/protoc", "protoc")
-    build = 'exports_files(["protoc"])\n'
+    context.symlink(prefix + "/bin/python", "python")
+    build = 'exports_files(["protoc", "python"])\n'
     for name, (modules, entries) in _LIBRARIES.items():
         for entry in entries:
             context.symlink(prefix + "/include/" + entry, "include/" + entry)

@@ -1,0 +1,61 @@
+load("@rules_shell//shell:sh_test.bzl", "sh_test")
+load("//tools/bazel:rules.bzl", "fgc_test")
+
+package(default_visibility = ["//:applications"])
+
+fgc_test(
+    name = "engines_test",
+    data = glob(["programs/*"]),
+    deps = [
+        "//backends/host:generator",
+        "//compiler/ir:parser",
+        "//compiler/ir:printer",
+        "//compiler/ir:verifier",
+        "//compiler/lower",
+        "//compiler/schedule:products",
+        "//tools/driver:inputs",
+        "//tools/driver:pipeline",
+    ],
+)
+
+fgc_test(
+    name = "work_order_test",
+    data = glob([
+        "files/run/*",
+        "fixtures/**",
+        "programs/*",
+    ]),
+    deps = [
+        "//analysis/specializer",
+        "//analysis/specializer:printer",
+        "//compiler/ir:printer",
+        "//compiler/lower",
+        "//tools/driver:pipeline",
+    ],
+)
+
+[
+    sh_test(
+        name = file.removesuffix(".py"),
+        size = "medium",
+        srcs = ["pytest.sh"],
+        args = [
+            "$(rootpath @env//:python)",
+            "$(rootpath //tools/fgc)",
+            "$(rootpath {})".format(file),
+        ],
+        data = [
+            file,
+            "conftest.py",
+            "harness.py",
+            "random_programs.py",
+            "//:manual",
+            "//tools/fgc",
+            "@env//:python",
+        ] + glob([
+            "files/**",
+            "fixtures/**",
+        ]),
+    )
+    for file in glob(["*_test.py"])
+]

@@ -1,0 +1,61 @@
+"""The cache gives the right answer whatever happens to it."""
+
+import pytest
+
+MODEL = """weight $w = f32[4, 4]({}, 0, 0, 0, 0, 2, 0, 0, 0, 0, 3, 0, 0, 0, 0, 4)
+func @main(%x: f32[1, 4]) {{
+  %y = MatMul(%x, $w)
+  return %y
+}}"""
+COMMAND = ["run", "model.fg", "--value", "x=1", "--cc", "./counting-cc"]
+ANSWER = "0: f32[1, 4] = 1, 2, 3, 4\n"
+
+
+@pytest.fixture(autouse=True)
+def model_and_counting_compiler(fgc):
+    fgc.write("model.fg", MODEL.format(1))
+    fgc.write("counting-cc", '#!/bin/sh\necho >> calls\nexec cc "$@"\n')
+    (fgc.folder / "counting-cc").chmod(0o755)
+
+
+def compiler_calls(fgc):
+    return len((fgc.folder / "calls").read_text())
+
+
+def test_a_second_run_compiles_nothing(fgc):
+    assert fgc(*COMMAND) == ANSWER
+    cold = compiler_calls(fgc)
+    assert fgc(*COMMAND) == ANSWER
+    assert compiler_calls(fgc) == cold
+
+
+def test_new_weights_reuse_the_code(fgc):
+    fgc(*COMMAND)
+    cold = compiler_calls(fgc)
+    fgc.write("model.fg", MODEL.format(9))
+    assert fgc(*COMMAND) == ANSWER.replace("= 1", "= 9")
+    assert compiler_calls(fgc) == cold
+
+
+@pytest.mark.parametrize("suffix", ["so", "weights", "model"])
+@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: b[:2] + b"?!" + b[4:]])
+def test_a_damaged_entry_is_made_again(suffix, damage, fgc):
+    fgc(*COMMAND)
+    entries = list((fgc.folder / "cache").glob(f"*.{suffix}"))
+    assert entries
+    for entry in entries:
+        entry.write_bytes(damage(entry.read_bytes()))
+    assert fgc(*COMMAND) == ANSWER
+
+
+def test_processes_share_a_cold_cache(fgc):
+    processes = [fgc.start(*COMMAND) for _ in range(6)]
+    assert [process.communicate() for process in processes] == [(ANSWER, "")] * 6
+    assert {entry.suffix for entry in (fgc.folder / "cache").iterdir()} == {".so", ".weights", ".model"}
+
+
+def test_an_unwritable_cache_only_costs_time(fgc):
+    fgc.write("cache", "a file is in the way")
+    printed = fgc(*COMMAND)
+    assert printed.startswith(ANSWER)
+    assert "FGC_CACHE_DIR" in printed
