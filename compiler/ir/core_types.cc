@@ -42,7 +42,7 @@ class Rule {
   }
 
   template <typename T>
-  T Single(std::string_view name, T otherwise) const {
+  T Single(std::string_view name, const T& otherwise) const {
     const auto found = op_.attributes.find(name);
     return found != op_.attributes.end() && found->second.As<T>() != nullptr ? *found->second.As<T>() : otherwise;
   }

@@ -430,12 +430,13 @@ bool ParseElement(std::string_view text, Tensor& tensor, int64_t index) {
     tensor.SetReal(index, dtype == DType::kF64 ? real : single);
     return true;
   }
+  const bool is_truth = dtype == DType::kBool && (text == "true" || text == "false");
   int64_t integer = text == "true" ? 1 : 0;
   if (dtype == DType::kU64) {
     uint64_t natural = 0;
     if (!absl::SimpleAtoi(text, &natural)) return false;
     integer = static_cast<int64_t>(natural);
-  } else if (!(dtype == DType::kBool && (text == "true" || text == "false")) && !absl::SimpleAtoi(text, &integer)) {
+  } else if (!is_truth && !absl::SimpleAtoi(text, &integer)) {
     return false;
   }
   tensor.SetInteger(index, integer);

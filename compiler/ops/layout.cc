@@ -282,7 +282,7 @@ Values LowerBroadcastTo(Lowering& call) {
 
 // The shorter of two lists is padded with leading ones.
 template <typename T>
-void Align(std::vector<T>& items, size_t size, T one) {
+void Align(std::vector<T>& items, size_t size, const T& one) {
   items.insert(items.begin(), size - std::min(size, items.size()), one);
 }
 

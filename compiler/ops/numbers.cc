@@ -50,7 +50,7 @@ Checked<Abstract> Arithmetic::Infer(const Call& call) const {
   const DType dtype = OperandType(call);
   // A division by zero is left for run time, since the path that it is on may never be taken.
   const auto divisor = [&](Builder& b) { return ConstantNumber(b, y, dtype); };
-  if (x.literal() != nullptr && y.literal() != nullptr && !(divides() && FoldConstants(divisor).Real(0) == 0)) {
+  if (x.literal() != nullptr && y.literal() != nullptr && (!divides() || FoldConstants(divisor).Real(0) != 0)) {
     return AsNumber(FoldConstants([&](Builder& b) { return compute(ConstantNumber(b, x, dtype), divisor(b)); }));
   }
   if (style == Style::kCompares) return Abstract::Number(DType::kBool);

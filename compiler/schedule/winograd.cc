@@ -92,8 +92,8 @@ Value WinogradConvolution(Value x, Value filter, int tile, absl::FunctionRef<Val
   const Value padded =
       b.Pad(x, b.Scalar(DType::kF32, 0), origin, {x.dim(0), covered[1].size + 2, covered[2].size + 2, x.dim(3)});
   // Most tiles of a small map touch its border, so a padded copy costs less than testing each read.
-  const Value tiles = b.Window(padded.MadeBy(OpKind::kPad) != nullptr ? b.Materialize(padded) : padded, {side, side},
-                               {tile, tile}, {1, 1});
+  const bool copied = padded.MadeBy(OpKind::kPad) != nullptr || padded.MadeBy(OpKind::kTranspose) != nullptr;
+  const Value tiles = b.Window(copied ? b.Materialize(padded) : padded, {side, side}, {tile, tile}, {1, 1});
 
   const Value inputs = Transform(Transform(tiles, 3, of_input), 4, of_input);
   const Value products = multiply(inputs, Transform(Transform(filter, 0, of_filter), 1, of_filter));

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from fnmatch import fnmatch
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -11,10 +12,12 @@ INCLUDE_ROOTS = (".", "bazel-bin")
 
 
 def project_files(*patterns: str) -> list[str]:
-    """The matching files that git tracks or would track, relative to the root."""
-    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", *patterns]
-    listed = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout.split("\0")
-    return sorted({name for name in listed if (ROOT / name).is_file()})
+    """The matching files, relative to the root. Bazel's links and hidden folders are not entered."""
+    names = []
+    for folder, inner, files in os.walk(ROOT):
+        inner[:] = [name for name in inner if not name.startswith(".")]
+        names += [str(Path(folder, name).relative_to(ROOT)) for name in files]
+    return sorted(name for name in names if any(fnmatch(name, pattern) for pattern in patterns))
 
 
 def cxx_library_folders() -> list[str]:

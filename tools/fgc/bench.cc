@@ -47,7 +47,7 @@ Json Breakdown(const std::vector<KernelTime>& kernels, int64_t calls, const char
     total.flops += static_cast<double>(kernel.flops) * static_cast<double>(kernel.launches);
   }
   std::vector<std::pair<std::string, Total>> sorted(totals.begin(), totals.end());
-  std::ranges::stable_sort(sorted, std::greater<>(), [](const auto& entry) { return entry.second.seconds; });
+  std::ranges::sort(sorted, {}, [](const auto& entry) { return std::pair(-entry.second.seconds, entry.first); });
   Json rows = Json::array();
   for (const auto& [name, total] : sorted) {
     if (total.launches == 0) continue;

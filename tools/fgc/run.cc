@@ -17,8 +17,8 @@ namespace {
 constexpr int64_t kMostListed = 8;
 
 struct Statistics {
-  double least = INFINITY;
-  double most = -INFINITY;
+  double least = HUGE_VAL;
+  double most = -HUGE_VAL;
   double mean = 0;
   int64_t not_finite = 0;
 };
