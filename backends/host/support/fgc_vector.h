@@ -11,6 +11,8 @@
 
 #if FGC_LANES == 8 && defined(__AVX2__)
 #define FGC_AVX2
+#elif FGC_LANES == 16 && defined(__AVX512F__)
+#define FGC_AVX512
 #endif
 
 #define FGC_INLINE static inline __attribute__((always_inline))
@@ -37,6 +39,8 @@ FGC_INLINE fgc_vf32 fgc_load_vf32(const void* from, int64_t count) {
   fgc_vf32 a = {0};
 #ifdef FGC_AVX2
   if (count < FGC_LANES) return __builtin_ia32_maskloadps256((const fgc_vf32*)from, fgc_lanes() < (int32_t)count);
+#elif defined(FGC_AVX512)
+  if (count < FGC_LANES) return __builtin_ia32_loadups512_mask((const float*)from, a, (1 << count) - 1);
 #endif
   __builtin_memcpy(&a, from, 4 * count);
   return a;
@@ -50,9 +54,16 @@ FGC_INLINE fgc_vbool fgc_load_vbool(const void* from, int64_t count) {
   return __builtin_convertvector(bytes, fgc_vi32) != 0;
 }
 
-FGC_INLINE void fgc_store_vf32(void* to, int64_t count, fgc_vf32 a) { __builtin_memcpy(to, &a, 4 * count); }
-FGC_INLINE void fgc_store_vi32(void* to, int64_t count, fgc_vi32 a) { __builtin_memcpy(to, &a, 4 * count); }
-
+FGC_INLINE void fgc_store_vf32(void* to, int64_t count, fgc_vf32 a) {
+#ifdef FGC_AVX512
+  if (count < FGC_LANES) {
+    __builtin_ia32_storeups512_mask((float*)to, a, (1 << count) - 1);
+    return;
+  }
+#endif
+  __builtin_memcpy(to, &a, 4 * count);
+}
+FGC_INLINE void fgc_store_vi32(void* to, int64_t count, fgc_vi32 a) { fgc_store_vf32(to, count, (fgc_vf32)a); }
 FGC_INLINE void fgc_store_vbool(void* to, int64_t count, fgc_vbool a) {
   const fgc_bytes bytes = __builtin_convertvector(-a, fgc_bytes);
   __builtin_memcpy(to, &bytes, count);
@@ -82,6 +93,20 @@ FGC_INLINE fgc_vf32 fgc_keep_nan(fgc_vf32 chosen, fgc_vf32 b) { return (fgc_vf32
 #ifdef FGC_AVX2
 FGC_INLINE fgc_vf32 fgc_max_vf32(fgc_vf32 a, fgc_vf32 b) { return fgc_keep_nan(__builtin_ia32_maxps256(b, a), b); }
 FGC_INLINE fgc_vf32 fgc_min_vf32(fgc_vf32 a, fgc_vf32 b) { return fgc_keep_nan(__builtin_ia32_minps256(b, a), b); }
+#elif defined(FGC_AVX512)
+/* GCC and Clang spell these builtins differently, and the instruction alike. */
+#define FGC_INSTRUCTION(text, a, b)                \
+  ({                                               \
+    fgc_vf32 result;                               \
+    __asm__(text : "=v"(result) : "v"(a), "v"(b)); \
+    result;                                        \
+  })
+FGC_INLINE fgc_vf32 fgc_max_vf32(fgc_vf32 a, fgc_vf32 b) {
+  return fgc_keep_nan(FGC_INSTRUCTION("vmaxps %1, %2, %0", a, b), b);
+}
+FGC_INLINE fgc_vf32 fgc_min_vf32(fgc_vf32 a, fgc_vf32 b) {
+  return fgc_keep_nan(FGC_INSTRUCTION("vminps %1, %2, %0", a, b), b);
+}
 #else
 FGC_INLINE fgc_vf32 fgc_max_vf32(fgc_vf32 a, fgc_vf32 b) { return fgc_keep_nan(fgc_select_vf32(b > a, b, a), b); }
 FGC_INLINE fgc_vf32 fgc_min_vf32(fgc_vf32 a, fgc_vf32 b) { return fgc_keep_nan(fgc_select_vf32(b < a, b, a), b); }
@@ -102,6 +127,9 @@ FGC_INLINE fgc_vf32 fgc_min_vf32(fgc_vf32 a, fgc_vf32 b) { return fgc_keep_nan(f
 #ifdef FGC_AVX2
 FGC_INLINE fgc_vf32 fgc_sqrt_vf32(fgc_vf32 a) { return __builtin_ia32_sqrtps256(a); }
 FGC_INLINE fgc_vf32 fgc_floor_vf32(fgc_vf32 a) { return __builtin_ia32_roundps256(a, 9); }
+#elif defined(FGC_AVX512)
+FGC_INLINE fgc_vf32 fgc_sqrt_vf32(fgc_vf32 a) { return FGC_INSTRUCTION("vsqrtps %1, %0", a, a); }
+FGC_INLINE fgc_vf32 fgc_floor_vf32(fgc_vf32 a) { return FGC_INSTRUCTION("vrndscaleps $9, %1, %0", a, a); }
 #else
 FGC_BY_LANE_1(sqrt, f32)
 FGC_BY_LANE_1(floor, f32)
