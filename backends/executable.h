@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -17,6 +18,8 @@ namespace fgc {
 struct RunOptions {
   int threads = 0;  // 0 takes the cores that the process may use.
   int64_t max_trips = limits::kDefaultTrips;
+  // Hears what the model prints: each value goes between two of the texts.
+  std::function<void(std::span<const std::string> texts, std::span<const Tensor> values)> print;
 };
 
 struct KernelTime {
@@ -34,8 +37,9 @@ class Executable {
   Executable& operator=(const Executable&) = delete;
   virtual ~Executable() = default;
 
-  // The inputs must fit the entry's parameters.
-  virtual Checked<> Call(std::span<const Tensor> inputs) = 0;
+  // The inputs must fit the entry's parameters. The call overwrites `state`, which nothing else may share, and leaves
+  // it undefined if it fails.
+  virtual Checked<> Call(std::span<const Tensor> inputs, std::span<NamedTensor> state = {}) = 0;
   // Of the last call, which must have succeeded. They are good until the next one, and while its inputs live.
   virtual std::vector<Tensor> Results() const = 0;
   // The time in each kernel since the last time this was asked, if the model was compiled for profiling.
@@ -44,6 +48,7 @@ class Executable {
 
 struct Model {
   std::vector<Input> inputs;
+  Interface interface;
   std::unique_ptr<Executable> executable;
 };
 

@@ -28,10 +28,10 @@ T Must(Checked<T> result) {
 
 // The weights that the text leaves out get seeded values.
 Analysis AnalyseProgram(const std::string& name, std::mt19937& random) {
-  Module module = Must(ReadModule("tests/programs/" + name + ".fg", {}));
+  Diagnostics diagnostics;
+  Module module = ReadModule("tests/programs/" + name + ".fg", {}, diagnostics).value();
   for (const ValueId weight : module.weights)
     module.values[weight].literal = {SeededTensor(module.type(weight), random)};
-  Diagnostics diagnostics;
   std::optional<Analysis> analysis = Analyse(std::move(module), false, diagnostics);
   REQUIRE(analysis);
   return *std::move(analysis);
@@ -101,7 +101,7 @@ TEST_CASE("every pass gives a module that verifies, and whose text round-trips")
   std::mt19937 random(Targets().size());
   const Analysis analysis = AnalyseProgram(EachProgram(), random);
   const Module core = Must(LowerToCore(analysis));
-  const Split split = Must(host::Schedule(core, HostTarget()));
+  const Split split = host::Schedule(core, HostTarget());
   for (const Module& module :
        {Must(Lower(analysis.graph)), core, ArrangeProducts(core, HostTarget()), split.prepare, split.main}) {
     Must(Verify(module));

@@ -16,8 +16,13 @@ namespace {
 
 constexpr const char* kEscapingClosure = "tests/files/run/escaping_closure.fg";
 
+Module Read(const std::string& path) {
+  Diagnostics diagnostics;
+  return ReadModule(path, {}, diagnostics).value();
+}
+
 TEST_CASE("a closure that escapes and is called with two signatures has two instances") {
-  Module module = *ReadModule(kEscapingClosure, {});
+  Module module = Read(kEscapingClosure);
   const Specialized specialized = Specialize(module);
   REQUIRE(specialized.diagnostics.empty());
   CHECK(specialized.graph.result().Text() == "(i32[1, 5], i32[1, 5])");
@@ -44,7 +49,7 @@ TEST_CASE("shuffling the work list changes neither the types nor the lowered pro
     std::set<std::string> outputs;
     std::set<std::vector<BlockId>> numberings;
     for (uint32_t seed = 0; seed < 100; ++seed) {
-      Module module = *ReadModule(path, {});
+      Module module = Read(path);
       const Specialized specialized =
           Specialize(module, {.shuffle_seed = seed > 0 ? std::optional(seed) : std::nullopt});
       REQUIRE(!HasError(specialized.diagnostics));

@@ -41,6 +41,8 @@ fgc_library(
         "//compiler/base:diagnostic",
         "//compiler/base:limits",
         "//compiler/ir:typed_graph",
+        "//compiler/ops:aliases",
+        "//compiler/ops:application",
         "//compiler/ops:call",
         "//compiler/ops:registry",
         "@env//:abseil",

@@ -51,6 +51,7 @@ class Printer {
 
   std::string Text(const Abstract& value) const {
     if (value.is(kTuple)) return List(value.items());
+    if (value.is(kReference)) return (value.is_view() ? "view " : "ref ") + value.Text(graph_.symbols);
     if (value.is(kFunction)) return Joined(value.items(), " | ");
     if (value.is(kClosure))
       return GraphName(value.graph()) + (value.boxed() ? "(boxed)" : value.items().empty() ? "" : List(value.items()));

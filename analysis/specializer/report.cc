@@ -167,6 +167,47 @@ class Reporter {
 
 }  // namespace
 
+namespace {
+
+// Nodes that name code outside the file.
+struct Escape {
+  std::string_view prefix;
+  std::string_view cause;
+  std::string_view help;
+};
+
+constexpr std::string_view kPythonHelp =
+    "rewrite that code with MindSpore's operators; exporting under jit_syntax_level=STRICT points to the line";
+constexpr auto kEscapes = std::to_array<Escape>({
+    {"PyExecute", "calls back into Python, as MindSpore does for NumPy, asnumpy() and other libraries in construct()",
+     kPythonHelp},
+    {"PyInterpret", "has Python evaluate an expression in construct() that MindSpore could not compile", kPythonHelp},
+    {"PyFunc", "calls a Python function that ops.PyFunc wraps", "rewrite that function with MindSpore's operators"},
+    {"Custom", "runs a kernel that ops.Custom loads from Python or a library",
+     "write that kernel with MindSpore's operators"},
+    {"ShapeCalc", "works out shapes by a routine inside MindSpore, as gradients do for inputs of unknown shape",
+     "export with fixed shapes, without set_inputs() or None extents"},
+    {"MetaFuncGraph::", "is a Python-level function that MindSpore had not resolved",
+     "export the network with mindspore.export"},
+    {"ClassType::", "makes an instance of a Python class in construct()", "make it in __init__ instead"},
+});
+
+Diagnostic Lacking(std::string_view name, int64_t count) {
+  const auto* escape =
+      std::ranges::find_if(kEscapes, [&](const Escape& kind) { return name.starts_with(kind.prefix); });
+  if (escape != kEscapes.end()) {
+    return Diagnostic{Code::kMeaningNotInFile,
+                      absl::StrCat("the meaning of `", name, "`, which the model uses ", Count(count, "time"),
+                                   ", is not in the file: it ", escape->cause)}
+        .Help(std::string(escape->help));
+  }
+  return Diagnostic{Code::kUnsupportedPrimitive, absl::StrCat("fgc does not support the primitive `", name,
+                                                              "`, which the model uses ", Count(count, "time"))}
+      .Help("write this step with the primitives of docs/operators.md");
+}
+
+}  // namespace
+
 Diagnostics UnsupportedPrimitives(const Module& module) {
   std::map<std::string_view, std::vector<const Op*>> uses;
   for (const Op& op : module.ops) {
@@ -174,13 +215,10 @@ Diagnostics UnsupportedPrimitives(const Module& module) {
   }
   Diagnostics diagnostics;
   for (const auto& [name, ops] : uses) {
-    Diagnostic fault{Code::kUnsupportedPrimitive,
-                     absl::StrCat("fgc does not support the primitive `", name, "`, which the model uses ",
-                                  Count(std::ssize(ops), "time")),
-                     module.origin(*ops[0])};
+    Diagnostic fault = Lacking(name, std::ssize(ops)).At(module.origin(*ops[0]));
     for (const Op* op : ops | std::views::take(kMostListed) | std::views::drop(1))
       fault.labels.push_back({"also used here", module.origin(*op)});
-    diagnostics.push_back(std::move(fault).Help("write this step with the primitives of docs/operators.md"));
+    diagnostics.push_back(std::move(fault));
   }
   return diagnostics;
 }
@@ -191,12 +229,11 @@ Diagnostic Clash(const TypedGraph& graph, const Abstract& a, const Abstract& b, 
   std::string help = is_list(left) && is_list(right)
                          ? "lists may differ in length only if all their elements have one dtype and one fixed shape"
                          : "make every path give the same dtype and structure";
-  const bool ranks = left.is(kTensor) && right.is(kTensor) && left.dtype() == right.dtype();
   return Diagnostic{
-      ranks ? Code::kUnknownRank : Code::kJoinMismatch,
+      Code::kJoinMismatch,
       absl::StrCat("one path gives ", left.Text(graph.symbols), " and another gives ", right.Text(graph.symbols)),
       std::move(where)}
-      .Help(ranks ? "reshape one of them, so that both have the same number of axes" : std::move(help));
+      .Help(std::move(help));
 }
 
 std::optional<Diagnostic> FindRunaway(const TypedGraph& graph, const Traces& traces, BlockId newest) {

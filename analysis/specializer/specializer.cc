@@ -12,6 +12,8 @@
 #include "analysis/specializer/report.h"
 #include "analysis/specializer/trace.h"
 #include "compiler/base/limits.h"
+#include "compiler/ops/aliases.h"
+#include "compiler/ops/application.h"
 #include "compiler/ops/call.h"
 #include "compiler/ops/registry.h"
 
@@ -50,7 +52,10 @@ Abstract Stamped(const Abstract& value, absl::FunctionRef<Provenance(int axis)> 
 bool WithinLimits(const Abstract& value) {
   Ints bounds;
   for (const Extent& extent : value.shape()) bounds.push_back(extent.constant().value_or(1));
-  return CheckedProduct(bounds) && value.depth() <= limits::kValueDepth && value.parts() <= limits::kValueParts;
+  const bool items_fit =
+      value.has_function() || value.parts() > limits::kRank || std::ranges::all_of(value.items(), WithinLimits);
+  return items_fit && CheckedProduct(bounds) && value.depth() <= limits::kValueDepth &&
+         value.parts() <= limits::kValueParts;
 }
 
 // One run to the fixed point. Every step is monotonic, so the order of the work does not matter.
@@ -139,31 +144,33 @@ class Engine {
 
   Abstract ValueOf(const Block& block, ValueId id) {
     const ValueInfo& value = module_.values[id];
-    if (value.kind == ValueInfo::Kind::kParameter) return block.parameters[graph_.positions[id.index]];
-    if (value.kind == ValueInfo::Kind::kResult) return block.results[graph_.positions[id.index]];
+    if (!value.is_global()) {
+      const Abstract& local =
+          (value.kind == ValueInfo::Kind::kResult ? block.results : block.parameters)[graph_.positions[id.index]];
+      return graph_.writes.ops.empty() ? local : Convert(local, GivePlaces(id, graph_.writes, block.places));
+    }
     Abstract& global = globals_[id.index];
     if (!global.is(kNothing)) return global;
     global = Abstract::Of(value.literal);
     if (value.kind == ValueInfo::Kind::kConstant) return global;
-    return global = Stamped(Abstract::Weight(id, global.dtype(), global.shape()), [&](int axis) {
-             return Provenance{{}, absl::StrCat("is axis ", axis, " of the weight `", value.name, "`")};
-           });
+    global = Stamped(Abstract::Weight(id, global.dtype(), global.shape()), [&](int axis) {
+      return Provenance{{}, absl::StrCat("is axis ", axis, " of the weight `", value.name, "`")};
+    });
+    return global = graph_.writes.Reach(id) ? Abstract::Reference({.site = id}, global) : global;
   }
 
   Checked<Abstract> InferPrimitive(Point point, const Abstracts& operands) {
     const OpId id = CallAt(point);
     const Operator* definition = FindOperator(module_.ops[id].primitive);
     if (definition == nullptr) return Abstract::Error();  // Reported once for the whole module.
-    if (definition->role == Operator::Role::kComputes && std::ranges::any_of(operands, &Abstract::has_error))
-      return Abstract::Error();
-    Call call(module_, id, *definition, operands, graph_.symbols, &graph_.closures);
-    FGC_TRY(call.Bind());
-    const Abstract result = FGC_TRY(definition->infer(call));
+    Application application(graph_, id, *definition, &graph_.closures);
+    const Abstract result = FGC_TRY(application.Infer(operands));
     if (!WithinLimits(result)) {
-      return call.Fault(Code::kLimitExceeded, "gives a value that is too large or too deeply nested")
+      return Call(module_, id, *definition, operands, graph_.symbols, nullptr)
+          .Fault(Code::kLimitExceeded, "gives a value that is too large or too deeply nested")
           .Help("docs/limits.md lists the limits");
     }
-    if (!call.conditions().empty()) traces_[point.first].conditions[point.second] = call.conditions();
+    if (!application.conditions().empty()) traces_[point.first].conditions[point.second] = application.conditions();
     return Stamped(result, [&](int) { return Provenance{id, absl::StrCat("comes from this ", definition->name)}; });
   }
 
@@ -193,9 +200,11 @@ class Engine {
     for (const Abstract& closure : operands[0].items()) {
       Abstracts arguments = graph_.closures.Open(closure).items();
       arguments.insert(arguments.end(), operands.begin() + 1, operands.end());
-      std::string key = absl::StrCat(closure.graph().index, Abstract::Tuple(arguments).Skeleton());
-      block.successors.push_back(FGC_TRY(
-          Merge({block.instance, std::move(key)}, {closure.graph(), block.instance, std::move(arguments)}, point, {})));
+      Abstract sent = Abstract::Tuple(std::move(arguments));
+      if (sent.has_reference()) sent = Convert(sent, ReadUnshared(sent, graph_.blocks[block.instance].places));
+      std::string key = absl::StrCat(closure.graph().index, sent.Skeleton());
+      block.successors.push_back(
+          FGC_TRY(Merge({block.instance, std::move(key)}, {closure.graph(), block.instance, sent.items()}, point, {})));
     }
     return Abstract();
   }
@@ -211,6 +220,9 @@ class Engine {
     if (std::ranges::any_of(operands[0].items(), recurs)) {
       std::string key = "call" + Abstract::Tuple(operands).Skeleton();
       for (const Abstract& closure : operands[0].items()) key += closure.key();
+      Places lent;
+      CollectPlaces(Abstract::Tuple(operands), lent);
+      for (const auto& [place, contents] : lent) key += place.Text();
       const BlockId family = links_[block.instance].family;
       callee = FGC_TRY(Merge({family, std::move(key)}, {.parameters = operands}, point, family));
     } else {
@@ -227,6 +239,19 @@ class Engine {
     if (operands[0].is(kError)) return operands[0];
     FGC_TRY(CheckCallable(point, operands));
     return tail ? Jump(point, operands) : CallInstance(point, operands);
+  }
+
+  // The model's own result is read once all its writes are done.
+  Checked<Abstract> Outliving(Point point, const Abstract& value) {
+    const BlockId instance = graph_.blocks[point.first].instance;
+    if (!value.has_reference()) return value;
+    if (instance == TypedGraph::kEntry) return Convert(value, ReadReference);
+    const Places& borrowed = graph_.blocks[instance].places;
+    if (CanReadOwn(value, borrowed, graph_.writes)) return Convert(value, ReadOwn(borrowed));
+    return Diagnostic{Code::kUnsupportedFeature,
+                      "a function returns two ways to reach a tensor that it made and that is written in place"}
+        .At(module_.origin(module_.ops[CallAt(point)]))
+        .Help("make that tensor in the caller and pass it in, or write `x = x + y` for `x += y`");
   }
 
   void Return(BlockId id, const Abstract& value) {
@@ -256,6 +281,11 @@ class Engine {
     block.results.resize(first);
     block.callees.resize(first);
     block.successors.clear();
+    if (first == 0) {
+      block.places = block.is_instance() ? Places() : graph_.blocks[block.instance].places;
+      CollectPlaces(Abstract::Tuple(block.parameters), block.places);
+      std::erase_if(block.places, [](const auto& entry) { return !entry.first.is_local(); });
+    }
     trace.returned = {};
     trace.faults.erase(trace.faults.lower_bound(first), trace.faults.end());
     trace.conditions.erase(trace.conditions.lower_bound(first), trace.conditions.end());
@@ -268,7 +298,7 @@ class Engine {
       const Op& op = module_.ops[CallAt(point)];
       Abstracts operands;
       for (const ValueId operand : op.operands) operands.push_back(ValueOf(block, operand));
-      if (op.kind == OpKind::kReturn) return Return(id, operands[0]);
+      if (op.kind == OpKind::kReturn) return Return(id, Settle(point, Outliving(point, operands[0])));
       block.callees.emplace_back();
       const bool tail = point.second == graph_.tail_calls[block.graph.index];
       const Abstract result =
@@ -308,7 +338,7 @@ void IndexModule(TypedGraph& graph) {
 // Each open extent of an input becomes a symbol.
 Checked<Abstract> DescribeInput(TypedGraph& graph, const ValueInfo& input) {
   const Type& type = input.type;
-  if (type.kind == Type::Kind::kUnstated) {
+  if (type.kind == Type::Kind::kUnstated || type.kind == Type::Kind::kUnranked) {
     return Diagnostic{Code::kUnknownRank,
                       absl::StrCat("input `", input.name, "` is not a number or a tensor of known rank")}
         .InFile(graph.module->path)
@@ -336,6 +366,8 @@ Specialized Specialize(Module& module, const SpecializeOptions& options) {
     return specialized;
   }
   IndexModule(graph);
+  graph.writes = FindWrites(module);
+  graph.closures = ClosureTable(graph.writes.graphs);
   Abstracts inputs;
   for (const ValueId parameter : module.body(Module::kEntry).parameters) {
     Checked<Abstract> input = DescribeInput(graph, module.values[parameter]);

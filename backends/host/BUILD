@@ -62,6 +62,7 @@ fgc_library(
         ":unit",
         "//compiler/passes:simplify",
         "//compiler/schedule:frozen",
+        "//compiler/schedule:halves",
         "//compiler/schedule:planner",
         "//compiler/schedule:products",
         "//compiler/schedule:target",
@@ -101,6 +102,8 @@ fgc_library(
     textual_hdrs = [
         "//backends/runtime:fgc_runtime_text",
         "//backends/host/support:fgc_control_text",
+        "//backends/host/support:fgc_half_text",
+        "//backends/host/support:fgc_sort_text",
         "//backends/host/support:fgc_math_text",
         "//backends/host/support:fgc_scalar_text",
         "//backends/host/support:fgc_vector_text",

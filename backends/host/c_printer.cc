@@ -34,6 +34,7 @@ std::string TypeText(Type type) {
     case kScalar:
       break;
   }
+  if (IsHalf(type.dtype)) return "uint16_t";
   if (IsFloat(type.dtype)) return type.dtype == DType::kF32 ? "float" : "double";
   return absl::StrCat(IsInteger(type.dtype) && !IsUnsigned(type.dtype) ? "int" : "uint", 8 * ByteSize(type.dtype),
                       "_t");
@@ -42,6 +43,7 @@ std::string TypeText(Type type) {
 std::string ConstantText(const Tensor& scalar) {
   std::string text = scalar.ElementText(0);
   if (scalar.dtype() == DType::kBool) return absl::StrCat(scalar.Integer(0));
+  if (IsHalf(scalar.dtype())) return absl::StrCat(Tensor::View(DType::kU16, {}, scalar.data(), nullptr).Integer(0));
   if (IsUnsigned(scalar.dtype())) return text + "U";
   if (IsInteger(scalar.dtype())) return scalar.Integer(0) == INT64_MIN ? "INT64_MIN" : text;
   const double value = scalar.Real(0);
@@ -69,6 +71,8 @@ std::string_view Infix(const Expr& expr) {
       return " & ";
     case kOr:
       return " | ";
+    case kXor:
+      return " ^ ";
     case kEq:
       return " == ";
     case kNe:
@@ -104,6 +108,8 @@ std::string HelperCall(std::string_view helper, Type type, const std::vector<Exp
 std::string CastText(const Expr& value, Type to) {
   const Type from = value.type();
   const bool numbers = from.form == to.form && (to.form == kScalar || to.form == kVector);
+  if (numbers && IsHalf(from.dtype)) return HelperCall("from", from, {value});
+  if (numbers && IsHalf(to.dtype)) return HelperCall("to", to, {value});
   if (numbers && to.dtype == DType::kBool) return Atom(value) + " != 0";
   if (numbers && IsFloat(from.dtype) && !IsFloat(to.dtype)) return HelperCall("to", to, {value});
   if (!to.is_vector()) return absl::StrCat("(", TypeText(to), ")", Atom(value));

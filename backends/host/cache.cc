@@ -50,6 +50,10 @@ std::string Cache::DefaultFolder() {
 std::optional<Cache::Entry> Cache::Get(const std::string& name) const { return Read(folder_, name); }
 
 Checked<Cache::Entry> Cache::Put(const std::string& name, std::span<const std::string_view> parts) {
+  if (off_disk_) {
+    const File file = FGC_TRY(MappedFile::InMemory(parts));
+    return Entry{file, file->bytes()};
+  }
   size_t size = 0;
   for (const std::string_view part : parts) size += part.size();
   std::string whole;

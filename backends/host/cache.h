@@ -26,6 +26,9 @@ class Cache {
 
   explicit Cache(std::string folder) : folder_(std::move(folder)) {}
 
+  // From now on entries are kept in memory, and only for as long as they are used.
+  void KeepOffDisk() { off_disk_ = true; }
+
   std::optional<Entry> Get(const std::string& name) const;
   // If the folder cannot be written, the entry goes to a temporary one that lasts as long as this object.
   Checked<Entry> Put(const std::string& name, std::span<const std::string_view> parts);
@@ -33,6 +36,7 @@ class Cache {
 
  private:
   std::string folder_;
+  bool off_disk_ = false;
   std::unique_ptr<ScratchFolder> fallback_;
 };
 

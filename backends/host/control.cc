@@ -59,6 +59,7 @@ class ControlWriter : public Places {
 
   Expr BufferPointer(int index, DType dtype) const {
     const Buffer& buffer = function_.buffers[index];
+    if (buffer.state.valid()) return As(variables_.at(buffer.state), dtype);
     return As(buffer.slot == 0 ? loops::Address(arena_, buffer.offset) : Slot(buffer.slot), dtype);
   }
 
@@ -147,15 +148,16 @@ class ControlWriter : public Places {
         if (module_.binds(value, dim)) writer_.Assign(Scalar(dim.value), extent);
       }
       if (copy) MakeRoom(function_.buffer_of.at(value), value);
-      copy ? Copy(Pointer(value), pointer, value) : writer_.Assign(Pointer(value), pointer);
+      copy ? Copy(Pointer(value), pointer, value) : writer_.Assign(Variable(value, pointer.type()), pointer);
     }
   }
 
-  int64_t Words(std::span<const ValueId> values) const {
+  std::vector<Type> Types(std::span<const ValueId> values) const {
     std::vector<Type> types;
-    for (const ValueId value : values) types.push_back(module_.type(value));
-    return WordCount(types);
+    for (const ValueId value : values) types.push_back(module_.type(value).Pattern());
+    return types;
   }
+  int64_t Words(std::span<const ValueId> values) const { return WordCount(Types(values)); }
 
   void EmitKernelCall(const Kernel& kernel) {
     const Origin origin = module_.origin(PrincipalOp(module_, kernel));
@@ -238,6 +240,13 @@ class ControlWriter : public Places {
     ReadWords(results, op.results, true);
   }
 
+  void EmitPrint(const Op& op) {
+    const Expr words = writer_.Array(DType::kI64, Words(op.operands) + 1, "words");
+    WriteWords(words, op.operands);
+    writer_.Do("fgc_print", {thread_, std::ssize(context_.info.prints), words});
+    context_.info.prints.push_back({op.Texts("texts"), Types(op.operands)});
+  }
+
   void EmitOp(const Op& op) {
     switch (op.kind) {
       case OpKind::kCheck: {
@@ -245,6 +254,8 @@ class ControlWriter : public Places {
         for (const ValueId detail : std::span(op.operands).subspan(1)) details.push_back(Scalar(detail));
         return FailUnless(Scalar(op.operands[0]), FailedCheck(module_, op), details);
       }
+      case OpKind::kPrint:
+        return writer_.Scope([&] { EmitPrint(op); });
       case OpKind::kPack:
         return EmitPack(op);
       case OpKind::kUnpack:
@@ -252,7 +263,7 @@ class ControlWriter : public Places {
       case OpKind::kCall:
         return writer_.Scope([&] { EmitCall(op); });
       default:
-        WriteWords(results_, op.operands);
+        WriteWords(results_, std::span(op.operands).first(op.operands.size() - function_.state.size()));
         return writer_.Return(Status(0));
     }
   }

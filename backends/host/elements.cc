@@ -62,9 +62,10 @@ Expr Elements::Address(ValueId storage, const Polynomial& offset) {
   return loops::Address(pointer, Number(offset));
 }
 
-void Elements::Store(ValueId storage, const Polynomial& offset, Expr value) {
+void Elements::Store(ValueId storage, const Polynomial& offset, Expr value, std::optional<OpKind> combiner) {
   const Expr address = Address(storage, offset);
-  writer_.Assign(lanes_ ? loops::LoadVector(address, lanes_->count) : loops::Load(address), std::move(value));
+  const Expr place = lanes_ ? loops::LoadVector(address, lanes_->count) : loops::Load(address);
+  writer_.Assign(place, combiner ? loops::Apply(*combiner, {place, std::move(value)}) : std::move(value));
 }
 
 bool Elements::Varies(const Index& index) const {

@@ -25,7 +25,9 @@ class Places {
 };
 
 // Vectors hold these types. A loop that varies any other stays scalar.
-inline bool FitsLane(DType dtype) { return dtype == DType::kF32 || dtype == DType::kI32 || dtype == DType::kBool; }
+inline bool FitsLane(DType dtype) {
+  return dtype == DType::kF32 || dtype == DType::kI32 || dtype == DType::kBool || IsHalf(dtype);
+}
 
 class Elements {
  public:
@@ -67,8 +69,8 @@ class Elements {
   Expr Get(ValueId value, const Index& index);
   // An integer element, clamped into [0, extent).
   Expr GetClamped(ValueId indices, const Index& index, const Polynomial& extent);
-  // In a vector loop the offset must have a stride of 1.
-  void Store(ValueId storage, const Polynomial& offset, Expr value);
+  // In a vector loop the offset must have a stride of 1. A combiner joins the value with what is there.
+  void Store(ValueId storage, const Polynomial& offset, Expr value, std::optional<OpKind> combiner = std::nullopt);
 
  private:
   using Memo = std::map<std::pair<ValueId, Index>, Expr>;

@@ -5,21 +5,14 @@
 #include "absl/strings/str_cat.h"
 #include "backends/host/control.h"
 #include "compiler/passes/simplify.h"
+#include "compiler/schedule/halves.h"
 #include "compiler/schedule/planner.h"
 #include "compiler/schedule/products.h"
 
 namespace fgc::host {
 
-Checked<Split> Schedule(const Module& core, const Target& target) {
-  for (const ValueId value : core.values.ids()) {
-    if (!IsHalf(core.type(value).dtype)) continue;
-    const Op* op = core.definition(value);
-    return Diagnostic{Code::kUnsupportedFeature,
-                      absl::StrCat("the host engine does not compute in ", Name(core.type(value).dtype))}
-        .At(core.origin(op != nullptr ? *op : Op{}))
-        .Help("export the model in float32, or use --engine interpreter");
-  }
-  return SplitFrozen(Simplify(ArrangeProducts(core, target)));
+Split Schedule(const Module& core, const Target& target) {
+  return SplitFrozen(Simplify(ArrangeProducts(WidenHalves(core), target)));
 }
 
 Program Generate(const Module& module, const Target& target, const GenerateOptions& options) {
@@ -28,6 +21,7 @@ Program Generate(const Module& module, const Target& target, const GenerateOptio
   const Plan plan = MakePlan(module, target);
   Library library;
   ProgramInfo info{module.functions[Module::kEntry].results};
+  info.results.resize(info.results.size() - module.interface.state.size());
   int slots = 1;
   for (const FunctionPlan& function : plan.functions) {
     EmitControl(function, {plan, target, options.profile, library, info});

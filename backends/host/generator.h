@@ -12,7 +12,7 @@
 namespace fgc::host {
 
 // Arranges the products for the target, and separates the work on the weights.
-Checked<Split> Schedule(const Module& core, const Target& target);
+Split Schedule(const Module& core, const Target& target);
 
 struct Program {
   std::vector<Unit> units;  // Together they define `fgc_program`.

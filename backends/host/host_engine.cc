@@ -57,11 +57,13 @@ Checked<Cache::Entry> HostEngine::Compile(const std::vector<Unit>& units, std::s
 }
 
 Checked<Cache::Entry> HostEngine::Prepare(const Split& split, std::string_view contents, Manifest& manifest) {
+  std::vector<std::optional<Tensor>> contents_of_each = split.weights;
   int64_t size = 0;
-  for (const ValueId weight : split.main.weights) {
-    manifest.weight_offsets.push_back(size);
-    size += RoundUp(split.main.tensor(weight)->byte_size(), kWeightAlignment);
-  }
+  const auto place = [&](const Tensor& tensor) {
+    manifest.weight_offsets.push_back(std::exchange(size, size + RoundUp(tensor.byte_size(), kWeightAlignment)));
+  };
+  for (const ValueId weight : split.main.weights) place(*split.main.tensor(weight));
+  for (const NamedTensor& state : split.main.interface.state) place(*contents_of_each.emplace_back(state.tensor));
   // The weights outlive a change of fgc that leaves their preparation alone.
   const Program program = Generate(split.prepare, options_.target);
   manifest.weights =
@@ -82,9 +84,9 @@ Checked<Cache::Entry> HostEngine::Prepare(const Split& split, std::string_view c
   static constexpr std::array<char, kWeightAlignment> kZeros{};
   std::vector<std::string_view> parts;
   auto next = computed.begin();
-  for (const std::optional<Tensor>& given : split.weights) {
+  for (const std::optional<Tensor>& given : contents_of_each) {
     const Tensor& weight = given ? *given : *next++;
-    parts.emplace_back(reinterpret_cast<const char*>(weight.data()), weight.byte_size());
+    parts.emplace_back(weight.bytes());
     parts.emplace_back(kZeros.data(), RoundUp(weight.byte_size(), kWeightAlignment) - weight.byte_size());
   }
   return cache_.Put(manifest.weights, parts);
@@ -95,7 +97,11 @@ Checked<Model> HostEngine::Open(Manifest manifest, const Cache::Entry& library, 
   for (const int64_t offset : manifest.weight_offsets) {
     table.push_back(Tensor::View(DType::kU8, {0}, weights.contents.data() + offset, weights.file));
   }
-  return Model{std::move(manifest.inputs),
+  for (NamedTensor& state : manifest.interface.state | std::views::reverse) {
+    state.tensor = Tensor::View(state.tensor.dtype(), state.tensor.shape(), table.back().data(), weights.file);
+    table.pop_back();
+  }
+  return Model{std::move(manifest.inputs), std::move(manifest.interface),
                FGC_TRY(LoadProgram(library, std::move(manifest.program), std::move(table), run_))};
 }
 
@@ -113,9 +119,9 @@ std::optional<Model> HostEngine::Find(std::string_view key, std::span<const std:
 
 Checked<Model> HostEngine::Build(const Module& core, std::string_view contents, std::span<const std::string> keys) {
   options_.progress("scheduling kernels");
-  const Split split = FGC_TRY(Schedule(core, options_.target));
+  const Split split = Schedule(core, options_.target);
   Program program = Generate(split.main, options_.target, {.profile = options_.profile});
-  Manifest manifest{.inputs = InputsOf(core), .program = std::move(program.info)};
+  Manifest manifest{.inputs = InputsOf(core), .interface = core.interface, .program = std::move(program.info)};
   const Cache::Entry library = FGC_TRY(Compile(program.units, manifest.library));
   const Cache::Entry weights = FGC_TRY(Prepare(split, contents, manifest));
   for (const std::string& key : keys) FGC_TRY(cache_.Put(ManifestName(key), Encode(manifest)));

@@ -27,8 +27,14 @@ class HostEngine {
  public:
   static Checked<std::unique_ptr<HostEngine>> Create(HostOptions options, const RunOptions& run);
 
-  HostEngine(HostOptions options, const RunOptions& run, Toolchain toolchain)
-      : options_(std::move(options)), run_(run), toolchain_(std::move(toolchain)), cache_(options_.cache_folder) {}
+  HostEngine(HostOptions options, RunOptions run, Toolchain toolchain)
+      : options_(std::move(options)),
+        run_(std::move(run)),
+        toolchain_(std::move(toolchain)),
+        cache_(options_.cache_folder) {}
+
+  // For a model that was encrypted.
+  void KeepOffDisk() { cache_.KeepOffDisk(); }
 
   // A model that was built under this key, unless an entry is missing or damaged. The aliases will find it too.
   std::optional<Model> Find(std::string_view key, std::span<const std::string> aliases = {});

@@ -81,6 +81,10 @@ class KernelWriter : public Places {
         return EmitReduction(nest, stage, row);
       case Stage::Kind::kConcat:
         return EmitConcat(nest, stage);
+      case Stage::Kind::kScan:
+        return EmitScan(nest, stage);
+      case Stage::Kind::kSort:
+        return EmitSort(nest, stage);
       case Stage::Kind::kWrite:
         return EmitWrite(nest, stage);
       default:

@@ -8,6 +8,12 @@ namespace fgc {
 void to_json(nlohmann::json& json, const Dim& dim) { json = dim.size; }
 void from_json(const nlohmann::json& json, Dim& dim) { dim = json.get<int64_t>(); }
 
+void to_json(nlohmann::json& json, const Tensor& tensor) { json = std::pair(tensor.dtype(), tensor.shape()); }
+void from_json(const nlohmann::json& json, Tensor& tensor) {
+  tensor = Tensor::Elided(json[0].get<DType>(), json[1].get<Ints>());
+}
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NamedTensor, name, tensor)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Interface, state, ranks_of_results)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Type, dtype, shape, kind)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Input, name, type)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Location, file, line, column)
@@ -17,8 +23,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelTime, description, layer, flops)
 
 namespace host {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProgramInfo, results, faults, kernels)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, library, weights, weight_offsets, inputs, program)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProgramInfo::Print, texts, values)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProgramInfo, results, prints, faults, kernels)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, library, weights, weight_offsets, inputs, interface, program)
 // NOLINTEND
 
 // CBOR, because names from a model need not be valid UTF-8.

@@ -14,8 +14,9 @@ namespace fgc::host {
 struct Manifest {
   std::string library;  // The names of two other entries.
   std::string weights;
-  std::vector<int64_t> weight_offsets;
+  std::vector<int64_t> weight_offsets;  // The state's first contents come last.
   std::vector<Input> inputs;
+  Interface interface;  // With the types of the state alone.
   ProgramInfo program;
 };
 

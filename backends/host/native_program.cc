@@ -13,10 +13,22 @@
 namespace fgc::host {
 namespace {
 
+std::vector<Tensor> ReadWords(const int64_t* words, const std::vector<Type>& types) {
+  std::vector<Tensor> tensors;
+  for (const Type& type : types) {
+    Ints shape(words + 1, words + 1 + type.rank());
+    const void* elements = words;
+    if (type.rank() > 0 && Product(shape) > 0) std::memcpy(static_cast<void*>(&elements), words, sizeof elements);
+    tensors.push_back(Tensor::View(type.dtype, std::move(shape), elements, nullptr));
+    words += 1 + type.rank();
+  }
+  return tensors;
+}
+
 class NativeProgram : public Executable {
  public:
-  NativeProgram(ProgramInfo info, std::vector<Tensor> weights, const RunOptions& options)
-      : info_(std::move(info)), weights_(std::move(weights)), options_(options) {
+  NativeProgram(ProgramInfo info, std::vector<Tensor> weights, RunOptions options)
+      : info_(std::move(info)), weights_(std::move(weights)), options_(std::move(options)) {
     for (const Tensor& weight : weights_) weight_table_.push_back(weight.data());
   }
 
@@ -25,7 +37,9 @@ class NativeProgram : public Executable {
     if (library_ != nullptr) dlclose(library_);
   }
 
-  Checked<> Open(const std::string& path) {
+  Checked<> Open(File file) {
+    file_ = std::move(file);  // While it is open, no other library can have its path.
+    const std::string& path = file_->path();
     library_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
     const auto* program =
         library_ != nullptr ? static_cast<const FgcProgram*>(dlsym(library_, "fgc_program")) : nullptr;
@@ -34,18 +48,26 @@ class NativeProgram : public Executable {
           .InFile(path)
           .Help("set FGC_CACHE_DIR to a folder from which programs may be run");
     }
-    const FgcOptions options{options_.threads, options_.max_trips, limits::kCallDepth, MemoryLimit() / 2};
+    const FgcOptions options{options_.threads,
+                             options_.max_trips,
+                             limits::kCallDepth,
+                             MemoryLimit() / 2,
+                             options_.print ? Listen : nullptr,
+                             this};
     instance_ = fgc_create(program, weight_table_.data(), &options);
     if (instance_ == nullptr) return WithDetails(OutOfMemory({}), Ints{program->stack_bytes});
     return {};
   }
 
-  Checked<> Call(std::span<const Tensor> inputs) override {
+  Checked<> Call(std::span<const Tensor> inputs, std::span<NamedTensor> state) override {
     arguments_.clear();
     for (const Tensor& input : inputs) {
       int64_t& word = arguments_.emplace_back(reinterpret_cast<intptr_t>(input.data()));
       if (input.rank() == 0) std::memcpy(&word, input.data(), ByteSize(input.dtype()));
       arguments_.insert(arguments_.end(), input.shape().begin(), input.shape().end());
+    }
+    for (NamedTensor& item : state) {
+      arguments_.insert(arguments_.end(), {reinterpret_cast<intptr_t>(item.tensor.mutable_data()), item.tensor.size()});
     }
     const int fault = fgc_call(instance_, arguments_.data());
     if (fault == 0) return {};
@@ -54,18 +76,7 @@ class NativeProgram : public Executable {
     return WithDetails(reason, {fgc_fault_details(instance_), FGC_FAULT_DETAILS});
   }
 
-  std::vector<Tensor> Results() const override {
-    std::vector<Tensor> results;
-    const int64_t* words = fgc_results(instance_);
-    for (const Type& type : info_.results) {
-      Ints shape(words + 1, words + 1 + type.rank());
-      const void* elements = words;
-      if (type.rank() > 0 && Product(shape) > 0) std::memcpy(static_cast<void*>(&elements), words, sizeof elements);
-      results.push_back(Tensor::View(type.dtype, std::move(shape), elements, nullptr));
-      words += 1 + type.rank();
-    }
-    return results;
-  }
+  std::vector<Tensor> Results() const override { return ReadWords(fgc_results(instance_), info_.results); }
 
   std::vector<KernelTime> TakeProfile() override {
     std::vector<KernelTime> kernels = info_.kernels;
@@ -79,10 +90,17 @@ class NativeProgram : public Executable {
   }
 
  private:
+  static void Listen(void* context, int64_t which, const int64_t* words) {
+    const auto& self = *static_cast<const NativeProgram*>(context);
+    const ProgramInfo::Print& print = self.info_.prints[which];
+    self.options_.print(print.texts, ReadWords(words, print.values));
+  }
+
   ProgramInfo info_;
   std::vector<Tensor> weights_;
   RunOptions options_;
   std::vector<const void*> weight_table_;
+  File file_;
   void* library_ = nullptr;
   FgcInstance* instance_ = nullptr;
   Ints arguments_;
@@ -93,7 +111,7 @@ class NativeProgram : public Executable {
 Checked<std::unique_ptr<Executable>> LoadProgram(const Cache::Entry& library, ProgramInfo info,
                                                  std::vector<Tensor> weights, const RunOptions& options) {
   auto program = std::make_unique<NativeProgram>(std::move(info), std::move(weights), options);
-  FGC_TRY(program->Open(library.file->path()));
+  FGC_TRY(program->Open(library.file));
   return std::unique_ptr<Executable>(std::move(program));
 }
 

@@ -10,7 +10,13 @@
 namespace fgc::host {
 
 struct ProgramInfo {
-  std::vector<Type> results;
+  struct Print {
+    std::vector<std::string> texts;
+    std::vector<Type> values;
+  };
+
+  std::vector<Type> results;  // Without the state.
+  std::vector<Print> prints;
   Diagnostics faults;  // The entry returns one more than a position here.
   std::vector<KernelTime> kernels;
 };

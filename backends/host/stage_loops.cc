@@ -32,12 +32,12 @@ void SplitOnMargins(Elements& elements, const Index& margins, const Index& inner
 
 // Copies every element of `value` to the place in the stage's root that `place` gives.
 void EmitCopy(LoopNest& nest, const Stage& stage, ValueId value, const Row& row,
-              absl::FunctionRef<Polynomial(const Index&)> place) {
+              absl::FunctionRef<Polynomial(const Index&)> place, std::optional<OpKind> combiner = std::nullopt) {
   Elements& elements = nest.elements();
   Indexer& indexer = elements.indexer();
   // Looping over the axes that a reshape merged needs no division to find them again.
   const Op* op = elements.stages().IsStored(value) ? nullptr : elements.stages().module().definition(value);
-  if (op != nullptr && op->kind == kReshape && row.axes.empty()) {
+  if (op != nullptr && op->kind == kReshape && row.axes.empty() && !combiner) {
     const ValueId source = op->operands[0];
     return EmitCopy(nest, stage, source, row, [&](const Index& index) {
       return place(indexer.Reindex(index, indexer.Extents(source), indexer.Extents(value)));
@@ -56,7 +56,7 @@ void EmitCopy(LoopNest& nest, const Stage& stage, ValueId value, const Row& row,
   const InnerLoop inner = nest.PlanInner(extents, true, probe);
   nest.ForOuter(extents, inner, [&](const Index& outer) {
     const Index index = Interleave(row.axes, row.index, nest.Complete(outer, extents, inner));
-    nest.ForInner(inner, [&](int) { elements.Store(stage.root, place(index), elements.Get(value, index)); });
+    nest.ForInner(inner, [&](int) { elements.Store(stage.root, place(index), elements.Get(value, index), combiner); });
   });
 }
 
@@ -239,6 +239,39 @@ void EmitConcat(LoopNest& nest, const Stage& stage) {
   }
 }
 
+void EmitScan(LoopNest& nest, const Stage& stage) {
+  Elements& elements = nest.elements();
+  loops::Writer& writer = elements.writer();
+  const Op& op = *elements.stages().module().definition(stage.root);
+  const DType dtype = elements.stages().module().type(stage.root).dtype;
+  const DType wide = IsFloat(dtype) ? DType::kF64 : dtype;  // A long running sum would lose its last terms.
+  const Index extents = elements.indexer().Extents(stage.root);
+  nest.ForEach(std::span(extents).first(extents.size() - 1), [&](const Index& row) {
+    const Expr total = writer.Variable(loops::Constant(ReductionIdentity(op.combiner(), wide)), "total");
+    writer.For(0, elements.Number(extents.back()), 1, [&](const Expr& at) {
+      const Index index = Interleave(Axes(std::ssize(row)), row, {elements.Bound(extents.back(), at)});
+      writer.Assign(total,
+                    loops::Apply(op.combiner(), {total, loops::Cast(elements.Get(op.operands[0], index), wide)}));
+      elements.Store(stage.root, elements.indexer().Offset(stage.root, index), loops::Cast(total, dtype));
+    });
+  });
+}
+
+void EmitSort(LoopNest& nest, const Stage& stage) {
+  Elements& elements = nest.elements();
+  const Op& op = *elements.stages().module().definition(stage.root);
+  const ValueId keys = op.operands[0];
+  const Index extents = elements.indexer().Extents(keys);
+  const Polynomial count = elements.indexer().Extents(stage.root).back();
+  const Index rows{Product(std::span(extents).first(extents.size() - 1))};
+  nest.ForEach(rows, [&](const Index& row) {
+    elements.writer().Do(
+        "fgc_sort_" + std::string(Name(elements.stages().module().type(keys).dtype)),
+        {elements.Address(elements.stages().Storage(keys), row[0] * extents.back()), elements.Number(extents.back()),
+         op.Integer("descending"), elements.Address(stage.root, row[0] * count), elements.Number(count)});
+  });
+}
+
 void EmitWrite(LoopNest& nest, const Stage& stage) {
   Elements& elements = nest.elements();
   Indexer& indexer = elements.indexer();
@@ -258,9 +291,11 @@ void EmitWrite(LoopNest& nest, const Stage& stage) {
       place.push_back(
           elements.Bound(extents[axis], elements.GetClamped(op.operands[1], {row[0], axis}, extents[axis])));
     }
-    EmitCopy(nest, stage, op.operands[2], {{0}, row}, [&](const Index& index) {
+    const auto offset = [&](const Index& index) {
       return indexer.Offset(stage.root, Interleave(Axes(std::ssize(place)), place, {index.begin() + 1, index.end()}));
-    });
+    };
+    EmitCopy(nest, stage, op.operands[2], {{0}, row}, offset,
+             op.attributes.contains("with") ? std::optional(op.combiner()) : std::nullopt);
   });
 }
 

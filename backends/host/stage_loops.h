@@ -14,6 +14,8 @@ struct Row {
 void EmitMap(LoopNest& nest, const Stage& stage, const Row& row);
 void EmitReduction(LoopNest& nest, const Stage& stage, const Row& row);
 void EmitConcat(LoopNest& nest, const Stage& stage);
+void EmitScan(LoopNest& nest, const Stage& stage);
+void EmitSort(LoopNest& nest, const Stage& stage);
 void EmitWrite(LoopNest& nest, const Stage& stage);
 
 // Computes and stores the root's elements at an index into the domain. The anchor, if any, must have been set.

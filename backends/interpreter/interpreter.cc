@@ -24,18 +24,24 @@ int64_t Bytes(const Tensors& tensors) {
 // Calls and regions are kept on stacks of its own, so the native stack never grows with the model.
 class Interpreter : public Executable {
  public:
-  Interpreter(Module module, const RunOptions& options)
-      : module_(std::move(module)), options_(options), last_uses_(module_.ops.size()) {
+  Interpreter(Module module, RunOptions options)
+      : module_(std::move(module)), options_(std::move(options)), last_uses_(module_.ops.size()) {
     for (const Region& region : module_.regions) FindLastUses(region);
   }
 
-  Checked<> Call(std::span<const Tensor> inputs) override {
+  Checked<> Call(std::span<const Tensor> inputs, std::span<NamedTensor> state) override {
     frames_.clear();
     records_.clear();
     trips_ = 0;
     held_bytes_ = 0;
-    EnterFunction(Module::kEntry, {inputs.begin(), inputs.end()});
+    Tensors arguments(inputs.begin(), inputs.end());
+    for (const NamedTensor& item : state) arguments.push_back(item.tensor.Reshaped({item.tensor.size()}));
+    EnterFunction(Module::kEntry, arguments);
     while (!frames_.empty()) FGC_TRY(Step());
+    for (NamedTensor& item : state | std::views::reverse) {
+      item.tensor = results_.back().Reshaped(item.tensor.shape());
+      results_.pop_back();
+    }
     return {};
   }
 
@@ -153,6 +159,9 @@ class Interpreter : public Executable {
         for (const Tensor& detail : std::span(operands).subspan(1)) details.push_back(detail.Integer(0));
         return WithDetails(FailedCheck(module_, op), details);
       }
+      case kPrint:
+        if (options_.print) options_.print(op.Texts("texts"), operands);
+        return Finish({});
       case kPack:
         held_bytes_ += Bytes(records_.emplace_back(operands));
         FGC_TRY(RequireRoom(op, static_cast<double>(Bytes(operands))));

@@ -36,8 +36,9 @@ Expr FoldNumbers(OpKind op, int64_t a, int64_t b) {
 
 // Keeps indices short, and lets a caller see that a loop is empty or a branch is decided.
 Expr Fold(OpKind op, const Expr& a, const Expr& b) {
-  if (op == kAnd && a.number()) return a.number() == 0 ? a : b;
-  if (op == kAnd && b.number()) return b.number() == 0 ? b : a;
+  const bool logical = op == kAnd && a.type().dtype == DType::kBool;
+  if (logical && a.number()) return a.number() == 0 ? a : b;
+  if (logical && b.number()) return b.number() == 0 ? b : a;
   if (a.type() != Type{} || b.type() != Type{}) return {};
   if (a.number() && b.number()) return FoldNumbers(op, *a.number(), *b.number());
   if ((op == kAdd && a.number() == 0) || (op == kMul && (a.number() == 1 || b.number() == 0))) return b;

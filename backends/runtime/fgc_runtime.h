@@ -1,7 +1,8 @@
 /* The contract between compiled programs, the runtime and its callers. It is plain C, and needs only libc and pthreads.
  *
  * One call is one function that every thread runs. Values cross its boundary as 8-byte words: a rank-0 tensor is its
- * element, at the start of one word, and any other tensor is a pointer to dense elements followed by its extents. */
+ * element, at the start of one word, and any other tensor is a pointer to dense elements followed by its extents.
+ * The last arguments are the model's state, which the call overwrites. */
 #ifndef FGC_RUNTIME_H_
 #define FGC_RUNTIME_H_
 
@@ -38,6 +39,8 @@ typedef struct FgcServices {
   char* (*allocate)(FgcThread* thread, int64_t bytes);
   /* Charges the time since the last mark to a kernel. */
   void (*mark)(FgcThread* thread, int64_t kernel);
+  /* Passes the values of a print to the caller's listener. */
+  void (*print)(FgcThread* thread, int64_t which, const int64_t* words);
 } FgcServices;
 
 struct FgcThread {
@@ -67,6 +70,9 @@ typedef struct FgcOptions {
   int64_t max_trips;
   int64_t max_depth;
   int64_t max_bytes;
+  /* May be NULL. It is called on the caller's thread. */
+  void (*listener)(void* context, int64_t which, const int64_t* words);
+  void* context;
 } FgcOptions;
 
 typedef struct FgcKernelTime {

@@ -119,7 +119,12 @@ static void mark(FgcThread* thread, int64_t kernel) {
   instance->last_mark = now;
 }
 
-static const FgcServices kServices = {barrier, grow, extend, allocate, mark};
+static void print(FgcThread* thread, int64_t which, const int64_t* words) {
+  const FgcOptions* options = &instance_of(thread)->options;
+  if (thread->index == 0 && options->listener != NULL) options->listener(options->context, which, words);
+}
+
+static const FgcServices kServices = {barrier, grow, extend, allocate, mark, print};
 
 /* Denormal numbers are a hundred times slower, so they are flushed to zero inside a call. */
 #if defined(__x86_64__)

@@ -56,7 +56,6 @@ fgc_library(
 fgc_library(
     name = "numpy",
     deps = [
-        ":diagnostic",
         ":file",
         ":tensor",
         "@env//:abseil",

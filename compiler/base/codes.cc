@@ -54,6 +54,15 @@ func @main(%x: f32[2]) {
   return %x
 }
 )fg"},
+    {Code::kWrongKey, "E0008", "wrong-key", "file",
+     "A model or a checkpoint is encrypted, and its key is missing or does not open it. Save the bytes that MindSpore "
+     "was "
+     "given as enc_key in a file, and name that with --key-file.",
+     "fgc check example.fg --key-file example.fg", R"fg(
+func @main(%x: f32[2]) {
+  return %x
+}
+)fg"},
     {Code::kUnsupportedPrimitive, "E0101", "unsupported-primitive", "kernel",
      "The model uses a MindSpore primitive that fgc does not implement. All of them are reported in one run, each with "
      "its count and scopes. docs/operators.md lists the ones that fgc has.",
@@ -89,6 +98,16 @@ func @main(%x: f32[2]) {
 }
 func @first(%a, %b) {
   return %a
+}
+)fg"},
+    {Code::kMeaningNotInFile, "E0105", "meaning-not-in-file", "python",
+     "A node only names code that lives elsewhere: Python that MindSpore calls back into, a custom kernel, or a "
+     "routine "
+     "inside MindSpore. No other program can run it. Write that step with MindSpore's operators, and export again.",
+     "fgc check example.fg", R"fg(
+func @main(%x: f32[2]) {
+  %y = PyExecute("np.sort(x.asnumpy())", %x)
+  return %y
 }
 )fg"},
     {Code::kBroadcastMismatch, "E0201", "broadcast-mismatch", "shape",
@@ -201,8 +220,9 @@ func @whole(%x) {
 }
 )fg"},
     {Code::kUnknownRank, "E0402", "unknown-rank", "dynamic",
-     "fgc handles extents that are known only at run time, but needs the rank of every tensor beforehand. Give an "
-     "input's rank with --input, or reshape so that all paths give the same rank.",
+     "The file does not say what an input is, or it is not a number or a tensor. Give its type with --input. A type "
+     "such "
+     "as f32[*] leaves the rank open until the model is called.",
      "fgc check example.fg", R"fg(
 func @main(%x) {
   return %x
@@ -299,6 +319,17 @@ func @main(%x: f32[1]) {
   return %y
 }
 )fg"},
+    {Code::kWeightsMismatch, "E0605", "weights-mismatch", "shape",
+     "The files given with --weights lack some of the model's weights, or hold them in other shapes. Weights are "
+     "matched by "
+     "name, and a prefix that only one side has is ignored. --allow-missing keeps the model's own values for the rest.",
+     "fgc check example.fg --weights ones.npz", R"fg(
+// ones.npz is numpy.savez("ones.npz", w=numpy.ones(2)).
+weight $w = f32[3](1, 2, 3)
+func @main() {
+  return $w
+}
+)fg"},
     {Code::kStoredTypeDiffers, "W0001", "stored-type-differs", "internal",
      "fgc infers every type afresh, and got another answer than the one stored in the file. It goes on with its own. "
      "For a real export this means that fgc and MindSpore read an operator differently, which is worth reporting.",
@@ -315,6 +346,17 @@ func @main(%x: f32[2]) {
 func @main(%x: f32[?, ?], %w: f32[64, 10]) {
   %y = MatMul(%x, %w)
   return %y
+}
+)fg"},
+    {Code::kWeightsAdapted, "N0002", "weights-adapted", "file",
+     "The weights given with --weights were loaded, but did not match exactly: their names had a prefix, their dtypes "
+     "were "
+     "converted, or some were not needed, as an optimizer's are not.",
+     "fgc check example.fg --weights ones.npz", R"fg(
+// ones.npz is numpy.savez("ones.npz", w=numpy.ones(2)).
+weight $backbone.w = f32[2](1, 2)
+func @main() {
+  return $backbone.w
 }
 )fg"},
 });

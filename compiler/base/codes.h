@@ -15,10 +15,12 @@ enum class Code : uint8_t {
   kUnwritableFile,
   kCompilerUnavailable,
   kWrongUsage,
+  kWrongKey,
   kUnsupportedPrimitive,
   kUnsupportedFeature,
   kBadArgument,
   kBadCall,
+  kMeaningNotInFile,
   kBroadcastMismatch,
   kRankMismatch,
   kContractionMismatch,
@@ -39,8 +41,10 @@ enum class Code : uint8_t {
   kInputShape,
   kInputDType,
   kOutOfMemory,
+  kWeightsMismatch,
   kStoredTypeDiffers,
   kInputConstraint,
+  kWeightsAdapted,
 };
 
 enum class Severity : uint8_t { kError, kWarning, kNote };

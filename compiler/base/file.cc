@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
@@ -58,7 +59,26 @@ Checked<std::shared_ptr<const MappedFile>> MappedFile::Open(const std::string& p
   return std::make_shared<const MappedFile>(path, bytes, Identity(facts));
 }
 
+Checked<File> MappedFile::InMemory(std::span<const std::string_view> parts, std::string name) {
+  size_t size = 0;
+  for (const std::string_view part : parts) size += part.size();
+  const int descriptor = memfd_create("fgc", MFD_CLOEXEC);
+  void* start = nullptr;
+  if (descriptor < 0 || ftruncate(descriptor, static_cast<off_t>(size)) != 0 ||
+      (size > 0 && (start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0)) == MAP_FAILED)) {
+    Diagnostic fault = Unwritable("memory", LastError());
+    if (descriptor >= 0) close(descriptor);
+    return fault;
+  }
+  char* next = static_cast<char*>(start);
+  for (const std::string_view part : parts) next = std::ranges::copy(part, next).out;
+  if (name.empty()) name = absl::StrCat("/proc/self/fd/", descriptor);
+  return std::make_shared<const MappedFile>(std::move(name), std::string_view(static_cast<char*>(start), size), "",
+                                            descriptor);
+}
+
 MappedFile::~MappedFile() {
+  if (descriptor_ >= 0) close(descriptor_);
   if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
 }
 

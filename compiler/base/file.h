@@ -15,8 +15,12 @@ class MappedFile {
  public:
   static Checked<std::shared_ptr<const MappedFile>> Open(const std::string& path);
 
-  MappedFile(std::string path, std::string_view bytes, std::string identity)
-      : path_(std::move(path)), bytes_(bytes), identity_(std::move(identity)) {}
+  // A file that never touches a disk. With no name, its path is one that this process can open.
+  static Checked<std::shared_ptr<const MappedFile>> InMemory(std::span<const std::string_view> parts,
+                                                             std::string name = {});
+
+  MappedFile(std::string path, std::string_view bytes, std::string identity, int descriptor = -1)
+      : path_(std::move(path)), bytes_(bytes), identity_(std::move(identity)), descriptor_(descriptor) {}
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();
@@ -31,7 +35,9 @@ class MappedFile {
   std::string path_;
   std::string_view bytes_;
   std::string identity_;
+  int descriptor_;
 };
+using File = std::shared_ptr<const MappedFile>;
 
 // Lets `write` fill a temporary file beside `path`, then renames it. `write` returns why it failed, or nothing.
 Checked<> ReplaceFile(const std::string& path, absl::FunctionRef<std::string(const std::string& temporary)> write);

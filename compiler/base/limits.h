@@ -12,10 +12,11 @@ inline constexpr int64_t kTextBytes = int64_t{1} << 31;
 inline constexpr int64_t kGraphBytes = int64_t{1} << 31;  // Protocol buffers count bytes in an int.
 inline constexpr int kLiteralDepth = 64;
 inline constexpr int kRegionDepth = 10'000;
-inline constexpr int kValueDepth = 2'000;    // Of tuples and closures inside one another.
-inline constexpr int kValueParts = 100'000;  // Of one tuple or closure, counted to its leaves.
-inline constexpr int kVersionsOnPath = 24;   // Of one graph, each reached from the one before.
-inline constexpr int kBlocks = 200'000;      // Specialized copies of graphs.
+inline constexpr int kValueDepth = 2'000;      // Of tuples and closures inside one another.
+inline constexpr int kValueParts = 100'000;    // Of one tuple or closure, counted to its leaves.
+inline constexpr int kVersionsOnPath = 24;     // Of one graph, each reached from the one before.
+inline constexpr int kBlocks = 200'000;        // Specialized copies of graphs.
+inline constexpr int kRankCombinations = 256;  // Of one operator's operands.
 inline constexpr int64_t kCallDepth = 100'000;
 inline constexpr int64_t kDefaultTrips = 100'000'000;
 

@@ -99,7 +99,7 @@ Checked<Tensor> ParseArray(const std::string& name, std::string_view bytes, std:
   return tensor;
 }
 
-Checked<NamedTensor> ReadMember(zip_t* archive, zip_uint64_t index, int64_t& budget) {
+Checked<> ReadMember(zip_t* archive, zip_uint64_t index, NumpyText text, int64_t& budget, NamedTensors& tensors) {
   zip_stat_t facts;
   if (zip_stat_index(archive, index, 0, &facts) != 0) return Malformed(zip_strerror(archive));
   const std::string name(absl::StripSuffix(facts.name, ".npy"));
@@ -117,10 +117,15 @@ Checked<NamedTensor> ReadMember(zip_t* archive, zip_uint64_t index, int64_t& bud
       zip_fread(member, buffer.get() + facts.size, 1) != 0) {
     return Malformed(absl::StrCat("array `", name, "` is damaged"));
   }
-  return NamedTensor{name, FGC_TRY(ParseArray(name, {buffer.get(), facts.size}, buffer))};
+  const std::string_view bytes(buffer.get(), facts.size);
+  if (text == NumpyText::kSkip &&
+      Field(bytes.substr(0, bytes.find('\n', kMagic.size() + 4)), "descr", '\'', '\'').value_or("").find('U') == 1)
+    return {};
+  tensors.push_back({name, FGC_TRY(ParseArray(name, bytes, buffer))});
+  return {};
 }
 
-Checked<std::vector<NamedTensor>> ReadArrays(const std::shared_ptr<const MappedFile>& file) {
+Checked<std::vector<NamedTensor>> ReadArrays(const File& file, NumpyText text) {
   const std::string_view bytes = file->bytes();
   if (bytes.empty()) return Malformed("the file is empty");
   if (bytes.starts_with(kMagic)) return std::vector<NamedTensor>{{"0", FGC_TRY(ParseArray("0", bytes, file))}};
@@ -135,7 +140,7 @@ Checked<std::vector<NamedTensor>> ReadArrays(const std::shared_ptr<const MappedF
   std::vector<NamedTensor> tensors;
   int64_t budget = MemoryLimit() / 2;
   for (zip_int64_t index = 0; index < zip_get_num_entries(archive, 0); ++index) {
-    tensors.push_back(FGC_TRY(ReadMember(archive, index, budget)));
+    FGC_TRY(ReadMember(archive, index, text, budget, tensors));
   }
   return tensors;
 }
@@ -170,9 +175,9 @@ bool AddMember(zip_t* archive, const NamedTensor& named, std::string& header) {
 
 }  // namespace
 
-Checked<std::vector<NamedTensor>> ReadNumpy(const std::string& path) {
-  Checked<std::vector<NamedTensor>> tensors = ReadArrays(FGC_TRY(MappedFile::Open(path)));
-  if (!tensors.ok()) return std::move(tensors).failure().InFile(path);
+Checked<NamedTensors> ReadNumpy(const File& file, NumpyText text) {
+  Checked<NamedTensors> tensors = ReadArrays(file, text);
+  if (!tensors.ok()) return std::move(tensors).failure().InFile(file->path());
   return tensors;
 }
 

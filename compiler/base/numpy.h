@@ -5,18 +5,16 @@
 #include <string>
 #include <vector>
 
-#include "compiler/base/diagnostic.h"
+#include "compiler/base/file.h"
 #include "compiler/base/tensor.h"
 
 namespace fgc {
 
-struct NamedTensor {
-  std::string name;
-  Tensor tensor;
-};
+// What to do with an array of strings.
+enum class NumpyText : uint8_t { kRefuse, kSkip };
 
 // Takes either byte order and either memory order, compressed or not. A lone `.npy` array gets the name `0`.
-Checked<std::vector<NamedTensor>> ReadNumpy(const std::string& path);
+Checked<NamedTensors> ReadNumpy(const File& file, NumpyText text = NumpyText::kRefuse);
 
 // Equal tensors give equal bytes.
 Checked<> WriteNumpy(const std::string& path, std::span<const NamedTensor> tensors);

@@ -109,10 +109,6 @@ void Write(DType dtype, std::byte* data, int64_t index, From value) {
   });
 }
 
-std::string_view Bytes(const Tensor& tensor) {
-  return {reinterpret_cast<const char*>(tensor.data()), static_cast<size_t>(tensor.byte_size())};
-}
-
 bool ComparedByValue(const Tensor& tensor) { return !tensor.elided() && tensor.byte_size() <= kComparedBytes; }
 
 }  // namespace
@@ -143,8 +139,13 @@ int64_t MemoryLimit() {
 }
 
 Tensor Tensor::Zeros(DType dtype, Ints shape) {
-  auto storage = std::make_shared<std::vector<std::byte>>(std::max<int64_t>(1, Product(shape) * ByteSize(dtype)));
-  const std::byte* data = storage->data();
+  constexpr size_t kCacheLine = 64;  // Kernels read inputs and state where they lie.
+  const size_t bytes = std::max<int64_t>(1, Product(shape) * ByteSize(dtype));
+  const size_t alignment = bytes < kCacheLine ? 1 : kCacheLine;
+  size_t room = bytes + alignment - 1;
+  auto storage = std::make_shared<std::vector<std::byte>>(room);
+  void* data = storage->data();
+  std::align(alignment, bytes, data, room);
   return View(dtype, std::move(shape), data, std::move(storage));
 }
 
@@ -175,6 +176,16 @@ Tensor Tensor::Clone() const {
   return copy;
 }
 
+Tensor Tensor::As(DType dtype) const {
+  if (dtype == dtype_) return *this;
+  Tensor converted = Zeros(dtype, shape_);
+  const bool real = IsFloat(dtype) || IsFloat(dtype_);
+  for (int64_t i = 0, count = size(); i < count; ++i) {
+    real ? converted.SetReal(i, Real(i)) : converted.SetInteger(i, Integer(i));
+  }
+  return converted;
+}
+
 double Tensor::Real(int64_t index) const { return Read<double>(dtype_, data_, index); }
 int64_t Tensor::Integer(int64_t index) const { return Read<int64_t>(dtype_, data_, index); }
 void Tensor::SetReal(int64_t index, double value) { Write(dtype_, mutable_data(), index, value); }
@@ -196,11 +207,11 @@ std::string Tensor::TypeText() const { return absl::StrCat(Name(dtype_), "[", ab
 
 bool operator==(const Tensor& a, const Tensor& b) {
   if (a.dtype_ != b.dtype_ || a.shape_ != b.shape_) return false;
-  return ComparedByValue(a) && ComparedByValue(b) ? Bytes(a) == Bytes(b) : a.data_ == b.data_;
+  return ComparedByValue(a) && ComparedByValue(b) ? a.bytes() == b.bytes() : a.data_ == b.data_;
 }
 
 size_t Tensor::Hash() const {
-  return ComparedByValue(*this) ? absl::HashOf(dtype_, shape_, Bytes(*this)) : absl::HashOf(data_);
+  return ComparedByValue(*this) ? absl::HashOf(dtype_, shape_, bytes()) : absl::HashOf(data_);
 }
 
 }  // namespace fgc

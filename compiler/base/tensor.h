@@ -52,6 +52,9 @@ class Tensor {
   Tensor Clone() const;
   Tensor Reshaped(Ints shape) const { return View(dtype_, std::move(shape), data_, owner_); }
 
+  Tensor As(DType dtype) const;
+  std::string_view bytes() const { return {reinterpret_cast<const char*>(data_), static_cast<size_t>(byte_size())}; }
+
   // Elements convert as casts do: floats truncate and saturate, integers wrap, and anything but zero is true.
   double Real(int64_t index) const;
   int64_t Integer(int64_t index) const;
@@ -73,5 +76,11 @@ class Tensor {
   const std::byte* data_ = nullptr;
   std::shared_ptr<const void> owner_;
 };
+
+struct NamedTensor {
+  std::string name;
+  Tensor tensor;
+};
+using NamedTensors = std::vector<NamedTensor>;
 
 }  // namespace fgc

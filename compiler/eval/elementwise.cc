@@ -57,6 +57,10 @@ double ApplyToReals(OpKind kind, double a, double b) {
       return std::tanh(a);
     case kErf:
       return std::erf(a);
+    case kErfc:
+      return std::erfc(a);
+    case kAtan2:
+      return std::atan2(a, b);
     case kAdd:
       return a + b;
     case kSub:
@@ -83,6 +87,7 @@ int64_t ApplyToIntegers(OpKind kind, DType dtype, int64_t a, int64_t b) {
   const auto widen = [&](int64_t x) { return IsUnsigned(dtype) ? __int128{static_cast<uint64_t>(x)} : __int128{x}; };
   const __int128 x = widen(a);
   const __int128 y = widen(b);
+  const int shift = y < 0 || y > 64 ? 64 : static_cast<int>(y);
   switch (kind) {
     case kNeg:
       return static_cast<int64_t>(-x);
@@ -108,6 +113,12 @@ int64_t ApplyToIntegers(OpKind kind, DType dtype, int64_t a, int64_t b) {
       return a & b;
     case kOr:
       return a | b;
+    case kXor:
+      return a ^ b;
+    case kShl:
+      return static_cast<int64_t>(static_cast<unsigned __int128>(x) << shift);
+    case kShr:
+      return static_cast<int64_t>(x >> shift);
     default:
       return Compare(kind, x, y) ? 1 : 0;
   }
@@ -116,11 +127,10 @@ int64_t ApplyToIntegers(OpKind kind, DType dtype, int64_t a, int64_t b) {
 Tensor EvaluateElementwise(OpKind kind, std::span<const Tensor> operands, DType dtype) {
   const Tensor& a = operands.front();
   const Tensor& b = operands.back();
+  if (kind == kCast) return a.As(dtype);
   Tensor result = Tensor::Zeros(dtype, a.shape());
   for (int64_t i = 0, size = result.size(); i < size; ++i) {
-    if (kind == kCast) {
-      Convert(a, result, i);
-    } else if (kind == kSelect) {
+    if (kind == kSelect) {
       Convert(operands[a.Integer(i) != 0 ? 1 : 2], result, i);
     } else if (IsFloat(a.dtype())) {
       result.SetReal(i, ApplyToReals(kind, a.Real(i), b.Real(i)));

@@ -1,6 +1,8 @@
 #include "compiler/eval/evaluate.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <cstring>
 #include <limits>
 #include <numeric>
@@ -139,6 +141,41 @@ Tensor Reduce(OpKind combiner, const Tensor& x, const Ints& axes, const Ints& sh
   return result;
 }
 
+Tensor Scan(OpKind combiner, const Tensor& x) {
+  Tensor result = Tensor::Zeros(x.dtype(), x.shape());
+  double real = 0;
+  int64_t integer = 0;
+  for (int64_t i = 0, size = x.size(); i < size; ++i) {
+    const bool first = i % x.shape().back() == 0;
+    if (IsFloat(x.dtype())) {
+      result.SetReal(i, real = first ? x.Real(i) : ApplyToReals(combiner, real, x.Real(i)));
+    } else {
+      result.SetInteger(i,
+                        integer = first ? x.Integer(i) : ApplyToIntegers(combiner, x.dtype(), integer, x.Integer(i)));
+    }
+  }
+  return result;
+}
+
+// NaN counts as the greatest value.
+Tensor Sort(const Tensor& x, bool descending, const Ints& shape) {
+  const auto less = [&](int64_t a, int64_t b) {
+    if (!IsFloat(x.dtype())) return ApplyToIntegers(kLt, x.dtype(), x.Integer(a), x.Integer(b)) != 0;
+    return std::isnan(x.Real(b)) ? !std::isnan(x.Real(a)) : x.Real(a) < x.Real(b);
+  };
+  Tensor result = Tensor::Zeros(DType::kI64, shape);
+  const int64_t count = shape.back();
+  for (int64_t row = 0, size = result.size(); row * count < size; ++row) {
+    const int64_t start = row * x.shape().back();
+    Ints order = Axes(x.shape().back());
+    std::ranges::stable_sort(order, [&](int64_t a, int64_t b) {
+      return descending ? less(start + b, start + a) : less(start + a, start + b);
+    });
+    for (int64_t i = 0; i < count; ++i) result.SetInteger(row * count + i, order[i]);
+  }
+  return result;
+}
+
 // Each batch of `lhs` holds rows of `depth` elements, and each batch of `rhs` holds columns of as many.
 template <typename Number, auto kGet, auto kSet>
 void MultiplyRows(const Tensor& lhs, const Tensor& rhs, const Ints& sizes, int64_t depth, Tensor& result) {
@@ -196,7 +233,7 @@ Tensor Update(std::span<const Tensor> operands) {
   return result;
 }
 
-Tensor Scatter(const Tensor& x, const Tensor& indices, const Tensor& updates) {
+Tensor Scatter(const Op& op, const Tensor& x, const Tensor& indices, const Tensor& updates) {
   Tensor result = x.Clone();
   const int64_t depth = indices.shape()[1];
   const int64_t run = Product(std::span(x.shape()).subspan(depth));
@@ -205,7 +242,11 @@ Tensor Scatter(const Tensor& x, const Tensor& indices, const Tensor& updates) {
     for (int64_t axis = 0; axis < depth; ++axis) {
       place = place * x.shape()[axis] + Clamped(indices, row * depth + axis, x.shape()[axis]);
     }
-    CopyRun(updates, row * run, result, place * run, run);
+    Tensor patch = Read(updates, {run}, {{1}, row * run});
+    if (op.attributes.contains("with")) {
+      patch = EvaluateElementwise(op.combiner(), std::array{Read(result, {run}, {{1}, place * run}), patch}, x.dtype());
+    }
+    CopyRun(patch, 0, result, place * run, run);
   }
   return result;
 }
@@ -253,7 +294,11 @@ Tensor Evaluate(const Op& op, std::span<const Tensor> operands, DType dtype, con
     case kConvolution:
       return Convolution(op, x, operands[1], shape);
     case kScatter:
-      return Scatter(x, operands[1], operands[2]);
+      return Scatter(op, x, operands[1], operands[2]);
+    case kScan:
+      return Scan(op.combiner(), x);
+    case kSort:
+      return Sort(x, op.Integer("descending") != 0, shape);
     default:
       return Update(operands);
   }

@@ -11,6 +11,21 @@ namespace fgc {
 namespace {
 
 constexpr auto kRenamed = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"ControlDepend", "UpdateState"},
+    {"FastGelu", "FastGeLU"},
+    {"GatherV2", "Gather"},
+    {"Gelu", "GeLU"},
+    {"MakeList", "make_list"},
+    {"Pack", "Stack"},
+    {"RealMakeTuple", "MakeTuple"},
+    {"RealTupleGetItem", "TupleGetItem"},
+    {"TensorAdd", "Add"},
+    {"Unpack", "Unstack"},
+    {"identity", "Identity"},
+    {"make_tuple", "MakeTuple"},
+    {"stop_gradient", "StopGradient"},
+    {"switch", "Switch"},
+    {"tuple_getitem", "TupleGetItem"},
     {"ScalarFloordiv", "ScalarFloorDiv"},
     {"bool_not", "BoolNot"},
     {"scalar_eq", "ScalarEq"},
@@ -20,8 +35,62 @@ constexpr auto kRenamed = std::to_array<std::pair<std::string_view, std::string_
     {"scalar_lt", "ScalarLt"},
 });
 
+struct RenamedAttribute {
+  std::string_view primitive;  // Or the start of its name.
+  std::string_view old_name;
+  std::string_view name;
+};
+
+constexpr auto kRenamedAttributes = std::to_array<RenamedAttribute>({
+    {"", "data_format", "format"},
+    {"Adaptive", "output_size", "size"},
+    {"AvgPool", "ksize", "kernel_size"},
+    {"AvgPool", "padding", "pad_mode"},
+    {"Cast", "dst_type", "dtype"},
+    {"MaxPool", "ksize", "kernel_size"},
+    {"MaxPool", "padding", "pad_mode"},
+});
+
 constexpr auto kBookkeeping = std::to_array<std::string_view>(
     {"input_names", "output_names", "side_effect_propagate", "is_load", "cust_aicpu", "SrcT", "DstT"});
+
+void NormalisePrimitive(Op& op, std::string_view release) {
+  for (const auto& [old_name, name] : kRenamed) {
+    if (op.primitive == old_name) op.primitive = name;
+  }
+  for (const auto& [primitive, old_name, name] : kRenamedAttributes) {
+    const auto found = op.attributes.find(old_name);
+    if (found == op.attributes.end() || !op.primitive.starts_with(primitive)) continue;
+    op.attributes.emplace(name, std::move(op.attributes.extract(found).mapped()));
+  }
+  std::erase_if(op.attributes, [](const auto& entry) { return std::ranges::count(kBookkeeping, entry.first) > 0; });
+  // Div of two integers truncated, as RealDiv still does, until it became true division. That was after 2.0 and by 2.7.
+  if (op.primitive == "Div" && IsBefore(release, {2, 3})) op.primitive = "RealDiv";
+  // These gave 32-bit indices for as long as their options were attributes.
+  const bool gives_indices =
+      op.primitive == "ArgMaxWithValue" || op.primitive == "ArgMinWithValue" || op.primitive == "UniqueConsecutive";
+  if (gives_indices && op.operands.size() == 1) op.attributes["index_type"] = {DType::kI32};
+}
+
+// A gradient sums over axes that only the run knows, which would leave the rank unknown, and then reshapes the sum.
+// Keeping the axes gives the same elements.
+void KeepAxesOfReshapedSums(Module& module) {
+  std::vector<bool> used_whole(module.values.size());
+  for (const Op& op : module.ops) {
+    for (size_t i = op.primitive == "Reshape" ? 1 : 0; i < op.operands.size(); ++i)
+      used_whole[op.operands[i].index] = true;
+  }
+  for (Op& op : module.ops) {
+    if (op.primitive != "ReduceSum" || op.operands.size() < 2 || used_whole[op.result().index] ||
+        module.values[op.operands[1]].is_global())
+      continue;
+    op.operands.size() > 2 ? void(op.operands[2] = module.AddConstant({true}))
+                           : void(op.attributes["keep_dims"] = {true});
+    module.values[op.result()].type = Type::Unstated();
+  }
+}
+
+}  // namespace
 
 bool IsBefore(std::string_view release, std::pair<int, int> bound) {
   const std::pair<std::string_view, std::string_view> parts = absl::StrSplit(release, '.');
@@ -30,15 +99,9 @@ bool IsBefore(std::string_view release, std::pair<int, int> bound) {
          version < bound;
 }
 
-}  // namespace
-
-void NormalisePrimitive(Op& op, std::string_view release) {
-  for (const auto& [old_name, name] : kRenamed) {
-    if (op.primitive == old_name) op.primitive = name;
-  }
-  // Div of two integers truncated, as RealDiv still does, until it became true division. That was after 2.0 and by 2.7.
-  if (op.primitive == "Div" && IsBefore(release, {2, 3})) op.primitive = "RealDiv";
-  std::erase_if(op.attributes, [](const auto& entry) { return std::ranges::count(kBookkeeping, entry.first) > 0; });
+void NormaliseModule(Module& module) {
+  for (Op& op : module.ops) NormalisePrimitive(op, module.release);
+  KeepAxesOfReshapedSums(module);
 }
 
 }  // namespace fgc

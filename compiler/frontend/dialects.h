@@ -7,7 +7,10 @@
 
 namespace fgc {
 
-// Gives a primitive its present name, and drops the attributes that carry no meaning.
-void NormalisePrimitive(Op& op, std::string_view release);
+// Gives primitives and attributes their present names, and drops the attributes that carry no meaning.
+void NormaliseModule(Module& module);
+
+// Whether a release such as `1.5.0rc1` comes before a major and minor version.
+bool IsBefore(std::string_view release, std::pair<int, int> bound);
 
 }  // namespace fgc

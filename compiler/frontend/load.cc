@@ -8,6 +8,7 @@
 #include "compiler/frontend/mindir.h"
 #include "compiler/ir/parser.h"
 #include "compiler/ir/verifier.h"
+#include "compiler/ops/aliases.h"
 
 namespace fgc {
 namespace {
@@ -26,9 +27,6 @@ constexpr auto kLookalikes = std::to_array<Lookalike>({
     {"\x93NUMPY", "a NumPy array", "name the model first and its inputs after it"},
     {"\x1F\x8B", "compressed with gzip", "unpack it first"},
     {"version https://git-lfs", "a Git LFS pointer", "run `git lfs pull` to fetch the model itself"},
-    {"\xD8\x5E\x3A\x7F", "an encrypted model", "export it without enc_key"},
-    {"\xD9\x5E\x3A\x7F", "an encrypted model", "export it without enc_key"},
-    {"\xDA\x5E\x3A\x7F", "an encrypted model", "export it without enc_key"},
     {"\xFF\xFE", "text in UTF-16", "save it as UTF-8"},
     {"\xFE\xFF", "text in UTF-16", "save it as UTF-8"},
     {"<", "a web page or XML", "the download may have failed; fetch the model again"},
@@ -40,7 +38,7 @@ bool LooksLikeMindir(std::string_view bytes) {
   constexpr size_t kLongestVersion = 16;
   if (bytes.size() < 2 || bytes[0] != '\x0A' || static_cast<uint8_t>(bytes[1]) > kLongestVersion) return false;
   const size_t producer = 2 + bytes[1];
-  return bytes.size() <= producer || bytes[producer] == '\x12';
+  return bytes.size() <= producer || (bytes[producer] == '\x12' && bytes[2] != '\x0A');
 }
 
 Diagnostic Foreign(const MappedFile& file) {
@@ -48,22 +46,28 @@ Diagnostic Foreign(const MappedFile& file) {
     return Diagnostic{Code::kMalformedFile, std::move(message)}.InFile(file.path()).Help(std::string(help));
   };
   if (file.bytes().empty()) return fault("the file is empty", "copy or export the model again");
+  if (file.path().ends_with(".ckpt") || file.path().ends_with(".safetensors")) {
+    return fault("this is a checkpoint, which holds weights but no graph",
+                 "give a model, and pass this file with --weights");
+  }
   for (const Lookalike& kind : kLookalikes) {
     if (file.bytes().starts_with(kind.start))
       return fault(absl::StrCat("this is not a model that fgc reads: it is ", kind.what), kind.help);
   }
-  if (file.path().ends_with(".ckpt"))
-    return fault("this is a checkpoint, which holds weights but no graph", kExportHelp);
+
   return fault("this is neither a MindIR model nor text IR", kExportHelp);
 }
 
 }  // namespace
 
-Checked<Module> LoadModule(const std::shared_ptr<const MappedFile>& file) {
-  const bool text = LooksLikeText(file->bytes());
-  if (!text && !LooksLikeMindir(file->bytes())) return Foreign(*file);
-  Module module = FGC_TRY(text ? Parse(file->bytes(), file->path()) : ReadMindir(file));
+bool LooksLikeModel(std::string_view bytes) { return LooksLikeText(bytes) || LooksLikeMindir(bytes); }
+
+Checked<Module> LoadModule(const std::string& path, Opener& opener) {
+  const File file = FGC_TRY(opener.Open(path));
+  if (!LooksLikeModel(file->bytes())) return Foreign(*file);
+  Module module = FGC_TRY(LooksLikeText(file->bytes()) ? Parse(file->bytes(), path) : ReadMindir(file, opener));
   FGC_TRY(Verify(module));
+  if (module.dialect == Dialect::kGraph) CopyWrittenConstants(module);
   return module;
 }
 

@@ -3,12 +3,14 @@
 
 #include <memory>
 
-#include "compiler/base/file.h"
+#include "compiler/frontend/opener.h"
 #include "compiler/ir/module.h"
 
 namespace fgc {
 
 // The module is verified.
-Checked<Module> LoadModule(const std::shared_ptr<const MappedFile>& file);
+Checked<Module> LoadModule(const std::string& path, Opener& opener);
+
+bool LooksLikeModel(std::string_view bytes);
 
 }  // namespace fgc

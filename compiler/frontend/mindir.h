@@ -3,12 +3,12 @@
 
 #include <memory>
 
-#include "compiler/base/file.h"
+#include "compiler/frontend/opener.h"
 #include "compiler/ir/module.h"
 
 namespace fgc {
 
-// The module's weights are ranges of the file, which they keep mapped.
-Checked<Module> ReadMindir(const std::shared_ptr<const MappedFile>& file);
+// The module's weights are ranges of the file, or of those beside it, which they keep mapped.
+Checked<Module> ReadMindir(const File& file, Opener& opener);
 
 }  // namespace fgc

@@ -7,13 +7,12 @@
 #include "google/protobuf/wire_format_lite.h"
 
 namespace fgc {
-namespace {
 
 using google::protobuf::internal::WireFormatLite;
 
-// Merges `bytes` into `message`, except for field `number`, each occurrence of which goes to `divert`.
 bool MergeExcept(std::string_view bytes, google::protobuf::MessageLite& message, int number,
                  absl::FunctionRef<bool(std::string_view)> divert) {
+  if (bytes.size() > INT32_MAX) return false;
   google::protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),
                                                static_cast<int>(bytes.size()));
   const uint32_t diverted = WireFormatLite::MakeTag(number, WireFormatLite::WIRETYPE_LENGTH_DELIMITED);
@@ -33,10 +32,7 @@ bool MergeExcept(std::string_view bytes, google::protobuf::MessageLite& message,
   return message.MergeFromString(bytes.substr(merged));
 }
 
-}  // namespace
-
-std::optional<DecodedModel> DecodeModel(std::string_view bytes) {
-  DecodedModel decoded;
+bool MergeGraph(std::string_view bytes, DecodedModel& decoded) {
   const auto read_weight = [&](std::string_view tensor) {
     std::optional<std::string_view>& elements = decoded.weight_bytes.emplace_back();
     return MergeExcept(tensor, *decoded.model.mutable_graph()->add_parameter(), mindir::Tensor::kRawDataFieldNumber,
@@ -45,11 +41,12 @@ std::optional<DecodedModel> DecodeModel(std::string_view bytes) {
                          return true;
                        });
   };
-  const auto read_graph = [&](std::string_view graph) {
-    return MergeExcept(graph, *decoded.model.mutable_graph(), mindir::Graph::kParameterFieldNumber, read_weight);
-  };
-  if (!MergeExcept(bytes, decoded.model, mindir::Model::kGraphFieldNumber, read_graph)) return std::nullopt;
-  return decoded;
+  return MergeExcept(bytes, *decoded.model.mutable_graph(), mindir::Graph::kParameterFieldNumber, read_weight);
+}
+
+bool MergeModel(std::string_view bytes, DecodedModel& decoded) {
+  return MergeExcept(bytes, decoded.model, mindir::Model::kGraphFieldNumber,
+                     [&](std::string_view graph) { return MergeGraph(graph, decoded); });
 }
 
 }  // namespace fgc

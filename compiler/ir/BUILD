@@ -95,6 +95,14 @@ fgc_library(
 )
 
 fgc_library(
+    name = "references",
+    deps = [
+        ":abstract",
+        ":writes",
+    ],
+)
+
+fgc_library(
     name = "rewriter",
     deps = [
         ":builder",
@@ -118,6 +126,7 @@ fgc_library(
         ":abstract",
         ":closure_table",
         ":module",
+        ":references",
     ],
 )
 
@@ -129,4 +138,9 @@ fgc_library(
         "//compiler/base:diagnostic",
         "@env//:abseil",
     ],
+)
+
+fgc_library(
+    name = "writes",
+    deps = [":module"],
 )

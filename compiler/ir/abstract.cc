@@ -23,11 +23,15 @@ struct Abstract::Node {
   FuncId graph;
   std::string key;
   bool boxed = false;
+  Place place;
+  bool view = false;
 
   // Derived from the above.
   size_t hash = 0;
   bool has_error = false;
   bool has_function = false;
+  bool has_reference = false;
+  bool has_choice = false;
   int depth = 1;
   int64_t parts = 1;
 
@@ -77,29 +81,31 @@ std::optional<Abstract> JoinItems(const Abstract& a, const Abstract& b) {
 }
 
 std::optional<Abstract> JoinTensors(const Abstract& a, const Abstract& b) {
-  if (a.dtype() != b.dtype() || a.rank() != b.rank()) return std::nullopt;
   Extents shape = a.shape();
   for (int axis = 0; axis < a.rank(); ++axis) {
     if (shape[axis] != b.dim(axis)) shape[axis] = {};
   }
-  return Abstract::Tensor(a.dtype(), std::move(shape));
+  return a.is(kTensor) ? Abstract::Tensor(a.dtype(), std::move(shape)) : JoinItems(a, b)->WithShape(std::move(shape));
 }
 
-// Closures are kept sorted by key, so the order in which they arrive leaves no trace.
-std::optional<Abstract> JoinFunctions(const Abstract& a, const Abstract& b) {
-  Abstracts closures = a.items();
-  for (const Abstract& closure : b.items()) {
-    const auto place = std::ranges::lower_bound(closures, closure.key(), {}, &Abstract::key);
-    if (place == closures.end() || place->key() != closure.key()) {
-      closures.insert(place, closure);
-    } else if (const std::optional<Abstract> merged = JoinItems(*place, closure)) {
-      *place = *merged;
+// Items are kept sorted by key, so the order in which they arrive leaves no trace.
+std::optional<Abstract> JoinByKey(const Abstract& a, const Abstract& b) {
+  Abstracts items = a.items();
+  for (const Abstract& item : b.items()) {
+    const std::string key = item.key();
+    const auto at = std::ranges::lower_bound(items, key, {}, &Abstract::key);
+    if (at == items.end() || at->key() != key) {
+      items.insert(at, item);
+    } else if (const std::optional<Abstract> merged = item.is(kClosure) ? JoinItems(*at, item) : Join(*at, item)) {
+      *at = *merged;
     } else {
       return std::nullopt;
     }
   }
-  return a.WithItems(std::move(closures));
+  return a.WithItems(std::move(items));
 }
+
+bool IsArray(const Abstract& value) { return value.is(kTensor) || value.is(kReference) || value.is(kChoice); }
 
 }  // namespace
 
@@ -108,12 +114,16 @@ Abstract::Abstract(Node node) {
   for (const Extent& extent : node.shape) node.hash = absl::HashOf(node.hash, extent.constant());
   node.has_error = node.kind == kError;
   node.has_function = node.kind == kClosure;
+  node.has_reference = node.kind == kReference;
+  node.has_choice = node.kind == kChoice;
   node.depth = 1;
   node.parts = 1;
   for (const Abstract& item : node.items) {
     node.hash = absl::HashOf(node.hash, item.Hash());
     node.has_error |= item.has_error();
     node.has_function |= item.has_function();
+    node.has_reference |= item.has_reference();
+    node.has_choice |= item.has_choice();
     node.depth = std::max(node.depth, item.depth() + 1);
     node.parts += item.parts();
   }
@@ -138,6 +148,18 @@ Abstract Abstract::Function(Abstract closure) {
 
 Abstract Abstract::Weight(ValueId weight, DType dtype, Extents shape) {
   return Abstract(Node{.kind = kTensor, .dtype = dtype, .shape = std::move(shape), .weight = weight});
+}
+
+Abstract Abstract::Reference(Place place, const Abstract& contents) {
+  return Abstract(Node{.kind = kReference,
+                       .dtype = contents.dtype(),
+                       .shape = contents.shape(),
+                       .items = {Tensor(contents.dtype(), contents.shape())},
+                       .place = std::move(place)});
+}
+
+Abstract Abstract::Environment(Abstracts entries) {
+  return Abstract(Node{.kind = kEnvironment, .items = std::move(entries)});
 }
 
 Abstract Abstract::Integer(Extent value) {
@@ -193,7 +215,14 @@ const Literal* Abstract::literal() const { return node_->literal ? &*node_->lite
 ValueId Abstract::weight() const { return node_->weight; }
 const Abstracts& Abstract::items() const { return node_->items; }
 FuncId Abstract::graph() const { return node_->graph; }
-const std::string& Abstract::key() const { return node_->key; }
+std::string Abstract::key() const {
+  if (is(kTuple)) return absl::StrCat(items()[0].integer().Text());
+  return is(kClosure) ? node_->key : Skeleton();
+}
+const Place& Abstract::place() const { return node_->place; }
+bool Abstract::is_view() const { return node_->view; }
+bool Abstract::has_reference() const { return node_->has_reference; }
+bool Abstract::has_choice() const { return node_->has_choice; }
 bool Abstract::boxed() const { return node_->boxed; }
 bool Abstract::has_error() const { return node_->has_error; }
 bool Abstract::has_function() const { return node_->has_function; }
@@ -217,13 +246,24 @@ Abstract Abstract::WithItems(Abstracts items) const {
   return Abstract(std::move(node));
 }
 
+Abstract Abstract::Viewed(Extents shape) const {
+  Node node = *node_;
+  node.shape = std::move(shape);
+  node.view = true;
+  return Abstract(std::move(node));
+}
+
+std::string Place::Text() const { return absl::StrCat(site.index, ".", absl::StrJoin(path, "."), "#", generation); }
+
 std::string Abstract::Skeleton() const {
-  if (node_->list || is(kSequence)) return "list";
+  if ((node_->list && !has_reference()) || is(kSequence)) return "list";
+  if (is(kReference))
+    return absl::StrCat(Name(dtype()), "/", rank(), is_view() ? " of " : " in ", place().Text(), items()[0].Skeleton());
   if (is(kTensor)) return absl::StrCat(Name(dtype()), "/", rank());
   if (is(kNumber)) return std::string(Name(dtype()));
-  if (!is(kTuple)) return Text();
+  if (!is(kTuple) && !is(kChoice)) return Text();
   const auto format = [](std::string* out, const Abstract& item) { *out += item.Skeleton(); };
-  return absl::StrCat("(", absl::StrJoin(items(), ",", format), ")");
+  return absl::StrCat("(", absl::StrJoin(items(), is(kChoice) ? "|" : ",", format), is(kChoice) ? "|)" : ")");
 }
 
 std::string Abstract::Text(SymbolNames names) const {
@@ -237,6 +277,11 @@ std::string Abstract::Text(SymbolNames names) const {
       return StaticText(*literal());
     case kNumber:
       return absl::StrCat("a Python ", PythonName(dtype()));
+    case kEnvironment:
+      return "a map of gradients";
+    case kChoice:
+      return absl::StrJoin(items(), " or ", [&](std::string* out, const Abstract& item) { *out += item.Text(names); });
+    case kReference:
     case kTensor:
       return absl::StrCat(Name(dtype()), "[", fgc::Text(shape(), ", ", names), "]");
     case kSequence:
@@ -265,9 +310,20 @@ std::optional<Abstract> Join(const Abstract& a, const Abstract& b) {
     const std::optional<Abstract> element = JoinAll(elements);
     return element ? Abstract::Sequence(*element) : std::nullopt;
   }
+  if (IsArray(a) && IsArray(b) && a.dtype() == b.dtype()) {
+    const bool alike =
+        a.kind() == b.kind() && (a.is(kTensor) ? a.rank() == b.rank() : a.is(kReference) && a.key() == b.key());
+    const auto options = [](const Abstract& value) {
+      return value.is(kChoice) ? value
+                               : Abstract(Abstract::Node{.kind = kChoice, .dtype = value.dtype(), .items = {value}});
+    };
+    return alike ? JoinTensors(a, b) : JoinByKey(options(a), options(b));
+  }
+  // MindSpore writes the number 0 for an empty environment.
+  if (a.is(kEnvironment) && b.is(kNumber)) return a;
+  if (a.is(kNumber) && b.is(kEnvironment)) return b;
   if (a.kind() != b.kind()) return std::nullopt;
-  if (a.is(kTensor)) return JoinTensors(a, b);
-  if (a.is(kFunction)) return JoinFunctions(a, b);
+  if (a.is(kFunction) || a.is(kEnvironment)) return JoinByKey(a, b);
   if (a.is(kNumber) && a.dtype() == b.dtype()) return Abstract::Number(a.dtype());
   return std::nullopt;
 }

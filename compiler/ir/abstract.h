@@ -12,6 +12,21 @@
 
 namespace fgc {
 
+// The storage of a tensor that something writes.
+struct Place {
+  // A weight's place lasts from call to call. Any other is made where a value first needs one.
+  enum class Kind : uint8_t { kWeight, kGenerator, kLocal };
+
+  Kind kind = Kind::kWeight;
+  ValueId site;
+  Ints path;           // To the tensor, within the site's value.
+  int generation = 0;  // Tells it from places that earlier visits to the site made, and that are still in use.
+
+  bool is_local() const { return kind == Kind::kLocal; }
+  std::string Text() const;
+  friend auto operator<=>(const Place&, const Place&) = default;
+};
+
 // Immutable, and cheap to copy.
 class Abstract {
  public:
@@ -21,6 +36,9 @@ class Abstract {
     kStatic,   // None, a token, a string or a dtype. It takes no room at run time.
     kNumber,   // A Python bool, int or float.
     kTensor,
+    kReference,  // A tensor that is kept in a place, or a view of one. Its one item describes all that the place holds.
+    kChoice,     // One of its items: tensors and references of one dtype that differ in rank or in place.
+    kEnvironment,  // A map that gradients keep. Each item is a tuple: a key, whether it is set, and its value.
     kTuple,
     kSequence,  // A list whose length is known only at run time. Its one item describes all the elements.
     kFunction,  // One of its items, which are closures.
@@ -34,6 +52,9 @@ class Abstract {
   static Abstract Integer(Extent value);
   static Abstract Tensor(DType dtype, Extents shape);
   static Abstract Weight(ValueId weight, DType dtype, Extents shape);
+  static Abstract Reference(Place place, const Abstract& contents);
+  // The keys must be in order.
+  static Abstract Environment(std::vector<Abstract> entries);
   static Abstract Tuple(std::vector<Abstract> items);
   // A tuple whose length may change on the way round a loop.
   static Abstract List(std::vector<Abstract> items);
@@ -57,8 +78,11 @@ class Abstract {
   ValueId weight() const;
   const std::vector<Abstract>& items() const;
   FuncId graph() const;
-  // Of a closure: equal for those that a join merges.
-  const std::string& key() const;
+  // Of an item of a function, a choice or an environment: equal for those that a join merges.
+  std::string key() const;
+  const Place& place() const;
+  bool is_view() const;
+  bool has_options() const { return is(Kind::kFunction) || is(Kind::kChoice); }
   bool boxed() const;
 
   template <typename T>
@@ -69,11 +93,15 @@ class Abstract {
   // Counted through all items.
   bool has_error() const;
   bool has_function() const;
+  bool has_reference() const;
+  bool has_choice() const;
   int depth() const;
   int64_t parts() const;
 
   Abstract WithShape(Extents shape) const;
   Abstract WithItems(std::vector<Abstract> items) const;
+  // A reference to some of the same elements.
+  Abstract Viewed(Extents shape) const;
 
   // The part of the type that a join cannot blur. Code is shared only between values with one skeleton.
   std::string Skeleton() const;

@@ -252,6 +252,17 @@ Value Builder::Reduce(OpKind combiner, Value x, Ints axes) {
               {x.dtype(), Pick(x.shape(), OtherAxes(x.rank(), axes))});
 }
 
+Value Builder::Scan(OpKind combiner, Value x) {
+  return Emit(OpKind::kScan, {x}, {{"with", {std::string(Name(combiner))}}}, x.type());
+}
+
+Value Builder::Sort(Value x, Dim count, bool descending) {
+  Shape shape = x.shape();
+  shape.back() = count;
+  return Emit(OpKind::kSort, {Cast(x, SortKeyType(x.dtype()))}, {{"descending", {int64_t{descending}}}},
+              {DType::kI64, shape});
+}
+
 Value Builder::Contract(Value lhs, const Ints& lhs_labels, Value rhs, const Ints& rhs_labels, int rank) {
   Shape shape = LabelExtents(lhs.shape(), lhs_labels, rhs.shape(), rhs_labels);
   shape.resize(rank);
@@ -267,8 +278,10 @@ Value Builder::Convolution(Value x, Value filter, const Ints& strides, const Int
               {x.dtype(), shape});
 }
 
-Value Builder::Scatter(Value x, Value indices, Value updates) {
-  return Emit(OpKind::kScatter, {x, indices, updates}, {}, x.type());
+Value Builder::Scatter(Value x, Value indices, Value updates, std::optional<OpKind> combiner) {
+  Attributes attributes;
+  if (combiner) attributes["with"] = {std::string(Name(*combiner))};
+  return Emit(OpKind::kScatter, {x, indices, updates}, std::move(attributes), x.type());
 }
 
 Value Builder::Update(Value x, Value patch, const Values& starts) {
@@ -279,6 +292,12 @@ void Builder::Check(Value condition, Code code, std::string message, Values deta
   for (Value& detail : details) detail = Cast(detail, DType::kI64);
   const Attributes attributes{{"code", {std::string(Describe(code).id)}}, {"message", {std::move(message)}}};
   Append({.kind = OpKind::kCheck, .attributes = attributes}, Prepend({condition}, details));
+}
+
+void Builder::Print(const std::vector<std::string>& texts, const Values& values) {
+  Literal::Tuple literals;
+  for (const std::string& text : texts) literals.push_back({text});
+  Append({.kind = OpKind::kPrint, .attributes = {{"texts", {std::move(literals)}}}}, values);
 }
 
 Value Builder::Pack(const Values& fields) { return Append({OpKind::kPack}, fields, {{DType::kI64}})[0]; }

@@ -99,17 +99,23 @@ class Builder {
   // x itself, laid out in memory and not fused into its users.
   Value Materialize(Value x) { return Emit(OpKind::kMaterialize, {x}, {}, x.type()); }
   Value Reduce(OpKind combiner, Value x, Ints axes);
+  // Running totals along the last axis.
+  Value Scan(OpKind combiner, Value x);
+  // The positions of the `count` least or greatest elements of each row, in order. Ties keep their order.
+  Value Sort(Value x, Dim count, bool descending);
   // core_types.h explains the labels.
   Value Contract(Value lhs, const Ints& lhs_labels, Value rhs, const Ints& rhs_labels, int rank);
   // x is [batch, positions..., channels] and the filter [taps..., channels / groups, outputs].
   Value Convolution(Value x, Value filter, const Ints& strides, const Ints& dilations, int64_t groups);
-  // x with `x[indices[i]] = updates[i]` for each row i in turn.
-  Value Scatter(Value x, Value indices, Value updates);
+  // x with `x[indices[i]] = updates[i]` for each row i in turn, or with the two combined.
+  Value Scatter(Value x, Value indices, Value updates, std::optional<OpKind> combiner = std::nullopt);
   // x with `patch` written at `starts`.
   Value Update(Value x, Value patch, const Values& starts);
 
   // Ends the call with an error unless the condition holds. `$0` to `$2` in the message stand for the details.
   void Check(Value condition, Code code, std::string message, Values details = {});
+  // Shows the values to the user, each between two of the texts.
+  void Print(const std::vector<std::string>& texts, const Values& values);
   // A record lives until the model's call ends.
   Value Pack(const Values& fields);
   Values Unpack(Value record, const std::vector<Type>& fields);
@@ -178,6 +184,7 @@ inline Value operator/(const Operand& a, const Operand& b) { return Binary(OpKin
 inline Value operator%(const Operand& a, const Operand& b) { return Binary(OpKind::kRem, a, b); }
 inline Value operator&(Value a, Value b) { return Binary(OpKind::kAnd, a, b); }
 inline Value operator|(Value a, Value b) { return Binary(OpKind::kOr, a, b); }
+inline Value operator^(Value a, Value b) { return Binary(OpKind::kXor, a, b); }
 inline Value Max(const Operand& a, const Operand& b) { return Binary(OpKind::kMax, a, b); }
 inline Value Min(const Operand& a, const Operand& b) { return Binary(OpKind::kMin, a, b); }
 inline Value Equal(const Operand& a, const Operand& b) { return Binary(OpKind::kEq, a, b); }

@@ -21,6 +21,12 @@ class ClosureTable {
     bool found_nesting = false;  // Values made so far are in the wrong form, so the analysis must start again.
   };
 
+  ClosureTable() = default;
+  explicit ClosureTable(std::set<FuncId> writers) : writers_(std::move(writers)) {}
+
+  bool Writes(FuncId graph) const { return writers_.contains(graph); }
+  // A boxed closure may outlive the places of its arguments, so it must be given their contents.
+  bool Boxes(FuncId graph) const { return boxed_.contains(graph); }
   // Gives nothing if the arguments clash with their summary.
   std::optional<Abstract> Make(FuncId graph, Abstracts bound);
   // A tuple of the closure's leading arguments.
@@ -35,6 +41,7 @@ class ClosureTable {
  private:
   bool BoxPathTo(FuncId graph, const Abstract& value);
 
+  std::set<FuncId> writers_;
   std::set<FuncId> boxed_;
   std::map<std::string, Abstract> summaries_;
   Events events_;

@@ -26,7 +26,7 @@ class Rule {
     if (op_.kind == OpKind::kIota) return operands_.empty() && result_.rank() == 1 && IsInteger(result_.dtype);
     if (operands_.empty()) return false;
     if (IsElementwise(op_.kind)) return Elementwise();
-    return x().dtype == result_.dtype && Structured();
+    return op_.kind == OpKind::kSort ? Sort() : x().dtype == result_.dtype && Structured();
   }
 
  private:
@@ -66,8 +66,10 @@ class Rule {
     if (!Takes(kind < OpKind::kAdd ? 1 : 2) || operands_.back().dtype != x().dtype) return false;
     if (IsComparison(kind)) return result_.dtype == DType::kBool;
     if (result_.dtype != x().dtype) return false;
-    if (kind == OpKind::kNot || kind == OpKind::kAnd || kind == OpKind::kOr) return x().dtype == DType::kBool;
-    if ((kind >= OpKind::kFloor && kind <= OpKind::kErf) || kind == OpKind::kPow) return IsFloat(x().dtype);
+    if (kind == OpKind::kNot) return x().dtype == DType::kBool;
+    if (kind == OpKind::kAnd || kind == OpKind::kOr) return !IsFloat(x().dtype);
+    if (kind >= OpKind::kXor && kind <= OpKind::kShr) return IsInteger(x().dtype);
+    if (kind == OpKind::kFloor || kind == OpKind::kSqrt || IsTranscendental(kind)) return IsFloat(x().dtype);
     return x().dtype != DType::kBool;
   }
 
@@ -95,12 +97,21 @@ class Rule {
     return shape == result_.shape;
   }
 
-  bool Reduce() const {
+  bool Combines() const {
     using enum OpKind;
     const OpKind with = ParseCoreOp(Single<std::string>("with", "")).value_or(kApply);
-    const bool combines = x().dtype == DType::kBool ? with == kAnd || with == kOr
-                                                    : with == kAdd || with == kMul || with == kMax || with == kMin;
-    return Takes(1) && combines && AreDistinctBelow(List("axes"), x().rank()) &&
+    return x().dtype == DType::kBool ? with == kAnd || with == kOr
+                                     : with == kAdd || with == kMul || with == kMax || with == kMin;
+  }
+
+  bool Sort() const {
+    return Takes(1) && x().rank() > 0 && SortKeyType(x().dtype) == x().dtype && result_.dtype == DType::kI64 &&
+           result_.rank() == x().rank() && Single<int64_t>("descending", -1) >= 0 &&
+           std::equal(x().shape.begin(), x().shape.end() - 1, result_.shape.begin());
+  }
+
+  bool Reduce() const {
+    return Takes(1) && Combines() && AreDistinctBelow(List("axes"), x().rank()) &&
            Pick(x().shape, OtherAxes(x().rank(), List("axes"))) == result_.shape;
   }
 
@@ -127,6 +138,7 @@ class Rule {
 
   bool Scatter() const {
     if (!Takes(3) || x() != result_ || !IsInteger(operands_[1].dtype) || operands_[1].rank() != 2) return false;
+    if (op_.attributes.contains("with") && !Combines()) return false;
     const int64_t depth = operands_[1].shape[1].size;
     if (depth < 0 || depth > x().rank()) return false;
     Shape shape(x().shape.begin() + depth, x().shape.end());
@@ -160,6 +172,8 @@ class Rule {
         return Takes(1) && x() == result_;
       case OpKind::kReduce:
         return Reduce();
+      case OpKind::kScan:
+        return Takes(1) && Combines() && x() == result_ && x().rank() > 0;
       case OpKind::kContract:
         return Contract();
       case OpKind::kConvolution:
@@ -182,6 +196,11 @@ class Rule {
 }  // namespace
 
 bool FollowsTypeRule(const Module& module, const Op& op) { return op.results.size() == 1 && Rule(module, op).Holds(); }
+
+DType SortKeyType(DType dtype) {
+  if (ByteSize(dtype) < 4) return IsFloat(dtype) ? DType::kF32 : DType::kI32;
+  return dtype == DType::kU32 ? DType::kI64 : dtype;
+}
 
 Shape LabelExtents(const Shape& lhs, const Ints& lhs_labels, const Shape& rhs, const Ints& rhs_labels) {
   Shape extents;

@@ -13,6 +13,9 @@ inline constexpr size_t kCheckDetails = 3;
 // Safe on any op. Run-time extents are compared by identity, and sums and products of them are taken on trust.
 bool FollowsTypeRule(const Module& module, const Op& op);
 
+// A sort takes only the wider types, so that backends need few versions of it. This one holds every value of `dtype`.
+DType SortKeyType(DType dtype);
+
 // A contraction gives each operand axis a label. Label i is axis i of the result; labels past its rank are summed.
 // This returns each label's extent.
 Shape LabelExtents(const Shape& lhs, const Ints& lhs_labels, const Shape& rhs, const Ints& rhs_labels);

@@ -35,9 +35,11 @@ class Folder {
       : b_(builder), op_(op), type_(type), operands_(builder.Wrap(op.operands)) {}
 
   Value Run() {
-    if (op_.kind == kIota || op_.kind == kMaterialize) return {};
+    if (op_.kind == kMaterialize) return {};
+    if (op_.kind != kBroadcast && std::ranges::count(type_.shape, Dim(0)) > 0) return b_.Zeros(type_);
+    if (op_.kind == kIota) return {};
     for (const auto rule : {&Folder::Identity, &Folder::Constants, &Folder::Uniform, &Folder::Compose,
-                            &Folder::BeforeBroadcast, &Folder::BeforeTranspose}) {
+                            &Folder::PartOfConcat, &Folder::BeforeBroadcast, &Folder::BeforeTranspose}) {
       if (const Value folded = (this->*rule)(); folded.valid()) return folded;
     }
     return {};
@@ -66,8 +68,15 @@ class Folder {
       case kOr:
         return Without(0);
       case kMul:
-      case kAnd:
         return Without(1);
+      case kAnd:
+        return x().dtype() == DType::kBool ? Without(1) : Value();
+      case kGather:  // There is nothing to clamp an index to, and any that is given has failed its check.
+        return x().dim(op_.Integer("axis")) == 0 ? b_.Zeros(type_) : Value();
+      case kScatter:
+        return when(operands_[1].dim(0) == 0);
+      case kUpdate:
+        return operands_[1].type() == type_ ? operands_[1] : Value();
       case kSub:
         return when(exact && operands_[1].splat() == 0.0);
       case kDiv:
@@ -143,6 +152,19 @@ class Folder {
     const Ints kept = NonUnitAxes(x().shape());
     if (std::ssize(kept) == x().rank()) return {};
     return b_.Broadcast(b_.Reshape(x(), Pick(x().shape(), kept)), type_.shape, Pick(axes, kept));
+  }
+
+  // Shapes travel as vectors. Taking their parts out again lets each extent keep its own name.
+  Value PartOfConcat() {
+    if (op_.kind != kSlice || type_.shape != Shape{1} || x().MadeBy(kConcat) == nullptr) return {};
+    std::optional<double> at = operands_[1].splat();
+    for (const Value part : b_.Wrap(x().MadeBy(kConcat)->operands)) {
+      if (!at || !part.dim(0).is_static()) break;
+      const auto length = static_cast<double>(part.dim(0).size);
+      if (*at < length) return b_.SliceAxis(part, 0, b_.Scalar(DType::kI64, *at), 1);
+      *at -= length;
+    }
+    return {};
   }
 
   // An elementwise op on operands that are all broadcast alike is done once, on the small ones.

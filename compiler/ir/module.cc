@@ -44,11 +44,13 @@ Type Type::Pattern() const {
 std::string Type::Text() const {
   if (kind == Kind::kUnstated) return "?";
   if (kind == Kind::kNumber) return std::string(Name(dtype));
+  if (kind == Kind::kUnranked) return absl::StrCat(Name(dtype), "[*]");
   const auto format = [](std::string* out, Dim dim) { out->append(dim.is_static() ? absl::StrCat(dim.size) : "?"); };
   return absl::StrCat(Name(dtype), "[", absl::StrJoin(shape, ", ", format), "]");
 }
 
 bool Type::Admits(const Type& other) const {
+  if (kind == Kind::kUnranked) return dtype == other.dtype;
   return dtype == other.dtype && std::ranges::equal(shape, other.shape, [](Dim mine, Dim theirs) {
            return !mine.is_static() || mine == theirs;
          });
@@ -66,6 +68,14 @@ Ints Op::Integers(std::string_view name) const {
 
 const std::string& Op::Text(std::string_view name) const {
   return std::get<std::string>(attributes.find(name)->second.value);
+}
+
+std::vector<std::string> Op::Texts(std::string_view name) const {
+  std::vector<std::string> texts;
+  for (const Literal& item : std::get<Literal::Tuple>(attributes.find(name)->second.value)) {
+    texts.push_back(std::get<std::string>(item.value));
+  }
+  return texts;
 }
 
 FuncId Module::AddFunction(std::string name) { return functions.Add({std::move(name), regions.Add({})}); }
@@ -144,6 +154,7 @@ std::vector<Input> InputsOf(const Module& module) {
   std::vector<Input> inputs;
   for (const ValueId input : module.body(Module::kEntry).parameters)
     inputs.push_back({module.values[input].name, module.type(input).Pattern()});
+  inputs.resize(inputs.size() - module.interface.state.size());
   return inputs;
 }
 

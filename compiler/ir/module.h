@@ -54,8 +54,10 @@ Ints InversePermutation(const Ints& permutation);
 Ints OtherAxes(int64_t rank, const Ints& axes);
 
 struct Type {
-  // Core values are all tensors. A graph value may be a Python number, or of a type that its file does not state.
-  enum class Kind : uint8_t { kTensor, kNumber, kUnstated };
+  // Core values are all tensors. A graph value may be a Python number, a tensor whose rank is known only at run time,
+  // or
+  // of a type that its file does not state.
+  enum class Kind : uint8_t { kTensor, kNumber, kUnranked, kUnstated };
 
   DType dtype = DType::kF32;
   Shape shape;
@@ -108,6 +110,7 @@ struct Op {
   int64_t Integer(std::string_view name) const;
   Ints Integers(std::string_view name) const;
   const std::string& Text(std::string_view name) const;
+  std::vector<std::string> Texts(std::string_view name) const;
   OpKind combiner() const { return *ParseCoreOp(Text("with")); }
   ValueId result() const { return results[0]; }
 };
@@ -125,6 +128,17 @@ struct Function {
 
 enum class Dialect : uint8_t { kGraph, kCore };
 
+// How the parameters and results of a core module's entry stand to what a user passes and gets.
+struct Interface {
+  // What lasts from call to call, with its first contents. Each is a last parameter and a last result, flattened.
+  NamedTensors state;
+  // For each of the user's results, how many ranks it may have. Several are a tag, then a result for each.
+  std::vector<int> ranks_of_results;
+};
+
+// The name of the state that random operators draw on: a seed, and the count of draws so far.
+inline constexpr std::string_view kGeneratorName = "<random>";
+
 struct Module {
   static constexpr FuncId kEntry{0};
 
@@ -137,6 +151,7 @@ struct Module {
   Store<ValueId, ValueInfo> values;
   Store<OriginId, Origin> origins;
   std::vector<ValueId> weights;
+  Interface interface;
 
   FuncId AddFunction(std::string name);
   ValueId AddConstant(Literal literal);

@@ -22,6 +22,7 @@ enum class OpKind : uint8_t {
   kCos,
   kTanh,
   kErf,
+  kErfc,
   kNot,
   kCast,
   kAdd,
@@ -30,10 +31,14 @@ enum class OpKind : uint8_t {
   kDiv,
   kRem,
   kPow,
+  kAtan2,
   kMax,
   kMin,
   kAnd,
   kOr,
+  kXor,
+  kShl,
+  kShr,
   kEq,
   kNe,
   kLt,
@@ -52,12 +57,15 @@ enum class OpKind : uint8_t {
   kIota,
   kMaterialize,
   kReduce,
+  kScan,
+  kSort,
   kContract,
   kConvolution,
   kScatter,
   kUpdate,
   // Ops that are not pure functions of tensors.
   kCheck,
+  kPrint,
   kPack,
   kUnpack,
   kCall,
@@ -77,7 +85,7 @@ std::optional<OpKind> ParseCoreOp(std::string_view name);
 
 inline bool IsElementwise(OpKind kind) { return kind >= OpKind::kNeg && kind <= OpKind::kSelect; }
 inline bool IsTranscendental(OpKind kind) {
-  return (kind >= OpKind::kExp && kind <= OpKind::kErf) || kind == OpKind::kPow;
+  return (kind >= OpKind::kExp && kind <= OpKind::kErfc) || kind == OpKind::kPow || kind == OpKind::kAtan2;
 }
 inline bool IsComparison(OpKind kind) { return kind >= OpKind::kEq && kind <= OpKind::kLe; }
 inline bool IsIndexMap(OpKind kind) { return kind >= OpKind::kBroadcast && kind <= OpKind::kConcat; }

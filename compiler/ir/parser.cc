@@ -152,6 +152,10 @@ class Parser {
     if (!dtype) return Expected("a type such as f32[2, 3]");
     Take();
     if (!Accept("[")) return Type{.dtype = *dtype, .kind = Type::Kind::kNumber};
+    if (Accept("*")) {
+      FGC_TRY(Expect("]"));
+      return Type{.dtype = *dtype, .kind = Type::Kind::kUnranked};
+    }
     Type type{*dtype};
     Ints bounds;
     FGC_TRY(ParseList("]", [&]() -> Checked<> {

@@ -13,6 +13,7 @@ Rewriter::Rewriter(const Module& source)
   target_.dialect = Dialect::kCore;
   target_.path = source.path;
   target_.origins = source.origins;
+  target_.interface = source.interface;
 }
 
 Module Rewriter::Run() {

@@ -7,6 +7,7 @@
 #include "compiler/ir/abstract.h"
 #include "compiler/ir/closure_table.h"
 #include "compiler/ir/module.h"
+#include "compiler/ir/references.h"
 
 namespace fgc {
 
@@ -21,6 +22,8 @@ struct Block {
   FuncId graph;
   BlockId instance;
   Abstracts parameters;
+  Places
+      places;  // The local ones that it is entered with: those of its parameters, and those that its instance borrows.
   Abstracts results;                // Of each op, as far as the block gets.
   std::vector<BlockId> callees;     // For each op, the instance that it calls, if it is a call that returns here.
   std::vector<BlockId> successors;  // One for each closure that a tail call may reach.
@@ -33,6 +36,7 @@ struct TypedGraph {
   const Module* module = nullptr;
   Store<BlockId, Block> blocks;  // The first is the entry's instance. Those that it does not reach are leftovers.
   ClosureTable closures;
+  Writes writes;
   std::vector<std::string> symbols;
   std::vector<int> positions;   // By value: its place among its graph's parameters, or among its ops.
   std::vector<int> tail_calls;  // By graph: the place of its tail call, or -1.

@@ -76,6 +76,8 @@ class Verifier {
         return !op.operands.empty() && op.operands.size() <= 1 + kCheckDetails &&
                IsScalar(op.operands[0], DType::kBool) &&
                std::ranges::all_of(std::span(op.operands).subspan(1), is_index);
+      case OpKind::kPrint:
+        return op.results.empty();
       case OpKind::kPack:
         return op.results.size() == 1 && is_index(op.result());
       case OpKind::kUnpack:

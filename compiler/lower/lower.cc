@@ -10,7 +10,8 @@
 #include "compiler/base/limits.h"
 #include "compiler/lower/outlining.h"
 #include "compiler/lower/structure.h"
-#include "compiler/ops/lowering.h"
+#include "compiler/ops/application.h"
+#include "compiler/ops/arrays.h"
 #include "compiler/ops/registry.h"
 
 namespace fgc {
@@ -27,7 +28,8 @@ class Program {
       : graph_(graph),
         builder_(core_),
         representation_(builder_, *graph.module, graph.closures),
-        outlined_(InstancesToOutline(graph)) {
+        outlined_(InstancesToOutline(graph)),
+        lasting_(LastingPlaces(*graph.module, graph.writes)) {
     core_.dialect = Dialect::kCore;
     core_.path = graph.module->path;
     core_.origins = graph.module->origins;
@@ -36,6 +38,25 @@ class Program {
   Checked<Module> Run();
   // `operands` is a tuple of the callee and its arguments.
   Lowered Call(BlockId instance, const Lowered& operands);
+
+  // Values cross into a block, and out of an instance, followed by the contents of its places.
+  Places PlacesOf(const Block& block) const {
+    Places places = block.places;
+    places.insert(lasting_.begin(), lasting_.end());
+    return places;
+  }
+  std::vector<Type> Types(const Abstract& type, const Block& block) const {
+    return Joined(VaryingSlotTypes(type), CellTypes(PlacesOf(block)));
+  }
+  Values Send(const Lowered& value, const Abstract& type, const Block& block) {
+    const Values sent = representation_.Send(value, type);
+    return Joined(sent, representation_.SendCells(PlacesOf(block)));
+  }
+  Lowered Receive(const Abstract& type, const Block& block, const Values& values) {
+    const Places places = PlacesOf(block);
+    representation_.ReceiveCells(places, std::span(values).last(places.size()));
+    return representation_.Receive(type, values);
+  }
 
   const TypedGraph& graph() const { return graph_; }
   Representation& representation() { return representation_; }
@@ -53,6 +74,7 @@ class Program {
   Builder builder_;
   Representation representation_;
   std::set<BlockId> outlined_;
+  Places lasting_;
   std::map<BlockId, FuncId> functions_;
   std::vector<BlockId> pending_;
   int depth_ = 0;
@@ -86,14 +108,14 @@ class Body {
   }
 
   void Lower(const Lowered& operands) {
-    const Values sent = held_.Send(operands, ParameterTuple(block(0)));
+    const Values sent = program_.Send(operands, ParameterTuple(block(0)), block(0));
     if (structure_) return Place(0, sent);
     LowerAsStateMachine(sent);
   }
 
  private:
   const Block& block(int node) const { return graph_.blocks[blocks_[node]]; }
-  std::vector<Type> Carried(int node) const { return VaryingSlotTypes(ParameterTuple(block(node))); }
+  std::vector<Type> Carried(int node) const { return program_.Types(ParameterTuple(block(node)), block(node)); }
 
   // Emits `inner` inside one block for each follower, and each follower after its block.
   void Nest(std::span<const int> followers, absl::FunctionRef<void()> inner) {
@@ -153,7 +175,10 @@ class Body {
   }
 
   void Jump(int node, const Lowered& arguments) {
-    const Values sent = held_.Send(arguments, ParameterTuple(block(node)));
+    const Lowered passed = arguments.type.has_reference()
+                               ? held_.Convert(arguments, ReadUnshared(arguments.type, block(0).places))
+                               : arguments;
+    const Values sent = program_.Send(passed, ParameterTuple(block(node)), block(node));
     if (!structure_) return b_.Repeat(loops_[0], State(node, sent));
     if (loops_[node].valid()) return b_.Repeat(loops_[node], sent);
     if (structure_->nodes[node].follows_block) return b_.Exit(entrances_[node], sent);
@@ -162,7 +187,9 @@ class Body {
 
   void TailCall(const Block& from, const std::vector<Lowered>& operands) {
     const std::vector<Lowered> closures = operands[0].Items();
+    const Representation::Cells cells = held_.cells();
     const auto enter = [&](int which) {
+      held_.cells() = cells;
       std::vector<Lowered> arguments = held_.Open(closures[which]).Items();
       arguments.insert(arguments.end(), operands.begin() + 1, operands.end());
       Jump(numbers_.at(from.successors[which]), Lowered::Tuple(arguments));
@@ -173,26 +200,38 @@ class Body {
     b_.Unreachable();
   }
 
-  Lowered LowerPrimitive(OpId id, const std::vector<Lowered>& operands, const Abstract& result) {
-    if (SlotTypes(result).empty()) return {result};
-    const Operator& definition = *FindOperator(graph_.module->ops[id].primitive);
-    Lowering call(*graph_.module, id, definition, Lowered::Tuple(operands), result, held_);
-    return held_.Conform(result, definition.lower(call));
+  void Return(Lowered value) {
+    if (value.type.has_reference()) {
+      value = held_.Convert(value, blocks_[0] == TypedGraph::kEntry ? ReadReference : ReadOwn(block(0).places));
+    }
+    leave_(program_.Send(value, block(0).returned, block(0)));
+  }
+
+  Lowered Global(ValueId id) {
+    const ValueInfo& value = graph_.module->values[id];
+    const Abstract type = Abstract::Of(value.literal);
+    if (value.kind == ValueInfo::Kind::kConstant) return held_.Receive(type);
+    return held_.Receive(graph_.writes.Reach(id) ? Abstract::Reference({.site = id}, type)
+                                                 : Abstract::Weight(id, type.dtype(), type.shape()));
   }
 
   void Emit(int node, const Values& arguments) {
     const Module& module = *graph_.module;
     const Block& current = block(node);
-    const std::vector<Lowered> parameters = held_.Receive(ParameterTuple(current), arguments).Items();
+    held_.cells().clear();
+    std::vector<Lowered> parameters = program_.Receive(ParameterTuple(current), current, arguments).Items();
     if (current.is_instance()) return TailCall(current, parameters);
+
+    const auto placed = [&](ValueId site, const Lowered& value) {
+      return graph_.writes.ops.empty() ? value : held_.Convert(value, GivePlaces(site, graph_.writes, current.places));
+    };
+    for (size_t i = 0; i < parameters.size(); ++i)
+      parameters[i] = placed(module.body(current.graph).parameters[i], parameters[i]);
     std::vector<Lowered> results;
     const auto lookup = [&](ValueId id) {
       const ValueInfo& value = module.values[id];
-      if (!value.is_global())
-        return (value.kind == ValueInfo::Kind::kResult ? results : parameters)[graph_.positions[id.index]];
-      const Abstract type = Abstract::Of(value.literal);
-      return held_.Receive(value.kind == ValueInfo::Kind::kWeight ? Abstract::Weight(id, type.dtype(), type.shape())
-                                                                  : type);
+      if (value.is_global()) return Global(id);
+      return (value.kind == ValueInfo::Kind::kResult ? results : parameters)[graph_.positions[id.index]];
     };
     for (const OpId id : module.body(current.graph).ops) {
       const Op& op = module.ops[id];
@@ -200,11 +239,13 @@ class Body {
       std::vector<Lowered> operands;
       std::ranges::transform(op.operands, std::back_inserter(operands), lookup);
       b_.set_origin(op.origin);
-      if (op.kind == OpKind::kReturn) return leave_(held_.Send(operands[0], block(0).returned));
+      if (op.kind == OpKind::kReturn) return Return(operands[0]);
       if (op.kind == OpKind::kPrimitive) {
-        results.push_back(LowerPrimitive(id, operands, current.results[position]));
+        Application application(graph_, id, *FindOperator(op.primitive));
+        results.push_back(
+            placed(op.result(), application.Lower(std::move(operands), current.results[position], held_)));
       } else if (current.callees[position].valid()) {
-        results.push_back(program_.Call(current.callees[position], Lowered::Tuple(operands)));
+        results.push_back(placed(op.result(), program_.Call(current.callees[position], Lowered::Tuple(operands))));
       } else {
         return TailCall(current, operands);
       }
@@ -228,9 +269,8 @@ FuncId Program::FunctionFor(BlockId instance) {
   if (function.valid()) return function;
   const Block& block = graph_.blocks[instance];
   function = core_.AddFunction(graph_.module->functions[block.parameters[0].items()[0].graph()].name);
-  for (const Type& type : VaryingSlotTypes(ParameterTuple(block)))
-    core_.AddParameter(core_.functions[function].body, type);
-  core_.functions[function].results = VaryingSlotTypes(block.returned);
+  for (const Type& type : Types(ParameterTuple(block), block)) core_.AddParameter(core_.functions[function].body, type);
+  core_.functions[function].results = Types(block.returned, block);
   pending_.push_back(instance);
   return function;
 }
@@ -238,14 +278,23 @@ FuncId Program::FunctionFor(BlockId instance) {
 Lowered Program::Call(BlockId instance, const Lowered& operands) {
   const Block& block = graph_.blocks[instance];
   if (outlined_.contains(instance)) {
-    const Values arguments = representation_.Send(operands, ParameterTuple(block));
-    return representation_.Receive(block.returned, builder_.Call(FunctionFor(instance), arguments));
+    const Values arguments = Send(operands, ParameterTuple(block), block);
+    return Receive(block.returned, block, builder_.Call(FunctionFor(instance), arguments));
   }
-  return representation_.Receive(block.returned, builder_.Block(VaryingSlotTypes(block.returned), [&](OpId whole) {
-    const auto leave = [&](const Values& results) { builder_.Exit(whole, results); };
+  const Representation::Cells cells = representation_.cells();
+  const Values results = builder_.Block(Types(block.returned, block), [&](OpId whole) {
+    const auto leave = [&](const Values& values) { builder_.Exit(whole, values); };
     Enter() ? Body(*this, instance, leave).Lower(operands) : builder_.Unreachable();
     Leave();
-  }));
+  });
+  representation_.cells() = cells;
+  return Receive(block.returned, block, results);
+}
+
+void CountRanks(const Abstract& result, std::vector<int>& counts) {
+  if (result.is(kTensor) || result.is(kNumber)) return counts.push_back(1);
+  if (result.is(kChoice)) return counts.push_back(static_cast<int>(result.items().size()));
+  for (const Abstract& item : result.items()) CountRanks(item, counts);
 }
 
 void Program::LowerEntry() {
@@ -255,18 +304,33 @@ void Program::LowerEntry() {
   auto input = module.body(Module::kEntry).parameters.begin();
   for (const Type& type : SlotTypes(signature))
     core_.AddParameter(core_.functions[entry].body, type, module.values[*input++].name);
-  core_.functions[entry].results = SlotTypes(graph_.result());
   const Lowered operands{signature, builder_.BeginFunction(entry)};
+  for (const auto& [place, type] : lasting_) {
+    const NamedTensor& first = core_.interface.state.emplace_back(
+        place.site.valid() ? NamedTensor{module.values[place.site].name, *module.tensor(place.site)}
+                           : NamedTensor{std::string(kGeneratorName), Tensor::Zeros(DType::kU64, {2})});
+    const ValueId flat =
+        core_.AddParameter(core_.functions[entry].body, {type.dtype(), {first.tensor.size()}}, first.name);
+    representation_.cells()[place] = Reshape({builder_, flat}, ToShape(first.tensor.shape()));
+  }
   Shape symbols;
   for (const Value slot : operands.slots)
     std::ranges::remove_copy_if(slot.shape(), std::back_inserter(symbols), &Dim::is_static);
   representation_.set_symbols(std::move(symbols));
-  builder_.Return(Call(TypedGraph::kEntry, operands).slots);
+  Values results = Call(TypedGraph::kEntry, operands).slots;
+  for (Value& result : results) {
+    // The state is overwritten where it lies, so a result must not lie there too.
+    if (!lasting_.empty() && result.rank() > 0) result = builder_.Materialize(result);
+  }
+  for (const Value contents : representation_.SendCells(lasting_)) results.push_back(Flatten(contents));
+  core_.functions[entry].results = Patterns(results);
+  CountRanks(graph_.result(), core_.interface.ranks_of_results);
+  builder_.Return(results);
   representation_.set_symbols({});
 }
 
 bool HoldsSequence(const Abstract& value) {
-  return value.is(kSequence) || std::ranges::any_of(value.items(), HoldsSequence);
+  return value.is(kSequence) || value.is(kEnvironment) || std::ranges::any_of(value.items(), HoldsSequence);
 }
 
 Checked<Module> Program::Run() {
@@ -283,7 +347,8 @@ Checked<Module> Program::Run() {
     pending_.pop_back();
     const Values parameters = builder_.BeginFunction(functions_[instance]);
     const auto leave = [&](const Values& results) { builder_.Return(results); };
-    Body(*this, instance, leave).Lower(representation_.Receive(ParameterTuple(graph_.blocks[instance]), parameters));
+    const Block& block = graph_.blocks[instance];
+    Body(*this, instance, leave).Lower(Receive(ParameterTuple(block), block, parameters));
   }
   if (too_deep_) {
     return Diagnostic{Code::kLimitExceeded, "the model's branches, loops and calls are nested too deeply"}

@@ -21,7 +21,7 @@ constexpr int64_t kLongestList = 4096;
 
 std::optional<Extents> AsIntegers(const Abstract& value) {
   if (value.is(kNumber) && value.dtype() == DType::kI64) return Extents{value.integer()};
-  if (value.is(kTensor) && IsInteger(value.dtype()) && value.rank() <= 1) {
+  if (value.is(kTensor) && IsInteger(value.dtype()) && value.rank() <= 2) {
     const std::optional<int64_t> size = Product(value.shape()).constant();
     if (!size || *size > kLongestList) return std::nullopt;
     Extents items(*size);
@@ -49,15 +49,16 @@ Call::Call(const Module& module, OpId op, const Operator& definition, const Abst
       definition_(definition),
       symbols_(symbols),
       closures_(closures),
+      operands_(operands),
       operand_count_(operands.size()) {
-  has_token_ =
-      definition.role == Operator::Role::kComputes && !operands.empty() && operands.back().Constant<Token>() != nullptr;
-  if (has_token_) --operand_count_;
+  while (!definition.carries() && operand_count_ > 0 && operands[operand_count_ - 1].Constant<Token>() != nullptr) {
+    --operand_count_;
+  }
+  const auto end = operands.begin() + static_cast<int>(operand_count_);
   const std::vector<Parameter>& parameters = definition.signature.parameters();
   for (size_t i = 0; i < parameters.size(); ++i) {
     if (definition.signature.variadic() && i + 1 == parameters.size()) {
-      arguments_.push_back(
-          Abstract::Tuple({operands.begin() + static_cast<int>(std::min(i, operands.size())), operands.end()}));
+      arguments_.push_back(Abstract::Tuple({operands.begin() + static_cast<int>(std::min(i, operand_count_)), end}));
     } else if (i < operand_count_) {
       arguments_.push_back(operands[i]);
     } else {
@@ -79,8 +80,34 @@ Checked<> Call::Bind() const {
     if (arguments_[i].is(kNothing)) {
       return Fault(Code::kBadArgument, absl::StrCat("is not given `", signature.parameters()[i].name, "`")).Help(help);
     }
+    FGC_TRY(CheckKind(signature.parameters()[i]));
   }
   return {};
+}
+
+Checked<> Call::CheckKind(const Parameter& parameter) const {
+  const auto& [name, fallback, kind, least_rank, most_rank, by_reference] = parameter;
+  const Abstract& value = (*this)[name];
+  if (kind.empty() || value.is(kError) || (IsNone(name) && value == fallback)) return {};
+  FGC_TRY(kind == "value" ? TensorOrNumber(name) : Tensor(name, least_rank, most_rank));
+  if (kind == "value" || kind == "tensor") return {};
+  if (kind == "float") return RequireFloat(name);
+  if (kind == "int") return RequireInteger(name);
+  if (kind != "bool" && kind != "numeric") return RequireSameDType({kind, name});
+  if ((value.dtype() == DType::kBool) == (kind == "bool")) return {};
+  return Fault(Code::kDTypeMismatch, absl::StrCat("needs `", name, "` to hold ", kind == "bool" ? "bools" : "numbers",
+                                                  ", but it is ", Text(value)))
+      .Help(kind == "bool" ? "compare it with 0" : "cast it to int32 or float32");
+}
+
+Checked<> Call::Expect(bool holds, std::string_view name, std::string_view wanted) const {
+  if (holds) return {};
+  return Fault(Code::kBadArgument, absl::StrCat("needs `", name, "` to be ", wanted))
+      .Help(absl::StrCat("its arguments are (", definition_.signature.text(), ")"));
+}
+
+bool Call::Has(std::string_view name) const {
+  return std::ranges::count(definition_.signature.parameters(), name, &Parameter::name) > 0 && !IsNone(name);
 }
 
 size_t Call::Position(std::string_view name) const {
@@ -170,6 +197,7 @@ Checked<double> Call::Real(std::string_view name) const {
   const Abstract& value = (*this)[name];
   if (!value.is(kNumber)) return WrongKind(name, "a number");
   if (const auto* real = value.Constant<fgc::Tensor>()) return real->Real(0);
+  if (IsFloat(value.dtype())) return NotConstant(name);
   return static_cast<double>(FGC_TRY(Integer(name)));
 }
 

@@ -24,11 +24,12 @@ class Call {
   OpId id() const { return id_; }
   const Operator& definition() const { return definition_; }
   std::string_view primitive() const { return definition_.name; }
+  const Module& module() const { return module_; }
+  const Abstracts& operands() const { return operands_; }
   const Abstracts& arguments() const { return arguments_; }
   const Abstract& operator[](std::string_view name) const { return arguments_[Position(name)]; }
   bool IsNone(std::string_view name) const { return (*this)[name].Constant<None>() != nullptr; }
-  // Whether the operator was given an effect token, as those that write are.
-  bool has_token() const { return has_token_; }
+  bool Has(std::string_view name) const;
   ClosureTable& closures() const { return *closures_; }
 
   Checked<Abstract> Tensor(std::string_view name) const;
@@ -36,7 +37,7 @@ class Call {
   Checked<Abstract> TensorOrNumber(std::string_view name) const;
   // A tuple of at least one tensor, all of one dtype and rank.
   Checked<Abstracts> Tensors(std::string_view name) const;
-  // Integers that may be known only at run time: a tuple, a vector, or one alone.
+  // Integers that may be known only at run time: a tuple, a vector, a table of pairs, or one alone.
   Checked<Extents> Sizes(std::string_view name) const;
 
   // These must be constants.
@@ -54,13 +55,15 @@ class Call {
 
   Checked<> RequireFloat(std::string_view name) const;
   Checked<> RequireInteger(std::string_view name) const;
+  // A fault unless the condition on the argument holds.
+  Checked<> Expect(bool holds, std::string_view name, std::string_view wanted) const;
   Checked<> RequireSameDType(std::initializer_list<std::string_view> names) const;
   // The better known of two extents, or nothing if they differ. If only the inputs can tell, notes the condition.
   std::optional<Extent> Unify(const Extent& a, const Extent& b);
   // The same, with a message that calls them `what`.
   Checked<Extent> RequireEqual(const Extent& found, const Extent& wanted, std::string_view what);
   Checked<Extents> Broadcast(const Extents& a, const Extents& b);
-  const std::vector<std::string>& conditions() const { return conditions_; }
+  std::vector<std::string>& conditions() { return conditions_; }
 
   // The message follows the operator's name. Labels give the tensor operands' types, and where `extents` came from.
   Diagnostic Fault(Code code, std::string_view message, const Extents& extents = {}) const;
@@ -79,6 +82,7 @@ class Call {
   size_t operand_count() const { return operand_count_; }
 
  private:
+  Checked<> CheckKind(const Parameter& parameter) const;
   Diagnostic NotConstant(std::string_view name) const;
   Label OperandLabel(size_t position) const;
 
@@ -88,9 +92,10 @@ class Call {
   const Operator& definition_;
   SymbolNames symbols_;
   ClosureTable* closures_;
+  Abstracts operands_;
   Abstracts arguments_;
   size_t operand_count_;
-  bool has_token_ = false;
+
   std::vector<std::string> conditions_;
 };
 

@@ -80,6 +80,13 @@ Checked<Abstract> InferPartial(Call& call) {
   for (const Abstract& closure : function.items()) {
     Abstracts bound = call.closures().Open(closure).items();
     std::ranges::copy(call["arguments"].items(), std::back_inserter(bound));
+    if (call.closures().Boxes(closure.graph())) {
+      const Abstract arguments = Abstract::Tuple(std::move(bound));
+      bound = Convert(arguments, ReadOwn({})).items();
+      if (bound != arguments.items() && call.closures().Writes(closure.graph())) {
+        return call.Unsupported("nested closures that write to a tensor which they capture");
+      }
+    }
     const std::optional<Abstract> made = call.closures().Make(closure.graph(), std::move(bound));
     if (!made) return call.Unsupported("nested closures that capture lists of different types");
     options.push_back(Abstract::Function(*made));
@@ -107,13 +114,14 @@ Values LowerValue(Lowering& call) { return call.argument("value").slots; }
 
 Operators ControlOperators() {
   return {
-      {"Switch", "condition, then, otherwise", InferSwitch, LowerSwitch, kCarries},
-      {"switch_layer", "index, options", InferSwitchLayer, LowerSwitchLayer, kCarries},
+      {"Switch", "condition: value, then, otherwise", InferSwitch, LowerSwitch, kCarries},
+      {"switch_layer", "index: value, options", InferSwitchLayer, LowerSwitchLayer, kCarries},
       {"Partial", "function, *arguments", InferPartial, LowerPartial, kCarries},
-      // No supported primitive writes, so every value is the same in every state and these have nothing to order.
+      // A graph's nodes run in their listed order, which respects the tokens, so these have nothing left to order.
       {"Depend", "value, after", InferValue, LowerValue, kOrders},
-      {"Load", "value, state", InferValue, LowerValue, kOrders},
       {"UpdateState", "value, *after", InferValue, LowerValue, kOrders},
+      // An operator's operands are read where it stands, so these copy.
+      {"Load", "value", InferValue, LowerValue},
       {"TensorMove", "value", InferValue, LowerValue},
   };
 }

@@ -1,254 +1,235 @@
-// Primitives that work element by element, after broadcasting and promotion. Most are one row of a table.
+// Arithmetic, comparisons, bits and choices, element by element.
 #include <array>
+#include <cmath>
+#include <limits>
 #include <numbers>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/ops/lowering.h"
+#include "compiler/ops/mathematics.h"
+#include "compiler/ops/pointwise.h"
 #include "compiler/ops/registry.h"
 
 namespace fgc {
 namespace {
 
 using enum OpKind;
-
-enum class Domain : uint8_t {
-  kNumeric,   // Bools count as 0 and 1, and the result has the operands' promoted type.
-  kDivision,  // The same, and an integer divisor may not be zero.
-  kReal,      // Integers become float32.
-  kCompare,
-  kLogical,
-};
 using enum Domain;
-
-struct Row {
-  std::string_view name;
-  const char* signature;
-  Domain domain;
-  Value (*compute)(const Values&);
-};
+using V = const Values&;
 
 template <OpKind kKind>
-Value Direct(const Values& v) {
+Value Direct(V v) {
   return v[0].builder().Map(kKind, v);
 }
-
 template <OpKind kKind>
-Value Swapped(const Values& v) {
+Value Swapped(V v) {
   return Binary(kKind, v[1], v[0]);
 }
-
-Value Sign(const Values& v) {
-  Builder& b = v[0].builder();
-  const auto number = [&](double value) { return b.Scalar(v[0].dtype(), value); };
-  return b.Select(Less(0, v[0]), number(1), b.Select(Less(v[0], 0), number(-1), v[0]));
+template <Value (*kFunction)(Value)>
+Value OfOne(V v) {
+  return kFunction(v[0]);
+}
+template <Value (*kFunction)(Value, Value)>
+Value OfTwo(V v) {
+  return kFunction(v[0], v[1]);
 }
 
-Value Gelu(const Values& v) {
-  const Value x = v[0];
-  const double scale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return 0.5 * x * (1 + Unary(kTanh, scale * (x + 0.044715 * x * x * x)));
-}
+Value IsInfinite(Value x) { return IsFloat(x.dtype()) ? Equal(Abs(x), HUGE_VAL) : IsNan(x); }
+Value IsFinite(Value x) { return !(IsInfinite(x) | IsNan(x)); }
 
-Value Power(const Values& v) {
-  if (v[1].splat() == 2.0) return v[0] * v[0];
-  return v[1].splat() == 3.0 ? v[0] * v[0] * v[0] : Binary(kPow, v[0], v[1]);
-}
-
-Value Quotient(const Values& v) { return FloorDivide(v[0], v[1]); }
-Value Remainder(const Values& v) { return FloorRemainder(v[0], v[1]); }
-
-constexpr auto kRows = std::to_array<Row>({
+constexpr auto kRows = std::to_array<PointwiseRow>({
     {"Abs", "x", kNumeric, Direct<kAbs>},
     {"Neg", "x", kNumeric, Direct<kNeg>},
-    {"Sign", "x", kNumeric, Sign},
-    {"ReLU", "x", kNumeric, [](const Values& v) { return Max(v[0], 0); }},
-    {"ReLU6", "x", kNumeric, [](const Values& v) { return Min(Max(v[0], 0), 6); }},
+    {"Sign", "x", kNumeric, OfOne<Sign>},
+    {"Square", "x", kNumeric, OfOne<Square>},
+    {"Floor", "x", kNumeric, [](V v) { return IsFloat(v[0].dtype()) ? Floor(v[0]) : v[0]; }},
+    {"Ceil", "x", kNumeric, [](V v) { return IsFloat(v[0].dtype()) ? Ceil(v[0]) : v[0]; }},
+    {"Trunc", "x", kNumeric, OfOne<Truncate>},
+    {"Rint", "x", kNumeric, OfOne<Round>},
+    {"Reciprocal Inv", "x", kReal, [](V v) { return 1 / v[0]; }},
     {"Sqrt", "x", kReal, Direct<kSqrt>},
+    {"Rsqrt", "x", kReal, [](V v) { return 1 / Sqrt(v[0]); }},
     {"Exp", "x", kReal, Direct<kExp>},
+    {"Expm1", "x", kReal, OfOne<Expm1>},
     {"Log", "x", kReal, Direct<kLog>},
+    {"Log1p", "x", kReal, OfOne<Log1p>},
+    {"Log2", "x", kReal, [](V v) { return Log(v[0]) / std::numbers::ln2; }},
+    {"Log10", "x", kReal, [](V v) { return Log(v[0]) / std::numbers::ln10; }},
     {"Sin", "x", kReal, Direct<kSin>},
     {"Cos", "x", kReal, Direct<kCos>},
+    {"Tan", "x", kReal, [](V v) { return Unary(kSin, v[0]) / Unary(kCos, v[0]); }},
+    {"Asin AsinExt", "x", kReal, OfOne<Asin>},
+    {"ACos AcosExt", "x", kReal, OfOne<Acos>},
+    {"Atan AtanExt", "x", kReal, [](V v) { return Binary(kAtan2, v[0], 1); }},
+    {"Atan2 Atan2Ext", "y, x", kReal, Direct<kAtan2>},
+    {"Sinh", "x", kReal, [](V v) { return 0.5 * (Expm1(v[0]) - Expm1(-v[0])); }},
+    {"Cosh", "x", kReal, [](V v) { return 0.5 * (Exp(v[0]) + Exp(-v[0])); }},
     {"Tanh", "x", kReal, Direct<kTanh>},
+    {"Asinh AsinhExt", "x", kReal, OfOne<Asinh>},
+    {"Acosh AcoshExt", "x", kReal, [](V v) { return 2 * Asinh(Sqrt(0.5 * (v[0] - 1))); }},
+    {"Atanh", "x", kReal, [](V v) { return 0.5 * (Log1p(v[0]) - Log1p(-v[0])); }},
     {"Erf", "x", kReal, Direct<kErf>},
-    {"Sigmoid", "x", kReal, [](const Values& v) { return Sigmoid(v[0]); }},
-    {"GeLU", "x", kReal, Gelu},
-    {"TanhGrad", "y, dy", kReal, [](const Values& v) { return v[1] * (1 - v[0] * v[0]); }},
-    {"SigmoidGrad", "y, dy", kReal, [](const Values& v) { return v[1] * v[0] * (1 - v[0]); }},
+    {"Erfc", "x", kReal, Direct<kErfc>},
+    {"Erfinv", "x", kReal, OfOne<ErfInverse>},
+
     {"Add", "x, y", kNumeric, Direct<kAdd>},
     {"Sub", "x, y", kNumeric, Direct<kSub>},
-    {"Mul", "x, y", kNumeric, Direct<kMul>},
-    {"Muls", "x, y", kNumeric, Direct<kMul>},
+    {"Mul Muls", "x, y", kNumeric, Direct<kMul>},
+    {"AddExt AddScalar", "x, y, alpha=1", kNumeric, [](V v) { return v[0] + v[2] * v[1]; }},
+    {"SubExt SubScalar", "x, y, alpha=1", kNumeric, [](V v) { return v[0] - v[2] * v[1]; }},
+    {"Addcmul", "x, a, b, value", kNumeric, [](V v) { return v[0] + v[3] * v[1] * v[2]; }},
+    {"Addcdiv", "x, a, b, value", kReal, [](V v) { return v[0] + v[3] * v[1] / v[2]; }},
+    {"Lerp LerpScalar", "x, end, weight", kReal, [](V v) { return v[0] + v[2] * (v[1] - v[0]); }},
+    {"SquaredDifference", "x, y", kNumeric, [](V v) { return Square(v[0] - v[1]); }},
     {"Maximum", "x, y", kNumeric, Direct<kMax>},
     {"Minimum", "x, y", kNumeric, Direct<kMin>},
-    {"Div", "x, y", kReal, Direct<kDiv>},
-    {"Divs", "x, y", kReal, Direct<kDiv>},
+    {"Pow PowTensorScalar PowScalarTensor", "x, y", kNumeric, OfTwo<Power>},
+    {"Xlogy", "x, y", kReal, [](V v) { return Where(Equal(v[0], 0) & !IsNan(v[1]), 0, v[0] * Log(v[1])); }},
+    {"Div Divs", "x, y", kReal, Direct<kDiv>},
+    {"DivNoNan", "x, y", kNumeric, [](V v) { return Where(Equal(v[1], 0), 0, v[0] / v[1]); }},
     {"RealDiv", "x, y", kDivision, Direct<kDiv>},
-    {"FloorDiv", "x, y", kDivision, Quotient},
-    {"FloorMod", "x, y", kDivision, Remainder},
-    {"RemainderTensorScalar", "x, y", kDivision, Remainder},
-    {"RemainderTensorTensor", "x, y", kDivision, Remainder},
-    {"Equal", "x, y", kCompare, Direct<kEq>},
-    {"EqScalar", "x, y", kCompare, Direct<kEq>},
+    {"FloorDiv FloorDivScalar", "x, y", kDivision, OfTwo<FloorDivide>},
+    {"TruncateDiv", "x, y", kDivision, OfTwo<TruncatedDivide>},
+    {"FloorMod RemainderTensorScalar RemainderTensorTensor RemainderScalarTensor", "x, y", kDivision,
+     OfTwo<FloorRemainder>},
+    {"Mod TruncateMod FmodTensor FmodScalar", "x, y", kDivision, Direct<kRem>},
+
+    {"Equal EqScalar", "x, y", kCompare, Direct<kEq>},
     {"NotEqual", "x, y", kCompare, Direct<kNe>},
-    {"Less", "x, y", kCompare, Direct<kLt>},
-    {"LessScalar", "x, y", kCompare, Direct<kLt>},
+    {"Less LessScalar", "x, y", kCompare, Direct<kLt>},
     {"LessEqual", "x, y", kCompare, Direct<kLe>},
     {"Greater", "x, y", kCompare, Swapped<kLt>},
-    {"GreaterEqual", "x, y", kCompare, Swapped<kLe>},
+    {"GreaterEqual GreaterEqualScalar", "x, y", kCompare, Swapped<kLe>},
+    {"IsNan", "x", kCompare, OfOne<IsNan>},
+    {"IsInf", "x", kCompare, OfOne<IsInfinite>},
+    {"IsFinite", "x", kCompare, OfOne<IsFinite>},
     {"LogicalNot", "x", kLogical, Direct<kNot>},
     {"LogicalAnd", "x, y", kLogical, Direct<kAnd>},
     {"LogicalOr", "x, y", kLogical, Direct<kOr>},
+    {"LogicalXor", "x, y", kLogical, Direct<kNe>},
+    {"BitwiseAnd BitwiseAndTensor BitwiseAndScalar", "x, y", kBits, Direct<kAnd>},
+    {"BitwiseOr BitwiseOrTensor BitwiseOrScalar", "x, y", kBits, Direct<kOr>},
+    {"BitwiseXor BitwiseXorTensor BitwiseXorScalar", "x, y", kBits, Direct<kXor>},
+    {"LeftShift", "x, y", kBits, Direct<kShl>},
+    {"RightShift", "x, y", kBits, Direct<kShr>},
+
+    {"SqrtGrad", "y, dy", kReal, [](V v) { return 0.5 * v[1] / v[0]; }},
+    {"RsqrtGrad", "y, dy", kReal, [](V v) { return -0.5 * v[1] * v[0] * Square(v[0]); }},
+    {"ReciprocalGrad InvGrad", "y, dy", kReal, [](V v) { return -v[1] * Square(v[0]); }},
+    {"AbsGrad", "x, dy", kNumeric, [](V v) { return v[1] * Sign(v[0]); }},
+    {"TanhGrad", "y, dy", kReal, [](V v) { return v[1] * (1 - Square(v[0])); }},
+    {"AsinGrad", "x, dy", kReal, [](V v) { return v[1] / Sqrt(1 - Square(v[0])); }},
+    {"ACosGrad", "x, dy", kReal, [](V v) { return -v[1] / Sqrt(1 - Square(v[0])); }},
+    {"AtanGrad", "x, dy", kReal, [](V v) { return v[1] / (1 + Square(v[0])); }},
+    {"AsinhGrad", "y, dy", kReal, [](V v) { return 2 * v[1] / (Exp(v[0]) + Exp(-v[0])); }},
+    {"AcoshGrad", "y, dy", kReal, [](V v) { return 2 * v[1] / (Expm1(v[0]) - Expm1(-v[0])); }},
 });
 
-constexpr Row kPower{"Pow", "x, y", kReal, Power};
+Checked<Value> Invert(Lowering& call, V v) { return call["x"].dtype() == DType::kBool ? 1 - v[0] : -v[0] - 1; }
 
-using Names = std::vector<std::string_view>;
+Checked<Value> RoundToDecimals(Lowering& call, V v) {
+  const int64_t decimals = FGC_TRY(call.Integer("decimals"));
+  const double scale = std::pow(10.0, std::abs(static_cast<double>(decimals)));
+  if (!IsFloat(v[0].dtype())) return v[0];
+  return decimals < 0 ? Round(v[0] / scale) * scale : Round(v[0] * scale) / scale;
+}
 
-// The shape that the arguments broadcast to, and the dtype that they promote to.
-Checked<Abstract> Meet(Call& call, const Names& names) {
-  Extents shape;
-  DType of_tensors = DType::kBool;
-  DType of_numbers = DType::kBool;
-  for (const std::string_view name : names) {
-    const Abstract operand = FGC_TRY(call.TensorOrNumber(name));
-    shape = FGC_TRY(call.Broadcast(shape, operand.shape()));
-    DType& dtype = operand.is(Abstract::Kind::kTensor) ? of_tensors : of_numbers;
-    dtype = Promote(dtype, operand.dtype());
+Checked<Value> DivideRounding(Lowering& call, V v) {
+  const int mode = FGC_TRY(call.Choice("rounding_mode", {"round", "trunc", "floor"}));
+  return mode == 2 ? FloorDivide(v[0], v[1]) : TruncatedDivide(v[0], v[1]);
+}
+
+Result DivMod(Lowering& call) {
+  static const Operator& rounding = *new Operator(Pointwise("", "", {"x", "y"}, kDivision, DivideRounding));
+  static const Operator& exact =
+      *new Operator(Pointwise("", "", {"x", "y"}, kReal, [](Lowering&, V v) -> Checked<Value> { return v[0] / v[1]; }));
+  const Operator& chosen = call.IsNone("rounding_mode") ? exact : rounding;
+  FGC_TRY(chosen.infer(call));
+  return chosen.lower(call)[0];
+}
+
+Checked<Value> ClampBetween(Lowering& call, V v) {
+  const Value raised = call.IsNone("min") ? v[0] : Max(v[0], v[1]);
+  return call.IsNone("max") ? raised : Min(raised, v.back());
+}
+
+Checked<Value> IsClose(Lowering& call, V v) {
+  const DType dtype = v[0].dtype() == DType::kF32 ? DType::kF32 : DType::kF64;
+  const Value x = Cast(v[0], dtype);
+  const Value y = Cast(v[1], dtype);
+  const Value near = LessEqual(Abs(x - y), FGC_TRY(call.Real("atol")) + FGC_TRY(call.Real("rtol")) * Abs(y));
+  const Value close = Equal(x, y) | (near & IsFinite(y));
+  return FGC_TRY(call.Flag("equal_nan")) ? close | (IsNan(x) & IsNan(y)) : close;
+}
+
+Checked<Value> NanToNum(Lowering& call, V v) {
+  if (!IsFloat(v[0].dtype())) return v[0];
+  const DType dtype = call["x"].dtype();
+  const double largest = dtype == DType::kF16    ? 65504
+                         : dtype == DType::kBF16 ? 0x1.FEp127
+                         : dtype == DType::kF32  ? std::numeric_limits<float>::max()
+                                                 : std::numeric_limits<double>::max();
+  const auto given = [&](std::string_view name, double otherwise) {
+    return call.IsNone(name) ? otherwise : call.Real(name);
+  };
+  const Value finite = Where(Equal(v[0], HUGE_VAL), FGC_TRY(given("posinf", largest)),
+                             Where(Equal(v[0], -HUGE_VAL), FGC_TRY(given("neginf", -largest)), v[0]));
+  return Where(IsNan(v[0]), FGC_TRY(given("nan", 0)), finite);
+}
+
+// Older releases cast Python numbers and tuples of them too.
+Result CastTo(Lowering& call) {
+  const DType dtype = FGC_TRY(call.ElementType("dtype"));
+  if (!call["x"].is(Abstract::Kind::kTuple)) {
+    FGC_TRY(call.TensorOrNumber("x"));
+    return call.value("x", dtype);
   }
-  return Abstract::Tensor(PromoteWithNumber(of_tensors, of_numbers), std::move(shape));
+  const auto is_number = [](const Abstract& item) { return item.is(Abstract::Kind::kNumber); };
+  FGC_TRY(
+      call.Expect(std::ranges::all_of(call["x"].items(), is_number), "x", "a tensor, a number or a tuple of numbers"));
+  return Vector(call.builder(), call.argument("x").slots, dtype);
 }
 
-Values Operands(const Lowering& call, const Names& names, DType dtype) {
-  Values operands;
-  for (const std::string_view name : names) operands.push_back(call.value(name, dtype));
-  return call.BroadcastTogether(std::move(operands));
+Result Select(Lowering& call) {
+  const Abstract met = FGC_TRY(Meet(call, {"x", "y"}));
+  FGC_TRY(call.Broadcast(call["condition"].shape(), met.shape()));
+  const Values operands{call.value("condition"), call.value("x", met.dtype()), call.value("y", met.dtype())};
+  return call.builder().Map(kSelect, call.BroadcastTogether(operands));
 }
 
-Names AllNames(const Call& call) {
-  Names names;
-  for (const Parameter& parameter : call.definition().signature.parameters()) names.emplace_back(parameter.name);
-  return names;
+Result MaskedFill(Lowering& call) {
+  FGC_TRY(Meet(call, {"x", "mask", "value"}));
+  const Value x = call.value("x");
+  return call.builder().Map(kSelect, call.BroadcastTogether({call.value("mask"), call.value("value", x.dtype()), x}));
 }
 
-DType ResultType(Domain domain, DType promoted) {
-  if (domain == kCompare || domain == kLogical) return DType::kBool;
-  return domain == kReal && !IsFloat(promoted) ? DType::kF32 : promoted;
-}
-
-DType WorkingType(Domain domain, DType promoted) {
-  if (domain == kLogical || domain == kReal) return ResultType(domain, promoted);
-  return promoted == DType::kBool ? DType::kI32 : promoted;
-}
-
-Checked<Abstract> InferRow(const Row& row, Call& call) {
-  const Abstract met = FGC_TRY(Meet(call, AllNames(call)));
-  return Abstract::Tensor(ResultType(row.domain, met.dtype()), met.shape());
-}
-
-Values LowerRow(const Row& row, Lowering& call) {
-  Builder& b = call.builder();
-  const Names names = AllNames(call);
-  const DType dtype = WorkingType(row.domain, Meet(call, names)->dtype());
-  if (row.domain == kDivision && IsInteger(dtype)) {
-    const Value divisor = call.value("y", dtype);
-    call.Require(b.Reduce(kAnd, NotEqual(divisor, 0), Axes(divisor.rank())), Code::kDivisionByZero,
-                 "divides an integer by zero");
-  }
-  return {b.Cast(row.compute(Operands(call, names, dtype)), call.result().dtype())};
-}
-
-Checked<Abstract> InferPow(Call& call) {
-  if (!IsFloat(FGC_TRY(Meet(call, {"x", "y"})).dtype())) return call.Unsupported("integers");
-  return InferRow(kPower, call);
-}
-
-Checked<Abstract> InferCast(Call& call) {
-  const Abstract x = FGC_TRY(call.TensorOrNumber("x"));
-  return Abstract::Tensor(FGC_TRY(call.ElementType("dtype")), x.shape());
-}
-
-Values LowerCast(Lowering& call) { return {call.value("x", call.result().dtype())}; }
-
-Names GivenBounds(const Call& call) {
-  Names names = AllNames(call);
-  std::erase_if(names, [&](std::string_view name) { return name != "x" && call.IsNone(name); });
-  return names;
-}
-
-Checked<Abstract> InferClamp(Call& call) { return Meet(call, GivenBounds(call)); }
-
-Values LowerClamp(Lowering& call) {
-  const DType dtype = call.result().dtype();
-  const Values operands = Operands(call, GivenBounds(call), WorkingType(kNumeric, dtype));
-  Value x = operands[0];
-  if (!call.IsNone("min")) x = Max(x, operands[1]);
-  return {call.builder().Cast(call.IsNone("max") ? x : Min(x, operands.back()), dtype)};
-}
-
-Checked<Abstract> InferChoice(Call& call, std::string_view condition, const Names& options) {
-  const Abstract mask = FGC_TRY(call.Tensor(condition));
-  if (mask.dtype() != DType::kBool) {
-    return call
-        .Fault(Code::kDTypeMismatch, absl::StrCat("needs `", condition, "` to hold bools, but it is ", call.Text(mask)))
-        .Help("compare it with 0");
-  }
-  const Abstract met = FGC_TRY(Meet(call, options));
-  return met.WithShape(FGC_TRY(call.Broadcast(mask.shape(), met.shape())));
-}
-
-Values LowerChoice(const Lowering& call, std::string_view condition, const Names& options) {
-  const DType dtype = call.result().dtype();
-  const Values operands{call.value(condition), call.value(options[0], dtype), call.value(options[1], dtype)};
-  return {call.builder().Map(kSelect, call.BroadcastTogether(operands))};
-}
-
-// Gradients use this on a fresh tensor and with no token, which makes it pure.
-Checked<Abstract> InferMaskedFill(Call& call) {
-  if (call.has_token()) return call.Unsupported("a target that other operators can see");
-  const DType dtype = FGC_TRY(call.Tensor("x")).dtype();
-  return Abstract::Tensor(dtype, FGC_TRY(InferChoice(call, "mask", {"value", "x"})).shape());
-}
-
-Checked<Abstract> InferAddN(Call& call) {
-  const Abstracts terms = FGC_TRY(call.Tensors("terms"));
-  if (terms[0].dtype() == DType::kBool) return call.Unsupported("bools");
-  Extents shape = terms[0].shape();
-  for (const Abstract& term : terms) {
-    for (int axis = 0; axis < term.rank(); ++axis) {
-      shape[axis] =
-          FGC_TRY(call.RequireEqual(term.dim(axis), shape[axis], absl::StrCat("axis ", axis, " of each term")));
-    }
-  }
-  return Abstract::Tensor(terms[0].dtype(), std::move(shape));
-}
-
-Values LowerAddN(Lowering& call) {
+Result AddN(Lowering& call) {
+  const Abstracts types = FGC_TRY(call.Tensors("terms"));
+  if (types[0].dtype() == DType::kBool) return call.Unsupported("bools");
   const Values& terms = call.argument("terms").slots;
   Value sum = terms[0];
   for (Value term : std::span(terms).subspan(1)) {
     for (int axis = 0; axis < term.rank(); ++axis) call.MatchDims(sum, axis, term, axis);
     sum = sum + term;
   }
-  return {sum};
+  return sum;
 }
 
 }  // namespace
 
 Operators ElementwiseOperators() {
   Operators operators{
-      {"Pow", kPower.signature, InferPow, [](Lowering& call) { return LowerRow(kPower, call); }},
-      {"Cast", "x, dtype", InferCast, LowerCast},
-      {"ClampScalar", "x, min=none, max=none", InferClamp, LowerClamp},
-      {"Select", "condition, x, y", [](Call& call) { return InferChoice(call, "condition", {"x", "y"}); },
-       [](Lowering& call) { return LowerChoice(call, "condition", {"x", "y"}); }},
-      {"InplaceMaskedFillTensor", "x, mask, value", InferMaskedFill,
-       [](Lowering& call) { return LowerChoice(call, "mask", {"value", "x"}); }},
-      {"AddN", "terms", InferAddN, LowerAddN},
+      Pointwise("Invert", "x", {"x"}, kBits, Invert),
+      Pointwise("Round", "x, decimals=0", {"x"}, kNumeric, RoundToDecimals),
+      Pointwise("ClampScalar", "x, min=none, max=none", {"x", "min", "max"}, kNumeric, ClampBetween),
+      Pointwise("IsClose", "x, y, rtol=1e-5, atol=1e-8, equal_nan=true", {"x", "y"}, kCompare, IsClose),
+      Pointwise("NanToNum", "x, nan=none, posinf=none, neginf=none", {"x"}, kNumeric, NanToNum),
+      Recipe("DivMod", "x, y, rounding_mode=none", DivMod),
+      Recipe("Cast", "x, dtype", CastTo),
+      Recipe("Select", "condition: bool, x, y", Select),
+      Recipe("MaskedFill", "x: tensor, mask: bool, value", MaskedFill),
+      Recipe("AddN", "terms", AddN),
   };
-  for (const Row& row : kRows) {
-    operators.push_back({row.name, row.signature, [&row](Call& call) { return InferRow(row, call); },
-                         [&row](Lowering& call) { return LowerRow(row, call); }});
-  }
+  AddRows(kRows, operators);
   return operators;
 }
 

@@ -1,40 +1,19 @@
-// Primitives that rearrange, repeat, join and split tensors.
+// Primitives that rearrange, repeat and join tensors.
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/base/limits.h"
-#include "compiler/ops/lowering.h"
+#include "compiler/ops/recipe.h"
 #include "compiler/ops/registry.h"
 
 namespace fgc {
 namespace {
-
-template <typename T>
-std::vector<T> Inserted(std::vector<T> items, int64_t position, T item) {
-  items.insert(items.begin() + position, std::move(item));
-  return items;
-}
 
 Checked<> RequireNatural(const Call& call, const Extents& sizes, int64_t least = 0) {
   const auto valid = [&](const Extent& size) { return size.constant().value_or(0) >= least; };
   if (std::ranges::all_of(sizes, valid)) return {};
   return call.Fault(Code::kExtentMismatch, "is given the negative extents " + call.Text(sizes), sizes)
       .Help("check the arithmetic that gives them");
-}
-
-// Sizes as extents. They are bounded so that their product cannot overflow.
-Shape CheckedShape(const Lowering& call, const Values& sizes) {
-  Builder& b = call.builder();
-  Shape shape;
-  Value count = b.Scalar(DType::kF64, 1);
-  for (const Value size : sizes) {
-    call.Require(LessEqual(0, size), Code::kExtentMismatch, "is given the negative extent $0", {size});
-    shape.push_back(Builder::AsDim(size));
-    count = count * b.Cast(Max(size, 1), DType::kF64);
-  }
-  call.Require(LessEqual(count, static_cast<double>(limits::kElements)), Code::kOutOfMemory,
-               "asks for too many elements");
-  return shape;
 }
 
 // Gives each new extent the origin that a user would look for: the old extents that it is the product of.
@@ -50,7 +29,7 @@ Extents TraceMerges(const Call& call, const Extents& from, Extents to) {
 }
 
 Checked<Abstract> InferReshape(Call& call) {
-  const Abstract x = FGC_TRY(call.Tensor("x"));
+  const Abstract x = FGC_TRY(call.TensorOrNumber("x"));
   const Extents given = FGC_TRY(call.Sizes("shape"));
   FGC_TRY(RequireNatural(call, given, -1));
   const Extent size = Product(x.shape());
@@ -114,12 +93,9 @@ Values LowerReshape(Lowering& call) {
   } else {
     ResolveLateWildcard(call, sizes, b.Size(x.shape()));
   }
-  Shape shape = CheckedShape(call, sizes);
+  Shape shape = call.CheckedShape(sizes);
   if (open != sizes.end()) shape[open - sizes.begin()] = Builder::AsDim(SizeRatio(b, x.shape(), shape));
-  const Values counts{b.Size(x.shape()), b.Size(shape)};
-  call.Require(Equal(counts[0], counts[1]), Code::kReshapeMismatch,
-               "cannot arrange $0 elements in a shape that holds $1", counts);
-  return {b.Reshape(x, shape)};
+  return {call.CheckedReshape(x, shape)};
 }
 
 Checked<Abstract> InferFlatten(Call& call) {
@@ -128,20 +104,32 @@ Checked<Abstract> InferFlatten(Call& call) {
   return Abstract::Tensor(x.dtype(), {x.dim(0), call.AsProduct(Product(rest), rest)});
 }
 
-Values LowerFlatten(Lowering& call) {
-  Builder& b = call.builder();
-  const Value x = call.value("x");
-  return {b.Reshape(x, {x.dim(0), Builder::AsDim(b.Size({x.shape().begin() + 1, x.shape().end()}))})};
+Values LowerFlatten(Lowering& call) { return {MergeAxes(call.value("x"), 1, call["x"].rank())}; }
+
+Result FlattenRange(Lowering& call) {
+  const Value x = call["x"].rank() == 0 ? Unsqueeze(call.value("x"), 0) : call.value("x");
+  const int64_t first = FGC_TRY(call.Axis("start_dim", x.rank()));
+  const int64_t last = FGC_TRY(call.Axis("end_dim", x.rank()));
+  FGC_TRY(call.Expect(first <= last, "start_dim", "no later than `end_dim`"));
+  return MergeAxes(x, first, last + 1);
 }
 
-Checked<Abstract> InferExpandDims(Call& call) {
-  const Abstract x = FGC_TRY(call.Tensor("x"));
-  return Abstract::Tensor(x.dtype(), Inserted<Extent>(x.shape(), FGC_TRY(call.Axis("axis", x.rank() + 1)), 1));
+Result ExpandDims(Lowering& call) {
+  return Unsqueeze(call.value("x"), FGC_TRY(call.Axis("axis", call["x"].rank() + 1)));
 }
 
-Values LowerExpandDims(Lowering& call) {
-  const Value x = call.value("x");
-  return {call.builder().Reshape(x, Inserted<Dim>(x.shape(), *call.Axis("axis", x.rank() + 1), 1))};
+// An axis that is named, but whose extent is not 1, stays.
+Result SqueezeAxes(Lowering& call) {
+  Value x = call.value("x");
+  const Ints named = FGC_TRY(call.AxisList("axis", x.rank()));
+  Ints axes = named.empty() ? Axes(x.rank()) : named;
+  std::erase_if(axes, [&](int64_t axis) { return call["x"].dim(axis).constant().value_or(1) != 1; });
+  for (const int64_t axis : axes) {
+    if (named.empty() && call["x"].dim(axis) != 1)
+      return call.Unsupported("no axis, on extents known only at run time");
+    x = call.WithDim(x, axis, 1);
+  }
+  return Squeeze(x, axes);
 }
 
 Checked<Abstract> InferTranspose(Call& call) {
@@ -154,211 +142,124 @@ Values LowerTranspose(Lowering& call) {
   return {call.builder().Transpose(call.value("x"), *call.AxisList("order", call["x"].rank()))};
 }
 
-// The shape that the parts share, on every axis but `apart`.
-Checked<Extents> SharedShape(Call& call, const Abstracts& parts, int64_t apart) {
-  Extents shape = parts[0].shape();
-  for (const Abstract& part : parts) {
-    for (const int64_t axis : OtherAxes(part.rank(), {apart})) {
-      shape[axis] =
-          FGC_TRY(call.RequireEqual(part.dim(axis), shape[axis], absl::StrCat("axis ", axis, " of each part")));
-    }
-  }
-  return shape;
+Result SwapAxes(Lowering& call) {
+  const int rank = call["x"].rank();
+  Ints order = Axes(rank);
+  std::swap(order[FGC_TRY(call.Axis("dim0", rank))], order[FGC_TRY(call.Axis("dim1", rank))]);
+  return call.builder().Transpose(call.value("x"), order);
 }
 
-Values MatchedParts(const Lowering& call, int64_t apart) {
+// The parts, which must agree on every axis but `apart`.
+Checked<Values> MatchedParts(Lowering& call, int64_t apart) {
+  const Abstracts& types = call["parts"].items();
   Values parts = call.argument("parts").slots;
   for (const int64_t axis : OtherAxes(parts[0].rank(), {apart})) {
+    for (const Abstract& part : types) {
+      FGC_TRY(call.RequireEqual(part.dim(axis), types[0].dim(axis), absl::StrCat("axis ", axis, " of each part")));
+    }
     const Dim best = std::ranges::max(parts, {}, [&](Value part) { return part.dim(axis).is_static(); }).dim(axis);
     for (Value& part : parts) part = call.WithDim(part, axis, best);
   }
   return parts;
 }
 
-Checked<Abstract> InferConcat(Call& call) {
-  const Abstracts parts = FGC_TRY(call.Tensors("parts"));
-  const int64_t axis = FGC_TRY(call.Axis("axis", parts[0].rank()));
-  Extents shape = FGC_TRY(SharedShape(call, parts, axis));
-  shape[axis] = 0;
-  for (const Abstract& part : parts) shape[axis] = shape[axis] + part.dim(axis);
-  return Abstract::Tensor(parts[0].dtype(), std::move(shape));
+// A list whose length only the run knows is already stacked along a first axis.
+bool IsStacked(const Call& call) {
+  return call["parts"].is(Abstract::Kind::kSequence) && call["parts"].items()[0].is(Abstract::Kind::kTensor);
 }
 
-Values LowerConcat(Lowering& call) {
-  const int64_t axis = *call.Axis("axis", call.result().rank());
-  return {call.builder().Concat(MatchedParts(call, axis), axis)};
-}
-
-Checked<Abstract> InferStack(Call& call) {
-  const Abstracts parts = FGC_TRY(call.Tensors("parts"));
-  const int64_t axis = FGC_TRY(call.Axis("axis", parts[0].rank() + 1));
-  return Abstract::Tensor(parts[0].dtype(),
-                          Inserted<Extent>(FGC_TRY(SharedShape(call, parts, -1)), axis, std::ssize(parts)));
-}
-
-Values LowerStack(Lowering& call) {
-  const int64_t axis = *call.Axis("axis", call.result().rank());
-  Values parts = MatchedParts(call, -1);
-  for (Value& part : parts) part = call.builder().Reshape(part, Inserted<Dim>(part.shape(), axis, 1));
-  return {call.builder().Concat(parts, axis)};
-}
-
-Checked<Abstract> Pieces(const Call& call, int64_t count, Extents shape) {
-  if (count > limits::kValueParts) return call.Unsupported(absl::StrCat("more than ", limits::kValueParts, " pieces"));
-  return Abstract::Tuple(Abstracts(count, Abstract::Tensor(call["x"].dtype(), std::move(shape))));
-}
-
-// Equal slices along `axis`, one for each result.
-Values Cut(const Lowering& call, int64_t axis) {
-  Builder& b = call.builder();
-  const Value x = call.value("x");
-  const Value count = b.Index(std::ssize(call.result().items()));
-  const Value whole = b.Extent(x.dim(axis));
-  const Value length = whole / count;
-  call.Require(Equal(whole % count, 0), Code::kExtentMismatch, "cannot cut an extent of $0 into $1 equal pieces",
-               {whole, count});
-  Values pieces;
-  while (pieces.size() < call.result().items().size()) {
-    pieces.push_back(b.SliceAxis(x, axis, b.Index(std::ssize(pieces)) * length, Builder::AsDim(length)));
+Result Concat(Lowering& call) {
+  if (IsStacked(call)) {
+    const int64_t axis = FGC_TRY(call.Axis("axis", call["parts"].items()[0].rank()));
+    return MergeAxes(MoveAxis(call.value("parts"), 0, axis), axis, axis + 2);
   }
-  return pieces;
+  const int64_t axis = FGC_TRY(call.Axis("axis", FGC_TRY(call.Tensors("parts"))[0].rank()));
+  return call.builder().Concat(FGC_TRY(MatchedParts(call, axis)), axis);
 }
 
-Checked<Abstract> InferSplit(Call& call) {
-  Extents shape = FGC_TRY(call.Tensor("x")).shape();
-  Extent& length = shape[FGC_TRY(call.Axis("axis", call["x"].rank()))];
-  const int64_t count = FGC_TRY(call.Positive("output_num"));
-  if (length.constant().value_or(0) % count != 0) {
-    return call
-        .Fault(Code::kExtentMismatch,
-               absl::StrCat("cannot cut an extent of ", call.Text(length), " into ", count, " equal pieces"), {length})
-        .Help("choose a number of pieces that divides it");
-  }
-  length = length.FloorDivide(count);
-  return Pieces(call, count, shape);
-}
-
-Values LowerSplit(Lowering& call) { return Cut(call, *call.Axis("axis", call["x"].rank())); }
-
-Checked<Abstract> InferUnstack(Call& call) {
-  const Abstract x = FGC_TRY(call.Tensor("x"));
-  const int64_t axis = FGC_TRY(call.Axis("axis", x.rank()));
-  const std::optional<int64_t> count = x.dim(axis).constant();
-  if (!count) return call.Unsupported("an axis whose extent is known only at run time");
-  return Pieces(call, *count, Pick(x.shape(), OtherAxes(x.rank(), {axis})));
-}
-
-Values LowerUnstack(Lowering& call) {
-  const int rank = call["x"].rank();
-  const int64_t axis = *call.Axis("axis", rank);
-  Values pieces = Cut(call, axis);
-  for (Value& piece : pieces) piece = call.builder().Reshape(piece, Pick(piece.shape(), OtherAxes(rank, {axis})));
-  return pieces;
+Result Stack(Lowering& call) {
+  if (IsStacked(call)) return MoveAxis(call.value("parts"), 0, FGC_TRY(call.Axis("axis", call.value("parts").rank())));
+  // Older releases gather the bounds of a slice from scalars and one-element vectors alike.
+  const Values& slots = call.argument("parts").slots;
+  const auto is_bound = [](Value part) {
+    return part.dtype() == DType::kI64 && part.rank() <= 1 && StaticSize(part.shape()) == 1;
+  };
+  if (!slots.empty() && std::ranges::all_of(slots, is_bound) && !call.Tensors("parts").ok())
+    return Vector(call.builder(), slots, DType::kI64);
+  const int64_t axis = FGC_TRY(call.Axis("axis", FGC_TRY(call.Tensors("parts"))[0].rank() + 1));
+  Values parts = FGC_TRY(MatchedParts(call, -1));
+  for (Value& part : parts) part = Unsqueeze(part, axis);
+  return call.builder().Concat(parts, axis);
 }
 
 // An extent of -1 keeps that of x.
-Checked<Abstract> InferBroadcastTo(Call& call) {
-  Extents shape = FGC_TRY(call.Sizes("shape"));
-  const Abstract x = FGC_TRY(call.Tensor("x", 0, static_cast<int>(shape.size())));
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    Extent& wanted = shape[shape.size() - x.rank() + axis];
-    if (wanted == -1) wanted = x.dim(axis);
-    if (x.dim(axis).DiffersFrom(1))
-      wanted = FGC_TRY(call.RequireEqual(x.dim(axis), wanted, absl::StrCat("axis ", axis, " of `x`")));
+Result BroadcastTo(Lowering& call) {
+  Values sizes = FGC_TRY(call.ReadSizes("shape"));
+  const int rank = FGC_TRY(call.Tensor("x", 0, static_cast<int>(sizes.size()))).rank();
+  for (int axis = 0; axis < rank; ++axis) {
+    Value& size = sizes[sizes.size() - rank + axis];
+    if (size.splat() == -1.0) size = Length(call.value("x"), axis);
   }
-  FGC_TRY(RequireNatural(call, shape));
-  return Abstract::Tensor(x.dtype(), std::move(shape));
+  return call.BroadcastTo(call.value("x"), call.CheckedShape(sizes));
 }
 
-Values LowerBroadcastTo(Lowering& call) {
-  const Value x = call.value("x");
-  Values sizes = call.sizes("shape");
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    Value& size = sizes[sizes.size() - x.rank() + axis];
-    if (size.splat() == -1.0) size = call.builder().Extent(x.dim(axis));
-  }
-  return {call.BroadcastTo(x, CheckedShape(call, sizes))};
+Value RepeatAxis(const Lowering& call, Value x, int64_t axis, Value times, bool interleaved) {
+  if (times.splat() == 1.0) return x;
+  const int64_t added = interleaved ? axis + 1 : axis;
+  const Shape pair = call.CheckedShape({times, Length(x, axis)});
+  return MergeAxes(Spread(x, Inserted(x.shape(), added, pair[0]), {added}), axis, axis + 2);
 }
 
-// The shorter of two lists is padded with leading ones.
-template <typename T>
-void Align(std::vector<T>& items, size_t size, const T& one) {
-  items.insert(items.begin(), size - std::min(size, items.size()), one);
+// The shorter of the shape and the multiples is padded with leading ones.
+Result Tile(Lowering& call) {
+  Value x = call.value("x");
+  const Values multiples = FGC_TRY(call.ReadSizes("multiples"));
+  FGC_TRY(call.Expect(multiples.size() <= limits::kRank, "multiples", "shorter"));
+  while (x.rank() < std::ssize(multiples)) x = Unsqueeze(x, 0);
+  for (int back = 1; back <= std::ssize(multiples); ++back)
+    x = RepeatAxis(call, x, x.rank() - back, multiples.end()[-back], false);
+  return x;
 }
 
-Checked<Abstract> InferTile(Call& call) {
-  Extents shape = FGC_TRY(call.Tensor("x")).shape();
-  Extents multiples = FGC_TRY(call.Sizes("multiples"));
-  FGC_TRY(RequireNatural(call, multiples));
-  Align<Extent>(shape, multiples.size(), 1);
-  Align<Extent>(multiples, shape.size(), 1);
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (multiples[axis] != 1) shape[axis] = shape[axis] * multiples[axis];
-  }
-  return Abstract::Tensor(call["x"].dtype(), std::move(shape));
+Result RepeatInterleave(Lowering& call) {
+  const Value x = call.IsNone("axis") ? Flatten(call.value("x")) : call.value("x");
+  return RepeatAxis(call, x, call.IsNone("axis") ? 0 : FGC_TRY(call.Axis("axis", x.rank())),
+                    FGC_TRY(call.ReadSize("repeats")), true);
 }
 
-Values LowerTile(Lowering& call) {
-  Builder& b = call.builder();
-  const Value x = call.value("x");
-  Shape shape = x.shape();
-  Values multiples = call.sizes("multiples");
-  Align<Dim>(shape, multiples.size(), 1);
-  Align(multiples, shape.size(), b.Index(1));
-  Values repeated;
-  Ints axes;
-  Shape tiled;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    repeated.insert(repeated.end(), {multiples[axis], b.Extent(shape[axis])});
-    axes.push_back(std::ssize(repeated) - 1);
-    tiled.push_back(Builder::AsDim(multiples[axis] * repeated.back()));
-  }
-  return {b.Reshape(b.Broadcast(b.Reshape(x, shape), CheckedShape(call, repeated), axes), tiled)};
-}
-
-// `paddings` holds what goes before and after each axis.
-Checked<Abstract> InferPad(Call& call) {
-  const Ints paddings = FGC_TRY(call.Integers("paddings"));
-  if (paddings.size() % 2 != 0 || !std::ranges::all_of(paddings, [](int64_t p) { return p >= 0 && p <= INT32_MAX; })) {
-    return call.WrongKind("paddings", "pairs of integers that are not negative");
-  }
-  const int rank = static_cast<int>(paddings.size() / 2);
-  Extents shape = FGC_TRY(call.Tensor("x", rank, rank)).shape();
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (const int64_t added = paddings[2 * axis] + paddings[2 * axis + 1]; added > 0) shape[axis] = shape[axis] + added;
-  }
-  return Abstract::Tensor(call["x"].dtype(), std::move(shape));
-}
-
-Values LowerPad(Lowering& call) {
-  Builder& b = call.builder();
-  const Value x = call.value("x");
-  const Values paddings = call.sizes("paddings");
-  Values before;
+Result Meshgrid(Lowering& call) {
+  FGC_TRY(call.Expect(FGC_TRY(call.Tensors("parts"))[0].rank() == 1 && call["parts"].items().size() <= limits::kRank,
+                      "parts", "vectors"));
+  Values grids = call.argument("parts").slots;
+  Ints axes = Axes(std::ssize(grids));
+  if (FGC_TRY(call.Choice("indexing", {"ij", "xy"})) == 1 && axes.size() > 1) std::swap(axes[0], axes[1]);
   Shape shape;
-  for (const int64_t axis : Axes(x.rank())) {
-    before.push_back(paddings[2 * axis]);
-    shape.push_back(Builder::AsDim(b.Extent(x.dim(axis)) + (paddings[2 * axis] + paddings[2 * axis + 1])));
-  }
-  return {b.Pad(x, b.Scalar(x.dtype(), 0), before, shape)};
+  for (const int64_t part : axes) shape.push_back(grids[part].dim(0));
+  for (size_t part = 0; part < grids.size(); ++part) grids[part] = Along(grids[part], shape, axes[part]);
+  return grids;
 }
 
-Checked<Abstract> InferZeros(Call& call) {
-  const Extents shape = FGC_TRY(call.Sizes("shape"));
-  FGC_TRY(RequireNatural(call, shape));
-  return Abstract::Tensor(call.IsNone("dtype") ? DType::kF32 : FGC_TRY(call.ElementType("dtype")), shape);
+Dim Share(const Lowering& call, Value x, int64_t axis, int64_t parts) {
+  const Value count = call.builder().Index(parts);
+  call.Require(Equal(Length(x, axis) % count, 0), Code::kExtentMismatch, "cannot cut an extent of $0 into blocks of $1",
+               {Length(x, axis), count});
+  return ToDim(Length(x, axis) / count);
 }
 
-Values LowerZeros(Lowering& call) {
-  return {call.builder().Full(call.result().dtype(), CheckedShape(call, call.sizes("shape")), 0)};
+// The position in a block is the outer part of the channel.
+Result DepthToSpace(Lowering& call) {
+  const Value x = call.value("x");
+  const int64_t block = FGC_TRY(call.Positive("block_size"));
+  const Value split = Regroup(x, 1, 2, {block, block, Share(call, x, 1, block * block)});
+  return MergeAxes(MergeAxes(call.builder().Transpose(split, {0, 3, 4, 1, 5, 2}), 4, 6), 2, 4);
 }
 
-Checked<Abstract> InferZerosLike(Call& call) {
-  const Abstract x = FGC_TRY(call.Tensor("x"));
-  return Abstract::Tensor(x.dtype(), x.shape());
+Result SpaceToDepth(Lowering& call) {
+  const Value x = call.value("x");
+  const int64_t block = FGC_TRY(call.Positive("block_size"));
+  const Value split = Regroup(x, 2, 4, {Share(call, x, 2, block), block, Share(call, x, 3, block), block});
+  return MergeAxes(call.builder().Transpose(split, {0, 3, 5, 1, 2, 4}), 1, 4);
 }
-
-Values LowerZerosLike(Lowering& call) { return {call.builder().Zeros(call.value("x").type())}; }
 
 }  // namespace
 
@@ -366,17 +267,21 @@ Operators LayoutOperators() {
   return {
       {"Reshape", "x, shape", InferReshape, LowerReshape},
       {"Flatten", "x", InferFlatten, LowerFlatten},
-      {"ExpandDims", "x, axis", InferExpandDims, LowerExpandDims},
       {"Transpose", "x, order", InferTranspose, LowerTranspose},
-      {"Concat", "parts, axis=0", InferConcat, LowerConcat},
-      {"Stack", "parts, axis=0", InferStack, LowerStack},
-      {"Split", "x, axis=0, output_num=1", InferSplit, LowerSplit},
-      {"Unstack", "x, axis=0", InferUnstack, LowerUnstack},
-      {"BroadcastTo", "x, shape", InferBroadcastTo, LowerBroadcastTo},
-      {"Tile", "x, multiples", InferTile, LowerTile},
-      {"Pad", "x, paddings", InferPad, LowerPad},
-      {"Zeros", "shape, dtype=none", InferZeros, LowerZeros},
-      {"ZerosLike", "x", InferZerosLike, LowerZerosLike},
+      Recipe("ViewAs", "x: tensor, other: tensor",
+             [](Lowering& call) { return call.CheckedReshape(call.value("x"), call.value("other").shape()); }),
+      Recipe("FlattenExt", "x: tensor, start_dim=0, end_dim=-1", FlattenRange),
+      Recipe("ExpandDims", "x: tensor, axis", ExpandDims),
+      Recipe("Squeeze", "x: tensor, axis=()", SqueezeAxes),
+      Recipe("TransposeExt", "x: tensor, dim0, dim1", SwapAxes),
+      Recipe("Concat", "parts, axis=0", Concat),
+      Recipe("Stack", "parts, axis=0", Stack),
+      Recipe("BroadcastTo", "x: tensor, shape", BroadcastTo),
+      Recipe("Tile", "x: tensor, multiples", Tile),
+      Recipe("RepeatInterleaveInt", "x: tensor, repeats, axis=none, output_size=none", RepeatInterleave),
+      Recipe("Meshgrid", "parts, indexing=1", Meshgrid),
+      Recipe("DepthToSpace", "x: tensor[4], block_size", DepthToSpace),
+      Recipe("SpaceToDepth", "x: tensor[4], block_size", SpaceToDepth),
   };
 }
 

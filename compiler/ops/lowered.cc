@@ -3,17 +3,23 @@
 #include <algorithm>
 #include <iterator>
 
+#include "compiler/ops/arrays.h"
+
 namespace fgc {
 namespace {
 
 using enum Abstract::Kind;
 
-bool IsTagged(const Abstract& type) { return type.is(kFunction) && type.items().size() > 1; }
+bool IsTagged(const Abstract& type) { return type.has_options() && type.items().size() > 1; }
 bool IsKnown(const Abstract& leaf) { return leaf.literal() != nullptr || leaf.weight().valid(); }
 
 // Describes each slot as a number or a tensor.
 void CollectLeaves(const Abstract& type, Abstracts& leaves) {
   if (type.is(kNumber) || type.is(kTensor)) return leaves.push_back(type);
+  if (type.is(kReference)) {
+    if (type.is_view()) leaves.push_back(Abstract::Tensor(DType::kI64, type.shape()));
+    return;
+  }
   if (IsTagged(type) || type.boxed()) leaves.push_back(Abstract::Number(DType::kI64));
   const size_t first = leaves.size();
   for (const Abstract& item : type.items()) CollectLeaves(item, leaves);
@@ -71,11 +77,17 @@ std::vector<Type> SlotTypes(const Abstract& type) {
   return patterns;
 }
 
-std::vector<Type> VaryingSlotTypes(const Abstract& type) {
+Abstracts VaryingLeaves(const Abstract& type) {
+  Abstracts leaves = Leaves(type);
+  std::erase_if(leaves, IsKnown);
+  return leaves;
+}
+
+std::vector<Type> VaryingSlotTypes(const Abstract& type) { return SlotTypes(Abstract::Tuple(VaryingLeaves(type))); }
+
+std::vector<Type> CellTypes(const Places& places) {
   std::vector<Type> patterns;
-  for (const Abstract& leaf : Leaves(type)) {
-    if (!IsKnown(leaf)) patterns.push_back(PatternOf(leaf));
-  }
+  for (const auto& [place, contents] : places) patterns.push_back(PatternOf(contents));
   return patterns;
 }
 
@@ -133,9 +145,9 @@ Lowered Representation::Conform(const Abstract& type, const Values& slots) {
 }
 
 Values Representation::Widen(const Lowered& value, const Abstract& type) {
-  if (value.type == type || value.type.is(kSequence) || type.boxed()) return value.slots;
+  if (value.type == type || value.type.is(kSequence) || type.is(kReference) || type.boxed()) return value.slots;
   if (type.is(kSequence)) return Stack(value, type);
-  if (type.is(kFunction)) return WidenFunction(value, type);
+  if (type.has_options() || type.is(kEnvironment)) return WidenByKey(value, type);
   if (type.items().empty()) return value.slots;
   Values slots;
   auto wider = type.items().begin();
@@ -159,25 +171,73 @@ Values Representation::Stack(const Lowered& tuple, const Abstract& sequence) {
 
 Value Representation::Tag(const Lowered& function) { return IsTagged(function.type) ? function.slots[0] : b_.Index(0); }
 
-Values Representation::WidenFunction(const Lowered& value, const Abstract& type) {
-  const std::vector<Lowered> closures = value.Items();
-  Values slots;
-  if (IsTagged(type)) {
-    Value tag = Tag(value);
-    for (int64_t i = 0; i < std::ssize(closures); ++i) {
-      const int64_t moved = PositionOf(closures[i].type, type);
-      if (moved != i) tag = b_.Select(Equal(Tag(value), b_.Index(i)), b_.Index(moved), tag);
-    }
-    slots.push_back(tag);
+Values Representation::WidenByKey(const Lowered& value, const Abstract& type) {
+  const bool lone = type.is(kChoice) && !value.type.is(kChoice);
+  const std::vector<Lowered> options = lone ? std::vector{value} : value.Items();
+  std::vector<const Lowered*> given(type.items().size());
+  Value tag = Tag(value);
+  for (int64_t i = 0; i < std::ssize(options); ++i) {
+    const int64_t moved = PositionOf(options[i].type, type);
+    given.at(moved) = &options[i];
+    if (moved != i && IsTagged(type)) tag = b_.Select(Equal(Tag(value), b_.Index(i)), b_.Index(moved), tag);
   }
-  for (const Abstract& wider : type.items()) {
-    if (const int64_t position = PositionOf(wider, value.type); position < std::ssize(closures)) {
-      Append(slots, Widen(closures[position], wider));
+  Values slots = IsTagged(type) ? Values{tag} : Values{};
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (given[i] != nullptr) {
+      Append(slots, Widen(*given[i], type.items()[i]));
     } else {
-      for (const Type& absent : SlotTypes(wider)) slots.push_back(b_.Zeros(absent));
+      for (const Type& absent : SlotTypes(type.items()[i])) slots.push_back(b_.Zeros(absent));
     }
   }
   return slots;
+}
+
+// A place is missing where it belongs to an option that was not taken.
+Values Representation::SendCells(const Places& places) {
+  Values contents;
+  for (const auto& [place, type] : places) {
+    const auto cell = cells_.find(place);
+    contents.push_back(cell != cells_.end() ? Conform(type, {cell->second}).slots[0] : b_.Zeros(PatternOf(type)));
+  }
+  return contents;
+}
+
+void Representation::ReceiveCells(const Places& places, std::span<const Value> contents) {
+  auto next = contents.begin();
+  for (const auto& [place, type] : places) cells_[place] = WithInputExtents(*next++, type);
+}
+
+Value Representation::Indices(const Lowered& reference) {
+  if (reference.type.is_view()) return reference.slots[0];
+  const Shape shape = Read(reference).shape();
+  return b_.Reshape(b_.Iota(DType::kI64, Builder::AsDim(b_.Size(shape))), shape);
+}
+
+Value Representation::Read(const Lowered& reference) {
+  const Value whole = SendCells({{reference.type.place(), reference.type.items()[0]}})[0];
+  return reference.type.is_view() ? b_.Gather(Flatten(whole), reference.slots[0], 0) : whole;
+}
+
+void Representation::Write(const Lowered& reference, Value contents) {
+  const Value whole = SendCells({{reference.type.place(), reference.type.items()[0]}})[0];
+  if (reference.type.is_view()) contents = ScatterFlat(whole, reference.slots[0], contents);
+  cells_[reference.type.place()] = b_.Reshape(contents, whole.shape());
+}
+
+Lowered Representation::Convert(const Lowered& value, const Conversion& conversion, const Position& position) {
+  const Abstract type = fgc::Convert(value.type, conversion, position);
+  if (type == value.type) return value;
+  if (value.type.is(kReference)) return Conform(type, {Read(value)});
+  if (value.type.is(kTensor)) {
+    cells_[type.place()] = value.slots[0];
+    return {type};
+  }
+  std::vector<Lowered> items;
+  for (const Lowered& item : value.Items()) {
+    items.push_back(Convert(item, conversion, position.Inside(value.type, static_cast<int>(items.size()))));
+    if (value.type.is(kFunction)) items.back().type = Abstract::Function(items.back().type);
+  }
+  return {type, value.type.has_options() ? Choose(Tag(value), items, type) : Lowered::Tuple(items).slots};
 }
 
 Lowered Representation::Open(const Lowered& closure) {
@@ -186,7 +246,8 @@ Lowered Representation::Open(const Lowered& closure) {
   return Receive(contents, b_.Unpack(closure.slots[0], VaryingSlotTypes(contents)));
 }
 
-Lowered Representation::MakeFunction(FuncId graph, const Lowered& bound) {
+Lowered Representation::MakeFunction(FuncId graph, Lowered bound) {
+  if (closures_.Boxes(graph)) bound = Convert(bound, ReadOwn({}));
   const Abstract closure = closures_.Made(graph, bound.type.items());
   const Abstract function = Abstract::Function(closure);
   if (!closure.boxed()) return {function, bound.slots};

@@ -4,6 +4,9 @@
 //   tuple            its items' slots, in order
 //   sequence         its element's slots, each stacked along a new first axis
 //   function         a tag, if it may be several closures, then each one's slots (zeros for those that it is not)
+//   choice           the same, for its options
+//   reference        none, since its place's contents are kept apart; a view has the flat index of each of its elements
+//   environment      its entries' slots, which are false and zeros for a key that is not set
 //   closure          its leading arguments' slots, or one handle to a record of them if it is boxed
 #pragma once
 
@@ -13,6 +16,7 @@
 #include "compiler/ir/abstract.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/closure_table.h"
+#include "compiler/ir/references.h"
 
 namespace fgc {
 
@@ -25,10 +29,14 @@ struct Lowered {
   std::vector<Lowered> Items() const;
 };
 
+// Describes, as a number or a tensor, each slot that must travel at run time.
+Abstracts VaryingLeaves(const Abstract& type);
 // The patterns of a value's slots.
 std::vector<Type> SlotTypes(const Abstract& type);
 // Those that must travel at run time, because the type does not say what they hold.
 std::vector<Type> VaryingSlotTypes(const Abstract& type);
+
+std::vector<Type> CellTypes(const Places& places);
 
 class Representation {
  public:
@@ -50,18 +58,31 @@ class Representation {
   // Makes an operator's slots agree with all that the type says: its constants and its fixed extents.
   Lowered Conform(const Abstract& type, const Values& slots);
 
-  // Which of its closures a function is.
+  // What each place holds now.
+  using Cells = std::map<Place, Value>;
+  Cells& cells() { return cells_; }
+  // Send and Receive for the contents of places.
+  Values SendCells(const Places& places);
+  void ReceiveCells(const Places& places, std::span<const Value> contents);
+  // Does what the conversion of the same name in references.h describes.
+  Lowered Convert(const Lowered& value, const Conversion& conversion, const Position& position = {});
+  // The flat index in its place of each element of a reference.
+  Value Indices(const Lowered& reference);
+  void Write(const Lowered& reference, Value contents);
+
+  // Which of its options a function or a choice is.
   Value Tag(const Lowered& function);
   // A tuple of a closure's leading arguments.
   Lowered Open(const Lowered& closure);
-  Lowered MakeFunction(FuncId graph, const Lowered& bound);
+  Lowered MakeFunction(FuncId graph, Lowered bound);
   // The option that a run-time bool or index selects.
   Values Choose(Value selector, const std::vector<Lowered>& options, const Abstract& type);
 
  private:
   Value KnownValue(const Abstract& leaf);
   Value WithInputExtents(Value slot, const Abstract& leaf);
-  Values WidenFunction(const Lowered& value, const Abstract& type);
+  Value Read(const Lowered& reference);
+  Values WidenByKey(const Lowered& value, const Abstract& type);
   Values Stack(const Lowered& tuple, const Abstract& sequence);
 
   Builder& b_;
@@ -69,6 +90,7 @@ class Representation {
   const ClosureTable& closures_;
   std::map<ValueId, Value> weights_;
   Shape symbols_;
+  Cells cells_;
 };
 
 }  // namespace fgc

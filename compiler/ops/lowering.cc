@@ -7,24 +7,14 @@
 #include "compiler/base/limits.h"
 
 namespace fgc {
-namespace {
 
-// Whether truncation went the wrong way: there is a remainder, and its sign is not the divisor's.
-Value RoundedUp(Value remainder, Value divisor) {
-  return NotEqual(remainder, 0) & NotEqual(Less(remainder, 0), Less(divisor, 0));
-}
-
-}  // namespace
-
-Lowering::Lowering(const Module& module, OpId op, const Operator& definition, const Lowered& operands, Abstract result,
+Lowering::Lowering(const Call& call, const std::vector<Lowered>& operands, Abstract result,
                    Representation& representation)
-    : Call(module, op, definition, operands.type.items(), {}, nullptr),
-      representation_(representation),
-      result_(std::move(result)) {
-  const std::vector<Lowered> given = operands.Items();
+    : Call(call), representation_(representation), result_(std::move(result)) {
+  const std::span<const Lowered> given = std::span(operands).first(operand_count());
   for (const Abstract& type : arguments()) {
     const size_t position = arguments_.size();
-    if (definition.signature.variadic() && position + 1 == arguments().size()) {
+    if (definition().signature.variadic() && position + 1 == arguments().size()) {
       arguments_.push_back(
           Lowered::Tuple({given.begin() + static_cast<int>(std::min(position, given.size())), given.end()}));
     } else {
@@ -47,6 +37,68 @@ Values Lowering::sizes(std::string_view name) const {
     for (int64_t i = 0; i < count; ++i) items.push_back(b.Reshape(b.SliceAxis(flat, 0, b.Index(i), 1), {}));
   }
   return items;
+}
+
+Checked<Values> Lowering::ReadSizes(std::string_view name) const {
+  FGC_TRY(Sizes(name));
+  return sizes(name);
+}
+
+Checked<Value> Lowering::ReadSize(std::string_view name) const {
+  FGC_TRY(Expect(FGC_TRY(Sizes(name)).size() == 1, name, "one integer"));
+  return sizes(name)[0];
+}
+
+Checked<Shape> Lowering::ReadShape(std::string_view name) const {
+  FGC_TRY(Expect(FGC_TRY(Sizes(name)).size() <= limits::kRank, name, "shorter"));
+  return CheckedShape(sizes(name));
+}
+
+Checked<Value> Lowering::ReadScalar(std::string_view name, DType dtype) const {
+  FGC_TRY(TensorOrNumber(name));
+  return CheckedReshape(value(name, dtype), {});
+}
+
+void Lowering::WidenHalves() {
+  for (Lowered& given : arguments_) {
+    for (Value& slot : given.slots) slot = IsHalf(slot.dtype()) ? Cast(slot, DType::kF32) : slot;
+  }
+}
+
+Value Lowering::Write(std::string_view name, Value contents) {
+  return written_[Position(name)] = Cast(BroadcastTo(contents, value(name).shape()), (*this)[name].dtype());
+}
+
+Shape Lowering::CheckedShape(const Values& sizes) const {
+  Shape shape;
+  Value count = builder().Scalar(DType::kF64, 1);
+  for (const Value size : sizes) {
+    Require(LessEqual(0, size), Code::kExtentMismatch, "is given the negative extent $0", {size});
+    shape.push_back(ToDim(size));
+    count = count * Cast(Max(size, 1), DType::kF64);
+  }
+  const Value fits = LessEqual(count, static_cast<double>(limits::kElements));
+  Require(fits, Code::kOutOfMemory, "asks for too many elements");
+  return fits.splat() == 0.0 ? Shape(sizes.size(), 0) : shape;
+}
+
+Checked<Value> Lowering::Shaped(std::string_view name, const Shape& shape) const {
+  const int rank = static_cast<int>(shape.size());
+  FGC_TRY(Tensor(name, rank, rank));
+  Value x = value(name);
+  for (int axis = 0; axis < rank; ++axis) {
+    const Values extents{builder().Extent(shape[axis]), Length(x, axis)};
+    Require(Equal(extents[0], extents[1]), Code::kExtentMismatch,
+            absl::StrCat("needs axis ", axis, " of `", name, "` to be $0, but it is $1"), extents);
+  }
+  return Reshape(x, shape);
+}
+
+Value Lowering::CheckedReshape(Value x, const Shape& shape) const {
+  const Values counts{builder().Size(x.shape()), builder().Size(shape)};
+  Require(Equal(counts[0], counts[1]), Code::kReshapeMismatch, "cannot arrange $0 elements in a shape that holds $1",
+          counts);
+  return Reshape(x, shape);
 }
 
 void Lowering::Require(Value condition, Code code, std::string_view message, const Values& details) const {
@@ -92,6 +144,7 @@ Shape Lowering::BroadcastShapes(const Shape& a, const Shape& b) const {
 
 Value Lowering::BroadcastTo(Value x, const Shape& shape) const {
   Builder& b = builder();
+  if (x.rank() > std::ssize(shape)) x = CheckedReshape(x, {});
   Ints axes;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Dim wanted = shape[axes.emplace_back(std::ssize(shape) - x.rank() + axis)];
@@ -139,22 +192,6 @@ Tensor FoldConstants(absl::FunctionRef<Value(Builder&)> build) {
   Builder builder(scratch);
   builder.BeginFunction(scratch.AddFunction(""));
   return *build(builder).constant();
-}
-
-Value FloorDivide(Value a, Value b) {
-  if (IsFloat(a.dtype())) return Unary(OpKind::kFloor, a / b);
-  return a.builder().Select(RoundedUp(a % b, b), a / b - 1, a / b);
-}
-
-Value FloorRemainder(Value a, Value b) { return a.builder().Select(RoundedUp(a % b, b), a % b + b, a % b); }
-
-Value Mean(Value x, const Ints& axes) {
-  Builder& b = x.builder();
-  return b.Reduce(OpKind::kAdd, x, axes) / b.Cast(b.Size(Pick(x.shape(), axes)), x.dtype());
-}
-
-Value Spread(Value x, const Shape& shape, const Ints& axes) {
-  return x.builder().Broadcast(x, shape, OtherAxes(std::ssize(shape), axes));
 }
 
 }  // namespace fgc

@@ -1,7 +1,8 @@
 // Python's arithmetic on numbers, and the bridges between numbers and tensors.
 #include <array>
 
-#include "compiler/ops/lowering.h"
+#include "compiler/ops/mathematics.h"
+#include "compiler/ops/recipe.h"
 #include "compiler/ops/registry.h"
 
 namespace fgc {
@@ -75,6 +76,7 @@ constexpr auto kArithmetic = std::to_array<Arithmetic>({
      [](const Extent& x, const Extent& y) { return x * y; }},
     {"ScalarFloorDiv", FloorDivide, kDivides, [](const Extent& x, const Extent& y) { return x.FloorDivide(y); }},
     {"ScalarMod", FloorRemainder, kDivides},
+    {"ScalarPow", [](Value x, Value y) { return Cast(Power(Cast(x, DType::kF64), Cast(y, DType::kF64)), x.dtype()); }},
     {"ScalarDiv", [](Value x, Value y) { return x / y; }, kDividesToFloat},
     {"ScalarEq", [](Value x, Value y) { return Equal(x, y); }, kCompares},
     {"ScalarLt", [](Value x, Value y) { return Less(x, y); }, kCompares},
@@ -86,17 +88,30 @@ constexpr auto kArithmetic = std::to_array<Arithmetic>({
     {"BoolNot", [](Value x, Value y) { return Equal(x, y); }, kCompares, nullptr, "x, y=0"},
 });
 
-Checked<Abstract> InferToTensor(Call& call) {
-  if (!call["x"].is(kNumber)) return call.WrongKind("x", "a Python number");
-  return Abstract::Tensor(FGC_TRY(call.ElementType("dtype")), {});
+// Python's ints are i64, and its floats f32.
+DType NumberType(DType dtype) { return PromoteWithNumber(DType::kBool, dtype); }
+
+Result ToNumber(Lowering& call) {
+  return Outcome::Number(FGC_TRY(call.ReadScalar("x", NumberType(call["x"].dtype()))));
 }
 
-Values LowerToTensor(Lowering& call) { return {call.value("x", call.result().dtype())}; }
+Result ToNumbers(Lowering& call) {
+  const std::optional<int64_t> count = Product(call["x"].shape()).constant();
+  if (!count || *count > limits::kValueParts) return call.Unsupported("a tensor with no small, fixed size");
+  const Value flat = Flatten(call.value("x", NumberType(call["x"].dtype())));
+  Values items;
+  for (int64_t i = 0; i < *count; ++i) items.push_back(Row(flat, 0, call.builder().Index(i)));
+  return Outcome::Numbers(items);
+}
 
+Result CastNumber(Lowering& call) {
+  return Outcome::Number(FGC_TRY(call.ReadScalar("x", NumberType(FGC_TRY(call.ElementType("dtype"))))));
+}
+
+// Unlike a recipe, this keeps where each extent came from.
 Checked<Abstract> InferShape(Call& call) {
-  const Abstract x = FGC_TRY(call.Tensor("x"));
   Abstracts extents;
-  for (const Extent& extent : x.shape()) extents.push_back(Abstract::Integer(extent));
+  for (const Extent& extent : call["x"].shape()) extents.push_back(Abstract::Integer(extent));
   return Abstract::Tuple(std::move(extents));
 }
 
@@ -110,8 +125,16 @@ Values LowerShape(Lowering& call) {
 
 Operators NumberOperators() {
   Operators operators{
-      {"ScalarToTensor", "x, dtype=f32", InferToTensor, LowerToTensor},
-      {"Shape", "x", InferShape, LowerShape},
+      {"Shape", "x: tensor", InferShape, LowerShape},
+      Recipe("TensorShape", "x: tensor",
+             [](Lowering& call) { return Vector(call.builder(), LowerShape(call), DType::kI64); }),
+      Recipe("Rank", "x: tensor",
+             [](Lowering& call) { return Outcome::Number(call.builder().Index(call["x"].rank())); }),
+      Recipe("Size", "x: tensor",
+             [](Lowering& call) { return Outcome::Number(call.builder().Size(call.value("x").shape())); }),
+      Recipe("TensorToScalar", "x: tensor", ToNumber),
+      Recipe("TensorToTuple", "x: tensor[0..1]", ToNumbers),
+      Recipe("ScalarCast", "x: value, dtype", CastNumber),
   };
   for (const Arithmetic& row : kArithmetic) {
     operators.push_back({row.name, row.signature, [&row](Call& call) { return row.Infer(call); },

@@ -3,7 +3,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/base/limits.h"
-#include "compiler/ops/lowering.h"
+#include "compiler/ops/recipe.h"
 #include "compiler/ops/registry.h"
 
 namespace fgc {
@@ -86,7 +86,7 @@ Values LowerProduct(Lowering& call) {
   call.MatchDims(a, left.summed, b, right.summed, Code::kContractionMismatch);
   const Shape batch =
       call.BroadcastShapes(Pick(a.shape(), Axes(left.batch_rank)), Pick(b.shape(), Axes(right.batch_rank)));
-  const int rank = call.result().rank();
+  const int rank = static_cast<int>(batch.size()) + (left.kept ? 1 : 0) + (right.kept ? 1 : 0);
   const Ints a_labels = LabelOperand(call, a, left, batch, std::ssize(batch), rank);
   const Ints b_labels = LabelOperand(call, b, right, batch, rank - 1, rank);
   return {call.builder().Contract(a, a_labels, b, b_labels, rank)};
@@ -97,10 +97,34 @@ Operator Product(std::string_view name, int least_rank, int most_rank) {
           [=](Call& call) { return InferProduct(call, least_rank, most_rank); }, LowerProduct};
 }
 
+Checked<Abstract> InferDense(Call& call) {
+  const Abstract y = FGC_TRY(InferProduct(call, 1, limits::kRank));
+  return call.IsNone("bias") ? y : y.WithShape(FGC_TRY(call.Broadcast(y.shape(), call["bias"].shape())));
+}
+
+Values LowerDense(Lowering& call) {
+  const Value y = LowerProduct(call)[0];
+  if (call.IsNone("bias")) return {y};
+  const Values terms = call.BroadcastTogether({y, call.value("bias")});
+  return {terms[0] + terms[1]};
+}
+
+Result Outer(Lowering& call) {
+  const Shape shape{call.value("a").dim(0), call.value("b").dim(0)};
+  return Along(call.value("a"), shape, 0) * Along(call.value("b"), shape, 1);
+}
+
 }  // namespace
 
 Operators ProductOperators() {
-  return {Product("MatMul", 2, 2), Product("BatchMatMul", 2, limits::kRank), Product("MatMulExt", 1, limits::kRank)};
+  return {
+      Product("MatMul", 2, 2),
+      Product("BatchMatMul", 2, limits::kRank),
+      Product("MatMulExt", 1, limits::kRank),
+      {"Dense", "a: numeric, b: a[1..2], bias: a[0..1]=none, transpose_a=false, transpose_b=true", InferDense,
+       LowerDense},
+      Recipe("Outer", "a: numeric[1], b: a[1]", Outer),
+  };
 }
 
 }  // namespace fgc

@@ -1,8 +1,10 @@
 // Primitives that reduce over axes.
 #include <algorithm>
-#include <array>
+#include <cmath>
 
-#include "compiler/ops/lowering.h"
+#include "compiler/ops/mathematics.h"
+#include "compiler/ops/no_axis.h"
+#include "compiler/ops/recipe.h"
 #include "compiler/ops/registry.h"
 
 namespace fgc {
@@ -10,89 +12,189 @@ namespace {
 
 using enum OpKind;
 
-struct Row {
-  std::string_view name;
-  const char* signature;
-  OpKind combiner;
-  enum class Extra : uint8_t { kNone, kMean, kWidens } extra = Extra::kNone;
+// Which axes go, and whether each leaves an extent of 1.
+struct Reduction {
+  Ints axes;
+  bool keep_dims = false;
+
+  Value Shaped(Value reduced, Shape shape) const {
+    for (const int64_t axis : axes) shape[axis] = 1;
+    return keep_dims ? Reshape(reduced, shape) : reduced;
+  }
 };
 
-constexpr const char* kPlainSignature = "x, axis=(), keep_dims=false, skip_mode=false";
-
-constexpr auto kRows = std::to_array<Row>({
-    {"ReduceSum", kPlainSignature, kAdd},
-    {"ReduceMax", kPlainSignature, kMax},
-    {"ReduceMin", kPlainSignature, kMin},
-    {"Max", kPlainSignature, kMax},
-    {"Min", kPlainSignature, kMin},
-    {"ReduceMean", kPlainSignature, kAdd, Row::Extra::kMean},
-    {"SumExt", "x, axis=(), keep_dims=false, dtype=none, skip_mode=false", kAdd, Row::Extra::kWidens},
-});
-
 // No axes means all of them, unless `skip_mode` is set. A rank-0 tensor lets axis 0 pass.
-Checked<Ints> ReducedAxes(const Call& call) {
+Checked<Reduction> ReadReduction(const Call& call) {
   const int rank = call["x"].rank();
   const Ints axes = FGC_TRY(call.AxisList("axis", std::max(rank, 1)));
-  return rank == 0 || (axes.empty() && !FGC_TRY(call.Flag("skip_mode"))) ? Axes(rank) : axes;
+  const bool skips = call.Has("skip_mode") && FGC_TRY(call.Flag("skip_mode"));
+  return Reduction{rank == 0 || (axes.empty() && !skips) ? Axes(rank) : axes, FGC_TRY(call.Flag("keep_dims"))};
 }
 
-template <typename Extent>
-std::vector<Extent> ReducedShape(std::vector<Extent> shape, const Ints& axes, bool keep_dims) {
-  if (!keep_dims) return Pick(shape, OtherAxes(std::ssize(shape), axes));
-  for (const int64_t axis : axes) shape[axis] = 1;
-  return shape;
-}
+using Reducer = std::function<Value(Value, const Ints&)>;
 
-Checked<Abstract> InferRow(const Row& row, const Call& call) {
-  const Abstract x = FGC_TRY(call.Tensor("x"));
-  DType dtype = x.dtype();
-  if (row.extra == Row::Extra::kWidens) {
-    if (!IsFloat(dtype)) dtype = DType::kI64;
-    if (!call.IsNone("dtype")) dtype = FGC_TRY(call.ElementType("dtype"));
+// Each axis in turn is reduced or not, as the run decides.
+Checked<Value> ReduceLateAxes(const Lowering& call, Value x, const Reducer& reduce) {
+  Builder& b = call.builder();
+  const Values given = call.sizes("axis");
+  Values chosen(x.rank(), b.Scalar(DType::kBool, 0));
+  Value count = b.Index(0);
+  for (const Value axis : given) {
+    const Value none = Equal(axis, kNoAxis);
+    const Value rank = b.Index(x.rank());
+    call.Require(none | (LessEqual(-rank, axis) & Less(axis, rank)), Code::kAxisOutOfRange, "is given axis $0 of $1",
+                 {axis, rank});
+    for (int i = 0; i < x.rank(); ++i) chosen[i] = chosen[i] | Equal(axis, i) | Equal(axis, i - x.rank());
   }
-  const Ints axes = FGC_TRY(ReducedAxes(call));
-  return Abstract::Tensor(dtype, ReducedShape(x.shape(), axes, FGC_TRY(call.Flag("keep_dims"))));
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Type open{x.dtype(), Replaced(x.shape(), axis, Dim())};
+    const auto arm = [&](int taken) { return Values{taken != 0 ? Unsqueeze(reduce(x, {axis}), axis) : x}; };
+    x = chosen[axis].splat() ? arm(chosen[axis].splat() == 1.0 ? 1 : 0)[0] : b.Choose(chosen[axis], 2, {open}, arm)[0];
+    count = count + Cast(chosen[axis], DType::kI64);
+  }
+  if (FGC_TRY(call.Flag("keep_dims"))) return x;
+  FGC_TRY(call.Expect(std::ssize(given) <= x.rank(), "axis", "no longer than the rank"));
+  call.Require(Equal(count, b.Index(std::ssize(given))), Code::kAxisOutOfRange, "is given an axis twice");
+  Values extents(x.rank() - given.size(), b.Index(1));
+  Value place = b.Index(0);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    for (int i = 0; i < std::ssize(extents); ++i)
+      extents[i] = Where(Equal(place, i) & !chosen[axis], Length(x, axis), extents[i]);
+    place = place + Cast(!chosen[axis], DType::kI64);
+  }
+  return Reshape(x, call.CheckedShape(extents));
 }
 
-Values LowerRow(const Row& row, const Lowering& call) {
+bool AreAxesLate(const Call& call) {
+  Checked<Extents> axes = call.Sizes("axis");
+  return axes.ok() &&
+         std::ranges::any_of(*axes, [](const Extent& axis) { return axis == kNoAxis || !axis.constant(); });
+}
+
+enum class Style : uint8_t { kKeepsType, kWidens, kMean, kLogical };
+
+Operator Reducing(std::string_view name, const char* signature, OpKind combiner, Style style) {
+  return Recipe(name, signature, [=](Lowering& call) -> Result {
+    DType dtype = style == Style::kLogical ? DType::kBool : call["x"].dtype();
+    if (style == Style::kWidens && !IsFloat(dtype)) dtype = DType::kI64;
+    if (call.Has("dtype")) dtype = FGC_TRY(call.ElementType("dtype"));
+    const bool counts =
+        style != Style::kLogical && (dtype == DType::kBool || (style == Style::kMean && !IsFloat(dtype)));
+    const Value x = Cast(call.value("x", dtype), counts ? DType::kI64 : IsHalf(dtype) ? DType::kF32 : dtype);
+    const Reducer reduce = [=](Value v, const Ints& axes) {
+      return style == Style::kMean ? Mean(v, axes) : Reduce(combiner, v, axes);
+    };
+    if (AreAxesLate(call)) return Cast(FGC_TRY(ReduceLateAxes(call, x, reduce)), dtype);
+    const Reduction over = FGC_TRY(ReadReduction(call));
+    return over.Shaped(Cast(reduce(x, over.axes), dtype), x.shape());
+  });
+}
+
+// The place of the extreme, counted through all the reduced axes, and its value.
+Checked<Values> FindExtreme(const Lowering& call, OpKind which, DType index_type) {
   Builder& b = call.builder();
-  const DType dtype = call.result().dtype();
-  const bool widened = dtype == DType::kBool || (row.extra == Row::Extra::kMean && !IsFloat(dtype));
-  const Value x = call.value("x", widened ? DType::kI64 : dtype);
-  const Ints axes = *ReducedAxes(call);
-  const Value reduced = row.extra == Row::Extra::kMean ? Mean(x, axes) : b.Reduce(row.combiner, x, axes);
-  return {b.Reshape(b.Cast(reduced, dtype), ReducedShape(x.shape(), axes, *call.Flag("keep_dims")))};
-}
-
-Checked<Abstract> InferArgmax(Call& call) {
-  const Abstract x = FGC_TRY(call.Tensor("x"));
-  if (x.dtype() == DType::kBool) return call.Unsupported("bools");
-  const int64_t axis = FGC_TRY(call.Axis("axis", x.rank()));
-  return Abstract::Tensor(FGC_TRY(call.ElementType("output_type")), ReducedShape(x.shape(), {axis}, false));
-}
-
-// The first place that holds the maximum, or a NaN. Two plain reductions vectorise, and a search would not.
-Values LowerArgmax(Lowering& call) {
-  Builder& b = call.builder();
-  const Value x = call.value("x");
-  const int64_t axis = *call.Axis("axis", x.rank());
-  const Dim length = x.dim(axis);
+  const Reduction over = FGC_TRY(ReadReduction(call));
+  FGC_TRY(call.Expect(over.axes.size() <= 1 || call.IsNone("axis"), "axis", "one axis"));
+  const Value x = call.value("x", call["x"].dtype() == DType::kBool ? DType::kI32 : call["x"].dtype());
+  const Shape reduced = Pick(x.shape(), over.axes);
+  const Dim length = ToDim(b.Size(reduced));
   call.Require(Less(0, b.Extent(length)), Code::kExtentMismatch, "is given an empty axis");
   const DType counter = length.is_static() && length.size <= INT32_MAX ? DType::kI32 : DType::kI64;
-  const Value wins = Equal(x, Spread(b.Reduce(kMax, x, {axis}), x.shape(), {axis})) | NotEqual(x, x);
-  const Value places =
-      b.Select(wins, b.Broadcast(b.Iota(counter, length), x.shape(), {axis}), b.Cast(b.Extent(length), counter));
-  return {b.Cast(b.Reduce(kMin, places, {axis}), call.result().dtype())};
+  const Value places = b.Broadcast(Reshape(b.Iota(counter, length), reduced), x.shape(), over.axes);
+  return Values{over.Shaped(Cast(LabelOfExtreme(which, x, places, over.axes), index_type), x.shape()),
+                over.Shaped(Cast(Reduce(which, x, over.axes), call["x"].dtype()), x.shape())};
+}
+
+void AddExtremes(OpKind which, const std::array<std::string_view, 4>& names, Operators& operators) {
+  constexpr const char* kSignature = "x: tensor, axis=0, keep_dims=false";
+  const auto index = [=](Lowering& call) -> Result {
+    const DType dtype = call.Has("output_type") ? FGC_TRY(call.ElementType("output_type")) : DType::kI64;
+    return FGC_TRY(FindExtreme(call, which, dtype))[0];
+  };
+  const auto index_first = [=](Lowering& call) -> Result {
+    return FGC_TRY(
+        FindExtreme(call, which, call.Has("index_type") ? FGC_TRY(call.ElementType("index_type")) : DType::kI64));
+  };
+  const auto value_first = [=](Lowering& call) -> Result {
+    return Pick(FGC_TRY(FindExtreme(call, which, DType::kI64)), {1, 0});
+  };
+  operators.insert(operators.end(),
+                   {Recipe(names[0], "x: tensor, axis=-1, output_type=i32, keep_dims=false", index),
+                    Recipe(names[1], kSignature, index),
+                    Recipe(names[2], "x: tensor, axis=0, keep_dims=false, index_type=i64", index_first),
+                    Recipe(names[3], kSignature, value_first)});
+}
+
+// The variance with `correction` fewer degrees of freedom, and the mean.
+Checked<Values> Moments(const Lowering& call, double correction) {
+  const Reduction over = FGC_TRY(ReadReduction(call));
+  const Value x = call.value("x");
+  const Value mean = Mean(x, over.axes);
+  const Value freedom = Max(Cast(call.builder().Size(Pick(x.shape(), over.axes)), x.dtype()) - correction, 0);
+  const Value variance = Sum(Square(x - Spread(mean, x.shape(), over.axes)), over.axes) / freedom;
+  return Values{over.Shaped(variance, x.shape()), over.Shaped(mean, x.shape())};
+}
+
+Result Variance(Lowering& call) { return FGC_TRY(Moments(call, FGC_TRY(call.Real("correction"))))[0]; }
+Result Deviation(Lowering& call) { return Sqrt(FGC_TRY(Variance(call)).value); }
+
+Result DeviationAndMean(Lowering& call) {
+  const Values moments = FGC_TRY(Moments(call, FGC_TRY(call.Flag("unbiased")) ? 1 : 0));
+  return Values{Sqrt(moments[0]), moments[1]};
+}
+
+Value NormOf(Value x, double p, const Ints& axes) {
+  if (std::isinf(p)) return Reduce(p > 0 ? kMax : kMin, Abs(x), axes);
+  if (p == 0) return Sum(Cast(NotEqual(x, 0), x.dtype()), axes);
+  const Value sum = Sum(Power(Abs(x), x.builder().Scalar(x.dtype(), p)), axes);
+  return p == 2 ? Sqrt(sum) : Power(sum, x.builder().Scalar(x.dtype(), 1 / p));
+}
+
+Result Norm(Lowering& call) {
+  const Reduction over = FGC_TRY(ReadReduction(call));
+  const DType dtype = call.Has("dtype") ? FGC_TRY(call.ElementType("dtype")) : call["x"].dtype();
+  FGC_TRY(call.Expect(IsFloat(dtype), "x", "floats"));
+  Value norm = NormOf(call.value("x", Promote(dtype, DType::kF32)), FGC_TRY(call.Real("p")), over.axes);
+  if (call.Has("epsilon")) norm = Max(norm, FGC_TRY(call.Real("epsilon")));
+  return over.Shaped(Cast(norm, dtype), call.value("x").shape());
+}
+
+Result LogSumExp(Lowering& call) {
+  const Reduction over = FGC_TRY(ReadReduction(call));
+  const Value x = call.value("x");
+  const Value most = Reduce(kMax, x, over.axes);
+  const Value shift = Where(Equal(Abs(most), HUGE_VAL), 0, most);
+  return over.Shaped(shift + Log(Sum(Exp(x - Spread(shift, x.shape(), over.axes)), over.axes)), x.shape());
 }
 
 }  // namespace
 
 Operators ReductionOperators() {
-  Operators operators{{"Argmax", "x, axis=-1, output_type=i32", InferArgmax, LowerArgmax}};
-  for (const Row& row : kRows) {
-    operators.push_back({row.name, row.signature, [&row](Call& call) { return InferRow(row, call); },
-                         [&row](Lowering& call) { return LowerRow(row, call); }});
-  }
+  using enum Style;
+  constexpr const char* kPlain = "x: tensor, axis=(), keep_dims=false";
+  constexpr const char* kTyped = "x: tensor, axis=(), keep_dims=false, dtype=none";
+  constexpr const char* kCorrected = "x: float, axis=(), correction=1, keep_dims=false";
+  Operators operators{
+      Reducing("ReduceSum", "x: tensor, axis=(), keep_dims=false, skip_mode=false", kAdd, kKeepsType),
+      Reducing("ReduceProd", kPlain, kMul, kKeepsType),
+      Reducing("ReduceMax", kPlain, kMax, kKeepsType),
+      Reducing("ReduceMin", kPlain, kMin, kKeepsType),
+      Reducing("ReduceMean", kPlain, kAdd, kMean),
+      Reducing("ReduceAll", kPlain, kAnd, kLogical),
+      Reducing("ReduceAny", kPlain, kOr, kLogical),
+      Reducing("SumExt", kTyped, kAdd, kWidens),
+      Reducing("ProdExt", kTyped, kMul, kWidens),
+      Reducing("MeanExt", kTyped, kAdd, kMean),
+      Formula("Var", kCorrected, Variance),
+      Formula("Std", kCorrected, Deviation),
+      Formula("ReduceStd", "x: float, axis=(), unbiased=true, keep_dims=false", DeviationAndMean),
+      Recipe("LpNorm", "x: float, axis=(), p=2, keep_dims=false, epsilon=1e-12", Norm),
+      Recipe("LinalgVectorNorm", "x: float, p=2, axis=(), keep_dims=false, dtype=none", Norm),
+      Formula("LogSumExp", "x: float, axis=(), keep_dims=false", LogSumExp),
+      Formula("L2Loss", "x: float", [](Lowering& call) { return 0.5 * Sum(Square(call.value("x"))); }),
+  };
+  AddExtremes(kMax, {"Argmax", "ArgMaxExt", "ArgMaxWithValue", "MaxDim"}, operators);
+  AddExtremes(kMin, {"Argmin", "ArgMinExt", "ArgMinWithValue", "MinDim"}, operators);
   return operators;
 }
 

@@ -1,21 +1,102 @@
 #include "compiler/ops/registry.h"
 
 #include <algorithm>
-#include <iterator>
+#include <array>
+
+#include "absl/log/check.h"
+#include "absl/strings/str_split.h"
 
 namespace fgc {
+namespace {
+
+Operator Same(Operator original) { return original; }
+
+// Primitives that are another one under a new name, or its in-place or view form.
+struct Derived {
+  const char* names;  // With spaces between.
+  Operator (*derive)(Operator);
+  std::string_view original;
+};
+
+constexpr auto kDerived = std::to_array<Derived>({
+    {"AdaptiveAvgPool2DExt", Same, "AdaptiveAvgPool2D"},
+    {"BatchMatMulExt", Same, "BatchMatMul"},
+    {"BitwiseNot", Same, "Invert"},
+    {"ClampTensor", Same, "ClampScalar"},
+    {"Conv2DTranspose", Same, "Conv2DBackpropInput"},
+    {"DivMods", Same, "DivMod"},
+    {"DynamicBroadcastGradientArgs", Same, "ShapeCalc_BroadcastGradientArgs"},
+    {"DynamicBroadcastTo", Same, "BroadcastTo"},
+    {"Identity Clone Contiguous StopGradient", Same, "TensorMove"},
+    {"InplaceCopy InplaceFillScalar InplaceFillTensor InplaceZero", Same, "Assign"},
+    {"LogSoftmaxExt", Same, "LogSoftmax"},
+    {"MaskedFillScalar", Same, "MaskedFill"},
+    {"Max", Same, "ReduceMax"},
+    {"Min", Same, "ReduceMin"},
+    {"Mm", Same, "MatMul"},
+    {"Repeat", Same, "Tile"},
+    {"ResizeBilinear", Same, "ResizeBilinearV2"},
+    {"ScalarToTensor TupleToTensor ListToTensor", Same, "Cast"},
+    {"ShapeCalc_g_sumgrad_shapecalc", Same, "ShapeCalc_ReduceShape"},
+    {"StackExt", Same, "Stack"},
+    {"TrilExt", Same, "Tril"},
+
+    {"AssignAdd InplaceAddExt InplaceAddsExt", InPlace, "AddExt"},
+    {"AssignSub InplaceSubExt InplaceSubScalar", InPlace, "SubExt"},
+    {"InplaceMul InplaceMuls", InPlace, "Mul"},
+    {"InplaceDiv InplaceDivs", InPlace, "Div"},
+    {"InplaceFloorDivide InplaceFloorDivides", InPlace, "FloorDiv"},
+    {"InplaceRemainderTensorScalar InplaceRemainderTensorTensor", InPlace, "FloorMod"},
+    {"InplaceClampScalar InplaceClampTensor", InPlace, "ClampScalar"},
+    {"InplaceMaskedFillScalar InplaceMaskedFillTensor", InPlace, "MaskedFill"},
+    {"InplaceExp", InPlace, "Exp"},
+    {"InplaceReLU", InPlace, "ReLU"},
+    {"InplaceScatterSrc", InPlace, "Scatter"},
+    {"InplaceScatterAdd", InPlace, "ScatterAddExt"},
+    {"ScatterNdUpdate", InPlace, "TensorScatterUpdate"},
+    {"ScatterNdAdd", InPlace, "TensorScatterAdd"},
+    {"ScatterNdSub", InPlace, "TensorScatterSub"},
+    {"ScatterNdMax", InPlace, "TensorScatterMax"},
+    {"ScatterNdMin", InPlace, "TensorScatterMin"},
+
+    {"BroadcastToView", AsView, "BroadcastTo"},
+    {"ChunkView", AsView, "Chunk"},
+    {"ExpandDimsView", AsView, "ExpandDims"},
+    {"NarrowView", AsView, "Narrow"},
+    {"SelectExtView", AsView, "SelectExt"},
+    {"SliceExtView", AsView, "SliceExt"},
+    {"SplitTensorView", AsView, "SplitTensor"},
+    {"SplitWithSizeView", AsView, "SplitWithSize"},
+    {"TransposeExtView", AsView, "TransposeExt"},
+    {"TransposeView", AsView, "Transpose"},
+    {"UnstackExtView", AsView, "Unstack"},
+});
+
+Operators Collect() {
+  Operators operators;
+  for (const auto family :
+       {ActivationOperators,    ControlOperators,     ConvolutionOperators, CreationOperators,     EffectOperators,
+        ElementwiseOperators,   EnvironmentOperators, GatherOperators,      LayoutOperators,       LossOperators,
+        NormalizationOperators, NumberOperators,      OptimizerOperators,   OrderingOperators,     PaddingOperators,
+        PoolingOperators,       ProductOperators,     RandomOperators,      RecurrentOperators,    ReductionOperators,
+        ResizingOperators,      ScatterOperators,     SequenceOperators,    ShapeFunctorOperators, SlicingOperators}) {
+    std::ranges::move(family(), std::back_inserter(operators));
+  }
+  for (const auto& [names, derive, original] : kDerived) {
+    const auto found = std::ranges::find(operators, original, &Operator::name);
+    CHECK(found != operators.end()) << original;
+    const Operator derived = derive(*found);
+    for (const std::string_view name : absl::StrSplit(names, ' ')) operators.emplace_back(derived).name = name;
+  }
+  std::ranges::sort(operators, {}, &Operator::name);
+  CHECK(std::ranges::adjacent_find(operators, {}, &Operator::name) == operators.end());
+  return operators;
+}
+
+}  // namespace
 
 const Operators& AllOperators() {
-  static const Operators& all = *new Operators([] {
-    Operators operators;
-    for (const auto family : {ControlOperators, SequenceOperators, NumberOperators, ElementwiseOperators,
-                              ReductionOperators, NormalizationOperators, LayoutOperators, IndexingOperators,
-                              ProductOperators, WindowOperators, RecurrentOperators}) {
-      std::ranges::move(family(), std::back_inserter(operators));
-    }
-    std::ranges::sort(operators, {}, &Operator::name);
-    return operators;
-  }());
+  static const Operators& all = *new Operators(Collect());
   return all;
 }
 

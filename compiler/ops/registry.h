@@ -11,17 +11,35 @@ namespace fgc {
 const Operators& AllOperators();
 const Operator* FindOperator(std::string_view name);
 
+// The same operator, made to write its result to its first argument, `x`, or to give a view of it.
+Operator InPlace(Operator pure);
+Operator AsView(Operator pure);
+
 // Each family has a file of its own.
+Operators ActivationOperators();
 Operators ControlOperators();
-Operators SequenceOperators();
-Operators NumberOperators();
+Operators ConvolutionOperators();
+Operators CreationOperators();
+Operators EffectOperators();
 Operators ElementwiseOperators();
-Operators ReductionOperators();
-Operators NormalizationOperators();
+Operators EnvironmentOperators();
+Operators GatherOperators();
 Operators LayoutOperators();
-Operators IndexingOperators();
+Operators LossOperators();
+Operators NormalizationOperators();
+Operators NumberOperators();
+Operators OptimizerOperators();
+Operators OrderingOperators();
+Operators PaddingOperators();
+Operators PoolingOperators();
 Operators ProductOperators();
-Operators WindowOperators();
+Operators RandomOperators();
 Operators RecurrentOperators();
+Operators ReductionOperators();
+Operators ResizingOperators();
+Operators ScatterOperators();
+Operators SequenceOperators();
+Operators ShapeFunctorOperators();
+Operators SlicingOperators();
 
 }  // namespace fgc

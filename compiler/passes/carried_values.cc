@@ -60,6 +60,7 @@ void CarriedValues::Record(OpId id) {
       return Receive(module_.ops[op.target].results, op.operands);
     case OpKind::kSwitch:
     case OpKind::kCheck:
+    case OpKind::kPrint:
     case OpKind::kCall:
     case OpKind::kReturn:
       needed_.insert(needed_.end(), op.operands.begin(), op.operands.end());

@@ -33,6 +33,14 @@ fgc_library(
 )
 
 fgc_library(
+    name = "halves",
+    deps = [
+        "//compiler/ir:module",
+        "//compiler/ir:rewriter",
+    ],
+)
+
+fgc_library(
     name = "indexer",
     deps = [
         "//compiler/base:polynomial",

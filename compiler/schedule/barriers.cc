@@ -34,7 +34,8 @@ Touches TouchesOf(const Stages& stages, const FunctionPlan& function, const Step
   Touches touches;
   const auto touch_buffer = [&](int index, bool writes) {
     const Buffer& buffer = function.buffers[index];
-    touches.insert({buffer.slot, buffer.offset, buffer.offset + std::max<int64_t>(buffer.bytes, 1), writes,
+    const int memory = buffer.state.valid() ? Touch::kRecords - 1 - index : buffer.slot;
+    touches.insert({memory, buffer.offset, buffer.offset + std::max<int64_t>(buffer.bytes, 1), writes,
                     alone && (writes || op != OpKind::kCall)});
   };
   const auto touch = [&](ValueId value, bool writes) {

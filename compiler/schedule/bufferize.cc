@@ -48,6 +48,7 @@ class Bufferizer {
       function_.buffer_of[value] = static_cast<int>(groups_.size());
       groups_.push_back({{value}, std::move(range), FixedBytes(value)});
     }
+    for (const ValueId parameter : function_.state) groups_[GroupOf(parameter)].state = parameter;
     // Later moves first: the back edge of a loop matters more than its entry.
     for (const Step& step : function_.steps | std::views::reverse) {
       for (const Move& move : step.moves) Coalesce(GroupOf(move.from), GroupOf(move.to));
@@ -61,6 +62,7 @@ class Bufferizer {
     std::vector<ValueId> members;
     LiveRange range;
     std::optional<int64_t> bytes;
+    ValueId state;
 
     int first_step() const { return range.front().first / 2; }
     int last_step() const { return range.back().second / 2; }
@@ -69,7 +71,7 @@ class Bufferizer {
   std::optional<int64_t> FixedBytes(ValueId value) const {
     const Type& type = stages_.module().type(value);
     const std::optional<int64_t> size = StaticSize(type.shape);
-    if (!size || *size * ByteSize(type.dtype) > kLargestInArena) return std::nullopt;
+    if (!size) return std::nullopt;
     return RoundUp(std::max<int64_t>(*size, 1) * ByteSize(type.dtype), kAlignment);
   }
 
@@ -82,8 +84,10 @@ class Bufferizer {
   void Coalesce(int a, int b) {
     if (a < 0 || b < 0 || a == b || groups_[a].bytes != groups_[b].bytes || Overlap(groups_[a].range, groups_[b].range))
       return;
+    if (groups_[a].state.valid() && groups_[b].state.valid()) return;
     if (groups_[a].members.size() < groups_[b].members.size()) std::swap(a, b);
     const Group gone = std::exchange(groups_[b], {});
+    if (gone.state.valid()) groups_[a].state = gone.state;
     for (const ValueId member : gone.members) function_.buffer_of[groups_[a].members.emplace_back(member)] = a;
     groups_[a].range = Unite(std::move(groups_[a].range), gone.range);
   }
@@ -105,10 +109,10 @@ class Bufferizer {
   // Buffers that are never alive in the same step share memory, which keeps the working set in cache.
   void Allocate() {
     std::multimap<int, int> by_start;
-    for (int g = 0; g < std::ssize(groups_); ++g) {
-      if (!groups_[g].range.empty()) by_start.emplace(groups_[g].first_step(), g);
+    for (const Group& group : groups_) {
+      if (!group.range.empty() && !group.state.valid()) by_start.emplace(group.first_step(), function_.buffers.size());
+      function_.buffers.push_back({.state = group.state});
     }
-    function_.buffers.resize(groups_.size());
     Arena arena;
     Arena slots;
     std::multimap<int, int> by_end;
@@ -118,8 +122,8 @@ class Bufferizer {
         dead.slot == 0 ? arena.Release(dead.offset) : slots.Release(dead.slot - 1);
       }
       const std::optional<int64_t> bytes = groups_[g].bytes;
-      function_.buffers[g] =
-          bytes ? Buffer{0, arena.Take(*bytes), *bytes} : Buffer{1 + static_cast<int>(slots.Take(1))};
+      function_.buffers[g] = bytes && *bytes <= kLargestInArena ? Buffer{0, arena.Take(*bytes), *bytes}
+                                                                : Buffer{1 + static_cast<int>(slots.Take(1))};
       by_end.emplace(groups_[g].last_step(), g);
     }
     function_.arena_bytes = arena.size();

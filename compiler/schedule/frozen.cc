@@ -86,6 +86,7 @@ class PrepareMaker : public Rewriter {
   using Rewriter::Rewriter;
 
   Module Make(const std::vector<ValueId>& results) {
+    builder().module().interface = {};
     const FuncId function = builder().module().AddFunction("prepare");
     builder().BeginFunction(function);
     const Values values = LookupAll(results);

@@ -18,7 +18,7 @@ using enum Stage::Kind;
 std::optional<double> Points(const Module& module, const Stage& stage) {
   const Op& op = *module.definition(stage.domain());
   Shape shape = module.type(op.result()).shape;
-  if (stage.kind == kReduce) shape = module.type(op.operands[0]).shape;
+  if (stage.kind == kReduce || stage.kind == kSort) shape = module.type(op.operands[0]).shape;
   if (stage.kind == kWrite) shape = module.type(op.operands[op.kind == OpKind::kScatter ? 2 : 1]).shape;
   if (stage.kind == kContract) {
     shape = LabelExtents(module.type(op.operands[0]).shape, op.Integers("lhs"), module.type(op.operands[1]).shape,

@@ -26,7 +26,7 @@ struct Step {
   enum class Kind : uint8_t {
     kKernel,
     kScalar,  // Computes `stage`'s root, or loads it if a kernel has reduced it.
-    kOp,      // A check, a pack, an unpack, a call or a return.
+    kOp,      // A check, a print, a pack, an unpack, a call or a return.
     kMoves,   // All at once.
     kLabel,
     kJump,
@@ -54,10 +54,12 @@ struct Buffer {
   int slot = 0;
   int64_t offset = 0;
   int64_t bytes = 0;  // In slot 0.
+  ValueId state;      // If valid, the buffer is not in the frame, but is the caller's memory for this parameter.
 };
 
 struct FunctionPlan {
   FuncId function;
+  std::vector<ValueId> state;  // The parameters that it overwrites with their next values.
   std::vector<Step> steps;
   int label_count = 0;
   std::vector<Buffer> buffers;

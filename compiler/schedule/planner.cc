@@ -37,7 +37,12 @@ class Sequencer {
       : module_(stages.module()), stages_(stages), readers_(readers), target_(target), plan_{function} {}
 
   FunctionPlan Run() {
-    AddRegion(module_.body(plan_.function));
+    const Region& body = module_.body(plan_.function);
+    if (plan_.function == Module::kEntry && !module_.interface.state.empty()) {
+      plan_.state.assign(body.parameters.end() - std::ssize(module_.interface.state), body.parameters.end());
+      Add({.kind = kMoves, .writes = plan_.state});
+    }
+    AddRegion(body);
     return std::move(plan_);
   }
 
@@ -114,6 +119,14 @@ class Sequencer {
     if (labels.exited) Add({.kind = kLabel, .labels = {labels.end}});
   }
 
+  void AddReturn(const Op& op) {
+    const auto first_state = op.operands.end() - std::ssize(plan_.state);
+    AddMoves({first_state, op.operands.end()}, plan_.state);
+    std::vector<ValueId> kept(op.operands.begin(), first_state);
+    kept.insert(kept.end(), plan_.state.begin(), plan_.state.end());
+    Add({.kind = kOp, .op = &op, .reads = StorageOf(kept)});
+  }
+
   void AddRegion(const Region& region) {
     for (const OpId id : region.ops) {
       const Op& op = module_.ops[id];
@@ -128,6 +141,8 @@ class Sequencer {
       } else if (op.kind == OpKind::kRepeat) {
         AddMoves(op.operands, module_.regions[module_.ops[op.target].regions[0]].parameters);
         Add({.kind = kJump, .op = &op, .labels = {labels_.at(op.target).start}});
+      } else if (op.kind == OpKind::kReturn) {
+        AddReturn(op);
       } else if (op.kind != OpKind::kUnreachable) {
         Add({.kind = kOp,
              .op = &op,

@@ -1,6 +1,8 @@
 #include "compiler/schedule/stages.h"
 
 #include <algorithm>
+#include <climits>
+#include <map>
 #include <ranges>
 #include <set>
 #include <span>
@@ -17,6 +19,7 @@ struct Stages::Demand {
   static constexpr int kSeveral = -2;
 
   int stage = kNone;
+  int latest = INT_MAX;  // The last of the stages that want it. They are numbered from the end of the program.
   bool in_memory = false;
   int reshapes = 0;         // Between the value and the stage's root.
   bool repeatedly = false;  // Some element is wanted more than once.
@@ -29,6 +32,7 @@ struct Stages::Demand {
   void Add(const Demand& use) {
     repeatedly |= use.repeatedly || (stage != kNone && use.source != source);
     stage = stage == kNone || stage == use.stage ? use.stage : kSeveral;
+    latest = std::min(latest, use.stage >= 0 ? use.stage : use.latest);
     source = use.source;
     reshapes = std::max(reshapes, use.reshapes);
   }
@@ -73,6 +77,10 @@ class Stages::Chooser {
         return Stage::Kind::kContract;
       case kConcat:
         return Stage::Kind::kConcat;
+      case kScan:
+        return Stage::Kind::kScan;
+      case kSort:
+        return Stage::Kind::kSort;
       case kScatter:
       case kUpdate:
         return Stage::Kind::kWrite;
@@ -81,9 +89,18 @@ class Stages::Chooser {
     }
   }
 
+  // Reading a tensor after it is overwritten would force the write to copy all of it first.
+  bool ReadsTooLate(const Op& op, const Demand& demand) const {
+    if (overwritten_.empty() || (IsView(op.kind) && op.kind != kSlice)) return false;
+    return std::ranges::any_of(op.operands, [&](ValueId operand) {
+      const auto write = overwritten_.find(module_.Viewed(operand));
+      return write != overwritten_.end() && demand.latest <= write->second;
+    });
+  }
+
   bool CanInline(const Op& op, const Demand& demand, RegionId region) const {
     constexpr int kMostOps = 64;  // Bounds the code of one loop body.
-    if (demand.in_memory || module_.type(op.result()).rank() == 0) return false;
+    if (demand.in_memory || module_.type(op.result()).rank() == 0 || ReadsTooLate(op, demand)) return false;
     if (IsView(op.kind)) return true;
     if (op.kind == kIota) return true;
     const bool alone =
@@ -139,7 +156,9 @@ class Stages::Chooser {
                                                         StaticSize(module_.type(op.result()).shape);
       // Indices cost less to work out again than to store, so only a gather's table counts as repeated.
       use.repeatedly |= spreads || op.kind == kWindow || (op.kind == kGather && position == 0);
-      if ((op.kind == kScatter || op.kind == kUpdate) && position == 0) {
+      const bool written = (op.kind == kScatter || op.kind == kUpdate) && position == 0;
+      if (written) overwritten_[module_.Viewed(operand)] = demand.stage;
+      if (written || op.kind == kSort) {
         demands_[operand.index].in_memory = true;
       } else {
         demands_[operand.index].Add(use);
@@ -151,6 +170,7 @@ class Stages::Chooser {
   const Module& module_;
   std::vector<Demand> demands_;
   std::vector<Extra> extras_;
+  std::map<ValueId, int> overwritten_;  // To the stage that writes there first.
 };
 
 Stages::Stages(const Module& module)

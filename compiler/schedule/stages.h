@@ -16,6 +16,8 @@ struct Stage {
     kReduce,    // These two loop over `anchor`, and apply the elementwise ops between it and `root`
     kContract,  // before storing anything.
     kConcat,
+    kScan,
+    kSort,
     kWrite,  // A scatter or an update. Its root starts as a copy of its first operand, or in its place.
   };
 

@@ -9,11 +9,13 @@ _LIBRARIES = {
     "boost": ([], ["boost"]),
     "catch2": (["catch2-with-main"], ["catch2"]),
     "cli11": ([], ["CLI"]),
+    "crypto": (["libcrypto"], ["openssl"]),
     "json": ([], ["nlohmann"]),
     "protobuf": (["protobuf-lite"], ["google", "utf8_validity.h", "utf8_range.h"]),
     "spdlog": (["spdlog"], ["spdlog", "fmt"]),
     "xxhash": (["libxxhash"], ["xxhash.h"]),
     "zip": (["libzip"], ["zip.h", "zipconf.h"]),
+    "zlib": (["zlib"], ["zlib.h", "zconf.h"]),
 }
 
 _TARGET = """

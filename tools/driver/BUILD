@@ -15,15 +15,25 @@ fgc_library(
 )
 
 fgc_library(
+    name = "instance",
+    deps = [
+        ":pipeline",
+        "@env//:abseil",
+    ],
+)
+
+fgc_library(
     name = "pipeline",
     deps = [
         ":inputs",
+        ":weights",
         "//analysis/specializer",
         "//backends:executable",
         "//backends/host:host_engine",
         "//backends/interpreter",
         "//compiler/base:diagnostic",
         "//compiler/base:hash",
+        "//compiler/base:limits",
         "//compiler/frontend:load",
         "//compiler/ir:parser",
         "//compiler/ir:printer",
@@ -40,6 +50,18 @@ fgc_library(
     deps = [
         "//compiler/base:diagnostic",
         "//compiler/base:file",
+        "@env//:abseil",
+    ],
+)
+
+fgc_library(
+    name = "weights",
+    deps = [
+        "//compiler/base:numpy",
+        "//compiler/frontend:checkpoint",
+        "//compiler/frontend:load",
+        "//compiler/frontend:safetensors",
+        "//compiler/ir:module",
         "@env//:abseil",
     ],
 )

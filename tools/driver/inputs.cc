@@ -37,11 +37,15 @@ Checked<> RequireRoom(const Type& pattern) {
 
 std::string ShapeHelp(const Input& input, const Tensor& given) {
   const auto fits = [&](const Ints& shape) { return input.type.Admits({given.dtype(), ToShape(shape)}); };
+  const Ints batches = WithOpenExtents(input.type, 1);
   Ints batched = given.shape();
-  batched.insert(batched.begin(), 1);
-  if (fits(batched)) return "add the batch axis, as in x[None]";
-  if (given.rank() == 4 && fits(Pick(given.shape(), {0, 3, 1, 2})))
-    return "its channels seem to be last; use x.transpose(0, 3, 1, 2)";
+  batched.insert(batched.begin(), batches.empty() ? 1 : batches[0]);
+  const std::string add = batched[0] == 1 ? "add the batch axis, as in x[None]"
+                                          : absl::StrCat("add the batch axis, by stacking ", batched[0], " of these");
+  if (fits(batched)) return add;
+  const std::string last = "its channels seem to be last; use x.transpose(0, 3, 1, 2)";
+  if (given.rank() == 4 && fits(Pick(given.shape(), {0, 3, 1, 2}))) return last;
+  if (given.rank() == 3 && fits(Pick(batched, {0, 3, 1, 2}))) return absl::StrCat(add, ". Then ", last);
   return absl::StrCat("reshape it, or try the model at this shape with --input '", input.name, "=", given.TypeText(),
                       "'");
 }
@@ -53,6 +57,27 @@ Checked<> RequireFit(const Input& input, const Tensor& given) {
   if (given.dtype() == input.type.dtype) return Diagnostic{Code::kInputShape, message}.Help(ShapeHelp(input, given));
   return Diagnostic{Code::kInputDType, message}.Help(
       absl::StrCat("save it with astype(numpy.", NumpyName(input.type.dtype), ")"));
+}
+
+// Floats become the model's floats, and integers its integers, unless a value would be lost and not only rounded.
+Checked<> Convert(const Input& input, Tensor& given, std::vector<std::string>& notes) {
+  const DType wanted = input.type.dtype;
+  if (given.dtype() == wanted ||
+      !(IsFloat(wanted) ? IsFloat(given.dtype()) : IsInteger(wanted) && IsInteger(given.dtype())))
+    return {};
+  const Tensor converted = given.As(wanted);
+  for (int64_t i = 0, size = given.size(); i < size; ++i) {
+    if (IsFloat(wanted) ? std::isinf(converted.Real(i)) == std::isinf(given.Real(i))
+                        : converted.Real(i) == given.Real(i))
+      continue;
+    return Diagnostic{Code::kInputDType, absl::StrCat("input `", input.name, "` holds ", given.ElementText(i),
+                                                      ", which does not fit the model's ", NumpyName(wanted))}
+        .Help("check the data, or export the model for a wider type");
+  }
+  notes.push_back(
+      absl::StrCat("input `", input.name, "` is converted from ", NumpyName(given.dtype()), " to ", NumpyName(wanted)));
+  given = converted;
+  return {};
 }
 
 Checked<size_t> Locate(const std::vector<Input>& inputs, std::string_view key) {
@@ -74,7 +99,8 @@ Checked<> ApplyValue(const std::vector<Input>& inputs, std::string_view assignme
         "write it as n=5 or x=1,2,3");
   }
   const size_t position = FGC_TRY(Locate(inputs, assignment.substr(0, equals)));
-  const auto& [name, type] = inputs[position];
+  auto [name, type] = inputs[position];
+  if (type.kind == Type::Kind::kUnranked) type.shape = {Dim()};
   if (slots[position]) return GivenTwice(inputs, position);
   FGC_TRY(RequireRoom(type));
   const std::vector<std::string_view> numbers = absl::StrSplit(assignment.substr(equals + 1), ',');
@@ -98,9 +124,10 @@ Checked<> ApplyValue(const std::vector<Input>& inputs, std::string_view assignme
   return {};
 }
 
-Checked<> ApplyFile(const std::vector<Input>& inputs, const std::string& file, Slots& slots) {
+Checked<> ApplyFile(const std::vector<Input>& inputs, const std::string& file, Slots& slots,
+                    std::vector<std::string>& notes) {
   Slots found(slots.size());
-  for (const auto& [key, tensor] : FGC_TRY(ReadNumpy(file))) {
+  for (const auto& [key, tensor] : FGC_TRY(ReadNumpy(FGC_TRY(MappedFile::Open(file))))) {
     const size_t position = FGC_TRY(Locate(inputs, key));
     if (std::exchange(found[position], tensor)) return GivenTwice(inputs, position);
   }
@@ -113,7 +140,10 @@ Checked<> ApplyFile(const std::vector<Input>& inputs, const std::string& file, S
     return Diagnostic{Code::kInputCount, absl::StrCat("there is no array for `", absl::StrJoin(missing, "`, `"), "`")}
         .Help(DescribeInputs(inputs));
   }
-  for (size_t i = 0; i < slots.size(); ++i) FGC_TRY(RequireFit(inputs[i], *slots[i]));
+  for (size_t i = 0; i < slots.size(); ++i) {
+    FGC_TRY(Convert(inputs[i], *slots[i], notes));
+    FGC_TRY(RequireFit(inputs[i], *slots[i]));
+  }
   return {};
 }
 
@@ -147,20 +177,23 @@ Checked<Arguments> GatherArguments(const std::vector<Input>& inputs, const std::
                                    const std::vector<std::string>& values) {
   Slots slots(inputs.size());
   for (const std::string& assignment : values) FGC_TRY(ApplyValue(inputs, assignment, slots));
+  Arguments arguments;
   if (!file.empty()) {
-    if (Checked<> applied = ApplyFile(inputs, file, slots); !applied.ok())
+    if (Checked<> applied = ApplyFile(inputs, file, slots, arguments.notes); !applied.ok())
       return std::move(applied).failure().InFile(file);
   }
   std::mt19937 random;  // NOLINT(bugprone-random-generator-seed): runs must repeat.
-  Arguments arguments;
+  std::vector<std::string> seeded;
   for (size_t i = 0; i < slots.size(); ++i) {
     if (!slots[i]) {
       FGC_TRY(RequireRoom(inputs[i].type));
       slots[i] = SeededTensor(inputs[i].type, random);
-      arguments.seeded.push_back(inputs[i].name);
+      seeded.push_back(inputs[i].name);
     }
     arguments.tensors.push_back(*slots[i]);
   }
+  if (!seeded.empty())
+    arguments.notes.push_back(absl::StrCat("using seeded values for `", absl::StrJoin(seeded, "`, `"), "`"));
   return arguments;
 }
 

@@ -23,7 +23,7 @@ Tensor SeededTensor(const Type& pattern, std::mt19937& random);
 
 struct Arguments {
   std::vector<Tensor> tensors;
-  std::vector<std::string> seeded;  // The names of those that nobody gave.
+  std::vector<std::string> notes;  // On those that nobody gave, and those that were converted.
 };
 
 // Each of `values` is NAME=NUMBER[,NUMBER...], and wins over the file. With no file, the rest are seeded.

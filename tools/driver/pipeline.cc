@@ -10,6 +10,7 @@
 #include "analysis/specializer/specializer.h"
 #include "backends/interpreter/interpreter.h"
 #include "compiler/base/hash.h"
+#include "compiler/base/limits.h"
 #include "compiler/frontend/load.h"
 #include "compiler/ir/parser.h"
 #include "compiler/ir/printer.h"
@@ -17,11 +18,10 @@
 #include "compiler/lower/lower.h"
 #include "compiler/passes/simplify.h"
 #include "tools/driver/inputs.h"
+#include "tools/driver/weights.h"
 
 namespace fgc {
 namespace {
-
-using File = std::shared_ptr<const MappedFile>;
 
 Checked<> Retype(Module& module, const std::string& assignment) {
   const size_t equals = assignment.rfind('=');
@@ -38,16 +38,70 @@ Checked<> Retype(Module& module, const std::string& assignment) {
   return {};
 }
 
-Checked<Module> ReadModule(const File& file, const std::vector<std::string>& input_types) {
-  Module module = FGC_TRY(LoadModule(file));
+Checked<Module> Read(const std::string& path, const SourceOptions& options, Opener& opener, Diagnostics& notes) {
+  Module module = FGC_TRY(LoadModule(path, opener));
   if (module.dialect == Dialect::kCore) return module;
-  for (const std::string& assignment : input_types) FGC_TRY(Retype(module, assignment));
+  for (const std::string& assignment : options.input_types) FGC_TRY(Retype(module, assignment));
+  std::vector<File> files;
+  for (const std::string& weights : options.weights) files.push_back(FGC_TRY(opener.Open(weights)));
+  if (!files.empty())
+    std::ranges::move(FGC_TRY(ReplaceWeights(module, files, options.allow_missing)), std::back_inserter(notes));
   return module;
 }
 
+std::vector<ValueId> UnrankedInputs(const Module& module) {
+  std::vector<ValueId> inputs = module.body(Module::kEntry).parameters;
+  std::erase_if(inputs, [&](ValueId input) { return module.type(input).kind != Type::Kind::kUnranked; });
+  return inputs;
+}
+
+// Ranks for some inputs, the likeliest first: all equal, and then mixed.
+std::vector<Ints> RanksToTry(size_t inputs) {
+  const Ints likely{2, 1, 3, 4, 0, 5};
+  std::vector<Ints> choices;
+  for (const int64_t rank : likely) choices.emplace_back(inputs, rank);
+  Ints digits(inputs);
+  while (inputs > 1 && choices.size() < limits::kRankCombinations) {
+    const auto digit =
+        std::ranges::find_if(digits, [&](int64_t& place) { return (place = (place + 1) % std::ssize(likely)) != 0; });
+    if (digit == digits.end()) break;
+    choices.push_back(Pick(likely, digits));
+  }
+  return choices;
+}
+
+std::optional<Analysis> AnalyseAtSomeRanks(const Module& module, Diagnostics& diagnostics) {
+  const std::vector<ValueId> inputs = UnrankedInputs(module);
+  std::optional<Diagnostics> reported;
+  for (const Ints& ranks : RanksToTry(inputs.size())) {
+    Module ranked = module;
+    Diagnostics notes;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      ValueInfo& input = ranked.values[inputs[i]];
+      input.type = {input.type.dtype, Shape(ranks[i])};
+      notes.push_back(
+          Diagnostic{Code::kInputConstraint,
+                     absl::StrCat("input `", input.name, "` may have any rank, and is checked as ", input.type.Text())}
+              .InFile(module.path)
+              .Help("give another type with --input"));
+    }
+    Diagnostics found;
+    std::optional<Analysis> analysis = Analyse(std::move(ranked), true, found);
+    std::ranges::move(notes, std::back_inserter(found));
+    if (analysis || !reported) reported = std::move(found);
+    if (!analysis) continue;
+    std::ranges::move(*reported, std::back_inserter(diagnostics));
+    return analysis;
+  }
+  std::ranges::move(*reported, std::back_inserter(diagnostics));
+  return std::nullopt;
+}
+
 Checked<> RequireElements(const Module& core) {
-  for (const ValueInfo& value : core.values) {
-    const auto* tensor = value.literal.As<Tensor>();
+  std::vector<const Tensor*> tensors;
+  for (const ValueInfo& value : core.values) tensors.push_back(value.literal.As<Tensor>());
+  for (const NamedTensor& state : core.interface.state) tensors.push_back(&state.tensor);
+  for (const Tensor* tensor : tensors) {
     if (tensor == nullptr || !tensor->elided()) continue;
     return Diagnostic{Code::kMalformedFile, absl::StrCat("the text leaves out the elements of a ", tensor->TypeText(),
                                                          ", so it cannot be run")}
@@ -57,37 +111,83 @@ Checked<> RequireElements(const Module& core) {
   return {};
 }
 
-std::optional<Module> ReadCore(const File& file, const ModelOptions& options, Diagnostics& diagnostics) {
-  options.host.progress("reading the model");
-  std::optional<Module> module = Collect(ReadModule(file, options.input_types), diagnostics);
-  if (!module) return std::nullopt;
-  Diagnostics found;
-  const std::optional<Analysis> analysis = Analyse(*std::move(module), !options.input_types.empty(), found);
-  std::ranges::copy_if(found, std::back_inserter(diagnostics), &Diagnostic::is_error);
-  std::optional<Module> core = analysis ? Collect(LowerToCore(*analysis), diagnostics) : std::nullopt;
-  return core && Collect(RequireElements(*core), diagnostics) ? std::move(core) : std::nullopt;
-}
+// Files that have not been touched are found by their identities, without being read. Copies are found by their
+// contents.
+class Loader {
+ public:
+  Loader(const std::string& path, const ModelOptions& options, Opener opener, Diagnostics& diagnostics)
+      : path_(path),
+        options_(options),
+        opener_(std::move(opener)),
+        diagnostics_(diagnostics),
+        settings_(ContentHash({path, absl::StrJoin(options.source.input_types, "\n")})) {}
 
-// A file that has not been touched is found by its identity, without being read. A copy is found by its contents.
-std::optional<Model> LoadOnHost(const File& file, const ModelOptions& options, Diagnostics& diagnostics) {
-  const auto engine = Collect(host::HostEngine::Create(options.host, options.run), diagnostics);
-  if (!engine) return std::nullopt;
-  const std::string settings = ContentHash({file->path(), absl::StrJoin(options.input_types, "\n")});
-  std::vector<std::string> keys;
-  if (!file->identity().empty()) {
-    if (std::optional<Model> model = (*engine)->Find(keys.emplace_back(settings + file->identity()))) return model;
+  std::optional<Model> Run() {
+    if (!Collect(opener_.Open(path_), diagnostics_)) return std::nullopt;
+    if (options_.engine == Engine::kHost) {
+      engine_ = Collect(host::HostEngine::Create(options_.host, options_.run), diagnostics_).value_or(nullptr);
+      if (engine_ == nullptr) return std::nullopt;
+    }
+    // A model that is made of this file alone need not even be read.
+    const bool alone = options_.source.weights.empty();
+    if (std::optional<Model> model = alone ? FindCached() : std::nullopt) return model;
+    options_.host.progress("reading the model");
+    std::optional<Module> module = Collect(Read(path_, options_.source, opener_, diagnostics_), diagnostics_);
+    if (!module) return std::nullopt;
+    if (std::optional<Model> model = alone && opener_.opened().size() == 1 ? std::nullopt : FindCached()) return model;
+    return Build(*std::move(module));
   }
-  const std::string contents = ContentHash({file->bytes()});
-  if (std::optional<Model> model = (*engine)->Find(settings + contents, keys)) return model;
-  keys.push_back(settings + contents);
-  const std::optional<Module> core = ReadCore(file, options, diagnostics);
-  return core ? Collect((*engine)->Build(*core, contents, keys), diagnostics) : std::nullopt;
-}
+
+ private:
+  std::optional<Model> FindCached() {
+    if (engine_ == nullptr) return std::nullopt;
+    if (opener_.has_decrypted()) engine_->KeepOffDisk();
+    keys_.clear();
+    const std::vector<File>& files = opener_.opened();
+    if (std::ranges::none_of(files, [](const File& file) { return file->identity().empty(); })) {
+      std::string& key = keys_.emplace_back(settings_);
+      for (const File& file : files) absl::StrAppend(&key, " ", file->identity());
+      if (std::optional<Model> model = engine_->Find(key)) return model;
+    }
+    contents_.clear();
+    for (const File& file : files) contents_ += ContentHash({file->bytes()});
+    std::optional<Model> model = engine_->Find(settings_ + contents_, keys_);
+    keys_.push_back(settings_ + contents_);
+    return model;
+  }
+
+  std::optional<Model> Build(Module module) {
+    const std::vector<Input> declared = InputsOf(module);
+    const bool has_ranks = UnrankedInputs(module).empty();
+    Diagnostics found;
+    const std::optional<Analysis> analysis = Analyse(std::move(module), !options_.source.input_types.empty(), found);
+    if (!has_ranks) {
+      Model model{analysis ? InputsOf(*analysis->module) : declared};
+      for (size_t i = 0; i < declared.size(); ++i) model.inputs[i].type.kind = declared[i].type.kind;
+      return model;
+    }
+    std::ranges::copy_if(found, std::back_inserter(diagnostics_), &Diagnostic::is_error);
+    std::optional<Module> core = analysis ? Collect(LowerToCore(*analysis), diagnostics_) : std::nullopt;
+    if (!core || !Collect(RequireElements(*core), diagnostics_)) return std::nullopt;
+    return Collect(engine_ != nullptr ? engine_->Build(*core, contents_, keys_) : MakeModel(*std::move(core), options_),
+                   diagnostics_);
+  }
+
+  const std::string& path_;
+  const ModelOptions& options_;
+  Opener opener_;
+  Diagnostics& diagnostics_;
+  std::string settings_;
+  std::unique_ptr<host::HostEngine> engine_;
+  std::string contents_;
+  std::vector<std::string> keys_;
+};
 
 }  // namespace
 
-Checked<Module> ReadModule(const std::string& path, const std::vector<std::string>& input_types) {
-  return ReadModule(FGC_TRY(MappedFile::Open(path)), input_types);
+std::optional<Module> ReadModule(const std::string& path, const SourceOptions& options, Diagnostics& diagnostics) {
+  std::optional<Opener> opener = Collect(Opener::Create(options.key_file), diagnostics);
+  return opener ? Collect(Read(path, options, *opener, diagnostics), diagnostics) : std::nullopt;
 }
 
 std::optional<Analysis> Analyse(Module module, bool retyped, Diagnostics& diagnostics) {
@@ -98,6 +198,7 @@ std::optional<Analysis> Analyse(Module module, bool retyped, Diagnostics& diagno
                               .Help("use the model or the graph IR that it was made from"));
     return std::nullopt;
   }
+  if (!UnrankedInputs(module).empty()) return AnalyseAtSomeRanks(module, diagnostics);
   auto owned = std::make_unique<Module>(std::move(module));
   Specialized specialized = Specialize(*owned, {.cross_check = !retyped});
   std::ranges::copy(specialized.diagnostics, std::back_inserter(diagnostics));
@@ -114,16 +215,15 @@ Checked<Module> LowerToCore(const Analysis& analysis) {
 
 Checked<Model> MakeModel(Module core, const ModelOptions& options) {
   if (options.engine == Engine::kInterpreter)
-    return Model{InputsOf(core), MakeInterpreter(std::move(core), options.run)};
-  return FGC_TRY(host::HostEngine::Create(options.host, options.run))->Build(core, ContentHash({Print(core)}), {});
+    return Model{InputsOf(core), core.interface, MakeInterpreter(std::move(core), options.run)};
+  std::string contents = ContentHash({Print(core)});
+  for (const NamedTensor& state : core.interface.state) contents = ContentHash({contents, state.tensor.bytes()});
+  return FGC_TRY(host::HostEngine::Create(options.host, options.run))->Build(core, contents, {});
 }
 
 std::optional<Model> LoadModel(const std::string& path, const ModelOptions& options, Diagnostics& diagnostics) {
-  const std::optional<File> file = Collect(MappedFile::Open(path), diagnostics);
-  if (!file) return std::nullopt;
-  if (options.engine == Engine::kHost) return LoadOnHost(*file, options, diagnostics);
-  std::optional<Module> core = ReadCore(*file, options, diagnostics);
-  return core ? Collect(MakeModel(*std::move(core), options), diagnostics) : std::nullopt;
+  std::optional<Opener> opener = Collect(Opener::Create(options.source.key_file), diagnostics);
+  return opener ? Loader(path, options, *std::move(opener), diagnostics).Run() : std::nullopt;
 }
 
 }  // namespace fgc

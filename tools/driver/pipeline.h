@@ -1,8 +1,7 @@
-// The pipeline as a library: from a file to an analysis, a core module, or a model that can be called.
+// The pipeline as a library: from files to an analysis, a core module, or a model that can be called.
 // A step that gives nothing has added at least one error to `diagnostics`.
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,8 +16,16 @@ namespace fgc {
 
 enum class Engine : uint8_t { kHost, kInterpreter };
 
-struct ModelOptions {
+// What goes into a module, beside the model's own file.
+struct SourceOptions {
   std::vector<std::string> input_types;  // Each is NAME=TYPE.
+  std::vector<std::string> weights;      // A later file wins.
+  bool allow_missing = false;
+  std::string key_file;
+};
+
+struct ModelOptions {
+  SourceOptions source;
   Engine engine = Engine::kHost;
   RunOptions run;
   host::HostOptions host;
@@ -36,15 +43,19 @@ std::optional<T> Collect(Checked<T> result, Diagnostics& diagnostics) {
   return std::nullopt;
 }
 
-// The module as its file has it, but for the inputs' types that the user overrides.
-Checked<Module> ReadModule(const std::string& path, const std::vector<std::string>& input_types);
-// `retyped` says that the types stored in the file no longer apply.
+// The module as its file has it, but for the inputs' types and the weights that the user overrides.
+std::optional<Module> ReadModule(const std::string& path, const SourceOptions& options, Diagnostics& diagnostics);
+// `retyped` says that the types stored in the file no longer apply. Inputs of unknown rank get the first ranks that
+// fit.
 std::optional<Analysis> Analyse(Module module, bool retyped, Diagnostics& diagnostics);
 // Simplified and verified.
 Checked<Module> LowerToCore(const Analysis& analysis);
 Checked<Model> MakeModel(Module core, const ModelOptions& options);
 
-// All of the above, unless the cache has the model. Only errors are reported.
+// All of the above, unless the cache has the model. It reports errors, and notes on the weights.
+//
+// A model with inputs of unknown rank is compiled for the ranks that it is called with, so it comes back without an
+// executable. Such an input's type has the shape that Analyse found for it.
 std::optional<Model> LoadModel(const std::string& path, const ModelOptions& options, Diagnostics& diagnostics);
 
 }  // namespace fgc

@@ -14,16 +14,20 @@ fgc_library(
     ],
     deps = [
         ":console",
+        ":summary",
         "//analysis/specializer:printer",
         "//backends/host:generator",
         "//compiler/base:file",
         "//compiler/base:numpy",
+        "//compiler/frontend:opener",
         "//compiler/ir:printer",
         "//compiler/ops:registry",
         "//compiler/schedule:planner",
         "//tools/driver:inputs",
+        "//tools/driver:instance",
         "//tools/driver:pipeline",
         "//tools/driver:render",
+        "//tools/driver:weights",
         "@env//:abseil",
         "@env//:json",
     ],
@@ -53,5 +57,14 @@ cc_binary(
         "//compiler/base:deep_stack",
         "@env//:cli11",
         "@env//:spdlog",
+    ],
+)
+
+fgc_library(
+    name = "summary",
+    deps = [
+        ":console",
+        "//compiler/base:tensor",
+        "@env//:abseil",
     ],
 )

@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "nlohmann/json.hpp"
 #include "tools/driver/inputs.h"
+#include "tools/driver/instance.h"
 #include "tools/driver/render.h"
 #include "tools/fgc/commands.h"
 
@@ -18,13 +19,13 @@ using Clock = std::chrono::steady_clock;
 double Milliseconds(Clock::duration span) { return std::chrono::duration<double, std::milli>(span).count(); }
 
 // The milliseconds of each call. There is at least one.
-Checked<std::vector<double>> TimeCalls(Executable& executable, const std::vector<Tensor>& arguments, double seconds) {
+Checked<std::vector<double>> TimeCalls(Instance& instance, const std::vector<Tensor>& arguments, double seconds) {
   constexpr size_t kMostCalls = 20'000'000;
   std::vector<double> times;
   const Clock::time_point start = Clock::now();
   for (Clock::time_point before = start;
        times.empty() || (Milliseconds(before - start) < seconds * 1e3 && times.size() < kMostCalls);) {
-    FGC_TRY(executable.Call(arguments));
+    FGC_TRY(instance.Call(arguments));
     const Clock::time_point after = Clock::now();
     times.push_back(Milliseconds(after - std::exchange(before, after)));
   }
@@ -76,19 +77,17 @@ void PrintBreakdown(const Json& rows, const char* title) {
     PrintResult(absl::StrFormat("and %d more; --format json lists all\n", rows.size() - kMostRows));
 }
 
-Checked<Json> Measure(const Invocation& invocation, const Model& model, double compile_ms) {
-  const Arguments arguments =
-      FGC_TRY(GatherArguments(model.inputs, invocation.files.empty() ? "" : invocation.files[0], invocation.values));
-  NoteSeeded(arguments.seeded);
+Checked<Json> Measure(const Invocation& invocation, Instance& instance, const Arguments& arguments, double compile_ms) {
+  for (const std::string& note : arguments.notes) PrintAside("note: " + note);
   ShowProgress("timing");
-  if (invocation.seconds > 0) FGC_TRY(TimeCalls(*model.executable, arguments.tensors, invocation.seconds / 5));
-  model.executable->TakeProfile();
-  std::vector<double> times = FGC_TRY(TimeCalls(*model.executable, arguments.tensors, invocation.seconds));
+  if (invocation.seconds > 0) FGC_TRY(TimeCalls(instance, arguments.tensors, invocation.seconds / 5));
+  instance.TakeProfile();
+  std::vector<double> times = FGC_TRY(TimeCalls(instance, arguments.tensors, invocation.seconds));
   std::ranges::sort(times);
   const double median = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
   Json report{{"median_ms", median}, {"min_ms", times[0]}, {"calls", times.size()}, {"compile_ms", compile_ms}};
   if (!invocation.model.host.profile) return report;
-  const std::vector<KernelTime> kernels = model.executable->TakeProfile();
+  const std::vector<KernelTime> kernels = instance.TakeProfile();
   report["kernels"] = Breakdown(kernels, std::ssize(times), "kernel", &KernelTime::description);
   report["layers"] = Breakdown(kernels, std::ssize(times), "layer", &KernelTime::layer);
   return report;
@@ -104,10 +103,19 @@ int BenchCommand(const Invocation& invocation) {
   }
   Diagnostics diagnostics;
   const Clock::time_point start = Clock::now();
-  const std::optional<Model> model = LoadModel(invocation.subject, invocation.model, diagnostics);
-  const std::optional<Json> report =
-      model ? Collect(Measure(invocation, *model, Milliseconds(Clock::now() - start)), diagnostics) : std::nullopt;
+  std::optional<Instance> instance = Instance::Open(invocation.subject, invocation.model, invocation.seed, diagnostics);
+  if (!instance) return Conclude(diagnostics, invocation.format);
+  const Clock::time_point opened = Clock::now();
+  const std::optional<Arguments> arguments = Collect(
+      GatherArguments(instance->inputs(), invocation.files.empty() ? "" : invocation.files[0], invocation.values),
+      diagnostics);
+  const Clock::time_point gathered = Clock::now();
+  if (!arguments || !instance->Prepare(arguments->tensors, diagnostics))
+    return Conclude(diagnostics, invocation.format);
+  const double compile_ms = Milliseconds((opened - start) + (Clock::now() - gathered));
+  const std::optional<Json> report = Collect(Measure(invocation, *instance, *arguments, compile_ms), diagnostics);
   if (!report) return Conclude(diagnostics, invocation.format);
+  Conclude(diagnostics, Format::kText);
   if (invocation.format == Format::kJson) {
     PrintJson(*report);
     return kDone;

@@ -6,14 +6,14 @@
 namespace fgc {
 
 int CheckCommand(const Invocation& invocation) {
-  const std::vector<std::string>& types = invocation.model.input_types;
+  const SourceOptions& source = invocation.model.source;
   Diagnostics diagnostics;
   std::string verdicts;
   for (const std::string& path : invocation.files) {
     ShowProgress("checking " + Printable(path));
-    std::optional<Module> module = Collect(ReadModule(path, types), diagnostics);
+    std::optional<Module> module = ReadModule(path, source, diagnostics);
     const std::optional<Analysis> analysis =
-        module ? Analyse(*std::move(module), !types.empty(), diagnostics) : std::nullopt;
+        module ? Analyse(*std::move(module), !source.input_types.empty(), diagnostics) : std::nullopt;
     if (!analysis || !Collect(LowerToCore(*analysis), diagnostics)) continue;
     absl::StrAppend(&verdicts, Printable(path), ": no errors; it gives ",
                     Printable(analysis->graph.result().Text(analysis->graph.symbols)), "\n");

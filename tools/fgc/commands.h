@@ -18,6 +18,8 @@ struct Invocation {
   std::vector<std::string> files;  // Inputs, or the files to check.
   std::vector<std::string> values;
   std::string output;
+  std::string save;
+  uint64_t seed = 0;
   ModelOptions model;
   Format format = Format::kText;
   double seconds = 1;

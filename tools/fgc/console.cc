@@ -40,6 +40,8 @@ void AddOrigin(const Origin& origin, bool file_is_at_fault, Json& json) {
   json["scope"] = OrNull(origin.scope);
 }
 
+}  // namespace
+
 Json ToJson(const Diagnostic& diagnostic) {
   const CodeInfo& info = Describe(diagnostic.code);
   Json json{{"code", info.id},
@@ -58,16 +60,11 @@ Json ToJson(const Diagnostic& diagnostic) {
   return json;
 }
 
-}  // namespace
-
 void PrintResult(std::string_view text) { Write(stdout, text); }
 
 void PrintJson(const Json& json) { Write(stdout, json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"); }
 
-void NoteSeeded(const std::vector<std::string>& names) {
-  if (!names.empty())
-    Write(stderr, absl::StrCat("note: using seeded values for `", Printable(absl::StrJoin(names, "`, `")), "`\n"));
-}
+void PrintAside(std::string_view text) { Write(stderr, Printable(text) + "\n"); }
 
 void ShowProgress(std::string_view text) {
   if (!IsTerminal(stderr)) return;

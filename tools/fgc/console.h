@@ -19,8 +19,10 @@ using Json = nlohmann::ordered_json;
 
 void PrintResult(std::string_view text);
 void PrintJson(const Json& json);
-// Says which inputs got made-up values, if any did.
-void NoteSeeded(const std::vector<std::string>& names);
+// One line on standard error.
+void PrintAside(std::string_view text);
+
+Json ToJson(const Diagnostic& diagnostic);
 // One line that the next output replaces. It shows only on a terminal.
 void ShowProgress(std::string_view text);
 

@@ -75,8 +75,16 @@ class CommandLine {
     sub.add_option("MODEL", invocation_.subject, "A MindIR export, or text IR")->required()->type_name("");
   }
 
-  void AddInputTypes(CLI::App& sub) {
-    sub.add_option("--input", invocation_.model.input_types, "Override or complete an input's type, as in 'x=f32[8,?]'")
+  void AddSourceOptions(CLI::App& sub) {
+    SourceOptions& source = invocation_.model.source;
+    CLI::Option* weights = sub.add_option("--weights", source.weights,
+                                          "Use the weights of a .ckpt, .safetensors or .npz file. May be repeated")
+                               ->type_name("FILE")
+                               ->allow_extra_args(false);
+    sub.add_flag("--allow-missing", source.allow_missing, "Keep the model's own values for weights that those lack")
+        ->needs(weights);
+    sub.add_option("--key-file", source.key_file, "The key of encrypted models and checkpoints")->type_name("FILE");
+    sub.add_option("--input", source.input_types, "Override or complete an input's type, as in 'x=f32[8,?]'")
         ->type_name("NAME=TYPE")
         ->allow_extra_args(false);
   }
@@ -87,7 +95,7 @@ class CommandLine {
     sub.add_option("--value", invocation_.values, "Give an input directly, as in n=5 or x=1,2,3")
         ->type_name("NAME=NUMBERS")
         ->allow_extra_args(false);
-    AddInputTypes(sub);
+    AddSourceOptions(sub);
     AddChoice(sub, "--engine", model.engine, {"host", "interpreter"},
               "Native code (the default), or the reference interpreter");
     sub.add_option("--threads", model.run.threads, "Threads to use (default: the cores available)")
@@ -95,6 +103,9 @@ class CommandLine {
         ->type_name("N");
     sub.add_option("--max-trips", model.run.max_trips, "Fail a call whose loops go round more often than this")
         ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""))
+        ->capture_default_str()
+        ->type_name("N");
+    sub.add_option("--seed", invocation_.seed, "Seed Dropout and the random operators")
         ->capture_default_str()
         ->type_name("N");
     sub.add_option("--cc", model.host.compiler, "The C compiler (default: $CC, cc, gcc or clang)")
@@ -113,6 +124,8 @@ class CommandLine {
     sub.add_option("-o,--output", invocation_.output,
                    "Write out0.npz, out1.npz, ... here instead of printing a summary")
         ->type_name("DIR");
+    sub.add_option("--save", invocation_.save, "Write the weights that the calls leave, as .ckpt, .safetensors or .npz")
+        ->type_name("FILE");
     AddCallOptions(sub);
   }
 
@@ -137,13 +150,13 @@ class CommandLine {
     CLI::App& sub = Add("check", "Find the faults in models without running them", CheckCommand,
                         "  fgc check model.mindir\n  fgc check model.mindir --input 'x=f32[1,1,48,48]' --format json");
     sub.add_option("FILES", invocation_.files, "MindIR exports, or text IR")->required()->type_name("");
-    AddInputTypes(sub);
+    AddSourceOptions(sub);
     AddFormat(sub, {"text", "json", "short"});
   }
 
   void AddShow() {
     CLI::App& sub =
-        Add("show", "Summarise a model, or print its IR", ShowCommand,
+        Add("show", "Summarise a model or a checkpoint, or print a model's IR", ShowCommand,
             "  fgc show model.mindir\n  fgc show model.mindir --ir -o model.fg\n  fgc show model.mindir --stage plan");
     AddModel(sub);
     const auto implies_ir = [this](const std::string&) { invocation_.ir = true; };
@@ -154,7 +167,7 @@ class CommandLine {
     sub.add_option("-o,--output", invocation_.output, "Write the IR here, with its large tensors in full")
         ->type_name("FILE")
         ->each(implies_ir);
-    AddInputTypes(sub);
+    AddSourceOptions(sub);
     AddFormat(sub);
   }
 

@@ -1,103 +1,109 @@
 // fgc run: compile a model and call it.
-#include <algorithm>
-#include <cmath>
+#include <set>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "compiler/base/file.h"
 #include "compiler/base/numpy.h"
 #include "nlohmann/json.hpp"
 #include "tools/driver/inputs.h"
+#include "tools/driver/instance.h"
 #include "tools/driver/render.h"
+#include "tools/driver/weights.h"
 #include "tools/fgc/commands.h"
+#include "tools/fgc/summary.h"
 
 namespace fgc {
 namespace {
 
-constexpr int64_t kMostListed = 8;
+void ShowPrinted(std::span<const std::string> texts, std::span<const Tensor> values) {
+  std::string line = texts[0];
+  for (size_t i = 0; i < values.size(); ++i) absl::StrAppend(&line, Summary(values[i]), texts[i + 1]);
+  PrintAside(line);
+}
 
-struct Statistics {
-  double least = HUGE_VAL;
-  double most = -HUGE_VAL;
-  double mean = 0;
-  int64_t not_finite = 0;
-};
+class Run {
+ public:
+  Run(const Invocation& invocation, Instance& instance, Diagnostics& diagnostics)
+      : invocation_(invocation),
+        instance_(instance),
+        diagnostics_(diagnostics),
+        files_(invocation.files.empty() ? std::vector<std::string>{""} : invocation.files) {}
 
-// Of the finite elements.
-Statistics Measure(const Tensor& tensor) {
-  Statistics found;
-  const int64_t size = tensor.size();
-  for (int64_t i = 0; i < size; ++i) {
-    const double value = tensor.Real(i);
-    if (!std::isfinite(value)) {
-      ++found.not_finite;
-      continue;
+  // Describes the results of each call, or gives nothing after an error.
+  std::optional<Json> Execute() {
+    if (!CheckFiles() || (!invocation_.output.empty() && !Collect(CreateFolder(invocation_.output), diagnostics_)))
+      return std::nullopt;
+    for (size_t k = 0; k < files_.size(); ++k) {
+      ShowProgress(absl::StrCat("call ", k + 1, " of ", files_.size()));
+      const std::optional<Arguments> arguments = Prepare(files_[k]);
+      if (!arguments || !Collect(Call(k, *arguments), diagnostics_)) return std::nullopt;
     }
-    found.least = std::min(found.least, value);
-    found.most = std::max(found.most, value);
-    found.mean += value;
+    if (invocation_.save.empty()) return calls_;
+    const std::optional<NamedTensors> weights = instance_.Weights(diagnostics_);
+    return weights && Collect(WriteWeights(invocation_.save, *weights), diagnostics_) ? std::optional(calls_)
+                                                                                      : std::nullopt;
   }
-  found.mean /= static_cast<double>(size - found.not_finite);
-  return found;
-}
 
-std::string Summary(const Tensor& tensor) {
-  const auto element = [&](std::string* out, int64_t i) {
-    *out += IsFloat(tensor.dtype()) ? absl::StrCat(tensor.Real(i)) : tensor.ElementText(i);
-  };
-  if (tensor.size() <= kMostListed)
-    return absl::StrCat(tensor.TypeText(), " = ", absl::StrJoin(Axes(tensor.size()), ", ", element));
-  const Statistics found = Measure(tensor);
-  return absl::StrCat(tensor.TypeText(), " min ", found.least, ", mean ", found.mean, ", max ", found.most,
-                      found.not_finite > 0 ? absl::StrCat(", and ", found.not_finite, " NaN or infinite") : "");
-}
+ private:
+  std::optional<Arguments> Prepare(const std::string& file) {
+    std::optional<Arguments> arguments =
+        Collect(GatherArguments(instance_.inputs(), file, invocation_.values), diagnostics_);
+    return arguments && instance_.Prepare(arguments->tensors, diagnostics_) ? arguments : std::nullopt;
+  }
 
-Json ToJson(const Tensor& tensor) {
-  const Statistics found = Measure(tensor);
-  return {{"dtype", Name(tensor.dtype())},
-          {"shape", tensor.shape()},
-          {"min", found.least},
-          {"mean", found.mean},
-          {"max", found.most},
-          {"not_finite", found.not_finite}};
-}
-
-Checked<> RunCalls(const Invocation& invocation, const Model& model, Json& calls) {
-  const std::vector<std::string> files = invocation.files.empty() ? std::vector<std::string>{""} : invocation.files;
   // Every file is checked first, so that a bad one leaves the output folder as it was.
-  for (const std::string& file : files)
-    NoteSeeded(FGC_TRY(GatherArguments(model.inputs, file, invocation.values)).seeded);
-  if (!invocation.output.empty()) FGC_TRY(CreateFolder(invocation.output));
-  for (size_t k = 0; k < files.size(); ++k) {
-    ShowProgress(absl::StrCat("call ", k + 1, " of ", files.size()));
-    const Arguments arguments = FGC_TRY(GatherArguments(model.inputs, files[k], invocation.values));
-    if (Checked<> called = model.executable->Call(arguments.tensors); !called.ok()) {
-      return files[k].empty() ? called : std::move(called).failure().With({"in the call on " + files[k]});
+  bool CheckFiles() {
+    std::set<std::string> said;
+    for (const std::string& file : files_) {
+      const std::optional<Arguments> arguments = Prepare(file);
+      if (!arguments) return false;
+      for (const std::string& note : arguments->notes) {
+        if (said.insert(note).second) PrintAside("note: " + note);
+      }
     }
-    std::vector<NamedTensor> results;
-    for (Tensor& result : model.executable->Results())
-      results.push_back({absl::StrCat(results.size()), std::move(result)});
-    if (!invocation.output.empty()) FGC_TRY(WriteNumpy(absl::StrCat(invocation.output, "/out", k, ".npz"), results));
-    if (invocation.format == Format::kJson) {
-      Json& described = calls.emplace_back(Json{{"results", Json::array()}})["results"];
+    return true;
+  }
+
+  Checked<> Call(size_t k, const Arguments& arguments) {
+    if (Checked<> called = instance_.Call(arguments.tensors); !called.ok()) {
+      return files_[k].empty() ? called : std::move(called).failure().With({"in the call on " + files_[k]});
+    }
+    NamedTensors results;
+    for (Tensor& result : instance_.Results()) results.push_back({absl::StrCat(results.size()), std::move(result)});
+    if (!invocation_.output.empty()) FGC_TRY(WriteNumpy(absl::StrCat(invocation_.output, "/out", k, ".npz"), results));
+    if (invocation_.format == Format::kJson) {
+      Json& described = calls_.emplace_back(Json{{"results", Json::array()}})["results"];
       for (const NamedTensor& result : results) described.push_back(ToJson(result.tensor));
-    } else if (invocation.output.empty()) {
-      if (files.size() > 1) PrintResult(Printable(files[k]) + ":\n");
+    } else if (invocation_.output.empty()) {
+      if (files_.size() > 1) PrintResult(Printable(files_[k]) + ":\n");
       for (const auto& [name, tensor] : results) PrintResult(absl::StrCat(name, ": ", Summary(tensor), "\n"));
     }
+    return {};
   }
-  return {};
-}
+
+  const Invocation& invocation_;
+  Instance& instance_;
+  Diagnostics& diagnostics_;
+  std::vector<std::string> files_;
+  Json calls_ = Json::array();
+};
 
 }  // namespace
 
 int RunCommand(const Invocation& invocation) {
   Diagnostics diagnostics;
-  Json calls = Json::array();
-  const std::optional<Model> model = LoadModel(invocation.subject, invocation.model, diagnostics);
-  if (!model || !Collect(RunCalls(invocation, *model, calls), diagnostics))
+  if (!invocation.save.empty() && !Collect(RequireWeightsSuffix(invocation.save), diagnostics))
     return Conclude(diagnostics, invocation.format);
-  if (invocation.format == Format::kJson) PrintJson({{"calls", std::move(calls)}, {"diagnostics", Json::array()}});
+  ModelOptions options = invocation.model;
+  options.run.print = ShowPrinted;
+  std::optional<Instance> instance =
+      Instance::Open(invocation.subject, std::move(options), invocation.seed, diagnostics);
+  const std::optional<Json> calls = instance ? Run(invocation, *instance, diagnostics).Execute() : std::nullopt;
+  std::ranges::stable_partition(diagnostics, &Diagnostic::is_error);
+  if (!calls || invocation.format != Format::kJson) return Conclude(diagnostics, invocation.format);
+  Json notes = Json::array();
+  for (const Diagnostic& note : diagnostics) notes.push_back(ToJson(note));
+  PrintJson({{"calls", *calls}, {"diagnostics", std::move(notes)}});
   return kDone;
 }
 

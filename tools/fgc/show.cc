@@ -1,4 +1,4 @@
-// fgc show: a summary of a model, or its IR at any stage.
+// fgc show: a summary of a model or of a file of weights, or a model's IR at any stage.
 #include <algorithm>
 #include <map>
 
@@ -7,12 +7,15 @@
 #include "analysis/specializer/printer.h"
 #include "backends/host/generator.h"
 #include "compiler/base/file.h"
+#include "compiler/frontend/opener.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ops/registry.h"
 #include "compiler/schedule/planner.h"
 #include "nlohmann/json.hpp"
 #include "tools/driver/render.h"
+#include "tools/driver/weights.h"
 #include "tools/fgc/commands.h"
+#include "tools/fgc/summary.h"
 
 namespace fgc {
 namespace {
@@ -74,7 +77,7 @@ Checked<std::string> LateStageText(const Invocation& invocation, const Analysis&
   const Target& target = invocation.model.host.target;
   const Module core = FGC_TRY(LowerToCore(analysis));
   if (invocation.stage == IrStage::kCore) return Print(core, options);
-  const Split split = FGC_TRY(host::Schedule(core, target));
+  const Split split = host::Schedule(core, target);
   if (invocation.stage == IrStage::kScheduled) return Print(split.main, options);
   if (invocation.stage == IrStage::kPlan) return Print(MakePlan(split.main, target));
   return host::Generate(split.main, target, {.single_unit = true}).units[0].text;
@@ -90,11 +93,43 @@ std::optional<std::string> IrText(const Invocation& invocation, Module module, D
   return Collect(LateStageText(invocation, *analysis, options), diagnostics);
 }
 
+void ShowWeights(const Checkpoint& weights, Format format) {
+  Json json{{"tensors", Json::object()},
+            {"texts", Json::object()},
+            {"strategies", weights.strategies},
+            {"layouts", weights.layouts}};
+  std::string text;
+  for (const auto& [name, tensor] : weights.tensors) {
+    format == Format::kJson ? void(json["tensors"][name] = ToJson(tensor))
+                            : absl::StrAppend(&text, Printable(name), ": ", Summary(tensor), "\n");
+  }
+  for (const auto& [name, value] : weights.texts) {
+    json["texts"][name] = value;
+    absl::StrAppend(&text, Printable(name), ": \"", Printable(value), "\"\n");
+  }
+  if (weights.strategies + weights.layouts > 0) {
+    text = absl::StrCat("a strategy checkpoint: ", Count(weights.strategies, "strategy", "strategies"),
+                        " of operators, and ", Count(weights.layouts, "layout"), " of weights\n");
+  }
+  format == Format::kJson ? PrintJson(json) : PrintResult(text);
+}
+
+// Returns whether the file holds weights, and not a model.
+Checked<bool> ShowIfWeights(const Invocation& invocation) {
+  const File file = FGC_TRY(FGC_TRY(Opener::Create(invocation.model.source.key_file)).Open(invocation.subject));
+  if (invocation.ir || !LooksLikeWeights(*file)) return false;
+  ShowWeights(FGC_TRY(ReadWeights(file)), invocation.format);
+  return true;
+}
+
 }  // namespace
 
 int ShowCommand(const Invocation& invocation) {
   Diagnostics diagnostics;
-  std::optional<Module> module = Collect(ReadModule(invocation.subject, invocation.model.input_types), diagnostics);
+  const std::optional<bool> shown = Collect(ShowIfWeights(invocation), diagnostics);
+  if (shown == true) return kDone;
+  std::optional<Module> module =
+      shown ? ReadModule(invocation.subject, invocation.model.source, diagnostics) : std::nullopt;
   if (!module) return Conclude(diagnostics, invocation.format);
   if (!invocation.ir) {
     const Json summary = Summarise(*std::move(module));

@@ -10,6 +10,9 @@ static inline int64_t fgc_part(const FgcThread* thread) { return thread->index; 
 static inline int64_t fgc_parts(const FgcThread* thread) { return thread->count; }
 static inline void fgc_barrier(FgcThread* thread) { thread->services->barrier(thread); }
 static inline void fgc_mark(FgcThread* thread, int64_t kernel) { thread->services->mark(thread, kernel); }
+static inline void fgc_print(FgcThread* thread, int64_t which, const int64_t* words) {
+  thread->services->print(thread, which, words);
+}
 static inline void* fgc_weight(const FgcThread* thread, int64_t which) { return (void*)thread->weights[which]; }
 static inline void* fgc_slot(const FgcFrame* frame, int64_t slot) { return frame->slots[slot].data; }
 static inline void* fgc_allocate(FgcThread* thread, int64_t bytes) { return thread->services->allocate(thread, bytes); }

@@ -15,6 +15,8 @@
   static inline type fgc_min_##name(type a, type b) { return a < b ? a : b; }                                        \
   static inline type fgc_div_##name(type a, type b) { return b == 0 ? 0 : (least) && b == (type) - 1 ? -a : a / b; } \
   static inline type fgc_rem_##name(type a, type b) { return b == 0 || ((least) && b == (type) - 1) ? 0 : a % b; }   \
+  static inline type fgc_shl_##name(type a, type b) { return (uint64_t)b < 64 ? (uint64_t)a << b : 0; }              \
+  static inline type fgc_shr_##name(type a, type b) { return (uint64_t)b < 8 * sizeof a ? a >> b : -(a < 0); }       \
   static inline type fgc_to_##name(double a) {                                                                       \
     return a != a ? 0 : a <= (double)(least) ? (least) : a >= (double)(most) ? (most) : (type)a;                     \
   }
@@ -23,20 +25,22 @@
   static inline type fgc_##op##_##name(type a) { return __builtin_##function(a); }
 
 /* The maximum and the minimum keep NaN, whichever side it is on. */
-#define FGC_FLOAT(name, type, suffix)                                                        \
-  FGC_UNALIGNED(name, type)                                                                  \
-  FGC_LIBM(abs, name, type, fabs##suffix)                                                    \
-  FGC_LIBM(floor, name, type, floor##suffix)                                                 \
-  FGC_LIBM(sqrt, name, type, sqrt##suffix)                                                   \
-  FGC_LIBM(exp, name, type, exp##suffix)                                                     \
-  FGC_LIBM(log, name, type, log##suffix)                                                     \
-  FGC_LIBM(sin, name, type, sin##suffix)                                                     \
-  FGC_LIBM(cos, name, type, cos##suffix)                                                     \
-  FGC_LIBM(tanh, name, type, tanh##suffix)                                                   \
-  FGC_LIBM(erf, name, type, erf##suffix)                                                     \
-  static inline type fgc_pow_##name(type a, type b) { return __builtin_pow##suffix(a, b); }  \
-  static inline type fgc_rem_##name(type a, type b) { return __builtin_fmod##suffix(a, b); } \
-  static inline type fgc_max_##name(type a, type b) { return b != b ? b : b > a ? b : a; }   \
+#define FGC_FLOAT(name, type, suffix)                                                           \
+  FGC_UNALIGNED(name, type)                                                                     \
+  FGC_LIBM(abs, name, type, fabs##suffix)                                                       \
+  FGC_LIBM(floor, name, type, floor##suffix)                                                    \
+  FGC_LIBM(sqrt, name, type, sqrt##suffix)                                                      \
+  FGC_LIBM(exp, name, type, exp##suffix)                                                        \
+  FGC_LIBM(log, name, type, log##suffix)                                                        \
+  FGC_LIBM(sin, name, type, sin##suffix)                                                        \
+  FGC_LIBM(cos, name, type, cos##suffix)                                                        \
+  FGC_LIBM(tanh, name, type, tanh##suffix)                                                      \
+  FGC_LIBM(erf, name, type, erf##suffix)                                                        \
+  FGC_LIBM(erfc, name, type, erfc##suffix)                                                      \
+  static inline type fgc_atan2_##name(type a, type b) { return __builtin_atan2##suffix(a, b); } \
+  static inline type fgc_pow_##name(type a, type b) { return __builtin_pow##suffix(a, b); }     \
+  static inline type fgc_rem_##name(type a, type b) { return __builtin_fmod##suffix(a, b); }    \
+  static inline type fgc_max_##name(type a, type b) { return b != b ? b : b > a ? b : a; }      \
   static inline type fgc_min_##name(type a, type b) { return b != b ? b : b < a ? b : a; }
 
 /* NOLINTBEGIN: the macros serve signed and unsigned types alike. */

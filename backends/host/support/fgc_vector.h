@@ -134,6 +134,10 @@ FGC_INLINE fgc_vf32 fgc_floor_vf32(fgc_vf32 a) { return FGC_INSTRUCTION("vrndsca
 FGC_BY_LANE_1(sqrt, f32)
 FGC_BY_LANE_1(floor, f32)
 #endif
+FGC_BY_LANE_1(erfc, f32)
+FGC_BY_LANE_2(atan2, f32)
+FGC_BY_LANE_2(shl, i32)
+FGC_BY_LANE_2(shr, i32)
 FGC_BY_LANE_2(pow, f32)
 FGC_BY_LANE_2(rem, f32)
 FGC_BY_LANE_2(div, i32)

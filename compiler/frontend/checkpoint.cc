@@ -1,0 +1,154 @@
+#include "compiler/frontend/checkpoint.h"
+
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+#include <deque>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "compiler/frontend/wire.h"
+#include "google/protobuf/io/coded_stream.h"
+#include "proto/checkpoint.pb.h"
+
+namespace fgc {
+namespace {
+
+using google::protobuf::io::CodedInputStream;
+using google::protobuf::io::CodedOutputStream;
+
+// In the order of DType. Old releases differ in case.
+constexpr auto kTypeNames =
+    std::to_array<std::string_view>({"Bool", "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32", "UInt64",
+                                     "Float16", "BFloat16", "Float32", "Float64"});
+constexpr size_t kLongestHeader = 11;  // Of a field: its tag and its length.
+
+Diagnostic Damaged(std::string_view fault) {
+  return Diagnostic{Code::kMalformedFile, absl::StrCat("the checkpoint is cut short or damaged: ", fault)}.Help(
+      "copy or save it again");
+}
+
+// The trailer is `crc_num` and ten big-endian bytes. MindSpore writes 0 there when it encrypts.
+Checked<std::string_view> WithoutTrailer(std::string_view bytes) {
+  constexpr std::string_view kMark = "crc_num";
+  constexpr size_t kTrailer = kMark.size() + 10;
+  if (bytes.size() < kTrailer || !bytes.substr(bytes.size() - kTrailer).starts_with(kMark)) return bytes;
+  uint32_t stated = 0;
+  for (const char byte : bytes.substr(bytes.size() - sizeof stated)) stated = stated << 8 | static_cast<uint8_t>(byte);
+  bytes.remove_suffix(kTrailer);
+  if (stated != 0 && stated != crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()))
+    return Damaged("its checksum does not match");
+  return bytes;
+}
+
+struct Entry {
+  checkpoint::Entry fields;
+  std::vector<std::string_view> slices;
+};
+
+Checked<Entry> TakeEntry(std::string_view& bytes) {
+  CodedInputStream header(reinterpret_cast<const uint8_t*>(bytes.data()),
+                          static_cast<int>(std::min(bytes.size(), kLongestHeader)));
+  uint64_t length = 0;
+  Entry entry;
+  const auto keep = [&](std::string_view slice) { return entry.slices.emplace_back(slice).data() != nullptr; };
+  const auto read_tensor = [&](std::string_view tensor) {
+    return MergeExcept(tensor, *entry.fields.mutable_tensor(), checkpoint::Tensor::kContentFieldNumber, keep);
+  };
+  if (header.ReadTag() != '\x0A' || !header.ReadVarint64(&length) || length > bytes.size() - header.CurrentPosition() ||
+      !MergeExcept(bytes.substr(header.CurrentPosition(), length), entry.fields, checkpoint::Entry::kTensorFieldNumber,
+                   read_tensor) ||
+      (entry.slices.empty() && !entry.fields.has_map_tensor())) {
+    return Damaged(absl::StrCat("its last ", bytes.size(), " bytes do not decode"));
+  }
+  bytes.remove_prefix(header.CurrentPosition() + length);
+  return entry;
+}
+
+std::string FromUtf32(const Tensor& points) {
+  std::string text;
+  for (int64_t i = 0; i < points.size(); ++i) {
+    const int64_t point = points.Integer(i);
+    const int more = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+    text += static_cast<char>(more == 0 ? point : (0xFF80 >> more) | (point >> (6 * more)));
+    for (int left = more - 1; left >= 0; --left) text += static_cast<char>(0x80 | ((point >> (6 * left)) & 0x3F));
+  }
+  return text;
+}
+
+Checked<> Add(const Entry& entry, File owner, Checkpoint& read) {
+  const std::string& name = entry.fields.name();
+  const checkpoint::Tensor& tensor = entry.fields.tensor();
+  const auto* type = std::ranges::find_if(
+      kTypeNames, [&](std::string_view known) { return absl::EqualsIgnoreCase(known, tensor.type()); });
+  if (type == kTypeNames.end() && tensor.type() != "str") {
+    return Diagnostic{Code::kUnsupportedFeature,
+                      absl::StrCat("`", name, "` is a hash table, or is complex or quantised, which fgc does not read")}
+        .Help("save the checkpoint without it");
+  }
+  if (entry.slices.size() > 1) owner = FGC_TRY(MappedFile::InMemory(entry.slices));
+  const std::string_view bytes = entry.slices.size() > 1 ? owner->bytes() : entry.slices.at(0);
+  if (type == kTypeNames.end()) {
+    read.texts.emplace_back(name, FromUtf32(Tensor::View(DType::kU32, {std::ssize(bytes) / 4}, bytes.data(), owner)));
+    return {};
+  }
+  const auto dtype = static_cast<DType>(type - kTypeNames.begin());
+  Ints shape(tensor.dims().begin(), tensor.dims().end());
+  if (shape == Ints{0} && !bytes.empty()) shape = {};  // Rank 0, up to release 2.2.
+  if (CheckedProduct(shape).value_or(-1) * ByteSize(dtype) != std::ssize(bytes)) {
+    return Damaged(absl::StrCat("`", name, "` has ", bytes.size(), " bytes, which is not what its shape needs"));
+  }
+  read.tensors.push_back({name, Tensor::View(dtype, std::move(shape), bytes.data(), std::move(owner))});
+  return {};
+}
+
+std::string FieldHeader(int number, size_t length) {
+  std::array<uint8_t, kLongestHeader> header{static_cast<uint8_t>(number << 3 | 2)};
+  return {header.data(), CodedOutputStream::WriteVarint64ToArray(length, &header[1])};
+}
+
+}  // namespace
+
+Checked<Checkpoint> ReadCheckpoint(const File& file) {
+  if (file->bytes().starts_with('\x08')) {
+    checkpoint::Strategies plan;
+    if (!plan.ParseFromString(file->bytes())) return Damaged("its strategies do not decode");
+    return Checkpoint{.strategies = plan.operators_size(), .layouts = plan.layouts_size()};
+  }
+  std::vector<Entry> entries;
+  for (std::string_view bytes = FGC_TRY(WithoutTrailer(file->bytes())); !bytes.empty();) {
+    Entry entry = FGC_TRY(TakeEntry(bytes));
+    if (entries.empty() || entries.back().fields.name() != entry.fields.name()) {
+      entries.push_back(std::move(entry));
+    } else {
+      std::ranges::copy(entry.slices, std::back_inserter(entries.back().slices));
+    }
+  }
+  Checkpoint read;
+  for (const Entry& entry : entries) FGC_TRY(Add(entry, file, read));
+  return read;
+}
+
+Checked<> WriteCheckpoint(const std::string& path, std::span<const NamedTensor> tensors) {
+  constexpr size_t kLargestSlice = size_t{512} << 20;
+  std::deque<std::string> headers;
+  std::vector<std::string_view> parts;
+  for (const auto& [name, tensor] : tensors) {
+    checkpoint::Tensor fields;
+    fields.mutable_dims()->Assign(tensor.shape().begin(), tensor.shape().end());
+    fields.set_type(kTypeNames[static_cast<size_t>(tensor.dtype())]);
+    for (size_t start = 0; start == 0 || start < tensor.bytes().size(); start += kLargestSlice) {
+      const std::string_view slice = tensor.bytes().substr(start, kLargestSlice);
+      const std::string inner =
+          fields.SerializeAsString() + FieldHeader(checkpoint::Tensor::kContentFieldNumber, slice.size());
+      const std::string entry =
+          absl::StrCat(FieldHeader(checkpoint::Entry::kNameFieldNumber, name.size()), name,
+                       FieldHeader(checkpoint::Entry::kTensorFieldNumber, inner.size() + slice.size()), inner);
+      parts.insert(parts.end(), {headers.emplace_back(FieldHeader(1, entry.size() + slice.size()) + entry), slice});
+    }
+  }
+  return WriteFile(path, parts);
+}
+
+}  // namespace fgc

@@ -1,0 +1,191 @@
+#include "compiler/ops/application.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "compiler/base/limits.h"
+#include "compiler/ops/lowering.h"
+
+namespace fgc {
+namespace {
+
+using enum Abstract::Kind;
+using enum Operator::Role;
+
+const Abstract& TypeOf(const Abstract& value) { return value; }
+const Abstract& TypeOf(const Lowered& value) { return value.type; }
+Abstracts ItemsOf(const Abstract& value) { return value.items(); }
+std::vector<Lowered> ItemsOf(const Lowered& value) { return value.Items(); }
+Abstract TupleOf(Abstracts items) { return Abstract::Tuple(std::move(items)); }
+Lowered TupleOf(const std::vector<Lowered>& items) { return Lowered::Tuple(items); }
+
+// The path through tuples to the first choice.
+std::optional<Ints> FindChoice(const Abstract& value) {
+  if (value.is(kChoice)) return Ints{};
+  for (int64_t i = 0; value.is(kTuple) && value.has_choice() && i < std::ssize(value.items()); ++i) {
+    if (const std::optional<Ints> inner = FindChoice(value.items()[i])) return Inserted(*inner, 0, i);
+  }
+  return std::nullopt;
+}
+
+template <typename T>
+T At(const T& value, std::span<const int64_t> path) {
+  return path.empty() ? value : At<T>(ItemsOf(value)[path[0]], path.subspan(1));
+}
+
+template <typename T>
+T WithOption(const T& value, std::span<const int64_t> path, int option) {
+  std::vector<T> items = ItemsOf(value);
+  if (path.empty()) return items[option];
+  items[path[0]] = WithOption(items[path[0]], path.subspan(1), option);
+  return TupleOf(items);
+}
+
+// An operand that is given twice is the same option both times.
+template <typename T>
+std::vector<T> Choose(const Op& op, std::vector<T> operands, std::span<const int64_t> path, int option) {
+  const Abstract chosen = TypeOf(operands[path[0]]);
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (op.operands[i] != op.operands[path[0]] || TypeOf(operands[i]) != chosen) continue;
+    operands[i] = WithOption(operands[i], path.subspan(1), option);
+  }
+  return operands;
+}
+
+// A view of a place is worked out by giving the operator the elements' indices in place of their values.
+Conversion AsViewsOf(const Abstract& reference) {
+  return [reference](const Abstract& indices, const Position&) { return reference.Viewed(indices.shape()); };
+}
+
+}  // namespace
+
+Application::Application(const TypedGraph& graph, OpId op, const Operator& definition, ClosureTable* closures)
+    : graph_(graph),
+      id_(op),
+      op_(graph.module->ops[op]),
+      definition_(definition),
+      closures_(closures),
+      writes_(graph.writes.ops.contains(op)) {}
+
+bool Application::Reads(size_t position) const {
+  const std::vector<Parameter>& parameters = definition_.signature.parameters();
+  if (position >= parameters.size()) return !definition_.carries();
+  if (definition_.carries()) return !parameters[position].kind.empty();
+  return !parameters[position].by_reference || (!writes_ && definition_.role != kViews);
+}
+
+bool Application::IsViewOfPlace(const Abstracts& operands) const {
+  return definition_.role == kViews && !operands.empty() && operands[0].is(kReference);
+}
+
+Abstracts Application::Plain(Abstracts operands) const {
+  if (IsViewOfPlace(operands)) operands[0] = Abstract::Tensor(DType::kI64, operands[0].shape());
+  for (Abstract& operand : operands) {
+    if (!definition_.carries() && operand.has_reference()) operand = Convert(operand, ReadReference);
+  }
+  return operands;
+}
+
+Checked<Abstract> Application::InferPlain(const Abstracts& operands) {
+  Call call(*graph_.module, id_, definition_, Plain(operands), graph_.symbols, closures_);
+  if (++combinations_ > limits::kRankCombinations) return call.Unsupported("too many combinations of ranks");
+  FGC_TRY(call.Bind());
+  Checked<Abstract> result = definition_.infer(call);
+  conditions_ = std::move(call.conditions());
+  return result;
+}
+
+Checked<Abstract> Application::InferChosen(const Abstracts& operands) {
+  const std::optional<Ints> path = definition_.carries() ? std::nullopt : FindChoice(Abstract::Tuple(operands));
+  if (!path) {
+    const Abstract result = FGC_TRY(InferPlain(operands));
+    if (IsViewOfPlace(operands)) return Convert(result, AsViewsOf(operands[0]));
+    return definition_.role == kUpdates && !operands.empty() && operands[0].is(kReference) ? operands[0] : result;
+  }
+  Abstracts results;
+  std::optional<Diagnostic> fault;
+  for (int option = 0; option < std::ssize(At(Abstract::Tuple(operands), *path).items()); ++option) {
+    Checked<Abstract> result = InferChosen(Choose(op_, operands, *path, option));
+    if (combinations_ > limits::kRankCombinations) return result;
+    result.ok() ? results.push_back(*result) : void(fault = std::move(result).failure());
+  }
+  conditions_.clear();
+  if (results.empty()) return *std::move(fault);
+  if (std::optional<Abstract> joined = JoinAll(results)) return *std::move(joined);
+  return Call(*graph_.module, id_, definition_, operands, graph_.symbols, nullptr)
+      .Unsupported("a tensor whose rank decides the structure of its result");
+}
+
+Checked<Abstract> Application::Infer(const Abstracts& operands) {
+  if (!definition_.carries() && std::ranges::any_of(operands, &Abstract::has_error)) return Abstract::Error();
+  Abstracts read = operands;
+  for (size_t i = 0; i < read.size(); ++i) {
+    if (read[i].has_reference() && Reads(i)) read[i] = Convert(read[i], ReadReference);
+  }
+  return InferChosen(read);
+}
+
+Lowered Application::LowerEachOption(const std::vector<Lowered>& operands, const Abstract& result,
+                                     Representation& held) {
+  Builder& b = held.builder();
+  const Lowered all = Lowered::Tuple(operands);
+  const Ints path = *FindChoice(all.type);
+  const Lowered choice = At(all, path);
+  Places places;
+  CollectPlaces(all.type, places);
+  if (definition_.role == kDraws) places.merge(LastingPlaces(*graph_.module, graph_.writes));
+  const std::vector<Type> types = VaryingSlotTypes(result);
+  const Representation::Cells before = held.cells();
+  const int count = static_cast<int>(choice.type.items().size());
+  const Values joined =
+      b.Switch(held.Tag(choice), count, Joined(types, CellTypes(places)), [&](OpId whole, int option) {
+        held.cells() = before;
+        const std::vector<Lowered> chosen = Choose(op_, operands, path, option);
+        combinations_ = 0;
+        Checked<Abstract> type = InferChosen(Lowered::Tuple(chosen).type.items());
+        if (!type.ok()) {
+          b.Check(b.Scalar(DType::kBool, 0), type.failure().code,
+                  absl::StrReplaceAll(type.failure().message, {{"$", "$$"}}));
+          return b.Unreachable();
+        }
+        const Values sent = held.Send(LowerChosen(chosen, *type, held), result);
+        b.Exit(whole, Joined(sent, held.SendCells(places)));
+      });
+  held.cells() = before;
+  held.ReceiveCells(places, std::span(joined).subspan(types.size()));
+  return held.Receive(result, joined);
+}
+
+Lowered Application::LowerChosen(const std::vector<Lowered>& operands, const Abstract& result, Representation& held) {
+  const Abstracts types = Lowered::Tuple(operands).type.items();
+  if (!definition_.carries() && FindChoice(Abstract::Tuple(types))) return LowerEachOption(operands, result, held);
+  const Abstracts plain_types = Plain(types);
+  std::vector<Lowered> plain;
+  for (const Lowered& operand : operands) {
+    const Abstract& type = plain_types[plain.size()];
+    if (plain.empty() && IsViewOfPlace(types)) {
+      plain.push_back({type, {held.Indices(operand)}});
+    } else {
+      plain.push_back(type == operand.type ? operand : held.Convert(operand, ReadReference));
+    }
+  }
+  const bool gives_references = !definition_.carries() && result.has_reference();
+  Lowering call(Call(*graph_.module, id_, definition_, plain_types, {}, nullptr), plain,
+                gives_references ? *InferPlain(types) : result, held);
+  const Values slots = definition_.lower(call);
+  for (const auto& [position, contents] : call.written()) {
+    if (position < types.size() && types[position].is(kReference)) held.Write(operands[position], contents);
+  }
+  return definition_.role == kUpdates && result.is(kReference) ? operands[0] : held.Conform(result, slots);
+}
+
+Lowered Application::Lower(std::vector<Lowered> operands, const Abstract& result, Representation& held) {
+  if (!writes_ && SlotTypes(result).empty()) return {result};
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (operands[i].type.has_reference() && Reads(i)) operands[i] = held.Convert(operands[i], ReadReference);
+  }
+  return LowerChosen(operands, result, held);
+}
+
+}  // namespace fgc

@@ -1,0 +1,82 @@
+// Assignment and printing, and the rules that turn a pure operator into one that writes or gives a view.
+#include "absl/strings/str_cat.h"
+#include "compiler/ops/recipe.h"
+#include "compiler/ops/registry.h"
+
+namespace fgc {
+namespace {
+
+using enum Abstract::Kind;
+
+// Older releases let the value have any shape of the same size.
+Result Overwrite(Lowering& call) {
+  const Value x = call.value("x");
+  const Value value = call.value("value", x.dtype());
+  const std::optional<int64_t> size = StaticSize(value.shape());
+  return size && size == StaticSize(x.shape()) ? Reshape(value, x.shape()) : call.BroadcastTo(value, x.shape());
+}
+
+void Describe(const Lowered& item, std::vector<std::string>& texts, Values& values) {
+  if (item.type.is(kTensor) || item.type.is(kNumber)) {
+    values.push_back(item.slots[0]);
+    texts.emplace_back();
+  } else if (item.type.is(kTuple)) {
+    std::string_view separator = "(";
+    for (const Lowered& inner : item.Items()) {
+      texts.back() += std::exchange(separator, ", ");
+      Describe(inner, texts, values);
+    }
+    texts.back() += item.type.items().empty() ? "()" : ")";
+  } else {
+    const auto* text = item.type.Constant<std::string>();
+    texts.back() += text != nullptr ? *text : item.type.Text();
+  }
+}
+
+Values LowerPrint(Lowering& call) {
+  std::vector<std::string> texts(1);
+  Values values;
+  std::string_view separator;
+  for (const Lowered& item : call.argument("items").Items()) {
+    texts.back() += std::exchange(separator, " ");
+    Describe(item, texts, values);
+  }
+  call.builder().Print(texts, values);
+  return {call.builder().Full(DType::kI32, {1}, 0)};
+}
+
+}  // namespace
+
+Operator InPlace(Operator pure) {
+  const auto infer = [rule = pure.infer](Call& call) -> Checked<Abstract> {
+    const Abstract x = FGC_TRY(call.Tensor("x"));
+    const Abstract next = FGC_TRY(rule(call));
+    if (next.rank() > x.rank() && Product(next.shape()) != 1) {
+      return call
+          .Fault(Code::kBroadcastMismatch, absl::StrCat("cannot write ", call.Text(next), " into ", call.Text(x)))
+          .Help("an update in place cannot change the shape; write `x = x + y` for `x += y`");
+    }
+    for (int back = 1; back <= std::min(x.rank(), next.rank()); ++back) {
+      FGC_TRY(call.RequireEqual(next.dim(-back), x.dim(-back),
+                                absl::StrCat("axis ", x.rank() - back, " of what it writes")));
+    }
+    return Abstract::Tensor(x.dtype(), x.shape());
+  };
+  const auto lower = [steps = pure.lower](Lowering& call) { return Values{call.Write("x", steps(call)[0])}; };
+  return {pure.name, pure.signature.Referring(), infer, lower, Operator::Role::kUpdates};
+}
+
+Operator AsView(Operator pure) {
+  pure.signature = pure.signature.Referring();
+  pure.role = Operator::Role::kViews;
+  return pure;
+}
+
+Operators EffectOperators() {
+  return {
+      InPlace(Recipe("Assign", "x: tensor, value: value=0, non_blocking=false", Overwrite)),
+      {"Print", "*items", [](Call&) { return Abstract::Tensor(DType::kI32, {1}); }, LowerPrint},
+  };
+}
+
+}  // namespace fgc

@@ -1,0 +1,84 @@
+#include "compiler/ops/pointwise.h"
+
+#include "absl/strings/str_split.h"
+
+namespace fgc {
+namespace {
+
+using enum Domain;
+
+Names AllNames(const Call& call) {
+  Names names;
+  for (const Parameter& parameter : call.definition().signature.parameters()) names.emplace_back(parameter.name);
+  return names;
+}
+
+DType ResultType(Domain domain, DType promoted) {
+  if (domain == kCompare || domain == kLogical) return DType::kBool;
+  return domain == kReal && !IsFloat(promoted) ? DType::kF32 : promoted;
+}
+
+// A formula of several steps is rounded to a half only once.
+DType WorkingType(Domain domain, DType promoted) {
+  if (domain == kLogical) return DType::kBool;
+  if (domain == kCompare && promoted != DType::kBool) return promoted;
+  if (IsHalf(promoted) || (domain == kReal && !IsFloat(promoted))) return DType::kF32;
+  return promoted == DType::kBool ? DType::kI32 : promoted;
+}
+
+Checked<Abstract> Infer(Call& call, const Names& names, Domain domain) {
+  const Abstract met = FGC_TRY(Meet(call, names));
+  if (domain == kBits && IsFloat(met.dtype())) {
+    return call.Fault(Code::kDTypeMismatch, "works on the bits of integers, but is given floats")
+        .Help("cast them to int32");
+  }
+  return Abstract::Tensor(ResultType(domain, met.dtype()), met.shape());
+}
+
+Values Operands(Lowering& call, const Names& names, Domain domain) {
+  const DType dtype = WorkingType(domain, Meet(call, names)->dtype());
+  Values operands;
+  for (const std::string_view name : names) operands.push_back(call.value(name, dtype));
+  if (domain == kDivision && IsInteger(dtype)) {
+    call.Require(All(NotEqual(operands[1], 0)), Code::kDivisionByZero, "divides an integer by zero");
+  }
+  return call.BroadcastTogether(std::move(operands));
+}
+
+}  // namespace
+
+Checked<Abstract> Meet(Call& call, const Names& names) {
+  Extents shape;
+  DType of_tensors = DType::kBool;
+  DType of_numbers = DType::kBool;
+  for (const std::string_view name : names) {
+    const Abstract operand = FGC_TRY(call.TensorOrNumber(name));
+    shape = FGC_TRY(call.Broadcast(shape, operand.shape()));
+    DType& dtype = operand.is(Abstract::Kind::kTensor) ? of_tensors : of_numbers;
+    dtype = Promote(dtype, operand.dtype());
+  }
+  return Abstract::Tensor(PromoteWithNumber(of_tensors, of_numbers), std::move(shape));
+}
+
+void AddRows(std::span<const PointwiseRow> rows, Operators& operators) {
+  for (const PointwiseRow& row : rows) {
+    const auto infer = [&row](Call& call) { return Infer(call, AllNames(call), row.domain); };
+    const auto lower = [&row](Lowering& call) {
+      return Values{Cast(row.compute(Operands(call, AllNames(call), row.domain)), call.result().dtype())};
+    };
+    for (const std::string_view name : absl::StrSplit(row.names, ' '))
+      operators.push_back({name, row.signature, infer, lower});
+  }
+}
+
+Operator Pointwise(std::string_view name, const char* signature, Names operands, Domain domain,
+                   Checked<Value> (*compute)(Lowering&, const Values&)) {
+  return Recipe(name, signature, [=, operands = std::move(operands)](Lowering& call) -> Result {
+    Names given = operands;
+    std::erase_if(given, [&](std::string_view operand) { return operand != operands[0] && call.IsNone(operand); });
+    const DType dtype = FGC_TRY(Infer(call, given, domain)).dtype();
+    return Cast(FGC_TRY(compute(call, Operands(call, given, domain))), dtype);
+  });
+}
+
+}  // namespace fgc

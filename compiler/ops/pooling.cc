@@ -1,0 +1,161 @@
+// Pooling over sliding windows, with its gradients. Like a convolution, each is lowered with its channels last.
+#include <cmath>
+
+#include "compiler/ops/recipe.h"
+#include "compiler/ops/registry.h"
+#include "compiler/ops/windows.h"
+
+namespace fgc {
+namespace {
+
+using enum OpKind;
+
+struct Pool {
+  Geometry geometry;
+  Placement placement;
+  Shape shape;  // Of the input, channels last.
+
+  Shape extents() const { return {shape.begin() + 1, shape.end() - 1}; }
+  Ints tap_axes() const { return AxisRange(1 + geometry.rank(), 1 + 2 * geometry.rank()); }
+  Shape ResultShape() const { return Joined({shape[0], shape.back()}, placement.counts); }  // Channels first.
+  Value Of(Value x, double fill) const { return Windows(x, geometry, placement, fill); }
+};
+
+// `shape` has its channels first.
+Checked<Pool> ReadPool(const Lowering& call, const Shape& shape) {
+  const Shape extents(shape.begin() + 2, shape.end());
+  const GeometryNames names{call.Has("ksizes") ? "ksizes" : "kernel_size", "strides",
+                            call.Has("dilations") ? "dilations" : "dilation", "pads"};
+  const Geometry geometry = FGC_TRY(ReadGeometry(call, static_cast<int>(extents.size()), names));
+  return Pool{geometry, PlaceWindows(call, geometry, extents), Joined(Joined({shape[0]}, extents), {shape[1]})};
+}
+
+Result MaxPool(Lowering& call) {
+  const Pool pool = FGC_TRY(ReadPool(call, call.value("x").shape()));
+  return ChannelsFirst(Reduce(kMax, pool.Of(ChannelsLast(call.value("x")), -HUGE_VAL), pool.tap_axes()));
+}
+
+// Also gives where each maximum lies, counted flat within its channel.
+Result MaxPoolWithIndices(Lowering& call) {
+  Builder& b = call.builder();
+  const Pool pool = FGC_TRY(ReadPool(call, call.value("x").shape()));
+  const Value windows = pool.Of(ChannelsLast(call.value("x")), -HUGE_VAL);
+  const Value flat = Reshape(b.Iota(DType::kI64, ToDim(b.Size(pool.extents()))), pool.extents());
+  const Value places = pool.Of(b.Broadcast(flat, pool.shape, AxisRange(1, 1 + flat.rank())), HUGE_VAL);
+  // MindSpore has three ways to say int32.
+  const auto* text = call["argmax_type"].Constant<std::string>();
+  const auto* number = call["argmax_type"].Constant<int64_t>();
+  const bool narrow = (text != nullptr && *text == "int32") || (number != nullptr && (*number == 3 || *number == 34));
+  return Values{
+      ChannelsFirst(Reduce(kMax, windows, pool.tap_axes())),
+      ChannelsFirst(Cast(LabelOfExtreme(kMax, windows, places, pool.tap_axes()), narrow ? DType::kI32 : DType::kI64))};
+}
+
+// All of a window's gradient goes to its first maximum.
+Result MaxPoolGrad(Lowering& call) {
+  Builder& b = call.builder();
+  const Pool pool = FGC_TRY(ReadPool(call, call.value("x").shape()));
+  const Value dy = ChannelsLast(FGC_TRY(call.Shaped("dy", pool.ResultShape())));
+  const Value windows = pool.Of(ChannelsLast(call.value("x")), -HUGE_VAL);
+  const Ints axes = pool.tap_axes();
+  const Value taps = b.Broadcast(Reshape(b.Iota(DType::kI32, Product(pool.geometry.taps)), ToShape(pool.geometry.taps)),
+                                 windows.shape(), axes);
+  const Value wins = Equal(taps, Spread(LabelOfExtreme(kMax, windows, taps, axes), windows.shape(), axes));
+  return ChannelsFirst(
+      SumWindows(Where(wins, Spread(dy, windows.shape(), axes), 0), pool.geometry, pool.placement, pool.extents()));
+}
+
+Result MaxPoolGradFromIndices(Lowering& call) {
+  const Value x = MergeAxes(call.value("x"), 2, call["x"].rank());
+  const Value dy = FGC_TRY(call.Shaped("dy", call.value("indices").shape()));
+  const Value indices =
+      call.WithDim(call.WithDim(MergeAxes(call.value("indices"), 2, dy.rank()), 0, x.dim(0)), 1, x.dim(1));
+  const Value flat = FlatIndices(x.shape(), call.CheckedIndices(indices, x.dim(2), false), 2);
+  return ScatterFlat(call.builder().Full(dy.dtype(), call.value("x").shape(), 0), flat, dy, kAdd);
+}
+
+// What each window's sum is divided by: its cells inside the input, or inside the padding too.
+Checked<Value> Divisors(const Lowering& call, const Pool& pool, const Type& result) {
+  Builder& b = call.builder();
+  const int64_t given = call.Has("divisor_override") ? FGC_TRY(call.Integer("divisor_override")) : 0;
+  if (given != 0) return b.Scalar(result.dtype, static_cast<double>(given));
+  const bool counts_padding = call.Has("count_include_pad") && FGC_TRY(call.Flag("count_include_pad"));
+  const Shape& counts = pool.placement.counts;
+  Value cells = b.Full(DType::kI64, counts, 1);
+  for (int axis = 0; axis < pool.geometry.rank(); ++axis) {
+    const Value first = counts_padding ? b.Index(0) : pool.placement.before[axis];
+    const Value end = counts_padding ? pool.placement.with_padding[axis] : first + b.Extent(pool.extents()[axis]);
+    const Value starts = Positions(b, counts, axis) * b.Index(pool.geometry.strides[axis]);
+    const Value taps = b.Index(pool.geometry.taps[axis]);
+    const bool whole = first.splat() == 0.0 && ToDim(end) == pool.placement.covered[axis];
+    cells = cells * (whole ? taps : Min(starts + taps, end) - Max(starts, first));
+  }
+  return b.Broadcast(Cast(cells, result.dtype), result.shape, AxisRange(1, 1 + pool.geometry.rank()));
+}
+
+Result AvgPool(Lowering& call) {
+  const Pool pool = FGC_TRY(ReadPool(call, call.value("x").shape()));
+  const Value sums = Sum(pool.Of(ChannelsLast(call.value("x")), 0), pool.tap_axes());
+  return ChannelsFirst(sums / FGC_TRY(Divisors(call, pool, sums.type())));
+}
+
+Result AvgPoolGrad(Lowering& call) {
+  const Shape shape = call.Has("x") ? call.value("x").shape() : FGC_TRY(call.ReadShape("shape"));
+  FGC_TRY(call.Expect(std::ssize(shape) == call["dy"].rank(), "dy", "of the input's rank"));
+  const Pool pool = FGC_TRY(ReadPool(call, shape));
+  const Value dy = ChannelsLast(FGC_TRY(call.Shaped("dy", pool.ResultShape())));
+  const Shape windows = Joined(Joined(Dims(dy, 0, dy.rank() - 1), ToShape(pool.geometry.taps)), {dy.dim(-1)});
+  const Value shares = Spread(dy / FGC_TRY(Divisors(call, pool, dy.type())), windows, pool.tap_axes());
+  return ChannelsFirst(SumWindows(shares, pool.geometry, pool.placement, pool.extents()));
+}
+
+// As [batch, channels, taps, windows].
+Result Unfold(Lowering& call) {
+  const Pool pool = FGC_TRY(ReadPool(call, call.value("x").shape()));
+  return MergeAxes(
+      MergeAxes(call.builder().Transpose(pool.Of(ChannelsLast(call.value("x")), 0), {0, 5, 3, 4, 1, 2}), 4, 6), 2, 4);
+}
+
+}  // namespace
+
+Operators PoolingOperators() {
+  constexpr const char* kIndicesGrad = "x: float[4..5], dy: x, indices: int[4..5], *geometry";
+  return {
+      Recipe("MaxPool", R"(x: numeric[4], kernel_size=1, strides=1, pad_mode="valid", format=0)", MaxPool),
+      Recipe("MaxPool3D", R"(x: numeric[5], kernel_size=1, strides=1, pad_mode="valid", pad_list=0, ceil_mode=false)",
+             MaxPool),
+      Recipe("MaxPoolWithArgmaxV2",
+             "x: numeric[4], kernel_size, strides=none, pads=0, dilation=1, ceil_mode=false, argmax_type=4",
+             MaxPoolWithIndices),
+      Recipe("MaxPoolWithMask",
+             "x: numeric[4], kernel_size, strides=none, pads=0, dilation=1, ceil_mode=false, argmax_type=35",
+             MaxPoolWithIndices),
+      Recipe("MaxPool3DWithArgmax",
+             R"(x: numeric[5], kernel_size, strides=none, pads=0, dilation=1, ceil_mode=false, argmax_type="int64")",
+             MaxPoolWithIndices),
+      Formula("MaxPoolGrad", R"(x: float[4], y: x, dy: x, kernel_size=1, strides=1, pad_mode="valid", format=0)",
+              MaxPoolGrad),
+      Formula("MaxPool3DGrad", R"(x: float[5], y: x, dy: x, kernel_size=1, strides=1, pad_mode="valid", pad_list=0)",
+              MaxPoolGrad),
+      Formula("MaxPoolGradWithArgmaxV2", kIndicesGrad, MaxPoolGradFromIndices),
+      Formula("MaxPool3DGradWithArgmax", kIndicesGrad, MaxPoolGradFromIndices),
+      Formula("AvgPool", R"(x: float[4], kernel_size=1, strides=1, pad_mode="valid", format=0)", AvgPool),
+      Formula("AvgPool2D",
+              "x: float[4], kernel_size, strides=none, pads=0, ceil_mode=false, count_include_pad=true, "
+              "divisor_override=none",
+              AvgPool),
+      Formula(
+          "AvgPool3D",
+          R"(x: float[5], kernel_size=1, strides=1, pad_mode="valid", pad_list=0, ceil_mode=false, count_include_pad=true, divisor_override=0)",
+          AvgPool),
+      Formula("AvgPoolGrad", R"(x: float[4], y: x, dy: x, kernel_size=1, strides=1, pad_mode="valid", format=0)",
+              AvgPoolGrad),
+      Formula(
+          "AvgPool3DGrad",
+          R"(shape, dy: float[5], kernel_size=1, strides=1, pad_mode="valid", pad_list=0, ceil_mode=false, count_include_pad=true, divisor_override=0)",
+          AvgPoolGrad),
+      Recipe("Im2Col", "x: tensor[4], ksizes, strides=1, dilations=1, pads=0", Unfold),
+  };
+}
+
+}  // namespace fgc

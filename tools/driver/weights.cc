@@ -1,0 +1,182 @@
+#include "tools/driver/weights.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "compiler/base/numpy.h"
+#include "compiler/frontend/load.h"
+#include "compiler/frontend/safetensors.h"
+
+namespace fgc {
+namespace {
+
+using ByName = std::map<std::string, Tensor, std::less<>>;
+
+// A network that is saved inside a wrapper, or exported inside one, has the wrapper's name before each of its own.
+struct Prefixes {
+  std::string of_model;
+  std::string of_file;
+  friend auto operator<=>(const Prefixes&, const Prefixes&) = default;
+
+  std::string InFile(const std::string& name) const {
+    return name.starts_with(of_model) ? of_file + name.substr(of_model.size()) : name;
+  }
+};
+
+std::vector<size_t> PartStarts(std::string_view name) {
+  std::vector<size_t> starts{0};
+  for (size_t dot = name.find('.'); dot != std::string_view::npos; dot = name.find('.', dot + 1))
+    starts.push_back(dot + 1);
+  return starts;
+}
+
+// The prefix, on one side or the other, under which the most weights have a match of their shape. Nothing, if no prefix
+// does better than none, or two do equally well.
+Prefixes FindPrefixes(const ByName& wanted, const ByName& given) {
+  std::map<Prefixes, int> matches{{{}, 0}};
+  for (const bool in_file : {true, false}) {
+    const ByName& bare = in_file ? wanted : given;
+    for (const auto& [name, tensor] : in_file ? given : wanted) {
+      for (const size_t start : PartStarts(name)) {
+        const auto match = bare.find(std::string_view(name).substr(start));
+        if (match == bare.end() || (start > 0 && match->second.shape() != tensor.shape()) || (start == 0 && !in_file))
+          continue;
+        ++matches[in_file ? Prefixes{"", name.substr(0, start)} : Prefixes{name.substr(0, start), ""}];
+      }
+    }
+  }
+  const auto best = std::ranges::max_element(matches, {}, &std::pair<const Prefixes, int>::second);
+  return std::ranges::count(matches | std::views::values, best->second) == 1 ? best->first : Prefixes{};
+}
+
+std::string Listed(const std::vector<std::string>& items) {
+  constexpr size_t kMostListed = 6;
+  const size_t shown = std::min(items.size(), kMostListed);
+  return absl::StrCat(absl::StrJoin(std::span(items).first(shown), ", "),
+                      shown < items.size() ? absl::StrCat(" and ", items.size() - shown, " more") : "");
+}
+
+// What does not match plainly, as lists of names.
+struct Findings {
+  std::vector<std::string> missing;
+  std::vector<std::string> misshapen;
+  std::vector<std::string> converted;
+  std::vector<std::string> unused;
+  Prefixes prefixes;
+
+  std::vector<std::string> Sentences() const {
+    std::vector<std::string> sentences;
+    if (prefixes != Prefixes{}) {
+      sentences.push_back(absl::StrCat("names are matched without the prefix `", prefixes.of_model, prefixes.of_file,
+                                       "`, which only the ", prefixes.of_file.empty() ? "model" : "file", " has"));
+    }
+    for (const auto& [names, what] : {std::pair(&missing, "missing from the file"),
+                                      {&misshapen, "of another shape or kind"},
+                                      {&converted, "converted to the model's dtype"},
+                                      {&unused, "in the file but not used"}}) {
+      if (!names->empty()) sentences.push_back(absl::StrCat(names->size(), " ", what, ": ", Listed(*names)));
+    }
+    return sentences;
+  }
+};
+
+Checked<ByName> ReadAll(std::span<const File> files) {
+  ByName all;
+  for (const File& file : files) {
+    const Checkpoint read = FGC_TRY(ReadWeights(file));
+    if (read.strategies + read.layouts > 0) {
+      return Diagnostic{Code::kMalformedFile, "this is a strategy checkpoint, which holds no weights"}
+          .InFile(file->path())
+          .Help("give the file that save_checkpoint writes");
+    }
+    for (const auto& [name, tensor] : read.tensors) all[name] = tensor;
+  }
+  return all;
+}
+
+}  // namespace
+
+bool LooksLikeWeights(const MappedFile& file) {
+  const std::string_view bytes = file.bytes();
+  return LooksLikeSafetensors(bytes) || (bytes.starts_with("PK") && file.path().ends_with(".npz")) ||
+         (file.path().ends_with(".ckpt") && !LooksLikeModel(bytes));
+}
+
+Checked<Checkpoint> ReadWeights(const File& file) {
+  const std::string_view bytes = file->bytes();
+  const auto read = [&]() -> Checked<Checkpoint> {
+    if (LooksLikeSafetensors(bytes)) return Checkpoint{FGC_TRY(ReadSafetensors(file))};
+    if (bytes.starts_with("PK")) return Checkpoint{FGC_TRY(ReadNumpy(file, NumpyText::kSkip))};
+    if ((bytes.starts_with('\x0A') || bytes.starts_with('\x08')) && !LooksLikeModel(bytes)) return ReadCheckpoint(file);
+    return Diagnostic{Code::kMalformedFile, bytes.empty()
+                                                ? "the file is empty"
+                                                : "this is not a checkpoint, a safetensors file or a NumPy archive"}
+        .Help("give the file that save_checkpoint writes");
+  };
+  Checked<Checkpoint> weights = read();
+  if (!weights.ok()) return std::move(weights).failure().InFile(file->path());
+  return weights;
+}
+
+Checked<Diagnostics> ReplaceWeights(Module& module, std::span<const File> files, bool allow_missing) {
+  const ByName given = FGC_TRY(ReadAll(files));
+  ByName wanted;
+  for (const ValueId weight : module.weights) wanted[module.values[weight].name] = *module.tensor(weight);
+  Findings found{.prefixes = FindPrefixes(wanted, given)};
+  std::set<std::string_view> used;
+  for (const ValueId id : module.weights) {
+    ValueInfo& weight = module.values[id];
+    auto match = given.find(found.prefixes.InFile(weight.name));
+    if (match == given.end()) match = given.find(weight.name);  // An optimizer's own weights have no prefix.
+    if (match == given.end()) {
+      found.missing.push_back("`" + weight.name + "`");
+      continue;
+    }
+    used.insert(match->first);
+    const Tensor own = *module.tensor(id);
+    const Tensor& theirs = match->second;
+    const bool fits = theirs.shape() == own.shape() || (theirs.size() == 1 && own.size() == 1);
+    if (!fits || IsFloat(theirs.dtype()) != IsFloat(own.dtype())) {
+      found.misshapen.push_back(
+          absl::StrCat("`", weight.name, "` is ", own.TypeText(), " but the file has ", theirs.TypeText()));
+      continue;
+    }
+    if (theirs.dtype() != own.dtype()) found.converted.push_back("`" + weight.name + "`");
+    weight.literal = {theirs.As(own.dtype()).Reshaped(own.shape())};
+  }
+  for (const auto& [name, tensor] : given) {
+    if (!used.contains(name)) found.unused.push_back("`" + name + "`");
+  }
+  const std::string& path = files.back()->path();
+  if (found.misshapen.empty() && (found.missing.empty() || (allow_missing && !used.empty()))) {
+    Diagnostics notes;
+    for (std::string& sentence : found.Sentences())
+      notes.push_back(Diagnostic{Code::kWeightsAdapted, std::move(sentence)}.InFile(path));
+    return notes;
+  }
+  Diagnostic fault{Code::kWeightsMismatch,
+                   absl::StrCat("the weights do not fit the model, which has ", module.weights.size())};
+  for (std::string& sentence : found.Sentences()) fault.labels.push_back({std::move(sentence)});
+  return std::move(fault).InFile(path).Help(
+      found.misshapen.empty() && !used.empty()
+          ? "pass --allow-missing to keep the model's own values for those"
+          : "use the checkpoint of this network; `fgc show` lists what a checkpoint holds");
+}
+
+Checked<> RequireWeightsSuffix(const std::string& path) {
+  if (path.ends_with(".ckpt") || path.ends_with(".safetensors") || path.ends_with(".npz")) return {};
+  return Diagnostic{Code::kWrongUsage, "the name does not say which format to save in"}.InFile(path).Help(
+      "end it with .ckpt, .safetensors or .npz");
+}
+
+Checked<> WriteWeights(const std::string& path, std::span<const NamedTensor> weights) {
+  FGC_TRY(RequireWeightsSuffix(path));
+  return (path.ends_with(".ckpt")  ? WriteCheckpoint
+          : path.ends_with(".npz") ? WriteNumpy
+                                   : WriteSafetensors)(path, weights);
+}
+
+}  // namespace fgc

@@ -1,0 +1,15 @@
+// A tensor in a line.
+#pragma once
+
+#include <string>
+
+#include "compiler/base/tensor.h"
+#include "tools/fgc/console.h"
+
+namespace fgc {
+
+// Its type, and its elements if they are few, or else their range.
+std::string Summary(const Tensor& tensor);
+Json ToJson(const Tensor& tensor);
+
+}  // namespace fgc
