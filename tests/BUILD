@@ -1,4 +1,3 @@
-load("@rules_shell//shell:sh_test.bzl", "sh_test")
 load("//tools/bazel:rules.bzl", "fgc_test")
 
 package(default_visibility = ["//:applications"])
@@ -35,6 +34,7 @@ fgc_test(
 )
 
 [
+    # buildifier: disable=native-sh-test
     sh_test(
         name = file.removesuffix(".py"),
         size = "medium",

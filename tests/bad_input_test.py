@@ -56,7 +56,9 @@ def test_damaged_exports_never_crash(fgc):
     ("arrays", "code", "says"),
     [
         ({"x": X.T, "n": N}, "E0602", "f32[3, 2]"),
-        ({"x": X.astype("f8"), "n": N}, "E0603", "astype(numpy.float32)"),
+        ({"x": X.astype("i4"), "n": N}, "E0603", "astype(numpy.float32)"),
+        ({"x": X, "n": np.int64(2**40)}, "E0603", "1099511627776, which does not fit"),
+        ({"x": X[0], "n": N}, "E0602", "add the batch axis"),
         ({"x": X}, "E0601", "no array for `n`"),
         ({"0": X, "1": N, "2": N}, "E0601", "`2` is not an input"),
         ({"x": X, "arr_0": X, "n": N}, "E0601", "twice"),
@@ -85,6 +87,20 @@ def test_files_as_users_save_them(fgc):
     np.savez_compressed(fgc.folder / "in.npz", n=N, x=np.asfortranarray(X.astype(">f4")))
     model = fgc.write("a model.fg", DOUBLE.replace("\n", "\r\n").encode("utf-8-sig"))
     assert fgc("run", model, "in.npz") == "0: f32[2, 3] = 0, 2, 4, 6, 8, 10\n"
+
+
+def test_numpys_default_dtypes_are_converted(fgc):
+    np.savez(fgc.folder / "in.npz", X.astype("f8"), 2)
+    printed = fgc("run", fgc.write("model.fg", DOUBLE), "in.npz")
+    assert printed.startswith("0: f32[2, 3] = 0, 2, 4, 6, 8, 10\n")
+    assert "`x` is converted from float64 to float32" in printed
+    assert "`n` is converted from int64 to int32" in printed
+
+
+def test_a_channels_last_image_is_recognised(fgc):
+    np.save(fgc.folder / "image.npy", np.zeros((1, 8, 8, 3), "f4"))
+    model = fgc.write("model.fg", "func @main(%x: f32[1, 3, 8, 8]) { return %x }")
+    assert "transpose(0, 3, 1, 2)" in fgc.error("run", model, "image.npy", status=1)["help"]
 
 
 def test_no_c_compiler(fgc):

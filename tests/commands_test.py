@@ -1,29 +1,28 @@
 """What each command promises beyond its answers."""
 
 import json
+import re
 import shlex
 import subprocess
 
+import numpy as np
 import pytest
 from harness import TESTS
 
 CASE = TESTS / "fixtures/greedy_decoder@2.7"
-DOCS = TESTS.parent / "docs"
+
 
 
 def test_every_diagnostic_is_raised_by_its_example(fgc):
     codes = json.loads(fgc("explain", "--format", "json"))["codes"]
     assert codes
+    np.savez(fgc.folder / "ones.npz", w=np.ones(2))
     for entry in codes:
         fgc.write("example.fg", entry["example"])
         printed = fgc(*shlex.split(entry["command"])[1:], status=None)
-        assert printed.count(f"{entry['severity']}[{entry['code']}]") == 1, printed
+        assert set(re.findall(r"\w+\[[EWN]\d+]", printed)) == {f"{entry['severity']}[{entry['code']}]"}, printed
         assert fgc.status == (0 if entry["severity"] != "error" else 2 if entry["kind"] == "file" else 1)
         assert entry["command"] in fgc("explain", entry["code"].lower())
-
-
-def test_the_docs_list_the_registry(fgc):
-    assert f"```\n{fgc('explain', '--operators')}```" in (DOCS / "operators.md").read_text()
 
 
 def test_bench_and_its_profile(fgc):
@@ -42,6 +41,24 @@ def test_the_emitted_c_draws_no_warning(case, fgc):
     """Newer compilers refuse what older ones only warn about."""
     fgc("show", TESTS / "fixtures" / case / "model.mindir", "--stage", "c", "-o", "model.c")
     subprocess.run(["cc", "-fsyntax-only", "-Werror", "-Wno-psabi", fgc.folder / "model.c"], check=True)
+
+
+@pytest.mark.parametrize("case", ["setitem_in_while@2.10", "gpt_decoder@2.10"])
+def test_a_loop_updates_its_buffers_in_place(case, fgc):
+    plan = fgc("show", TESTS / "fixtures" / case / "model.mindir", "--stage", "plan")
+    loop = re.search(r"^(L\d+):\n.*goto \1\n", plan, re.MULTILINE | re.DOTALL)[0]
+    updated = re.findall(r"kernel \S*(?:scatter|update)\S* (\w+\[.*])", loop)
+    assert updated
+    assert not set(updated) & set(re.findall(r"copy (\w+\[.*])", loop))
+
+
+def test_one_compilation_serves_every_shape(fgc):
+    case = TESTS / "fixtures/attention@2.10"
+    assert np.load(case / "in0.npz")["0"].shape != np.load(case / "in1.npz")["0"].shape
+    fgc("run", case / "model.mindir", case / "in0.npz")
+    libraries = sorted((fgc.folder / "cache").glob("*.so"))
+    fgc("run", case / "model.mindir", case / "in1.npz")
+    assert sorted((fgc.folder / "cache").glob("*.so")) == libraries
 
 
 def test_thousands_of_branches(fgc):

@@ -10,6 +10,7 @@ import pytest
 from harness import ENGINES, TESTS, Fgc
 
 FILES = sorted((TESTS / "files").rglob("*.fg"))
+OPERATORS = TESTS.parent / "docs/operators.md"
 
 
 def regenerated(path, fgc):
@@ -33,7 +34,17 @@ def test_file(path, fgc):
     assert regenerated(path, fgc) == path.read_text()
 
 
+def regenerated_list(fgc):
+    return f"{OPERATORS.read_text().split('```')[0]}```\n{fgc('explain', '--operators')}```\n"
+
+
+def test_the_docs_list_the_registry(fgc):
+    assert regenerated_list(fgc) == OPERATORS.read_text()
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
+        program = Fgc(sys.argv[1], Path(scratch))
         for file in FILES:
-            file.write_text(regenerated(file, Fgc(sys.argv[1], Path(scratch))))
+            file.write_text(regenerated(file, program))
+        OPERATORS.write_text(regenerated_list(program))

@@ -65,6 +65,24 @@ def test_integers_wrap_and_floor(name, engine, fgc):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
+def test_every_half_survives_and_rounds_to_even(engine, fgc):
+    halves = np.arange(2**16, dtype="u2").view("f2")
+    brains = (np.arange(2**16, dtype="u4") << 16).view("f4")
+    brains = brains[np.isfinite(brains) & (np.abs(brains) > 1e-37)]
+    finite = np.sort(halves[np.isfinite(halves)].astype("f4"))
+    between = np.concatenate([(finite[1:] + finite[:-1]) / 2, EDGES])
+    ties = (brains.view("u4") + 0x8000).view("f4")
+    lines = ["Cast(%h, f32)", "Add(%h, %h)", "Cast(%x, f16)", "Cast(%t, bf16)", "Cast(%r3, f32)"]
+    text = program("%h: f16[?], %x: f32[?], %t: f32[?]", *lines)
+    wide, doubled, narrow, _, brain = fgc.evaluate(text, [halves, between, ties], "--engine", engine)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(wide, halves.astype("f4"), strict=True)
+        np.testing.assert_array_equal(doubled, halves + halves, strict=True)
+        np.testing.assert_array_equal(narrow, between.astype("f2"), strict=True)
+    np.testing.assert_array_equal(brain.view("u4"), (brains.view("u4") + 0x10000) & ~np.uint32(0x1FFFF))
+
+
+@pytest.mark.parametrize("engine", ENGINES)
 def test_long_sums_do_not_drift(engine, fgc):
     text = program("%x: f32[?, 8]", "ReduceMean(%x, 0)", "ReduceMean(%x)")
     for mean in fgc.evaluate(text, [np.full((500_000, 8), 0.1, "f4")], "--engine", engine):

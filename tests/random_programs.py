@@ -181,7 +181,7 @@ class Program:
         view = windows(np.pad(x[1], [(0, 0), (0, 0), (pad, pad), (pad, pad)]), size, stride, dilation)
         view = view.reshape(len(view), groups, -1, *view.shape[2:])
         y = np.einsum("ngchwij,gocij->ngohw", view, w[1].reshape(groups, -1, *shape[1:]), optimize=True)
-        return self.emit(y.reshape(len(y), -1, *y.shape[3:]), "Conv2D", x, w, stride, dilation, '"pad"', pad, groups)
+        return self.emit(y.reshape(len(y), -1, *y.shape[3:]), "Conv2D", x, w, stride, dilation, '"pad"', pad, 0, groups)
 
     def step_pool(self, x):
         if x[1].ndim != 4 or min(x[1].shape[2:]) < 2:

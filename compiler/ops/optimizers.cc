@@ -60,7 +60,8 @@ Checked<Value> Sgd(Step& s) {
 
 Checked<Value> Adam(Step& s) {
   Value mean = s.Track("m", "beta1", s["gradient"]);
-  const Value square = s.Track("v", "beta2", Square(s["gradient"]));
+  Value square = s.Track("v", "beta2", Square(s["gradient"]));
+  if (s.call().Has("highest_v")) square = s.Set("highest_v", Max(s["highest_v"], square));
   if (FGC_TRY(s.call().Flag("use_nesterov"))) mean = mean * s["beta1"] + (1 - s["beta1"]) * s["gradient"];
   return s["lr"] * Sqrt(1 - s["beta2_power"]) / (1 - s["beta1_power"]) * mean / (Sqrt(square) + s["epsilon"]);
 }
@@ -80,6 +81,21 @@ Checked<Value> AdaMax(Step& s) {
 Checked<Value> Adagrad(Step& s) {
   const Value sum = s.Set("sum", FGC_TRY(s.call().Flag("update_slots")) ? s["sum"] + Square(s["gradient"]) : s["sum"]);
   return s["lr"] * s["gradient"] / Sqrt(sum);
+}
+
+// Moves x towards zero by `amount`, and stops there.
+Value Shrink(Value x, Value amount) { return Sign(x) * Max(Abs(x) - amount, 0); }
+
+Checked<Value> ProximalAdagrad(Step& s) {
+  const Value rate = s["lr"] / Sqrt(s.Set("sum", s["sum"] + Square(s["gradient"])));
+  return s["weight"] - Shrink(s["weight"] - rate * s["gradient"], rate * s["l1"]) / (1 + rate * s["l2"]);
+}
+
+Checked<Value> Ftrl(Step& s) {
+  const Value before = Power(s["sum"], -s["lr_power"]) / s["lr"];
+  const Value after = Power(s.Set("sum", s["sum"] + Square(s["gradient"])), -s["lr_power"]) / s["lr"];
+  const Value linear = s.Set("linear", s["linear"] + s["gradient"] - (after - before) * s["weight"]);
+  return s["weight"] + Shrink(linear, s["l1"]) / (after + 2 * s["l2"]);
 }
 
 Checked<Value> Adadelta(Step& s) {
@@ -111,6 +127,17 @@ Operators OptimizerOperators() {
                 "&weight: float, &m: float, &v: float, beta1_power: value, beta2_power: value, lr: value, beta1: "
                 "value, beta2: value, epsilon: value, gradient: float, use_locking=false, use_nesterov=false",
                 3, Adam),
+      Optimizer(
+          "ApplyAdamWithAmsgradV2",
+          "&weight: float, &m: float, &v: float, &highest_v: float, beta1_power: value, beta2_power: value, lr: value, "
+          "beta1: value, beta2: value, epsilon: value, gradient: float, use_locking=false, use_nesterov=false",
+          4, Adam),
+      Optimizer("ApplyProximalAdagrad", "&weight: float, &sum: float, lr: value, l1: value, l2: value, gradient: float",
+                2, ProximalAdagrad),
+      Optimizer("ApplyFtrl",
+                "&weight: float, &sum: float, &linear: float, gradient: float, lr: value, l1: value, l2: value, "
+                "lr_power: value",
+                1, Ftrl),
       Optimizer("AdamWeightDecay",
                 "&weight: float, &m: float, &v: float, lr: value, beta1: value, beta2: value, epsilon: value, decay: "
                 "value, gradient: float, use_locking=false",

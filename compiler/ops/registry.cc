@@ -27,6 +27,7 @@ constexpr auto kDerived = std::to_array<Derived>({
     {"DivMods", Same, "DivMod"},
     {"DynamicBroadcastGradientArgs", Same, "ShapeCalc_BroadcastGradientArgs"},
     {"DynamicBroadcastTo", Same, "BroadcastTo"},
+    {"GatherNdExt", Same, "GatherNd"},
     {"Identity Clone Contiguous StopGradient", Same, "TensorMove"},
     {"InplaceCopy InplaceFillScalar InplaceFillTensor InplaceZero", Same, "Assign"},
     {"LogSoftmaxExt", Same, "LogSoftmax"},
