@@ -65,6 +65,7 @@ fgc_library(
         "//compiler/schedule:halves",
         "//compiler/schedule:planner",
         "//compiler/schedule:products",
+        "//compiler/schedule:summaries",
         "//compiler/schedule:target",
         "@env//:abseil",
     ],

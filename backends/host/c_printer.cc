@@ -218,6 +218,9 @@ void PrintStatement(const Statement& statement, int depth, std::string& out) {
                       Text(operands[2]), "; ", variable, " += ", Text(operands[3]), ") ");
       break;
     }
+    case kWhile:
+      absl::StrAppend(&out, "while (", Text(operands[0]), ") ");
+      break;
     case kIf:
       if (!operands[0].number()) absl::StrAppend(&out, "if (", Text(operands[0]), ") ");
       break;

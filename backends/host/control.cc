@@ -166,7 +166,7 @@ class ControlWriter : public Places {
     for (const ValueId value : kernel.Writes()) MakeRoom(function_.buffer_of.at(value), value);
     const KernelFunction callee = EmitKernel(stages_, kernel, context_.target, context_.library);
     std::vector<Expr> arguments;
-    if (kernel.parallel) arguments = {Part(), loops::Call("fgc_parts", {}, {thread_})};
+    if (kernel.parallel) arguments = {thread_};
     for (const auto& [value, by_pointer] : callee.arguments)
       arguments.push_back(by_pointer ? Pointer(value) : Scalar(value));
     const bool everyone = kernel.parallel || !context_.plan.threaded;

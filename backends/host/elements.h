@@ -51,6 +51,7 @@ class Elements {
   void SetLocal(ValueId storage, Expr array, Polynomial origin) {
     locals_[storage] = {std::move(array), std::move(origin)};
   }
+  bool IsLocal(ValueId storage) const { return locals_.contains(storage); }
   void Bind(const Polynomial& variable, Expr value);
   // A new variable that is bound to `value`.
   Polynomial Bound(const Polynomial& extent, Expr value);

@@ -8,11 +8,12 @@
 #include "compiler/schedule/halves.h"
 #include "compiler/schedule/planner.h"
 #include "compiler/schedule/products.h"
+#include "compiler/schedule/summaries.h"
 
 namespace fgc::host {
 
 Split Schedule(const Module& core, const Target& target) {
-  return SplitFrozen(Simplify(ArrangeProducts(WidenHalves(core), target)));
+  return SplitFrozen(Simplify(ArrangeProducts(SplitSummaries(HoistSummaries(WidenHalves(core))), target)));
 }
 
 Program Generate(const Module& module, const Target& target, const GenerateOptions& options) {

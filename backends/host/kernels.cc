@@ -18,7 +18,9 @@ class KernelWriter : public Places {
 
   KernelFunction Write(const Kernel& kernel) {
     std::optional<Share> share;
-    if (kernel.parallel) share = {writer_.Parameter({}, "part"), writer_.Parameter({}, "parts")};
+    if (kernel.parallel)
+      share = {writer_.Parameter(loops::Type::Of(loops::Type::Form::kThread), "thread"), kernel.balanced};
+    for (const auto& [root, storage] : kernel.overwritable) same_memory_[storage] = root;
     const auto version = [&](bool equal_extents) {
       elements_.indexer().set_assume_equal(equal_extents);
       LoopNest nest(elements_, target_, share);
@@ -39,7 +41,10 @@ class KernelWriter : public Places {
                by_pointer ? writer_.Parameter(loops::Type::Pointer(dtype), "p") : writer_.Parameter({dtype}, "s");
   }
 
-  Expr Pointer(ValueId storage) override { return Argument(storage, true); }
+  // Parameters may not overlap, so a tensor and the one that overwrites it are one parameter.
+  Expr Pointer(ValueId storage) override {
+    return Argument(same_memory_.contains(storage) ? same_memory_[storage] : storage, true);
+  }
   Expr Scalar(ValueId value) override { return Argument(value, false); }
 
   // Run-time extents that meet in a broadcast are nearly always equal, and then the loops can use whole vectors.
@@ -98,6 +103,7 @@ class KernelWriter : public Places {
   loops::Writer writer_;
   Elements elements_;
   std::map<std::pair<ValueId, bool>, Expr> parameters_;
+  std::map<ValueId, ValueId> same_memory_;
   KernelFunction function_;
 };
 

@@ -10,7 +10,7 @@
 
 namespace fgc::host {
 
-// A parallel kernel takes its thread's number and the count of threads, and then its arguments.
+// A parallel kernel takes its thread, and then its arguments.
 struct KernelFunction {
   struct Argument {
     ValueId value;

@@ -69,9 +69,28 @@ std::pair<Expr, Expr> LoopNest::TakeShare(Expr count) {
   if (!share) return {0, std::move(count)};
   loops::Writer& writer = elements_.writer();
   count = writer.Let(std::move(count), "count");
-  return {writer.Let(count * share->part / share->parts, "begin"),
-          writer.Let(count * (share->part + 1) / share->parts, "end")};
+  const Expr part = writer.Let(loops::Call("fgc_part", {}, {share->thread}), "part");
+  const Expr parts = writer.Let(loops::Call("fgc_parts", {}, {share->thread}), "parts");
+  return {writer.Let(count * part / parts, "begin"), writer.Let(count * (part + 1) / parts, "end")};
 }
+
+void LoopNest::ForShare(const Expr& count, absl::FunctionRef<void(const Expr&, const Expr&)> body) {
+  constexpr int64_t kClaimsOfThread = 32;
+  if (!share_ || !share_->balanced) {
+    const auto [begin, end] = TakeShare(count);
+    return body(begin, end);
+  }
+  loops::Writer& writer = elements_.writer();
+  const Expr thread = std::exchange(share_, std::nullopt)->thread;
+  const Expr most = loops::Call("fgc_parts", {}, {thread}) * kClaimsOfThread;
+  const Expr claims = writer.Let(loops::Apply(OpKind::kMax, {loops::Min(count, most), 1}), "claims");
+  const Expr claim = writer.Variable(loops::Call("fgc_claim", {}, {thread, claims}), "claim");
+  writer.While(loops::Less(-1, claim), [&] {
+    const Expr begin = writer.Let(count * claim / claims, "begin");
+    body(begin, writer.Let(count * (claim + 1) / claims, "end"));
+    writer.Assign(claim, loops::Call("fgc_claim", {}, {thread, 0}));
+  });
+};
 
 void LoopNest::ForEach(std::span<const Polynomial> extents, absl::FunctionRef<void(const Index&)> body, bool unroll) {
   if (extents.empty() && !share_) return body({});
@@ -81,14 +100,16 @@ void LoopNest::ForEach(std::span<const Polynomial> extents, absl::FunctionRef<vo
   while (share_ && taken < extents.size() && Product(extents.first(taken)).constant().value_or(0) < kPlentyOfPieces)
     ++taken;
   const Polynomial count = Product(extents.first(taken));
-  const auto [begin, end] = TakeShare(elements_.Number(count));
+
   const auto trip = [&](const Expr& at) {
     const Index head = elements_.indexer().Delinearize(
         at.number() ? Polynomial(*at.number()) : elements_.Bound(count, at), extents.first(taken));
     const auto join = [&](const Index& tail) { body(Interleave(Axes(std::ssize(head)), head, tail)); };
     ForEach(extents.subspan(taken), join, unroll);
   };
-  elements_.writer().For(begin, end, 1, trip, unroll ? static_cast<int>(*count.constant()) : 0);
+  ForShare(elements_.Number(count), [&](const Expr& begin, const Expr& end) {
+    elements_.writer().For(begin, end, 1, trip, unroll ? static_cast<int>(*count.constant()) : 0);
+  });
 }
 
 void LoopNest::ForOuter(const Index& extents, const InnerLoop& inner, absl::FunctionRef<void(const Index&)> body) {
@@ -103,37 +124,45 @@ void LoopNest::ForOuter(const Index& extents, const InnerLoop& inner, absl::Func
   });
 }
 
-void LoopNest::ForInner(const InnerLoop& inner, absl::FunctionRef<void(int)> body, int ways) {
-  const Expr extent = elements_.Number(inner.extent);
-  if (!share_) return ForInnerRange(inner, 0, extent, body, ways);
-  const int64_t width = inner.vectorised ? target_.lanes : 1;
-  const auto [begin, end] = TakeShare((extent + (width - 1)) / width);
-  ForInnerRange(inner, loops::Min(begin * width, extent), loops::Min(end * width, extent), body, ways);
+void LoopNest::ForInner(const InnerLoop& inner, absl::FunctionRef<void()> body) {
+  ForInnerGroups(inner, 1, [&](int, absl::FunctionRef<void(int)>) { body(); });
 }
 
-void LoopNest::ForInnerRange(const InnerLoop& inner, Expr begin, Expr end, absl::FunctionRef<void(int)> body,
-                             int ways) {
+void LoopNest::ForInnerRange(const InnerLoop& inner, Expr begin, Expr end, absl::FunctionRef<void()> body) {
+  ForGroupsIn(inner, std::move(begin), std::move(end), 1, [&](int, absl::FunctionRef<void(int)>) { body(); });
+}
+
+void LoopNest::ForInnerGroups(const InnerLoop& inner, int ways, Group body) {
+  const Expr extent = elements_.Number(inner.extent);
+  if (!share_) return ForGroupsIn(inner, 0, extent, ways, body);
+  const int64_t width = int64_t{inner.vectorised ? target_.lanes : 1} * ways;
+  ForShare((extent + (width - 1)) / width, [&](const Expr& begin, const Expr& end) {
+    ForGroupsIn(inner, begin * width, loops::Min(end * width, extent), ways, body);
+  });
+}
+
+void LoopNest::ForGroupsIn(const InnerLoop& inner, Expr begin, Expr end, int ways, Group body) {
   loops::Writer& writer = elements_.writer();
   const int64_t width = inner.vectorised ? target_.lanes : 1;
-  const auto step = [&](const Expr& at, Expr count, int way) {
-    elements_.Bind(inner.variable, at);
-    if (inner.vectorised) elements_.set_lanes({{SymbolOf(inner.variable), std::move(count)}});
-    body(way);
+  const auto step = [&](const Expr& at, const Expr& lanes, int count) {
+    const auto bind = [&](int way) {
+      elements_.Bind(inner.variable, at + way * width);
+      if (inner.vectorised) elements_.set_lanes({{SymbolOf(inner.variable), lanes}});
+    };
+    bind(0);
+    body(count, bind);
     elements_.set_lanes(std::nullopt);
   };
   begin = writer.Let(std::move(begin), "begin");
   end = writer.Let(std::move(end), "end");
   const Expr spare = inner.extent.Split(width).second == 0 ? 0 : elements_.Number(inner.extent) % width;
   const Expr whole = spare.number() == 0 ? end : writer.Let(end / width * width, "end");
-  if (ways > 1) {
-    const Expr grouped = writer.Let(begin + (whole - begin) / (ways * width) * (ways * width), "end");
-    writer.For(begin, grouped, ways * width, [&](const Expr& at) {
-      for (int way = 0; way < ways; ++way) step(at + way * width, width, way);
-    });
-    begin = grouped;
-  }
-  writer.For(begin, whole, width, [&](const Expr& at) { step(at, width, 0); });
-  if (spare.number() != 0) writer.If(loops::Less(whole, end) & loops::Less(begin, end), [&] { step(whole, spare, 0); });
+  const bool even = inner.extent.constant() && *inner.extent.constant() / width % ways == 0;
+  const Expr grouped =
+      ways == 1 || even ? whole : writer.Let(begin + (whole - begin) / (ways * width) * (ways * width), "end");
+  writer.For(begin, grouped, ways * width, [&](const Expr& at) { step(at, width, ways); });
+  if (ways > 1 && !even) writer.For(grouped, whole, width, [&](const Expr& at) { step(at, width, 1); });
+  if (spare.number() != 0) writer.If(loops::Less(whole, end) & loops::Less(begin, end), [&] { step(whole, spare, 1); });
 }
 
 }  // namespace fgc::host

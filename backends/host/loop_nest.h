@@ -11,10 +11,10 @@
 
 namespace fgc::host {
 
-// Which of several equal shares of a kernel's work this thread does.
+// How a thread finds its part of a kernel's work.
 struct Share {
-  Expr part;
-  Expr parts;
+  Expr thread;
+  bool balanced = false;  // It claims pieces as it goes, and does not take a fixed part.
 };
 
 // The innermost loop of a nest. It covers several trailing axes if every access runs straight through them.
@@ -44,6 +44,15 @@ class LoopNest {
   void ForEach(std::span<const Polynomial> extents, absl::FunctionRef<void(const Index&)> body, bool unroll = false);
   // Loops over the axes outside `inner`. Leaves the division between threads to the inner loop if they are too few.
   void ForOuter(const Index& extents, const InnerLoop& inner, absl::FunctionRef<void(const Index&)> body);
+  // Binds the loop's variable for each vector in turn.
+  void ForInner(const InnerLoop& inner, absl::FunctionRef<void()> body);
+  // The same for part of the loop. `begin` is a whole number of vectors, and so is `end` unless it is the extent.
+  void ForInnerRange(const InnerLoop& inner, Expr begin, Expr end, absl::FunctionRef<void()> body);
+  // Takes up to `ways` vectors at a time, for work that has a long latency. `body` gets how many, and binds each as it
+  // likes.
+  using Group = absl::FunctionRef<void(int count, absl::FunctionRef<void(int way)> bind)>;
+  void ForInnerGroups(const InnerLoop& inner, int ways, Group body);
+
   // Binds the loop's variable for each vector in turn. With `ways` above 1, `body` gets which of that many
   // independent accumulators to use.
   void ForInner(const InnerLoop& inner, absl::FunctionRef<void(int way)> body, int ways = 1);
@@ -55,6 +64,9 @@ class LoopNest {
  private:
   // This thread's part of [0, count). Later loops are not divided again.
   std::pair<Expr, Expr> TakeShare(Expr count);
+  // The same, in as many parts as the thread claims.
+  void ForShare(const Expr& count, absl::FunctionRef<void(const Expr& begin, const Expr& end)> body);
+  void ForGroupsIn(const InnerLoop& inner, Expr begin, Expr end, int ways, Group body);
 
   Elements& elements_;
   const Target& target_;

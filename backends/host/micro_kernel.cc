@@ -13,7 +13,8 @@ using loops::Expr;
 
 class MicroKernel {
  public:
-  MicroKernel(TileCall call, int lanes) : tile_(std::move(call)), lanes_(lanes) {
+  MicroKernel(TileCall call, int lanes)
+      : tile_(std::move(call)), lanes_(lanes), vectors_(CeilDivide(tile_.width, lanes)) {
     // A short inner loop is worth a function of its own, in which it can be unrolled whole.
     constexpr int64_t kShortLoop = 24;
     SumLevel& inner = tile_.levels.back();
@@ -23,7 +24,7 @@ class MicroKernel {
     Pass(tile_.rhs, "rhs");
     Pass(tile_.out, "out");
     Pass(tile_.out_stride, "out_stride");
-    if (tile_.vectors * lanes_ > kPanelWidth) Pass(tile_.panel_stride, "panel_stride");
+    if (vectors_ * lanes_ > kPanelWidth) Pass(tile_.panel_stride, "panel_stride");
     for (SumLevel& level : tile_.levels) {
       const bool innermost = &level == &inner;
       if (!innermost || !is_short) Pass(level.count, "count");
@@ -31,10 +32,9 @@ class MicroKernel {
         if (!innermost || !stride->number()) Pass(*stride, "stride");
       }
     }
-    if (!tile_.upcoming.valid()) return;
-    lines_ = CeilDivide(*tile_.pace.number(), kPanelWidth);
-    Pass(tile_.upcoming, "upcoming");
-    Pass(tile_.pace, "pace");
+    if (tile_.accumulates.valid()) Pass(tile_.accumulates, "accumulates");
+    for (Expr& upcoming : tile_.upcoming) Pass(upcoming, "upcoming");
+    if (!tile_.upcoming.empty()) Pass(tile_.pace, "pace");
   }
 
   const std::vector<Expr>& arguments() const { return arguments_; }
@@ -42,18 +42,26 @@ class MicroKernel {
   loops::Function Write() {
     // A small tile has too few sums to fill the pipeline, so alternate steps go to further sets of them.
     constexpr int64_t kSumsInFlight = 8;
-    const int64_t size = std::ssize(tile_.rows) * tile_.vectors;
+    const int64_t size = std::ssize(tile_.rows) * vectors_;
     sums_.resize(std::clamp<int64_t>(kSumsInFlight / size, 1, kUnrolledSteps));
     for (std::vector<Expr>& set : sums_) {
       while (std::ssize(set) < size)
         set.push_back(writer_.Variable(loops::Splat(loops::Constant(Tensor::Scalar(DType::kF32, 0))), "sum"));
     }
     Sum(tile_.levels, 0, 0);
+    const auto place = [&](int64_t i) {
+      return loops::LoadVector(loops::Address(tile_.out, tile_.out_stride * (i / vectors_) + i % vectors_ * lanes_),
+                               lanes_);
+    };
+    if (tile_.accumulates.valid()) {
+      writer_.If(tile_.accumulates, [&] {
+        for (int64_t i = 0; i < size; ++i) writer_.Assign(sums_[0][i], sums_[0][i] + place(i));
+      });
+    }
     for (int64_t i = 0; i < size; ++i) {
       Expr total = sums_[0][i];
       for (const std::vector<Expr>& set : std::span(sums_).subspan(1)) total = total + set[i];
-      const Expr place = loops::Address(tile_.out, tile_.out_stride * (i / tile_.vectors) + i % tile_.vectors * lanes_);
-      writer_.Assign(loops::LoadVector(place, lanes_), total);
+      writer_.Assign(place(i), total);
     }
     return writer_.Finish();
   }
@@ -80,10 +88,10 @@ class MicroKernel {
     const Expr unrolled =
         has_remainder_ ? writer_.Let(level.count / kUnrolledSteps * kUnrolledSteps, "end") : level.count;
     writer_.For(0, unrolled, kUnrolledSteps, [&](const Expr& k) {
-      if (tile_.upcoming.valid()) {
-        for (int64_t line = 0; line < lines_; ++line)
-          writer_.Do("fgc_prefetch", {loops::Address(tile_.upcoming, line * kPanelWidth)});
-        writer_.Assign(tile_.upcoming, loops::Address(tile_.upcoming, tile_.pace));
+      for (const Expr& upcoming : tile_.upcoming) {
+        for (int64_t line = 0; line < tile_.lines; ++line)
+          writer_.Do("fgc_prefetch", {loops::Address(upcoming, line * kPanelWidth)});
+        writer_.Assign(upcoming, loops::Address(upcoming, tile_.pace));
       }
       for (int64_t ahead = 0; ahead < kUnrolledSteps; ++ahead) step(k, ahead);
     });
@@ -94,26 +102,28 @@ class MicroKernel {
   void Step(const Expr& lhs_at, const Expr& rhs_at, const std::vector<Expr>& sums) {
     const int64_t rows = std::ssize(tile_.rows);
     std::vector<Expr> left(rows);
-    std::vector<Expr> right(tile_.vectors);
-    for (int64_t i = 0; i < rows * tile_.vectors; ++i) {
-      const int64_t row = tile_.vectors <= rows ? i / tile_.vectors : i % rows;
-      const int64_t vector = tile_.vectors <= rows ? i % tile_.vectors : i / rows;
+    std::vector<Expr> right(vectors_);
+    for (int64_t i = 0; i < rows * vectors_; ++i) {
+      const int64_t row = vectors_ <= rows ? i / vectors_ : i % rows;
+      const int64_t vector = vectors_ <= rows ? i % vectors_ : i / rows;
       if (!right[vector].valid()) {
         const int64_t column = vector * lanes_;
         const Expr offset = rhs_at + tile_.panel_stride * (column / kPanelWidth) + column % kPanelWidth;
-        right[vector] = writer_.Let(loops::LoadVector(loops::Address(tile_.rhs, offset), lanes_), "b");
+        right[vector] = writer_.Let(
+            loops::LoadVector(loops::Address(tile_.rhs, offset), std::min(lanes_, tile_.width - column)), "b");
       }
       if (!left[row].valid())
         left[row] = writer_.Let(loops::Splat(loops::Load(loops::Address(tile_.rows[row], lhs_at))), "a");
-      const Expr& sum = sums[row * tile_.vectors + vector];
+      const Expr& sum = sums[row * vectors_ + vector];
       writer_.Assign(sum, sum + left[row] * right[vector]);
     }
   }
 
   TileCall tile_;
   int64_t lanes_;
+  int64_t vectors_;
   bool has_remainder_;
-  int64_t lines_ = 0;  // Prefetched in each group of steps.
+
   loops::Writer writer_;
   std::vector<Expr> arguments_;
   std::vector<std::vector<Expr>> sums_;

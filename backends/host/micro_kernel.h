@@ -18,15 +18,17 @@ struct SumLevel {
 
 struct TileCall {
   std::vector<loops::Expr> rows;  // A pointer for each row of the first operand.
-  int64_t vectors = 1;
+  int64_t width = 0;              // Columns that may be read. They are rounded up to whole vectors in `out`.
   loops::Expr rhs;
   loops::Expr panel_stride;
   std::vector<SumLevel> levels;  // Outermost first.
   loops::Expr out;
   loops::Expr out_stride;
-  // If valid, the tile prefetches from here on, moving by `pace` elements for each kUnrolledSteps of the sum.
-  loops::Expr upcoming;
+  loops::Expr accumulates;  // If valid, whether to add to what is in `out`.
+  // The tile prefetches from each of these on, moving by `pace` elements, or `lines` at most, for each kUnrolledSteps.
+  std::vector<loops::Expr> upcoming;
   loops::Expr pace;
+  int64_t lines = 0;
 };
 
 inline constexpr int64_t kUnrolledSteps = 4;

@@ -30,14 +30,77 @@ void SplitOnMargins(Elements& elements, const Index& margins, const Index& inner
   elements.writer().If(elements.AllNatural(lowest), inside, [&] { emit(false); });
 }
 
+// An outer axis along which the value's elements lie in memory, when they do not along the inner loop.
+std::optional<size_t> FindAxisToTranspose(LoopNest& nest, const Index& extents, const InnerLoop& inner,
+                                          absl::FunctionRef<Accesses(const Index&)> probe) {
+  Indexer& indexer = nest.elements().indexer();
+  const auto is_long = [&](const Polynomial& extent) {
+    return 2 * extent.constant().value_or(INT32_MAX) > nest.target().lanes;
+  };
+  if (inner.vectorised || inner.scattered == 0 || !is_long(inner.extent)) return std::nullopt;
+  const Index outer = indexer.Variables(std::span(extents).first(inner.first_axis));
+  const Accesses accesses = probe(nest.Complete(outer, extents, inner));
+  if (indexer.Stride(accesses.memory[0].offset, SymbolOf(inner.variable)) != 1) return std::nullopt;
+  for (size_t axis = 0; axis < outer.size(); ++axis) {
+    if (!is_long(extents[axis]) || !nest.CanVectorise(accesses, outer[axis])) continue;
+    const Symbol variable = SymbolOf(outer[axis]);
+    const auto runs = [&](const Access& access) {
+      return indexer.Stride(access.offset, variable) == 1 || !indexer.DependsOn(access.offset, variable);
+    };
+    const auto tested = [&](const Polynomial& margin) { return indexer.DependsOn(margin, variable); };
+    if (std::ranges::all_of(std::span(accesses.memory).subspan(1), runs) &&
+        std::ranges::none_of(accesses.margins, tested))
+      return axis;
+  }
+  return std::nullopt;
+}
+
+// Reads a square of vectors along `axis`, turns it in registers, and writes it along the inner loop.
+void EmitTransposing(LoopNest& nest, const Index& extents, InnerLoop written, size_t axis,
+                     absl::FunctionRef<Expr(const Index&)> get, absl::FunctionRef<void(const Index&, Expr)> store) {
+  Elements& elements = nest.elements();
+  loops::Writer& writer = elements.writer();
+  const int lanes = nest.target().lanes;
+  const InnerLoop read{0, extents[axis], elements.indexer().Variable(extents[axis]), true};
+  written.vectorised = true;
+  const Ints others = OtherAxes(static_cast<int64_t>(written.first_axis), {static_cast<int64_t>(axis)});
+  nest.ForEach(Pick(extents, others), [&](const Index& outer) {
+    const Index index =
+        nest.Complete(Interleave({static_cast<int64_t>(axis)}, {read.variable}, outer), extents, written);
+    nest.ForInner(read, [&] {
+      const Elements::Lanes down = *elements.lanes();
+      nest.ForInner(written, [&] {
+        const Elements::Lanes across = *elements.lanes();
+        const Expr square = writer.Array(DType::kF32, int64_t{lanes} * lanes, "square");
+        const auto each_vector = [&](const Elements::Lanes& along, const Elements::Lanes& over,
+                                     absl::FunctionRef<void(const Expr&)> body) {
+          const Polynomial variable = Polynomial::Of(over.variable);
+          const Expr first = elements.Number(variable);
+          elements.set_lanes(along);
+          const auto trip = [&](const Expr& at) {
+            elements.Bind(variable, first + at);
+            body(loops::LoadVector(loops::Address(square, at * lanes), lanes));
+          };
+          writer.For(0, over.count, 1, trip, static_cast<int>(over.count.number().value_or(0)));
+          elements.Bind(variable, first);
+        };
+        each_vector(down, across, [&](const Expr& vector) { writer.Assign(vector, get(index)); });
+        writer.Do("fgc_transpose", {square});
+        each_vector(across, down, [&](const Expr& vector) { store(index, vector); });
+      });
+    });
+  });
+}
+
 // Copies every element of `value` to the place in the stage's root that `place` gives.
 void EmitCopy(LoopNest& nest, const Stage& stage, ValueId value, const Row& row,
               absl::FunctionRef<Polynomial(const Index&)> place, std::optional<OpKind> combiner = std::nullopt) {
   Elements& elements = nest.elements();
   Indexer& indexer = elements.indexer();
   // Looping over the axes that a reshape merged needs no division to find them again.
-  const Op* op = elements.stages().IsStored(value) ? nullptr : elements.stages().module().definition(value);
-  if (op != nullptr && op->kind == kReshape && row.axes.empty() && !combiner) {
+  const Op* op =
+      elements.stages().IsStored(value) && value != stage.root ? nullptr : elements.stages().module().definition(value);
+  if (op != nullptr && (op->kind == kReshape || op->kind == kMaterialize) && row.axes.empty() && !combiner) {
     const ValueId source = op->operands[0];
     return EmitCopy(nest, stage, source, row, [&](const Index& index) {
       return place(indexer.Reindex(index, indexer.Extents(source), indexer.Extents(value)));
@@ -54,9 +117,17 @@ void EmitCopy(LoopNest& nest, const Stage& stage, ValueId value, const Row& row,
     return accesses;
   };
   const InnerLoop inner = nest.PlanInner(extents, true, probe);
+  const auto get = [&](const Index& rest) { return elements.Get(value, Interleave(row.axes, row.index, rest)); };
+  const auto store = [&](const Index& rest, Expr element) {
+    elements.Store(stage.root, place(Interleave(row.axes, row.index, rest)), std::move(element), combiner);
+  };
+  const bool is_float = elements.stages().module().type(value).dtype == DType::kF32;
+  if (const std::optional<size_t> axis = is_float ? FindAxisToTranspose(nest, extents, inner, probe) : std::nullopt) {
+    return EmitTransposing(nest, extents, inner, *axis, get, store);
+  }
   nest.ForOuter(extents, inner, [&](const Index& outer) {
-    const Index index = Interleave(row.axes, row.index, nest.Complete(outer, extents, inner));
-    nest.ForInner(inner, [&](int) { elements.Store(stage.root, place(index), elements.Get(value, index), combiner); });
+    const Index index = nest.Complete(outer, extents, inner);
+    nest.ForInner(inner, [&] { store(index, get(index)); });
   });
 }
 
@@ -144,6 +215,13 @@ class Reduction {
     StoreRoot(elements_, stage_, index);
   }
 
+  static constexpr int kWays = 4;  // Totals that are kept at once, to hide the latency of an addition.
+
+  int WaysAcross(const InnerLoop& inner) const {
+    const int64_t vectors = inner.extent.constant().value_or(INT32_MAX) / nest_.target().lanes;
+    return vectors % kWays != 0 && vectors % 3 == 0 ? 3 : static_cast<int>(std::clamp<int64_t>(vectors, 1, kWays));
+  }
+
   void EmitAcross(const InnerLoop& inner) {
     constexpr int64_t kMostUnrolled = 32;
     const bool few = Product(summed_).constant().value_or(INT64_MAX) <= kMostUnrolled;
@@ -154,17 +232,26 @@ class Reduction {
       variables.push_back(inner.variable);
       SplitOnMargins(elements_, margins, variables, [&](bool inside) {
         LoopNest loops = nest_;  // Each version divides the loop between threads in the same way.
-        loops.ForInner(inner, [&](int) {
-          Total total = NewTotal(true, 1);
-          loops.ForEach(summed_, [&](const Index& term) { total.Add(Term(index, term)); }, few && inside);
-          Finish(index, total.Value());
+        loops.ForInnerGroups(inner, few ? 1 : WaysAcross(inner), [&](int count, absl::FunctionRef<void(int)> bind) {
+          std::vector<Total> totals;
+          while (std::ssize(totals) < count) totals.push_back(NewTotal(true, 1));
+          const auto add = [&](const Index& term) {
+            for (int way = 0; way < count; ++way) {
+              bind(way);
+              totals[way].Add(Term(index, term));
+            }
+          };
+          loops.ForEach(summed_, add, few && inside);
+          for (int way = 0; way < count; ++way) {
+            bind(way);
+            Finish(index, totals[way].Value());
+          }
         });
       });
     });
   }
 
   void EmitAlong(const InnerLoop& inner, const Index& index) {
-    constexpr int kWays = 4;  // Hides the latency of an addition.
     const int64_t lanes = nest_.target().lanes;
     const bool is_long = inner.vectorised && inner.extent.constant().value_or(INT64_MAX) >= 2 * lanes * kWays;
     const int ways = is_long ? kWays : 1;
@@ -179,7 +266,12 @@ class Reduction {
         }
         totals[way].Add(term);
       };
-      nest_.ForInner(inner, add, ways);
+      nest_.ForInnerGroups(inner, ways, [&](int count, absl::FunctionRef<void(int)> bind) {
+        for (int way = 0; way < count; ++way) {
+          bind(way);
+          add(way);
+        }
+      });
     });
     std::vector<Expr> parts;
     for (Total& total : totals) parts.push_back(total.Value());

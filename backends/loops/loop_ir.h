@@ -97,6 +97,7 @@ struct Statement {
     kEvaluate,  // (call)
     kFor,       // (variable, begin, end, step)
     kIf,        // (condition)
+    kWhile,     // (condition)
     kLabel,
     kGoto,
     kReturn,  // (value)

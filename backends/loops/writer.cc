@@ -72,6 +72,11 @@ void Writer::If(Expr condition, absl::FunctionRef<void()> then, absl::FunctionRe
   block_->push_back(std::move(branch));
 }
 
+void Writer::While(Expr condition, absl::FunctionRef<void()> body) {
+  Statement loop{kWhile, {std::move(condition)}, Collect(body)};
+  block_->push_back(std::move(loop));
+}
+
 void Writer::Scope(absl::FunctionRef<void()> body) {
   Statement scope{kIf, {True()}, Collect(body)};
   block_->push_back(std::move(scope));

@@ -29,6 +29,7 @@ class Writer {
   void Do(std::string function, std::vector<Expr> arguments);
   void For(Expr begin, Expr end, int64_t step, absl::FunctionRef<void(const Expr&)> body, int unroll = 0);
   void If(Expr condition, absl::FunctionRef<void()> then, absl::FunctionRef<void()> otherwise = Nothing);
+  void While(Expr condition, absl::FunctionRef<void()> body);
   void Label(int label) { block_->push_back({.kind = Statement::Kind::kLabel, .number = label}); }
   void Goto(int label) { block_->push_back({.kind = Statement::Kind::kGoto, .number = label}); }
   void Return(Expr value);

@@ -9,6 +9,8 @@ cc_library(
     srcs = [
         "barrier.c",
         "barrier.h",
+        "claims.c",
+        "claims.h",
         "cores.c",
         "cores.h",
         "instance.c",

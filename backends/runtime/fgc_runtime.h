@@ -30,7 +30,8 @@ typedef struct FgcFrame {
 
 typedef struct FgcThread FgcThread;
 
-/* All threads make these calls together, with the same arguments, and get the same answers. Zero means no memory. */
+/* But for `claim`, all threads make these calls together, with the same arguments, and get the same answers. Zero means
+ * no memory. */
 typedef struct FgcServices {
   void (*barrier)(FgcThread* thread);
   int (*grow)(FgcThread* thread, FgcSlot* slot, double bytes);
@@ -41,6 +42,8 @@ typedef struct FgcServices {
   void (*mark)(FgcThread* thread, int64_t kernel);
   /* Passes the values of a print to the caller's listener. */
   void (*print)(FgcThread* thread, int64_t which, const int64_t* words);
+  /* With a count, starts sharing out that many pieces of work. Gives the caller's next piece, or -1. */
+  int64_t (*claim)(FgcThread* thread, int64_t count);
 } FgcServices;
 
 struct FgcThread {

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "backends/runtime/barrier.h"
+#include "backends/runtime/claims.h"
 #include "backends/runtime/cores.h"
 #include "backends/runtime/fgc_runtime.h"
 
@@ -26,6 +27,7 @@ struct FgcInstance {
   Worker* workers; /* The first is the caller. */
   int64_t threads;
   FgcBarrier barrier;
+  FgcShare* shares;
   FgcFrame* frames;
   FgcFrame* chunks; /* Slot 0 of each holds records. */
   int64_t bytes_held;
@@ -124,7 +126,13 @@ static void print(FgcThread* thread, int64_t which, const int64_t* words) {
   if (thread->index == 0 && options->listener != NULL) options->listener(options->context, which, words);
 }
 
-static const FgcServices kServices = {barrier, grow, extend, allocate, mark, print};
+static int64_t claim(FgcThread* thread, int64_t count) {
+  FgcShare* shares = instance_of(thread)->shares;
+  if (count > 0) fgc_share_open(shares, thread->index, thread->count, count);
+  return fgc_share_claim(shares, thread->index, thread->count);
+}
+
+static const FgcServices kServices = {barrier, grow, extend, allocate, mark, print, claim};
 
 /* Denormal numbers are a hundred times slower, so they are flushed to zero inside a call. */
 #if defined(__x86_64__)
@@ -201,11 +209,13 @@ FgcInstance* fgc_create(const FgcProgram* program, const void* const* weights, c
   instance->program = program;
   instance->options = *options;
   instance->workers = aligned_alloc(FGC_SEPARATION, threads * sizeof(Worker));
+  instance->shares = aligned_alloc(FGC_SEPARATION, threads * sizeof(FgcShare));
+  for (int64_t i = 0; instance->shares != NULL && i < threads; ++i) atomic_init(&instance->shares[i].left, 0);
   instance->frames = new_frame(program);
   instance->chunks = new_frame(program);
   instance->times = calloc(program->kernels + 1, sizeof(FgcKernelTime));
-  if (fgc_barrier_init(&instance->barrier, threads) && instance->workers && instance->frames && instance->chunks &&
-      instance->times) {
+  if (fgc_barrier_init(&instance->barrier, threads) && instance->workers && instance->shares && instance->frames &&
+      instance->chunks && instance->times) {
     start_workers(instance, weights, threads);
   }
   if (instance->threads > 0) return instance;
@@ -224,6 +234,7 @@ void fgc_destroy(FgcInstance* instance) {
   free_frames(instance->program, instance->frames);
   free_frames(instance->program, instance->chunks);
   free(instance->times);
+  free(instance->shares);
   free(instance->workers);
   free(instance);
 }

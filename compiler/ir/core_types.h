@@ -13,6 +13,9 @@ inline constexpr size_t kCheckDetails = 3;
 // Safe on any op. Run-time extents are compared by identity, and sums and products of them are taken on trust.
 bool FollowsTypeRule(const Module& module, const Op& op);
 
+// Whether the op makes a tensor that only takes up a place, such as a capture of a closure that was not chosen.
+inline bool IsFiller(const Op& op) { return op.kind == OpKind::kBroadcast && op.attributes.contains("filler"); }
+
 // A sort takes only the wider types, so that backends need few versions of it. This one holds every value of `dtype`.
 DType SortKeyType(DType dtype);
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compiler/eval/evaluate.h"
+#include "compiler/ir/core_types.h"
 
 namespace fgc {
 namespace {
@@ -127,8 +128,19 @@ class Folder {
     return op_.kind == kReshape && x().rank() == 0 ? b_.Broadcast(x(), type_.shape, {}) : Value();
   }
 
+  // A reshape that only adds or drops axes of extent 1 leaves a broadcast one.
+  Value ReshapedBroadcast() {
+    const Ints from = NonUnitAxes(x().shape());
+    const Ints to = NonUnitAxes(type_.shape);
+    if (Pick(x().shape(), from) != Pick(type_.shape, to) || x().operand(0).shape() != Pick(x().shape(), AxesOf(x())) ||
+        std::ranges::count(x().operand(0).shape(), Dim(1)) > 0)
+      return {};
+    return b_.Broadcast(x().operand(0), type_.shape, Pick(to, AxesOfLabels(from, {AxesOf(x())})));
+  }
+
   // Two index maps in a row are one.
   Value Compose() {
+    if (op_.kind == kReshape && IsBroadcast(x())) return ReshapedBroadcast();
     if (op_.kind == kReshape)
       return x().MadeBy(kReshape) != nullptr ? b_.Reshape(x().operand(0), type_.shape) : Value();
     const Ints inner = OrderOf(x());

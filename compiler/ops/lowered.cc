@@ -45,6 +45,13 @@ Type PatternOf(const Abstract& leaf) {
 
 void Append(Values& slots, const Values& more) { slots.insert(slots.end(), more.begin(), more.end()); }
 
+// Scalars are tags and flags, which are read even when their option is absent.
+Value Filler(Builder& b, const Type& pattern) {
+  if (pattern.rank() == 0 || !StaticSize(pattern.shape)) return b.Zeros(pattern);
+  return b.Emit(OpKind::kBroadcast, {b.Scalar(pattern.dtype, 0)}, {{"axes", Literal::Of({})}, {"filler", {true}}},
+                pattern);
+}
+
 int64_t PositionOf(const Abstract& closure, const Abstract& function) {
   return std::ranges::find(function.items(), closure.key(), &Abstract::key) - function.items().begin();
 }
@@ -186,7 +193,7 @@ Values Representation::WidenByKey(const Lowered& value, const Abstract& type) {
     if (given[i] != nullptr) {
       Append(slots, Widen(*given[i], type.items()[i]));
     } else {
-      for (const Type& absent : SlotTypes(type.items()[i])) slots.push_back(b_.Zeros(absent));
+      for (const Type& absent : SlotTypes(type.items()[i])) slots.push_back(Filler(b_, absent));
     }
   }
   return slots;

@@ -4,7 +4,10 @@ package(default_visibility = ["//:above_compiler"])
 
 fgc_library(
     name = "carried_values",
-    deps = ["//compiler/ir:module"],
+    deps = [
+        "//compiler/ir:core_types",
+        "//compiler/ir:module",
+    ],
 )
 
 fgc_library(

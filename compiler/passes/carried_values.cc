@@ -1,10 +1,13 @@
 #include "compiler/passes/carried_values.h"
 
+#include "compiler/ir/core_types.h"
+
 namespace fgc {
 
 CarriedValues::CarriedValues(const Module& module)
     : module_(module),
       incoming_(module.values.size()),
+      fillers_(module.values.size()),
       same_as_(module.values.size()),
       defined_at_(module.values.size()),
       live_(module.values.size()),
@@ -28,6 +31,11 @@ void CarriedValues::Receive(const std::vector<ValueId>& places, const std::vecto
     incoming_[place.index].push_back(value);
   };
   for (size_t i = 0; i < places.size(); ++i) {
+    const Op* source = module_.definition(values[i]);
+    if (source != nullptr && IsFiller(*source) && StaticSize(module_.type(places[i]).shape)) {
+      fillers_[places[i].index].push_back(values[i]);
+      continue;
+    }
     receive(places[i], Dim(values[i]));
     const Shape& shape = module_.type(places[i]).shape;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -97,6 +105,7 @@ void CarriedValues::MarkLive() {
     for (const Dim dim : info.type.shape) {
       if (dim.value.valid()) need(dim.value);
     }
+    for (const ValueId filler : fillers_[value.index]) need(filler);
     for (const Dim source : incoming_[value.index]) {
       if (source.value.valid()) need(source.value);
     }

@@ -27,6 +27,7 @@ class CarriedValues {
   const Module& module_;
   std::vector<ValueId> places_;
   std::vector<std::vector<Dim>> incoming_;
+  std::vector<std::vector<ValueId>> fillers_;  // They arrive too, but anything may stand in for them.
   std::vector<Dim> same_as_;
   std::vector<int> defined_at_;  // In the order of a walk.
   std::vector<bool> live_;

@@ -56,6 +56,7 @@ fgc_library(
         ":indexer",
         ":stages",
         ":target",
+        "//compiler/base:limits",
         "//compiler/ir:core_types",
         "@env//:abseil",
     ],
@@ -82,6 +83,7 @@ fgc_library(
         ":barriers",
         ":bufferize",
         ":plan",
+        "//compiler/ir:core_types",
         "@env//:abseil",
     ],
 )
@@ -105,6 +107,16 @@ fgc_library(
     deps = [
         ":indexer",
         "//compiler/ir:module",
+    ],
+)
+
+fgc_library(
+    name = "summaries",
+    deps = [
+        ":frozen",
+        "//compiler/ir:core_types",
+        "//compiler/ir:module",
+        "//compiler/ir:rewriter",
     ],
 )
 

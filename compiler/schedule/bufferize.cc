@@ -14,6 +14,7 @@ namespace {
 
 constexpr int64_t kAlignment = 64;  // A cache line, so that no two buffers share one between threads.
 
+constexpr int64_t kLargestUnshared = 4 * kAlignment;
 // A larger buffer gets its memory only if its branch is taken.
 constexpr int64_t kLargestInArena = int64_t{1} << 28;
 
@@ -49,9 +50,19 @@ class Bufferizer {
       groups_.push_back({{value}, std::move(range), FixedBytes(value)});
     }
     for (const ValueId parameter : function_.state) groups_[GroupOf(parameter)].state = parameter;
+    for (int s = 0; s < std::ssize(function_.steps); ++s) {
+      for (const auto& [root, storage] : function_.steps[s].kernel.overwritable) {
+        if (GroupOf(storage) >= 0) groups_[GroupOf(storage)].successors.emplace_back(2 * s + 1, root);
+      }
+    }
     // Later moves first: the back edge of a loop matters more than its entry.
     for (const Step& step : function_.steps | std::views::reverse) {
       for (const Move& move : step.moves) Coalesce(GroupOf(move.from), GroupOf(move.to));
+    }
+    for (Step& step : function_.steps) OverwriteLargeOperands(step.kernel);
+    for (Step& step : function_.steps) {
+      std::erase_if(step.kernel.overwritable,
+                    [&](const auto& pair) { return GroupOf(pair.first) != GroupOf(pair.second); });
     }
     for (int s = 0; s < std::ssize(function_.steps); ++s) MarkCopies(s);
     Allocate();
@@ -63,6 +74,7 @@ class Bufferizer {
     LiveRange range;
     std::optional<int64_t> bytes;
     ValueId state;
+    std::vector<std::pair<int, ValueId>> successors;  // Values that may overwrite a member, each with the time.
 
     int first_step() const { return range.front().first / 2; }
     int last_step() const { return range.back().second / 2; }
@@ -81,13 +93,33 @@ class Bufferizer {
     return stages_.module().type(value).rank() > 0 && found != function_.buffer_of.end() ? found->second : -1;
   }
 
+  // When the group is needed, less the moments at which a member of `other` could take over from it.
+  LiveRange RangeBeside(int group, int other) const {
+    LiveRange range = groups_[group].range;
+    for (const auto& [time, successor] : groups_[group].successors) {
+      const auto ending = std::ranges::lower_bound(range, time, {}, &std::pair<int, int>::second);
+      if (GroupOf(successor) == other && ending != range.end() && ending->second == time) --ending->second;
+    }
+    return range;
+  }
+
+  // Writing where it has just read saves a kernel fetching other lines. For small tensors that is not worth a barrier.
+  void OverwriteLargeOperands(const Kernel& kernel) {
+    constexpr int64_t kLarge = 1 << 16;
+    for (const auto& [root, storage] : kernel.overwritable) {
+      if (FixedBytes(root).value_or(kLarge) >= kLarge) Coalesce(GroupOf(storage), GroupOf(root));
+    }
+  }
+
   void Coalesce(int a, int b) {
-    if (a < 0 || b < 0 || a == b || groups_[a].bytes != groups_[b].bytes || Overlap(groups_[a].range, groups_[b].range))
+    if (a < 0 || b < 0 || a == b || groups_[a].bytes != groups_[b].bytes ||
+        Overlap(RangeBeside(a, b), RangeBeside(b, a)))
       return;
     if (groups_[a].state.valid() && groups_[b].state.valid()) return;
     if (groups_[a].members.size() < groups_[b].members.size()) std::swap(a, b);
     const Group gone = std::exchange(groups_[b], {});
     if (gone.state.valid()) groups_[a].state = gone.state;
+    std::ranges::copy(gone.successors, std::back_inserter(groups_[a].successors));
     for (const ValueId member : gone.members) function_.buffer_of[groups_[a].members.emplace_back(member)] = a;
     groups_[a].range = Unite(std::move(groups_[a].range), gone.range);
   }
@@ -124,7 +156,8 @@ class Bufferizer {
       const std::optional<int64_t> bytes = groups_[g].bytes;
       function_.buffers[g] = bytes && *bytes <= kLargestInArena ? Buffer{0, arena.Take(*bytes), *bytes}
                                                                 : Buffer{1 + static_cast<int>(slots.Take(1))};
-      by_end.emplace(groups_[g].last_step(), g);
+      // Reusing a cache line or two would save nothing, and cost a barrier.
+      if (bytes.value_or(INT64_MAX) > kLargestUnshared) by_end.emplace(groups_[g].last_step(), g);
     }
     function_.arena_bytes = arena.size();
     function_.slot_count = 1 + static_cast<int>(slots.size());

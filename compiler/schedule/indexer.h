@@ -20,6 +20,10 @@ using Symbol = Polynomial::Symbol;
 inline constexpr int kMostReshapes = 5;
 
 Polynomial Product(std::span<const Polynomial> factors);
+// The constant factor of a product of extents, which is its value when each open one is 1.
+inline int64_t Multiple(const Polynomial& product) {
+  return product.terms().size() == 1 ? product.terms()[0].coefficient : product.constant().value_or(1);
+}
 // The symbol of a polynomial that is a lone variable.
 inline Symbol SymbolOf(const Polynomial& variable) { return variable.terms()[0].factors[0]; }
 

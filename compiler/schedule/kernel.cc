@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "compiler/base/limits.h"
 #include "compiler/ir/core_types.h"
 #include "compiler/schedule/accesses.h"
 
@@ -66,35 +67,61 @@ std::vector<ValueId> Kernel::Writes() const {
   return writes;
 }
 
-KernelGrower::KernelGrower(const Stages& stages, const Stage& first)
-    : stages_(stages), indexer_(stages.module()), members_{&first} {
+KernelGrower::KernelGrower(const Stages& stages, const Stage& first, const Target& target)
+    : stages_(stages), target_(target), indexer_(stages.module()), members_{&first} {
   for (const auto& [rows, axes] : RowCuts(first)) {
     Choice choice{rows};
     if (Extend(choice, first, axes)) choices_.push_back(std::move(choice));
   }
 }
 
-// The leading axes of a map or a reduction can be rows, and so can the batch axes of a contraction.
+// The leading axes of a stage can be rows. So can the batch axes of a contraction, wherever they are.
 std::vector<std::pair<Polynomial, Ints>> KernelGrower::RowCuts(const Stage& stage) {
   constexpr int64_t kFewestRows = 8;  // Rows are also the units that threads share.
+  constexpr int64_t kFewestTiledRows = 16;
+  constexpr int64_t kShortRow = 1 << 13;  // Elements.
   if (stage.kind != kMap && stage.kind != kReduce && stage.kind != kContract) return {};
   const Index extents = indexer_.Extents(stage.domain());
-  Ints eligible = Axes(std::ssize(extents));
-  if (stage.kind == kContract) {
-    const Op& op = *stages_.module().definition(stage.anchor);
-    eligible = Roles(op.Integers("lhs"), op.Integers("rhs"), static_cast<int>(extents.size())).batch;
-  }
   std::vector<std::pair<Polynomial, Ints>> cuts;
-  Ints axes;
-  for (const int64_t axis : eligible) {
-    axes.push_back(axis);
-    const Polynomial rows = Product(Pick(extents, axes));
-    if (extents[axis] != 1 && rows.constant().value_or(kFewestRows) >= kFewestRows) cuts.emplace_back(rows, axes);
+  const auto add_prefixes = [&](const Ints& eligible, absl::FunctionRef<bool(const Ints&)> suits) {
+    Ints axes;
+    for (const int64_t axis : eligible) {
+      axes.push_back(axis);
+      const Polynomial rows = Product(Pick(extents, axes));
+      // An open count may turn out to be 1, which matters if that leaves one thread much to do.
+      const bool is_short = Multiple(Product(Pick(extents, OtherAxes(std::ssize(extents), axes)))) <= kShortRow;
+      if (extents[axis] != 1 && (Multiple(rows) >= kFewestRows || (!rows.constant() && is_short)) && suits(axes))
+        cuts.emplace_back(rows, axes);
+    }
+  };
+  if (stage.kind != kContract) {
+    add_prefixes(Axes(std::ssize(extents)), [](const Ints&) { return true; });
+    return cuts;
   }
+  const Op& op = *stages_.module().definition(stage.anchor);
+  const LabelRoles roles = Roles(op.Integers("lhs"), op.Integers("rhs"), static_cast<int>(extents.size()));
+  add_prefixes(Axes(std::ssize(extents) - 1), [&](const Ints& axes) {
+    Ints left = roles.rows;
+    std::erase_if(left, [&](int64_t axis) { return axis <= axes.back(); });
+    return left.size() < roles.rows.size() && Product(Pick(extents, left)).constant().value_or(0) >= kFewestTiledRows;
+  });
+  add_prefixes(roles.batch, [](const Ints&) { return true; });
   return cuts;
 }
 
+// A contraction that is cut along its own rows reads its second operand again for each.
+int64_t KernelGrower::SharedOperandBytes(const Stage& stage, const Ints& row_axes) const {
+  if (stage.kind != kContract) return 0;
+  const Op& op = *stages_.module().definition(stage.anchor);
+  const Ints labels = op.Integers("rhs");
+  if (std::ranges::all_of(row_axes, [&](int64_t axis) { return std::ranges::count(labels, axis) > 0; })) return 0;
+  const Type& type = stages_.module().type(op.operands[1]);
+  return StaticSize(type.shape).value_or(limits::kElements) * ByteSize(type.dtype);
+}
+
 bool KernelGrower::Extend(Choice& choice, const Stage& stage, const Ints& row_axes) {
+  choice.shared_bytes += SharedOperandBytes(stage, row_axes);
+  if (choice.shared_bytes > target_.l2_bytes * 3 / 8) return false;
   AccessFinder finder(stages_, stage, indexer_);
   const Index extents = indexer_.Extents(stage.domain());
   const Polynomial row = indexer_.Variable(choice.rows);
@@ -122,6 +149,11 @@ bool KernelGrower::Extend(Choice& choice, const Stage& stage, const Ints& row_ax
       stage.kind == kMap && std::ranges::count(choice.row_sizes | std::views::values, Polynomial(1)) > 0;
   if (size == 1 && !follows_sum && (stage.kind == kMap || std::ranges::none_of(accesses.memory, is_wide))) return false;
   if (in_row(accesses.memory[0], size)) choice.row_sizes[stage.root] = size;
+  for (const Access& access : accesses.memory | std::views::drop(1)) {
+    const Polynomial stride = access.guarded ? 0 : indexer_.Stride(access.offset, SymbolOf(row)).value_or(0);
+    Polynomial& known = choice.read_strides.try_emplace(access.storage, stride).first->second;
+    if (known != stride) known = 0;
+  }
   choice.parts.push_back({&stage, row_axes});
   return true;
 }
@@ -131,9 +163,54 @@ bool KernelGrower::Feeds(const Stage& stage) const {
       members_, [&](const Stage* member) { return std::ranges::binary_search(stage.reads, member->root); });
 }
 
+// Whether the stage would find a large operand in cache by joining.
+bool KernelGrower::SharesReads(const Stage& stage) const {
+  constexpr int64_t kLarge = 1 << 13;  // Elements.
+  return IsOpen() && stage.kind != kContract && std::ranges::any_of(stage.reads, [&](ValueId read) {
+           const auto stride = choices_.back().read_strides.find(read);
+           return stride != choices_.back().read_strides.end() && stride->second != 0 &&
+                  StaticSize(stages_.module().type(read).shape).value_or(kLarge) >= kLarge;
+         });
+}
+
+void KernelGrower::FindOverwritable(Kernel& kernel) {
+  const Module& module = stages_.module();
+  for (auto member = members_.begin(); member != members_.end(); ++member) {
+    const Stage& stage = **member;
+    if (kernel.locals.contains(stage.root) || (stage.kind != kMap && stage.kind != kReduce && stage.kind != kContract))
+      continue;
+    AccessFinder finder(stages_, stage, indexer_);
+    const Index extents = indexer_.Extents(stage.domain());
+    const Accesses accesses = finder.OfPoint(indexer_.Variables(extents), indexer_.Variables(finder.Summed()));
+    for (const ValueId read : stage.reads) {
+      const auto strays = [&](const Access& access) {
+        return access.storage == read && access.offset != accesses.memory[0].offset;
+      };
+      const auto reads_it = [&](const Stage* other) { return std::ranges::binary_search(other->reads, read); };
+      const bool is_operand =
+          stage.kind == kContract && std::ranges::count(std::span(accesses.memory).last(2), read, &Access::storage) > 0;
+      if (module.type(read).dtype != module.type(stage.root).dtype ||
+          Product(indexer_.Extents(read)) != Product(extents) || is_operand ||
+          std::ranges::any_of(accesses.memory, strays) || std::any_of(member + 1, members_.end(), reads_it) ||
+          std::ranges::count(members_, read, &Stage::root) > 0)
+        continue;
+      Choice* choice = std::any_of(members_.begin(), member, reads_it) ? &choices_.back() : nullptr;
+      if (choice == nullptr ||
+          (choice->row_sizes.contains(stage.root) && choice->read_strides[read] == choice->row_sizes[stage.root])) {
+        kernel.overwritable.emplace_back(stage.root, read);
+      }
+    }
+  }
+}
+
+bool KernelGrower::Dwarfs(const Stage& stage) const {
+  constexpr double kFar = 4;
+  return kFar * Cycles(stages_.module(), stage, target_) < Cycles(stages_.module(), *members_.back(), target_);
+}
+
 bool KernelGrower::TryAdd(const Stage& stage) {
   constexpr size_t kMostStages = 16;
-  if (members_.size() == kMostStages || !Feeds(stage)) return false;
+  if (members_.size() == kMostStages || (!Feeds(stage) && !SharesReads(stage))) return false;
   std::vector<Choice> extended;
   for (const auto& [rows, axes] : RowCuts(stage)) {
     const auto found = std::ranges::find(choices_, rows, &Choice::rows);
@@ -147,15 +224,19 @@ bool KernelGrower::TryAdd(const Stage& stage) {
   return true;
 }
 
-Kernel KernelGrower::Finish(const std::vector<int>& readers, const Target& target) {
+Kernel KernelGrower::Finish(const std::vector<int>& readers) {
   // Less than this does not repay two barriers and moving the data between cores.
   constexpr double kFewestParallelCycles = 4000;
+  // A shorter kernel gains more from finding its own share in its own cache again.
+  constexpr double kFewestBalancedCycles = 70'000;
+  // Scratch that outgrows L2 still beats a whole tensor.
+  constexpr int64_t kScratchBytes = 1 << 20;
   const Module& module = stages_.module();
   Kernel kernel{members_.size() == 1 ? std::vector<Kernel::Part>{{members_[0]}} : choices_.back().parts};
-  double cycles = 0;
-  int64_t room = target.l2_bytes / 2;
+  double& cycles = kernel.cycles;
+  int64_t room = kScratchBytes;
   for (const Stage* stage : members_) {
-    cycles += Cycles(module, *stage, target);
+    cycles += Cycles(module, *stage, target_);
     const auto reads_root = [&](const Stage* other) { return std::ranges::binary_search(other->reads, stage->root); };
     if (members_.size() == 1 || std::ranges::count_if(members_, reads_root) != readers[stage->root.index]) continue;
     const auto size = choices_.back().row_sizes.find(stage->root);
@@ -168,6 +249,8 @@ Kernel KernelGrower::Finish(const std::vector<int>& readers, const Target& targe
   // Later rows of a scatter overwrite earlier ones, so it keeps its order.
   kernel.parallel = cycles >= kFewestParallelCycles && module.definition(members_[0]->root)->kind != OpKind::kScatter &&
                     module.type(members_[0]->root).rank() > 0;
+  kernel.balanced = cycles >= kFewestBalancedCycles;
+  FindOverwritable(kernel);
   return kernel;
 }
 

@@ -21,7 +21,12 @@ struct Kernel {
 
   std::vector<Part> parts;
   std::map<ValueId, int64_t> locals;  // Roots that no other kernel reads, each with the elements in one row.
+  double cycles = 0;                  // Roughly, on one core.
   bool parallel = false;              // Otherwise the first thread runs it alone.
+  bool balanced = false;              // It is long enough for threads to take work from one another.
+  // Roots, each with storage whose memory it may take, since each element is read for the last time as it is replaced.
+  // Bufferization keeps the pairs that it does so for.
+  std::vector<std::pair<ValueId, ValueId>> overwritable;
 
   std::vector<ValueId> Reads() const;
   std::vector<ValueId> Writes() const;
@@ -30,27 +35,36 @@ struct Kernel {
 // Grows one kernel from stages in program order.
 class KernelGrower {
  public:
-  KernelGrower(const Stages& stages, const Stage& first);
+  KernelGrower(const Stages& stages, const Stage& first, const Target& target);
 
   // Whether any other stage could join.
   bool IsOpen() const { return !choices_.empty(); }
   bool Feeds(const Stage& stage) const;
+  // Whether the stage has far less work than the kernel so far.
+  bool Dwarfs(const Stage& stage) const;
   bool TryAdd(const Stage& stage);
   // `readers` counts, by storage, the stages and other ops that read it.
-  Kernel Finish(const std::vector<int>& readers, const Target& target);
+  Kernel Finish(const std::vector<int>& readers);
 
  private:
   // One way to cut every stage so far into the same rows.
   struct Choice {
     Polynomial rows;
     std::vector<Kernel::Part> parts;
-    std::map<ValueId, Polynomial> row_sizes;  // Of the roots whose rows are contiguous.
+    std::map<ValueId, Polynomial> row_sizes;     // Of the roots whose rows are contiguous.
+    std::map<ValueId, Polynomial> read_strides;  // From one row to the next, or 0 if reads of that storage differ.
+    int64_t shared_bytes = 0;                    // Of the operands that every row reads whole.
   };
 
   std::vector<std::pair<Polynomial, Ints>> RowCuts(const Stage& stage);
+  int64_t SharedOperandBytes(const Stage& stage, const Ints& row_axes) const;
   bool Extend(Choice& choice, const Stage& stage, const Ints& row_axes);
 
+  bool SharesReads(const Stage& stage) const;
+  void FindOverwritable(Kernel& kernel);
+
   const Stages& stages_;
+  const Target& target_;
   Indexer indexer_;
   std::vector<const Stage*> members_;
   std::vector<Choice> choices_;  // Finest last.

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "compiler/ir/core_types.h"
 #include "compiler/schedule/barriers.h"
 #include "compiler/schedule/bufferize.h"
 
@@ -62,7 +63,7 @@ class Sequencer {
   }
 
   void AddKernel(KernelGrower& grower) {
-    Step step{.kind = kKernel, .kernel = grower.Finish(readers_, target_)};
+    Step step{.kind = kKernel, .kernel = grower.Finish(readers_)};
     step.reads = step.kernel.Reads();
     step.writes = step.kernel.Writes();
     const Stage* first = step.kernel.parts[0].stage;
@@ -95,8 +96,8 @@ class Sequencer {
     if (open_ && open_->Feeds(stage)) CloseKernel();
     if (stage.kind == Stage::Kind::kScalar)
       return plan_.steps.push_back({.kind = kScalar, .stage = &stage, .reads = stage.reads});
-    KernelGrower grower(stages_, stage);
-    if (!grower.IsOpen()) return AddKernel(grower);
+    KernelGrower grower(stages_, stage, target_);
+    if (!grower.IsOpen() || (open_ && open_->Dwarfs(stage))) return AddKernel(grower);
     CloseKernel();
     open_.emplace(std::move(grower));
   }
@@ -131,7 +132,8 @@ class Sequencer {
     for (const OpId id : region.ops) {
       const Op& op = module_.ops[id];
       if (IsTensorOp(op.kind)) {
-        if (const Stage* stage = stages_.Find(op.result())) AddStage(*stage);
+        const Stage* stage = stages_.Find(op.result());
+        if (stage != nullptr) IsFiller(op) ? Add({.kind = kMoves, .writes = {stage->root}}) : AddStage(*stage);
       } else if (HasRegions(op.kind)) {
         AddNest(id);
       } else if (op.kind == OpKind::kExit) {
@@ -161,6 +163,18 @@ class Sequencer {
   std::map<OpId, Labels> labels_;
   std::optional<KernelGrower> open_;
 };
+
+// Waking the other threads, and passing every tensor between cores, takes longer than they would save on so short a
+// call.
+bool IsTooShortToShare(const Plan& plan) {
+  constexpr double kFewestSharedCycles = 80'000;
+  double cycles = 0;
+  for (const Step& step : plan.functions[0].steps) {
+    if (step.op != nullptr && (step.op->kind == OpKind::kRepeat || step.op->kind == OpKind::kCall)) return false;
+    cycles += step.kernel.cycles;
+  }
+  return cycles < kFewestSharedCycles;
+}
 
 void PrintStep(const Module& module, const Step& step, std::string& out) {
   if (step.barrier_before) out += "  barrier\n";
@@ -198,6 +212,10 @@ Plan MakePlan(const Module& module, const Target& target) {
     FunctionPlan& function = plan.functions.emplace_back(Sequencer(*plan.stages, readers, target, id).Run());
     Bufferize(*plan.stages, function);
     plan.threaded |= std::ranges::any_of(function.steps, [](const Step& step) { return step.kernel.parallel; });
+  }
+  if (IsTooShortToShare(plan)) {
+    plan.threaded = false;
+    for (Step& step : plan.functions[0].steps) step.kernel.parallel = false;
   }
   for (FunctionPlan& function : plan.functions) {
     if (plan.threaded) PlaceBarriers(*plan.stages, function);

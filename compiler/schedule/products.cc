@@ -124,15 +124,17 @@ class Arranger : public Rewriter {
 
   Value Convolve(const Op& op, const Factor& filter) {
     const Value x = Lookup(op.operands[0]);
-    const std::optional<Ints> shape = StaticExtents(x.shape());
+    Shape sized = x.shape();
+    if (!sized[0].is_static()) sized[0] = 1;  // What pays for one image pays for more.
+    const std::optional<Ints> shape = StaticSize(filter.value.shape()) ? StaticExtents(sized) : std::nullopt;
     const bool plain =
         op.Integer("groups") == 1 && op.Integers("strides") == Ints{1, 1} && op.Integers("dilations") == Ints{1, 1};
-    const int tile = plain && shape && filter.frozen && x.dtype() == DType::kF32
-                         ? ChooseWinogradTile(*shape, *StaticExtents(filter.value.shape()), target_)
+    const int tile = plain && shape && x.dtype() == DType::kF32
+                         ? ChooseWinogradTile(*shape, *StaticExtents(filter.value.shape()), filter.frozen, target_)
                          : 0;
     if (tile == 0) return ConvolveDirectly(op, x, filter);
     return WinogradConvolution(x, filter.value, tile, [&](Value inputs, Value weights) {
-      return Emit({{inputs, {0, 1, 2, 3, 4, 6}}, {weights, {3, 4, 6, 5}, true}, 6});
+      return Emit({{inputs, {0, 1, 2, 3, 4, 6}}, {weights, {3, 4, 6, 5}, filter.frozen}, 6});
     });
   }
 
@@ -142,6 +144,9 @@ class Arranger : public Rewriter {
     const int spatial = x.rank() - 2;
     const int64_t groups = op.Integer("groups");
     const Shape taps = Pick(filter.value.shape(), Axes(spatial));
+    // A tile wants each pixel's channels side by side.
+    const Op* turned = x.MadeBy(kTranspose);
+    if (turned != nullptr && turned->Integers("order").back() != x.rank() - 1) x = b.Materialize(x);
     Factor input{b.Window(x, taps, op.Integers("strides"), op.Integers("dilations")), Axes(1 + spatial)};
     // The result is [batch, windows..., group, output]; the taps and the input channel are summed.
     const int group = 1 + spatial;
@@ -245,12 +250,18 @@ class Arranger : public Rewriter {
       lhs.Reorder({roles.batch, roles.rows, roles.summed});
       lhs.value = builder().Materialize(lhs.value);
     }
-    // Rows that are far apart evict one another, so only a small operand is read unpacked.
-    const Dim width = rhs.Extents(roles.columns)[0];
+    // Steps that are far apart evict one another, so an operand is read unpacked only if it is small or narrow.
     const int64_t depth = StaticSize(rhs.Extents(roles.summed)).value_or(limits::kElements);
-    const bool in_place = !rhs.frozen && width.is_static() && width.size % target_.lanes == 0 &&
-                          depth * width.size * ByteSize(DType::kF32) <= target_.l1_bytes / 4 &&
-                          CanReadInPlace(rhs, rank, rank - 1);
+    const auto is_compact = [&](Dim width) {
+      return width.size <= 2 * kPanelWidth || depth * width.size * ByteSize(DType::kF32) <= target_.l1_bytes / 2;
+    };
+    const Dim width = rhs.Extents(roles.columns)[0];
+    // The same goes for a first operand that is stored transposed, as in a weight's gradient.
+    const Dim height = roles.rows.size() == 1 ? lhs.Extents(roles.rows)[0] : Dim();
+    if (height.is_static() && !is_compact(height) && !is_compact(width) && CanReadInPlace(lhs, rank, roles.rows[0])) {
+      Pack(lhs, {roles.batch, {}, roles.rows, roles.summed});
+    }
+    const bool in_place = !rhs.frozen && width.is_static() && is_compact(width) && CanReadInPlace(rhs, rank, rank - 1);
     if (!in_place) Pack(rhs, roles);
     Attributes attributes{{"lhs", Literal::Of(lhs.labels)}, {"rhs", Literal::Of(rhs.labels)}};
     if (!in_place) attributes["panels"] = Literal::Of(roles.summed);

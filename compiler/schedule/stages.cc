@@ -23,14 +23,20 @@ struct Stages::Demand {
   bool in_memory = false;
   int reshapes = 0;         // Between the value and the stage's root.
   bool repeatedly = false;  // Some element is wanted more than once.
+  bool spread = false;      // The same, by one use.
   // The nearest op above that changes the order: uses that come through the same one want the same elements. With none,
   // element i is wanted for element i of the stage's root.
   const Op* source = nullptr;
+  RegionId region;  // Of all its users, if they share one.
+  int copies = 0;   // Ops between the value and a root that each of several stages computes for itself.
 
   bool wanted() const { return in_memory || stage != kNone; }
 
   void Add(const Demand& use) {
+    spread |= use.spread;
     repeatedly |= use.repeatedly || (stage != kNone && use.source != source);
+    region = stage == kNone || region == use.region ? use.region : RegionId{};
+    copies = std::max(copies, use.copies);
     stage = stage == kNone || stage == use.stage ? use.stage : kSeveral;
     latest = std::min(latest, use.stage >= 0 ? use.stage : use.latest);
     source = use.source;
@@ -41,7 +47,12 @@ struct Stages::Demand {
 // Walks backwards, so that all of a value's users have been placed before it is.
 class Stages::Chooser {
  public:
-  explicit Chooser(Stages& stages) : stages_(stages), module_(stages.module_), demands_(module_.values.size()) {}
+  explicit Chooser(Stages& stages)
+      : stages_(stages), module_(stages.module_), demands_(module_.values.size()), uses_(module_.values.size()) {
+    for (const Op& op : module_.ops) {
+      for (const ValueId operand : std::set(op.operands.begin(), op.operands.end())) ++uses_[operand.index];
+    }
+  }
 
   void Visit(RegionId region) {
     for (const OpId id : module_.regions[region].ops | std::views::reverse) {
@@ -66,7 +77,7 @@ class Stages::Chooser {
     stages_.stages_.push_back({kind, op.result()});
     stages_.stage_of_[op.result().index] = stage;
     extras_.push_back({region});
-    return {stage};
+    return {.stage = stage, .region = region};
   }
 
   static Stage::Kind KindFor(const Op& op, bool scalar) {
@@ -98,6 +109,19 @@ class Stages::Chooser {
     });
   }
 
+  // A cheap step from a tensor that has other users anyway, such as taking away a mean, costs less to repeat than to
+  // store.
+  bool IsWorthRepeating(const Op& op, const Demand& demand, RegionId region) const {
+    constexpr int kMostCopies = 3;
+    if (op.kind < kAdd || op.kind > kMul || demand.region != region || demand.spread || demand.copies == kMostCopies)
+      return false;
+    const auto is_spread = [&](ValueId value) {
+      return module_.definition(value) != nullptr && module_.definition(value)->kind == kBroadcast;
+    };
+    const ValueId whole = op.operands[is_spread(op.operands[0]) ? 1 : 0];
+    return is_spread(op.operands[0]) != is_spread(op.operands[1]) && uses_[whole.index] > 1;
+  }
+
   bool CanInline(const Op& op, const Demand& demand, RegionId region) const {
     constexpr int kMostOps = 64;  // Bounds the code of one loop body.
     if (demand.in_memory || module_.type(op.result()).rank() == 0 || ReadsTooLate(op, demand)) return false;
@@ -106,7 +130,7 @@ class Stages::Chooser {
     const bool alone =
         demand.stage >= 0 && extras_[demand.stage].region == region && extras_[demand.stage].ops < kMostOps;
     if (op.kind == kPad) return alone;
-    if (!alone || demand.repeatedly) return false;
+    if (!alone || demand.repeatedly) return IsWorthRepeating(op, demand, region);
     if (op.kind == kReduce || op.kind == kContract)
       return demand.source == nullptr && stages_.stages_[demand.stage].kind == Stage::Kind::kMap;
     return IsElementwise(op.kind) || op.kind == kGather;
@@ -123,6 +147,7 @@ class Stages::Chooser {
     }
     if (CanInline(op, demand, region)) {
       stages_.inlined_[op.result().index] = true;
+      demand.copies += IsElementwise(op.kind) && (demand.stage < 0 || demand.repeatedly) ? 1 : 0;
     } else {
       demand = NewStage(op, region, KindFor(op, scalar));
     }
@@ -155,7 +180,8 @@ class Stages::Chooser {
       const bool spreads = op.kind == kBroadcast && StaticSize(module_.type(operand).shape).value_or(-1) !=
                                                         StaticSize(module_.type(op.result()).shape);
       // Indices cost less to work out again than to store, so only a gather's table counts as repeated.
-      use.repeatedly |= spreads || op.kind == kWindow || (op.kind == kGather && position == 0);
+      use.spread |= spreads || op.kind == kWindow || (op.kind == kGather && position == 0);
+      use.repeatedly |= use.spread;
       const bool written = (op.kind == kScatter || op.kind == kUpdate) && position == 0;
       if (written) overwritten_[module_.Viewed(operand)] = demand.stage;
       if (written || op.kind == kSort) {
@@ -169,6 +195,7 @@ class Stages::Chooser {
   Stages& stages_;
   const Module& module_;
   std::vector<Demand> demands_;
+  std::vector<int> uses_;
   std::vector<Extra> extras_;
   std::map<ValueId, int> overwritten_;  // To the stage that writes there first.
 };

@@ -52,7 +52,7 @@ Value Transform(Value x, int64_t axis, Value matrix) { return Transform(x, axis,
 
 }  // namespace
 
-int ChooseWinogradTile(const Ints& input, const Ints& filter, const Target& target) {
+int ChooseWinogradTile(const Ints& input, const Ints& filter, bool frozen, const Target& target) {
   constexpr double kTransformCyclesPerVector = 10;
   constexpr double kStreamedFloatsPerCycle = 1.25;  // The transformed filter is larger, and comes from memory.
   constexpr double kMargin = 0.85;                  // The direct way is more accurate, so it wins a near tie.
@@ -63,7 +63,9 @@ int ChooseWinogradTile(const Ints& input, const Ints& filter, const Target& targ
     const double points = (tile + 2) * (tile + 2);
     const double products = points * channels * std::max(tiles / (2 * target.lanes), 1 / kStreamedFloatsPerCycle);
     const auto vectors = static_cast<double>(CeilDivide(filter[2], target.lanes) + CeilDivide(filter[3], target.lanes));
-    return tile == 1 ? kMargin * products : products + tiles * points * vectors * kTransformCyclesPerVector;
+    const double of_filter = frozen ? 0 : channels / target.lanes;
+    return tile == 1 ? kMargin * products
+                     : products + (tiles * vectors + of_filter) * points * kTransformCyclesPerVector;
   };
   const int best = std::ranges::min({1, 2, 4}, {}, cycles);
   return best == 1 ? 0 : best;
@@ -95,8 +97,8 @@ Value WinogradConvolution(Value x, Value filter, int tile, absl::FunctionRef<Val
   const bool copied = padded.MadeBy(OpKind::kPad) != nullptr || padded.MadeBy(OpKind::kTranspose) != nullptr;
   const Value tiles = b.Window(copied ? b.Materialize(padded) : padded, {side, side}, {tile, tile}, {1, 1});
 
-  const Value inputs = Transform(Transform(tiles, 3, of_input), 4, of_input);
-  const Value products = multiply(inputs, Transform(Transform(filter, 0, of_filter), 1, of_filter));
+  const Value weights = Transform(Transform(b.Materialize(filter), 0, of_filter), 1, of_filter);
+  const Value products = multiply(Transform(Transform(tiles, 3, of_input), 4, of_input), weights);
   const Value outputs = Transform(Transform(products, 3, of_output), 4, of_output, {0, 1, 3, 2, 4, 5});
   return b.Slice(b.Reshape(outputs, covered), origin, result, Ints(x.rank(), 1));
 }

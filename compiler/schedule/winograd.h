@@ -10,7 +10,7 @@ namespace fgc {
 
 // The side of the output tile that is quickest, 2 or 4; or 0 if the direct way is. Shapes are a convolution's
 // operands'.
-int ChooseWinogradTile(const Ints& input, const Ints& filter, const Target& target);
+int ChooseWinogradTile(const Ints& input, const Ints& filter, bool frozen, const Target& target);
 
 // `multiply` takes [batch, tile row, tile column, u, v, input] and [u, v, input, output], and sums over the inputs.
 Value WinogradConvolution(Value x, Value filter, int tile, absl::FunctionRef<Value(Value, Value)> multiply);

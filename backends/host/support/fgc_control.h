@@ -9,6 +9,7 @@
 static inline int64_t fgc_part(const FgcThread* thread) { return thread->index; }
 static inline int64_t fgc_parts(const FgcThread* thread) { return thread->count; }
 static inline void fgc_barrier(FgcThread* thread) { thread->services->barrier(thread); }
+static inline int64_t fgc_claim(FgcThread* thread, int64_t count) { return thread->services->claim(thread, count); }
 static inline void fgc_mark(FgcThread* thread, int64_t kernel) { thread->services->mark(thread, kernel); }
 static inline void fgc_print(FgcThread* thread, int64_t which, const int64_t* words) {
   thread->services->print(thread, which, words);

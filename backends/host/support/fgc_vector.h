@@ -112,6 +112,35 @@ FGC_INLINE fgc_vf32 fgc_max_vf32(fgc_vf32 a, fgc_vf32 b) { return fgc_keep_nan(f
 FGC_INLINE fgc_vf32 fgc_min_vf32(fgc_vf32 a, fgc_vf32 b) { return fgc_keep_nan(fgc_select_vf32(b < a, b, a), b); }
 #endif
 
+/* Lane i is lane `from[i]` of a followed by b. With constant lanes, compilers find the processor's own shuffles. */
+FGC_INLINE fgc_vf32 fgc_shuffle(fgc_vf32 a, fgc_vf32 b, fgc_vi32 from) {
+#ifdef __clang__
+  fgc_vf32 result;
+#pragma GCC unroll 16
+  FGC_EACH_LANE(FGC_LANES) result[lane] = from[lane] < FGC_LANES ? a[from[lane]] : b[from[lane] - FGC_LANES];
+  return result;
+#else
+  return __builtin_shuffle(a, b, from);
+#endif
+}
+
+/* Transposes a square of FGC_LANES vectors, by swapping ever smaller blocks across its diagonal. */
+FGC_INLINE void fgc_transpose(fgc_f32* square) {
+  fgc_vf32* rows = (fgc_vf32*)square;
+#pragma GCC unroll 4
+  for (int level = __builtin_ctz(FGC_LANES) - 1; level >= 0; --level) {
+    const int side = 1 << level;
+    const fgc_vi32 from = fgc_lanes() + (((fgc_lanes() & side) != 0) & (FGC_LANES - side));
+#pragma GCC unroll 16
+    for (int i = 0; i < FGC_LANES; ++i) {
+      if (i & side) continue;
+      const fgc_vf32 upper = fgc_shuffle(rows[i], rows[i + side], from);
+      rows[i + side] = fgc_shuffle(rows[i], rows[i + side], from + side);
+      rows[i] = upper;
+    }
+  }
+}
+
 /* The ops that are done a lane at a time. */
 #define FGC_BY_LANE_1(op, name)                                    \
   static inline fgc_v##name fgc_##op##_v##name(fgc_v##name a) {    \
