@@ -3,6 +3,16 @@ load("//tools/bazel:rules.bzl", "fgc_test")
 package(default_visibility = ["//:applications"])
 
 fgc_test(
+    name = "allocation_test",
+    data = glob(["fixtures/**"]),
+    linkopts = ["-Wl,--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc,--wrap=_Znwm"],
+    deps = [
+        "//tools/driver:inputs",
+        "//tools/driver:instance",
+    ],
+)
+
+fgc_test(
     name = "engines_test",
     data = glob(["programs/*"]),
     deps = [

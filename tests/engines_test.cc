@@ -65,7 +65,8 @@ std::vector<Target> Targets() {
 }
 
 std::string EachProgram() {
-  return GENERATE("convolutions", "image_of_any_size", "transformer", "parallel_control", "winograd");
+  return GENERATE("convolutions", "image_of_any_size", "transformer", "parallel_control", "winograd", "gradients",
+                  "long_sums");
 }
 
 TEST_CASE("the host engine agrees with the interpreter, and with itself at any thread count") {

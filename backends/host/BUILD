@@ -93,6 +93,7 @@ fgc_library(
         ":contraction",
         ":elements",
         ":library",
+        ":reduction",
         ":stage_loops",
         "//compiler/schedule:kernel",
     ],
@@ -165,9 +166,18 @@ fgc_library(
 )
 
 fgc_library(
+    name = "reduction",
+    deps = [
+        ":stage_loops",
+        "//compiler/eval:evaluate",
+    ],
+)
+
+fgc_library(
     name = "stage_loops",
     deps = [
         ":loop_nest",
+        ":transposing",
         "//compiler/eval:evaluate",
     ],
 )
@@ -187,6 +197,11 @@ fgc_library(
         "//compiler/schedule:target",
         "@env//:abseil",
     ],
+)
+
+fgc_library(
+    name = "transposing",
+    deps = [":loop_nest"],
 )
 
 fgc_library(

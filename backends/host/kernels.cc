@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "backends/host/contraction.h"
+#include "backends/host/reduction.h"
 #include "backends/host/stage_loops.h"
 
 namespace fgc::host {

@@ -90,7 +90,7 @@ void LoopNest::ForShare(const Expr& count, absl::FunctionRef<void(const Expr&, c
     body(begin, writer.Let(count * (claim + 1) / claims, "end"));
     writer.Assign(claim, loops::Call("fgc_claim", {}, {thread, 0}));
   });
-};
+}
 
 void LoopNest::ForEach(std::span<const Polynomial> extents, absl::FunctionRef<void(const Index&)> body, bool unroll) {
   if (extents.empty() && !share_) return body({});

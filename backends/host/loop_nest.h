@@ -53,11 +53,6 @@ class LoopNest {
   using Group = absl::FunctionRef<void(int count, absl::FunctionRef<void(int way)> bind)>;
   void ForInnerGroups(const InnerLoop& inner, int ways, Group body);
 
-  // Binds the loop's variable for each vector in turn. With `ways` above 1, `body` gets which of that many
-  // independent accumulators to use.
-  void ForInner(const InnerLoop& inner, absl::FunctionRef<void(int way)> body, int ways = 1);
-  // The same for part of the loop. `begin` is a whole number of vectors, and so is `end` unless it is the extent.
-  void ForInnerRange(const InnerLoop& inner, Expr begin, Expr end, absl::FunctionRef<void(int way)> body, int ways = 1);
   // The outer index, followed by the one that the inner loop's variable stands for.
   Index Complete(Index outer, const Index& extents, const InnerLoop& inner);
 

@@ -1,4 +1,4 @@
-// Schedules one stage into loops, other than a contraction.
+// Schedules one stage into loops, other than a contraction or a reduction.
 #pragma once
 
 #include "backends/host/loop_nest.h"
@@ -12,7 +12,7 @@ struct Row {
 };
 
 void EmitMap(LoopNest& nest, const Stage& stage, const Row& row);
-void EmitReduction(LoopNest& nest, const Stage& stage, const Row& row);
+
 void EmitConcat(LoopNest& nest, const Stage& stage);
 void EmitScan(LoopNest& nest, const Stage& stage);
 void EmitSort(LoopNest& nest, const Stage& stage);

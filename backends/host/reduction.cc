@@ -1,0 +1,209 @@
+#include "backends/host/reduction.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "compiler/eval/evaluate.h"
+
+namespace fgc::host {
+namespace {
+
+using enum OpKind;
+
+// Tests once, outside the inner loop, whether all that it reads is inside its pads, and then runs it without tests.
+void SplitOnMargins(Elements& elements, const Index& margins, const Index& inner_variables,
+                    absl::FunctionRef<void(bool inside)> emit) {
+  std::vector<Symbol> symbols;
+  for (const Polynomial& variable : inner_variables) {
+    if (variable != 0) symbols.push_back(SymbolOf(variable));
+  }
+  if (margins.empty() || symbols.empty()) return emit(margins.empty());
+  Index lowest;
+  for (const Polynomial& margin : margins) {
+    if (!elements.CanNumber(lowest.emplace_back(elements.indexer().Lowest(margin, symbols)))) return emit(false);
+  }
+  const auto inside = [&] {
+    elements.set_inside(true);
+    emit(true);
+    elements.set_inside(false);
+  };
+  elements.writer().If(elements.AllNatural(lowest), inside, [&] { emit(false); });
+}
+
+// A running total. A long sum of floats goes in batches, because each term loses digits once the total is large.
+class Total {
+ public:
+  static constexpr int64_t kBatch = 1024;
+
+  Total(loops::Writer& writer, OpKind combiner, const Expr& identity, bool batched)
+      : writer_(writer), combiner_(combiner), identity_(identity), batch_(writer.Variable(identity, "total")) {
+    if (!batched) return;
+    earlier_ = writer.Variable(identity, "total");
+    count_ = writer.Variable(0, "count");
+  }
+
+  void Add(Expr term) {
+    writer_.Assign(batch_, loops::Apply(combiner_, {batch_, std::move(term)}));
+    if (!count_.valid()) return;
+    writer_.Assign(count_, count_ + 1);
+    writer_.If(loops::Equal(count_, kBatch), [&] {
+      writer_.Assign(earlier_, Value());
+      writer_.Assign(batch_, identity_);
+      writer_.Assign(count_, 0);
+    });
+  }
+
+  Expr Value() { return count_.valid() ? writer_.Let(earlier_ + batch_) : batch_; }
+
+ private:
+  loops::Writer& writer_;
+  OpKind combiner_;
+  Expr identity_;
+  Expr batch_;
+  Expr earlier_;
+  Expr count_;
+};
+
+class Reduction {
+ public:
+  Reduction(LoopNest& nest, const Stage& stage, const Row& row)
+      : nest_(nest),
+        elements_(nest.elements()),
+        indexer_(elements_.indexer()),
+        writer_(elements_.writer()),
+        stage_(stage),
+        row_(row),
+        finder_(elements_.stages(), stage, indexer_),
+        op_(*elements_.stages().module().definition(stage.anchor)),
+        identity_(
+            loops::Constant(ReductionIdentity(op_.combiner(), elements_.stages().module().type(stage.anchor).dtype))),
+        summed_(finder_.Summed()) {
+    const Index all = indexer_.Extents(stage.anchor);
+    kept_ = Pick(all, OtherAxes(std::ssize(all), row.axes));
+  }
+
+  // The lanes go along whichever runs along memory: the results, or the elements of one result.
+  void Emit() {
+    if (Product(kept_) == 0) return;
+    const Index any_term = indexer_.Variables(summed_);
+    const InnerLoop across =
+        nest_.PlanInner(kept_, true, [&](const Index& rest) { return finder_.OfPoint(Full(rest), any_term); });
+    const Index any_result = Full(indexer_.Variables(kept_));
+    const InnerLoop along = nest_.PlanInner(summed_, false, [&](const Index& term) {
+      return finder_.OfElement(op_.operands[0], finder_.OperandIndex(0, any_result, term));
+    });
+    if (across.vectorised && (!along.vectorised || across.scattered <= along.scattered)) return EmitAcross(across);
+    nest_.ForEach(kept_, [&](const Index& rest) { EmitAlong(along, Full(rest)); });
+  }
+
+ private:
+  Index Full(const Index& rest) const { return Interleave(row_.axes, row_.index, rest); }
+  Expr Term(const Index& index, const Index& term) {
+    return elements_.Get(op_.operands[0], finder_.OperandIndex(0, index, term));
+  }
+
+  // For one of `ways` totals among which the terms are dealt out.
+  Total NewTotal(bool vector, int64_t ways) {
+    const bool is_long = Product(summed_).constant().value_or(INT64_MAX) / ways > Total::kBatch;
+    const bool batched = is_long && op_.combiner() == kAdd && identity_.type().dtype == DType::kF32;
+    return {writer_, op_.combiner(), vector ? loops::Splat(identity_) : identity_, batched};
+  }
+
+  void Finish(const Index& index, Expr total) {
+    elements_.SetAnchor(std::move(total));
+    StoreRoot(elements_, stage_, index);
+  }
+
+  static constexpr int kWays = 4;  // Totals that are kept at once, to hide the latency of an addition.
+
+  int WaysAcross(const InnerLoop& inner) const {
+    const int64_t vectors = inner.extent.constant().value_or(INT32_MAX) / nest_.target().lanes;
+    return vectors % kWays != 0 && vectors % 3 == 0 ? 3 : static_cast<int>(std::clamp<int64_t>(vectors, 1, kWays));
+  }
+
+  void EmitAcross(const InnerLoop& inner) {
+    constexpr int64_t kMostUnrolled = 32;
+    const bool few = Product(summed_).constant().value_or(INT64_MAX) <= kMostUnrolled;
+    nest_.ForOuter(kept_, inner, [&](const Index& outer) {
+      const Index index = Full(nest_.Complete(outer, kept_, inner));
+      Index variables = indexer_.Variables(summed_);
+      const Index margins = finder_.OfPoint(index, variables).margins;
+      variables.push_back(inner.variable);
+      SplitOnMargins(elements_, margins, variables, [&](bool inside) {
+        LoopNest loops = nest_;  // Each version divides the loop between threads in the same way.
+        loops.ForInnerGroups(inner, few ? 1 : WaysAcross(inner), [&](int count, absl::FunctionRef<void(int)> bind) {
+          std::vector<Total> totals;
+          while (std::ssize(totals) < count) totals.push_back(NewTotal(true, 1));
+          const auto add = [&](const Index& term) {
+            for (int way = 0; way < count; ++way) {
+              bind(way);
+              totals[way].Add(Term(index, term));
+            }
+          };
+          loops.ForEach(summed_, add, few && inside);
+          for (int way = 0; way < count; ++way) {
+            bind(way);
+            Finish(index, totals[way].Value());
+          }
+        });
+      });
+    });
+  }
+
+  void EmitAlong(const InnerLoop& inner, const Index& index) {
+    const int64_t lanes = nest_.target().lanes;
+    const bool is_long = inner.vectorised && inner.extent.constant().value_or(INT64_MAX) >= 2 * lanes * kWays;
+    const int ways = is_long ? kWays : 1;
+    std::vector<Total> totals;
+    while (std::ssize(totals) < ways) totals.push_back(NewTotal(inner.vectorised, inner.vectorised ? ways * lanes : 1));
+    nest_.ForEach(std::span(summed_).first(inner.first_axis), [&](const Index& outer) {
+      const auto add = [&](int way) {
+        Expr term = Term(index, nest_.Complete(outer, summed_, inner));
+        if (elements_.lanes() && elements_.lanes()->count.number() != lanes) {
+          const Expr used = loops::Less(loops::LaneNumbers(), loops::Cast(elements_.lanes()->count, DType::kI32));
+          term = loops::Apply(kSelect, {used, term, identity_});
+        }
+        totals[way].Add(term);
+      };
+      nest_.ForInnerGroups(inner, ways, [&](int count, absl::FunctionRef<void(int)> bind) {
+        for (int way = 0; way < count; ++way) {
+          bind(way);
+          add(way);
+        }
+      });
+    });
+    std::vector<Expr> parts;
+    for (Total& total : totals) parts.push_back(total.Value());
+    if (!inner.vectorised) return Finish(index, parts[0]);
+    const Expr vector = Combine(std::exchange(parts, {}));
+    for (int64_t lane = 0; lane < lanes; ++lane) parts.push_back(loops::Lane(vector, lane));
+    Finish(index, Combine(parts));
+  }
+
+  // Pairwise, which is both quicker and more accurate than in turn.
+  Expr Combine(std::span<const Expr> parts) {
+    if (parts.size() == 1) return parts[0];
+    const Expr left = Combine(parts.first(parts.size() / 2));
+    return writer_.Let(loops::Apply(op_.combiner(), {left, Combine(parts.subspan(parts.size() / 2))}));
+  }
+
+  LoopNest& nest_;
+  Elements& elements_;
+  Indexer& indexer_;
+  loops::Writer& writer_;
+  const Stage& stage_;
+  const Row& row_;
+  AccessFinder finder_;
+  const Op& op_;
+  Expr identity_;
+  Index summed_;
+  Index kept_;
+};
+
+}  // namespace
+
+void EmitReduction(LoopNest& nest, const Stage& stage, const Row& row) { Reduction(nest, stage, row).Emit(); }
+
+}  // namespace fgc::host
