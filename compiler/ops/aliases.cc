@@ -153,12 +153,12 @@ class Unifier {
     const Operator* definition = FindOperator(op.primitive);
     if (definition == nullptr) return false;
     writes.draws |= definition->role == kDraws;
-    if (definition->role == kViews || op.operands.empty()) return false;
+    const std::vector<Parameter>& parameters = definition->signature.parameters();
+    if (definition->role == kViews || op.operands.empty() || parameters.empty()) return false;
     const bool names_weight =
-        definition->role == kUpdates && module_.values[op.operands[0]].kind == ValueInfo::Kind::kWeight;
+        parameters[0].by_reference && module_.values[op.operands[0]].kind == ValueInfo::Kind::kWeight;
     if (!names_weight && !nodes_[Find(Use(op.operands.back()))].token) return false;
     bool any = false;
-    const std::vector<Parameter>& parameters = definition->signature.parameters();
     for (size_t i = 0; i < std::min(parameters.size(), op.operands.size()); ++i) {
       if (parameters[i].by_reference) any = nodes_[Find(op.operands[i].index)].written = true;
     }
