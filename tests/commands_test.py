@@ -12,7 +12,6 @@ from harness import TESTS
 CASE = TESTS / "fixtures/greedy_decoder@2.7"
 
 
-
 def test_every_diagnostic_is_raised_by_its_example(fgc):
     codes = json.loads(fgc("explain", "--format", "json"))["codes"]
     assert codes

@@ -39,8 +39,10 @@ TEST_CASE("shuffling the work list changes neither the types nor the lowered pro
   std::set<std::string> paths;
   for (const char* folder : {"tests/files/run", "tests/programs", "tests/fixtures"}) {
     for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
+      // An input of unknown rank has no one program.
       const bool has_ranks = entry.path().string().find("rank_queries") == std::string::npos;
-if (entry.path().extension() == ".fg" || (entry.path().filename() == "model.mindir" && has_ranks)) paths.insert(entry.path());
+      if (entry.path().extension() == ".fg" || (entry.path().filename() == "model.mindir" && has_ranks))
+        paths.insert(entry.path());
     }
   }
   REQUIRE(paths.contains(kEscapingClosure));

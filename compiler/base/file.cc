@@ -63,9 +63,9 @@ Checked<File> MappedFile::InMemory(std::span<const std::string_view> parts, std:
   size_t size = 0;
   for (const std::string_view part : parts) size += part.size();
   const int descriptor = memfd_create("fgc", MFD_CLOEXEC);
-  void* start = nullptr;
-  if (descriptor < 0 || ftruncate(descriptor, static_cast<off_t>(size)) != 0 ||
-      (size > 0 && (start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0)) == MAP_FAILED)) {
+  const bool sized = descriptor >= 0 && ftruncate(descriptor, static_cast<off_t>(size)) == 0;
+  void* start = sized && size > 0 ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0) : nullptr;
+  if (!sized || start == MAP_FAILED) {
     Diagnostic fault = Unwritable("memory", LastError());
     if (descriptor >= 0) close(descriptor);
     return fault;

@@ -13,8 +13,8 @@ namespace {
 using enum Abstract::Kind;
 using enum Operator::Role;
 
-const Abstract& TypeOf(const Abstract& value) { return value; }
-const Abstract& TypeOf(const Lowered& value) { return value.type; }
+Abstract TypeOf(const Abstract& value) { return value; }
+Abstract TypeOf(const Lowered& value) { return value.type; }
 Abstracts ItemsOf(const Abstract& value) { return value.items(); }
 std::vector<Lowered> ItemsOf(const Lowered& value) { return value.Items(); }
 Abstract TupleOf(Abstracts items) { return Abstract::Tuple(std::move(items)); }

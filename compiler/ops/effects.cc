@@ -48,7 +48,7 @@ Values LowerPrint(Lowering& call) {
 }  // namespace
 
 Operator InPlace(Operator pure) {
-  const auto infer = [rule = pure.infer](Call& call) -> Checked<Abstract> {
+  const auto infer = [rule = std::move(pure.infer)](Call& call) -> Checked<Abstract> {
     const Abstract x = FGC_TRY(call.Tensor("x"));
     const Abstract next = FGC_TRY(rule(call));
     if (next.rank() > x.rank() && Product(next.shape()) != 1) {
@@ -62,7 +62,9 @@ Operator InPlace(Operator pure) {
     }
     return Abstract::Tensor(x.dtype(), x.shape());
   };
-  const auto lower = [steps = pure.lower](Lowering& call) { return Values{call.Write("x", steps(call)[0])}; };
+  const auto lower = [steps = std::move(pure.lower)](Lowering& call) {
+    return Values{call.Write("x", steps(call)[0])};
+  };
   return {pure.name, pure.signature.Referring(), infer, lower, Operator::Role::kUpdates};
 }
 

@@ -27,8 +27,8 @@ struct Outcome {
 class Result : public Checked<Outcome> {
  public:
   template <std::convertible_to<Outcome> T>
-  Result(T outcome) : Checked(Outcome(std::move(outcome))) {}  // NOLINT(google-explicit-constructor)
-  Result(Diagnostic failure) : Checked(std::move(failure)) {}  // NOLINT(google-explicit-constructor)
+  Result(T&& outcome) : Checked(Outcome(std::forward<T>(outcome))) {}  // NOLINT(google-explicit-constructor)
+  Result(Diagnostic failure) : Checked(std::move(failure)) {}          // NOLINT(google-explicit-constructor)
 };
 
 // Whether `steps` fails, and the structure of what it gives, may depend only on the arguments' abstract values. It must

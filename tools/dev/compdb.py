@@ -32,6 +32,7 @@ def flags(name: str, library: list[str]) -> list[str]:
     """Every target is compiled alike, so the flags follow from the language."""
     is_c = name.endswith(".c")
     words = ["-std=gnu11" if is_c else "-std=c++20", "-DNDEBUG", "-DSPDLOG_FMT_EXTERNAL", "-DSPDLOG_COMPILED_LIB"]
+    words.append("-Wno-deprecated-declarations")  # Clang finds them inside GCC 12's library. The build checks ours.
     words += [f"-iquote{folder}" for folder in INCLUDE_ROOTS] + [f"-isystem{PREFIX}/include"]
     return words if is_c else words + [f"-isystem{folder}" for folder in library]
 

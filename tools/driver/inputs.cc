@@ -40,10 +40,10 @@ std::string ShapeHelp(const Input& input, const Tensor& given) {
   const Ints batches = WithOpenExtents(input.type, 1);
   Ints batched = given.shape();
   batched.insert(batched.begin(), batches.empty() ? 1 : batches[0]);
-  const std::string add = batched[0] == 1 ? "add the batch axis, as in x[None]"
-                                          : absl::StrCat("add the batch axis, by stacking ", batched[0], " of these");
+  std::string add = batched[0] == 1 ? "add the batch axis, as in x[None]"
+                                    : absl::StrCat("add the batch axis, by stacking ", batched[0], " of these");
   if (fits(batched)) return add;
-  const std::string last = "its channels seem to be last; use x.transpose(0, 3, 1, 2)";
+  std::string last = "its channels seem to be last; use x.transpose(0, 3, 1, 2)";
   if (given.rank() == 4 && fits(Pick(given.shape(), {0, 3, 1, 2}))) return last;
   if (given.rank() == 3 && fits(Pick(batched, {0, 3, 1, 2}))) return absl::StrCat(add, ". Then ", last);
   return absl::StrCat("reshape it, or try the model at this shape with --input '", input.name, "=", given.TypeText(),
