@@ -66,7 +66,7 @@ std::vector<Target> Targets() {
 
 std::string EachProgram() {
   return GENERATE("convolutions", "image_of_any_size", "transformer", "parallel_control", "winograd", "gradients",
-                  "long_sums");
+                  "long_sums", "narrow_layers");
 }
 
 TEST_CASE("the host engine agrees with the interpreter, and with itself at any thread count") {

@@ -63,6 +63,7 @@ fgc_library(
         "//compiler/passes:simplify",
         "//compiler/schedule:frozen",
         "//compiler/schedule:halves",
+        "//compiler/schedule:lookups",
         "//compiler/schedule:planner",
         "//compiler/schedule:products",
         "//compiler/schedule:summaries",

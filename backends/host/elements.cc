@@ -126,7 +126,8 @@ Expr Elements::Compute(ValueId value, const Index& index, Memo& memo) {
 
 Expr Elements::Padded(const Op& op, const Index& index, Memo& memo) {
   const Index inner = indexer_.Through(op, index);
-  const Index margins = inside_ ? Index{} : indexer_.Margins(op.result(), inner);
+  Index margins = indexer_.Margins(op.result(), inner);
+  if (inside_) std::erase_if(margins, [](const Polynomial& margin) { return !margin.constant(); });
   if (margins.empty()) return Evaluate(op.operands[0], inner, memo);
   if (Varies(margins)) return LaneByLane(op.result(), index);
   const Expr fill = Scalar(op.operands[1]);

@@ -58,7 +58,7 @@ class Elements {
 
   const std::optional<Lanes>& lanes() const { return lanes_; }
   void set_lanes(std::optional<Lanes> lanes) { lanes_ = std::move(lanes); }
-  // While set, pads are read without a test.
+  // While set, a read is taken to be inside its pads unless its index is a constant that is not.
   void set_inside(bool inside) { inside_ = inside; }
 
   Expr Number(const Polynomial& polynomial);

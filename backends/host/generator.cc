@@ -6,6 +6,7 @@
 #include "backends/host/control.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/schedule/halves.h"
+#include "compiler/schedule/lookups.h"
 #include "compiler/schedule/planner.h"
 #include "compiler/schedule/products.h"
 #include "compiler/schedule/summaries.h"
@@ -13,7 +14,8 @@
 namespace fgc::host {
 
 Split Schedule(const Module& core, const Target& target) {
-  return SplitFrozen(Simplify(ArrangeProducts(SplitSummaries(HoistSummaries(WidenHalves(core))), target)));
+  const Module reordered = SplitSummaries(HoistSummaries(ProjectTables(WidenHalves(core))));
+  return SplitFrozen(Simplify(ArrangeProducts(reordered, target)));
 }
 
 Program Generate(const Module& module, const Target& target, const GenerateOptions& options) {

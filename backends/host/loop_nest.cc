@@ -160,7 +160,9 @@ void LoopNest::ForGroupsIn(const InnerLoop& inner, Expr begin, Expr end, int way
   const bool even = inner.extent.constant() && *inner.extent.constant() / width % ways == 0;
   const Expr grouped =
       ways == 1 || even ? whole : writer.Let(begin + (whole - begin) / (ways * width) * (ways * width), "end");
-  writer.For(begin, grouped, ways * width, [&](const Expr& at) { step(at, width, ways); });
+  const int64_t trips = (grouped - begin).number().value_or(0);
+  const int unrolled = !inner.vectorised && trips < kFewestLanes ? static_cast<int>(trips) : 0;
+  writer.For(begin, grouped, ways * width, [&](const Expr& at) { step(at, width, ways); }, unrolled);
   if (ways > 1 && !even) writer.For(grouped, whole, width, [&](const Expr& at) { step(at, width, 1); });
   if (spare.number() != 0) writer.If(loops::Less(whole, end) & loops::Less(begin, end), [&] { step(whole, spare, 1); });
 }

@@ -1,6 +1,8 @@
 #include "backends/host/reduction.h"
 
 #include <algorithm>
+#include <optional>
+#include <set>
 #include <span>
 #include <utility>
 #include <vector>
@@ -94,7 +96,10 @@ class Reduction {
     const InnerLoop along = nest_.PlanInner(summed_, false, [&](const Index& term) {
       return finder_.OfElement(op_.operands[0], finder_.OperandIndex(0, any_result, term));
     });
-    if (across.vectorised && (!along.vectorised || across.scattered <= along.scattered)) return EmitAcross(across);
+    if (across.vectorised && (!along.vectorised || across.scattered <= along.scattered)) {
+      const std::optional<size_t> axis = SlidingAxis(across);
+      return axis ? EmitSliding(across, *axis) : EmitAcross(across);
+    }
     nest_.ForEach(kept_, [&](const Index& rest) { EmitAlong(along, Full(rest)); });
   }
 
@@ -150,6 +155,80 @@ class Reduction {
         });
       });
     });
+  }
+
+  // The axis along which small windows overlap, as in a depthwise convolution or a pooling.
+  std::optional<size_t> SlidingAxis(const InnerLoop& inner) {
+    constexpr int64_t kWidestWindow = 7;
+    size_t axis = inner.first_axis;
+    while (axis > 0 && kept_[axis - 1] == 1) --axis;
+    if (axis-- == 0 || !kept_[axis].constant() || Product(summed_).constant().value_or(INT64_MAX) > Total::kBatch ||
+        summed_.empty() || summed_.back() == 1 || summed_.back().constant() > kWidestWindow)
+      return std::nullopt;
+    const Index rest = indexer_.Variables(kept_);
+    const Index taps = indexer_.Variables(summed_);
+    const Accesses accesses = finder_.OfPoint(Full(rest), taps);
+    const auto overlaps = [&](const Access& access) {
+      const int64_t step = indexer_.Stride(access.offset, SymbolOf(rest[axis])).value_or(0).constant().value_or(0);
+      const int64_t tap = indexer_.Stride(access.offset, SymbolOf(taps.back())).value_or(0).constant().value_or(0);
+      return step > 0 && tap > 0 && step % tap == 0 && step / tap < summed_.back().constant();
+    };
+    return std::ranges::any_of(accesses.memory, overlaps) ? std::optional(axis) : std::nullopt;
+  }
+
+  // Neighbouring windows are summed together, so that they share their loads. The runs at the two ends have code of
+  // their own, in which it is known which taps fall on padding.
+  void EmitSliding(const InnerLoop& inner, size_t axis) {
+    constexpr int64_t kFewestAtEnds = 6;
+    const int64_t windows = *kept_[axis].constant();
+    const int64_t middle = std::max<int64_t>(windows - kFewestAtEnds, 0) / kWays;
+    const int64_t last = (windows - middle * kWays) / 2;
+    const int64_t first = windows - middle * kWays - last;
+    Index runs = kept_;
+    runs[axis] = middle + 2;
+    nest_.ForOuter(runs, inner, [&](const Index& outer) {
+      const Expr run = writer_.Let(elements_.Number(outer[axis]), "run");
+      const auto emit = [&](const Polynomial& start, int64_t count) {
+        std::vector<Index> indices;
+        for (Index rest = nest_.Complete(outer, runs, inner); std::ssize(indices) < count;) {
+          rest[axis] = start + std::ssize(indices);
+          indices.push_back(Full(rest));
+        }
+        LoopNest loops = nest_;
+        loops.ForInner(inner, [&] { SumWindows(loops, indices, inner.variable); });
+      };
+      writer_.If(loops::Equal(run, 0), [&] { emit(0, first); });
+      writer_.If(loops::Equal(run, middle + 1), [&] { emit(windows - last, last); });
+      if (middle == 0) return;
+      writer_.If(loops::Less(0, run) & loops::Less(run, middle + 1),
+                 [&] { emit(elements_.Bound(middle, run - 1) * kWays + first, kWays); });
+    });
+  }
+
+  void SumWindows(LoopNest& loops, const std::vector<Index>& indices, const Polynomial& lanes) {
+    std::vector<Total> totals;
+    while (totals.size() < indices.size()) totals.push_back(NewTotal(true, 1));
+    loops.ForEach(std::span(summed_).first(summed_.size() - 1), [&](const Index& line) {
+      const auto tap = [&](const Polynomial& along) { return Interleave(Axes(std::ssize(line)), line, {along}); };
+      const auto add = [&](const Polynomial& along) {
+        for (size_t i = 0; i < indices.size(); ++i) totals[i].Add(Term(indices[i], tap(along)));
+      };
+      const Ints width = Axes(*summed_.back().constant());
+      std::set<Polynomial> margins;
+      for (const Index& index : indices) {
+        for (const int64_t along : width) {
+          const Accesses accesses = finder_.OfElement(op_.operands[0], finder_.OperandIndex(0, index, tap(along)));
+          for (const Polynomial& margin : accesses.margins) {
+            if (!margin.constant()) margins.insert(margin);
+          }
+        }
+      }
+      SplitOnMargins(elements_, {margins.begin(), margins.end()}, {lanes}, [&](bool inside) {
+        if (inside) return void(std::ranges::for_each(width, add));
+        loops.ForEach(std::span(summed_).last(1), [&](const Index& along) { add(along[0]); });
+      });
+    });
+    for (size_t i = 0; i < indices.size(); ++i) Finish(indices[i], totals[i].Value());
   }
 
   void EmitAlong(const InnerLoop& inner, const Index& index) {

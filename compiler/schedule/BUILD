@@ -68,6 +68,23 @@ fgc_library(
 )
 
 fgc_library(
+    name = "lookups",
+    deps = [
+        ":frozen",
+        "//compiler/ir:module",
+        "//compiler/ir:rewriter",
+    ],
+)
+
+fgc_library(
+    name = "narrow",
+    deps = [
+        ":target",
+        "//compiler/ir:builder",
+    ],
+)
+
+fgc_library(
     name = "plan",
     deps = [
         ":kernel",
@@ -93,6 +110,7 @@ fgc_library(
     deps = [
         ":frozen",
         ":indexer",
+        ":narrow",
         ":target",
         ":winograd",
         "//compiler/base:limits",

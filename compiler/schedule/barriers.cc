@@ -69,7 +69,7 @@ void PlaceBarriers(const Stages& stages, FunctionPlan& function) {
       return std::ranges::any_of(outstanding, [&](const Touch& earlier) { return touch.RacesWith(earlier); });
     };
     const OpKind op = step.op != nullptr ? step.op->kind : OpKind::kUnreachable;
-    const bool settles = op == OpKind::kRepeat || op == OpKind::kCall || op == OpKind::kReturn ||
+    const bool settles = op == OpKind::kLoop || op == OpKind::kRepeat || op == OpKind::kCall || op == OpKind::kReturn ||
                          (outstanding.size() > kMostOutstanding && step.kind != Step::Kind::kLabel);
     step.barrier_before = settles ? !outstanding.empty() : std::ranges::any_of(touches, races);
     if (step.barrier_before) outstanding.clear();

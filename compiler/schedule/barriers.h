@@ -5,7 +5,7 @@
 
 namespace fgc {
 
-// Nothing is outstanding at the start of a loop's next trip, at a call or at a return.
+// Nothing is outstanding at the start of a loop's trip, at a call or at a return.
 void PlaceBarriers(const Stages& stages, FunctionPlan& function);
 
 }  // namespace fgc

@@ -34,7 +34,7 @@ struct Step {
   };
 
   Kind kind;
-  const Op* op = nullptr;  // For a jump, the `repeat` if it is one.
+  const Op* op = nullptr;  // For a jump, the `repeat` if it is one. For a label, the op whose region it starts.
   const Stage* stage = nullptr;
   Kernel kernel;
   std::vector<Move> moves;

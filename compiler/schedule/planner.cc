@@ -114,7 +114,7 @@ class Sequencer {
       Add(branch);
     }
     for (size_t i = 0; i < op.regions.size(); ++i) {
-      if (!branch.labels.empty()) Add({.kind = kLabel, .labels = {branch.labels[i]}});
+      if (!branch.labels.empty()) Add({.kind = kLabel, .op = &op, .labels = {branch.labels[i]}});
       AddRegion(module_.regions[op.regions[i]]);
     }
     if (labels.exited) Add({.kind = kLabel, .labels = {labels.end}});

@@ -10,6 +10,7 @@
 #include "compiler/ir/rewriter.h"
 #include "compiler/schedule/frozen.h"
 #include "compiler/schedule/indexer.h"
+#include "compiler/schedule/narrow.h"
 #include "compiler/schedule/winograd.h"
 
 namespace fgc {
@@ -132,14 +133,28 @@ class Arranger : public Rewriter {
     const int tile = plain && shape && x.dtype() == DType::kF32
                          ? ChooseWinogradTile(*shape, *StaticExtents(filter.value.shape()), filter.frozen, target_)
                          : 0;
-    if (tile == 0) return ConvolveDirectly(op, x, filter);
+    if (tile == 0) return ConvolveInPixelGroups(op, x, filter);
     return WinogradConvolution(x, filter.value, tile, [&](Value inputs, Value weights) {
       return Emit({{inputs, {0, 1, 2, 3, 4, 6}}, {weights, {3, 4, 6, 5}, filter.frozen}, 6});
     });
   }
 
+  Value ConvolveInPixelGroups(const Op& op, Value x, Factor filter) {
+    const Shape result = MapType(op.result()).shape;
+    Ints strides = op.Integers("strides");
+    const std::optional<Ints> extents = StaticExtents(filter.value.shape());
+    const bool fits = extents && !strides.empty() && result.end()[-2].is_static() && x.dtype() == DType::kF32 &&
+                      op.Integer("groups") == 1 && op.Integers("dilations").back() == 1;
+    const int64_t pixels = fits ? ChoosePixelsPerVector(*extents, strides.back(), result.end()[-2].size, target_) : 1;
+    if (pixels == 1) return builder().Reshape(ConvolveDirectly(op, x, filter, strides), result);
+    filter.value = FilterForPixels(filter.value, strides.back(), pixels);
+    strides.back() *= pixels;
+    // As an epilogue, a bias would be gathered lane by lane.
+    return builder().Reshape(builder().Materialize(ConvolveDirectly(op, x, filter, strides)), result);
+  }
+
   // A contraction over a view of the input's windows, which is never stored.
-  Value ConvolveDirectly(const Op& op, Value x, Factor filter) {
+  Value ConvolveDirectly(const Op& op, Value x, Factor filter, const Ints& strides) {
     Builder& b = builder();
     const int spatial = x.rank() - 2;
     const int64_t groups = op.Integer("groups");
@@ -147,7 +162,7 @@ class Arranger : public Rewriter {
     // A tile wants each pixel's channels side by side.
     const Op* turned = x.MadeBy(kTranspose);
     if (turned != nullptr && turned->Integers("order").back() != x.rank() - 1) x = b.Materialize(x);
-    Factor input{b.Window(x, taps, op.Integers("strides"), op.Integers("dilations")), Axes(1 + spatial)};
+    Factor input{b.Window(x, taps, strides, op.Integers("dilations")), Axes(1 + spatial)};
     // The result is [batch, windows..., group, output]; the taps and the input channel are summed.
     const int group = 1 + spatial;
     const int rank = group + 2;
@@ -161,7 +176,7 @@ class Arranger : public Rewriter {
       shape.insert(shape.end() - 1, groups);
       factor->value = b.Reshape(factor->value, shape);
     }
-    return b.Reshape(Emit({input, filter, rank}), MapType(op.result()).shape);
+    return Emit({input, filter, rank});
   }
 
   Value Emit(Product product) {

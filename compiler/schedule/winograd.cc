@@ -54,8 +54,8 @@ Value Transform(Value x, int64_t axis, Value matrix) { return Transform(x, axis,
 
 int ChooseWinogradTile(const Ints& input, const Ints& filter, bool frozen, const Target& target) {
   constexpr double kTransformCyclesPerVector = 10;
-  constexpr double kStreamedFloatsPerCycle = 1.25;  // The transformed filter is larger, and comes from memory.
-  constexpr double kMargin = 0.85;                  // The direct way is more accurate, so it wins a near tie.
+  constexpr double kStreamedFloatsPerCycle = 1.5;  // The transformed filter is larger, and comes from memory.
+  constexpr double kMargin = 0.85;                 // The direct way is more accurate, so it wins a near tie.
   if (input.size() != 4 || filter[0] != kTaps || filter[1] != kTaps) return 0;
   const auto channels = static_cast<double>(filter[2] * RoundUp(filter[3], target.lanes));
   const auto cycles = [&](int tile) {
