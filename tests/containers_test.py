@@ -81,6 +81,16 @@ def test_weights_are_read_and_written_whole(name, suffix, fgc):
         np.testing.assert_array_equal(got[key], array, strict=True)
 
 
+def test_safetensors_lists_its_entries_in_the_order_of_their_data_as_mindspore_requires(fgc):
+    weights = {"z": np.ones(3, "f4"), "b": np.ones(5, "i1"), "m": np.ones(2, "f8")}
+    np.savez(fgc.folder / "given.npz", **weights)
+    fgc("run", fgc.write("model.fg", holder_of(weights)), "--weights", "given.npz", "--save", "saved.safetensors")
+    saved = (fgc.folder / "saved.safetensors").read_bytes()
+    header = json.loads(saved[8 : 8 + int.from_bytes(saved[:8], "little")])
+    del header["__metadata__"]
+    assert [entry["data_offsets"] for entry in header.values()] == [[0, 16], [16, 28], [28, 33]]
+
+
 def test_a_checkpoint_has_the_bytes_that_mindspore_writes(fgc):
     fgc("run", fgc.write("model.fg", holder_of(WEIGHTS)), "--weights", SAMPLES / "crc.ckpt", "--save", "saved.ckpt")
     assert (fgc.folder / "saved.ckpt").read_bytes() == (SAMPLES / "crc.ckpt").read_bytes().split(b"crc_num")[0]

@@ -22,6 +22,7 @@ struct Program {
 struct GenerateOptions {
   bool profile = false;
   bool single_unit = false;
+  bool runs_once = false;  // So it is optimised only if that takes less time than it saves.
 };
 
 // For either module of a Split.

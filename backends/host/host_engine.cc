@@ -26,7 +26,7 @@ const std::string& BuildIdentity() {
 
 std::string HashOf(const std::vector<Unit>& units) {
   std::string hash;
-  for (const Unit& unit : units) hash = ContentHash({hash, unit.text});
+  for (const Unit& unit : units) hash = ContentHash({hash, unit.text, unit.optimised ? "optimised" : ""});
   return hash;
 }
 
@@ -65,7 +65,7 @@ Checked<Cache::Entry> HostEngine::Prepare(const Split& split, std::string_view c
   for (const ValueId weight : split.main.weights) place(*split.main.tensor(weight));
   for (const NamedTensor& state : split.main.interface.state) place(*contents_of_each.emplace_back(state.tensor));
   // The weights outlive a change of fgc that leaves their preparation alone.
-  const Program program = Generate(split.prepare, options_.target);
+  const Program program = Generate(split.prepare, options_.target, {.runs_once = true});
   manifest.weights =
       ContentHash({contents, HashOf(program.units), Print(split.prepare, {0}), Print(split.main, {0})}) + ".weights";
   if (std::optional<Cache::Entry> entry = cache_.Get(manifest.weights)) return *std::move(entry);

@@ -78,16 +78,18 @@ Checked<> WriteSafetensors(const std::string& path, std::span<const NamedTensor>
   NamedTensors sorted(tensors.begin(), tensors.end());
   std::ranges::stable_sort(sorted, std::greater<>(),
                            [](const NamedTensor& item) { return ByteSize(item.tensor.dtype()); });
-  Json header{{"__metadata__", {{"format", "ms"}}}};
+  // MindSpore wants the entries in the order of their data, and a Json object would sort them by name.
+  std::string text = R"({"__metadata__":{"format":"ms"})";
   std::vector<std::string_view> parts(2);
   int64_t offset = 0;
   for (const auto& [name, tensor] : sorted) {
-    header[name] = {{"dtype", kTypeNames[static_cast<size_t>(tensor.dtype())]},
-                    {"shape", tensor.shape()},
-                    {"data_offsets", {offset, offset + tensor.byte_size()}}};
+    const Json entry{{"dtype", kTypeNames[static_cast<size_t>(tensor.dtype())]},
+                     {"shape", tensor.shape()},
+                     {"data_offsets", {offset, offset + tensor.byte_size()}}};
+    absl::StrAppend(&text, ",", Json(name).dump(-1, ' ', false, Json::error_handler_t::replace), ":", entry.dump());
     offset += std::ssize(parts.emplace_back(tensor.bytes()));
   }
-  std::string text = header.dump(-1, ' ', false, Json::error_handler_t::replace);
+  text += '}';
   text.append(-text.size() % kLengthBytes, ' ');
   const uint64_t length = text.size();
   parts[0] = {reinterpret_cast<const char*>(&length), kLengthBytes};
