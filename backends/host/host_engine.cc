@@ -105,7 +105,8 @@ Checked<Model> HostEngine::Open(Manifest manifest, const Cache::Entry& library, 
                FGC_TRY(LoadProgram(library, std::move(manifest.program), std::move(table), run_))};
 }
 
-std::optional<Model> HostEngine::Find(std::string_view key, std::span<const std::string> aliases) {
+std::optional<Model> HostEngine::Find(std::string_view key, const std::string& path,
+                                      std::span<const std::string> aliases) {
   const std::optional<Cache::Entry> entry = cache_.Get(ManifestName(key));
   if (!entry) return std::nullopt;
   Manifest manifest = DecodeManifest(entry->contents);
@@ -113,6 +114,9 @@ std::optional<Model> HostEngine::Find(std::string_view key, std::span<const std:
   const std::optional<Cache::Entry> weights = cache_.Get(manifest.weights);
   if (!library || !weights) return std::nullopt;
   for (const std::string& alias : aliases) std::ignore = cache_.Put(ManifestName(alias), entry->contents);
+  for (Diagnostic& fault : manifest.program.faults) {
+    if (fault.origin.location.file == manifest.path) fault.origin.location.file = path;
+  }
   Checked<Model> model = Open(std::move(manifest), *library, *weights);
   return model.ok() ? std::optional(*std::move(model)) : std::nullopt;
 }
@@ -121,7 +125,8 @@ Checked<Model> HostEngine::Build(const Module& core, std::string_view contents, 
   options_.progress("scheduling kernels");
   const Split split = Schedule(core, options_.target);
   Program program = Generate(split.main, options_.target, {.profile = options_.profile});
-  Manifest manifest{.inputs = InputsOf(core), .interface = core.interface, .program = std::move(program.info)};
+  Manifest manifest{
+      .inputs = InputsOf(core), .interface = core.interface, .program = std::move(program.info), .path = core.path};
   const Cache::Entry library = FGC_TRY(Compile(program.units, manifest.library));
   const Cache::Entry weights = FGC_TRY(Prepare(split, contents, manifest));
   for (const std::string& key : keys) FGC_TRY(cache_.Put(ManifestName(key), Encode(manifest)));

@@ -37,7 +37,8 @@ class HostEngine {
   void KeepOffDisk() { cache_.KeepOffDisk(); }
 
   // A model that was built under this key, unless an entry is missing or damaged. The aliases will find it too.
-  std::optional<Model> Find(std::string_view key, std::span<const std::string> aliases = {});
+  // Its faults name the file as `path`, whatever it was called then.
+  std::optional<Model> Find(std::string_view key, const std::string& path, std::span<const std::string> aliases = {});
   // `contents` identifies all that the module was made from, weights included. Each of `keys` will find the result.
   Checked<Model> Build(const Module& core, std::string_view contents, std::span<const std::string> keys);
 

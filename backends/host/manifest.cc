@@ -25,7 +25,7 @@ namespace host {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProgramInfo::Print, texts, values)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProgramInfo, results, prints, faults, kernels)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, library, weights, weight_offsets, inputs, interface, program)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, library, weights, weight_offsets, inputs, interface, program, path)
 // NOLINTEND
 
 // CBOR, because names from a model need not be valid UTF-8.

@@ -120,7 +120,7 @@ class Loader {
         options_(options),
         opener_(std::move(opener)),
         diagnostics_(diagnostics),
-        settings_(ContentHash({path, absl::StrJoin(options.source.input_types, "\n")})) {}
+        settings_(ContentHash({absl::StrJoin(options.source.input_types, "\n")})) {}
 
   std::optional<Model> Run() {
     if (!Collect(opener_.Open(path_), diagnostics_)) return std::nullopt;
@@ -147,11 +147,11 @@ class Loader {
     if (std::ranges::none_of(files, [](const File& file) { return file->identity().empty(); })) {
       std::string& key = keys_.emplace_back(settings_);
       for (const File& file : files) absl::StrAppend(&key, " ", file->identity());
-      if (std::optional<Model> model = engine_->Find(key)) return model;
+      if (std::optional<Model> model = engine_->Find(key, path_)) return model;
     }
     contents_.clear();
     for (const File& file : files) contents_ += ContentHash({file->bytes()});
-    std::optional<Model> model = engine_->Find(settings_ + contents_, keys_);
+    std::optional<Model> model = engine_->Find(settings_ + contents_, path_, keys_);
     keys_.push_back(settings_ + contents_);
     return model;
   }
