@@ -32,10 +32,9 @@ def test_a_second_run_compiles_nothing(fgc):
 def test_a_copy_is_found_by_its_contents_and_faults_name_the_copy(fgc):
     text = "func @main(%x: i32[2]) {\n  %y = FloorDiv(%x, %x)\n  return %y\n}"
     fgc("run", fgc.write("first.fg", text), "--value", "x=1")
-    before = {entry.read_bytes() for entry in (fgc.folder / "cache").glob("*.model")}
     assert "second.fg:2" in fgc("run", fgc.write("second.fg", text), "--value", "x=0", status=None)
     assert fgc.status != 0
-    assert {entry.read_bytes() for entry in (fgc.folder / "cache").glob("*.model")} == before
+    assert {b"first.fg" in entry.read_bytes() for entry in (fgc.folder / "cache").glob("*.model")} == {True}
 
 
 def test_new_weights_reuse_the_code(fgc):

@@ -52,6 +52,7 @@ class Contraction {
     blocks.push_back(Counted(CeilDivide(tiles_, tiling_.block_tiles)));
     blocks.push_back(Counted(CeilDivide(strips_, tiling_.block_strips)));
     const Index pieces{Product(blocks)};
+    if (tiles_.number() == 1) nest_.Alternate();
     nest_.ForEach(pieces, [&](const Index& piece) {
       const Index block = indexer_.Delinearize(piece[0], blocks);
       for (size_t i = 0; i < free_batch.size(); ++i) outer_[free_batch[i]] = block[i];

@@ -107,8 +107,15 @@ void LoopNest::ForEach(std::span<const Polynomial> extents, absl::FunctionRef<vo
     const auto join = [&](const Index& tail) { body(Interleave(Axes(std::ssize(head)), head, tail)); };
     ForEach(extents.subspan(taken), join, unroll);
   };
+  const Expr backwards =
+      share_ && share_->alternates ? loops::Call("fgc_is_odd_trip", {DType::kBool}, {share_->thread}) : Expr();
   ForShare(elements_.Number(count), [&](const Expr& begin, const Expr& end) {
-    elements_.writer().For(begin, end, 1, trip, unroll ? static_cast<int>(*count.constant()) : 0);
+    const auto in_turn = [&](const Expr& at) {
+      trip(backwards.valid()
+               ? elements_.writer().Let(loops::Apply(OpKind::kSelect, {backwards, begin + end - 1 - at, at}), "at")
+               : at);
+    };
+    elements_.writer().For(begin, end, 1, in_turn, unroll ? static_cast<int>(*count.constant()) : 0);
   });
 }
 

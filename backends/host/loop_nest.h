@@ -15,6 +15,7 @@ namespace fgc::host {
 struct Share {
   Expr thread;
   bool balanced = false;  // It claims pieces as it goes, and does not take a fixed part.
+  bool alternates = false;
 };
 
 // The innermost loop of a nest. It covers several trailing axes if every access runs straight through them.
@@ -34,6 +35,12 @@ class LoopNest {
 
   Elements& elements() const { return elements_; }
   const Target& target() const { return target_; }
+
+  // A thread goes through a fixed share backwards on every other trip of the model's loops. If the share outgrows a
+  // cache, each trip then starts on what the last one left there.
+  void Alternate() {
+    if (share_) share_->alternates = !share_->balanced;
+  }
 
   // `probe` gives the accesses at an index into `extents`. If `stores`, the first of them is a store.
   InnerLoop PlanInner(const Index& extents, bool stores, absl::FunctionRef<Accesses(const Index&)> probe);

@@ -89,6 +89,7 @@ Polynomial Indexer::Linearize(std::span<const Polynomial> index, std::span<const
 
 std::pair<Polynomial, Polynomial> Indexer::Divide(const Polynomial& offset, const Polynomial& extent) {
   if (extent == 0) return {0, 0};  // There is no element to find.
+  if (extent == 1) return {offset, 0};
   if (const auto number = offset.constant(), by = extent.constant(); number && by)
     return {*number / *by, *number % *by};
   auto [quotient, rest] = offset.Split(extent);
@@ -96,6 +97,14 @@ std::pair<Polynomial, Polynomial> Indexer::Divide(const Polynomial& offset, cons
   if (!IsNatural(rest)) {
     quotient = 0;
     rest = offset;
+  }
+  // A part that stays below a factor of the extent passes through whole: (4i + j) % 12 is 4(i % 3) + j for j < 4.
+  for (const Polynomial::Term& term : rest.terms()) {
+    const int64_t factor = std::gcd(term.coefficient, extent.constant().value_or(1));
+    const auto [coarse, fine] = rest.Split(factor);
+    if (factor == 1 || !IsNatural(coarse) || !IsNatural(fine) || !IsNatural(Polynomial(factor - 1) - fine)) continue;
+    const auto [above, within] = Divide(coarse, *extent.constant() / factor);
+    return {quotient + above, within * factor + fine};
   }
   return {quotient + Intern({kQuotient, rest, extent}), Intern({kRemainder, rest, extent})};
 }

@@ -30,6 +30,16 @@ TEST_CASE("a reshape that merges axes keeps strides, and one that splits an axis
   CHECK(!indexer.Stride(split[2], SymbolOf(flat[1])));
 }
 
+TEST_CASE("a reshape that only regroups the outer axes keeps the innermost stride") {
+  const Module module;
+  Indexer indexer(module);
+  const Index at = indexer.Variables(Index{6, 4});
+  const Index regrouped = indexer.Reindex(at, {6, 4}, {2, 12});
+  CHECK(indexer.Stride(regrouped[0], SymbolOf(at[1])) == 0);
+  CHECK(indexer.Stride(regrouped[1], SymbolOf(at[1])) == 1);
+  CHECK(indexer.Linearize(regrouped, Index{2, 12}) == at[0] * 4 + at[1]);
+}
+
 TEST_CASE("bounds follow from the ranges of the variables") {
   const Module module;
   Indexer indexer(module);

@@ -8,6 +8,7 @@
 
 static inline int64_t fgc_part(const FgcThread* thread) { return thread->index; }
 static inline int64_t fgc_parts(const FgcThread* thread) { return thread->count; }
+static inline uint8_t fgc_is_odd_trip(const FgcThread* thread) { return thread->trips_left & 1; }
 static inline void fgc_barrier(FgcThread* thread) { thread->services->barrier(thread); }
 static inline int64_t fgc_claim(FgcThread* thread, int64_t count) { return thread->services->claim(thread, count); }
 static inline void fgc_mark(FgcThread* thread, int64_t kernel) { thread->services->mark(thread, kernel); }
