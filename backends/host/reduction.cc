@@ -160,10 +160,12 @@ class Reduction {
   // The axis along which small windows overlap, as in a depthwise convolution or a pooling.
   std::optional<size_t> SlidingAxis(const InnerLoop& inner) {
     constexpr int64_t kWidestWindow = 7;
-    size_t axis = inner.first_axis;
-    while (axis > 0 && kept_[axis - 1] == 1) --axis;
-    if (axis-- == 0 || !kept_[axis].constant() || Product(summed_).constant().value_or(INT64_MAX) > Total::kBatch ||
-        summed_.empty() || summed_.back() == 1 || summed_.back().constant() > kWidestWindow)
+    size_t outer_axes = inner.first_axis;
+    while (outer_axes > 0 && kept_[outer_axes - 1] == 1) --outer_axes;
+    if (outer_axes == 0 || summed_.empty()) return std::nullopt;
+    const size_t axis = outer_axes - 1;
+    if (!kept_[axis].constant() || Product(summed_).constant().value_or(INT64_MAX) > Total::kBatch ||
+        summed_.back() == 1 || summed_.back().constant() > kWidestWindow)
       return std::nullopt;
     const Index rest = indexer_.Variables(kept_);
     const Index taps = indexer_.Variables(summed_);
