@@ -64,24 +64,19 @@ InnerLoop LoopNest::PlanInner(const Index& extents, bool stores, absl::FunctionR
   return best;
 }
 
-std::pair<Expr, Expr> LoopNest::TakeShare(Expr count) {
-  const std::optional<Share> share = std::exchange(share_, std::nullopt);
-  if (!share) return {0, std::move(count)};
-  loops::Writer& writer = elements_.writer();
-  count = writer.Let(std::move(count), "count");
-  const Expr part = writer.Let(loops::Call("fgc_part", {}, {share->thread}), "part");
-  const Expr parts = writer.Let(loops::Call("fgc_parts", {}, {share->thread}), "parts");
-  return {writer.Let(count * part / parts, "begin"), writer.Let(count * (part + 1) / parts, "end")};
-}
-
 void LoopNest::ForShare(const Expr& count, absl::FunctionRef<void(const Expr&, const Expr&)> body) {
   constexpr int64_t kClaimsOfThread = 32;
-  if (!share_ || !share_->balanced) {
-    const auto [begin, end] = TakeShare(count);
-    return body(begin, end);
-  }
+  const std::optional<Share> share = std::exchange(share_, std::nullopt);
+  if (!share) return body(0, count);
   loops::Writer& writer = elements_.writer();
-  const Expr thread = std::exchange(share_, std::nullopt)->thread;
+  const Expr& thread = share->thread;
+  if (!share->balanced) {
+    const Expr total = writer.Let(count, "count");
+    const Expr part = writer.Let(loops::Call("fgc_part", {}, {thread}), "part");
+    const Expr parts = writer.Let(loops::Call("fgc_parts", {}, {thread}), "parts");
+    const Expr begin = writer.Let(total * part / parts, "begin");
+    return body(begin, writer.Let(total * (part + 1) / parts, "end"));
+  }
   const Expr most = loops::Call("fgc_parts", {}, {thread}) * kClaimsOfThread;
   const Expr claims = writer.Let(loops::Apply(OpKind::kMax, {loops::Min(count, most), 1}), "claims");
   const Expr claim = writer.Variable(loops::Call("fgc_claim", {}, {thread, claims}), "claim");

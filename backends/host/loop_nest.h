@@ -64,9 +64,7 @@ class LoopNest {
   Index Complete(Index outer, const Index& extents, const InnerLoop& inner);
 
  private:
-  // This thread's part of [0, count). Later loops are not divided again.
-  std::pair<Expr, Expr> TakeShare(Expr count);
-  // The same, in as many parts as the thread claims.
+  // This thread's part of [0, count), in as many ranges as it claims. Later loops are not divided again.
   void ForShare(const Expr& count, absl::FunctionRef<void(const Expr& begin, const Expr& end)> body);
   void ForGroupsIn(const InnerLoop& inner, Expr begin, Expr end, int ways, Group body);
 
