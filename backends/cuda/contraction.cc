@@ -174,7 +174,7 @@ class TileWriter {
       team_.Unrolled(tile_.thread_rows, [&](const Expr& i) {
         team_.Unrolled(tile_.thread_columns, [&](const Expr& j) {
           const Expr sum = At(sums_, i * tile_.thread_columns + j);
-          writer_.Assign(sum, sum + At(factors[0], i) * At(factors[1], j));
+          writer_.Assign(sum, loops::MultiplyAdd(At(factors[0], i), At(factors[1], j), sum));
         });
       });
     });

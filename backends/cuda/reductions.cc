@@ -103,9 +103,8 @@ void EmitReduction(Team team, const Stage& stage, const Box& box) {
     const auto add_group = [&](const Expr& sum, const Expr& group) {
       const Index term =
           finder.OperandIndex(0, index, indexer.Delinearize(team.Positions(terms, lanes, group), summed));
-      team.ForElements(stage, op.operands[0], term, lanes, [&](const Expr&) {
-        writer.Assign(sum, elements.Combine(op.combiner(), {sum, elements.Get(op.operands[0], term)}));
-      });
+      team.ForElements(stage, op.operands[0], term, lanes,
+                       [&](const Expr&) { writer.Assign(sum, elements.Accumulate(sum, term)); });
     };
     if (terms != 0)
       writer.If(exists, [&] { AddOwnTerms(writer, layout, elements.Number(groups), op.combiner(), total, add_group); });

@@ -95,7 +95,8 @@ Checked<native::Toolchain> FindToolchain(const std::string& compiler, const Devi
         .Help(recipe.help);
   recipe.c_flags = {"-Xcompiler=" + absl::StrJoin(native::kLanguageFlags, ",")};
   recipe.cuda_flags = ArchitectureFlags(device);
-  recipe.cuda_flags.insert(recipe.cuda_flags.end(), {"-std=c++17", "-w", "-Xcompiler=-fPIC"});
+  recipe.cuda_flags.insert(recipe.cuda_flags.end(),
+                           {"-std=c++17", "-w", "-Xcompiler=-fPIC", std::string(native::kNoFusionOnDevice)});
   recipe.is_nvcc = true;
   return native::Toolchain(std::move(recipe));
 }

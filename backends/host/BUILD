@@ -91,6 +91,7 @@ cc_module(
     deps = [
         ":stage_loops",
         "//compiler/eval:evaluate",
+        "@env//:abseil",
     ],
 )
 

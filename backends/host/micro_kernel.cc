@@ -115,7 +115,7 @@ class MicroKernel {
       if (!left[row].valid())
         left[row] = writer_.Let(loops::Splat(loops::Load(loops::Address(tile_.rows[row], lhs_at))), "a");
       const Expr& sum = sums[row * vectors_ + vector];
-      writer_.Assign(sum, sum + left[row] * right[vector]);
+      writer_.Assign(sum, loops::MultiplyAdd(left[row], right[vector], sum));
     }
   }
 

@@ -4,9 +4,11 @@
 #include <optional>
 #include <set>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "compiler/eval/evaluate.h"
 
 namespace fgc::host {
@@ -39,15 +41,16 @@ class Total {
  public:
   static constexpr int64_t kBatch = 1024;
 
-  Total(loops::Writer& writer, OpKind combiner, const Expr& identity, bool batched)
-      : writer_(writer), combiner_(combiner), identity_(identity), batch_(writer.Variable(identity, "total")) {
+  Total(loops::Writer& writer, const Expr& identity, bool batched)
+      : writer_(writer), identity_(identity), batch_(writer.Variable(identity, "total")) {
     if (!batched) return;
     earlier_ = writer.Variable(identity, "total");
     count_ = writer.Variable(0, "count");
   }
 
-  void Add(Expr term) {
-    writer_.Assign(batch_, loops::Apply(combiner_, {batch_, std::move(term)}));
+  // `with_term` gives the total after one more term, from the total before it.
+  void Add(absl::FunctionRef<Expr(const Expr&)> with_term) {
+    writer_.Assign(batch_, with_term(batch_));
     if (!count_.valid()) return;
     writer_.Assign(count_, count_ + 1);
     writer_.If(loops::Equal(count_, kBatch), [&] {
@@ -61,7 +64,6 @@ class Total {
 
  private:
   loops::Writer& writer_;
-  OpKind combiner_;
   Expr identity_;
   Expr batch_;
   Expr earlier_;
@@ -105,15 +107,18 @@ class Reduction {
 
  private:
   Index Full(const Index& rest) const { return Interleave(row_.axes, row_.index, rest); }
-  Expr Term(const Index& index, const Index& term) {
-    return elements_.Get(op_.operands[0], finder_.OperandIndex(0, index, term));
+  Expr WithTerm(const Expr& before, const Index& index, const Index& term) {
+    return elements_.Accumulate(before, finder_.OperandIndex(0, index, term));
+  }
+  void AddTerm(Total& total, const Index& index, const Index& term) {
+    total.Add([&](const Expr& before) { return WithTerm(before, index, term); });
   }
 
   // For one of `ways` totals among which the terms are dealt out.
   Total NewTotal(bool vector, int64_t ways) {
     const bool is_long = Product(summed_).constant().value_or(INT64_MAX) / ways > Total::kBatch;
     const bool batched = is_long && op_.combiner() == kAdd && identity_.type().dtype == DType::kF32;
-    return {writer_, op_.combiner(), vector ? loops::Splat(identity_) : identity_, batched};
+    return {writer_, vector ? loops::Splat(identity_) : identity_, batched};
   }
 
   void Finish(const Index& index, Expr total) {
@@ -144,7 +149,7 @@ class Reduction {
           const auto add = [&](const Index& term) {
             for (int way = 0; way < count; ++way) {
               bind(way);
-              totals[way].Add(Term(index, term));
+              AddTerm(totals[way], index, term);
             }
           };
           loops.ForEach(summed_, add, few && inside);
@@ -213,7 +218,7 @@ class Reduction {
     loops.ForEach(std::span(summed_).first(summed_.size() - 1), [&](const Index& line) {
       const auto tap = [&](const Polynomial& along) { return Interleave(Axes(std::ssize(line)), line, {along}); };
       const auto add = [&](const Polynomial& along) {
-        for (size_t i = 0; i < indices.size(); ++i) totals[i].Add(Term(indices[i], tap(along)));
+        for (size_t i = 0; i < indices.size(); ++i) AddTerm(totals[i], indices[i], tap(along));
       };
       const Ints width = Axes(*summed_.back().constant());
       std::set<Polynomial> margins;
@@ -241,12 +246,12 @@ class Reduction {
     while (std::ssize(totals) < ways) totals.push_back(NewTotal(inner.vectorised, inner.vectorised ? ways * lanes : 1));
     nest_.ForEach(std::span(summed_).first(inner.first_axis), [&](const Index& outer) {
       const auto add = [&](int way) {
-        Expr term = Term(index, nest_.Complete(outer, summed_, inner));
-        if (elements_.lanes() && elements_.lanes()->count.number() != lanes) {
+        totals[way].Add([&](const Expr& before) {
+          Expr after = WithTerm(before, index, nest_.Complete(outer, summed_, inner));
+          if (!elements_.lanes() || elements_.lanes()->count.number() == lanes) return after;
           const Expr used = loops::Less(loops::LaneNumbers(), loops::Cast(elements_.lanes()->count, DType::kI32));
-          term = loops::Apply(kSelect, {used, term, identity_});
-        }
-        totals[way].Add(term);
+          return loops::Apply(kSelect, {used, after, before});
+        });
       };
       nest_.ForInnerGroups(inner, ways, [&](int count, absl::FunctionRef<void(int)> bind) {
         for (int way = 0; way < count; ++way) {
@@ -258,9 +263,17 @@ class Reduction {
     std::vector<Expr> parts;
     for (Total& total : totals) parts.push_back(total.Value());
     if (!inner.vectorised) return Finish(index, parts[0]);
-    const Expr vector = Combine(std::exchange(parts, {}));
-    for (int64_t lane = 0; lane < lanes; ++lane) parts.push_back(loops::Lane(vector, lane));
-    Finish(index, Combine(parts));
+    Finish(index, CombineLanes(Combine(parts)));
+  }
+
+  // A butterfly: each step combines every lane with its partner at twice the last distance.
+  Expr CombineLanes(Expr vector) {
+    const std::string partners = absl::StrCat("fgc_partners_v", Name(vector.type().dtype));
+    for (int64_t distance = 1; distance < nest_.target().lanes; distance *= 2) {
+      const Expr other = loops::Call(partners, vector.type(), {vector, distance});
+      vector = writer_.Let(loops::Apply(op_.combiner(), {vector, other}));
+    }
+    return writer_.Let(loops::Lane(vector, 0));
   }
 
   // Pairwise, which is both quicker and more accurate than in turn.

@@ -144,6 +144,8 @@ std::string Text(const Expr& expr) {
       return ConstantText(expr->constant);
     case Expr::Kind::kApply:
       return ApplyText(expr);
+    case Expr::Kind::kMultiplyAdd:
+      return HelperCall("fma", expr.type(), operands);
     case Expr::Kind::kSplat:
       return HelperCall("splat", expr.type(), operands);
     case Expr::Kind::kLaneNumbers:

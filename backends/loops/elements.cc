@@ -99,6 +99,16 @@ Expr Elements::Get(ValueId value, const Index& index) {
   return Evaluate(value, index, memo);
 }
 
+Expr Elements::Accumulate(const Expr& total, Index index) {
+  const Op& reduction = *module_.definition(stage_->anchor);
+  if (!stage_->is_dot_product) return Combine(reduction.combiner(), {total, Get(reduction.operands[0], index)});
+  for (const OpId view : module_.ViewChain(reduction.operands[0])) index = indexer_.Through(module_.ops[view], index);
+  const Op& product = *module_.definition(module_.Viewed(reduction.operands[0]));
+  Memo memo;
+  const Expr left = Evaluate(product.operands[0], index, memo);
+  return MultiplyAdd(left, Evaluate(product.operands[1], index, memo), total);
+}
+
 Expr Elements::GetClamped(ValueId indices, const Index& index, const Polynomial& extent) {
   const Expr given = Cast(Get(indices, index), DType::kI64);
   return writer_.Let(Apply(kMax, {Min(given, Number(extent - 1)), 0}), "at");

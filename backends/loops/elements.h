@@ -78,6 +78,8 @@ class Elements {
   Expr AddressOf(ValueId storage, const Polynomial& offset);
   // A vector if the index varies across the lanes, and else a scalar.
   Expr Get(ValueId value, const Index& index);
+  // `total`, combined with one element of the operand of the stage's reduction.
+  Expr Accumulate(const Expr& total, Index index);
   // An integer element, clamped into [0, extent).
   Expr GetClamped(ValueId indices, const Index& index, const Polynomial& extent);
   // In a vector loop the offset must have a stride of 1. A combiner joins the value with what is there.

@@ -47,6 +47,11 @@ Expr Fold(OpKind op, const Expr& a, const Expr& b) {
   return op == kRem && b.number() == 1 ? 0 : Expr();
 }
 
+void SplatIfAnyIsVector(std::vector<Expr>& operands) {
+  if (std::ranges::none_of(operands, [](const Expr& operand) { return operand.type().is_vector(); })) return;
+  for (Expr& operand : operands) operand = Splat(operand);
+}
+
 }  // namespace
 
 Expr::Expr(int64_t number) : Expr(Constant(Tensor::IntegerScalar(DType::kI64, number))) {}
@@ -73,12 +78,17 @@ Expr Constant(const Tensor& scalar) {
 
 Expr Apply(OpKind op, std::vector<Expr> operands) {
   if (Expr folded = operands.size() == 2 ? Fold(op, operands[0], operands[1]) : Expr(); folded.valid()) return folded;
-  if (std::ranges::any_of(operands, [](const Expr& operand) { return operand.type().is_vector(); })) {
-    for (Expr& operand : operands) operand = Splat(operand);
-  }
+  SplatIfAnyIsVector(operands);
   Type type = operands.back().type();
   if (IsComparison(op)) type.dtype = DType::kBool;
   return Expr({Expr::Kind::kApply, type, std::move(operands), op});
+}
+
+Expr MultiplyAdd(Expr a, Expr b, Expr c) {
+  std::vector<Expr> operands{std::move(a), std::move(b), std::move(c)};
+  SplatIfAnyIsVector(operands);
+  const Type type = operands.back().type();
+  return Expr({Expr::Kind::kMultiplyAdd, type, std::move(operands)});
 }
 
 Expr Reinterpret(Expr pointer_or_word, Type type) {

@@ -37,7 +37,8 @@ class Expr {
   enum class Kind : uint8_t {
     kVariable,
     kConstant,
-    kApply,  // A core elementwise op. A cast also turns a pointer into another, or into an i64 and back.
+    kApply,        // A core elementwise op. A cast also turns a pointer into another, or into an i64 and back.
+    kMultiplyAdd,  // (factor, factor, addend)
     kSplat,
     kLaneNumbers,  // The vector 0, 1, 2, ...
     kLane,         // (vector, lane)
@@ -71,6 +72,8 @@ class Expr {
 Expr Constant(const Tensor& scalar);
 // If any operand is a vector, the others are splat. Index arithmetic on constants is folded.
 Expr Apply(OpKind op, std::vector<Expr> operands);
+// a * b + c on floats, rounded once where the processor can. Nothing else is ever fused.
+Expr MultiplyAdd(Expr a, Expr b, Expr c);
 Expr Cast(Expr value, DType dtype);
 Expr Reinterpret(Expr pointer_or_word, Type type);
 inline Expr PointerTo(Expr pointer, DType dtype) { return Reinterpret(std::move(pointer), Type::Pointer(dtype)); }

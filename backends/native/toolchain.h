@@ -14,10 +14,14 @@
 
 namespace fgc::native {
 
-// Never -ffast-math: NaN and infinity must survive. Buffers are reused for other types, and integers wrap.
+// Never -ffast-math: NaN and infinity must survive. The compiler may not fuse a product into an addition, or a value
+// would be rounded in some of its uses and not in others; the code calls fgc_fma where that is safe. Buffers are reused
+// for other types, and integers wrap.
 inline constexpr auto kLanguageFlags =
-    std::to_array<std::string_view>({"-std=gnu11", "-fPIC", "-w", "-Wno-psabi", "-ffp-contract=fast", "-fno-math-errno",
+    std::to_array<std::string_view>({"-std=gnu11", "-fPIC", "-w", "-Wno-psabi", "-ffp-contract=off", "-fno-math-errno",
                                      "-fno-strict-aliasing", "-fwrapv", "-fno-stack-protector", "-U_FORTIFY_SOURCE"});
+// nvcc's spelling of -ffp-contract=off.
+inline constexpr std::string_view kNoFusionOnDevice = "--fmad=false";
 
 using Command = std::vector<std::string>;
 

@@ -81,9 +81,8 @@ void AddSources(const Contents& contents, const Sources& sources, Files& files) 
     const std::string file = absl::StrCat(unit.name, unit.extension());
     files[file] = unit.text;
     absl::SubstituteAndAppend(&lines, "target_sources($0 PRIVATE $1)\n", name, file);
-    if (!unit.is_cuda)
-      absl::SubstituteAndAppend(&lines, "set_property(SOURCE $0 PROPERTY COMPILE_OPTIONS $1)\n", file,
-                                absl::StrJoin(FlagsOf(unit), " "));
+    const std::string flags = unit.is_cuda ? std::string(native::kNoFusionOnDevice) : absl::StrJoin(FlagsOf(unit), " ");
+    absl::SubstituteAndAppend(&lines, "set_property(SOURCE $0 PROPERTY COMPILE_OPTIONS $1)\n", file, flags);
   }
   if (device) {
     absl::SubstituteAndAppend(&lines,

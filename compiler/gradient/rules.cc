@@ -54,7 +54,7 @@ Value OfElementwise(OpKind kind, const Values& x, Value y, Value dy, size_t whic
     case kDiv:
       return which == 0 ? Over(dy, other) : Times(dy, -y / own);
     case kRem:
-      return which == 0 ? dy : -dy * Truncate(x[0] / x[1]);
+      return which == 0 ? dy : -dy * Round((x[0] - y) / x[1]);
     case kPow:
       return Times(dy, which == 0 ? PowerSlope(own, other) : Where(Less(0, other), y * Log(other), 0));
     case kAtan2:

@@ -53,12 +53,20 @@ struct Use {
   Value LessGreatest() const { return x - Spread(Reduce(kMax, x, axes)); }
 };
 
+// The corrected two-pass algorithm. The second pass measures the first one's rounding error, which would otherwise be
+// all the variance of a constant row, and be scaled up to the size of a real signal.
 Standardised ComputeStandardised(const Use& u) {
-  const Value mean = Mean(u.x, u.axes);
-  const Value centred = u.x - u.Spread(mean);
-  const Value variance = Mean(Square(centred), u.axes);
+  const Value estimate = Mean(u.x, u.axes);
+  const Value deviations = u.x - u.Spread(estimate);
+  const Value total = Sum(deviations, u.axes);
+  const Value total_of_squares = Sum(Square(deviations), u.axes);
+  const Value count = Cast(u.x.builder().Size(Pick(u.x.shape(), u.axes)), u.x.dtype());
+  const Value error = total / count;
+  const Value mean_square = total_of_squares / count;
+  const Value variance = Where(LessEqual(mean_square, Square(error)), 0, mean_square - Square(error));
+  const Value mean = estimate + error;
   const Value gain = 1 / Sqrt(variance + u.epsilon);
-  return {mean, variance, gain, centred * u.Spread(gain)};
+  return {mean, variance, gain, (u.x - u.Spread(mean)) * u.Spread(gain)};
 }
 
 // A scale that is the same along the axes joins the gain. Its own gradient and this one then need the same two sums.

@@ -1,48 +1,88 @@
 #include "compiler/ops/convolving.h"
 
+#include <utility>
+
 namespace fgc {
 namespace {
 
-// The filter of a transposed convolution as that of a plain one with stride 1, which makes each phase of the stride as
-// further channels: [spans..., outputs, groups x phases... x inputs]. So no product is with an inserted zero.
-Value FilterOfPhases(Value filter, const Geometry& geometry, int64_t groups) {
-  Builder& b = filter.builder();
+// A transposed convolution is a plain one of stride 1 that makes each phase of the stride as further channels. A phase
+// meets one tap in each stride that the filter spans. These are the filter's axes for that:
+// [groups, outputs, inputs, span, phase, span, phase...].
+int64_t SpanAxis(int axis) { return 3 + 2 * axis; }
+int64_t PhaseAxis(int axis) { return SpanAxis(axis) + 1; }
+
+// The spans are reversed, so one that the taps do not fill comes first.
+Value SplitIntoPhases(Value filter, const Geometry& geometry, int64_t groups) {
   filter = Regroup(filter, 0, 1, {groups, filter.dim(0).size / groups});
   Ints spans;
-  Ints phases;
   for (int axis = 0; axis < geometry.rank(); ++axis) {
-    const int64_t at = spans.emplace_back(3 + 2 * axis);
+    const int64_t at = spans.emplace_back(SpanAxis(axis));
     const int64_t stride = geometry.strides[axis];
-    const int64_t count = (geometry.reach(axis) + stride - 1) / stride;
-    filter = Regroup(PadAxis(Dilate(filter, at, geometry.dilations[axis]), at, b.Index(0), count * stride), at, at + 1,
-                     {count, stride});
-    phases.push_back(at + 1);
+    const int64_t count = (geometry.taps[axis] + stride - 1) / stride;
+    filter = Regroup(PadAxis(filter, at, filter.builder().Index(0), count * stride), at, at + 1, {count, stride});
   }
-  filter = b.Transpose(Reverse(filter, spans), Joined(Joined(Joined(spans, {1, 0}), phases), {2}));
-  return MergeAxes(filter, geometry.rank() + 1, filter.rank());
+  return Reverse(filter, spans);
+}
+
+// Gives [batch, positions..., groups, phases..., inputs].
+Value ConvolveAllPhases(Value dy, Value filter, const Geometry& geometry) {
+  Builder& b = dy.builder();
+  const int rank = geometry.rank();
+  Ints spans;
+  Ints channels{0};
+  for (int axis = 0; axis < rank; ++axis) {
+    spans.push_back(SpanAxis(axis));
+    channels.push_back(PhaseAxis(axis));
+  }
+  channels.push_back(2);
+  const Value plain = MergeAxes(b.Transpose(filter, Joined(Joined(spans, {1}), channels)), rank + 1, filter.rank());
+  const Value x = b.Convolution(dy, plain, Ints(rank, 1), geometry.dilations, filter.dim(0).size);
+  return Regroup(x, rank + 1, rank + 2, Pick(filter.shape(), channels));
+}
+
+// The same, but from `axis` on, the phases that have one tap fewer get a convolution of their own. A tap of zero in its
+// place would waste work, and would carry a NaN or an infinity outside its window.
+Value ConvolvePhases(Value dy, Value filter, const Geometry& geometry, int axis) {
+  Builder& b = dy.builder();
+  if (axis == geometry.rank()) return ConvolveAllPhases(dy, filter, geometry);
+  const int64_t stride = geometry.strides[axis];
+  const int64_t longer = geometry.taps[axis] % stride;
+  if (longer == 0) return ConvolvePhases(dy, filter, geometry, axis + 1);
+  const int64_t phase_of_result = geometry.rank() + 2 + axis;
+  const Value first = ConvolvePhases(dy, b.SliceAxis(filter, PhaseAxis(axis), b.Index(0), longer), geometry, axis + 1);
+  if (geometry.taps[axis] < stride) return PadAxis(first, phase_of_result, b.Index(0), stride);
+  const auto without_first = [&](Value x, int64_t along) {
+    return b.SliceAxis(x, along, b.Index(1), ToDim(Length(x, along) - 1));
+  };
+  const Value shorter =
+      without_first(b.SliceAxis(filter, PhaseAxis(axis), b.Index(longer), stride - longer), SpanAxis(axis));
+  const Value rest = ConvolvePhases(without_first(dy, 1 + axis), shorter, geometry, axis + 1);
+  return b.Concat({first, Reshape(rest, Replaced<Dim>(first.shape(), phase_of_result, stride - longer))},
+                  phase_of_result);
 }
 
 }  // namespace
 
-Value ConvolveTransposed(Value dy, Value filter, const Geometry& geometry, int64_t groups, const Values& before,
+Value ConvolveTransposed(Value dy, Value filter, Geometry geometry, int64_t groups, const Values& before,
                          const Shape& extents) {
   Builder& b = dy.builder();
   const int rank = geometry.rank();
-  const Dim inputs = filter.dim(1);
-  filter = FilterOfPhases(filter, geometry, groups);
+  // Dilated taps fall unevenly on the phases, so there the stride is undone by spacing out the input.
+  for (int axis = 0; axis < rank; ++axis) {
+    if (geometry.dilations[axis] > 1) dy = Dilate(dy, 1 + axis, std::exchange(geometry.strides[axis], 1));
+  }
+  filter = SplitIntoPhases(filter, geometry, groups);
   Values offsets(rank + 2, b.Index(0));
   Shape padded = dy.shape();
   Values skipped;
   for (int axis = 0; axis < rank; ++axis) {
     const Value stride = b.Index(geometry.strides[axis]);
-    const Value overlap = Length(filter, axis) - 1;
+    const Value overlap = (Length(filter, SpanAxis(axis)) - 1) * b.Index(geometry.dilations[axis]);
     offsets[1 + axis] = overlap - before[axis] / stride;
     padded[1 + axis] =
         ToDim(CeilDivide(skipped.emplace_back(before[axis] % stride) + b.Extent(extents[axis]), stride) + overlap);
   }
-  Value x = b.Convolution(PadOrCrop(dy, b.Scalar(dy.dtype(), 0), offsets, padded), filter, Ints(rank, 1), Ints(rank, 1),
-                          groups);
-  x = Regroup(x, rank + 1, rank + 2, Joined(Inserted(ToShape(geometry.strides), 0, Dim(groups)), {inputs}));
+  Value x = ConvolvePhases(PadOrCrop(dy, b.Scalar(dy.dtype(), 0), offsets, padded), filter, geometry, 0);
   Ints order{0};
   for (int axis = 0; axis < rank; ++axis) order.insert(order.end(), {1 + axis, rank + 2 + axis});
   x = MergeAxes(b.Transpose(x, Joined(order, {rank + 1, 2 * rank + 2})), 2 * rank + 1, 2 * rank + 3);

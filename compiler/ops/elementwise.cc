@@ -60,8 +60,8 @@ constexpr auto kRows = std::to_array<PointwiseRow>({
     {"ACos AcosExt", "x", kReal, OfOne<Acos>},
     {"Atan AtanExt", "x", kReal, [](V v) { return Binary(kAtan2, v[0], 1); }},
     {"Atan2 Atan2Ext", "y, x", kReal, Direct<kAtan2>},
-    {"Sinh", "x", kReal, [](V v) { return 0.5 * (Expm1(v[0]) - Expm1(-v[0])); }},
-    {"Cosh", "x", kReal, [](V v) { return 0.5 * (Exp(v[0]) + Exp(-v[0])); }},
+    {"Sinh", "x", kReal, OfOne<Sinh>},
+    {"Cosh", "x", kReal, OfOne<Cosh>},
     {"Tanh", "x", kReal, Direct<kTanh>},
     {"Asinh AsinhExt", "x", kReal, OfOne<Asinh>},
     {"Acosh AcoshExt", "x", kReal, [](V v) { return 2 * Asinh(Sqrt(0.5 * (v[0] - 1))); }},
@@ -119,8 +119,8 @@ constexpr auto kRows = std::to_array<PointwiseRow>({
     {"AsinGrad", "x, dy", kReal, [](V v) { return v[1] / Sqrt(1 - Square(v[0])); }},
     {"ACosGrad", "x, dy", kReal, [](V v) { return -v[1] / Sqrt(1 - Square(v[0])); }},
     {"AtanGrad", "x, dy", kReal, [](V v) { return v[1] / (1 + Square(v[0])); }},
-    {"AsinhGrad", "y, dy", kReal, [](V v) { return 2 * v[1] / (Exp(v[0]) + Exp(-v[0])); }},
-    {"AcoshGrad", "y, dy", kReal, [](V v) { return 2 * v[1] / (Expm1(v[0]) - Expm1(-v[0])); }},
+    {"AsinhGrad", "y, dy", kReal, [](V v) { return v[1] / Cosh(v[0]); }},
+    {"AcoshGrad", "y, dy", kReal, [](V v) { return v[1] / Sinh(v[0]); }},
 });
 
 Checked<Value> Invert(Lowering& call, V v) { return call["x"].dtype() == DType::kBool ? 1 - v[0] : -v[0] - 1; }

@@ -171,14 +171,17 @@ bool IsStacked(const Call& call) {
 Result Concat(Lowering& call) {
   if (IsStacked(call)) {
     const int64_t axis = FGC_TRY(call.Axis("axis", call["parts"].items()[0].rank()));
-    return MergeAxes(MoveAxis(call.value("parts"), 0, axis), axis, axis + 2);
+    return MergeAxes(MoveAxis(call.argument("parts").Stacks()[0], 0, axis), axis, axis + 2);
   }
   const int64_t axis = FGC_TRY(call.Axis("axis", FGC_TRY(call.Tensors("parts"))[0].rank()));
   return call.builder().Concat(FGC_TRY(MatchedParts(call, axis)), axis);
 }
 
 Result Stack(Lowering& call) {
-  if (IsStacked(call)) return MoveAxis(call.value("parts"), 0, FGC_TRY(call.Axis("axis", call.value("parts").rank())));
+  if (IsStacked(call)) {
+    const Value stack = call.argument("parts").Stacks()[0];
+    return MoveAxis(stack, 0, FGC_TRY(call.Axis("axis", stack.rank())));
+  }
   // Older releases gather the bounds of a slice from scalars and one-element vectors alike.
   const Values& slots = call.argument("parts").slots;
   const auto is_bound = [](Value part) {

@@ -20,7 +20,7 @@ void CollectLeaves(const Abstract& type, Abstracts& leaves) {
     if (type.is_view()) leaves.push_back(Abstract::Tensor(DType::kI64, type.shape()));
     return;
   }
-  if (IsTagged(type) || type.boxed()) leaves.push_back(Abstract::Number(DType::kI64));
+  if (IsTagged(type) || type.boxed() || type.is(kSequence)) leaves.push_back(Abstract::Number(DType::kI64));
   const size_t first = leaves.size();
   for (const Abstract& item : type.items()) CollectLeaves(item, leaves);
   for (size_t i = first; type.is(kSequence) && i < leaves.size(); ++i) {
@@ -69,6 +69,14 @@ std::vector<Lowered> Lowered::Items() const {
     items.push_back({item, {first, next}});
   }
   return items;
+}
+
+Values Lowered::Stacks() const {
+  Builder& b = slots[0].builder();
+  Values stacks;
+  for (const Value stack : std::span(slots).subspan(1))
+    stacks.push_back(b.SliceAxis(stack, 0, b.Index(0), ToDim(slots[0])));
+  return stacks;
 }
 
 std::vector<Type> SlotTypes(const Abstract& type) {
@@ -156,17 +164,18 @@ Values Representation::Widen(const Lowered& value, const Abstract& type) {
 }
 
 Values Representation::Stack(const Lowered& tuple, const Abstract& sequence) {
-  const std::vector<Type> types = SlotTypes(sequence);
-  Values stacks;
+  std::vector<Type> types = SlotTypes(sequence);
+  types.erase(types.begin());
+  Values slots{b_.Index(std::ssize(tuple.type.items()))};
   for (size_t slot = 0; slot < types.size(); ++slot) {
     Shape row = types[slot].shape;
     row[0] = 1;
     Values rows;
     for (size_t at = slot; at < tuple.slots.size(); at += types.size())
       rows.push_back(b_.Reshape(tuple.slots[at], row));
-    stacks.push_back(rows.empty() ? b_.Zeros(types[slot]) : b_.Concat(rows, 0));
+    slots.push_back(rows.empty() ? b_.Zeros(types[slot]) : b_.Concat(rows, 0));
   }
-  return stacks;
+  return slots;
 }
 
 Value Representation::Tag(const Lowered& function) { return IsTagged(function.type) ? function.slots[0] : b_.Index(0); }

@@ -2,8 +2,8 @@
 //
 //   number, tensor   one slot
 //   tuple            its items' slots, in order
-//   sequence         its element's slots, each stacked along a new first axis
-//   function         a tag, if it may be several closures, then each one's slots (zeros for those that it is not)
+//   sequence         its length, then its element's slots, each stacked along a new first axis that may have room to
+//   spare function         a tag, if it may be several closures, then each one's slots (zeros for those that it is not)
 //   choice           the same, for its options
 //   reference        none, since its place's contents are kept apart; a view has the flat index of each of its elements
 //   environment      its entries' slots, which are false and zeros for a key that is not set
@@ -27,6 +27,8 @@ struct Lowered {
   static Lowered Tuple(const std::vector<Lowered>& items);
   // Of a tuple or an unboxed closure, or the closures of a function.
   std::vector<Lowered> Items() const;
+  // Of a sequence: its element's slots, each stacked, without the spare room.
+  Values Stacks() const;
 };
 
 // Describes, as a number or a tensor, each slot that must travel at run time.

@@ -15,11 +15,23 @@ Value RoundedUp(Value remainder, Value divisor) {
 // By squaring. A negative exponent gives the truncated reciprocal.
 Value IntegerPower(Value x, Value exponent) {
   Builder& b = x.builder();
-  const Values start{b.Full(x.dtype(), x.shape(), 1), x, exponent};
-  const Value power = b.For(b.Index(int64_t{8} * ByteSize(x.dtype())), start, [](Value, const Values& v) -> Values {
+  Values state{b.Full(x.dtype(), x.shape(), 1), x, exponent};
+  const auto take_bit = [](Value, const Values& v) -> Values {
     return {Where(Equal(v[2] % 2, 0), v[0], v[0] * v[1]), Square(v[1]), v[2] / 2};
-  })[0];
-  return Where(Less(exponent, 0) & NotEqual(Abs(x), 1), 0, power);
+  };
+  if (exponent.splat()) {
+    // Without a loop, the power of a constant folds.
+    while (state[2].splat().value_or(0) != 0) state = take_bit({}, state);
+  } else {
+    state = b.For(b.Index(int64_t{8} * ByteSize(x.dtype())), state, take_bit);
+  }
+  return Where(Less(exponent, 0) & NotEqual(Abs(x), 1), 0, state[0]);
+}
+
+// e^x / 2, which is finite for a little longer than e^x is.
+Value HalfExp(Value x) {
+  const Value root = Exp(0.5 * x);
+  return 0.5 * root * root;
 }
 
 Value Cosine(Value sine) { return Sqrt((1 - sine) * (1 + sine)); }
@@ -32,8 +44,13 @@ double LargestFinite(DType dtype) {
 }
 
 Value FloorDivide(Value a, Value b) {
-  if (IsFloat(a.dtype())) return Floor(a / b);
-  return Where(RoundedUp(a % b, b), a / b - 1, a / b);
+  const Value remainder = a % b;
+  if (!IsFloat(a.dtype())) return Where(RoundedUp(remainder, b), a / b - 1, a / b);
+  // a / b may round up to a whole number that it does not reach, as 1 / 0.1 does. The remainder is exact.
+  const Value truncated = Round((a - remainder) / b);
+  const Value floored = Where(RoundedUp(remainder, b), truncated - 1, truncated);
+  // The plain quotient has the sign of a zero, and the infinity for a zero divisor.
+  return Where(Equal(floored, 0) | Equal(b, 0), Floor(a / b), floored);
 }
 
 Value FloorRemainder(Value a, Value b) { return Where(RoundedUp(a % b, b), a % b + b, a % b); }
@@ -63,6 +80,9 @@ Value Expm1(Value x) {
   const Value half = Tanh(0.5 * x);
   return Where(Less(Abs(x), 1), 2 * half / (1 - half), Exp(x) - 1);
 }
+
+Value Sinh(Value x) { return Where(Less(Abs(x), 1), 0.5 * (Expm1(x) - Expm1(-x)), HalfExp(x) - HalfExp(-x)); }
+Value Cosh(Value x) { return HalfExp(x) + HalfExp(-x); }
 
 Value Asin(Value x) { return Binary(kAtan2, x, Cosine(x)); }
 Value Acos(Value x) { return Binary(kAtan2, Cosine(x), x); }

@@ -33,9 +33,11 @@ Value Truncate(Value x);
 Value Round(Value x);
 // Of floats or of integers.
 Value Power(Value x, Value exponent);
+Value Cosh(Value x);
 
 // These keep the digits of small arguments.
 Value Expm1(Value x);
+Value Sinh(Value x);
 Value Asin(Value x);
 Value Acos(Value x);
 

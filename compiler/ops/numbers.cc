@@ -84,7 +84,7 @@ constexpr auto kArithmetic = std::to_array<Arithmetic>({
      [](const Extent& x, const Extent& y) { return x * y; }},
     {"ScalarFloorDiv", FloorDivide, kDivides, [](const Extent& x, const Extent& y) { return x.FloorDivide(y); }},
     {"ScalarMod", FloorRemainder, kDivides},
-    {"ScalarPow", [](Value x, Value y) { return Cast(Power(Cast(x, DType::kF64), Cast(y, DType::kF64)), x.dtype()); }},
+    {"ScalarPow", Power},
     {"ScalarDiv", [](Value x, Value y) { return x / y; }, kDividesToFloat},
     {"ScalarEq", [](Value x, Value y) { return Equal(x, y); }, kCompares},
     {"ScalarLt", [](Value x, Value y) { return Less(x, y); }, kCompares},

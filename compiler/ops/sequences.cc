@@ -40,11 +40,11 @@ Values LowerGetItem(Lowering& call) {
   const Lowered& items = call.argument("items");
   if (IsFixed(call)) return items.Items()[*FixedPosition(call)].slots;
   const bool stacked = items.type.is(kSequence);
-  const Dim length = stacked ? items.slots[0].dim(0) : std::ssize(items.type.items());
+  const Dim length = stacked ? ToDim(items.slots[0]) : std::ssize(items.type.items());
   const Value index = call.CheckedIndices(call.sizes("index")[0], length, true);
   if (!stacked) return call.representation().Choose(index, items.Items(), call.result());
   Values element;
-  for (const Value stack : items.slots) element.push_back(call.builder().Gather(stack, index, 0));
+  for (const Value stack : items.Stacks()) element.push_back(call.builder().Gather(stack, index, 0));
   return element;
 }
 
@@ -73,12 +73,26 @@ Checked<Abstract> InferAppend(Call& call) {
   return call.Unsupported(absl::StrCat(call.Text(container), " and an item that is ", call.Text(call["value"])));
 }
 
+// A full stack doubles, and a row is otherwise written in place, so appending in a loop takes linear time.
+Value AppendRow(Value stack, Value length, Value row) {
+  Builder& b = stack.builder();
+  const Type any_length{stack.dtype(), Replaced(stack.shape(), 0, Dim())};
+  const Value roomy = b.Choose(Less(length, Length(stack, 0)), 2, {any_length}, [&](int has_room) -> Values {
+    if (has_room != 0) return {stack};
+    const Shape doubled = Replaced(stack.shape(), 0, ToDim(2 * length + 1));
+    return {b.Pad(stack, b.Scalar(stack.dtype(), 0), Values(stack.rank(), b.Index(0)), doubled)};
+  })[0];
+  return b.Update(roomy, row, Replaced(Values(stack.rank(), b.Index(0)), 0, length));
+}
+
 Values LowerAppend(Lowering& call) {
   const Lowered& items = call.argument("items");
   if (items.type.is(kTuple)) return Lowered::Tuple({items, call.argument("value")}).slots;
-  Values stacks = call.representation().Widen(Lowered::Tuple({call.argument("value")}), items.type);
-  for (size_t i = 0; i < stacks.size(); ++i) stacks[i] = call.builder().Concat({items.slots[i], stacks[i]}, 0);
-  return stacks;
+  const Values rows = call.representation().Widen(Lowered::Tuple({call.argument("value")}), items.type);
+  const Value length = items.slots[0];
+  Values slots{length + 1};
+  for (size_t i = 1; i < rows.size(); ++i) slots.push_back(AppendRow(items.slots[i], length, rows[i]));
+  return slots;
 }
 
 Checked<Abstract> InferLength(Call& call) {
@@ -88,7 +102,7 @@ Checked<Abstract> InferLength(Call& call) {
 
 Values LowerLength(Lowering& call) {
   const Lowered& items = call.argument("items");
-  return {call.builder().Extent(items.type.is(kTuple) ? std::ssize(items.type.items()) : items.slots[0].dim(0))};
+  return {items.type.is(kTuple) ? call.builder().Index(std::ssize(items.type.items())) : items.slots[0]};
 }
 
 Checked<Abstract> InferRange(Call& call) {
@@ -97,7 +111,8 @@ Checked<Abstract> InferRange(Call& call) {
 }
 
 Values LowerRange(Lowering& call) {
-  return {call.builder().Iota(DType::kI64, Builder::AsDim(Max(call.sizes("stop")[0], 0)))};
+  const Value length = Max(call.sizes("stop")[0], 0);
+  return {length, call.builder().Iota(DType::kI64, ToDim(length))};
 }
 
 Values LowerItems(Lowering& call) { return call.argument("items").slots; }

@@ -99,6 +99,8 @@ cc_module(
     deps = [
         ":target",
         "//compiler/ir:builder",
+        "//compiler/ops:mathematics",
+        "@env//:abseil",
     ],
 )
 
@@ -183,6 +185,7 @@ cc_module(
     deps = [
         ":target",
         "//compiler/ir:builder",
+        "//compiler/ops:mathematics",
         "@env//:abseil",
     ],
 )

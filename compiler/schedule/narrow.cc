@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/ops/mathematics.h"
+
 namespace fgc {
 
 int64_t ChoosePixelsPerVector(const Ints& filter, int64_t stride, int64_t result_width, const Target& target) {
@@ -25,6 +27,16 @@ Value FilterForPixels(Value filter, int64_t stride, int64_t pixels) {
     copies.push_back(b.Pad(filter, b.Scalar(filter.dtype(), 0), before, wide));
   }
   return b.Concat(copies, filter.rank() - 1);
+}
+
+Value RecomputeNans(Value grouped, absl::FunctionRef<Value()> direct) {
+  Builder& b = grouped.builder();
+  // Threads share the search of the rows. A reduction straight to a scalar would be left to one of them.
+  const Value by_row = Reduce(OpKind::kOr, IsNan(grouped), AxisRange(grouped.rank() - 2, grouped.rank()));
+  const Value any = Reduce(OpKind::kOr, b.Materialize(by_row), Axes(by_row.rank()));
+  return b.Choose(any, 2, {grouped.type()}, [&](int found) -> Values {
+    return {found != 0 ? Where(IsNan(grouped), direct(), grouped) : grouped};
+  })[0];
 }
 
 }  // namespace fgc

@@ -38,7 +38,7 @@ class Arranger : public Rewriter {
     const Op& op = source().ops[id];
     if (const auto done = absorbed_.find(&op); done != absorbed_.end()) return Bind(op.result(), done->second);
     on_device_ = target_.device && IsTensorOp(op.kind) && !frozen_[op.result().index];
-    if (op.kind == kConvolution) return RewriteConvolution(op);
+    if (op.kind == kConvolution) return Bind(op.result(), Convolve(op, ReadFactor(op, 1, {})));
     if (op.kind != kContract) return Rewriter::Rewrite(id);
     Contraction product{ReadFactor(op, 0, op.Integers("lhs")), ReadFactor(op, 1, op.Integers("rhs")),
                         source().type(op.result()).rank()};
@@ -54,48 +54,10 @@ class Arranger : public Rewriter {
     return {Lookup(op.operands[position]), std::move(labels), frozen_[op.operands[position].index]};
   }
 
-  // The frozen vector that alone scales the result's channels, as an inference batch norm does.
-  ValueId ChannelScale(const Op& op) const {
-    const Op* scaling = OnlyUser(op, kMul);
-    if (scaling == nullptr || !frozen_[op.operands[1].index]) return {};
-    const Op* spread = source().definition(scaling->operands[scaling->operands[0] == op.result() ? 1 : 0]);
-    const bool fits = spread != nullptr && spread->kind == kBroadcast && frozen_[spread->operands[0].index] &&
-                      spread->Integers("axes") == Ints{source().type(op.result()).rank() - 1};
-    return fits ? spread->operands[0] : ValueId{};
-  }
-
-  // A frozen value, even one that is defined later than the op that is being rewritten.
-  Value Early(ValueId value) {
-    const Op* op = source().definition(value);
-    if (op == nullptr) return Lookup(value);
-    Value& early = early_[value];
-    if (early.valid()) return early;
-    Values operands;
-    for (const ValueId operand : op->operands) operands.push_back(Early(operand));
-    return early = builder().Emit(op->kind, operands, op->attributes, source().type(value));
-  }
-
-  // Whether Early may copy the value's ops as they are: a few of them, with no product among them.
-  bool IsSimple(ValueId value, int depth) const {
-    const Op* op = source().definition(value);
-    return op == nullptr ||
-           (depth > 0 && (IsElementwise(op->kind) || IsView(op->kind)) &&
-            std::ranges::all_of(op->operands, [&](ValueId operand) { return IsSimple(operand, depth - 1); }));
-  }
-
-  void RewriteConvolution(const Op& op) {
-    constexpr int kDeepestScale = 8;
-    Factor filter = ReadFactor(op, 1, {});
-    const ValueId scale = ChannelScale(op);
-    early_.clear();
-    if (!scale.valid() || !IsSimple(scale, kDeepestScale)) return Bind(op.result(), Convolve(op, filter));
-    filter.value = filter.value * builder().Broadcast(Early(scale), filter.value.shape(), {filter.value.rank() - 1});
-    absorbed_[OnlyUser(op, kMul)] = Convolve(op, filter);
-  }
-
   Value Convolve(const Op& op, const Factor& filter) {
     const Value x = Lookup(op.operands[0]);
-    if (target_.device)
+    // The fast forms branch, which would keep work on the weights alone from being done ahead of time.
+    if (target_.device || frozen_[op.result().index])
       return builder().Reshape(ConvolveDirectly(op, x, filter, op.Integers("strides")), MapType(op.result()).shape);
     Shape sized = x.shape();
     if (!sized[0].is_static()) sized[0] = 1;  // What pays for one image pays for more.
@@ -106,23 +68,27 @@ class Arranger : public Rewriter {
                          ? ChooseWinogradTile(*shape, *StaticExtents(filter.value.shape()), filter.frozen, target_)
                          : 0;
     if (tile == 0) return ConvolveInPixelGroups(op, x, filter);
-    return WinogradConvolution(x, filter.value, tile, [&](Value inputs, Value weights) {
+    const auto multiply = [&](Value inputs, Value weights) {
       return Emit({{inputs, {0, 1, 2, 3, 4, 6}}, {weights, {3, 4, 6, 5}, filter.frozen}, 6});
-    });
+    };
+    const auto convolve = [&](Value images) { return ConvolveDirectly(op, images, filter, {1, 1}); };
+    return WinogradConvolution(x, filter.value, tile, multiply, convolve);
   }
 
-  Value ConvolveInPixelGroups(const Op& op, Value x, Factor filter) {
+  Value ConvolveInPixelGroups(const Op& op, Value x, const Factor& filter) {
     const Shape result = MapType(op.result()).shape;
     Ints strides = op.Integers("strides");
     const std::optional<Ints> extents = StaticExtents(filter.value.shape());
     const bool fits = extents && !strides.empty() && result.end()[-2].is_static() && x.dtype() == DType::kF32 &&
                       op.Integer("groups") == 1 && op.Integers("dilations").back() == 1;
     const int64_t pixels = fits ? ChoosePixelsPerVector(*extents, strides.back(), result.end()[-2].size, target_) : 1;
-    if (pixels == 1) return builder().Reshape(ConvolveDirectly(op, x, filter, strides), result);
-    filter.value = FilterForPixels(filter.value, strides.back(), pixels);
+    const auto direct = [&] {
+      return builder().Reshape(ConvolveDirectly(op, x, filter, op.Integers("strides")), result);
+    };
+    if (pixels == 1) return direct();
+    const Factor wide{FilterForPixels(filter.value, strides.back(), pixels), filter.labels, filter.frozen};
     strides.back() *= pixels;
-    // As an epilogue, a bias would be gathered lane by lane.
-    return builder().Reshape(builder().Materialize(ConvolveDirectly(op, x, filter, strides)), result);
+    return RecomputeNans(builder().Reshape(ConvolveDirectly(op, x, wide, strides), result), direct);
   }
 
   // A contraction over a view of the input's windows, which is never stored.
@@ -239,7 +205,6 @@ class Arranger : public Rewriter {
   std::vector<bool> frozen_;
   std::vector<std::vector<const Op*>> users_;
   std::map<const Op*, Value> absorbed_;  // Ops whose work a product has taken on.
-  std::map<ValueId, Value> early_;
   // Whether the op that is being rewritten runs on a GPU. Work on the weights alone is done by the host.
   bool on_device_ = false;
 };

@@ -67,6 +67,19 @@ class Stages::Chooser {
     }
   }
 
+  // Only once every op has been placed.
+  bool IsDotProduct(const Stage& stage) const {
+    if (stage.kind != Stage::Kind::kReduce) return false;
+    const Op* op = module_.definition(stage.anchor);
+    if (op->combiner() != kAdd || !IsFloat(module_.type(stage.anchor).dtype)) return false;
+    do {
+      const ValueId operand = op->operands[0];
+      if (stages_.IsStored(operand) || uses_[operand.index] > 1) return false;
+      op = module_.definition(operand);
+    } while (IsView(op->kind));
+    return op->kind == kMul;
+  }
+
  private:
   // The loop body of a stage, so far.
   struct Body {
@@ -212,7 +225,10 @@ Stages::Stages(const Module& module, const Target& target)
       inlined_(module.values.size()) {
   Chooser chooser(*this);
   for (const Function& function : module.functions) chooser.Visit(function.body);
-  for (Stage& stage : stages_) FindOpsAndReads(stage);
+  for (Stage& stage : stages_) {
+    FindOpsAndReads(stage);
+    stage.is_dot_product = chooser.IsDotProduct(stage);
+  }
 }
 
 ValueId Stages::Storage(ValueId value) const {

@@ -28,6 +28,8 @@ struct Stage {
   ValueId anchor;
   std::vector<ValueId> reads;  // Storage, sorted and without repeats.
   std::vector<OpId> ops;       // Last first.
+  // The anchor is a sum of float products that nothing else reads, so they need not be rounded before they are added.
+  bool is_dot_product = false;
 
   // The value whose shape the stage loops over.
   ValueId domain() const { return anchor.valid() ? anchor : root; }

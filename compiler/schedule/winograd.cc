@@ -5,6 +5,8 @@
 #include <numbers>
 #include <vector>
 
+#include "compiler/ops/mathematics.h"
+
 namespace fgc {
 namespace {
 
@@ -50,6 +52,40 @@ Value Transform(Value x, int64_t axis, Value matrix, const Ints& order) {
 
 Value Transform(Value x, int64_t axis, Value matrix) { return Transform(x, axis, matrix, Axes(x.rank())); }
 
+// Whether the transforms would spoil each tile, as [batch, tile row, tile column]. `padded` is a whole number of tiles,
+// and only the windows within `result` count.
+Value FindUnsafeTiles(Value padded, const Shape& result, int tile) {
+  // This bounds an output's error by about 1e-5 of its own window's largest input, and real feature maps seldom reach
+  // it.
+  constexpr double kWidestRange = 32;
+  constexpr double kLargest = 0x1p100;  // Leaves the transforms and the sums room not to overflow.
+  Builder& b = padded.builder();
+  const Value pixels = Unsqueeze(Reduce(OpKind::kMax, Abs(padded), {3}), 3);
+  const Value windows = Reduce(OpKind::kMax, b.Window(pixels, {kTaps, kTaps}, {1, 1}, {1, 1}), {3, 4, 5});
+  const Values origin(3, b.Index(0));
+  const Value counted = b.Pad(b.Slice(windows, origin, {result[0], result[1], result[2]}, {1, 1, 1}),
+                              b.Scalar(DType::kF32, HUGE_VAL), origin, windows.shape());
+  const Shape by_tile{windows.dim(0), windows.dim(1).size / tile, tile, windows.dim(2).size / tile, tile};
+  const Value greatest = Reduce(OpKind::kMax, Reshape(windows, by_tile), {2, 4});
+  const Value least = Reduce(OpKind::kMin, Reshape(counted, by_tile), {2, 4});
+  return !LessEqual(greatest, Min(kWidestRange * least, kLargest));
+}
+
+// The direct results of the unsafe tiles, as [batch, tile row, row, tile column, column, output]. The other tiles hold
+// anything. Only the unsafe ones are computed or stored, and usually there are none.
+Value ConvolveUnsafeTiles(Value tiles, Value unsafe, const Shape& of_tile, absl::FunctionRef<Value(Value)> convolve) {
+  Builder& b = tiles.builder();
+  const Value flags = Flatten(unsafe);
+  const std::vector<Type> types{{DType::kI32, flags.shape()}, {DType::kF32, Inserted(of_tile, 0, Dim())}};
+  const Values patches = b.Choose(Reduce(OpKind::kOr, flags, {0}), 2, types, [&](int any) -> Values {
+    if (any == 0) return {b.Filler(types[0]), b.Filler({DType::kF32, Inserted(of_tile, 0, Dim(1))})};
+    const Value chosen = b.Gather(MergeAxes(tiles, 0, 3), TrueIndices(flags), 0);
+    const Value results = Reshape(convolve(chosen), Inserted(of_tile, 0, chosen.dim(0)));
+    return {b.Scan(OpKind::kAdd, Cast(flags, DType::kI32)) - 1, results};
+  });
+  return b.Transpose(b.Gather(patches[1], Reshape(patches[0], unsafe.shape()), 0), {0, 1, 3, 2, 4, 5});
+}
+
 }  // namespace
 
 int ChooseWinogradTile(const Ints& input, const Ints& filter, bool frozen, const Target& target) {
@@ -71,7 +107,8 @@ int ChooseWinogradTile(const Ints& input, const Ints& filter, bool frozen, const
   return best == 1 ? 0 : best;
 }
 
-Value WinogradConvolution(Value x, Value filter, int tile, absl::FunctionRef<Value(Value, Value)> multiply) {
+Value WinogradConvolution(Value x, Value filter, int tile, absl::FunctionRef<Value(Value, Value)> multiply,
+                          absl::FunctionRef<Value(Value)> convolve) {
   Builder& b = x.builder();
   const Reals points = Points(tile);
   const int side = tile + kTaps - 1;
@@ -91,15 +128,19 @@ Value WinogradConvolution(Value x, Value filter, int tile, absl::FunctionRef<Val
   const Shape result{x.dim(0), x.dim(1).size - 2, x.dim(2).size - 2, filter.dim(3)};
   const Shape covered{x.dim(0), RoundUp(result[1].size, tile), RoundUp(result[2].size, tile), filter.dim(3)};
   const Values origin(x.rank(), b.Index(0));
-  const Value padded =
+  Value padded =
       b.Pad(x, b.Scalar(DType::kF32, 0), origin, {x.dim(0), covered[1].size + 2, covered[2].size + 2, x.dim(3)});
   // Most tiles of a small map touch its border, so a padded copy costs less than testing each read.
-  const bool copied = padded.MadeBy(OpKind::kPad) != nullptr || padded.MadeBy(OpKind::kTranspose) != nullptr;
-  const Value tiles = b.Window(copied ? b.Materialize(padded) : padded, {side, side}, {tile, tile}, {1, 1});
+  if (padded.MadeBy(OpKind::kPad) != nullptr || padded.MadeBy(OpKind::kTranspose) != nullptr)
+    padded = b.Materialize(padded);
+  const Value tiles = b.Window(padded, {side, side}, {tile, tile}, {1, 1});
+  const Value unsafe = FindUnsafeTiles(padded, result, tile);
+  const Value direct = ConvolveUnsafeTiles(tiles, unsafe, {tile, tile, filter.dim(3)}, convolve);
 
   const Value weights = Transform(Transform(b.Materialize(filter), 0, of_filter), 1, of_filter);
   const Value products = multiply(Transform(Transform(tiles, 3, of_input), 4, of_input), weights);
-  const Value outputs = Transform(Transform(products, 3, of_output), 4, of_output, {0, 1, 3, 2, 4, 5});
+  const Value fast = Transform(Transform(products, 3, of_output), 4, of_output, {0, 1, 3, 2, 4, 5});
+  const Value outputs = b.Select(b.Broadcast(unsafe, fast.shape(), {0, 1, 3}), direct, fast);
   return b.Slice(b.Reshape(outputs, covered), origin, result, Ints(x.rank(), 1));
 }
 

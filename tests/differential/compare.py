@@ -12,6 +12,7 @@ import numpy as np
 
 from .generator import program
 from .graph import ancestry, model
+from .properties import Program
 
 # The flags of each run.
 WAYS = {
@@ -24,30 +25,58 @@ WAYS = {
 PROGRAMS_IN_A_MODEL = 25
 
 
-def fault(fgc, way, roots, cut=(), environment=None):
-    """Says what is wrong, if anything is."""
-    text, inputs = model(roots, cut)
+class RefusedError(Exception):
+    """Holds what fgc said."""
+
+
+def runs(fgc, way, text, calls, environment):
+    """Yields the flags of each run, with the results of each call."""
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "model.fg").write_text(text)
-        np.savez(f"{folder}/in.npz", *inputs)
+        files = [f"in{k}.npz" for k in range(len(calls))]
+        for name, inputs in zip(files, calls, strict=True):
+            np.savez(f"{folder}/{name}", *inputs)
         options = {"cwd": folder, "env": environment, "capture_output": True, "text": True}
         if way == "package":
             subprocess.run([fgc, "compile", "model.fg", "-o", "package", "--cpu", "native"], **options)
         for flags in WAYS[way]:
             subject = "package" if way == "package" else "model.fg"
-            done = subprocess.run([fgc, "run", subject, "in.npz", "-o", "out", *flags], **options)
+            done = subprocess.run([fgc, "run", subject, *files, "-o", "out", *flags], **options)
             if done.returncode:
-                return done.stderr
-            for got, root in zip(np.load(f"{folder}/out/out0.npz").values(), roots, strict=True):
+                raise RefusedError(done.stderr)
+            yield " ".join(flags), [list(np.load(f"{folder}/out/out{k}.npz").values()) for k in range(len(calls))]
+
+
+def fault(fgc, way, roots, cut=(), environment=None):
+    """Says what is wrong, if anything is."""
+    text, inputs = model(roots, cut)
+    try:
+        for flags, (results,) in runs(fgc, way, text, [inputs], environment):
+            for got, root in zip(results, roots, strict=True):
                 if got.dtype != root.value.dtype or not np.array_equal(got, root.value):
-                    return f"with {' '.join(flags)} it gives\n{got!r}\nand NumPy gives\n{root.value!r}"
+                    return f"with {flags} it gives\n{got!r}\nand NumPy gives\n{root.value!r}"
+    except RefusedError as refusal:
+        return str(refusal)
     return None
+
+
+def keep(path, text, calls, complaint):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text + "".join(f"// {line}\n" for line in complaint.splitlines()))
+    for k, inputs in enumerate(calls):
+        np.savez(path.with_suffix(f".{k}.npz"), *inputs)
+    return path
+
+
+def fewest(items, fails):
+    while half := len(items) > 1 and next(filter(fails, [items[::2], items[1::2]]), None):
+        items = half
+    return items
 
 
 def shrink(roots, fails):
     """Keeps as few results as it can, takes the earliest that fails, and then turns what it can into inputs."""
-    while half := len(roots) > 1 and next(filter(fails, [roots[::2], roots[1::2]]), None):
-        roots = half
+    roots = fewest(roots, fails)
     if len(roots) == 1:
         roots = next(filter(fails, ([node] for node in ancestry(roots) if node.code)), roots)
     cut = set()
@@ -68,11 +97,42 @@ def check(fgc, way, seeds, folder, environment=None):
         return None
     roots, cut = shrink(roots, fails)
     text, inputs = model(roots, cut)
-    path = Path(folder) / f"{way}_{seeds[0]}.fg"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text + "".join(f"// {line}\n" for line in (fails(roots, cut) or "").splitlines()))
-    np.savez(path.with_suffix(".npz"), *inputs)
-    return path
+    return keep(Path(folder) / f"{way}_{seeds[0]}.fg", text, [inputs], fails(roots, cut) or "")
+
+
+def float_model(programs):
+    """The text, and the inputs of its two calls."""
+    text, first = model([root for member in programs for root in member.roots])
+    changes = {id(member.source.value): member.changed for member in programs}
+    return text, [first, [changes.get(id(given), given) for given in first]]
+
+
+def float_fault(fgc, way, programs, environment=None):
+    try:
+        for flags, calls in runs(fgc, way, *float_model(programs), environment):
+            results = [iter(call) for call in calls]
+            for member in programs:
+                if complaint := member.fault(*([next(call) for _ in member.roots] for call in results)):
+                    return f"with {flags}: {complaint}"
+    except RefusedError as refusal:
+        return str(refusal)
+    return None
+
+
+def check_floats(fgc, way, seeds, folder, environment=None):
+    """As `check`, for the programs whose checks are properties. They are short, so one is not shrunk further."""
+
+    def fails(programs):
+        return float_fault(fgc, way, programs, environment)
+
+    programs = [Program(seed) for seed in seeds]
+    if not fails(programs):
+        return None
+    programs = fewest(programs, fails)
+    return keep(Path(folder) / f"floats_{way}_{seeds[0]}.fg", *float_model(programs), fails(programs) or "")
+
+
+FAMILIES = {"exact": check, "floats": check_floats}
 
 
 def main():
@@ -80,16 +140,17 @@ def main():
     parser.add_argument("fgc")
     parser.add_argument("way", choices=WAYS)
     parser.add_argument("count", type=int)
+    parser.add_argument("--family", choices=FAMILIES, default="exact")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("-o", default="dist/failures", help="where shrunk programs go")
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.count)
     batches = [seeds[k : k + PROGRAMS_IN_A_MODEL] for k in range(0, len(seeds), PROGRAMS_IN_A_MODEL)]
-    failed = 0
+    failed, checker = 0, FAMILIES[options.family]
     with tempfile.TemporaryDirectory() as cache, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         environment = os.environ | {"FGC_CACHE_DIR": cache}
         for path in filter(
-            None, pool.map(lambda batch: check(options.fgc, options.way, batch, options.o, environment), batches)
+            None, pool.map(lambda batch: checker(options.fgc, options.way, batch, options.o, environment), batches)
         ):
             failed += 1
             print(path, flush=True)

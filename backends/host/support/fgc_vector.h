@@ -82,6 +82,22 @@ FGC_INLINE fgc_vbool fgc_select_vbool(fgc_vbool where, fgc_vbool a, fgc_vbool b)
   return fgc_select_vi32(where, a, b);
 }
 
+/* a * b + c, rounded once where the processor can. */
+FGC_INLINE fgc_vf32 fgc_fma_vf32(fgc_vf32 a, fgc_vf32 b, fgc_vf32 c) {
+#ifdef __clang__
+#pragma clang fp contract(on)
+  return a * b + c;
+#elif defined(FGC_AVX2) && defined(__FMA__)
+  return __builtin_ia32_vfmaddps256(a, b, c);
+#elif defined(FGC_AVX512)
+  return __builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4); /* All the lanes, in the current rounding mode. */
+#elif defined(__aarch64__) && FGC_LANES == 4
+  return __builtin_aarch64_fmav4sf(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
 FGC_INLINE fgc_vi32 fgc_max_vi32(fgc_vi32 a, fgc_vi32 b) { return fgc_select_vi32(a > b, a, b); }
 FGC_INLINE fgc_vi32 fgc_min_vi32(fgc_vi32 a, fgc_vi32 b) { return fgc_select_vi32(a < b, a, b); }
 FGC_INLINE fgc_vi32 fgc_abs_vi32(fgc_vi32 a) { return fgc_max_vi32(a, -a); }
@@ -125,6 +141,15 @@ FGC_INLINE fgc_vf32 fgc_shuffle(fgc_vf32 a, fgc_vf32 b, fgc_vi32 from) {
   return __builtin_shuffle(a, b, from);
 #endif
 }
+
+/* Lane i is lane `i ^ distance` of a. */
+FGC_INLINE fgc_vf32 fgc_partners_vf32(fgc_vf32 a, int32_t distance) {
+  return fgc_shuffle(a, a, fgc_lanes() ^ distance);
+}
+FGC_INLINE fgc_vi32 fgc_partners_vi32(fgc_vi32 a, int32_t distance) {
+  return (fgc_vi32)fgc_partners_vf32((fgc_vf32)a, distance);
+}
+FGC_INLINE fgc_vbool fgc_partners_vbool(fgc_vbool a, int32_t distance) { return fgc_partners_vi32(a, distance); }
 
 /* Transposes a square of FGC_LANES vectors, by swapping ever smaller blocks across its diagonal. */
 FGC_INLINE void fgc_transpose(fgc_f32* square) {

@@ -1,4 +1,5 @@
-/* The core's elementwise ops that C has no total operator for, named fgc_OP_DTYPE. Compile with -fwrapv. */
+/* The core's elementwise ops that C has no total operator for, named fgc_OP_DTYPE. Compile with -fwrapv and
+ * -ffp-contract=off. */
 #ifndef FGC_SCALAR_H_
 #define FGC_SCALAR_H_
 
@@ -30,23 +31,31 @@
 #define FGC_LIBM(op, name, type, function) \
   FGC_FUNCTION type fgc_##op##_##name(type a) { return FGC_MATH(function)(a); }
 
+/* Without the instruction, the C library's fma is far too slow for a product's inner loop. */
+#if defined(__FMA__) || defined(__aarch64__) || defined(__CUDACC__)
+#define FGC_FMA(function, a, b, c) FGC_MATH(function)(a, b, c)
+#else
+#define FGC_FMA(function, a, b, c) ((a) * (b) + (c))
+#endif
+
 /* The maximum and the minimum keep NaN, whichever side it is on. */
-#define FGC_FLOAT(name, type, suffix)                                                          \
-  FGC_UNALIGNED(name, type)                                                                    \
-  FGC_LIBM(abs, name, type, fabs##suffix)                                                      \
-  FGC_LIBM(floor, name, type, floor##suffix)                                                   \
-  FGC_LIBM(sqrt, name, type, sqrt##suffix)                                                     \
-  FGC_LIBM(exp, name, type, exp##suffix)                                                       \
-  FGC_LIBM(log, name, type, log##suffix)                                                       \
-  FGC_LIBM(sin, name, type, sin##suffix)                                                       \
-  FGC_LIBM(cos, name, type, cos##suffix)                                                       \
-  FGC_LIBM(tanh, name, type, tanh##suffix)                                                     \
-  FGC_LIBM(erf, name, type, erf##suffix)                                                       \
-  FGC_LIBM(erfc, name, type, erfc##suffix)                                                     \
-  FGC_FUNCTION type fgc_atan2_##name(type a, type b) { return FGC_MATH(atan2##suffix)(a, b); } \
-  FGC_FUNCTION type fgc_pow_##name(type a, type b) { return FGC_MATH(pow##suffix)(a, b); }     \
-  FGC_FUNCTION type fgc_rem_##name(type a, type b) { return FGC_MATH(fmod##suffix)(a, b); }    \
-  FGC_FUNCTION type fgc_max_##name(type a, type b) { return b != b ? b : b > a ? b : a; }      \
+#define FGC_FLOAT(name, type, suffix)                                                                \
+  FGC_UNALIGNED(name, type)                                                                          \
+  FGC_LIBM(abs, name, type, fabs##suffix)                                                            \
+  FGC_LIBM(floor, name, type, floor##suffix)                                                         \
+  FGC_LIBM(sqrt, name, type, sqrt##suffix)                                                           \
+  FGC_LIBM(exp, name, type, exp##suffix)                                                             \
+  FGC_LIBM(log, name, type, log##suffix)                                                             \
+  FGC_LIBM(sin, name, type, sin##suffix)                                                             \
+  FGC_LIBM(cos, name, type, cos##suffix)                                                             \
+  FGC_LIBM(tanh, name, type, tanh##suffix)                                                           \
+  FGC_LIBM(erf, name, type, erf##suffix)                                                             \
+  FGC_LIBM(erfc, name, type, erfc##suffix)                                                           \
+  FGC_FUNCTION type fgc_fma_##name(type a, type b, type c) { return FGC_FMA(fma##suffix, a, b, c); } \
+  FGC_FUNCTION type fgc_atan2_##name(type a, type b) { return FGC_MATH(atan2##suffix)(a, b); }       \
+  FGC_FUNCTION type fgc_pow_##name(type a, type b) { return FGC_MATH(pow##suffix)(a, b); }           \
+  FGC_FUNCTION type fgc_rem_##name(type a, type b) { return FGC_MATH(fmod##suffix)(a, b); }          \
+  FGC_FUNCTION type fgc_max_##name(type a, type b) { return b != b ? b : b > a ? b : a; }            \
   FGC_FUNCTION type fgc_min_##name(type a, type b) { return b != b ? b : b < a ? b : a; }
 
 /* NOLINTBEGIN: the macros serve signed and unsigned types alike. */
