@@ -161,3 +161,13 @@ def test_bfloat16_is_not_called_float16(fgc):
     np.savez(fgc.folder / "ints.npz", x=np.int32([1, 1e6]))
     assert "from float32 to bfloat16" in fgc("run", model, "floats.npz")
     assert "astype(numpy.float32)" in fgc.error("run", model, "ints.npz", status=1)["help"]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "largest", "too_large"), [("f16", "65504", "7e4"), ("f32", "3e38", "-1e40"), ("f64", "1e308", "1e309")]
+)
+def test_a_value_that_is_too_large_does_not_become_an_infinity(dtype, largest, too_large, fgc):
+    model = fgc.write("model.fg", f"func @main(%x: {dtype}[2]) {{ return %x }}")
+    words = ["run", model, "--engine", "interpreter", "--value"]
+    assert f"cannot hold `{too_large}`" in fgc.error(*words, f"x=1,{too_large}", status=1)["message"]
+    assert fgc(*words, f"x={largest},-Infinity").count("inf") == 1

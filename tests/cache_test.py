@@ -3,6 +3,7 @@
 import json
 import os
 
+import numpy as np
 import pytest
 from harness import full_disk
 
@@ -99,7 +100,7 @@ def test_the_least_recently_used_go_when_the_cache_is_over_its_limit(fgc):
     for age, name in enumerate(names):
         path = fgc.folder / "cache" / name
         path.parent.mkdir(exist_ok=True)
-        path.write_bytes(bytes(800_000))
+        path.write_bytes(b"0" * 800_000)
         os.utime(fgc.folder / "cache" / name.split("/")[0], (10 + age, 10 + age))
     fgc(*COMMAND)
     fgc.environment["FGC_CACHE_MB"] = "1"
@@ -120,7 +121,51 @@ def test_clearing_deletes_only_entries(fgc):
     fgc(*COMMAND)
     fgc("compile", "model.fg")
     size = sum(path.stat().st_size for path in fgc.folder.glob("cache/**/*") if path.is_file())
-    fgc.write("cache/notes.model", "mine")
+    mine = {"notes.model", *(f"{7:032}.{suffix}" for suffix in ["model", "weights", "model.ckpt", "package"])}
+    for name in mine:
+        fgc.write(f"cache/{name}", "a file of the user's own, which is longer than a seal")
     assert json.loads(fgc("cache", "--format", "json"))["bytes"] == size
     assert "0 entries" in fgc("cache", "--clear")
-    assert [path.name for path in fgc.folder.glob("cache/*")] == ["notes.model"]
+    assert set(os.listdir(fgc.folder / "cache")) == mine
+
+
+def test_one_bit_of_a_large_entry_is_noticed(fgc):
+    np.savez(fgc.folder / "w.npz", w=np.ones((2304, 2048), "f4"))
+    text = "weight $w = f32[2304, 2048](...) func @main(%x: f32[1, 2304]) { %y = MatMul(%x, $w) return %y }"
+    words = ["run", fgc.write("model.fg", text), "--weights", "w.npz", "--value", "x=1"]
+    answer = fgc(*words)
+    (entry,) = fgc.folder.glob("cache/*.weights")
+    whole = entry.read_bytes()
+    for at in (3, len(whole) // 8 * 4 + 3, len(whole) - 33):
+        entry.write_bytes(whole[:at] + bytes([whole[at] ^ 64]) + whole[at + 1 :])
+        assert (fgc(*words), entry.read_bytes() == whole) == (answer, True)
+
+
+def rights_of_others(*paths):
+    return {path.stat().st_mode & 0o077 for path in paths}
+
+
+def test_the_cache_is_private_even_if_it_was_left_open(fgc):
+    cache = fgc.folder / "cache"
+    fgc(*COMMAND, umask=0)
+    assert rights_of_others(cache, *cache.iterdir()) == {0}
+    for path in (cache, *cache.iterdir()):
+        path.chmod(0o755)
+    fgc(*COMMAND)
+    assert rights_of_others(cache, *cache.iterdir()) == {0}
+
+
+def test_a_folder_with_other_uses_keeps_its_mode(fgc):
+    cache = fgc.folder / "cache"
+    cache.mkdir()
+    notes = fgc.folder / fgc.write("cache/notes", "mine")
+    for path in (cache, notes):
+        path.chmod(0o755)
+    fgc(*COMMAND, umask=0)
+    assert (rights_of_others(cache, notes), rights_of_others(*cache.glob("*.*"))) == ({0o055}, {0})
+
+
+@pytest.mark.parametrize(("given", "folder"), [("relative", "/home/me/.cache/fgc"), ("/absolute", "/absolute/fgc")])
+def test_only_an_absolute_xdg_folder_counts(given, folder, fgc):
+    fgc.environment |= {"FGC_CACHE_DIR": "", "HOME": "/home/me", "XDG_CACHE_HOME": given}
+    assert json.loads(fgc("cache", "--format", "json"))["folder"] == folder

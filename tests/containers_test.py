@@ -12,6 +12,7 @@ SAMPLES = TESTS / "fixtures/containers"
 SPLIT = SAMPLES / "split@2.10"
 MODEL = SPLIT / "model_graph.mindir"
 WEIGHTS = dict(np.load(SAMPLES / "crc.ckpt.npz"))
+SQUARE = np.float32([[1, 2], [3, 4]])
 KEY = "0123456789abcdef"
 CHECKPOINTS = ["extras@2.0.ckpt", "extras@2.10.ckpt", "crc.ckpt", "sliced.ckpt", "aes_gcm.ckpt", "weights.safetensors"]
 
@@ -129,7 +130,44 @@ def test_damaged_weights_never_crash(name, fgc):
 
 def test_a_hash_table_is_refused_whatever_type_it_states(fgc):
     entry = message((1, "table"), (2, message((2, "Float32"))), (3, b""))
-    assert fgc.error("show", fgc.write("table.ckpt", message((1, entry))), status=1)["code"] == "E0102"
+    holder = fgc.write("model.fg", holder_of({"table": np.ones(1, "f4")}))
+    assert (
+        fgc.error("check", holder, "--weights", fgc.write("t.ckpt", message((1, entry))), status=1)["code"] == "E0102"
+    )
+
+
+@pytest.mark.parametrize("path", [SAMPLES / "complex.ckpt", SAMPLES / "crc.safetensors", "complex.npz"], ids=str)
+def test_a_complex_tensor_matters_only_if_the_model_wants_it(path, fgc):
+    np.savez(fgc.folder / "complex.npz", w=SQUARE, spectrum=np.complex64([1j, 2]))
+    words = ["run", "model.fg", "--weights", path, "--engine", "interpreter"]
+    fgc.write("model.fg", holder_of({"w": SQUARE}))
+    assert "`spectrum`" in fgc(*words, "--save", "saved.npz")
+    np.testing.assert_array_equal(np.load(fgc.folder / "saved.npz")["w"], SQUARE)
+    assert json.loads(fgc("show", path, "--format", "json"))["unsupported"] == ["spectrum"]
+    fgc.write("model.fg", holder_of({"w": SQUARE, "spectrum": SQUARE[0]}))
+    assert fgc.error(*words, "--allow-missing", status=1)["code"] == "E0102"
+
+
+@pytest.mark.parametrize("part", [SQUARE.tobytes(), np.int64(5).tobytes(), b"rate"], ids=["weight", "scalar", "name"])
+def test_mindspores_checksum_of_a_safetensors_file(part, fgc):
+    whole = (SAMPLES / "crc.safetensors").read_bytes()
+    fgc.write("w.safetensors", whole.replace(part, bytes([part[0] ^ 1]) + part[1:]))
+    assert "checksum does not match" in fgc.error("show", "w.safetensors", status=2)["message"]
+
+
+def test_fgcs_own_checksum_is_checked_wherever_the_file_is_read(fgc):
+    whole = (TESTS / "fixtures/format_1/CKP-2_6.ckpt").read_bytes()
+    words = ["check", fgc.write("model.fg", holder_of({"fc.weight": np.ones((3, 5), "f4")})), "--weights", "w.ckpt"]
+    fgc.write("w.ckpt", whole)
+    fgc(*words)
+    at = whole.index(b"fc.weight") + 40
+    fgc.write("w.ckpt", whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+    for command in (words, ["show", "w.ckpt"]):
+        assert "checksum does not match" in fgc.error(*command, status=2)["message"]
+
+
+def test_a_checkpoint_with_both_encryption_and_a_checksum(fgc):
+    assert "w: f32[2, 2] = 1, 2, 3, 4" in fgc("show", SAMPLES / "aes_gcm_crc.ckpt", "--key-file", fgc.write("key", KEY))
 
 
 def test_a_weight_of_over_2_gib_is_mapped(fgc):

@@ -73,6 +73,39 @@ def test_a_signal_saves_and_stops(number, fgc):
     assert outputs(fgc) == resumed
 
 
+def test_the_checkpoints_of_an_encrypted_model_are_encrypted(fgc):
+    np.savez(fgc.folder / "data.npz", X[:4], label=X[:4, :3])
+    words = ["train", TESTS / "fixtures/containers/aes_gcm.mindir", "--key-file", fgc.write("key", "0123456789abcdef")]
+    words += ["--data", "data.npz", "--loss", "mse", "--optimizer", "sgd", "--lr", 0.001, "--epochs", 1000]
+    words += ["--engine", "interpreter", "--save", "saved.npz"]
+    process = fgc.start(*words, pipesize=4096)
+    process.stdout.readline()
+    process.terminate()
+    process.communicate()
+    (checkpoint,) = fgc.folder.glob("*.ckpt")
+    assert b"first.weight" not in checkpoint.read_bytes()
+    assert "first.weight" in fgc("show", checkpoint, "--key-file", "key")
+    assert "resuming from" in fgc(*words, "--resume", "--checkpoint-every", 10**6)
+    assert not any(b"first.weight" in path.read_bytes() for path in fgc.folder.glob("*.ckpt"))
+    resumed = saved(fgc)
+    fgc(*words)
+    np.testing.assert_equal(saved(fgc), resumed)
+
+
+def test_no_line_of_a_log_is_lost(fgc):
+    words, log = [*command(fgc), "--engine", "interpreter", "--resume"], fgc.folder / "log.jsonl"
+    fgc(*words, *KEEPING, "--epochs", 2)
+    log.write_text(first := "# first try\n" + log.read_text())
+    log.chmod(0o600)
+    (fgc.folder / "run/CKP-2_6.ckpt").unlink()
+    assert "after step 6 is now in log.jsonl.1.old" in fgc(*words, *KEEPING, "--epochs", 2)
+    assert log.read_text() == first
+    assert (fgc.folder / "log.jsonl.1.old").read_text() == first[first.index('{"step": 7') :]
+    assert "the earlier log is now log.jsonl.2.old" in fgc(*words, "--checkpoint-dir", "mistyped")
+    aside = fgc.folder / "log.jsonl.2.old"
+    assert (aside.read_text(), aside.stat().st_mode & 0o777, len(column(fgc, "loss"))) == (first, 0o600, 6)
+
+
 def test_names_and_contents(fgc):
     fgc(
         *command(fgc, optimizer="adam"),
@@ -231,6 +264,7 @@ def test_bad_data_is_named(arrays, words, flag, fgc):
         ("--beta1 0.5", "needs --optimizer adam"),
         ("--nesterov", "with --momentum"),
         ("--metric accuracy", "needs --validation-data"),
+        ("--restore-best", "needs --validation-data"),
         ("--validation-data data.npz --metric f1", "no metric called `f1`"),
         ("--validation-data data.npz --validate-at 2", "not an epoch"),
         ("--amp-dtype bfloat16", "need --amp"),

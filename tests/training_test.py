@@ -19,6 +19,7 @@ from learning import (
     command,
     cross_entropy,
     linear,
+    outcome,
     records,
     report,
     saved,
@@ -141,6 +142,20 @@ def test_a_short_batch_is_filled_up_when_the_graph_holds_its_size(before, fgc):
     descend(fgc, plain)
     metrics = report(fgc, "eval", "model.fg", "--data", "data.npz")["metrics"]
     assert metrics["loss"] == pytest.approx(cross_entropy(W, B, X, CLASSES)[0])
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("examples", [3, 21, 22, 23])
+def test_batch_statistics_do_not_see_the_copies_that_fill_a_batch(examples, engine, fgc):
+    model = stateful().replace("keep_prob = 0.8", "keep_prob = 1.0")
+    x, label = np.resize(X, (examples, 5)) + np.arange(examples)[:, None] / 9, np.resize(CLASSES, examples)
+    found = []
+    for text in (model, model.replace("(-1, 5, 1, 1)", "(4, 5, 1, 1)")):
+        printed = fgc(*command(fgc, text, x, label), "--epochs", 2, "--engine", engine)
+        assert ("filled up with copies" in printed) == (text != model)
+        found.append(outcome(fgc))
+    for name, wanted in found[0].items():
+        assert_allclose(found[1][name], wanted, atol=2e-5, err_msg=name)
 
 
 def test_a_loss_that_divides_by_the_exported_size_sees_only_whole_batches(fgc):
@@ -295,6 +310,25 @@ def test_early_stopping(fgc):
     found = report(fgc, *words, "--validation-data", "data.npz", "--monitor", "accuracy")
     accuracies = [epoch["validation"]["accuracy"] for epoch in found["epochs"]]
     assert 0 < np.argmax(accuracies) == len(accuracies) - 3
+
+
+def test_the_best_weights_are_saved_even_after_resuming(fgc):
+    words = [*command(fgc, stateful(), label=(X @ W[::-1].T).argmax(1)), *QUICK, "--validation-data", "held_out.npz"]
+    np.savez(
+        fgc.folder / "held_out.npz", x=X, label=np.where(np.arange(len(X)) % 2, CLASSES, (X @ W[::-1].T).argmax(1))
+    )
+    found = report(fgc, *words, "--epochs", 30, "--restore-best")
+    restored = saved(fgc)
+    best = 1 + np.argmin([epoch["validation"]["loss"] for epoch in found["epochs"]])
+    assert 1 < best < 28
+    fgc(*words, "--epochs", best)
+    np.testing.assert_equal(restored, saved(fgc))
+    resuming = [*words, "--restore-best", "--resume", "--checkpoint-dir"]
+    fgc(*resuming, "run", "--epochs", 28)
+    assert f"the weights of epoch {best}," in fgc(*resuming, "run", "--epochs", 30)
+    np.testing.assert_equal(restored, saved(fgc))
+    fgc(*words, "--checkpoint-dir", "without")
+    assert "did not keep its best" in fgc.error(*resuming, "without", "--epochs", 2, status=1)["message"]
 
 
 def test_progress_shows_on_a_terminal(fgc):

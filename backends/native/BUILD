@@ -19,6 +19,7 @@ cc_module(
     name = "cache_space",
     deps = [
         "//compiler/base:diagnostic",
+        "//compiler/base:file",
         "@env//:abseil",
         "@env//:spdlog",
     ],
@@ -28,9 +29,10 @@ cc_module(
     name = "cache",
     deps = [
         ":cache_space",
+        "//backends/runtime",
+        "//compiler/base:bulk_hash",
         "//compiler/base:file",
         "//compiler/base:hash",
-        "@env//:abseil",
         "@env//:spdlog",
     ],
 )

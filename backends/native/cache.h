@@ -1,7 +1,7 @@
 // Compiled code and prepared weights, stored under the hashes of what they were made from.
 //
-// Processes may share a cache without locks: an entry appears by a rename, two writers of one name write equal bytes,
-// and an entry that is damaged counts as missing.
+// A user's processes may share a cache without locks: an entry appears by a rename, two writers of one name write equal
+// bytes, and an entry that is damaged counts as missing.
 #pragma once
 
 #include <memory>
@@ -24,7 +24,7 @@ class Cache {
   // $FGC_CACHE_DIR, or else `fgc` in the user's cache folder. Empty if there is neither.
   static std::string DefaultFolder();
 
-  explicit Cache(std::string folder) : folder_(std::move(folder)) {}
+  explicit Cache(std::string folder);
 
   // From now on entries are kept in memory, and only for as long as they are used.
   void KeepOffDisk() { off_disk_ = true; }

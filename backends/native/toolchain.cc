@@ -83,7 +83,7 @@ Checked<std::string> Combine(Command command, std::span<const Object> objects, c
   const std::unique_ptr<ScratchFolder> scratch = FGC_TRY(ScratchFolder::Create());
   const std::string output = command.emplace_back(scratch->path() + "/library");
   for (const auto& [name, bytes] : objects)
-    FGC_TRY(WriteFile(command.emplace_back(absl::StrCat(scratch->path(), "/", name, ".o")), bytes));
+    FGC_TRY(WriteScratchFile(command.emplace_back(absl::StrCat(scratch->path(), "/", name, ".o")), bytes));
   FGC_TRY(Run(command, last, output + ".log", help));
   return ReadCompiled(command[0], output, help);
 }
@@ -137,7 +137,7 @@ Toolchain::Toolchain(Recipe recipe) : recipe_(std::move(recipe)) {
 Checked<Object> Toolchain::Compile(const Unit& unit, const std::string& name, const std::string& folder) const {
   const std::string stem = absl::StrCat(folder, "/", name);
   const std::string source = absl::StrCat(stem, unit.extension());
-  FGC_TRY(WriteFile(source, unit.text));
+  FGC_TRY(WriteScratchFile(source, unit.text));
   Command words{unit.optimised ? "-O2" : "-O0", "-I" + folder};
   std::ranges::copy(unit.is_cuda ? recipe_.cuda_flags : recipe_.c_flags, std::back_inserter(words));
   for (const std::string& flag : unit.flags) words.push_back(recipe_.is_nvcc ? "-Xcompiler=" + flag : flag);
@@ -149,7 +149,8 @@ Checked<Object> Toolchain::Compile(const Unit& unit, const std::string& name, co
 Checked<std::vector<Object>> Toolchain::CompileObjects(std::vector<Unit> units, Cache& cache,
                                                        absl::FunctionRef<void(std::string_view)> progress) const {
   const std::unique_ptr<ScratchFolder> scratch = FGC_TRY(ScratchFolder::Create());
-  for (const auto& [name, text] : recipe_.headers) FGC_TRY(WriteFile(absl::StrCat(scratch->path(), "/", name), text));
+  for (const auto& [name, text] : recipe_.headers)
+    FGC_TRY(WriteScratchFile(absl::StrCat(scratch->path(), "/", name), text));
   std::ranges::copy(recipe_.support, std::back_inserter(units));
   const auto key = [&](const Unit& unit) {
     return ContentHash(

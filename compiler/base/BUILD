@@ -3,6 +3,14 @@ load("//tools/bazel:rules.bzl", "cc_module", "fgc_test")
 package(default_visibility = ["//:above_compiler"])
 
 cc_module(
+    name = "bulk_hash",
+    deps = [
+        ":hash",
+        "@env//:xxhash",
+    ],
+)
+
+cc_module(
     name = "codes",
     deps = ["@env//:abseil"],
 )
@@ -26,9 +34,13 @@ cc_module(
 
 cc_module(
     name = "file",
+    srcs = ["file_writing.cc"],
     deps = [
         ":diagnostic",
+        ":overwrite_guard",
+        ":temporary",
         "@env//:abseil",
+        "@env//:re2",
     ],
 )
 
@@ -64,8 +76,20 @@ cc_module(
 )
 
 cc_module(
+    name = "overwrite_guard",
+    deps = [
+        ":diagnostic",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
     name = "polynomial",
     deps = ["@env//:abseil"],
+)
+
+cc_module(
+    name = "temporary",
 )
 
 cc_module(

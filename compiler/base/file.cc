@@ -1,22 +1,22 @@
 #include "compiler/base/file.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cerrno>
-#include <cstdio>
-#include <cstdlib>
 #include <ctime>
-#include <filesystem>
+#include <mutex>
 #include <system_error>
+#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "compiler/base/overwrite_guard.h"
 
 namespace fgc {
 namespace {
@@ -28,9 +28,9 @@ Diagnostic Unreadable(const std::string& path, std::string_view cause, std::stri
       std::move(help));
 }
 
-Diagnostic Unwritable(const std::string& path, std::string_view cause) {
-  return Diagnostic{Code::kUnwritableFile, absl::StrCat("cannot write here: ", cause)}.InFile(path).Help(
-      "check that the folder exists, may be written and has room");
+Diagnostic Changed(const std::string& path) {
+  return Diagnostic{Code::kUnreadableFile, "the file was changed while it was in use"}.InFile(path).Help(
+      "run the command again; to replace a file that is in use, write another and rename that");
 }
 
 std::string Identity(const struct stat& facts) {
@@ -43,24 +43,36 @@ std::string Identity(const struct stat& facts) {
 // To read the rest of a mapping's last page is no fault, unless AddressSanitizer is told so.
 size_t Slack(std::string_view bytes) { return -bytes.size() % getpagesize(); }
 
+struct WatchList {
+  std::mutex mutex;
+  std::vector<std::weak_ptr<const MappedFile>> files;
+};
+
+WatchList& Watching() {
+  static WatchList& list = *new WatchList();
+  return list;
+}
+
 }  // namespace
 
-Checked<std::shared_ptr<const MappedFile>> MappedFile::Open(const std::string& path) {
+Checked<File> MappedFile::Open(const std::string& path) {
   // Without O_NONBLOCK, opening a pipe that has no writer would wait for ever.
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return Unreadable(path, LastError(), "check the path and its permissions");
-  const absl::Cleanup closer = [&] { close(descriptor); };
+  absl::Cleanup closer = [&] { close(descriptor); };
   struct stat facts{};
   if (fstat(descriptor, &facts) != 0) return Unreadable(path, LastError(), "check the path and its permissions");
   if (S_ISDIR(facts.st_mode)) return Unreadable(path, "it is a folder", "name the file inside it");
   if (!S_ISREG(facts.st_mode)) return Unreadable(path, "it is a pipe or a device", "save the data to a file first");
+  FGC_TRY(AdmitInput(path));
   std::string_view bytes;
   if (facts.st_size > 0) {
     const void* start = mmap(nullptr, facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (start == MAP_FAILED) return Unreadable(path, LastError(), "copy it to a local disk");
     bytes = {static_cast<const char*>(start), static_cast<size_t>(facts.st_size)};
   }
-  return std::make_shared<const MappedFile>(path, bytes, Identity(facts));
+  std::move(closer).Cancel();
+  return std::make_shared<const MappedFile>(path, bytes, descriptor, facts);
 }
 
 Checked<File> MappedFile::InMemory(std::span<const std::string_view> parts, std::string name) {
@@ -70,19 +82,23 @@ Checked<File> MappedFile::InMemory(std::span<const std::string_view> parts, std:
   const bool sized = descriptor >= 0 && ftruncate(descriptor, static_cast<off_t>(size)) == 0;
   void* start = sized && size > 0 ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0) : nullptr;
   if (!sized || start == MAP_FAILED) {
-    Diagnostic fault = Unwritable("memory", LastError());
+    Diagnostic fault{Code::kUnwritableFile, "cannot hold a file in memory: " + LastError()};
     if (descriptor >= 0) close(descriptor);
-    return fault;
+    return std::move(fault).Help("check the limits on memory and on the size of files");
   }
   char* next = static_cast<char*>(start);
   for (const std::string_view part : parts) next = std::ranges::copy(part, next).out;
   if (name.empty()) name = absl::StrCat("/proc/self/fd/", descriptor);
-  return std::make_shared<const MappedFile>(std::move(name), std::string_view(static_cast<char*>(start), size), "",
+  return std::make_shared<const MappedFile>(std::move(name), std::string_view(static_cast<char*>(start), size),
                                             descriptor);
 }
 
-MappedFile::MappedFile(std::string path, std::string_view bytes, std::string identity, int descriptor)
-    : path_(std::move(path)), bytes_(bytes), identity_(std::move(identity)), descriptor_(descriptor) {
+MappedFile::MappedFile(std::string path, std::string_view bytes, int descriptor, std::optional<struct stat> opened)
+    : path_(std::move(path)),
+      bytes_(bytes),
+      descriptor_(descriptor),
+      opened_(opened),
+      identity_(opened ? Identity(*opened) : "") {
   ASAN_POISON_MEMORY_REGION(bytes_.data() + bytes_.size(), Slack(bytes_));
 }
 
@@ -92,54 +108,58 @@ MappedFile::~MappedFile() {
   if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
 }
 
-Checked<> ReplaceFile(const std::string& path, absl::FunctionRef<std::string(const std::string&)> write) {
-  // Containers that share a folder may share process ids too, so the clock is part of the name.
-  static std::atomic<int> serial = 0;
-  timespec now{};
-  clock_gettime(CLOCK_REALTIME, &now);
-  const std::string temporary = absl::StrCat(path, ".", getpid(), "-", now.tv_nsec, "-", serial++, ".tmp");
-  std::string cause = write(temporary);
-  if (cause.empty() && std::rename(temporary.c_str(), path.c_str()) != 0) cause = LastError();
-  if (cause.empty()) return {};
-  unlink(temporary.c_str());
-  return Unwritable(path, cause);
+// The kernel stamps a write through a mapping only if the page was clean, and tmpfs never cleans one. A file system
+// that cannot be synchronised cannot be written either.
+bool MappedFile::Settle() const {
+  struct statfs system{};
+  if (fstatfs(descriptor_, &system) != 0 || system.f_type == TMPFS_MAGIC) return false;
+  return fdatasync(descriptor_) == 0 || errno == EINVAL || errno == EROFS;
 }
 
-Checked<> WriteFile(const std::string& path, std::span<const std::string_view> parts) {
-  return ReplaceFile(path, [&](const std::string& temporary) -> std::string {
-    std::FILE* file = std::fopen(temporary.c_str(), "wbxe");
-    if (file == nullptr) return LastError();
-    std::string cause;
-    for (const std::string_view part : parts) {
-      if (!part.empty() && std::fwrite(part.data(), 1, part.size(), file) != part.size()) {
-        cause = LastError();
-        break;
-      }
-    }
-    if (std::fclose(file) != 0 && cause.empty()) cause = LastError();
-    return cause;
-  });
+Checked<> MappedFile::RequireUnchanged() const {
+  struct stat now{};
+  if (!opened_ || (fstat(descriptor_, &now) == 0 && now.st_size == opened_->st_size &&
+                   now.st_mtim.tv_sec == opened_->st_mtim.tv_sec && now.st_mtim.tv_nsec == opened_->st_mtim.tv_nsec))
+    return {};
+  return Changed(path_);
 }
 
-Checked<> CreateFolder(const std::string& path) {
-  std::error_code error;
-  std::filesystem::create_directories(path, error);
-  if (error) return Unwritable(path, error.message());
+// Not through the mapping, where the end of a file that has been cut short is a fatal signal.
+Checked<> MappedFile::Read(std::string_view part, std::byte* to) const {
+  while (!part.empty()) {
+    const ssize_t count = pread(descriptor_, to, part.size(), part.data() - bytes_.data());
+    if (count < 0) return Unreadable(path_, LastError(), "check the disk, and run the command again");
+    if (count == 0) return Changed(path_);
+    part.remove_prefix(count);
+    to += count;
+  }
   return {};
 }
 
-Checked<std::unique_ptr<ScratchFolder>> ScratchFolder::Create(const std::string& parent) {
-  std::error_code error;
-  const std::string home = parent.empty() ? std::filesystem::temp_directory_path(error).string() : parent;
-  if (error) return Unwritable("TMPDIR", error.message());
-  std::string path = home + "/fgc-XXXXXX";
-  if (mkdtemp(path.data()) == nullptr) return Unwritable(home, LastError());
-  return std::make_unique<ScratchFolder>(std::move(path));
+Checked<File> MappedFile::Snapshot() const {
+  void* start = bytes_.empty()
+                    ? nullptr
+                    : mmap(nullptr, bytes_.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) return Unreadable(path_, LastError(), "free some memory, or raise its limit");
+  File copy = std::make_shared<const MappedFile>(path_, std::string_view(static_cast<char*>(start), bytes_.size()), -1);
+  FGC_TRY(Read(bytes_, static_cast<std::byte*>(start)));
+  FGC_TRY(RequireUnchanged());
+  return copy;
 }
 
-ScratchFolder::~ScratchFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
+File KeepWatch(File file) {
+  const std::scoped_lock lock(Watching().mutex);
+  std::erase_if(Watching().files, [](const auto& watched) { return watched.expired(); });
+  Watching().files.push_back(file);
+  return file;
+}
+
+Checked<> RequireWatchedUnchanged() {
+  const std::scoped_lock lock(Watching().mutex);
+  for (const auto& watched : Watching().files) {
+    if (const File file = watched.lock()) FGC_TRY(file->RequireUnchanged());
+  }
+  return {};
 }
 
 }  // namespace fgc

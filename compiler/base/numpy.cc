@@ -1,5 +1,6 @@
 #include "compiler/base/numpy.h"
 
+#include <unistd.h>
 #include <zip.h>
 
 #include <algorithm>
@@ -41,10 +42,11 @@ std::optional<std::string_view> Field(std::string_view header, std::string_view 
   return absl::StripAsciiWhitespace(header.substr(begin + 1, end - begin - 1));
 }
 
-// The dtype of such an array is a byte order, `U` and a length.
-bool HoldsStrings(std::string_view array) {
+// The dtype, less its byte order. That of strings is `U` and a length.
+std::string_view TypeCode(std::string_view array) {
   const std::string_view header = array.substr(0, array.find('\n', kMagic.size() + 4));
-  return Field(header, "descr", '\'', '\'').value_or("").find('U') == 1;
+  const std::string_view description = Field(header, "descr", '\'', '\'').value_or("");
+  return description.empty() ? description : description.substr(1);
 }
 
 Tensor FromColumnMajor(const Tensor& stored) {
@@ -106,7 +108,7 @@ Checked<Tensor> ParseArray(const std::string& name, std::string_view bytes, std:
 }
 
 Checked<> ReadMember(zip_t* archive, size_t archive_size, zip_uint64_t index, NumpyText text, int64_t& budget,
-                     NamedTensors& tensors) {
+                     NamedTensors& tensors, std::vector<std::string>* unread) {
   constexpr uint64_t kBestDeflation = 1032;
   zip_stat_t facts;
   if (zip_stat_index(archive, index, 0, &facts) != 0) return Malformed(zip_strerror(archive));
@@ -128,12 +130,17 @@ Checked<> ReadMember(zip_t* archive, size_t archive_size, zip_uint64_t index, Nu
     return Malformed(absl::StrCat("array `", name, "` is damaged"));
   }
   const std::string_view bytes(buffer.get(), facts.size);
-  if (text == NumpyText::kSkip && HoldsStrings(bytes)) return {};
+  const std::string_view code = TypeCode(bytes);
+  if (text == NumpyText::kSkip && code.starts_with('U')) return {};
+  if (unread != nullptr && !code.empty() && std::ranges::count(kTypeCodes, code) == 0) {
+    unread->push_back(name);
+    return {};
+  }
   tensors.push_back({name, FGC_TRY(ParseArray(name, bytes, buffer))});
   return {};
 }
 
-Checked<std::vector<NamedTensor>> ReadArrays(const File& file, NumpyText text) {
+Checked<std::vector<NamedTensor>> ReadArrays(const File& file, NumpyText text, std::vector<std::string>* unread) {
   const std::string_view bytes = file->bytes();
   if (bytes.empty()) return Malformed("the file is empty");
   if (bytes.starts_with(kMagic)) return std::vector<NamedTensor>{{"0", FGC_TRY(ParseArray("0", bytes, file))}};
@@ -148,7 +155,7 @@ Checked<std::vector<NamedTensor>> ReadArrays(const File& file, NumpyText text) {
   std::vector<NamedTensor> tensors;
   int64_t budget = MemoryLimit() / 2;
   for (zip_int64_t index = 0; index < zip_get_num_entries(archive, 0); ++index) {
-    FGC_TRY(ReadMember(archive, bytes.size(), index, text, budget, tensors));
+    FGC_TRY(ReadMember(archive, bytes.size(), index, text, budget, tensors, unread));
   }
   return tensors;
 }
@@ -181,10 +188,53 @@ bool AddMember(zip_t* archive, const NamedTensor& named, std::string& header) {
          zip_file_set_dostime(archive, index, 0, kFirstDosDate, 0) == 0;
 }
 
+// An empty file that is open already, as a source that libzip can write. Given a path, it would make a temporary file
+// of its own.
+class ArchiveFile {
+ public:
+  explicit ArchiveFile(int descriptor) : descriptor_(descriptor) {}
+
+  zip_source_t* Source() {
+    const auto serve = [](void* self, void* data, zip_uint64_t size, zip_source_cmd_t command) {
+      return static_cast<ArchiveFile*>(self)->Serve(data, size, command);
+    };
+    return zip_source_function_create(serve, this, nullptr);
+  }
+  // Why a write failed, or nothing.
+  const std::string& cause() const { return cause_; }
+
+ private:
+  zip_int64_t Serve(void* data, zip_uint64_t size, zip_source_cmd_t command) {
+    switch (command) {
+      case ZIP_SOURCE_SUPPORTS:
+        return ZIP_SOURCE_SUPPORTS_WRITABLE;
+      case ZIP_SOURCE_WRITE:
+        if (cause_.empty()) cause_ = WriteAll(descriptor_, {static_cast<const char*>(data), size});
+        return cause_.empty() ? static_cast<zip_int64_t>(size) : -1;
+      case ZIP_SOURCE_SEEK_WRITE: {
+        const auto& seek = *static_cast<const zip_source_args_seek_t*>(data);
+        return lseek(descriptor_, seek.offset, seek.whence) < 0 ? -1 : 0;
+      }
+      case ZIP_SOURCE_TELL_WRITE:
+        return lseek(descriptor_, 0, SEEK_CUR);
+      case ZIP_SOURCE_ERROR: {
+        const zip_error_t error{.zip_err = ZIP_ER_WRITE};
+        return zip_error_to_data(&error, data, size);
+      }
+      default:
+        return 0;
+    }
+  }
+
+  int descriptor_;
+  std::string cause_;
+};
+
 }  // namespace
 
-Checked<NamedTensors> ReadNumpy(const File& file, NumpyText text) {
-  Checked<NamedTensors> tensors = ReadArrays(file, text);
+Checked<NamedTensors> ReadNumpy(const File& file, NumpyText text, std::vector<std::string>* unread) {
+  Checked<NamedTensors> tensors = ReadArrays(file, text, unread);
+  FGC_TRY(file->RequireUnchanged());
   if (!tensors.ok()) return std::move(tensors).failure().InFile(file->path());
   return tensors;
 }
@@ -192,15 +242,20 @@ Checked<NamedTensors> ReadNumpy(const File& file, NumpyText text) {
 Checked<> WriteNumpy(const std::string& path, std::span<const NamedTensor> tensors) {
   // libzip writes no file for an archive without members, which is its closing record alone.
   if (tensors.empty()) return WriteFile(path, "PK\5\6" + std::string(18, '\0'));
-  return ReplaceFile(path, [&](const std::string& temporary) -> std::string {
-    zip_t* archive = zip_open(temporary.c_str(), ZIP_CREATE | ZIP_EXCL, nullptr);
-    if (archive == nullptr) return "the archive could not be created";
+  return ReplaceFile(path, [&](int descriptor) -> std::string {
+    ArchiveFile file(descriptor);
+    zip_source_t* source = file.Source();
+    zip_t* archive = zip_open_from_source(source, ZIP_TRUNCATE, nullptr);
+    if (archive == nullptr) {
+      zip_source_free(source);
+      return "the archive could not be created";
+    }
     std::deque<std::string> headers;  // Read when the archive closes.
     const bool added = std::ranges::all_of(tensors, [&](const NamedTensor& named) {
       return AddMember(archive, named, headers.emplace_back(Header(named.tensor)));
     });
     if (added && zip_close(archive) == 0) return {};
-    std::string cause = zip_strerror(archive);
+    std::string cause = file.cause().empty() ? zip_strerror(archive) : file.cause();
     zip_discard(archive);
     return cause;
   });

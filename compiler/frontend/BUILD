@@ -15,8 +15,10 @@ cc_module(
 cc_module(
     name = "checkpoint",
     deps = [
+        ":cipher",
         ":wire",
         "//compiler/base:file",
+        "//compiler/base:hash",
         "//compiler/base:tensor",
         "//proto:checkpoint",
         "@env//:abseil",
@@ -125,6 +127,7 @@ cc_module(
         "//compiler/base:tensor",
         "@env//:abseil",
         "@env//:json",
+        "@env//:zlib",
     ],
 )
 

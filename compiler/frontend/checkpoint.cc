@@ -8,6 +8,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "compiler/base/hash.h"
+#include "compiler/frontend/cipher.h"
 #include "compiler/frontend/wire.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "proto/checkpoint.pb.h"
@@ -29,14 +32,13 @@ Diagnostic Damaged(std::string_view fault) {
       "copy or save it again");
 }
 
-// The trailer is `crc_num` and ten big-endian bytes. MindSpore writes 0 there when it encrypts.
+// MindSpore writes 0 for a checksum that it has not taken.
 Checked<std::string_view> WithoutTrailer(std::string_view bytes) {
-  constexpr std::string_view kMark = "crc_num";
-  constexpr size_t kTrailer = kMark.size() + 10;
-  if (bytes.size() < kTrailer || !bytes.substr(bytes.size() - kTrailer).starts_with(kMark)) return bytes;
+  const std::string_view trailer = CrcTrailer(bytes);
+  if (trailer.empty()) return bytes;
   uint32_t stated = 0;
   for (const char byte : bytes.substr(bytes.size() - sizeof stated)) stated = stated << 8 | static_cast<uint8_t>(byte);
-  bytes.remove_suffix(kTrailer);
+  bytes.remove_suffix(trailer.size());
   if (stated != 0 && stated != crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()))
     return Damaged("its checksum does not match");
   return bytes;
@@ -86,9 +88,8 @@ Checked<> Add(const Entry& entry, File owner, Checkpoint& read) {
   const auto* type = std::ranges::find_if(
       kTypeNames, [&](std::string_view known) { return absl::EqualsIgnoreCase(known, tensor.type()); });
   if (entry.fields.has_map_tensor() || (type == kTypeNames.end() && tensor.type() != "str")) {
-    return Diagnostic{Code::kUnsupportedFeature,
-                      absl::StrCat("`", name, "` is a hash table, or is complex or quantised, which fgc does not read")}
-        .Help("save the checkpoint without it");
+    read.unread.push_back(name);
+    return {};
   }
   if (entry.slices.size() > 1) owner = FGC_TRY(MappedFile::InMemory(entry.slices));
   const std::string_view bytes = entry.slices.size() > 1 ? owner->bytes() : entry.slices.at(0);
@@ -104,6 +105,14 @@ Checked<> Add(const Entry& entry, File owner, Checkpoint& read) {
   }
   read.tensors.push_back({name, Tensor::View(dtype, std::move(shape), bytes.data(), std::move(owner))});
   return {};
+}
+
+Checked<> VerifyChecksum(const NamedTensors& tensors) {
+  const auto stated = std::ranges::find(tensors, kChecksumName, &NamedTensor::name);
+  if (stated == tensors.end() || stated->tensor.bytes() == ChecksumOf({tensors.begin(), stated}).tensor.bytes())
+    return {};
+  return Damaged("its checksum does not match")
+      .Help(absl::StrCat("copy it again; or, if it was changed on purpose, save it without `", kChecksumName, "`"));
 }
 
 std::string FieldHeader(int number, size_t length) {
@@ -155,6 +164,12 @@ std::optional<Ints> SlicesOfLayout(const Ints& device_matrix, const std::vector<
   return slices;
 }
 
+NamedTensor ChecksumOf(std::span<const NamedTensor> tensors) {
+  std::string sum;
+  for (const auto& [name, tensor] : tensors) sum = ContentHash({sum, name, tensor.TypeText(), tensor.bytes()});
+  return {std::string(kChecksumName), Tensor::View(DType::kU8, {std::ssize(sum)}, sum.data(), nullptr).Clone()};
+}
+
 Checked<Checkpoint> ReadCheckpoint(const File& file) {
   if (file->bytes().starts_with('\x08')) return ReadStrategies(file->bytes());
   std::vector<Entry> entries;
@@ -168,10 +183,11 @@ Checked<Checkpoint> ReadCheckpoint(const File& file) {
   }
   Checkpoint read;
   for (const Entry& entry : entries) FGC_TRY(Add(entry, file, read));
+  FGC_TRY(VerifyChecksum(read.tensors));
   return read;
 }
 
-Checked<> WriteCheckpoint(const std::string& path, std::span<const NamedTensor> tensors) {
+Checked<> WriteCheckpoint(const std::string& path, std::span<const NamedTensor> tensors, std::string_view key) {
   constexpr size_t kLargestSlice = size_t{512} << 20;
   std::deque<std::string> headers;
   std::vector<std::string_view> parts;
@@ -189,7 +205,11 @@ Checked<> WriteCheckpoint(const std::string& path, std::span<const NamedTensor> 
       parts.insert(parts.end(), {headers.emplace_back(FieldHeader(1, entry.size() + slice.size()) + entry), slice});
     }
   }
-  return WriteFile(path, parts);
+  if (key.empty()) return WriteFile(path, parts);
+  if (const std::optional<std::string> encrypted = Encrypt(absl::StrJoin(parts, ""), key))
+    return WriteFile(path, *encrypted);
+  return Diagnostic{Code::kUnwritableFile, "cannot encrypt the checkpoint"}.InFile(path).Help(
+      "check that OpenSSL's configuration allows AES-GCM");
 }
 
 }  // namespace fgc

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -23,13 +24,20 @@ std::optional<Ints> SlicesOfLayout(const Ints& device_matrix, const std::vector<
 struct Checkpoint {
   NamedTensors tensors;
   std::vector<std::pair<std::string, std::string>> texts;  // By name, in UTF-8.
+  std::vector<std::string> unread;  // The names of hash tables, and of tensors that are complex or quantised.
   // A strategy checkpoint has these and no tensors.
   std::map<std::string, Strategy> strategies;  // By an operator's name and its weight's, as in `MatMul_fc.weight`.
   std::map<std::string, Ints> layouts;         // The slices of each weight.
 };
 
-// Tensors are ranges of the file, unless it holds them in slices.
+// An entry of fgc's own, which covers the tensors before it. Releases before 2.3 cannot read MindSpore's checksum, and
+// that does not show a file that ends between two tensors.
+inline constexpr std::string_view kChecksumName = "fgc.checksum";
+NamedTensor ChecksumOf(std::span<const NamedTensor> tensors);
+
+// Verifies either checksum that the file has. Tensors are ranges of the file, unless it holds them in slices.
 Checked<Checkpoint> ReadCheckpoint(const File& file);
-Checked<> WriteCheckpoint(const std::string& path, std::span<const NamedTensor> tensors);
+// With a key, the file is encrypted.
+Checked<> WriteCheckpoint(const std::string& path, std::span<const NamedTensor> tensors, std::string_view key = {});
 
 }  // namespace fgc

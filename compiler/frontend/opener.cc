@@ -37,11 +37,16 @@ Checked<Opener> Opener::Create(const std::string& key_file) {
 Checked<File> Opener::Open(const std::string& path) {
   if (const auto known = std::ranges::find(opened_, path, &MappedFile::path); known != opened_.end()) return *known;
   const File file = FGC_TRY(MappedFile::Open(path));
-  if (!IsEncrypted(file->bytes())) return opened_.emplace_back(file);
+  if (!IsEncrypted(file->bytes())) {
+    if (std::ssize(file->bytes()) >= bytes_to_copy_) return opened_.emplace_back(KeepWatch(file));
+    bytes_to_copy_ -= std::ssize(file->bytes());
+    return opened_.emplace_back(FGC_TRY(file->Snapshot()));
+  }
   if (key_.empty())
     return Diagnostic{Code::kWrongKey, "the file is encrypted"}.InFile(path).Help(
         "put its key in a file, and pass --key-file");
   Checked<std::string> plain = Decrypt(file->bytes(), key_);
+  FGC_TRY(file->RequireUnchanged());
   if (!plain.ok()) return std::move(plain).failure().InFile(path);
   has_decrypted_ = true;
   const std::string_view contents = *plain;

@@ -1,5 +1,7 @@
 #include "compiler/frontend/safetensors.h"
 
+#include <zlib.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -32,24 +34,49 @@ std::optional<Ints> Naturals(const Json& entry, const char* field) {
   return found->get<Ints>();
 }
 
-Checked<Tensor> ReadEntry(const std::string& name, const Json& entry, std::string_view data, const File& file) {
-  const std::optional<Ints> shape = Naturals(entry, "shape");
-  const std::optional<Ints> range = Naturals(entry, "data_offsets");
-  if (!shape || !range || range->size() != 2 || !entry.contains("dtype") || !entry["dtype"].is_string()) {
+struct Entry {
+  std::string name;
+  std::string type;
+  std::string_view bytes;
+  std::optional<Tensor> tensor;  // If fgc has its dtype.
+};
+
+Checked<Entry> ReadEntry(const std::string& name, const Json& fields, std::string_view data, const File& file) {
+  const std::optional<Ints> shape = Naturals(fields, "shape");
+  const std::optional<Ints> range = Naturals(fields, "data_offsets");
+  if (!shape || !range || range->size() != 2 || !fields.contains("dtype") || !fields["dtype"].is_string()) {
     return Damaged(absl::StrCat("the header's entry for `", name, "` does not read"));
   }
-  const auto* type = std::ranges::find(kTypeNames, entry["dtype"].get<std::string>());
-  if (type == kTypeNames.end()) {
-    return Diagnostic{Code::kUnsupportedFeature,
-                      absl::StrCat("`", name, "` is ", entry["dtype"].get<std::string>(), ", which fgc does not read")}
-        .Help("save it as float32, float16 or bfloat16");
-  }
+  const auto misfit = [&] {
+    return Damaged(absl::StrCat("`", name, "` does not have the bytes that its shape needs"));
+  };
+  if (range->front() > range->back() || range->back() > std::ssize(data)) return misfit();
+  Entry entry{name, fields["dtype"].get<std::string>(), data.substr(range->front(), range->back() - range->front())};
+  const auto* type = std::ranges::find(kTypeNames, entry.type);
+  if (type == kTypeNames.end()) return entry;
   const auto dtype = static_cast<DType>(type - kTypeNames.begin());
   const std::optional<int64_t> size = CheckedProduct(*shape);
-  if (!size || range->back() > std::ssize(data) || range->back() - range->front() != *size * ByteSize(dtype)) {
-    return Damaged(absl::StrCat("`", name, "` does not have the bytes that its shape needs"));
+  if (!size || std::ssize(entry.bytes) != *size * ByteSize(dtype)) return misfit();
+  entry.tensor = Tensor::View(dtype, *shape, entry.bytes.data(), file);
+  return entry;
+}
+
+// The CRC-32 of each name and its elements, in the order of the names. MindSpore takes Python's bytes() of each array,
+// and of an integer of rank 0, such as `epoch_num`, that is as many zeros as its value.
+uint32_t CrcOf(const std::vector<Entry>& entries) {
+  uint32_t crc = 0;
+  const auto add = [&](std::string_view bytes) {
+    crc = crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+  };
+  for (const auto& [name, type, bytes, tensor] : entries) {
+    add(name);
+    if (tensor && tensor->rank() == 0 && IsInteger(tensor->dtype()) && tensor->Integer(0) >= 0) {
+      crc = ~crc32_combine(~crc, 0, tensor->Integer(0));  // Zeros only shift the register, which is kept inverted.
+    } else {
+      add(bytes);
+    }
   }
-  return Tensor::View(dtype, *shape, data.data() + range->front(), file);
+  return crc;
 }
 
 }  // namespace
@@ -58,7 +85,7 @@ bool LooksLikeSafetensors(std::string_view bytes) {
   return bytes.size() > kLengthBytes && bytes.substr(4).starts_with(std::string_view("\0\0\0\0{", 5));
 }
 
-Checked<NamedTensors> ReadSafetensors(const File& file) {
+Checked<NamedTensors> ReadSafetensors(const File& file, std::vector<std::string>* unread) {
   uint64_t length = 0;
   std::memcpy(&length, file->bytes().data(), kLengthBytes);
   const std::string_view rest = file->bytes().substr(kLengthBytes);
@@ -66,9 +93,25 @@ Checked<NamedTensors> ReadSafetensors(const File& file) {
                           ? Json::parse(rest.substr(0, length), nullptr, false)
                           : Json();
   if (!header.is_object()) return Damaged("its header does not read");
+  std::vector<Entry> entries;
+  for (const auto& [name, fields] : header.items()) {
+    if (name != "__metadata__") entries.push_back(FGC_TRY(ReadEntry(name, fields, rest.substr(length), file)));
+  }
+  const auto metadata = header.find("__metadata__");
+  if (metadata != header.end() && metadata->contains("crc_num") &&
+      (*metadata)["crc_num"] != absl::StrCat(CrcOf(entries)))
+    return Damaged("its checksum does not match");
   NamedTensors tensors;
-  for (const auto& [name, entry] : header.items()) {
-    if (name != "__metadata__") tensors.push_back({name, FGC_TRY(ReadEntry(name, entry, rest.substr(length), file))});
+  for (const Entry& entry : entries) {
+    if (entry.tensor) {
+      tensors.push_back({entry.name, *entry.tensor});
+    } else if (unread != nullptr) {
+      unread->push_back(entry.name);
+    } else {
+      return Diagnostic{Code::kUnsupportedFeature,
+                        absl::StrCat("`", entry.name, "` is ", entry.type, ", which fgc does not read")}
+          .Help("save it as float32, float16 or bfloat16");
+    }
   }
   return tensors;
 }

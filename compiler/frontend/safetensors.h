@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 #include "compiler/base/file.h"
 #include "compiler/base/tensor.h"
@@ -10,8 +11,9 @@
 namespace fgc {
 
 bool LooksLikeSafetensors(std::string_view bytes);
-// Tensors are ranges of the file.
-Checked<NamedTensors> ReadSafetensors(const File& file);
+// Verifies MindSpore's checksum, if the file has one. Tensors are ranges of the file. With `unread`, those of a dtype
+// that fgc lacks are listed there, and are no fault.
+Checked<NamedTensors> ReadSafetensors(const File& file, std::vector<std::string>* unread = nullptr);
 Checked<> WriteSafetensors(const std::string& path, std::span<const NamedTensor> tensors);
 
 }  // namespace fgc

@@ -44,6 +44,17 @@ Result BiasAdd(Lowering& call) {
 
 Result BiasAddGrad(Lowering& call) { return Sum(call.value("x"), FGC_TRY(ReadChannels(call, {})).others()); }
 
+// The rows that count towards a batch's statistics. Training marks a short batch that it has filled up with copies.
+Value CountedRows(const Lowering& call, Value x) {
+  const Attributes& attributes = call.module().ops[call.id()].attributes;
+  const auto filled = attributes.find("filled_batch");
+  const auto* sizes = filled != attributes.end() ? filled->second.As<Literal::Tuple>() : nullptr;
+  if (sizes == nullptr || sizes->size() != 2 || sizes->back() != Literal{x.dim(0).size}) return x;
+  const auto* examples = sizes->front().As<int64_t>();
+  if (examples == nullptr || *examples < 1 || *examples > x.dim(0).size) return x;
+  return x.builder().SliceAxis(x, 0, x.builder().Index(0), *examples);
+}
+
 // Gives the result, and the mean and the variance that were used.
 Checked<Values> NormaliseBatch(Lowering& call) {
   const Channels channels = FGC_TRY(ReadChannels(call, {"scale", "bias", "mean", "variance"}));
@@ -53,8 +64,11 @@ Checked<Values> NormaliseBatch(Lowering& call) {
   Value variance = StopGradient(channels.vectors[3]);
   Value y;
   if (FGC_TRY(call.Flag("is_training"))) {
-    const Standardised batch = Standardise(x, channels.others(), epsilon);
-    const Value count = Cast(call.builder().Size(Pick(x.shape(), channels.others())), x.dtype());
+    const Value rows = CountedRows(call, x);
+    Standardised batch = Standardise(rows, channels.others(), epsilon);
+    if (rows.dim(0) != x.dim(0))
+      batch.x = call.builder().Gather(batch.x, call.builder().Iota(DType::kI64, x.dim(0)) % Length(rows, 0), 0);
+    const Value count = Cast(call.builder().Size(Pick(rows.shape(), channels.others())), x.dtype());
     const double momentum = FGC_TRY(call.Real("momentum"));
     call.Write("mean", (1 - momentum) * mean + momentum * batch.mean);
     call.Write("variance", (1 - momentum) * variance + momentum * (count / Max(count - 1, 1)) * batch.variance);

@@ -24,7 +24,7 @@ const std::string& Folder() {
 
 std::string Save(std::string_view name, std::string_view bytes) {
   std::string path = absl::StrCat(Folder(), "/", name);
-  CHECK(WriteFile(path, bytes).ok());
+  CHECK(WriteScratchFile(path, bytes).ok());
   return path;
 }
 

@@ -68,6 +68,7 @@ cc_module(
         "//compiler/base:hash",
         "//compiler/base:limits",
         "//compiler/frontend:load",
+        "//compiler/frontend:opener",
         "//compiler/ir:parser",
         "//compiler/ir:printer",
         "//compiler/ir:typed_graph",

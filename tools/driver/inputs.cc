@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -86,6 +87,12 @@ Diagnostic GivenTwice(const std::vector<Input>& inputs, size_t position) {
       DescribeInputs(inputs));
 }
 
+// A float that is too large for the dtype is read as an infinity, which only `inf` may be.
+bool StoreNumber(std::string_view number, Tensor& tensor, int64_t index) {
+  return ParseElement(number, tensor, index) &&
+         (!std::isinf(tensor.Real(index)) || absl::StrContainsIgnoreCase(number, "inf"));
+}
+
 // One number fills the input. Several are its elements in order, and decide its first open extent.
 Checked<> ApplyValue(const std::vector<Input>& inputs, std::string_view assignment, Slots& slots) {
   const size_t equals = assignment.rfind('=');
@@ -111,7 +118,7 @@ Checked<> ApplyValue(const std::vector<Input>& inputs, std::string_view assignme
   }
   for (int64_t i = 0, size = tensor.size(); i < size; ++i) {
     const std::string_view number = numbers[i % numbers.size()];
-    if (ParseElement(number, tensor, i)) continue;
+    if (StoreNumber(number, tensor, i)) continue;
     return Diagnostic{Code::kInputDType,
                       absl::StrCat("input `", name, "` is ", type.Text(), ", which cannot hold `", number, "`")}
         .Help(absl::StrCat("give numbers of type ", Name(type.dtype)));
@@ -122,7 +129,7 @@ Checked<> ApplyValue(const std::vector<Input>& inputs, std::string_view assignme
 Checked<> ApplyFile(const std::vector<Input>& inputs, const std::string& file, Slots& slots,
                     std::vector<std::string>& notes) {
   Slots found(slots.size());
-  for (const auto& [key, tensor] : FGC_TRY(ReadNumpy(FGC_TRY(MappedFile::Open(file))))) {
+  for (const auto& [key, tensor] : FGC_TRY(ReadNumpy(KeepWatch(FGC_TRY(MappedFile::Open(file)))))) {
     const size_t position = FGC_TRY(Locate(inputs, key));
     if (std::exchange(found[position], tensor)) return GivenTwice(inputs, position);
   }

@@ -32,11 +32,18 @@ std::optional<Instance> Instance::Open(std::string path, ModelOptions options, u
   const bool is_sharded = options.shard.devices > 1;
   const bool holds_ranks = is_sharded && HoldsRanks(path);
   instance.is_package_ = !holds_ranks && std::filesystem::is_directory(path, ignored);
+  const std::shared_ptr<Opener> callers = options.source.opener;
+  if (!instance.is_package_) {
+    options.source.opener = Collect(OpenerFor(options.source), diagnostics).value_or(nullptr);
+    if (options.source.opener == nullptr) return std::nullopt;
+  }
   std::optional<Model> model = instance.is_package_ ? Collect(OpenPackage(path, options, seed), diagnostics)
                                                     : (holds_ranks  ? LoadRanks
                                                        : is_sharded ? LoadShardedModel
                                                                     : LoadModel)(path, options, diagnostics);
   if (!model) return std::nullopt;
+  // Only a model that is compiled for each rank of its inputs needs its files again.
+  if (model->executable != nullptr) options.source.opener = callers;
   instance.path_ = std::move(path);
   instance.options_ = std::move(options);
   instance.seed_ = seed;

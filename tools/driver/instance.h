@@ -26,7 +26,8 @@ class Instance {
   std::vector<Tensor> Results() const;
   std::vector<KernelTime> TakeProfile() { return current_->executable->TakeProfile(); }
 
-  // All the weights, as the calls so far have left them. A package may lack those that it does not write.
+  // All the weights, as the calls so far have left them. A package may lack those that it does not write. The others
+  // are read from the model's files again, so the options should have an opener.
   std::optional<NamedTensors> Weights(Diagnostics& diagnostics);
 
  private:

@@ -38,7 +38,7 @@ Checked<> Retype(Module& module, const std::string& assignment) {
   return {};
 }
 
-Checked<Module> Read(const std::string& path, const SourceOptions& options, Opener& opener, Diagnostics& notes) {
+Checked<Module> ReadFiles(const std::string& path, const SourceOptions& options, Opener& opener, Diagnostics& notes) {
   Module module = FGC_TRY(LoadModule(path, opener));
   if (module.dialect == Dialect::kCore) return module;
   for (const std::string& assignment : options.input_types) FGC_TRY(Retype(module, assignment));
@@ -46,6 +46,13 @@ Checked<Module> Read(const std::string& path, const SourceOptions& options, Open
   for (const std::string& weights : options.weights) files.push_back(FGC_TRY(opener.Open(weights)));
   if (!files.empty())
     std::ranges::move(FGC_TRY(ReplaceWeights(module, files, options.allow_missing)), std::back_inserter(notes));
+  return module;
+}
+
+// A file that changes as it is read may look damaged, or may look whole.
+Checked<Module> Read(const std::string& path, const SourceOptions& options, Opener& opener, Diagnostics& notes) {
+  Checked<Module> module = ReadFiles(path, options, opener, notes);
+  FGC_TRY(RequireWatchedUnchanged());
   return module;
 }
 
@@ -88,10 +95,10 @@ std::vector<const Tensor*> TensorsOf(const Module& module) {
 // contents.
 class Loader {
  public:
-  Loader(const std::string& path, const ModelOptions& options, Opener opener, Diagnostics& diagnostics)
+  Loader(const std::string& path, const ModelOptions& options, Opener& opener, Diagnostics& diagnostics)
       : path_(path),
         options_(options),
-        opener_(std::move(opener)),
+        opener_(opener),
         diagnostics_(diagnostics),
         settings_(ContentHash({absl::StrJoin(options.source.input_types, "\n")})) {}
 
@@ -118,9 +125,10 @@ class Loader {
     keys_.clear();
     const std::vector<File>& files = opener_.opened();
     if (std::ranges::none_of(files, [](const File& file) { return file->identity().empty(); })) {
-      std::string& key = keys_.emplace_back(settings_);
+      std::string key = settings_;
       for (const File& file : files) absl::StrAppend(&key, " ", file->identity());
       if (std::optional<Model> model = engine_->Find(key, path_)) return model;
+      if (std::ranges::all_of(files, &MappedFile::Settle)) keys_.push_back(key);
     }
     contents_.clear();
     for (const File& file : files) contents_ += ContentHash({file->bytes()});
@@ -148,7 +156,7 @@ class Loader {
 
   const std::string& path_;
   const ModelOptions& options_;
-  Opener opener_;
+  Opener& opener_;
   Diagnostics& diagnostics_;
   std::string settings_;
   std::unique_ptr<NativeEngine> engine_;
@@ -170,14 +178,19 @@ void ModelOptions::ChooseEngine(Engine chosen, bool tf32) {
     native.target = DeviceTarget({.tf32 = tf32, .simulated = chosen == Engine::kCudaSimulator});
 }
 
+Checked<std::shared_ptr<Opener>> OpenerFor(const SourceOptions& options) {
+  if (options.opener != nullptr) return options.opener;
+  return std::make_shared<Opener>(FGC_TRY(Opener::Create(options.key_file)));
+}
+
 std::optional<Module> ReadModule(const std::string& path, const SourceOptions& options, Diagnostics& diagnostics) {
-  std::optional<Opener> opener = Collect(Opener::Create(options.key_file), diagnostics);
+  const std::shared_ptr<Opener> opener = Collect(OpenerFor(options), diagnostics).value_or(nullptr);
   return opener ? Collect(Read(path, options, *opener, diagnostics), diagnostics) : std::nullopt;
 }
 
 std::optional<Module> ReadModule(const std::string& path, const SourceOptions& options, Diagnostics& diagnostics,
                                  std::string& contents) {
-  std::optional<Opener> opener = Collect(Opener::Create(options.key_file), diagnostics);
+  const std::shared_ptr<Opener> opener = Collect(OpenerFor(options), diagnostics).value_or(nullptr);
   std::optional<Module> module =
       opener ? Collect(Read(path, options, *opener, diagnostics), diagnostics) : std::nullopt;
   for (const File& file : module ? opener->opened() : std::vector<File>{})
@@ -259,8 +272,8 @@ Checked<Model> MakeModel(Module core, const ModelOptions& options) {
 }
 
 std::optional<Model> LoadModel(const std::string& path, const ModelOptions& options, Diagnostics& diagnostics) {
-  std::optional<Opener> opener = Collect(Opener::Create(options.source.key_file), diagnostics);
-  return opener ? Loader(path, options, *std::move(opener), diagnostics).Run() : std::nullopt;
+  const std::shared_ptr<Opener> opener = Collect(OpenerFor(options.source), diagnostics).value_or(nullptr);
+  return opener ? Loader(path, options, *opener, diagnostics).Run() : std::nullopt;
 }
 
 }  // namespace fgc

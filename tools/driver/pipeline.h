@@ -12,6 +12,7 @@
 #include "backends/native_engine.h"
 #include "backends/ranks/mpi.h"
 #include "compiler/base/diagnostic.h"
+#include "compiler/frontend/opener.h"
 #include "compiler/ir/typed_graph.h"
 
 namespace fgc {
@@ -24,6 +25,8 @@ struct SourceOptions {
   std::vector<std::string> weights;      // A later file wins.
   bool allow_missing = false;
   std::string key_file;
+  // If there is one, every reading goes through it, and so sees the same files even if their paths have been reused.
+  std::shared_ptr<Opener> opener;
 };
 
 struct ModelOptions {
@@ -56,6 +59,8 @@ std::optional<T> Collect(Checked<T> result, Diagnostics& diagnostics) {
 void CollectErrors(const Diagnostics& found, Diagnostics& diagnostics);
 void PutErrorsFirst(Diagnostics& diagnostics);
 
+// That of the options, or else a new one.
+Checked<std::shared_ptr<Opener>> OpenerFor(const SourceOptions& options);
 // The module as its file has it, but for the inputs' types and the weights that the user overrides.
 std::optional<Module> ReadModule(const std::string& path, const SourceOptions& options, Diagnostics& diagnostics);
 // Also gives a hash of every file that went into it.

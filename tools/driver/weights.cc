@@ -83,8 +83,13 @@ struct Findings {
   }
 };
 
-Checked<ByName> ReadAll(std::span<const File> files) {
-  ByName all;
+struct Given {
+  ByName tensors;
+  std::map<std::string, std::string> unread;  // The file of each that fgc cannot read. Its tensor is a placeholder.
+};
+
+Checked<Given> ReadAll(std::span<const File> files) {
+  Given all;
   for (const File& file : files) {
     const Checkpoint read = FGC_TRY(ReadWeights(file));
     if (!read.strategies.empty() || !read.layouts.empty()) {
@@ -92,7 +97,14 @@ Checked<ByName> ReadAll(std::span<const File> files) {
           .InFile(file->path())
           .Help("give the file that save_checkpoint writes");
     }
-    for (const auto& [name, tensor] : read.tensors) all[name] = tensor;
+    for (const auto& [name, tensor] : read.tensors) {
+      all.tensors[name] = tensor;
+      all.unread.erase(name);
+    }
+    for (const std::string& name : read.unread) {
+      all.tensors[name] = Tensor();
+      all.unread[name] = file->path();
+    }
   }
   return all;
 }
@@ -108,8 +120,12 @@ bool LooksLikeWeights(const MappedFile& file) {
 Checked<Checkpoint> ReadWeights(const File& file) {
   const std::string_view bytes = file->bytes();
   const auto read = [&]() -> Checked<Checkpoint> {
-    if (LooksLikeSafetensors(bytes)) return Checkpoint{FGC_TRY(ReadSafetensors(file))};
-    if (bytes.starts_with("PK")) return Checkpoint{FGC_TRY(ReadNumpy(file, NumpyText::kSkip))};
+    if (bytes.starts_with("PK") || LooksLikeSafetensors(bytes)) {
+      Checkpoint held;
+      held.tensors = FGC_TRY(LooksLikeSafetensors(bytes) ? ReadSafetensors(file, &held.unread)
+                                                         : ReadNumpy(file, NumpyText::kSkip, &held.unread));
+      return held;
+    }
     if ((bytes.starts_with('\x0A') || bytes.starts_with('\x08')) && !LooksLikeModel(bytes)) return ReadCheckpoint(file);
     return Diagnostic{Code::kMalformedFile, bytes.empty()
                                                 ? "the file is empty"
@@ -122,7 +138,7 @@ Checked<Checkpoint> ReadWeights(const File& file) {
 }
 
 Checked<Diagnostics> ReplaceWeights(Module& module, std::span<const File> files, bool allow_missing) {
-  const ByName given = FGC_TRY(ReadAll(files));
+  const auto [given, unread] = FGC_TRY(ReadAll(files));
   ByName wanted;
   for (const ValueId weight : module.weights) wanted[module.values[weight].name] = *module.tensor(weight);
   Findings found{.prefixes = FindPrefixes(wanted, given)};
@@ -134,6 +150,13 @@ Checked<Diagnostics> ReplaceWeights(Module& module, std::span<const File> files,
     if (match == given.end()) {
       found.missing.push_back("`" + weight.name + "`");
       continue;
+    }
+    if (const auto file = unread.find(match->first); file != unread.end()) {
+      return Diagnostic{
+          Code::kUnsupportedFeature,
+          absl::StrCat("`", file->first, "` is a hash table, or is complex or quantised, which fgc does not read")}
+          .InFile(file->second)
+          .Help("save it as float32, float16 or bfloat16");
     }
     used.insert(match->first);
     const Tensor own = *module.tensor(id);
@@ -148,7 +171,7 @@ Checked<Diagnostics> ReplaceWeights(Module& module, std::span<const File> files,
     weight.literal = {theirs.As(own.dtype()).Reshaped(own.shape())};
   }
   for (const auto& [name, tensor] : given) {
-    if (!used.contains(name)) found.unused.push_back("`" + name + "`");
+    if (!used.contains(name) && name != kChecksumName) found.unused.push_back("`" + name + "`");
   }
   const std::string& path = files.back()->path();
   if (found.misshapen.empty() && (found.missing.empty() || (allow_missing && !used.empty()))) {
@@ -174,9 +197,8 @@ Checked<> RequireWeightsSuffix(const std::string& path) {
 
 Checked<> WriteWeights(const std::string& path, std::span<const NamedTensor> weights) {
   FGC_TRY(RequireWeightsSuffix(path));
-  return (path.ends_with(".ckpt")  ? WriteCheckpoint
-          : path.ends_with(".npz") ? WriteNumpy
-                                   : WriteSafetensors)(path, weights);
+  if (path.ends_with(".ckpt")) return WriteCheckpoint(path, weights);
+  return path.ends_with(".npz") ? WriteNumpy(path, weights) : WriteSafetensors(path, weights);
 }
 
 }  // namespace fgc

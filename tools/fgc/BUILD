@@ -21,11 +21,13 @@ cc_module(
         "check.cc",
         "compile.cc",
         "explain.cc",
+        "outputs.cc",
         "run.cc",
         "shard.cc",
         "show.cc",
         "train.cc",
     ],
+    hdrs = ["outputs.h"],
     deps = [
         ":ci_formats",
         ":configuration",
@@ -39,15 +41,20 @@ cc_module(
         "//analysis/specializer:printer",
         "//backends/cuda:launches",
         "//backends/native:cache_space",
+        "//backends/package:loader",
         "//compiler/base:decoding",
         "//compiler/base:file",
         "//compiler/base:numpy",
+        "//compiler/base:overwrite_guard",
+        "//compiler/frontend:cipher",
+        "//compiler/frontend:load",
         "//compiler/frontend:opener",
         "//compiler/ir:printer",
         "//compiler/ops:registry",
         "//compiler/schedule",
         "//compiler/schedule:planner",
         "//tools/driver:checks",
+        "//tools/driver:evidence",
         "//tools/driver:inputs",
         "//tools/driver:instance",
         "//tools/driver:packaging",
@@ -60,6 +67,7 @@ cc_module(
         "//tools/train:trainer",
         "@env//:abseil",
         "@env//:json",
+        "@env//:re2",
     ],
 )
 
@@ -84,7 +92,10 @@ cc_module(
 
 cc_module(
     name = "last_resort",
-    deps = [":console"],
+    deps = [
+        ":console",
+        "//compiler/base:temporary",
+    ],
 )
 
 cc_binary(

@@ -1,4 +1,5 @@
-// Turns the ways in which a process can die into a message and a documented exit status.
+// Turns the ways in which a process can die into a message and a documented exit status, and leaves no
+// temporary file behind.
 #pragma once
 
 namespace fgc {

@@ -12,6 +12,7 @@
 #include "tools/fgc/choices.h"
 #include "tools/fgc/commands.h"
 #include "tools/fgc/last_resort.h"
+#include "tools/fgc/outputs.h"
 #include "tools/fgc/sharding_flags.h"
 #include "tools/fgc/training_flags.h"
 
@@ -53,6 +54,8 @@ class CommandLine {
       std::cerr << app_.help();
       return kUsageOrFile;
     }
+    if (const Checked<> prepared = PrepareOutputs(command_, invocation_); !prepared.ok())
+      return Conclude({prepared.failure()}, invocation_.format);
     invocation_.model.native.progress = ShowProgress;
     return RunSharded(command_, invocation_);
   }

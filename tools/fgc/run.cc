@@ -10,6 +10,7 @@
 #include "tools/driver/render.h"
 #include "tools/driver/weights.h"
 #include "tools/fgc/commands.h"
+#include "tools/fgc/outputs.h"
 #include "tools/fgc/summary.h"
 
 namespace fgc {
@@ -26,11 +27,14 @@ class Run {
   // Describes the results of each call, or gives nothing after an error.
   std::optional<Json> Execute() {
     if (!CheckFiles() || (writes() && !Collect(CreateFolder(invocation_.output), diagnostics_))) return std::nullopt;
-    for (size_t k = 0; k < files_.size(); ++k) {
-      ShowProgress(absl::StrCat("call ", k + 1, " of ", files_.size()));
-      const std::optional<Arguments> arguments = Prepare(files_[k]);
-      if (!arguments || !Collect(Call(k, *arguments), diagnostics_)) return std::nullopt;
+    size_t done = 0;
+    for (; done < files_.size(); ++done) {
+      ShowProgress(absl::StrCat("call ", done + 1, " of ", files_.size()));
+      const std::optional<Arguments> arguments = Prepare(files_[done]);
+      if (!arguments || !Collect(Call(done, *arguments), diagnostics_)) break;
     }
+    if (writes() && done > 0) NoteEarlierResults(done);
+    if (done < files_.size()) return std::nullopt;
     if (invocation_.save.empty()) return calls_;
     const std::optional<NamedTensors> weights = instance_.Weights(diagnostics_);
     if (weights && !invocation_.model.writes_files()) return calls_;
@@ -60,13 +64,24 @@ class Run {
     return true;
   }
 
+  void NoteEarlierResults(size_t calls) const {
+    const std::vector<std::string> earlier = ResultsFrom(invocation_.output, calls);
+    if (earlier.empty()) return;
+    const std::string which =
+        earlier.size() == 1 ? earlier[0] + " is" : absl::StrCat(earlier[0], " to ", earlier.back(), " are");
+    PrintAside(absl::StrCat("warning: ", which, " left from an earlier run; this one wrote ",
+                            Count(static_cast<int64_t>(calls), "file")));
+  }
+
   Checked<> Call(size_t k, const Arguments& arguments) {
-    if (Checked<> called = instance_.Call(arguments.tensors); !called.ok()) {
+    Checked<> called = instance_.Call(arguments.tensors);
+    FGC_TRY(RequireWatchedUnchanged());
+    if (!called.ok()) {
       return files_[k].empty() ? called : std::move(called).failure().With({"in the call on " + files_[k]});
     }
     NamedTensors results;
     for (Tensor& result : instance_.Results()) results.push_back({absl::StrCat(results.size()), std::move(result)});
-    if (writes()) FGC_TRY(WriteNumpy(absl::StrCat(invocation_.output, "/out", k, ".npz"), results));
+    if (writes()) FGC_TRY(WriteNumpy(ResultPath(invocation_.output, k), results));
     if (invocation_.format == Format::kJson) {
       Json& described = calls_.emplace_back(Json{{"results", Json::array()}})["results"];
       for (const NamedTensor& result : results) described.push_back(ToJson(result.tensor));
@@ -92,6 +107,11 @@ int RunCommand(const Invocation& invocation) {
     return Conclude(diagnostics, invocation.format);
   ModelOptions options = invocation.model;
   options.run.print = ShowPrinted;
+  // The weights that are saved must come from the files that the calls were made with.
+  if (!invocation.save.empty()) {
+    options.source.opener = Collect(OpenerFor(options.source), diagnostics).value_or(nullptr);
+    if (options.source.opener == nullptr) return Conclude(diagnostics, invocation.format);
+  }
   std::optional<Instance> instance =
       Instance::Open(invocation.subject, std::move(options), invocation.seed, diagnostics);
   const std::optional<Json> calls = instance ? Run(invocation, *instance, diagnostics).Execute() : std::nullopt;

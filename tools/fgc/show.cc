@@ -131,9 +131,10 @@ Checked<> WritePage(const Invocation& invocation, const Module& module) {
   return WriteFile(invocation.output, DrawPage(module, diagnostics, ToJson(diagnostics), profile));
 }
 
-void ShowWeights(const Checkpoint& weights, Format format) {
+Checked<> ShowWeights(const Checkpoint& weights, Format format) {
   Json json{{"tensors", Json::object()},
             {"texts", Json::object()},
+            {"unsupported", weights.unread},
             {"strategies", weights.strategies.size()},
             {"layouts", weights.layouts.size()}};
   std::string text;
@@ -145,18 +146,22 @@ void ShowWeights(const Checkpoint& weights, Format format) {
     json["texts"][name] = value;
     absl::StrAppend(&text, Printable(name), ": \"", Printable(value), "\"\n");
   }
+  for (const std::string& name : weights.unread)
+    absl::StrAppend(&text, Printable(name), ": of a type that fgc does not read\n");
   if (!weights.strategies.empty() || !weights.layouts.empty()) {
     text = absl::StrCat("a strategy checkpoint: ", Count(std::ssize(weights.strategies), "strategy", "strategies"),
                         " of operators, and ", Count(std::ssize(weights.layouts), "layout"), " of weights\n");
   }
-  format == Format::kJson ? PrintJson(json) : PrintResult(text);
+  FGC_TRY(RequireWatchedUnchanged());
+  PrintResult(format == Format::kJson ? JsonText(json) : text);
+  return {};
 }
 
 // Returns whether the file holds weights, and not a model.
 Checked<bool> ShowIfWeights(const Invocation& invocation) {
   const File file = FGC_TRY(FGC_TRY(Opener::Create(invocation.model.source.key_file)).Open(invocation.subject));
   if (invocation.ir || !LooksLikeWeights(*file)) return false;
-  ShowWeights(FGC_TRY(ReadWeights(file)), invocation.format);
+  FGC_TRY(ShowWeights(FGC_TRY(ReadWeights(file)), invocation.format));
   return true;
 }
 
@@ -180,8 +185,10 @@ int ShowCommand(const Invocation& invocation) {
     invocation.format == Format::kJson ? PrintJson(summary) : PrintResult(SummaryText(summary));
     return kDone;
   }
-  const std::optional<std::string> text = IrText(invocation, *std::move(module), diagnostics);
-  if (!text || (!invocation.output.empty() && !Collect(WriteFile(invocation.output, *text), diagnostics))) {
+  // The module is kept, and so its files are still watched.
+  const std::optional<std::string> text = IrText(invocation, *module, diagnostics);
+  if (!text || !Collect(RequireWatchedUnchanged(), diagnostics) ||
+      (!invocation.output.empty() && !Collect(WriteFile(invocation.output, *text), diagnostics))) {
     return Conclude(diagnostics, invocation.format);
   }
   if (invocation.output.empty()) invocation.format == Format::kJson ? PrintJson({{"ir", *text}}) : PrintResult(*text);

@@ -1,6 +1,7 @@
 // fgc train and fgc eval: fit a model to data, and measure it.
 #include <malloc.h>
 
+#include <array>
 #include <chrono>
 #include <csignal>
 #include <set>
@@ -22,12 +23,14 @@ using train::Outcome;
 
 volatile std::sig_atomic_t caught_signal = 0;
 
-// A second signal ends the process at once.
+// A second signal ends the process at once, by the handler that there was before.
 void CatchSignals() {
-  struct sigaction action{};
-  action.sa_handler = [](int signal) { caught_signal = signal; };
-  action.sa_flags = SA_RESETHAND | SA_RESTART;
-  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+  static std::array<void (*)(int), NSIG> earlier;
+  const auto on_first = [](int signal) {
+    caught_signal = signal;
+    std::ignore = std::signal(signal, earlier[signal]);
+  };
+  for (const int signal : {SIGINT, SIGTERM}) earlier[signal] = std::signal(signal, on_first);
 }
 
 void Note(const std::string& text) {
@@ -84,8 +87,13 @@ int Fail(Diagnostics diagnostics, Format format) {
   return Conclude(diagnostics, format);
 }
 
-std::optional<train::Network> ReadNetwork(const Invocation& invocation, Diagnostics& diagnostics) {
-  std::optional<Module> graph = ReadModule(invocation.subject, invocation.model.source, diagnostics);
+std::optional<train::Network> ReadNetwork(const Invocation& invocation, ModelOptions& model, int64_t most_copied,
+                                          Diagnostics& diagnostics) {
+  std::shared_ptr<Opener>& opener = model.source.opener;
+  opener = Collect(OpenerFor(model.source), diagnostics).value_or(nullptr);
+  if (opener == nullptr) return std::nullopt;
+  opener->CopyUpTo(most_copied);
+  std::optional<Module> graph = ReadModule(invocation.subject, model.source, diagnostics);
   if (!graph) return std::nullopt;
   if (invocation.format != Format::kJson) Conclude(std::exchange(diagnostics, {}), Format::kText);
   const PrecisionOptions& precision = invocation.train.scoring.precision;
@@ -127,8 +135,11 @@ int TrainCommand(const Invocation& invocation) {
   options.scoring.seed = invocation.seed;
   if (!Collect(train::Complete(options), diagnostics) || !Collect(RequireKernels(invocation.model), diagnostics))
     return Fail(diagnostics, invocation.format);
-  const std::optional<train::Network> network = ReadNetwork(invocation, diagnostics);
+  ModelOptions model = OptionsFor(invocation);
+  // The files are copied where there is room, so that a long run outlasts an export over them.
+  const std::optional<train::Network> network = ReadNetwork(invocation, model, MemoryLimit() / 8, diagnostics);
   if (!network) return Fail(diagnostics, invocation.format);
+  if (model.source.opener->has_decrypted()) options.checkpoints.key = model.source.opener->key();
 
   Json report{{"epochs", Json::array()}};
   train::Listeners listeners{.note = Note, .progress = DrawProgress};
@@ -158,8 +169,7 @@ int TrainCommand(const Invocation& invocation) {
   };
   const volatile int& stop =
       invocation.model.job != nullptr ? invocation.model.job->AgreeOn(caught_signal) : caught_signal;
-  const std::optional<Outcome> outcome =
-      Collect(train::Train(*network, options, OptionsFor(invocation), listeners, stop), diagnostics);
+  const std::optional<Outcome> outcome = Collect(train::Train(*network, options, model, listeners, stop), diagnostics);
   if (!outcome) return Fail(diagnostics, invocation.format);
   if (outcome->steps > 0 && outcome->skipped_steps == outcome->steps)
     Note("every step overflowed, so nothing was learnt; lower --initial-loss-scale");
@@ -179,13 +189,13 @@ int EvalCommand(const Invocation& invocation) {
   train::ScoringOptions options = invocation.train.scoring;
   options.seed = invocation.seed;
   if (!Collect(train::Validate(options), diagnostics)) return Fail(diagnostics, invocation.format);
-  const std::optional<train::Network> network = ReadNetwork(invocation, diagnostics);
-  const ModelOptions model = OptionsFor(invocation);
+  ModelOptions model = OptionsFor(invocation);
+  const std::optional<train::Network> network = ReadNetwork(invocation, model, 0, diagnostics);
   std::optional<train::Evaluator> evaluator =
       network ? Collect(train::Evaluator::Create(*network, options, {}, model, Note), diagnostics) : std::nullopt;
   const std::optional<train::Measurements> measured =
       evaluator ? Collect(evaluator->Run({}, model.native.progress), diagnostics) : std::nullopt;
-  if (!measured) return Fail(diagnostics, invocation.format);
+  if (!measured || !Collect(RequireWatchedUnchanged(), diagnostics)) return Fail(diagnostics, invocation.format);
   return Succeed({{"examples", evaluator->examples()}, {"metrics", ToJson(*measured)}}, diagnostics, invocation.format,
                  absl::StrCat(Text(*measured), ", over ", Count(evaluator->examples(), "example"), "\n"));
 }

@@ -140,7 +140,8 @@ void AddTrainingFlags(CLI::App& sub, train::TrainOptions& options) {
       ->delimiter(',')
       ->excludes(every);
   validating.Add("--patience", "N", validation.patience, "Stop after this many measurements with no gain");
-  validating.Add("--monitor", "METRIC", validation.monitor, "The metric for that (default: loss)");
+  validating.Flag("--restore-best", validation.restores_best, "Save the weights of the best validation, not the last");
+  validating.Add("--monitor", "METRIC", validation.monitor, "The metric for those two (default: loss)");
   validating.Add("--min-delta", "X", validation.least_gain, "The least change that counts as a gain");
 
   train::CheckpointOptions& checkpoints = options.checkpoints;

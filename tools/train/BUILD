@@ -3,12 +3,24 @@ load("//tools/bazel:rules.bzl", "cc_module")
 package(default_visibility = ["//:applications"])
 
 cc_module(
+    name = "array_file",
+    deps = [
+        "//compiler/base:file",
+        "//compiler/base:numpy",
+        "//compiler/base:tensor",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
     name = "checkpoints",
     deps = [
         ":epoch",
         ":options",
-        "//compiler/base:hash",
+        "//compiler/base:file",
+        "//compiler/base:overwrite_guard",
         "//compiler/frontend:checkpoint",
+        "//compiler/frontend:opener",
         "@env//:abseil",
         "@env//:re2",
     ],
@@ -17,8 +29,8 @@ cc_module(
 cc_module(
     name = "dataset",
     deps = [
+        ":array_file",
         "//compiler/base:diagnostic",
-        "//compiler/base:numpy",
         "//compiler/ir:module",
         "//tools/driver:inputs",
         "@env//:abseil",
@@ -72,6 +84,8 @@ cc_module(
     deps = [
         ":evaluator",
         ":plot",
+        "//compiler/base:file",
+        "//compiler/base:overwrite_guard",
         "@env//:abseil",
         "@env//:json",
     ],

@@ -25,13 +25,16 @@ class Checkpoints {
 
   // Tells of each newer file that it passes over.
   Checked<std::optional<SavedRun>> NewestWhole(const Notify& notify);
-  // Old ones are removed only once the new one is on the disk, and only if they are whole.
+  // Old ones are removed only once the new one is on the disk, and only if they are whole and are not inputs.
   Checked<> Write(int64_t epoch, int64_t step, NamedTensors tensors);
   // The last one that this run wrote or started from, or nothing.
   const std::string& latest() const { return latest_; }
 
  private:
+  using Place = std::pair<int64_t, int64_t>;  // An epoch, and a step in it.
+
   std::string PathFor(int64_t epoch, int64_t step) const;
+  std::optional<Place> PlaceOf(std::string_view name) const;
   // Newest first.
   std::vector<std::string> List() const;
   void RemoveOld();

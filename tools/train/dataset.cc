@@ -2,13 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
 #include <numeric>
 #include <random>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "compiler/base/numpy.h"
 #include "tools/driver/inputs.h"
 
 namespace fgc::train {
@@ -16,21 +14,14 @@ namespace {
 
 using enum Column::Kind;
 
-Checked<NamedTensors> ReadArrays(const std::string& path) {
-  std::error_code error;
-  if (!std::filesystem::is_directory(path, error)) return ReadNumpy(FGC_TRY(MappedFile::Open(path)), NumpyText::kSkip);
-  NamedTensors arrays;
-  for (std::filesystem::directory_iterator entry(path, error); !error && entry != std::filesystem::directory_iterator();
-       entry.increment(error)) {
-    if (entry->path().extension() != ".npy" || entry->path().filename().string().starts_with('.')) continue;
-    for (NamedTensor& array : FGC_TRY(ReadNumpy(FGC_TRY(MappedFile::Open(entry->path())))))
-      arrays.push_back({entry->path().stem(), std::move(array.tensor)});
+// Each run of neighbours is one read.
+Checked<> ReadExamples(const Column& column, std::span<const int64_t> examples, int64_t bytes, std::byte* to) {
+  for (size_t first = 0, end = 1; first < examples.size(); first = end++) {
+    while (end < examples.size() && examples[end] == examples[end - 1] + 1) ++end;
+    FGC_TRY(column.mapping->Read(column.array.bytes().substr(examples[first] * bytes, (end - first) * bytes),
+                                 to + first * bytes));
   }
-  if (error)
-    return Diagnostic{Code::kUnreadableFile, "cannot read the folder: " + error.message()}.InFile(path).Help(
-        "check its permissions");
-  std::ranges::sort(arrays, {}, &NamedTensor::name);
-  return arrays;
+  return column.mapping->RequireUnchanged();
 }
 
 bool HasFixedLead(const Input& input) {
@@ -54,7 +45,8 @@ Checked<Dataset> Dataset::Open(const std::string& path, const std::vector<Input>
                                std::optional<int64_t> batch_size) {
   Dataset data;
   data.path_ = path;
-  FGC_TRY(data.Match(FGC_TRY(ReadArrays(path)), inputs, has_labels));
+  const auto is_wanted = [&](std::string_view key) { return key == "label" || FindInput(inputs, key); };
+  FGC_TRY(data.Match(FGC_TRY(ReadArrays(path, is_wanted)), inputs, has_labels));
   for (size_t i = 0; i < inputs.size(); ++i) FGC_TRY(data.Classify(inputs[i], data.columns_[i]));
   FGC_TRY(data.Count(inputs, batch_size));
   for (size_t i = 0; i < inputs.size(); ++i) FGC_TRY(data.RequireExact(inputs[i], data.columns_[i]));
@@ -62,20 +54,20 @@ Checked<Dataset> Dataset::Open(const std::string& path, const std::vector<Input>
 }
 
 // A model that gives its own loss takes the labels as its last input, whatever it calls that.
-Checked<> Dataset::Match(NamedTensors arrays, const std::vector<Input>& inputs, bool has_labels) {
+Checked<> Dataset::Match(const std::vector<StoredArray>& arrays, const std::vector<Input>& inputs, bool has_labels) {
   columns_.resize(inputs.size() + (has_labels ? 1 : 0));
   std::vector<std::string> keys;
-  for (const auto& [key, array] : arrays) {
+  for (const auto& [key, array, mapping] : arrays) {
     keys.push_back(absl::StrCat("`", key, "`"));
     const std::optional<size_t> input = FindInput(inputs, key);
     if (!input) continue;
     if (!columns_[*input].key.empty())
       return Fault(absl::StrCat("input `", inputs[*input].name, "` is given twice"), DescribeInputs(inputs));
-    columns_[*input] = {key, array};
+    columns_[*input] = {key, array, mapping};
   }
-  const auto labels = std::ranges::find(arrays, "label", &NamedTensor::name);
+  const auto labels = std::ranges::find(arrays, "label", &StoredArray::name);
   if (labels != arrays.end() && !columns_.empty() && columns_.back().key.empty())
-    columns_.back() = {labels->name, labels->tensor};
+    columns_.back() = {labels->name, labels->tensor, labels->mapping};
   const size_t missing = std::ranges::find(columns_, "", &Column::key) - columns_.begin();
   if (missing == columns_.size()) return {};
   const std::string held = keys.empty() ? "there are none" : "there are only " + absl::StrJoin(keys, ", ");
@@ -177,9 +169,12 @@ Checked<> Dataset::RequireFinite(std::span<const int64_t> examples) const {
   return {};
 }
 
-int64_t Dataset::bytes_per_batch() const {
+int64_t Dataset::bytes_gathered(bool shuffles) const {
   int64_t bytes = 0;
-  for (const Column& column : columns_) bytes += Product(column.ShapeFor(batch_size_)) * ByteSize(column.array.dtype());
+  for (const Column& column : columns_) {
+    if (shuffles || column.mapping != nullptr)
+      bytes += Product(column.ShapeFor(batch_size_)) * ByteSize(column.array.dtype());
+  }
   return bytes;
 }
 
@@ -189,7 +184,7 @@ std::vector<Type> Dataset::TypesFor(int64_t examples) const {
   return types;
 }
 
-Batch Dataset::Take(std::span<const int64_t> examples) const {
+Checked<Batch> Dataset::Take(std::span<const int64_t> examples) const {
   const bool side_by_side =
       std::ranges::adjacent_find(examples, [](int64_t a, int64_t b) { return b != a + 1; }) == examples.end();
   Batch batch;
@@ -197,12 +192,16 @@ Batch Dataset::Take(std::span<const int64_t> examples) const {
     const Tensor& array = column.array;
     const int64_t bytes = column.kind == kFixed ? 0 : array.byte_size() / examples_;
     Ints shape = column.ShapeFor(std::ssize(examples));
-    if (side_by_side || bytes == 0) {
+    if ((side_by_side && column.mapping == nullptr) || bytes == 0) {
       batch.push_back(Tensor::View(array.dtype(), std::move(shape), array.data() + examples[0] * bytes, nullptr));
       continue;
     }
     std::byte* next = batch.emplace_back(Tensor::Zeros(array.dtype(), std::move(shape))).mutable_data();
-    for (const int64_t example : examples) next = std::copy_n(array.data() + example * bytes, bytes, next);
+    if (column.mapping != nullptr) {
+      FGC_TRY(ReadExamples(column, examples, bytes, next));
+    } else {
+      for (const int64_t example : examples) next = std::copy_n(array.data() + example * bytes, bytes, next);
+    }
   }
   return batch;
 }

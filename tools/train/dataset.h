@@ -8,6 +8,7 @@
 
 #include "compiler/base/diagnostic.h"
 #include "compiler/ir/module.h"
+#include "tools/train/array_file.h"
 
 namespace fgc::train {
 
@@ -20,6 +21,7 @@ struct Column {
 
   std::string key;
   Tensor array;
+  File mapping;  // As in StoredArray.
   Kind kind = Kind::kBatched;
   int64_t rows_per_example = 1;
 
@@ -34,7 +36,7 @@ using Batch = std::vector<Tensor>;
 
 class Dataset {
  public:
-  // `path` is an archive, or a folder of arrays, which are mapped.
+  // `path` is an archive, or a folder of arrays.
   static Checked<Dataset> Open(const std::string& path, const std::vector<Input>& inputs, bool has_labels,
                                std::optional<int64_t> batch_size);
 
@@ -43,18 +45,19 @@ class Dataset {
   int64_t batch_size() const { return batch_size_; }
   // 0 if the export leaves it open.
   int64_t exported_batch_size() const { return exported_batch_size_; }
-  int64_t bytes_per_batch() const;
+  // What Take copies for a batch.
+  int64_t bytes_gathered(bool shuffles) const;
   // In the arrays' own dtypes.
   std::vector<Type> TypesFor(int64_t examples) const;
 
-  // Examples that lie side by side are not copied.
-  Batch Take(std::span<const int64_t> examples) const;
+  // Examples that lie side by side in memory are not copied. It fails if a file that is mapped has changed.
+  Checked<Batch> Take(std::span<const int64_t> examples) const;
 
   Checked<> RequireFinite(std::span<const int64_t> examples) const;
   Diagnostic Fault(std::string message, std::string help, Code code = Code::kBadData) const;
 
  private:
-  Checked<> Match(NamedTensors arrays, const std::vector<Input>& inputs, bool has_labels);
+  Checked<> Match(const std::vector<StoredArray>& arrays, const std::vector<Input>& inputs, bool has_labels);
   Checked<> Classify(const Input& input, Column& column) const;
   Checked<> Count(const std::vector<Input>& inputs, std::optional<int64_t> batch_size);
   Checked<> RequireExact(const Input& input, const Column& column) const;

@@ -45,7 +45,9 @@ Diagnostic ExplainDivergence(const Module& loss, const Dataset& data, const Ints
   if (const Checked<> found = data.RequireFinite(examples); !found.ok()) return found.failure();
   if (Checked<> found = RequireFiniteWeights(state, weights); !found.ok())
     return std::move(found).failure().InFile(loss.path);
-  Checked<> found = RequireFiniteLayers(loss, data.Take(examples), state, weights, options);
+  Checked<Batch> batch = data.Take(examples);
+  if (!batch.ok()) return batch.failure();
+  Checked<> found = RequireFiniteLayers(loss, *batch, state, weights, options);
   if (!found.ok() && found.failure().code == Code::kNotFinite) return std::move(found).failure().Help(kAdvice);
   return Diagnostic{Code::kNotFinite, "it was finite when the batch was run again, with other random numbers"}
       .InFile(loss.path)

@@ -87,7 +87,8 @@ Checked<Epoch> Epoch::Create(const Network& network, Dataset data, Mode mode, bo
   } else if (may_pad) {
     notify(
         absl::StrCat(cause, ", so the last batch of ", left, " is filled up with copies, which the loss leaves out"));
-    epoch.last_ = FGC_TRY(compile(full, {left, room}));
+    const Module filled = FGC_TRY(network.ForFilledBatch(left, room).Forward(epoch.data_.TypesFor(room), mode));
+    epoch.last_ = FGC_TRY(compile(filled, {left, room}));
   } else if (epoch.full_steps_ > 0) {
     notify(absl::StrCat(cause, ", so the last ", Count(left, "example"), " of each epoch will be left out"));
   } else {

@@ -72,7 +72,8 @@ Checked<Measurements> Evaluator::Run(const NamedTensors& state, const std::funct
     progress(absl::StrCat("evaluating batch ", step + 1, " of ", epoch_.steps()));
     Executable& program = *epoch_.ProgramFor(step).executable;
     const Ints examples = epoch_.ExamplesFor(step, {});
-    FGC_TRY(program.Call(epoch_.data().Take(examples), own));
+    const Batch batch = FGC_TRY(epoch_.data().Take(examples));
+    FGC_TRY(program.Call(batch, own));
     if (!std::isfinite(program.Results()[0].Real(0))) FGC_TRY(epoch_.data().RequireFinite(examples));
     for (size_t i = 0; const Tensor& result : program.Results()) totals[i++] += result.Real(0);
   }

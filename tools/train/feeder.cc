@@ -9,14 +9,15 @@ Ints Feeder::ExamplesFor(int64_t epoch, int64_t step) {
 }
 
 void Feeder::Start(int64_t epoch, int64_t first_step, int64_t count) {
-  constexpr int64_t kWorthAThread = 1 << 18;  // Bytes. Examples that are in order are not copied at all.
-  const bool copies_much = order_.shuffles && count * epoch_.data().bytes_per_batch() >= kWorthAThread;
-  pending_ = std::async(copies_much ? std::launch::async | std::launch::deferred : std::launch::deferred, [=, this] {
+  constexpr int64_t kWorthAThread = 1 << 18;  // Bytes.
+  const bool copies_much = count * epoch_.data().bytes_gathered(order_.shuffles) >= kWorthAThread;
+  const auto gather = [=, this]() -> Checked<std::vector<Batch>> {
     std::vector<Batch> batches;
     for (int64_t step = first_step; step < first_step + count; ++step)
-      batches.push_back(epoch_.data().Take(ExamplesFor(epoch, step)));
+      batches.push_back(FGC_TRY(epoch_.data().Take(ExamplesFor(epoch, step))));
     return batches;
-  });
+  };
+  pending_ = std::async(copies_much ? std::launch::async | std::launch::deferred : std::launch::deferred, gather);
 }
 
 }  // namespace fgc::train

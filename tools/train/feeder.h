@@ -15,7 +15,7 @@ class Feeder {
 
   // Epochs and steps count from 0. Each Start is followed by one Take.
   void Start(int64_t epoch, int64_t first_step, int64_t count);
-  std::vector<Batch> Take() { return pending_.get(); }
+  Checked<std::vector<Batch>> Take() { return pending_.get(); }
 
   // Not between a Start and its Take.
   Ints ExamplesFor(int64_t epoch, int64_t step);
@@ -25,7 +25,7 @@ class Feeder {
   DataOrder order_;
   int64_t shuffled_for_ = -1;
   Ints shuffled_;
-  std::future<std::vector<Batch>> pending_;  // Last, so that its thread ends before the rest does.
+  std::future<Checked<std::vector<Batch>>> pending_;  // Last, so that its thread ends before the rest does.
 };
 
 }  // namespace fgc::train

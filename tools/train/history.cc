@@ -1,11 +1,17 @@
 #include "tools/train/history.h"
 
+#include <unistd.h>
+
 #include <cerrno>
 #include <cmath>
 #include <filesystem>
+#include <fstream>
+#include <sstream>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "compiler/base/file.h"
+#include "compiler/base/overwrite_guard.h"
 #include "nlohmann/json.hpp"
 
 namespace fgc::train {
@@ -23,27 +29,43 @@ Diagnostic Unwritable(const std::string& path) {
 
 }  // namespace
 
-Checked<History> History::Open(const std::string& log, int64_t steps, bool plots) {
+Checked<History> History::Open(const std::string& log, int64_t steps, bool plots, const Notify& notify) {
   History history;
   history.path_ = log;
   history.plots_ = plots;
   if (log.empty()) return history;
-  Checked<File> earlier = MappedFile::Open(log);
-  const size_t kept = steps > 0 && earlier.ok() ? history.ReadBack((*earlier)->bytes(), steps) : 0;
-  std::error_code ignored;  // A log may be a pipe.
-  std::filesystem::resize_file(log, kept, ignored);
-  std::FILE* file = std::fopen(log.c_str(), "ae");
+  FGC_TRY(AdmitOutput(log));
+  if (!IsStream(log)) FGC_TRY(history.CutBack(steps, notify));
+  const int descriptor = OpenForAppending(log);
+  std::FILE* file = descriptor >= 0 ? fdopen(descriptor, "w") : nullptr;
   if (file == nullptr) return Unwritable(log);
   history.file_.reset(file, std::fclose);
   return history;
 }
 
-// Gives the length of the records that stay. An epoch's record follows its last step's.
+// The log is an output, so it cannot be opened as inputs are.
+Checked<> History::CutBack(int64_t steps, const Notify& notify) {
+  std::ostringstream contents;
+  contents << std::ifstream(path_).rdbuf();
+  const std::string_view text = contents.view();
+  const size_t kept = steps > 0 ? ReadBack(text, steps) : 0;
+  const std::string_view rest = text.substr(kept);
+  if (rest.empty()) return {};
+  const std::string aside = NameAside(path_);
+  std::error_code ignored;
+  FGC_TRY(WriteFile(aside, {&rest, 1}, static_cast<mode_t>(std::filesystem::status(path_, ignored).permissions())));
+  if (truncate(path_.c_str(), static_cast<off_t>(kept)) != 0) return Unwritable(path_);
+  notify(steps > 0 ? absl::StrCat("what the log held after step ", steps, " is now in ", aside)
+                   : "the earlier log is now " + aside);
+  return {};
+}
+
+// Gives the length of the lines that stay. An epoch's record follows its last step's, and other lines are the user's.
 size_t History::ReadBack(std::string_view text, int64_t steps) {
   size_t length = 0;
   for (const std::string_view line : absl::StrSplit(text, '\n')) {
+    if (length + line.size() == text.size()) break;
     const nlohmann::json record = nlohmann::json::parse(line, nullptr, false);
-    if (!record.is_object() || length + line.size() == text.size()) break;
     const auto number = [](const nlohmann::json& json, const char* key) {
       return json.contains(key) && json[key].is_number() ? json[key].get<double>() : NAN;
     };
@@ -86,6 +108,10 @@ Checked<> History::Flush() {
       (std::fwrite(text.data(), 1, text.size(), file_.get()) == text.size() && std::fflush(file_.get()) == 0))
     return {};
   return Unwritable(path_);
+}
+
+void History::Sync() const {
+  if (file_ != nullptr) fdatasync(fileno(file_.get()));
 }
 
 }  // namespace fgc::train

@@ -30,16 +30,20 @@ struct EpochRecord {
 class History {
  public:
   History() = default;
-  // Keeps the log's records of the first `steps` steps, and drops the rest. With no path, there is no log.
-  static Checked<History> Open(const std::string& log, int64_t steps, bool plots);
+  // Keeps the log up to the records of the first `steps` steps, and moves the rest to a file beside it. With no path,
+  // there is no log.
+  static Checked<History> Open(const std::string& log, int64_t steps, bool plots, const Notify& notify);
 
   void Add(const StepRecord& record);
   void Add(const EpochRecord& record);
   Checked<> Flush();
+  // Puts what has been flushed on the disk, so that the log is never behind a checkpoint.
+  void Sync() const;
 
   const Curves& curves() const { return curves_; }
 
  private:
+  Checked<> CutBack(int64_t steps, const Notify& notify);
   size_t ReadBack(std::string_view text, int64_t steps);
 
   std::string path_;

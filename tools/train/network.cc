@@ -84,6 +84,15 @@ bool Network::MayHoldExtent(int64_t extent) const {
   return false;
 }
 
+Network Network::ForFilledBatch(int64_t examples, int64_t room) const {
+  Network filled = *this;
+  for (Op& op : filled.graph_.ops) {
+    if (examples < room && op.primitive.starts_with("BatchNorm"))
+      op.attributes.insert_or_assign("filled_batch", Literal::Of(Ints{examples, room}));
+  }
+  return filled;
+}
+
 Checked<Module> Network::Forward(const std::vector<Type>& types, Mode mode, bool is_full_batch) const {
   Module graph = graph_;
   for (size_t i = 0; graph.dialect == Dialect::kGraph && i < graph.body(Module::kEntry).parameters.size(); ++i) {

@@ -25,6 +25,9 @@ class Network {
   // A core module that keeps its composites, for inputs of these types' shapes.
   // If it is sharded, its strategies must suit a full batch, and are cut down to fit a short one.
   Checked<Module> Forward(const std::vector<Type>& types, Mode mode, bool is_full_batch = false) const;
+  // The same network for a batch of `room` rows, of which those after the first `examples` repeat them. Its batch
+  // statistics leave the repeats out.
+  Network ForFilledBatch(int64_t examples, int64_t room) const;
   // Whether a constant of the graph may have been made from an extent of this size, as `x.shape[0]` is in an export.
   bool MayHoldExtent(int64_t extent) const;
   // All the weights in the file's order, with those of `state` in place of the file's own.

@@ -104,8 +104,11 @@ Checked<> RequireUsed(const TrainOptions& options) {
            {"--metric", !options.scoring.metrics.empty(), validates, "--validation-data"},
            {"--validate-every or --validate-at", options.validation.every > 1 || !options.validation.epochs.empty(),
             validates, "--validation-data"},
-           {"--monitor", options.validation.monitor != "loss", validates && options.validation.patience,
-            "--validation-data and --patience"},
+           {"--monitor", options.validation.monitor != "loss",
+            validates && (options.validation.patience || options.validation.restores_best),
+            "--validation-data, with --patience or --restore-best"},
+           {"--restore-best", options.validation.restores_best, validates && !options.save.empty(),
+            "--validation-data and --save"},
            {"--validation-data", validates, any, "--optimizer, since a call of a whole step would train on it"},
            {"--loss", options.scoring.loss.value_or(Loss::kOutput) != Loss::kOutput, any, "--optimizer"},
            {"--optimizer", any, options.scoring.loss.has_value(), "--loss"},
@@ -144,25 +147,6 @@ Checked<std::vector<Metric>> ParseMetrics(const std::vector<std::string>& names)
                     "the metrics are loss, accuracy, top-K, mae and mse"));
   }
   return metrics;
-}
-
-Checked<> RequireOutputsApart(const TrainOptions& options, const std::string& model) {
-  namespace fs = std::filesystem;
-  std::error_code ignored;
-  const auto whole = [&](const std::string& path) {
-    return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
-  };
-  std::vector<fs::path> taken;
-  for (const std::string& input : {model, options.scoring.data, options.validation.data, options.schedule.file})
-    taken.push_back(whole(input));
-  for (const std::string& output : {options.save, options.log, options.plot}) {
-    if (output.empty()) continue;
-    if (std::ranges::count(taken, whole(output)) > 0)
-      return Diagnostic{Code::kWrongUsage, "this file is named twice, and would be overwritten"}.InFile(output).Help(
-          "give each output a name of its own");
-    taken.push_back(whole(output));
-  }
-  return {};
 }
 
 Checked<> Validate(const ScoringOptions& options) {

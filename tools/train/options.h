@@ -84,6 +84,7 @@ struct ValidationOptions {
   std::optional<int64_t> patience;
   std::string monitor = "loss";
   double least_gain = 0;
+  bool restores_best = false;
 };
 
 struct CheckpointOptions {
@@ -92,6 +93,7 @@ struct CheckpointOptions {
   std::optional<int64_t> every;  // Steps. The default is an epoch.
   int64_t keep = 5;
   bool resume = false;
+  std::string key;  // If there is one, they are encrypted with it.
 
   // If not, only an interruption writes one.
   bool regular() const { return !folder.empty() || every || resume; }
@@ -113,8 +115,6 @@ struct TrainOptions {
   std::string save;
 };
 
-// No output may be the model, the data or another output.
-Checked<> RequireOutputsApart(const TrainOptions& options, const std::string& model);
 Checked<> Validate(const ScoringOptions& options);
 // The same options with the defaults that depend on others filled in, if they make sense together.
 Checked<TrainOptions> Complete(TrainOptions options);

@@ -15,6 +15,8 @@ constexpr std::array kCounts{&Position::step,
                              &Position::overflows_in_a_row,
                              &Position::checks_since_best};
 constexpr std::array kAmounts{&Position::loss_sum, &Position::best};
+constexpr std::string_view kBestEpoch = "fgc.best_epoch";
+constexpr std::string_view kBestPrefix = "fgc.best.";
 
 Tensor Listed(const Ints& numbers) {
   Tensor tensor = Tensor::Zeros(DType::kI64, {std::ssize(numbers)});
@@ -33,6 +35,27 @@ std::string Describe(const Tensor& order) {
 }
 
 }  // namespace
+
+NamedTensors Encode(const BestWeights& best) {
+  NamedTensors tensors{{std::string(kBestEpoch), Listed({best.epoch})}};
+  for (const auto& [name, tensor] : best.weights) tensors.push_back({absl::StrCat(kBestPrefix, name), tensor});
+  return tensors;
+}
+
+Checked<BestWeights> RestoreBest(const SavedRun& run, NamedTensors weights) {
+  BestWeights best{0, std::move(weights)};
+  for (const auto& [name, tensor] : Encode(best)) {
+    const auto found = run.tensors.find(name);
+    if (found == run.tensors.end() || found->second.TypeText() != tensor.TypeText()) {
+      return Diagnostic{Code::kWeightsMismatch, "the checkpoint is of another run: it did not keep its best weights"}
+          .InFile(run.path)
+          .Help("leave out --restore-best; or start anew from its weights, with --weights and --initial-epoch");
+    }
+  }
+  best.epoch = run.tensors.find(kBestEpoch)->second.Integer(0);
+  for (auto& [name, tensor] : best.weights) tensor = run.tensors.at(absl::StrCat(kBestPrefix, name)).Clone();
+  return best;
+}
 
 NamedTensors Encode(const Position& position, const DataOrder& order, int64_t steps_per_epoch) {
   Ints counts;

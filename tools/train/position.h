@@ -32,6 +32,16 @@ struct DataOrder {
   uint64_t seed = 0;
 };
 
+// Those weights that a run changes, as they were at its best validation.
+struct BestWeights {
+  int64_t epoch = 0;
+  NamedTensors weights;
+};
+
+NamedTensors Encode(const BestWeights& best);
+// `weights` gives their names and types.
+Checked<BestWeights> RestoreBest(const SavedRun& run, NamedTensors weights);
+
 NamedTensors Encode(const Position& position, const DataOrder& order, int64_t steps_per_epoch);
 // Also overwrites `state`, and requires that `fixed`, the other weights, are those of the checkpoint.
 Checked<Position> Restore(const SavedRun& run, const DataOrder& order, const NamedTensors& fixed, NamedTensors& state);

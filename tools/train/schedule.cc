@@ -17,7 +17,7 @@ Checked<Schedule> Schedule::Create(const ScheduleOptions& options, int64_t updat
   schedule.options_.decay_steps = options.decay_steps.value_or(
       std::max<int64_t>(1, spans_the_run ? updates - options.warmup_steps : updates_in_epoch));
   if (options.file.empty()) return schedule;
-  const NamedTensors arrays = FGC_TRY(ReadNumpy(FGC_TRY(MappedFile::Open(options.file))));
+  const NamedTensors arrays = FGC_TRY(ReadNumpy(FGC_TRY(FGC_TRY(MappedFile::Open(options.file))->Snapshot())));
   bool sound = arrays.size() == 1 && arrays[0].tensor.rank() == 1 && arrays[0].tensor.size() > 0;
   for (int64_t i = 0; sound && i < arrays[0].tensor.size(); ++i)
     sound = std::isfinite(arrays[0].tensor.Real(i)) && arrays[0].tensor.Real(i) >= 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -99,6 +100,17 @@ class Trainer {
     return fixed;
   }
 
+  // Copies of the model's weights that are in the state.
+  NamedTensors ChangingWeights() const {
+    std::set<std::string> names;
+    for (const NamedTensor& weight : network_.Weights()) names.insert(weight.name);
+    NamedTensors changing;
+    for (const auto& [name, tensor] : UserState()) {
+      if (names.contains(name)) changing.push_back({name, tensor.Clone()});
+    }
+    return changing;
+  }
+
   Checked<> FindStart() {
     at_.epoch = options_.initial_epoch;
     if (options_.checkpoints.resume) {
@@ -107,11 +119,13 @@ class Trainer {
         state_ = UserState();
         at_ = FGC_TRY(Restore(*saved, data_order(), FixedWeights(), state_));
         state_ = layouts_.ToStep(std::move(state_));
+        if (options_.validation.restores_best && at_.best < HUGE_VAL)
+          best_ = FGC_TRY(RestoreBest(*saved, ChangingWeights()));
       }
       listeners_.note(saved ? absl::StrCat("resuming from ", saved->path, ", after step ", at_.step)
                             : "there is no checkpoint to resume from, so this run starts at the beginning");
     }
-    history_ = FGC_TRY(History::Open(options_.log, at_.step, !options_.plot.empty()));
+    history_ = FGC_TRY(History::Open(options_.log, at_.step, !options_.plot.empty(), listeners_.note));
     return {};
   }
 
@@ -121,8 +135,7 @@ class Trainer {
     constexpr int64_t kUsualBytes = int64_t{1} << 20;
     constexpr int64_t kBytesOfAStep = 16;  // For each tensor of the state, in the call's arguments.
     constexpr double kUsualMs = 50;
-    const int64_t bytes =
-        (options_.shuffles ? epoch_.data().bytes_per_batch() : 0) + kBytesOfAStep * (std::ssize(state_) + 64);
+    const int64_t bytes = epoch_.data().bytes_gathered(options_.shuffles) + kBytesOfAStep * (std::ssize(state_) + 64);
     int64_t count = std::min(epoch_.StepsAlike(step_in_epoch), (options_.sink_size ? kMostBytes : kUsualBytes) / bytes);
     if (options_.sink_size > 0) count = std::min(count, *options_.sink_size);
     if (!options_.sink_size)
@@ -140,12 +153,16 @@ class Trainer {
     while (at_.epoch < options_.epochs && !has_lost_patience() && stop_ == 0) {
       const Clock::time_point start = Clock::now();
       const int64_t steps_before = at_.step;
-      std::vector<Batch> batches = feeder.Take();
+      Checked<std::vector<Batch>> taken = feeder.Take();
+      if (!taken.ok()) return StopForData(std::move(taken).failure());
+      std::vector<Batch> batches = *std::move(taken);
       const int64_t next = at_.step_in_epoch + std::ssize(batches);
       feeder.Start(at_.epoch + next / epoch_.steps(), next % epoch_.steps(),
                    StepsInCall(at_.step + std::ssize(batches), next % epoch_.steps()));
-      if (const Checked<> called = Call(std::move(batches)); !called.ok()) {
-        feeder.Take();
+      const Checked<> called = Call(std::move(batches));
+      FGC_TRY(RequireWatchedUnchanged());
+      if (!called.ok()) {
+        std::ignore = feeder.Take();
         FGC_TRY(RecallState(state_));
         return Explain(called.failure(), feeder.ExamplesFor(at_.epoch, at_.step_in_epoch));
       }
@@ -159,6 +176,12 @@ class Trainer {
     }
     if (at_.step > 0 && (options_.checkpoints.regular() || IsInterrupted())) return WriteCheckpoint();
     return {};
+  }
+
+  // No step has seen the data since they changed, so the work so far is good.
+  Checked<> StopForData(Diagnostic fault) {
+    if (at_.step > 0) FGC_TRY(WriteCheckpoint());
+    return std::move(fault).Help("run the command again with --resume");
   }
 
   bool IsInterrupted() const { return at_.epoch < options_.epochs && !has_lost_patience(); }
@@ -205,8 +228,9 @@ class Trainer {
                         absl::StrJoin(std::span(examples).first(std::min(kMostListed, std::ssize(examples))), ", "),
                         std::ssize(examples) > kMostListed ? ", ..." : "")});
     const BatchSize size = epoch_.ProgramFor(at_.step_in_epoch).size;
-    const Module loss = *AddLoss(*network_.Forward(epoch_.data().TypesFor(size.room), Mode::kAsExported), epoch_.data(),
-                                 size, {*options_.scoring.loss, options_.scoring.class_axis});
+    const Module loss = *AddLoss(*network_.ForFilledBatch(size.examples, size.room)
+                                      .Forward(epoch_.data().TypesFor(size.room), Mode::kAsExported),
+                                 epoch_.data(), size, {*options_.scoring.loss, options_.scoring.class_axis});
     Diagnostic cause = ExplainDivergence(loss, epoch_.data(), examples, UserState(), learning_, model_);
     cause.message = absl::StrCat("the loss is not finite at ", when, ": ", cause.message);
     return cause;
@@ -232,7 +256,12 @@ class Trainer {
                                                : std::ranges::count(validation.epochs, at_.epoch) > 0;
     if (evaluator_ && due) {
       FGC_TRY(RecallState(state_));
-      record.validation = FGC_TRY(evaluator_->Run(UserState(), model_.native.progress));
+      Checked<Measurements> measured = evaluator_->Run(UserState(), model_.native.progress);
+      if (!measured.ok() && measured.failure().code == Code::kUnreadableFile) {
+        history_.Add(record);
+        return StopForData(std::move(measured).failure());
+      }
+      record.validation = FGC_TRY(std::move(measured));
     }
     if (!evaluator_) Watch(record.loss);
     for (const auto& [metric, value] : record.validation) {
@@ -246,7 +275,9 @@ class Trainer {
   void Watch(double value) {
     const bool improves = value < at_.best - options_.validation.least_gain;
     at_.checks_since_best = improves ? 0 : at_.checks_since_best + 1;
-    if (improves) at_.best = value;
+    if (!improves) return;
+    at_.best = value;
+    if (options_.validation.restores_best) best_ = {at_.epoch, ChangingWeights()};
   }
 
   Checked<> RequireFinite() {
@@ -264,12 +295,15 @@ class Trainer {
     NamedTensors tensors = FixedWeights();
     std::ranges::move(UserState(), std::back_inserter(tensors));
     NamedTensors extras = Encode(at_, data_order(), epoch_.steps());
+    if (best_) std::ranges::move(Encode(*best_), std::back_inserter(tensors));
     if (has_optimizer())
       extras.push_back({"learning_rate", Tensor::Scalar(DType::kF32, schedule_.Rate(updates_done()))});
     for (NamedTensor& extra : extras) {
       if (std::ranges::count(tensors, extra.name, &NamedTensor::name) == 0) tensors.push_back(std::move(extra));
     }
     const auto [epoch, step] = at_.LastStep(epoch_.steps());
+    FGC_TRY(history_.Flush());
+    history_.Sync();
     return checkpoints_.Write(epoch, step, std::move(tensors));
   }
 
@@ -294,8 +328,18 @@ class Trainer {
     if (!step_ms_.empty()) outcome.median_step_ms = step_ms_[step_ms_.size() / 2];
     if (IsInterrupted()) return outcome;
     FGC_TRY(RequireFinite());
-    if (!options_.save.empty()) FGC_TRY(WriteWeights(options_.save, network_.Weights(UserState())));
+    if (!options_.save.empty()) FGC_TRY(Save());
     return outcome;
+  }
+
+  Checked<> Save() const {
+    if (best_) {
+      listeners_.note(absl::StrCat("saving the weights of epoch ", best_->epoch, ", which had the best validation"));
+    } else if (options_.validation.restores_best) {
+      listeners_.note("no validation gave a number, so the last weights are saved");
+    }
+    if (!options_.checkpoints.key.empty()) listeners_.note(options_.save + " is not encrypted");
+    return WriteWeights(options_.save, network_.Weights(best_ ? best_->weights : UserState()));
   }
 
   const Network& network_;
@@ -314,6 +358,7 @@ class Trainer {
   NamedTensors state_;
   Executable* last_called_ = nullptr;
   Position at_;
+  std::optional<BestWeights> best_;
 
   bool gave_up_ = false;
   Clock::time_point started_;
@@ -325,7 +370,6 @@ class Trainer {
 
 Checked<Outcome> Train(const Network& network, const TrainOptions& options, const ModelOptions& model,
                        const Listeners& listeners, const volatile int& stop) {
-  FGC_TRY(RequireOutputsApart(options, network.path()));
   return Trainer(network, FGC_TRY(Complete(options)), model, listeners, stop).Run();
 }
 

@@ -1,0 +1,114 @@
+#include "tools/fgc/outputs.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "backends/package/loader.h"
+#include "compiler/base/decoding.h"
+#include "compiler/base/file.h"
+#include "compiler/base/overwrite_guard.h"
+#include "compiler/frontend/cipher.h"
+#include "compiler/frontend/load.h"
+#include "re2/re2.h"
+#include "tools/driver/evidence.h"
+#include "tools/driver/weights.h"
+
+namespace fgc {
+namespace {
+
+namespace fs = std::filesystem;
+using Paths = std::vector<std::string>;
+
+Paths NamedInputs(const Invocation& invocation) {
+  const SourceOptions& source = invocation.model.source;
+  const train::TrainOptions& train = invocation.train;
+  Paths inputs{invocation.subject, invocation.strategies, invocation.configuration, invocation.profile,
+               source.key_file,    train.scoring.data,    train.validation.data,    train.schedule.file};
+  for (const Paths* more : {&invocation.files, &source.weights})
+    inputs.insert(inputs.end(), more->begin(), more->end());
+  // A command that `check` runs may read any of its words.
+  std::error_code ignored;
+  for (const std::string& word : invocation.command) {
+    if (fs::exists(word, ignored)) inputs.push_back(word);
+  }
+  return inputs;
+}
+
+Paths NamedOutputs(const Invocation& invocation, bool is_run) {
+  Paths outputs{invocation.save, invocation.train.save, invocation.train.log, invocation.train.plot};
+  if (!is_run) {
+    outputs.push_back(invocation.output);
+  } else if (!invocation.output.empty()) {
+    for (size_t call = 0; call < std::max<size_t>(invocation.files.size(), 1); ++call)
+      outputs.push_back(ResultPath(invocation.output, call));
+  }
+  return outputs;
+}
+
+Paths FilesOfPackage(const std::string& folder) {
+  Paths paths;
+  if (Checked<package::Manifest> manifest = package::ReadManifest(folder); manifest.ok()) {
+    for (const std::string& name : manifest->files) paths.push_back(fs::path(folder) / name);
+  }
+  return paths;
+}
+
+// A report may quote the log of a failure, but every format of one names a diagnostic's code.
+bool IsReport(const std::string& text) {
+  static const RE2& code = *new RE2(R"([\["=][EWN]\d{4}\b)", RE2::Latin1);
+  return RE2::PartialMatch(text, code);
+}
+
+bool IsMeantForChecking(const MappedFile& file) {
+  if (file.path().ends_with(".py") || LooksLikeModel(file.bytes()) || LooksLikeWeights(file) ||
+      IsEncrypted(file.bytes()))
+    return true;
+  const std::string text = ReadOutput(file);
+  if (IsReport(text)) return false;
+  Gathered gathered;
+  Checked<bool> is_evidence = AddOutput(text, file.path(), gathered);
+  return !is_evidence.ok() || *is_evidence;
+}
+
+// In `fgc check -o a.py b.py`, the first was surely meant as an input too.
+Checked<> RequireRoomForReport(const std::string& path) {
+  if (IsStream(path)) return {};
+  Checked<File> file = MappedFile::Open(path);
+  if (!file.ok() || !IsMeantForChecking(**file)) return {};
+  return Diagnostic{Code::kWrongUsage, "this is a script, a model or evidence, and would be overwritten by the report"}
+      .InFile(path)
+      .Help("give -o the name of the report, as in `-o report.txt`");
+}
+
+}  // namespace
+
+std::string ResultPath(const std::string& folder, size_t call) { return absl::StrCat(folder, "/out", call, ".npz"); }
+
+std::vector<std::string> ResultsFrom(const std::string& folder, size_t calls) {
+  const RE2 result(R"(out(0|[1-9]\d*)\.npz)", RE2::Latin1);
+  std::set<size_t> later;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    if (size_t call = 0; RE2::FullMatch(entry->path().filename().native(), result, &call) && call >= calls)
+      later.insert(call);
+  }
+  Paths paths;
+  for (const size_t call : later) paths.push_back(ResultPath(folder, call));
+  return paths;
+}
+
+Checked<> PrepareOutputs(int (*command)(const Invocation&), const Invocation& invocation) {
+  const Paths inputs = NamedInputs(invocation);
+  const Paths outputs = NamedOutputs(invocation, command == RunCommand);
+  FGC_TRY(RequireApart(outputs, inputs));
+  if (command == CheckCommand) FGC_TRY(RequireRoomForReport(invocation.output));
+  // The loader maps a package's files by itself.
+  if (!invocation.subject.empty()) FGC_TRY(RequireApart(outputs, FilesOfPackage(invocation.subject)));
+  ReserveOutputs(outputs, inputs);
+  RemoveUnfinished(outputs);
+  return {};
+}
+
+}  // namespace fgc
