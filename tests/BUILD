@@ -1,3 +1,4 @@
+load("@rules_cc//cc:defs.bzl", "cc_binary")
 load("//:fgc.bzl", "fgc_library")
 load("//tools/bazel:rules.bzl", "cc_module", "fgc_test")
 
@@ -62,6 +63,13 @@ fgc_library(
     model = "//:examples/cube_root.mindir",
 )
 
+cc_binary(
+    name = "mpi_rank",
+    testonly = True,
+    srcs = ["mpi_rank.cc"],
+    deps = ["//backends/ranks:mpi"],
+)
+
 cc_module(
     name = "must",
     testonly = True,
@@ -117,6 +125,7 @@ fgc_test(
             "package_user.c",
             "random_programs.py",
             "random_sharding.py",
+            ":mpi_rank",
             "//:manual",
             "//backends/cuda/simulator:sources",
             "//backends/package/support:fgc_api.h",

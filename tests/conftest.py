@@ -3,6 +3,9 @@ import os
 import pytest
 from harness import Fgc
 
+# A test that names a count of threads gets that count, however few cores are free.
+os.environ["FGC_EXACT_THREADS"] = "1"
+
 
 @pytest.fixture
 def fgc(tmp_path):

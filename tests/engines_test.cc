@@ -1,6 +1,7 @@
 // The engines that compile against the interpreter, for each shape of tile, number of threads and size of GPU.
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <random>
 #include <string>
@@ -74,6 +75,7 @@ std::vector<Tensor> SeededInputs(const Model& model, int64_t open_extent, std::m
 }
 
 TEST_CASE("the host engine agrees with the interpreter, and with itself at any thread count") {
+  setenv("FGC_EXACT_THREADS", "1", 1);  // So that five threads run, however few cores are free.
   const std::string name = EachProgram();
   std::mt19937 random(name.size());
   const Module core = Must(LowerToCore(AnalyseProgram(name, random)));

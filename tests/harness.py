@@ -29,7 +29,9 @@ class Fgc:
     def __init__(self, program, folder):
         self.program, self.folder = Path(program).absolute(), folder
         self.environment = {"PATH": os.environ["PATH"], "FGC_CACHE_DIR": str(folder / "cache")}
-        self.environment |= {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
+        self.environment |= {
+            name: value for name, value in os.environ.items() if name.endswith(("SAN_OPTIONS", "EXACT_THREADS"))
+        }
 
     def start(self, *words, **options):
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options

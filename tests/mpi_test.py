@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import MPIRUN, TESTS, assert_close
+from harness import MPIRUN, TESTS, assert_close, needs, shell
 from learning import outcome
 from random_sharding import megatron
 
@@ -16,8 +16,8 @@ pytestmark = pytest.mark.skipif(not MPIRUN, reason="FGC_MPIRUN names no mpirun")
 TRAIN = ["train", "model.fg", "--data", "data.npz", "--loss", "cross-entropy", "--optimizer", "adam", "--lr", 0.01]
 
 
-def launch(fgc, ranks, *words):
-    command = list(map(str, [MPIRUN, "-n", ranks, fgc.program, *words]))
+def launch(fgc, ranks, *words, program=None):
+    command = list(map(str, [MPIRUN, "-n", ranks, program or fgc.program, *words]))
     return subprocess.Popen(
         command, cwd=fgc.folder, env=fgc.job_environment(), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     )
@@ -93,3 +93,52 @@ def test_a_job_that_loses_a_rank_resumes_to_the_same_weights(how, fgc):
     assert_close(np.load(fgc.folder / "saved.npz"), unbroken, 0)
     assert "resuming" in fgc(*words, "--devices", 4, "--checkpoint-dir", "copy")
     assert_close(np.load(fgc.folder / "saved.npz"), unbroken, 1e-2)
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_large_tensors_go_in_pieces_sums_advance_unwatched_and_cores_are_shared(ranks, fgc):
+    fgc.environment["PRTE_MCA_hwloc_default_binding_policy"] = "none"
+    lines = finish(launch(fgc, ranks, program=fgc.program.parents[2] / "tests/mpi_rank")).splitlines()
+    assert [line.split()[0] for line in lines] == ["cores:"] * ranks
+    assert sum(int(line.split()[1]) for line in lines) <= max(ranks, len(os.sched_getaffinity(0)))
+
+
+@needs("cc")
+def test_the_launchers_library_is_preferred_to_any_other(fgc):
+    prepare(fgc, 2)
+    shell(fgc, "mkdir other; cc -shared -xc /dev/null -o other/libmpi.so.40")
+    finish(
+        launch(
+            fgc,
+            2,
+            "LD_LIBRARY_PATH=other",
+            "PATH=" + os.environ["PATH"],
+            fgc.program,
+            *TRAIN,
+            "--devices",
+            2,
+            program="env",
+        )
+    )
+
+
+def as_under_srun(fgc, tasks, *words):
+    """mpirun stands in for `srun --mpi=pmix`: each task has PMIx and Slurm's variables, and none of mpirun's."""
+    variables = f"-u OMPI_COMM_WORLD_SIZE -u OMPI_COMM_WORLD_RANK SLURM_STEP_NUM_TASKS={tasks} SLURM_PROCID=$PMIX_RANK"
+    fgc.write_script("task", f'exec env {variables} "$@"')
+    return launch(fgc, 2, fgc.program, *words, program="./task")
+
+
+def test_the_tasks_of_srun_join_one_job(fgc):
+    prepare(fgc, 2)
+    assert finish(as_under_srun(fgc, 2, *TRAIN, "--devices", 2)).count("finished after 5 steps") == 1
+
+
+def test_a_library_that_counts_other_ranks_than_the_launcher_is_refused(fgc):
+    prepare(fgc, 4)
+    assert "of 2" in finish(as_under_srun(fgc, 4, *TRAIN, "--devices", 4), False)
+
+
+def test_ranks_without_devices_each_say_that_they_work_alone(fgc):
+    prepare(fgc)
+    assert finish(launch(fgc, 2, *TRAIN)).count("each task does all the work by itself") == 2

@@ -1,5 +1,7 @@
 #include "backends/host/control.h"
 
+#include <algorithm>
+#include <bit>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -11,21 +13,41 @@ namespace {
 
 using loops::Expr;
 
+// How many trips or calls may pass between two chances to stop. A long kernel gives its own chances.
+int64_t CheckInPeriod(const FunctionPlan& function) {
+  constexpr double kCyclesBetweenChances = 1e7;
+  constexpr double kLongestPeriod = 4096;
+  double cycles = 1;
+  for (const Step& step : function.steps) cycles += step.kernel.balanced ? 0 : step.kernel.cycles;
+  const double period = std::clamp(kCyclesBetweenChances / cycles, 1.0, kLongestPeriod);
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(period)));
+}
+
 class ControlWriter : public native::FunctionWriter {
  public:
   ControlWriter(const FunctionPlan& function, const ControlContext& context)
       : FunctionWriter(context.plan, function, context.info), context_(context) {}
 
   loops::Function Run() {
+    const int64_t period = CheckInPeriod(function());
     return Write(function().arena_bytes, [&] {
       for (const Step& step : function().steps) {
         if (step.barrier_before) writer().Do("fgc_barrier", {thread()});
+        EmitCheckIn(step, period);
         Emit(step);
       }
     });
   }
 
  private:
+  void EmitCheckIn(const Step& step, int64_t period) {
+    // A long kernel that threads share checks in as it claims each piece.
+    if (step.kernel.balanced && !step.kernel.parallel) writer().Do("fgc_check_in", {thread()});
+    if (step.op == nullptr) return;
+    if (step.kind == Step::Kind::kJump) writer().Do("fgc_check_in_on_trip", {thread(), period});
+    if (step.op->kind == OpKind::kCall) writer().Do("fgc_check_in_on_call", {thread(), period});
+  }
+
   void Copy(const Expr& to, const Expr& from, ValueId value) override {
     writer().Do("fgc_copy", {thread(), to, from, Bytes(value)});
   }

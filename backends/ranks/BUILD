@@ -1,11 +1,30 @@
-load("//tools/bazel:rules.bzl", "cc_module")
+load("//tools/bazel:rules.bzl", "cc_module", "fgc_test")
 
 package(default_visibility = ["//:above_backends"])
 
 cc_module(
+    name = "launch",
+    deps = ["@env//:abseil"],
+)
+
+cc_module(
+    name = "seats",
+)
+
+fgc_test(
+    name = "seats_test",
+    deps = [":seats"],
+)
+
+cc_module(
     name = "mpi",
+    implementation_deps = [
+        ":seats",
+        "//compiler/base:allowance",
+    ],
     linkopts = ["-ldl"],
     deps = [
+        ":launch",
         ":transport",
         "@env//:abseil",
     ],

@@ -1,19 +1,21 @@
-// Ranks that are the processes of one `mpirun`. Open MPI is loaded only then, and fgc is not built against it.
+// Ranks that are the processes of one launch. Open MPI is loaded only then, and fgc is not built against it.
 #pragma once
 
 #include <memory>
 
+#include "backends/ranks/launch.h"
 #include "backends/ranks/transport.h"
 
 namespace fgc::ranks {
 
 class Job : public Transport {
  public:
-  // The count of processes that a launcher started with this one, or 0.
-  static int64_t LaunchedSize();
-  static int64_t LaunchedRank();
-  static Checked<std::shared_ptr<Job>> Join();
+  // MPI counts items in an int, so what has more than `most_items` goes in pieces.
+  static Checked<std::shared_ptr<Job>> Join(const Launch& launch, int64_t most_items = int64_t{1} << 30);
 
+  virtual int64_t size() const = 0;
+  // This rank's share of its machine's cores.
+  virtual int64_t cores() const = 0;
   // A process that ends without this makes `mpirun` end the others.
   virtual void Finish() = 0;
   // A signal may reach the ranks at different steps. What this gives is set on all of them at once, after it has

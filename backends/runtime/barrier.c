@@ -2,17 +2,12 @@
 
 #include <sched.h>
 #include <stdlib.h>
-#include <time.h>
+
+#include "backends/runtime/clocks.h"
 
 /* After the first, the awaited thread may need this core. After the second, waking costs little beside the wait. */
 static const int64_t kYieldAfterNanoseconds = 20000;
 static const int64_t kSleepAfterNanoseconds = 1000000;
-
-int64_t fgc_nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
 
 void fgc_barrier_reset(FgcBarrier* barrier, int64_t most_threads) {
   atomic_init(&barrier->sleepers, 0);
@@ -55,7 +50,7 @@ static void wait_for(FgcBarrier* barrier, const FgcArrivals* other, int64_t coun
   for (int64_t spins = 1; atomic_load_explicit(&other->count, memory_order_acquire) < count; ++spins) {
     relax();
     if (spins % kSpinsPerClockRead != 0) continue;
-    const int64_t now = fgc_nanoseconds();
+    const int64_t now = exact_time();
     if (since == 0) since = now;
     if (now - since > kSleepAfterNanoseconds) {
       sleep_until(barrier, other, count);
@@ -65,7 +60,7 @@ static void wait_for(FgcBarrier* barrier, const FgcArrivals* other, int64_t coun
   }
 }
 
-void fgc_barrier_wait(FgcBarrier* barrier, int64_t thread, int64_t threads) {
+int64_t fgc_barrier_wait(FgcBarrier* barrier, int64_t thread, int64_t threads) {
   /* Sequential consistency: either a sleeper sees this arrival, or this thread sees the sleeper. */
   const int64_t count = atomic_fetch_add(&barrier->arrivals[thread].count, 1) + 1;
   if (atomic_load(&barrier->sleepers) > 0) {
@@ -76,4 +71,13 @@ void fgc_barrier_wait(FgcBarrier* barrier, int64_t thread, int64_t threads) {
   for (int64_t other = 0; other < threads; ++other) {
     if (other != thread) wait_for(barrier, &barrier->arrivals[other], count);
   }
+  return count;
+}
+
+int64_t fgc_barrier_crossings(FgcBarrier* barrier, int64_t thread) {
+  return atomic_load_explicit(&barrier->arrivals[thread].count, memory_order_relaxed);
+}
+
+void fgc_barrier_catch_up(FgcBarrier* barrier, int64_t thread, int64_t crossings) {
+  atomic_store(&barrier->arrivals[thread].count, crossings);
 }

@@ -26,8 +26,10 @@ int fgc_barrier_init(FgcBarrier* barrier, int64_t most_threads);
 /* Forgets every thread, as the child of a fork must. */
 void fgc_barrier_reset(FgcBarrier* barrier, int64_t most_threads);
 void fgc_barrier_destroy(FgcBarrier* barrier);
-void fgc_barrier_wait(FgcBarrier* barrier, int64_t thread, int64_t threads);
-
-int64_t fgc_nanoseconds(void);
+/* Waits for the first `threads` threads. Returns the count of this thread's crossings, this one included. */
+int64_t fgc_barrier_wait(FgcBarrier* barrier, int64_t thread, int64_t threads);
+int64_t fgc_barrier_crossings(FgcBarrier* barrier, int64_t thread);
+/* For a thread that has missed some crossings, before it waits again. */
+void fgc_barrier_catch_up(FgcBarrier* barrier, int64_t thread, int64_t crossings);
 
 #endif /* FGC_BARRIER_H_ */

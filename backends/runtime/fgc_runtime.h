@@ -14,7 +14,7 @@ extern "C" {
 
 /* NOLINTBEGIN(modernize-*, performance-enum-size): this is C. */
 
-enum { FGC_ABI_VERSION = 2, FGC_FAULT_DETAILS = 3, FGC_DEVICE_FAULT = -1 };
+enum { FGC_ABI_VERSION = 3, FGC_FAULT_DETAILS = 3, FGC_DEVICE_FAULT = -1, FGC_STOPPED = -2 };
 
 /* Memory that grows on demand and is kept between calls. Growing does not keep the contents. */
 typedef struct FgcSlot {
@@ -30,8 +30,8 @@ typedef struct FgcFrame {
 
 typedef struct FgcThread FgcThread;
 
-/* But for `claim`, all threads make these calls together, with the same arguments, and get the same answers. Zero means
- * no memory. */
+/* But for the last two, all threads make these calls together, with the same arguments, and get the same answers. Zero
+ * means no memory. Any of them may lower the count of threads, or never return, so a program must own nothing. */
 typedef struct FgcServices {
   void (*barrier)(FgcThread* thread);
   int (*grow)(FgcThread* thread, FgcSlot* slot, double bytes);
@@ -46,6 +46,8 @@ typedef struct FgcServices {
   int (*exchange)(FgcThread* thread, int64_t which, const int64_t* words);
   /* With a count, starts sharing out that many pieces of work. Gives the caller's next piece, or -1. */
   int64_t (*claim)(FgcThread* thread, int64_t count);
+  /* Lets the caller stop a long call. */
+  void (*check_in)(FgcThread* thread);
 } FgcServices;
 
 /* What a program for a GPU keeps between calls. It is the start of something larger, which its entry makes. */
@@ -66,6 +68,7 @@ struct FgcThread {
   int64_t rank;
   FgcDeviceLink* device;
   int keeps_state;
+  int64_t calls; /* Of the program's functions, so far. */
 };
 
 /* What a compiled library exports, as `fgc_program`. */
@@ -81,7 +84,7 @@ typedef struct FgcProgram {
 } FgcProgram;
 
 typedef struct FgcOptions {
-  int64_t threads; /* Zero takes fgc_available_threads(). */
+  int64_t threads; /* At most. Zero takes fgc_available_threads(), and so does a greater number. */
   int64_t max_trips;
   int64_t max_depth;
   int64_t max_bytes;
@@ -91,6 +94,8 @@ typedef struct FgcOptions {
   /* The same, for one rank of several. */
   int (*exchange)(void* context, int64_t which, const int64_t* words);
   int64_t rank;
+  /* May be NULL. It is asked on the caller's thread, ten times a second in a long call, whether to end it. */
+  int (*should_stop)(void* context);
 } FgcOptions;
 
 typedef struct FgcKernelTime {
@@ -101,14 +106,14 @@ typedef struct FgcKernelTime {
 /* A program with its threads and memory. One caller may use it at a time. It survives a fork between calls. */
 typedef struct FgcInstance FgcInstance;
 
-/* The cores that this process may use, within its affinity and its container's quota. */
+/* The cores that this process may use, within its affinity and its control group's quota. */
 int64_t fgc_available_threads(void);
 
 /* Gives NULL for a program of another ABI version, or if memory runs out. The weights must outlive the instance. */
 FgcInstance* fgc_create(const FgcProgram* program, const void* const* weights, const FgcOptions* options);
 void fgc_destroy(FgcInstance* instance);
 
-/* Returns what the entry does. Results and details are good until the next call. */
+/* Returns what the entry does, or FGC_STOPPED. Results and details are good until the next call. */
 int fgc_call(FgcInstance* instance, int64_t* arguments);
 /* Makes `*count` calls, each on the next `words` arguments, and writes their results end to end. It stops after a
  * fault, which it returns, or once `*stop` is set, and leaves the number of calls that succeeded in `*count`. */

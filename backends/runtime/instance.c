@@ -1,13 +1,15 @@
 /* An instance's threads and memory. */
+#include <pthread.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
-#include "backends/runtime/barrier.h"
-#include "backends/runtime/claims.h"
-#include "backends/runtime/cores.h"
+#include "backends/runtime/clocks.h"
 #include "backends/runtime/fgc_runtime.h"
 #include "backends/runtime/stack.h"
+#include "backends/runtime/team.h"
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -21,6 +23,10 @@ typedef struct Worker {
   /* Every thread works out the same addresses for records, so none has to be told. */
   FgcFrame* chunk;
   int64_t chunk_used;
+  jmp_buf way_out; /* Of a call that this thread does not finish. */
+  /* Only the leader uses these. */
+  uint64_t callers_float_mode;
+  int64_t next_question; /* When to ask whether to stop. It is zero early in a call. */
 } Worker;
 
 struct FgcInstance {
@@ -30,13 +36,11 @@ struct FgcInstance {
   int64_t threads;
   int64_t forks; /* That had led to this process when its threads were started. */
   FgcStack stack;
-  FgcBarrier barrier;
-  FgcShare* shares;
+  FgcTeam* team;
   FgcFrame* frames;
   FgcFrame* chunks; /* Slot 0 of each holds records. */
   int64_t bytes_held;
   int64_t* arguments;
-  int stopping;
   int exchanged;
   FgcKernelTime* times;
   int64_t last_mark;
@@ -45,12 +49,18 @@ struct FgcInstance {
 static const int64_t kCacheLine = 64;
 static const int64_t kHugePage = 2 << 20;
 
+static int64_t forks_so_far;
+static void count_fork(void) { ++forks_so_far; }
+static void watch_forks(void) { pthread_atfork(NULL, NULL, count_fork); }
+
 static int64_t round_up(int64_t bytes, int64_t multiple) { return (bytes + multiple - 1) / multiple * multiple; }
 
 static FgcInstance* instance_of(FgcThread* thread) { return ((Worker*)thread)->instance; }
 
+static void leave_call(FgcThread* thread) { longjmp(((Worker*)thread)->way_out, 1); }
+
 static void barrier(FgcThread* thread) {
-  if (thread->count > 1) fgc_barrier_wait(&instance_of(thread)->barrier, thread->index, thread->count);
+  if (thread->count > 1 && !fgc_team_wait(instance_of(thread)->team, thread)) leave_call(thread);
 }
 
 static void replace_memory(FgcInstance* instance, FgcSlot* slot, double bytes) {
@@ -120,7 +130,7 @@ static void mark(FgcThread* thread, int64_t kernel) {
   FgcInstance* instance = instance_of(thread);
   barrier(thread);
   if (thread->index != 0) return;
-  const int64_t now = fgc_nanoseconds();
+  const int64_t now = exact_time();
   instance->times[kernel].launches += 1;
   instance->times[kernel].nanoseconds += now - instance->last_mark;
   instance->last_mark = now;
@@ -141,14 +151,6 @@ static int exchange(FgcThread* thread, int64_t which, const int64_t* words) {
   return instance->exchanged;
 }
 
-static int64_t claim(FgcThread* thread, int64_t count) {
-  FgcShare* shares = instance_of(thread)->shares;
-  if (count > 0) fgc_share_open(shares, thread->index, thread->count, count);
-  return fgc_share_claim(shares, thread->index, thread->count);
-}
-
-static const FgcServices kServices = {barrier, grow, extend, allocate, mark, print, exchange, claim};
-
 /* Denormal numbers are a hundred times slower, so they are flushed to zero inside a call. */
 #if defined(__x86_64__)
 static const uint64_t kFlushDenormals = 0x8040;
@@ -168,6 +170,40 @@ static uint64_t float_mode(void) { return 0; }
 static void set_float_mode(uint64_t mode) { (void)mode; }
 #endif
 
+static int is_told_to_stop(Worker* leader) {
+  static const int64_t kNanosecondsBetweenQuestions = 100000000;
+  const FgcInstance* instance = leader->instance;
+  if (leader->next_question == 0) leader->next_question = rough_time() + kNanosecondsBetweenQuestions;
+  if (rough_time() < leader->next_question) return 0;
+  const uint64_t mode = float_mode();
+  set_float_mode(leader->callers_float_mode);
+  const int stops = fgc_stack_run_outside(&instance->stack, instance->options.should_stop, instance->options.context);
+  set_float_mode(mode);
+  leader->next_question = rough_time() + kNanosecondsBetweenQuestions;
+  /* If that forked, the child cannot finish the call without the workers. */
+  return stops || instance->forks != forks_so_far;
+}
+
+static void check_in(FgcThread* thread) {
+  FgcInstance* instance = instance_of(thread);
+  if (instance->options.should_stop == NULL) return;
+  if (thread->index > 0) {
+    if (atomic_load(&instance->team->is_dismissed)) barrier(thread);
+  } else if (is_told_to_stop((Worker*)thread)) {
+    if (instance->forks == forks_so_far) fgc_team_dismiss(instance->team, thread);
+    leave_call(thread);
+  }
+}
+
+static int64_t claim(FgcThread* thread, int64_t count) {
+  FgcShare* shares = instance_of(thread)->team->shares;
+  check_in(thread);
+  if (count > 0) fgc_share_open(shares, thread->index, thread->count, count);
+  return fgc_share_claim(shares, thread->index, thread->count);
+}
+
+static const FgcServices kServices = {barrier, grow, extend, allocate, mark, print, exchange, claim, check_in};
+
 static int run(void* argument) {
   Worker* worker = argument;
   const FgcInstance* instance = worker->instance;
@@ -175,29 +211,31 @@ static int run(void* argument) {
   worker->thread.depth_left = instance->options.max_depth;
   worker->chunk = instance->chunks;
   worker->chunk_used = 0;
-  const uint64_t mode = float_mode();
-  set_float_mode(mode | kFlushDenormals);
   const int fault = instance->program->entry(&worker->thread, instance->frames, instance->arguments, worker->results);
-  set_float_mode(mode);
   barrier(&worker->thread);
   return fault;
 }
 
-static void* serve(void* argument) {
-  Worker* worker = argument;
-  FgcInstance* instance = worker->instance;
-  /* The creator holds the mutex until it knows how many threads it got. */
-  pthread_mutex_lock(&instance->barrier.mutex);
-  worker->thread.count = instance->threads;
-  pthread_mutex_unlock(&instance->barrier.mutex);
-  fgc_take_own_core(worker->thread.index, worker->thread.count);
-  for (barrier(&worker->thread); !instance->stopping; barrier(&worker->thread)) run(worker);
-  return NULL;
+static int run_until_stopped(void* argument) {
+  Worker* leader = argument;
+  leader->next_question = 0;
+  if (setjmp(leader->way_out) != 0) return FGC_STOPPED;
+  return run(leader);
 }
 
-static int64_t forks_so_far;
-static void count_fork(void) { ++forks_so_far; }
-static void watch_forks(void) { pthread_atfork(NULL, NULL, count_fork); }
+static void work_until_sent_away(Worker* worker) {
+  if (setjmp(worker->way_out) != 0) return;
+  do {
+    run(worker);
+  } while (fgc_team_begin_call(worker->instance->team, &worker->thread));
+}
+
+static void* serve(void* argument) {
+  Worker* worker = argument;
+  set_float_mode(float_mode() | kFlushDenormals);
+  while (fgc_team_join(worker->instance->team, &worker->thread)) work_until_sent_away(worker);
+  return NULL;
+}
 
 /* Signals are for the caller's threads, but for those that a fault raises. */
 static sigset_t block_signals(void) {
@@ -216,10 +254,10 @@ static void start_workers(FgcInstance* instance, const void* const* weights, int
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, instance->program->stack_bytes);
-  pthread_mutex_lock(&instance->barrier.mutex);
   for (; instance->threads < wanted; ++instance->threads) {
     Worker* worker = &instance->workers[instance->threads];
     *worker = (Worker){.thread = {.index = instance->threads,
+                                  .count = 1,
                                   .weights = weights,
                                   .services = &kServices,
                                   .rank = instance->options.rank},
@@ -231,8 +269,7 @@ static void start_workers(FgcInstance* instance, const void* const* weights, int
       break;
     }
   }
-  instance->workers[0].thread.count = instance->threads;
-  pthread_mutex_unlock(&instance->barrier.mutex);
+  fgc_team_set_most(instance->team, instance->threads);
   pthread_attr_destroy(&attributes);
   pthread_sigmask(SIG_SETMASK, &signals, NULL);
 }
@@ -242,31 +279,41 @@ static int64_t forget_lost_workers(FgcInstance* instance) {
   const int64_t threads = instance->threads;
   if (instance->forks == forks_so_far || threads == 0) return threads;
   instance->forks = forks_so_far;
-  fgc_barrier_reset(&instance->barrier, threads);
-  for (int64_t i = 0; i < threads; ++i) atomic_init(&instance->shares[i].left, 0);
+  fgc_team_reset(instance->team);
   while (instance->threads > 1) free(instance->workers[--instance->threads].results);
   instance->workers[0].thread.count = 1;
   return threads;
 }
 
+/* Tests and measurements may ask for just the count that they name, however many cores there are, or are free. */
+static int takes_exact_count(const FgcOptions* options) {
+  const char* setting = getenv("FGC_EXACT_THREADS");
+  return options->threads > 0 && setting != NULL && strcmp(setting, "1") == 0;
+}
+
+static int64_t count_threads(const FgcProgram* program, const FgcOptions* options) {
+  if (!program->threaded || options->threads == 1) return 1;
+  if (takes_exact_count(options)) return options->threads;
+  const int64_t cores = fgc_available_threads();
+  return options->threads > 0 && options->threads < cores ? options->threads : cores;
+}
+
 FgcInstance* fgc_create(const FgcProgram* program, const void* const* weights, const FgcOptions* options) {
   FgcInstance* instance = program->abi_version == FGC_ABI_VERSION ? calloc(1, sizeof(FgcInstance)) : NULL;
   if (instance == NULL) return NULL;
-  int64_t threads = 1;
-  if (program->threaded) threads = options->threads > 0 ? options->threads : fgc_available_threads();
+  const int64_t threads = count_threads(program, options);
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, watch_forks);
   instance->forks = forks_so_far;
   instance->program = program;
   instance->options = *options;
   instance->workers = aligned_alloc(FGC_SEPARATION, threads * sizeof(Worker));
-  instance->shares = aligned_alloc(FGC_SEPARATION, threads * sizeof(FgcShare));
-  for (int64_t i = 0; instance->shares != NULL && i < threads; ++i) atomic_init(&instance->shares[i].left, 0);
+  instance->team = fgc_team_create(threads, !takes_exact_count(options));
   instance->frames = new_frame(program);
   instance->chunks = new_frame(program);
   instance->times = calloc(program->kernels + 1, sizeof(FgcKernelTime));
-  if (fgc_barrier_init(&instance->barrier, threads) && instance->workers && instance->shares && instance->frames &&
-      instance->chunks && instance->times && fgc_stack_init(&instance->stack, program->stack_bytes)) {
+  if (instance->workers && instance->team && instance->frames && instance->chunks && instance->times &&
+      fgc_stack_init(&instance->stack, program->stack_bytes)) {
     start_workers(instance, weights, threads);
   }
   if (instance->threads > 0) return instance;
@@ -278,18 +325,16 @@ void fgc_destroy(FgcInstance* instance) {
   forget_lost_workers(instance);
   FgcDeviceLink* device = instance->threads > 0 ? instance->workers[0].thread.device : NULL;
   if (device != NULL) device->close(device);
-  instance->stopping = 1;
-  if (instance->threads > 0) barrier(&instance->workers[0].thread);
+  if (instance->threads > 0) fgc_team_end(instance->team, &instance->workers[0].thread);
   for (int64_t i = 0; i < instance->threads; ++i) {
     if (i > 0) pthread_join(instance->workers[i].handle, NULL);
     free(instance->workers[i].results);
   }
-  fgc_barrier_destroy(&instance->barrier);
+  if (instance->team != NULL) fgc_team_destroy(instance->team);
   free_frames(instance->program, instance->frames);
   free_frames(instance->program, instance->chunks);
   fgc_stack_destroy(&instance->stack);
   free(instance->times);
-  free(instance->shares);
   free(instance->workers);
   free(instance);
 }
@@ -298,9 +343,15 @@ int fgc_call(FgcInstance* instance, int64_t* arguments) {
   if (instance->forks != forks_so_far)
     start_workers(instance, instance->workers[0].thread.weights, forget_lost_workers(instance));
   instance->arguments = arguments;
-  if (instance->program->kernels > 0) instance->last_mark = fgc_nanoseconds();
-  barrier(&instance->workers[0].thread);
-  return fgc_stack_run(&instance->stack, run, &instance->workers[0]);
+  if (instance->program->kernels > 0) instance->last_mark = exact_time();
+  Worker* leader = &instance->workers[0];
+  if (instance->threads > 1) fgc_team_begin_call(instance->team, &leader->thread);
+  leader->callers_float_mode = float_mode();
+  set_float_mode(leader->callers_float_mode | kFlushDenormals);
+  const int fault =
+      fgc_stack_run(&instance->stack, instance->options.should_stop != NULL ? run_until_stopped : run, leader);
+  set_float_mode(leader->callers_float_mode);
+  return fault;
 }
 
 int fgc_call_each(FgcInstance* instance, int64_t* count, int64_t* arguments, int64_t words, int64_t* results,

@@ -1,6 +1,25 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
 load("//tools/bazel:rules.bzl", "cc_module", "fgc_test")
 
 package(default_visibility = ["//:above_compiler"])
+
+# Packages carry these as text.
+exports_files([
+    "allowance.c",
+    "allowance.h",
+])
+
+cc_library(
+    name = "allowance",
+    srcs = ["allowance.c"],
+    hdrs = ["allowance.h"],
+    linkstatic = True,
+)
+
+fgc_test(
+    name = "allowance_test",
+    deps = [":allowance"],
+)
 
 cc_module(
     name = "bulk_hash",
@@ -94,6 +113,7 @@ cc_module(
 
 cc_module(
     name = "tensor",
+    implementation_deps = [":allowance"],
     deps = [
         ":dtype",
         ":limits",

@@ -1,7 +1,5 @@
 #include "compiler/base/tensor.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -16,6 +14,7 @@
 #include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "compiler/base/allowance.h"
 #include "compiler/base/limits.h"
 
 namespace fgc {
@@ -136,7 +135,7 @@ Ints Axes(int64_t count) {
 }
 
 int64_t MemoryLimit() {
-  static const int64_t bytes = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  static const int64_t bytes = fgc_allowed_bytes("");
   return bytes;
 }
 

@@ -148,7 +148,7 @@ def main():
     batches = [seeds[k : k + PROGRAMS_IN_A_MODEL] for k in range(0, len(seeds), PROGRAMS_IN_A_MODEL)]
     failed, checker = 0, FAMILIES[options.family]
     with tempfile.TemporaryDirectory() as cache, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        environment = os.environ | {"FGC_CACHE_DIR": cache}
+        environment = os.environ | {"FGC_CACHE_DIR": cache, "FGC_EXACT_THREADS": "1"}
         for path in filter(
             None, pool.map(lambda batch: checker(options.fgc, options.way, batch, options.o, environment), batches)
         ):

@@ -55,12 +55,23 @@ Checked<ranks::Transports> LocalRanks(const ModelOptions& options) {
       .Help("start it with mpirun");
 }
 
-// The threads are shared between the ranks of a process.
+// The ranks on one machine share its cores, and those in one process share the threads that it was given.
+int ThreadsOfRank(const ModelOptions& options) {
+  const int64_t cores = options.job != nullptr ? options.job->cores() : fgc_available_threads();
+  const int64_t threads = options.run.threads > 0 ? std::min<int64_t>(options.run.threads, cores) : cores;
+  return static_cast<int>(options.job != nullptr ? threads : std::max<int64_t>(1, threads / options.shard.devices));
+}
+
+Diagnostic WrongCountOfRanks(const ranks::Launch& launch, int64_t ranks, int64_t devices) {
+  return Diagnostic{Code::kRankFailed, absl::StrCat(launch.launcher, " started ", Count(ranks, "rank"),
+                                                    ", but the plan is for ", Count(devices, "device"))}
+      .Help(absl::StrCat("give ", launch.launcher, "'s -n and fgc's --devices the same number"));
+}
+
 Checked<Model> MakeRank(Module module, const std::shared_ptr<ranks::Transport>& transport, ModelOptions options) {
-  const int64_t devices = std::exchange(options.shard.devices, 1);
   RunOptions& run = options.run;
-  const int64_t threads = run.threads > 0 ? run.threads : fgc_available_threads();
-  run.threads = static_cast<int>(options.job != nullptr ? threads : std::max<int64_t>(1, threads / devices));
+  run.threads = ThreadsOfRank(options);
+  const int64_t devices = std::exchange(options.shard.devices, 1);
   run.rank = transport->rank();
   run.exchange = ranks::Exchanger(transport, devices);
   if (run.rank != 0) run.print = nullptr;
@@ -116,12 +127,14 @@ Checked<sharding::Given> ReadStrategies(const std::string& path) {
 }
 
 Checked<std::shared_ptr<ranks::Job>> JoinJob(int64_t devices) {
-  const int64_t launched = ranks::Job::LaunchedSize();
-  if (launched <= 1 && (launched == 0 || devices == 1)) return std::shared_ptr<ranks::Job>();
-  if (launched == devices) return ranks::Job::Join();
-  return Diagnostic{Code::kRankFailed, absl::StrCat("mpirun started ", Count(launched, "rank"),
-                                                    ", but the plan is for ", Count(devices, "device"))}
-      .Help("give mpirun's -n and fgc's --devices the same number");
+  const std::optional<ranks::Launch> launch = ranks::FindLaunch();
+  // srun starts ordinary programs too, so its only task runs every rank itself.
+  if (!launch || (launch->size == 1 && (devices == 1 || launch->launcher == "srun")))
+    return std::shared_ptr<ranks::Job>();
+  if (launch->size && launch->size != devices) return WrongCountOfRanks(*launch, *launch->size, devices);
+  std::shared_ptr<ranks::Job> job = FGC_TRY(ranks::Job::Join(*launch));
+  if (job->size() != devices) return WrongCountOfRanks(*launch, job->size(), devices);
+  return job;
 }
 
 Checked<Model> MakeShardedModel(const Module& annotated, const ModelOptions& options) {

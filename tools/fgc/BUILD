@@ -164,5 +164,6 @@ cc_module(
         ":commands",
         "//analysis/sharding:strategies",
         "//tools/driver:sharding",
+        "@env//:abseil",
     ],
 )

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "absl/strings/str_cat.h"
 #include "analysis/sharding/strategies.h"
 #include "tools/driver/sharding.h"
 #include "tools/fgc/choices.h"
@@ -20,6 +21,14 @@ Checked<> Prepare(Invocation& invocation, bool only_plans) {
   if (!invocation.strategies.empty()) options.given = FGC_TRY(ReadStrategies(invocation.strategies));
   if (!only_plans) invocation.model.job = FGC_TRY(JoinJob(options.devices));
   return {};
+}
+
+// The tasks may have been given different work on purpose, and only they could tell, so this is no error.
+void WarnOfSeparateTasks(const ranks::Launch& launch) {
+  PrintAside(absl::StrCat("warning: ", launch.launcher, " started this as task ", launch.rank,
+                          " of several, and each task does all the work by itself; to share one job between them, add "
+                          "--devices ",
+                          launch.size ? absl::StrCat(*launch.size) : "with their count"));
 }
 
 }  // namespace
@@ -74,8 +83,13 @@ void AddShardingFlags(CLI::App& sub, Invocation& invocation) {
 }
 
 int RunSharded(int (*command)(const Invocation&), Invocation& invocation) {
-  if (!invocation.devices) return command(invocation);
-  if (ranks::Job::LaunchedRank() > 0) LetFirstRankSpeak();
+  const std::optional<ranks::Launch> launch = ranks::FindLaunch();
+  if (!invocation.devices) {
+    const bool can_be_shared = command == RunCommand || command == TrainCommand || command == EvalCommand;
+    if (can_be_shared && launch && launch->has_others()) WarnOfSeparateTasks(*launch);
+    return command(invocation);
+  }
+  if (launch && launch->rank > 0) LetFirstRankSpeak();
   if (const Checked<> prepared = Prepare(invocation, command == ShardCommand); !prepared.ok())
     return Conclude({prepared.failure()}, invocation.format);
   const int status = command(invocation);

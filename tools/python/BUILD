@@ -5,7 +5,10 @@ package(default_visibility = ["//:applications"])
 cc_binary(
     name = "_native.abi3.so",
     srcs = ["native.c"],
-    linkopts = ["-ldl"],
+    linkopts = [
+        "-ldl",
+        "-pthread",
+    ],
     linkshared = True,
     deps = [
         "//backends/package/support:api",

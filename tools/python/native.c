@@ -7,22 +7,42 @@
 /* Python.h must come first. */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "backends/package/support/fgc_api.h"
+
+typedef struct Exception {
+  PyObject* type;
+  PyObject* value;
+  PyObject* traceback;
+} Exception;
 
 typedef struct Instance {
   PyObject base;
   void* library;
   const FgcApi* api;
+  FgcModel* model;
+  FgcSettings settings;
   FgcModelInstance* instance;
   PyThread_type_lock lock;
+  unsigned long holder; /* The thread that has the lock, or zero. */
+  int64_t forks;        /* That had led to the process which made the lock. */
+  PyThreadState* caller;
+  Exception postponed; /* What a signal's handler raised during a call that is left to finish. */
+  char* is_torn;       /* For each weight that the model writes: a call that never finished may have half updated it. */
+  int torn_count;
   PyObject* dtypes; /* NumPy's, in the order of fgc_api.h. */
   PyObject* empty;  /* numpy.empty */
   PyObject* dtype_name;
 } Instance;
+
+static int64_t forks_so_far;
+static void count_fork(void) { ++forks_so_far; }
 
 /* Raises what the subclass makes of the fault. */
 static PyObject* raise_fault(Instance* self, const char* code, const char* message) {
@@ -37,11 +57,117 @@ static int is_open(Instance* self) {
   return self->instance != NULL;
 }
 
-static void take_lock(Instance* self) {
-  if (PyThread_acquire_lock(self->lock, NOWAIT_LOCK)) return;
+/* Any state of the random generator is as good as another, so it does not count. */
+static int is_weight(const Instance* self, int which) {
+  return strcmp(self->api->state_ports[which].name, "<random>") != 0;
+}
+
+static int writes_weights(const Instance* self) {
+  for (int i = 0; i < self->api->state_count; ++i) {
+    if (is_weight(self, i)) return 1;
+  }
+  return 0;
+}
+
+static void set_torn(Instance* self, int which, int is_torn) {
+  self->torn_count += is_torn - self->is_torn[which];
+  self->is_torn[which] = (char)is_torn;
+}
+
+static void tear_weights(Instance* self) {
+  for (int i = 0; i < self->api->state_count; ++i) set_torn(self, i, is_weight(self, i));
+}
+
+static PyObject* refuse_torn_weights(Instance* self) {
+  return raise_fault(self, "E0007",
+                     "a call was cut short, by a signal or a fork, and may have left the weights half updated; "
+                     "reset them, or set all of them again");
+}
+
+/* Runs the handlers of signals in a long call. Python runs them only on the main thread. */
+static int should_stop(void* context) {
+  Instance* self = context;
+  if (syscall(SYS_gettid) != getpid()) return 0;
+  PyEval_RestoreThread(self->caller);
+  const int64_t forks = forks_so_far;
+  int stops = PyErr_CheckSignals() != 0;
+  if (stops && writes_weights(self) && self->postponed.type == NULL) {
+    PyErr_Fetch(&self->postponed.type, &self->postponed.value, &self->postponed.traceback);
+    PySys_WriteStderr("fgc: finishing this call to keep its weights whole; interrupt again to give them up\n");
+    stops = 0;
+  }
+  if (stops || forks != forks_so_far) tear_weights(self);
+  PyEval_SaveThread();
+  return stops;
+}
+
+/* A later exception takes its place. */
+static void raise_postponed(Instance* self) {
+  const Exception postponed = self->postponed;
+  self->postponed = (Exception){NULL, NULL, NULL};
+  Exception later;
+  PyErr_Fetch(&later.type, &later.value, &later.traceback);
+  PyErr_Restore(postponed.type, postponed.value, postponed.traceback);
+  if (later.type != NULL) PyErr_Restore(later.type, later.value, later.traceback);
+}
+
+/* Whether this is the child of a fork that was made during a call, whose thread the child does not have. */
+static int has_lost_call(const Instance* self) { return self->forks != forks_so_far && self->holder != 0; }
+
+/* The lost call may have been anywhere, so its instance can be neither used nor freed. */
+static int recover_from_fork(Instance* self) {
+  if (has_lost_call(self)) {
+    FgcError error;
+    FgcModelInstance* fresh = self->api->create(self->model, &self->settings, &error);
+    if (fresh == NULL) {
+      raise_fault(self, error.code, error.message);
+      return 0;
+    }
+    self->instance = fresh;
+    self->holder = 0;
+    self->postponed = (Exception){NULL, NULL, NULL};
+    tear_weights(self);
+  }
+  PyThread_type_lock lock = PyThread_allocate_lock();
+  if (lock == NULL) {
+    PyErr_NoMemory();
+    return 0;
+  }
+  PyThread_free_lock(self->lock);
+  self->lock = lock;
+  self->forks = forks_so_far;
+  return 1;
+}
+
+static int wait_for_lock(Instance* self) {
+  static const PY_TIMEOUT_T kMicrosecondsBetweenChecks = 100000;
   PyThreadState* thread = PyEval_SaveThread();
-  PyThread_acquire_lock(self->lock, WAIT_LOCK);
+  const PyLockStatus status = PyThread_acquire_lock_timed(self->lock, kMicrosecondsBetweenChecks, 0);
   PyEval_RestoreThread(thread);
+  return status == PY_LOCK_ACQUIRED;
+}
+
+/* Returns zero if it has raised an exception. */
+static int take_lock(Instance* self) {
+  const unsigned long thread = PyThread_get_thread_ident();
+  do {
+    if (self->forks != forks_so_far && !recover_from_fork(self)) return 0;
+    if (self->holder == thread) {
+      PyErr_SetString(PyExc_RuntimeError, "a signal's handler cannot use the program whose call it has interrupted");
+      return 0;
+    }
+    if (PyThread_acquire_lock(self->lock, NOWAIT_LOCK) || wait_for_lock(self)) {
+      self->holder = thread;
+      return 1;
+    }
+  } while (PyErr_CheckSignals() == 0);
+  return 0;
+}
+
+static void release_lock(Instance* self) {
+  if (self->holder == 0) return; /* A handler forked, and the child has replaced the lock. */
+  self->holder = 0;
+  PyThread_release_lock(self->lock);
 }
 
 /* dlopen would give an older library that it has known under the same path, so no path is ever spelled alike twice. */
@@ -78,21 +204,26 @@ static PyObject* open_package(PyObject* object, PyObject* arguments) {
   Py_IncRef(self->empty);
   self->dtype_name = PyUnicode_InternFromString("dtype");
   self->lock = PyThread_allocate_lock();
+  self->forks = forks_so_far;
   if (self->dtype_name == NULL || self->lock == NULL) return PyErr_NoMemory();
   self->library = open_library(path);
   const FgcApi* (*api)(void) = self->library != NULL ? (const FgcApi* (*)(void))dlsym(self->library, symbol) : NULL;
   if (api == NULL) return raise_fault(self, "E0001", dlerror());
   self->api = api();
+  self->is_torn = calloc(self->api->state_count + 1, 1);
+  if (self->is_torn == NULL) return PyErr_NoMemory();
+  self->settings = (FgcSettings){threads, trips, seed, should_stop, self};
   FgcError error;
-  FgcModel* model = self->api->open(weights, &error);
-  if (model != NULL) self->instance = self->api->create(model, &(FgcSettings){threads, trips, seed}, &error);
-  self->api->close(model);
+  self->model = self->api->open(weights, &error);
+  if (self->model != NULL) self->instance = self->api->create(self->model, &self->settings, &error);
   return self->instance != NULL ? Py_BuildValue("") : raise_fault(self, error.code, error.message);
 }
 
 static void destroy(PyObject* object) {
   Instance* self = (Instance*)object;
-  if (self->instance != NULL) self->api->destroy(self->instance);
+  if (self->instance != NULL && !has_lost_call(self)) self->api->destroy(self->instance);
+  if (self->model != NULL) self->api->close(self->model);
+  free(self->is_torn);
   if (self->library != NULL) dlclose(self->library);
   if (self->lock != NULL) PyThread_free_lock(self->lock);
   Py_DecRef(self->dtypes);
@@ -165,6 +296,25 @@ static int borrow_converted(Instance* self, PyObject* arguments, PyObject* keywo
   return borrowed;
 }
 
+static PyObject* call_in_turn(Instance* self, const FgcTensor* inputs, FgcTensor* results) {
+  if (!take_lock(self)) return NULL;
+  if (self->torn_count > 0) {
+    release_lock(self);
+    return refuse_torn_weights(self);
+  }
+  const FgcApi* api = self->api;
+  FgcError error;
+  PyThreadState* thread = PyEval_SaveThread();
+  self->caller = thread;
+  const int failed = api->call(self->instance, inputs, api->input_count, results, api->result_count, &error);
+  PyEval_RestoreThread(thread);
+  const int was_postponed = self->postponed.type != NULL;
+  if (was_postponed) raise_postponed(self);
+  PyObject* outcome = failed || was_postponed ? NULL : copy_results(self, results);
+  release_lock(self);
+  return failed && !PyErr_Occurred() ? raise_fault(self, error.code, error.message) : outcome;
+}
+
 static PyObject* call(PyObject* object, PyObject* arguments, PyObject* keywords) {
   Instance* self = (Instance*)object;
   if (!is_open(self)) return NULL;
@@ -177,15 +327,8 @@ static PyObject* call(PyObject* object, PyObject* arguments, PyObject* keywords)
   PyObject* outcome = NULL;
   if ((keywords == NULL && borrow(self, arguments, buffers, inputs)) ||
       borrow_converted(self, arguments, keywords, buffers, inputs)) {
-    FgcError error;
-    take_lock(self);
-    PyThreadState* thread = PyEval_SaveThread();
-    const int failed = api->call(self->instance, inputs, api->input_count, results, api->result_count, &error);
-    PyEval_RestoreThread(thread);
-    if (!failed) outcome = copy_results(self, results);
-    PyThread_release_lock(self->lock);
+    outcome = call_in_turn(self, inputs, results);
     release(buffers, api->input_count);
-    if (failed) raise_fault(self, error.code, error.message);
   }
   PyMem_Free(buffers);
   return outcome;
@@ -201,23 +344,30 @@ static PyObject* copy_state(PyObject* object, PyObject* arguments) {
   if (!is_open(self) || !PyArg_ParseTuple(arguments, "iOp", &which, &array, &writes) ||
       PyObject_GetBuffer(array, &buffer, writes ? PyBUF_SIMPLE : PyBUF_WRITABLE) != 0)
     return NULL;
-  take_lock(self); /* Finding the state may fetch it from a GPU, which a call on another thread could be using. */
+  /* Finding the state may fetch it from a GPU, which a call on another thread could be using. */
+  if (!take_lock(self)) {
+    PyBuffer_Release(&buffer);
+    return NULL;
+  }
   void* state = self->api->state(self->instance, which);
   const FgcPort* port = state != NULL ? &self->api->state_ports[which] : NULL;
   const int fits = port != NULL && (size_t)buffer.len == fgc_tensor_bytes(port->dtype, port->rank, port->shape);
   if (fits) memcpy(writes ? state : buffer.buf, writes ? buffer.buf : state, buffer.len);
-  PyThread_release_lock(self->lock);
+  if (fits && writes) set_torn(self, which, 0);
+  const int is_torn = fits && self->is_torn[which];
+  release_lock(self);
   PyBuffer_Release(&buffer);
+  if (is_torn) return refuse_torn_weights(self);
   return fits ? Py_BuildValue("") : raise_fault(self, "E0002", "the manifest does not belong to the library");
 }
 
 static PyObject* reset(PyObject* object, PyObject* unused) {
   (void)unused;
   Instance* self = (Instance*)object;
-  if (!is_open(self)) return NULL;
-  take_lock(self);
+  if (!is_open(self) || !take_lock(self)) return NULL;
   self->api->reset(self->instance);
-  PyThread_release_lock(self->lock);
+  for (int i = 0; i < self->api->state_count; ++i) set_torn(self, i, 0);
+  release_lock(self);
   return Py_BuildValue("");
 }
 
@@ -233,6 +383,7 @@ static PyType_Spec type = {"fgc._native.Instance", sizeof(Instance), 0, Py_TPFLA
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "fgc._native", NULL, -1, NULL, NULL, NULL, NULL, NULL};
 
 PyMODINIT_FUNC PyInit__native(void) { /* NOLINT(bugprone-reserved-identifier): Python looks for this name. */
+  pthread_atfork(NULL, NULL, count_fork);
   PyObject* module = PyModule_Create(&definition);
   if (module != NULL && PyModule_AddObject(module, "Instance", PyType_FromSpec(&type)) != 0) Py_CLEAR(module);
   return module;

@@ -36,6 +36,15 @@ static inline FgcFrame* fgc_callee_frame(FgcThread* thread, FgcFrame* frame) {
 static inline uint8_t fgc_count_trip(FgcThread* thread) { return --thread->trips_left >= 0; }
 static inline uint8_t fgc_count_depth(FgcThread* thread, int64_t levels) { return (thread->depth_left -= levels) >= 0; }
 
+/* These let the caller stop the call. The last two do so once in `period` trips or calls, which is a power of two. */
+static inline void fgc_check_in(FgcThread* thread) { thread->services->check_in(thread); }
+static inline void fgc_check_in_on_trip(FgcThread* thread, int64_t period) {
+  if (__builtin_expect((thread->trips_left & (period - 1)) == 0, 0)) fgc_check_in(thread);
+}
+static inline void fgc_check_in_on_call(FgcThread* thread, int64_t period) {
+  if (__builtin_expect((++thread->calls & (period - 1)) == 0, 0)) fgc_check_in(thread);
+}
+
 static inline void fgc_copy(const FgcThread* thread, void* to, const void* from, int64_t bytes) {
   if (thread->index == 0 && bytes > 0) __builtin_memcpy(to, from, bytes);
 }

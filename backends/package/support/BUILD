@@ -22,6 +22,7 @@ cc_library(
     deps = [
         ":api",
         "//backends/runtime",
+        "//compiler/base:allowance",
     ],
 )
 

@@ -42,10 +42,13 @@ typedef struct FgcError {
 
 /* Zero takes the default. */
 typedef struct FgcSettings {
-  int64_t threads;   /* The default is the cores that the process may use. */
+  int64_t threads;   /* At most. The default, and the limit, is the cores that the process may use. */
   int64_t max_trips; /* Of all the loops of one call. The default is 100,000,000. */
   uint64_t seed;     /* Of dropout and the random operators. */
-  int64_t reserved[5];
+  /* Is asked on the calling thread, ten times a second in a long call on the host. A true answer fails the call. */
+  int (*should_stop)(void* context);
+  void* context;
+  int64_t reserved[3];
 } FgcSettings;
 
 /* An input, or a weight that the model writes. A rank or an extent of -1 may be anything. */

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "backends/package/support/description.h"
+#include "compiler/base/allowance.h"
 
 struct FgcModel {
   const FgcDescription* description;
@@ -158,7 +159,9 @@ static int start_runner(FgcModelInstance* instance, int64_t which, FgcError* err
       .threads = instance->settings.threads,
       .max_trips = instance->settings.max_trips > 0 ? instance->settings.max_trips : kUsualTrips,
       .max_depth = kDeepestCalls,
-      .max_bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2};
+      .max_bytes = fgc_allowed_bytes("") / 2,
+      .context = instance->settings.context,
+      .should_stop = instance->settings.should_stop};
   instance->settings.max_trips = options.max_trips;
   runner->runtime = fgc_create(signature->code[instance->model->cpu].program, runner->weights, &options);
   if (runner->runtime == NULL) return out_of_memory(error);
@@ -331,6 +334,7 @@ int fgc_model_call(FgcModelInstance* instance, const FgcTensor* inputs, int inpu
     read_results(signature, fgc_results(runtime), results, result_count);
     return 0;
   }
+  if (fault == FGC_STOPPED) return fail(error, "E0504", "the call was stopped before it had finished");
   if (fault == FGC_DEVICE_FAULT) return fail(error, "E0010", fgc_trouble(runtime));
   const FgcFault* reason = &signature->code[instance->model->cpu].faults[fault - 1];
   return report(reason, strcmp(reason->code, "E0504") == 0 ? &instance->settings.max_trips : fgc_fault_details(runtime),
