@@ -38,6 +38,24 @@ def test_sarif_is_read_by_an_independent_reader(fgc):
     assert 29 in [related.physical_location.region.start_line for related in error.related_locations]
 
 
+def test_sarif_has_what_github_requires(fgc):
+    export = TESTS / "fixtures/greedy_decoder@2.7/model.mindir"
+    fgc("check", export, "--format", "sarif", "-o", "out.sarif")
+    (run,) = json.loads((fgc.folder / "out.sarif").read_text())["runs"]
+    assert {result["locations"][0]["physicalLocation"]["region"]["startLine"] for result in run["results"]} == {1}
+    assert all(f"fgc explain {rule['id']}" in rule["help"]["text"] for rule in run["tool"]["driver"]["rules"])
+    assert run["invocations"] == [{"executionSuccessful": True, "toolExecutionNotifications": []}]
+
+
+def test_a_fault_in_no_file_is_a_notification_in_sarif(fgc):
+    printed = fgc("check", fgc.write("loose.fg", LOOSE), "--deny", "nonsense", "--format", "sarif", status=2)
+    assert Sarif.model_validate_json(printed).runs[0].results == []
+    (invocation,) = json.loads(printed)["runs"][0]["invocations"]
+    (notification,) = invocation["toolExecutionNotifications"]
+    assert (invocation["executionSuccessful"], notification["associatedRule"]["id"]) == (False, "E0007")
+    assert "`nonsense` is not a warning" in notification["message"]["text"]
+
+
 def test_names_stay_text(fgc):
     model = fgc.write("model.fg", HOSTILE)
     (line,) = fgc("check", model, "--format", "github", status=1).splitlines()

@@ -192,7 +192,7 @@ def test_a_network_with_its_loss_becomes_a_step(fgc):
         ("net.weights", lambda data: b"", "cut short"),
         ("net.weights", lambda data: data[:20] + b"x" + data[21:], "another package"),
         ("net.weights", lambda data: bytes(len(data)), "not the weights file"),
-        ("libnet.so", lambda data: bytes(len(data)), "cannot load"),
+        ("libnet.so", lambda data: bytes(len(data)), "does not match its checksum"),
         ("libnet.so", lambda data: data[: len(data) // 2], "cut short"),
         ("manifest.json", lambda data: data[:30], "not the manifest"),
         ("manifest.json", lambda data: data.replace(b'"format": 1', b'"format": 2'), "a later release"),

@@ -5,7 +5,9 @@ package(default_visibility = ["//:above_backends"])
 cc_module(
     name = "sources",
     srcs = [
+        "//backends/package/support:checksum_h_text",
         "//backends/package/support:description_h_text",
+        "//backends/package/support:detach_c_text",
         "//backends/package/support:fgc_api_h_text",
         "//backends/package/support:model_c_text",
         "//backends/package/support:model_h_text",
@@ -30,8 +32,17 @@ cc_module(
 )
 
 cc_module(
+    name = "checksum",
+    deps = [
+        "@env//:abseil",
+        "@env//:xxhash",
+    ],
+)
+
+cc_module(
     name = "contents",
     deps = [
+        ":checksum",
         "//backends:native_engine",
         "//compiler/base:hash",
         "//compiler/schedule",
@@ -42,24 +53,52 @@ cc_module(
 cc_module(
     name = "files",
     deps = [
-        ":loader",
+        ":checksum",
+        ":installer",
         ":sources",
         "//backends/package/support:api",
         "//compiler/frontend:safetensors",
         "@env//:abseil",
-        "@env//:json",
+    ],
+)
+
+cc_module(
+    name = "installer",
+    deps = [
+        ":manifest",
+        "//compiler/base:file",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "integrity",
+    deps = [
+        ":manifest",
+        "//compiler/base:file",
     ],
 )
 
 cc_module(
     name = "loader",
     deps = [
-        ":c_text",
-        ":contents",
+        ":integrity",
+        ":manifest",
         "//backends:executable",
         "//backends/package/support:api",
-        "//compiler/base:decoding",
         "//compiler/frontend:safetensors",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "manifest",
+    deps = [
+        ":c_text",
+        ":checksum",
+        ":contents",
+        "//backends/package/support:api",
+        "//compiler/base:decoding",
         "@env//:abseil",
         "@env//:json",
     ],

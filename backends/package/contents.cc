@@ -5,6 +5,7 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "backends/package/checksum.h"
 #include "compiler/base/hash.h"
 #include "compiler/schedule/schedule.h"
 
@@ -30,8 +31,9 @@ class WeightsWriter {
   }
 
   void Finish() {
-    contents_.weights_header = absl::StrCat("fgc weights ", kFormat, " ", hash_);
+    contents_.weights_header = absl::StrCat(kWeightsMark, kFormat, " ", hash_);
     contents_.weights_header.resize(kHeaderBytes, '\n');
+    contents_.weights_checksum = Checksum(contents_.WeightsFile());
   }
 
  private:

@@ -9,8 +9,7 @@
 namespace fgc::package {
 
 inline constexpr int kFormat = 1;  // Of the manifest and of the weights file.
-inline constexpr std::string_view kManifest = "manifest.json";
-inline constexpr std::string_view kUnwrittenWeights = "unwritten.safetensors";
+inline constexpr std::string_view kWeightsMark = "fgc weights ";
 
 // The model for one choice of the ranks of its inputs.
 struct Signature {
@@ -32,6 +31,7 @@ struct Contents {
   std::string weights_header;
   std::vector<Tensor> weights;  // What follows the header, each padded to a cache line.
   int64_t weights_bytes = 0;
+  std::string weights_checksum;  // Of the whole file.
 
   // One for each of the user's results. Its kind is kUnranked if its rank varies.
   std::vector<Type> results() const;

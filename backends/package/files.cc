@@ -1,21 +1,23 @@
 #include "backends/package/files.h"
 
+#include <unistd.h>
+
+#include <cerrno>
 #include <filesystem>
 #include <map>
+#include <system_error>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
-#include "backends/package/loader.h"
+#include "backends/package/checksum.h"
 #include "backends/package/support/fgc_api.h"
 #include "compiler/frontend/safetensors.h"
-#include "nlohmann/json.hpp"
 
 namespace fgc::package {
 namespace {
 
 namespace fs = std::filesystem;
-using Json = nlohmann::ordered_json;
 using Files = std::map<std::string, std::string>;
 
 constexpr std::string_view kPkgConfig = R"(prefix=$${pcfiledir}
@@ -92,7 +94,7 @@ void AddSources(const Contents& contents, const Sources& sources, Files& files) 
   }
   const std::string library = absl::Substitute(kCmakeSources, name, absl::StrJoin(native::kLanguageFlags, ";"), lines,
                                                absl::StrJoin(Dependencies(contents), " "));
-  files["CMakeLists.txt"] = absl::Substitute(kCmakeProject, name, library, device ? "C CXX CUDA" : "C");
+  files[std::string(kCmakeLists)] = absl::Substitute(kCmakeProject, name, library, device ? "C CXX CUDA" : "C");
 }
 
 Checked<> AddLibraries(const Contents& contents, const Sources& sources, Form form, const NativeOptions& options,
@@ -103,91 +105,83 @@ Checked<> AddLibraries(const Contents& contents, const Sources& sources, Form fo
   const native::Toolchain toolchain = FGC_TRY(FindToolchain(options.compiler, common));
   native::Cache cache(options.cache_folder);
   if (off_disk) cache.KeepOffDisk();
-  const std::vector<native::Object> objects = FGC_TRY(toolchain.CompileObjects(sources.units, cache, options.progress));
-  const std::string shared = absl::StrCat("lib", name, ".so");
+  std::vector<native::Unit> units = sources.units;
+  units.insert(units.begin(), sources.detach);
+  const std::vector<native::Object> objects = FGC_TRY(toolchain.CompileObjects(units, cache, options.progress));
+  const std::string shared = LibraryName(name);
   files[shared] = FGC_TRY(toolchain.Link(objects, contents.libraries(),
                                          {"-s", "-Bsymbolic", "-zdefs", "-znoexecstack", "-soname=" + shared}));
   if (form == Form::kLoadable) return {};
-  files[absl::StrCat("lib", name, ".a")] = FGC_TRY(toolchain.Archive(objects));
+  files[absl::StrCat("lib", name, ".a")] = FGC_TRY(toolchain.Archive(std::span(objects).subspan(1)));
   files[name + ".pc"] = absl::Substitute(kPkgConfig, name, FGC_API_VERSION, absl::StrJoin(Dependencies(contents), " "));
   files[name + "Config.cmake"] = absl::Substitute(kCmakeConfig, name, absl::StrJoin(Dependencies(contents), ";"));
-  files["CMakeLists.txt"] = absl::Substitute(
+  files[std::string(kCmakeLists)] = absl::Substitute(
       kCmakeProject, name,
       absl::Substitute("find_package($0 REQUIRED PATHS \"$${CMAKE_CURRENT_SOURCE_DIR}\" NO_DEFAULT_PATH)\n", name),
       "C");
   return {};
 }
 
-Json Describe(const Type& type, Json json = Json::object()) {
-  json["dtype"] = Name(type.dtype);
-  json["shape"] = type.kind == Type::Kind::kUnranked ? Json() : Json::array();
-  for (const Dim dim : type.shape) json["shape"].push_back(dim.is_static() ? Json(dim.size) : Json());
-  return json;
+// All but the weights and the manifest.
+Checked<Files> MakeCode(const Contents& contents, Form form, const NativeOptions& options, bool off_disk) {
+  const Sources sources = WriteSources(contents);
+  Files files;
+  if (form != Form::kLoadable)
+    files = {{contents.name + ".h", sources.header}, {std::string(kExample), sources.example}};
+  if (form == Form::kSource) {
+    AddSources(contents, sources, files);
+  } else {
+    FGC_TRY(AddLibraries(contents, sources, form, options, off_disk, files));
+  }
+  return files;
 }
 
-std::string ManifestText(const Contents& contents, const std::vector<std::string>& files, size_t library_bytes) {
-  Json manifest{{"format", kFormat},
-                {"name", contents.name},
-                {"api_version", FGC_API_VERSION},
-                {"architecture", contents.targets[0].architecture}};
-  for (const Target& target : contents.targets) manifest["cpus"].push_back(target.name);
-  for (const char* list : {"inputs", "results", "state"}) manifest[list] = Json::array();
-  for (const auto& [name, type] : contents.inputs) manifest["inputs"].push_back(Describe(type, {{"name", name}}));
-  for (const Type& type : contents.results()) manifest["results"].push_back(Describe(type));
-  for (const auto& [name, tensor] : contents.state)
-    manifest["state"].push_back(Describe(Type::Of(tensor), {{"name", name}}));
-  manifest["structure"] = Json::parse(contents.structure);
-  manifest["library_bytes"] = library_bytes;
-  manifest["files"] = files;
-  return manifest.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+Checksums ChecksumsOf(const Contents& contents, const Files& code) {
+  Checksums checksums{{WeightsName(contents.name), contents.weights_checksum}};
+  for (const auto& [name, bytes] : code) checksums[name] = Checksum(bytes);
+  return checksums;
+}
+
+Checked<> Send(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(descriptor, bytes.data(), bytes.size());
+    if (count < 0) {
+      return Diagnostic{Code::kUnwritableFile,
+                        "cannot hand over the package: " + std::generic_category().message(errno)}
+          .Help("check that there is memory for its weights");
+    }
+    bytes.remove_prefix(count);
+  }
+  return {};
 }
 
 }  // namespace
 
-Checked<> RequireRoomFor(const std::string& folder) {
-  std::error_code error;
-  if (!fs::is_directory(folder, error) || fs::is_empty(folder, error) || ReadManifest(folder).ok()) return {};
-  return Diagnostic{Code::kWrongUsage, "the folder holds other files than a package, which this could overwrite"}
-      .InFile(folder)
-      .Help("name a new folder");
+Checked<Installed> WritePackage(const Contents& contents, Form form, const Destination& destination,
+                                const NativeOptions& options, bool off_disk) {
+  const Files code = FGC_TRY(MakeCode(contents, form, options, off_disk));
+  Checksums checksums = ChecksumsOf(contents, code);
+  Installer installer(destination);
+  const fs::path staging = FGC_TRY(installer.Begin());
+  FGC_TRY(WriteFile(staging / WeightsName(contents.name), contents.WeightsFile()));
+  for (const auto& [name, bytes] : code) FGC_TRY(WriteFile(staging / name, bytes));
+  if (!contents.unwritten.empty()) {
+    FGC_TRY(WriteSafetensors(staging / kUnwrittenWeights, contents.unwritten));
+    const File written = FGC_TRY(MappedFile::Open(staging / kUnwrittenWeights));
+    checksums.emplace(kUnwrittenWeights, Checksum(written->bytes()));
+  }
+  const size_t library_bytes = form == Form::kSource ? 0 : code.at(LibraryName(contents.name)).size();
+  FGC_TRY(WriteFile(staging / kManifest, ManifestText(contents, std::move(checksums), library_bytes)));
+  return installer.Finish();
 }
 
-// All is written aside first, so a failure leaves an earlier package as it was.
-// A program that has the earlier one open keeps it.
-Checked<std::vector<std::string>> WritePackage(const Contents& contents, Form form, const std::string& folder,
-                                               const NativeOptions& options, bool off_disk) {
-  const Sources sources = WriteSources(contents);
-  Files files;
-  if (form != Form::kLoadable) files = {{contents.name + ".h", sources.header}, {"example.c", sources.example}};
-  if (form == Form::kSource) AddSources(contents, sources, files);
-  if (form != Form::kSource) FGC_TRY(AddLibraries(contents, sources, form, options, off_disk, files));
-  std::vector<std::string> names{contents.name + ".weights"};
-  for (const auto& [name, text] : files) names.push_back(name);
-  if (!contents.unwritten.empty()) names.emplace_back(kUnwrittenWeights);
-  names.emplace_back(kManifest);
-  files[names.back()] = ManifestText(
-      contents, names, form == Form::kSource ? 0 : files.at(absl::StrCat("lib", contents.name, ".so")).size());
-
-  FGC_TRY(CreateFolder(folder));
-  const std::unique_ptr<ScratchFolder> aside = FGC_TRY(ScratchFolder::Create(folder));
-  FGC_TRY(WriteFile(fs::path(aside->path()) / names[0], contents.WeightsFile()));
-  for (const auto& [name, text] : files) FGC_TRY(WriteFile(fs::path(aside->path()) / name, text));
-  if (!contents.unwritten.empty())
-    FGC_TRY(WriteSafetensors(fs::path(aside->path()) / kUnwrittenWeights, contents.unwritten));
-  Checked<Manifest> earlier = ReadManifest(folder);
-  std::error_code error;
-  for (const std::string& name : names) {
-    fs::rename(fs::path(aside->path()) / name, fs::path(folder) / name, error);
-    if (error)
-      return Diagnostic{Code::kUnwritableFile, "cannot write here: " + error.message()}
-          .InFile(fs::path(folder) / name)
-          .Help("check the folder's permissions");
-  }
-  for (const std::string& name : earlier.ok() ? earlier->files : std::vector<std::string>{}) {
-    if (std::ranges::count(names, name) == 0 && name.find('/') == std::string::npos)
-      fs::remove(fs::path(folder) / name, error);
-  }
-  return names;
+Checked<> SendPackage(const Contents& contents, int descriptor, const NativeOptions& options, bool off_disk) {
+  const Files code = FGC_TRY(MakeCode(contents, Form::kLoadable, options, off_disk));
+  const std::string& library = code.at(LibraryName(contents.name));
+  const std::string manifest = ManifestText(contents, ChecksumsOf(contents, code), library.size());
+  FGC_TRY(Send(descriptor, absl::StrCat(manifest.size(), "\n", manifest, library)));
+  for (const std::string_view part : contents.WeightsFile()) FGC_TRY(Send(descriptor, part));
+  return {};
 }
 
 }  // namespace fgc::package

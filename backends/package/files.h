@@ -1,9 +1,10 @@
-// The files of a package, and writing them to a folder.
+// The files of a package.
 #pragma once
 
 #include <string>
 #include <vector>
 
+#include "backends/package/installer.h"
 #include "backends/package/sources.h"
 
 namespace fgc::package {
@@ -14,11 +15,12 @@ enum class Form : uint8_t {
   kLoadable,  // Only what a program that loads it at run time needs.
 };
 
-// Refuses a folder that holds anything but an earlier package.
-Checked<> RequireRoomFor(const std::string& folder);
+// With `off_disk`, as for an encrypted model, the cache keeps none of its code.
+Checked<Installed> WritePackage(const Contents& contents, Form form, const Destination& destination,
+                                const NativeOptions& options, bool off_disk);
 
-// Gives the names of the files. With `off_disk`, as for an encrypted model, the cache keeps none of its code.
-Checked<std::vector<std::string>> WritePackage(const Contents& contents, Form form, const std::string& folder,
-                                               const NativeOptions& options, bool off_disk);
+// Writes a loadable package to an open file, so that no folder ever holds it. That gets a line with the length of the
+// manifest, then the manifest, the library and the weights.
+Checked<> SendPackage(const Contents& contents, int descriptor, const NativeOptions& options, bool off_disk);
 
 }  // namespace fgc::package

@@ -3,15 +3,13 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <filesystem>
+#include <memory>
 
 #include "absl/strings/str_cat.h"
-#include "backends/package/c_text.h"
-#include "backends/package/contents.h"
+#include "absl/strings/str_replace.h"
+#include "backends/package/integrity.h"
 #include "backends/package/support/fgc_api.h"
-#include "compiler/base/decoding.h"
 #include "compiler/frontend/safetensors.h"
-#include "nlohmann/json.hpp"
 
 namespace fgc::package {
 namespace {
@@ -30,34 +28,53 @@ Type TypeOf(const FgcPort& port) {
                        : Type{dtype, Shape(port.shape, port.shape + port.rank)};
 }
 
+// It is loaded from a verified copy, since the dynamic linker trusts what it is given.
+class Library {
+ public:
+  Library() = default;
+  Library(const Library&) = delete;
+  Library& operator=(const Library&) = delete;
+  ~Library() {
+    if (handle_ != nullptr) dlclose(handle_);
+  }
+
+  Checked<const FgcApi*> Open(const std::string& folder, const Manifest& manifest) {
+    const std::string name = LibraryName(manifest.name);
+    const std::string path = absl::StrCat(folder, "/", name);
+    const std::string help = "copy or compile it again, without --emit-source";
+    if (std::ranges::count(manifest.files, name) == 0)
+      return Diagnostic{Code::kUnreadableFile, "cannot load the package: it has no library"}.InFile(path).Help(help);
+    copy_ = FGC_TRY(CopyVerified(folder, manifest, name));
+    handle_ = dlopen(copy_->path().c_str(), RTLD_NOW | RTLD_LOCAL);
+    void* api = handle_ != nullptr ? dlsym(handle_, (manifest.name + "_api").c_str()) : nullptr;
+    if (api != nullptr) return reinterpret_cast<const FgcApi* (*)()>(api)();
+    const std::string cause = absl::StrReplaceAll(dlerror(), {{copy_->path(), name}});
+    return Diagnostic{Code::kUnreadableFile, "cannot load the package: " + cause}.InFile(path).Help(help);
+  }
+
+ private:
+  File copy_;
+  void* handle_ = nullptr;
+};
+
 class LoadedPackage : public Executable {
  public:
   explicit LoadedPackage(std::string folder) : folder_(std::move(folder)) {}
 
   ~LoadedPackage() override {
     if (instance_ != nullptr) api_->destroy(instance_);
-    if (library_ != nullptr) dlclose(library_);
   }
 
   Checked<> Open(const Manifest& manifest, const FgcSettings& settings) {
-    const std::string& name = manifest.name;
     if (std::ranges::count(manifest.files, kUnwrittenWeights) > 0)
-      unwritten_ = FGC_TRY(ReadSafetensors(FGC_TRY(MappedFile::Open(absl::StrCat(folder_, "/", kUnwrittenWeights)))));
-    const std::string path = absl::StrCat(folder_, "/lib", name, ".so");
-    std::error_code missing;
-    // dlopen would crash on it.
-    if (static_cast<double>(std::filesystem::file_size(path, missing)) < manifest.library_bytes)
-      return Diagnostic{Code::kMalformedFile, "the package's library is cut short"}.InFile(path).Help("copy it again");
-    library_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-    const auto api =
-        reinterpret_cast<const FgcApi* (*)()>(library_ != nullptr ? dlsym(library_, (name + "_api").c_str()) : nullptr);
-    if (api == nullptr)
-      return Diagnostic{Code::kUnreadableFile, absl::StrCat("cannot load the package: ", dlerror())}.InFile(path).Help(
-          "copy or compile it again, without --emit-source");
-    api_ = api();
+      unwritten_ = FGC_TRY(ReadSafetensors(FGC_TRY(CopyVerified(folder_, manifest, std::string(kUnwrittenWeights)))));
+    api_ = FGC_TRY(library_.Open(folder_, manifest));
+    const std::string weights = absl::StrCat(folder_, "/", WeightsName(manifest.name));
+    // A library copies and verifies its own weights, unless it is too old to have checksums. Then it maps them.
+    File copy;
+    if (manifest.checksums.empty()) copy = FGC_TRY(CopyVerified(folder_, manifest, WeightsName(manifest.name)));
     FgcError error;
-    const std::string weights = absl::StrCat(folder_, "/", name, ".weights");
-    FgcModel* model = api_->open(weights.c_str(), &error);
+    FgcModel* model = api_->open(copy != nullptr ? copy->path().c_str() : weights.c_str(), &error);
     if (model != nullptr) instance_ = api_->create(model, &settings, &error);
     api_->close(model);
     if (instance_ == nullptr) return Reported(error, weights, "copy or compile the package again");
@@ -102,7 +119,7 @@ class LoadedPackage : public Executable {
  private:
   std::string folder_;
   NamedTensors unwritten_;
-  void* library_ = nullptr;
+  Library library_;
   const FgcApi* api_ = nullptr;
   FgcModelInstance* instance_ = nullptr;
   std::vector<FgcTensor> inputs_;
@@ -111,29 +128,8 @@ class LoadedPackage : public Executable {
 
 }  // namespace
 
-Checked<Manifest> ReadManifest(const std::string& folder) {
-  constexpr size_t kLargest = size_t{1} << 26;
-  const std::string path = std::filesystem::path(folder) / kManifest;
-  Checked<File> file = MappedFile::Open(path);
-  if (!file.ok())
-    return Diagnostic{Code::kUnreadableFile, absl::StrCat("this is a folder with no ", kManifest, ", so not a package")}
-        .InFile(folder)
-        .Help("name the model's file, or what `fgc compile` wrote");
-  const auto shallow = [](int depth, auto, const auto&) { return depth < 3; };
-  const nlohmann::json json = nlohmann::json::parse(DecodeText((*file)->bytes().substr(0, kLargest)), shallow, false);
-  const auto is_text = [](const nlohmann::json& item) { return item.is_string(); };
-  const auto field = [&](const char* key) { return json.contains(key) ? json[key] : nlohmann::json(); };
-  if (field("format").is_number() && field("format") > kFormat)
-    return Diagnostic{Code::kMalformedFile, "a later release of fgc wrote this package"}.InFile(path).Help(
-        "use that release, or compile the model again");
-  if (field("format") != kFormat || !is_text(field("name")) || !is_text(field("architecture")) ||
-      !field("files").is_array() || !std::ranges::all_of(field("files"), is_text) ||
-      Identifier(json["name"].get<std::string>()) != json["name"].get<std::string>()) {
-    return Diagnostic{Code::kMalformedFile, "this is not the manifest of a package"}.InFile(path).Help(
-        "compile the model again");
-  }
-  return Manifest{json["name"], json["architecture"], json["files"],
-                  field("library_bytes").is_number() ? json["library_bytes"].get<double>() : 0};
+bool HasLoadableLibrary(const std::string& folder, const Manifest& manifest) {
+  return Library().Open(folder, manifest).ok();
 }
 
 Checked<Model> LoadPackage(const std::string& folder, const RunOptions& options, uint64_t seed) {

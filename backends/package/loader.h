@@ -2,20 +2,14 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "backends/executable.h"
+#include "backends/package/manifest.h"
 
 namespace fgc::package {
 
-struct Manifest {
-  std::string name;
-  std::string architecture;
-  std::vector<std::string> files;
-  double library_bytes = 0;
-};
-
-Checked<Manifest> ReadManifest(const std::string& folder);
+// Whether the package has a library that this machine's dynamic linker accepts.
+bool HasLoadableLibrary(const std::string& folder, const Manifest& manifest);
 
 // The executable keeps its own state, and takes inputs of any rank that the package has code for.
 Checked<Model> LoadPackage(const std::string& folder, const RunOptions& options, uint64_t seed);

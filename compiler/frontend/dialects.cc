@@ -54,7 +54,16 @@ constexpr auto kRenamedAttributes = std::to_array<RenamedAttribute>({
 constexpr auto kBookkeeping = std::to_array<std::string_view>(
     {"input_names", "output_names", "side_effect_propagate", "is_load", "cust_aicpu", "SrcT", "DstT"});
 
-void NormalisePrimitive(Op& op, std::string_view release) {
+// Div of two integers truncated, as RealDiv still does, until it became true division in the course of 2.3 or 2.4.
+// The type that a file states for the quotient tells which it was, as no release's number can.
+bool IsTruncatingDiv(const Module& module, const Op& op) {
+  if (op.primitive != "Div") return false;
+  const Type& quotient = module.values[op.result()].type;
+  const bool is_tensor = quotient.kind == Type::Kind::kTensor || quotient.kind == Type::Kind::kUnranked;
+  return (is_tensor && IsInteger(quotient.dtype)) || IsBefore(module.release, {2, 3});
+}
+
+void NormalisePrimitive(const Module& module, Op& op) {
   for (const auto& [old_name, name] : kRenamed) {
     if (op.primitive == old_name) op.primitive = name;
   }
@@ -64,8 +73,7 @@ void NormalisePrimitive(Op& op, std::string_view release) {
     op.attributes.emplace(name, std::move(op.attributes.extract(found).mapped()));
   }
   std::erase_if(op.attributes, [](const auto& entry) { return std::ranges::count(kBookkeeping, entry.first) > 0; });
-  // Div of two integers truncated, as RealDiv still does, until it became true division. That was after 2.0 and by 2.7.
-  if (op.primitive == "Div" && IsBefore(release, {2, 3})) op.primitive = "RealDiv";
+  if (IsTruncatingDiv(module, op)) op.primitive = "RealDiv";
   // These gave 32-bit indices for as long as their options were attributes.
   const bool gives_indices =
       op.primitive == "ArgMaxWithValue" || op.primitive == "ArgMinWithValue" || op.primitive == "UniqueConsecutive";
@@ -103,7 +111,7 @@ bool IsBefore(std::string_view release, std::pair<int, int> bound) {
 }
 
 void NormaliseModule(Module& module) {
-  for (Op& op : module.ops) NormalisePrimitive(op, module.release);
+  for (Op& op : module.ops) NormalisePrimitive(module, op);
   KeepAxesOfReshapedSums(module);
 }
 

@@ -101,12 +101,22 @@ cc_module(
 )
 
 cc_module(
+    name = "package_check",
+    deps = [
+        ":checks",
+        "//backends/package:integrity",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
     name = "packaging",
     deps = [
         ":pipeline",
         "//backends/native:cache_space",
         "//backends/package:c_text",
         "//backends/package:files",
+        "//backends/package:integrity",
         "//backends/package:loader",
         "//compiler/base:hash",
         "@env//:abseil",

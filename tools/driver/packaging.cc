@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "backends/native/cache_space.h"
 #include "backends/package/c_text.h"
+#include "backends/package/integrity.h"
 #include "backends/package/loader.h"
 #include "compiler/base/hash.h"
 
@@ -72,7 +73,8 @@ class Packager {
     if (!graph) return std::nullopt;
     contents_ = {*name, ChooseTargets(options_.cpu, model_.native.target), InputsOf(*graph)};
     Packaged packaged{options_.folder, *name};
-    if (packaged.folder.empty()) {
+    const bool is_cached = options_.folder.empty() && !options_.descriptor;
+    if (is_cached) {
       const std::string key = ContentHash(
           {sources, *name, contents_.targets[0].name, options_.cpu, absl::StrJoin(model_.source.input_types, "\n"),
            absl::StrCat(static_cast<int>(options_.form), " ", static_cast<int>(model_.engine),
@@ -81,15 +83,19 @@ class Packager {
       packaged.folder = fs::path(model_.native.cache_folder) / (key + ".package");
       native::NoteUse(packaged.folder);
       if (std::optional<std::vector<std::string>> files = FilesIfSound(packaged.folder))
-        return Packaged{packaged.folder, *name, *std::move(files)};
+        return Packaged{packaged.folder, *name, {*std::move(files)}};
       native::TrimCache(model_.native.cache_folder);
     }
     for (const ValueId weight : graph->weights)
       contents_.unwritten.push_back({graph->values[weight].name, *graph->tensor(weight)});
     if (!(options_.derive ? Derive(*std::move(graph)) : LowerEachSignature(*graph))) return std::nullopt;
     KeepUnwrittenIfFew();
-    std::optional<std::vector<std::string>> files = Collect(Write(packaged.folder), diagnostics_);
-    return files ? std::optional(Packaged{packaged.folder, *name, *std::move(files)}) : std::nullopt;
+    package::Destination destination{packaged.folder, is_cached, model_.source.weights};
+    destination.inputs.insert(destination.inputs.end(), {path, model_.source.key_file});
+    std::optional<package::Installed> installed = Collect(Write(destination), diagnostics_);
+    if (!installed) return std::nullopt;
+    packaged.installed = *std::move(installed);
+    return packaged;
   }
 
  private:
@@ -101,15 +107,18 @@ class Packager {
     if (model_.engine != Engine::kHost && !options_.cpu.empty())
       return Diagnostic{Code::kWrongUsage, "--cpu chooses the host engine's code, and this package is for a GPU"}.Help(
           "leave one of them out");
+    if (options_.descriptor) return {};
     if (!options_.folder.empty()) return package::RequireRoomFor(options_.folder);
     if (!is_encrypted() && !options_.derive && !model_.native.cache_folder.empty()) return {};
     return Diagnostic{Code::kWrongUsage, "this package cannot be kept in the cache"}.Help("name a folder with -o");
   }
 
-  std::optional<std::vector<std::string>> FilesIfSound(const std::string& folder) const {
+  static std::optional<std::vector<std::string>> FilesIfSound(const std::string& folder) {
     Checked<package::Manifest> manifest = package::ReadManifest(folder);
-    return manifest.ok() && package::LoadPackage(folder, {.threads = 1}, 0).ok() ? std::optional(manifest->files)
-                                                                                 : std::nullopt;
+    if (!manifest.ok() || !package::FindDamage(folder, *manifest).empty() ||
+        !package::HasLoadableLibrary(folder, *manifest))
+      return std::nullopt;
+    return manifest->files;
   }
 
   bool Derive(Module graph) {
@@ -166,7 +175,7 @@ class Packager {
   }
 
   // The weights are prepared with the instructions that every such machine has, so all of them write the same bytes.
-  Checked<std::vector<std::string>> Write(const std::string& folder) {
+  Checked<package::Installed> Write(const package::Destination& destination) {
     NativeOptions preparing = model_.native;
     preparing.target = TargetsOf(kHostArchitecture).back();
     if (contents_.targets[0].architecture != kHostArchitecture) preparing.compiler.clear();
@@ -174,7 +183,10 @@ class Packager {
     if (is_encrypted()) preparer->KeepOffDisk();
     model_.native.progress("scheduling kernels");
     FGC_TRY(package::AddPrograms(contents_, cores_, *preparer));
-    return package::WritePackage(contents_, options_.form, folder, model_.native, is_encrypted());
+    if (!options_.descriptor)
+      return package::WritePackage(contents_, options_.form, destination, model_.native, is_encrypted());
+    FGC_TRY(package::SendPackage(contents_, *options_.descriptor, model_.native, is_encrypted()));
+    return package::Installed{};
   }
 
   const ModelOptions& model_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,7 @@ struct PackageOptions {
   std::string folder;  // With none, the package is kept in the cache.
   std::string name;    // The default comes from the model's.
   std::string cpu;
+  std::optional<int> descriptor;  // Takes a loadable package, in place of any folder.
   package::Form form = package::Form::kLibraries;
   // Makes the module to package from the model's graph, in place of the model as it is. It is never cached.
   std::function<Checked<Module>(Module graph)> derive;
@@ -22,7 +24,7 @@ struct PackageOptions {
 struct Packaged {
   std::string folder;
   std::string name;
-  std::vector<std::string> files;
+  package::Installed installed;
 };
 
 std::optional<Packaged> MakePackage(const std::string& path, const ModelOptions& model, const PackageOptions& options,

@@ -57,6 +57,7 @@ cc_module(
         "//tools/driver:evidence",
         "//tools/driver:inputs",
         "//tools/driver:instance",
+        "//tools/driver:package_check",
         "//tools/driver:packaging",
         "//tools/driver:pipeline",
         "//tools/driver:render",

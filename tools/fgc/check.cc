@@ -5,6 +5,7 @@
 #include "absl/strings/str_format.h"
 #include "compiler/base/decoding.h"
 #include "nlohmann/json.hpp"
+#include "tools/driver/package_check.h"
 #include "tools/driver/render.h"
 #include "tools/fgc/ci_formats.h"
 #include "tools/fgc/commands.h"
@@ -108,9 +109,14 @@ int CheckCommand(const Invocation& invocation) {
   Gathered gathered;
   const std::optional<int> command_status =
       invocation.command.empty() ? std::nullopt : Collect(GatherFromCommand(invocation.command, gathered), refusals);
-  for (const std::string& path : invocation.files) Collect(AddPath(path, gathered), refusals);
+  for (const std::string& path : invocation.files) {
+    if (!package::HoldsPackage(path)) Collect(AddPath(path, gathered), refusals);
+  }
   CheckReport report = Check(std::move(gathered), invocation.model.source, *options,
                              [](std::string_view text) { ShowProgress(Printable(text)); });
+  for (const std::string& path : invocation.files) {
+    if (package::HoldsPackage(path)) CheckPackage(path, report);
+  }
   report.diagnostics.insert(report.diagnostics.begin(), refusals.begin(), refusals.end());
   const int status = Publish(report, invocation);
   return command_status.value_or(0) != 0 ? *command_status : status;

@@ -1,5 +1,6 @@
 #include "tools/fgc/ci_formats.h"
 
+#include <algorithm>
 #include <map>
 
 #include "absl/strings/ascii.h"
@@ -32,16 +33,15 @@ int Characters(const Location& place, int bytes) {
 // Brackets would be read as links, and braces as placeholders only where there are arguments.
 Json Message(const std::string& text) { return {{"text", absl::StrReplaceAll(text, {{"](", "] ("}})}}; }
 
+// GitHub requires a line, so a place in a file that has none, such as an export, is on the first.
 Json SarifLocation(const Origin& origin) {
   const Location& place = origin.location;
-  Json location = Json::object();
-  if (!place.file.empty()) location["physicalLocation"] = {{"artifactLocation", {{"uri", Uri(place.file)}}}};
-  if (!place.file.empty() && place.line > 0) {
-    Json& region = location["physicalLocation"]["region"] = {{"startLine", place.line}};
-    if (place.column > 0) region["startColumn"] = Characters(place, place.column - 1) + 1;
-    if (place.column > 0 && place.width > 0)
-      region["endColumn"] = Characters(place, place.column - 1 + place.width) + 1;
+  Json region{{"startLine", std::max(place.line, 1)}};
+  if (place.line > 0 && place.column > 0) {
+    region["startColumn"] = Characters(place, place.column - 1) + 1;
+    if (place.width > 0) region["endColumn"] = Characters(place, place.column - 1 + place.width) + 1;
   }
+  Json location{{"physicalLocation", {{"artifactLocation", {{"uri", Uri(place.file)}}}, {"region", region}}}};
   if (!origin.scope.empty()) location["logicalLocations"] = Json::array({{{"fullyQualifiedName", origin.scope}}});
   return location;
 }
@@ -58,41 +58,59 @@ std::string FullText(const Diagnostic& diagnostic) {
                                  : absl::StrCat(text, "\nhelp", at(diagnostic.edit), ": ", Printable(diagnostic.help));
 }
 
+Json Rule(const CodeInfo& info) {
+  return {{"id", info.id},
+          {"name", info.name},
+          {"shortDescription", {{"text", absl::StrReplaceAll(info.name, {{"-", " "}})}}},
+          {"fullDescription", {{"text", info.explanation}}},
+          {"help", {{"text", absl::StrCat(info.explanation, " `fgc explain ", info.id, "` gives an example.")}}},
+          {"defaultConfiguration", {{"level", Name(info.severity())}}},
+          {"properties", {{"tags", {info.kind}}}}};
+}
+
+Json RelatedLocations(const Diagnostic& diagnostic) {
+  std::vector<Label> labels = diagnostic.labels;
+  labels.push_back({"the line to edit", {diagnostic.edit}});
+  Json related = Json::array();
+  for (const Label& label : labels) {
+    if (label.origin.location.file.empty() || label.origin.location.line == 0) continue;
+    Json& location = related.emplace_back(SarifLocation(label.origin));
+    location["id"] = related.size();
+    location["message"] = Message(label.message);
+  }
+  return related;
+}
+
 }  // namespace
 
 Json ToSarif(const Diagnostics& diagnostics) {
   Json rules = Json::array();
   Json results = Json::array();
+  Json notifications = Json::array();
+  bool is_complete = true;
   std::map<Code, size_t> positions;
   for (const Diagnostic& diagnostic : diagnostics) {
     const CodeInfo& info = Describe(diagnostic.code);
     const auto [rule, is_new] = positions.try_emplace(diagnostic.code, rules.size());
-    if (is_new) {
-      rules.push_back({{"id", info.id},
-                       {"name", info.name},
-                       {"shortDescription", {{"text", absl::StrReplaceAll(info.name, {{"-", " "}})}}},
-                       {"fullDescription", {{"text", info.explanation}}},
-                       {"defaultConfiguration", {{"level", Name(info.severity())}}},
-                       {"properties", {{"tags", {info.kind}}}}});
+    if (is_new) rules.push_back(Rule(info));
+    if (info.severity() == Severity::kError && !info.blames_model()) is_complete = false;
+    // GitHub rejects a whole report in which one result is in no file.
+    if (diagnostic.origin.location.file.empty()) {
+      notifications.push_back({{"associatedRule", {{"id", info.id}, {"index", rule->second}}},
+                               {"level", Name(diagnostic.severity())},
+                               {"message", Message(FullText(diagnostic))}});
+      continue;
     }
-    Json related = Json::array();
-    std::vector<Label> labels = diagnostic.labels;
-    if (diagnostic.edit.line > 0) labels.push_back({"the line to edit", {diagnostic.edit}});
-    for (const Label& label : labels) {
-      if (label.origin.location.line == 0) continue;
-      Json& location = related.emplace_back(SarifLocation(label.origin));
-      location["id"] = related.size();
-      location["message"] = Message(label.message);
-    }
-    const Json location = SarifLocation(diagnostic.origin);
     results.push_back({{"ruleId", info.id},
                        {"ruleIndex", rule->second},
                        {"level", Name(diagnostic.severity())},
                        {"message", Message(FullText(diagnostic))},
-                       {"locations", location.empty() ? Json::array() : Json::array({location})},
-                       {"relatedLocations", related}});
+                       {"locations", Json::array({SarifLocation(diagnostic.origin)})},
+                       {"relatedLocations", RelatedLocations(diagnostic)}});
   }
+  const Json invocation{{"executionSuccessful", is_complete}, {"toolExecutionNotifications", notifications}};
   const Json run{{"tool", {{"driver", {{"name", "fgc"}, {"version", kVersion}, {"rules", rules}}}}},
+                 {"invocations", Json::array({invocation})},
                  {"columnKind", "unicodeCodePoints"},
                  {"results", results}};
   return {{"$schema", "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"},

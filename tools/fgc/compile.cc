@@ -1,4 +1,7 @@
 // fgc compile: write a package.
+#include <filesystem>
+
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "nlohmann/json.hpp"
@@ -7,6 +10,29 @@
 #include "tools/train/packaged_step.h"
 
 namespace fgc {
+namespace {
+
+void WarnOfPreserved(const Packaged& made) {
+  for (const auto& [name, now_named] : made.installed.preserved) {
+    const std::string path = std::filesystem::path(made.folder) / name;
+    const std::string outcome = now_named == name ? "it is left as it is; delete it to get a new one"
+                                                  : absl::StrCat("it is kept as ", now_named);
+    PrintAside(absl::StrCat("warning: ", path, " may have been edited, so ", outcome));
+  }
+}
+
+Json Report(const Packaged& made) {
+  // JSON cannot hold a path that is not UTF-8.
+  Json report{{"folder", made.folder},
+              {"folder_base64", absl::Base64Escape(made.folder)},
+              {"name", made.name},
+              {"files", made.installed.files},
+              {"preserved", Json::object()}};
+  for (const auto& [name, now_named] : made.installed.preserved) report["preserved"][name] = now_named;
+  return report;
+}
+
+}  // namespace
 
 int CompileCommand(const Invocation& invocation) {
   Diagnostics diagnostics;
@@ -20,9 +46,9 @@ int CompileCommand(const Invocation& invocation) {
   PutErrorsFirst(diagnostics);
   if (!made) return Conclude(diagnostics, invocation.format);
   if (!invocation.model.source.key_file.empty()) PrintAside("note: a package is not encrypted");
-  return Succeed({{"folder", made->folder}, {"name", made->name}, {"files", made->files}}, diagnostics,
-                 invocation.format,
-                 absl::StrCat(Printable(made->folder), ": ", absl::StrJoin(made->files, ", "), "\n"));
+  WarnOfPreserved(*made);
+  return Succeed(Report(*made), diagnostics, invocation.format,
+                 absl::StrCat(Printable(made->folder), ": ", absl::StrJoin(made->installed.files, ", "), "\n"));
 }
 
 }  // namespace fgc

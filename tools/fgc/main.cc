@@ -184,6 +184,7 @@ class CommandLine {
            "--loadable", [&options] { options.form = package::Form::kLoadable; },
            "Write only what `run` and Python need")
         ->excludes(source);
+    sub.add_option("--to-descriptor", options.descriptor)->group("");  // Only the Python module uses it.
     AddEngine(sub);
     AddCompiler(sub);
     AddSourceOptions(sub);

@@ -12,6 +12,7 @@ cc_binary(
     linkshared = True,
     deps = [
         "//backends/package/support:api",
+        "//backends/package/support:checksum",
         "@env//:python_headers",
     ],
 )

@@ -14,6 +14,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "backends/package/support/checksum.h"
 #include "backends/package/support/fgc_api.h"
 
 typedef struct Exception {
@@ -190,16 +191,19 @@ static PyObject* open_package(PyObject* object, PyObject* arguments) {
   Instance* self = (Instance*)object;
   const char* path = NULL;
   const char* symbol = NULL;
-  const char* weights = NULL;
+  Py_buffer weights; /* The subclass keeps them for as long as it lasts. */
   long long threads = 0;
   long long trips = 0;
   unsigned long long seed = 0;
   if (self->lock != NULL) return PyErr_Format(PyExc_ValueError, "the program is open already");
-  if (!PyArg_ParseTuple(arguments, "yyyLLKO!O", &path, &symbol, &weights, &threads, &trips, &seed, &PyTuple_Type,
+  if (!PyArg_ParseTuple(arguments, "yyy*LLKO!O", &path, &symbol, &weights, &threads, &trips, &seed, &PyTuple_Type,
                         &self->dtypes, &self->empty)) {
     self->dtypes = self->empty = NULL;
     return NULL;
   }
+  const void* weights_start = weights.buf;
+  const size_t weights_bytes = weights.len;
+  PyBuffer_Release(&weights);
   Py_IncRef(self->dtypes);
   Py_IncRef(self->empty);
   self->dtype_name = PyUnicode_InternFromString("dtype");
@@ -214,7 +218,7 @@ static PyObject* open_package(PyObject* object, PyObject* arguments) {
   if (self->is_torn == NULL) return PyErr_NoMemory();
   self->settings = (FgcSettings){threads, trips, seed, should_stop, self};
   FgcError error;
-  self->model = self->api->open(weights, &error);
+  self->model = self->api->open_memory(weights_start, weights_bytes, &error);
   if (self->model != NULL) self->instance = self->api->create(self->model, &self->settings, &error);
   return self->instance != NULL ? Py_BuildValue("") : raise_fault(self, error.code, error.message);
 }
@@ -380,7 +384,17 @@ static PyType_Slot slots[] = {
     {Py_tp_call, (void*)call}, {Py_tp_dealloc, (void*)destroy}, {Py_tp_methods, methods}, {0, NULL}};
 static PyType_Spec type = {"fgc._native.Instance", sizeof(Instance), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
                            slots};
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "fgc._native", NULL, -1, NULL, NULL, NULL, NULL, NULL};
+
+static PyObject* checksum(PyObject* module, PyObject* contents) {
+  (void)module;
+  char* start = NULL;
+  Py_ssize_t bytes = 0;
+  if (PyBytes_AsStringAndSize(contents, &start, &bytes) != 0) return NULL;
+  return PyLong_FromUnsignedLongLong(xxh64(start, bytes));
+}
+
+static PyMethodDef functions[] = {{"checksum", checksum, METH_O, NULL}, {NULL, NULL, 0, NULL}};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "fgc._native", NULL, -1, functions, NULL, NULL, NULL, NULL};
 
 PyMODINIT_FUNC PyInit__native(void) { /* NOLINT(bugprone-reserved-identifier): Python looks for this name. */
   pthread_atfork(NULL, NULL, count_fork);

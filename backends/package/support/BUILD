@@ -10,17 +10,24 @@ cc_library(
     hdrs = ["fgc_api.h"],
 )
 
+cc_library(
+    name = "checksum",
+    hdrs = ["checksum.h"],
+)
+
 # Nothing links this: it is built so that its warnings are seen. Packages compile its text.
 cc_library(
     name = "model",
     srcs = [
         "description.h",
+        "detach.c",
         "model.c",
         "model.h",
     ],
     linkstatic = True,
     deps = [
         ":api",
+        ":checksum",
         "//backends/runtime",
         "//compiler/base:allowance",
     ],

@@ -28,6 +28,7 @@ typedef struct FgcSignature {
 typedef struct FgcDescription {
   const char* weights_header;
   int64_t weights_bytes;
+  uint64_t weights_checksum;
   int64_t cpu_count;
   const char* const* cpus; /* The widest first. */
   int64_t signature_count;

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "backends/package/support/checksum.h"
 #include "backends/package/support/description.h"
 #include "compiler/base/allowance.h"
 
@@ -17,7 +18,7 @@ struct FgcModel {
   const FgcDescription* description;
   _Atomic int64_t users;
   const char* weights;
-  int is_mapped;
+  int owns_weights;
   int64_t cpu;
 };
 
@@ -84,7 +85,8 @@ static int choose_cpu(int64_t* chosen, FgcError* error) {
   return 1;
 }
 
-static int check_weights(const char* weights, size_t bytes, FgcError* error) {
+/* It reads only the header of the weights. */
+static int check_header(const char* weights, size_t bytes, FgcError* error) {
   const int has_header = weights != NULL && bytes >= FGC_HEADER_BYTES;
   if (has_header && memcmp(weights, kPackage->weights_header, FGC_MARK_BYTES) != 0)
     return fail(error, "E0002", "this is not the weights file of a package");
@@ -98,38 +100,78 @@ static int check_weights(const char* weights, size_t bytes, FgcError* error) {
   return 1;
 }
 
+static int check_weights(const char* weights, size_t bytes, FgcError* error) {
+  if (check_header(weights, bytes, error)) return 1;
+  if (xxh64(weights, bytes) == kPackage->weights_checksum) return 0;
+  return fail(error, "E0002", "the weights are damaged: they do not match their checksum; copy them again");
+}
+
 FgcModel* fgc_model_open_memory(const void* weights, size_t bytes, FgcError* error) {
   int64_t cpu = 0;
   if (check_weights(weights, bytes, error) || choose_cpu(&cpu, error)) return NULL;
   FgcModel* model = malloc(sizeof(FgcModel));
-  model != NULL ? (void)(*model = (FgcModel){kPackage, 1, weights, 0, cpu}) : (void)out_of_memory(error);
+  if (model == NULL) {
+    out_of_memory(error);
+    return NULL;
+  }
+  *model = (FgcModel){kPackage, 1, weights, 0, cpu};
+  return model;
+}
+
+static FgcModel* cannot_read(const char* path, FgcError* error) {
+  const int cause = errno;
+  fail(error, "E0001", "cannot read the weights");
+  say(error, " in %s: %s", path, strerror(cause));
+  return NULL;
+}
+
+/* Gives how many bytes there were, or -1. */
+static int64_t read_start(int file, char* to, int64_t bytes) {
+  int64_t done = 0;
+  while (done < bytes) {
+    const ssize_t count = pread(file, to + done, bytes - done, done);
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) return -1;
+    if (count > 0) done += count;
+  }
+  return done;
+}
+
+/* A mapping would be quicker, but would show whatever is written to the file after it has been verified. */
+static FgcModel* open_copy(int file, const char* path, FgcError* error) {
+  struct stat facts;
+  char header[FGC_HEADER_BYTES] = {0};
+  if (fstat(file, &facts) != 0 || read_start(file, header, sizeof header) < 0) return cannot_read(path, error);
+  if (check_header(header, facts.st_size, error)) return NULL;
+  char* weights = mmap(NULL, facts.st_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (weights == MAP_FAILED) {
+    out_of_memory(error);
+    return NULL;
+  }
+  madvise(weights, facts.st_size, MADV_HUGEPAGE); /* Large pages fill three times as fast. */
+  const int64_t bytes = read_start(file, weights, facts.st_size);
+  FgcModel* model = bytes >= 0 ? fgc_model_open_memory(weights, bytes, error) : cannot_read(path, error);
+  if (model == NULL) {
+    munmap(weights, facts.st_size);
+    return NULL;
+  }
+  mprotect(weights, facts.st_size, PROT_READ);
+  model->owns_weights = 1;
   return model;
 }
 
 FgcModel* fgc_model_open(const char* weights_path, FgcError* error) {
   const char* path = weights_path != NULL ? weights_path : "";
   const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  struct stat facts = {0};
-  void* weights = MAP_FAILED;
-  if (file >= 0 && fstat(file, &facts) == 0 && S_ISDIR(facts.st_mode)) errno = EISDIR;
-  if (facts.st_mode != 0 && !S_ISDIR(facts.st_mode))
-    weights = facts.st_size > 0 ? mmap(NULL, facts.st_size, PROT_READ, MAP_PRIVATE, file, 0) : NULL;
-  const int cause = errno;
-  if (file >= 0) close(file);
-  if (weights == MAP_FAILED) {
-    fail(error, "E0001", "cannot read the weights");
-    say(error, " in %s: %s", path, strerror(cause));
-    return NULL;
-  }
-  FgcModel* model = fgc_model_open_memory(weights, facts.st_size, error);
-  if (model != NULL) model->is_mapped = 1;
-  if (model == NULL && weights != NULL) munmap(weights, facts.st_size);
+  if (file < 0) return cannot_read(path, error);
+  FgcModel* model = open_copy(file, path, error);
+  close(file);
   return model;
 }
 
 void fgc_model_close(FgcModel* model) {
   if (model == NULL || atomic_fetch_sub(&model->users, 1) > 1) return;
-  if (model->is_mapped) munmap((void*)model->weights, model->description->weights_bytes);
+  if (model->owns_weights) munmap((void*)model->weights, model->description->weights_bytes);
   free(model);
 }
 

@@ -10,9 +10,9 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
-/* Maps the weights file, which must not be changed in place while it is open. */
+/* Reads the weights file and verifies its checksum. The file is not needed afterwards. */
 FgcModel* fgc_model_open(const char* weights_path, FgcError* error);
-/* The same from the file's contents, which must outlive the model and its instances. */
+/* The same without a copy, from the file's contents. They must stay unchanged while the model or an instance lasts. */
 FgcModel* fgc_model_open_memory(const void* weights, size_t bytes, FgcError* error);
 /* The model goes once its instances have too. */
 void fgc_model_close(FgcModel* model);

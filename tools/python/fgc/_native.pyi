@@ -1,4 +1,7 @@
+from mmap import mmap
 from typing import Any
+
+def checksum(contents: bytes, /) -> int: ...
 
 class Instance:
     def __call__(self, *inputs: Any, **named: Any) -> Any: ...
@@ -6,7 +9,7 @@ class Instance:
         self,
         library: bytes,
         symbol: bytes,
-        weights: bytes,
+        weights: mmap,
         threads: int,
         max_trips: int,
         seed: int,

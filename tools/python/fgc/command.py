@@ -56,14 +56,14 @@ def _describe(diagnostic: Diagnostic) -> str:
     return "\n".join([*lines, f"   = help: {diagnostic['help']}"] if diagnostic["help"] else lines)
 
 
-def start(words: Sequence[Path]) -> subprocess.CompletedProcess[str]:
+def start(words: Sequence[Path], descriptors: Sequence[int] = ()) -> subprocess.CompletedProcess[str]:
     environment = {**os.environ, "NO_COLOR": "1"}
-    return subprocess.run([PROGRAM, *words], capture_output=True, encoding="utf-8", errors="replace", env=environment)
+    return subprocess.run([PROGRAM, *words], capture_output=True, encoding="utf-8", errors="replace", env=environment, pass_fds=descriptors)
 
 
-def run(*words: Path) -> dict[str, Any]:
-    """The report of a command that succeeds."""
-    done = start([words[0], "--format", "json", *words[1:]])
+def run(*words: Path, descriptors: Sequence[int] = ()) -> dict[str, Any]:
+    """The report of a command that succeeds. It inherits the descriptors."""
+    done = start([words[0], "--format", "json", *words[1:]], descriptors)
     if not done.stdout:
         raise fault("E0007", done.stderr.strip() or f"fgc ended with status {done.returncode}")
     report: dict[str, Any] = json.loads(done.stdout)

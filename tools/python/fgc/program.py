@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import json
+import base64
 import os
 import platform
-import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -13,9 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._native import Instance
-from .command import Path, fault, run
-
-FORMAT = 1
+from .command import Error, Path, fault, run
+from .package import Package, compile_in_memory, forget_weights, memory_file, read, reading
 
 # In the order of fgc_api.h. NumPy has no bfloat16, so that is two raw bytes.
 _DTYPES: dict[str, np.dtype[Any]] = {
@@ -72,25 +70,28 @@ class Program(Instance):
     A call releases the GIL. Calls from several threads take turns, so give each thread a Program of its own.
     """
 
-    def __init__(self, folder: Path, *, threads: int = 0, seed: int = 0, max_trips: int = 0) -> None:
-        self._folder = os.fspath(folder)
+    def __init__(self, folder: Path | Package, *, threads: int = 0, seed: int = 0, max_trips: int = 0) -> None:
+        package = folder if isinstance(folder, Package) else read(folder)
         try:
-            with open(os.path.join(folder, "manifest.json"), "rb") as file:
-                manifest = json.load(file)
-            if manifest["format"] > FORMAT:
-                self._fail("E0002", "a later release of fgc wrote this package")
-            name, architecture = manifest["name"], manifest["architecture"]
+            self._start(package, threads, max_trips, seed)
+        except Error:
+            forget_weights(package)
+            raise
+
+    def _start(self, package: Package, threads: int, max_trips: int, seed: int) -> None:
+        self._path, self._weights, manifest = package.path, package.weights, package.manifest
+        with reading(self._path):
+            symbol, architecture = f"{manifest['name']}_api".encode(), manifest["architecture"]
             self.inputs, self.results, self._state = (_ports(manifest[key]) for key in ("inputs", "results", "state"))
             self._structure = manifest["structure"]
-            if os.path.getsize(os.path.join(folder, f"lib{name}.so")) < manifest["library_bytes"]:
-                self._fail("E0002", "the package's library is cut short")
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise fault("E0002", f"this is not a package: {error}", "compile it again", self._folder) from None
         self.written = frozenset(port.name for port in self._state)
         if architecture != platform.machine():
             self._fail("E0009", f"the package is for {architecture}, and this machine is {platform.machine()}")
-        library, weights = (os.fsencode(os.path.join(folder, file)) for file in (f"lib{name}.so", f"{name}.weights"))
-        self._open(library, f"{name}_api".encode(), weights, threads, max_trips, seed, (*_DTYPES.values(),), np.empty)
+        with memory_file() as file:
+            file.write(package.library)
+            file.flush()
+            library = f"/proc/self/fd/{file.fileno()}".encode()
+            self._open(library, symbol, self._weights, threads, max_trips, seed, (*_DTYPES.values(),), np.empty)
 
     def state(self) -> dict[str, NDArray[Any]]:
         """Copies of the weights that the model writes."""
@@ -122,7 +123,7 @@ class Program(Instance):
         return tuple(map(_converted, self.inputs, [*inputs, *map(named.__getitem__, rest)]))
 
     def _fail(self, code: str, message: str) -> NoReturn:
-        raise fault(code, message, f"`fgc explain {code}` says more", self._folder)
+        raise fault(code, message, f"`fgc explain {code}` says more", self._path)
 
 
 def load(
@@ -151,11 +152,10 @@ def load(
         return Program(model, **settings)
     if key_file:
         return compile_in_passing(model, flags, **settings)
-    return Program(run("compile", "--loadable", "--cpu=native", *flags, "--", model)["folder"], **settings)
+    report = run("compile", "--loadable", "--cpu=native", *flags, "--", model)
+    return Program(os.fsdecode(base64.b64decode(report["folder_base64"])), **settings)
 
 
 def compile_in_passing(model: Path, flags: Sequence[str], **settings: int) -> Program:
-    """The package is gone from the disk once it is open."""
-    with tempfile.TemporaryDirectory(prefix="fgc-") as folder:
-        run("compile", "--loadable", "--cpu=native", "-o", folder, *flags, "--", model)
-        return Program(folder, **settings)
+    """The package is kept neither in the cache nor in any folder."""
+    return Program(compile_in_memory(model, flags), **settings)

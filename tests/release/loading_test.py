@@ -1,0 +1,104 @@
+"""`fgc.load` uses no damaged file, depends on none once it returns, and writes no secret."""
+
+import os
+import random
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import fgc
+import numpy as np
+import pytest
+from fgc._native import checksum
+from harness import TESTS
+
+SCALED = "weight $w = f32[2]({0}, {0}) func @main(%x: f32[2]) {{ %y = Mul(%x, $w) %z = {1}(%y) return %z }}"
+CONTAINERS = (TESTS / "fixtures/containers").absolute()
+OLD_PACKAGE = (TESTS / "fixtures/format_1/package").absolute()
+
+
+def write_model(scale=10, last="Abs"):
+    Path("net.fg").write_text(SCALED.format(scale, last))
+    return "net.fg"
+
+
+def compile_to(folder, model):
+    subprocess.run([os.environ["FGC"], "compile", model, "-o", folder, "--loadable", "--cpu", "native"], check=True)
+
+
+def flip_the_last_bit(path):
+    data = path.read_bytes()
+    path.write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
+
+
+def test_the_checksum_is_xxh64_at_every_length():
+    names = [str(length) for length in range(100)]
+    for name in names:
+        Path(name).write_bytes(random.Random(name).randbytes(int(name)))
+    printed = subprocess.check_output([f"{os.environ['FGC_PREFIX']}/bin/xxh64sum", *names], text=True)
+    assert [int(word, 16) for word in printed.split()[::2]] == [checksum(Path(name).read_bytes()) for name in names]
+
+
+@pytest.mark.parametrize("name", ["model.weights", "libmodel.so"])
+def test_a_damaged_package_raises_until_it_is_mended(name):
+    compile_to("net", write_model())
+    flip_the_last_bit(Path("net", name))
+    with pytest.raises(fgc.Error, match="checksum") as caught:
+        fgc.load("net")
+    assert caught.value.diagnostics[0]["name"] == "malformed-file"
+    flip_the_last_bit(Path("net", name))
+    assert fgc.load("net")([1, 2]).tolist() == [10, 20]
+
+
+def test_a_cache_with_any_name_serves_and_is_mended(monkeypatch):
+    cache = Path(os.fsdecode("缓存".encode("gbk")))
+    monkeypatch.setenv("FGC_CACHE_DIR", str(cache))
+    assert fgc.load(write_model())([1, 2]).tolist() == [10, 20]
+    (weights,) = cache.glob("*.package/model.weights")
+    weights.write_bytes(weights.read_bytes()[:64].ljust(weights.stat().st_size, b"\0"))
+    assert fgc.load("net.fg")([1, 2]).tolist() == [10, 20]
+
+
+def test_copying_over_an_open_package_changes_nothing():
+    shutil.copytree(OLD_PACKAGE, "net", copy_function=shutil.copyfile)
+    compile_to("tenfold", write_model())
+    compile_to("negated", write_model(3, "Neg"))
+    programs = []
+    for source in ("tenfold", "negated"):
+        programs.append(fgc.load("net"))
+        subprocess.run(["cp", *Path(source).iterdir(), "net"], check=True)
+    roots, tenfold = programs
+    np.testing.assert_allclose(roots([8, 27])[0], [2, 3], rtol=1e-6)
+    assert (tenfold([1, 2]).tolist(), fgc.load("net")([1, 2]).tolist()) == ([10, 20], [-3, -6])
+
+
+def test_programs_of_one_model_share_their_weights_and_hold_no_files():
+    def resident_bytes():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+
+    table = np.arange(1 << 23, dtype="f4")
+    np.savez("table.npz", w=table)
+    Path("net.fg").write_text("weight $w = f32[8388608](...) func @main(%i: i32[]) { %y = Gather($w, %i, 0) return %y }")
+    first = fgc.load("net.fg", weights="table.npz")
+    memory, files = resident_bytes(), len(os.listdir("/proc/self/fd"))
+    others = [fgc.load("net.fg", weights="table.npz") for _ in range(4)]
+    assert resident_bytes() - memory < table.nbytes
+    assert len(os.listdir("/proc/self/fd")) == files
+    del first
+    assert [program(12345) for program in others] == [12345] * 4
+
+
+def test_the_weights_of_an_encrypted_model_reach_no_folder():
+    Path("key").write_text("0123456789abcdef")
+    Path("scratch").mkdir()
+    # It dies without tidying up, once the compiler has run.
+    script = f"""import fgc, os
+fgc.Program.__init__ = lambda *arguments, **settings: os._exit(3)
+fgc.load({str(CONTAINERS / "aes_gcm.mindir")!r}, key_file="key")"""
+    environment = {**os.environ, "TMPDIR": os.path.abspath("scratch"), "FGC_CACHE_DIR": "scratch/cache"}
+    assert subprocess.run([sys.executable, "-c", script], env=environment).returncode == 3
+    assert [path for path in Path("scratch").rglob("*") if path.is_file()] == []
+    secret, plain = fgc.load(CONTAINERS / "aes_gcm.mindir", key_file="key"), fgc.load(CONTAINERS / "plain.mindir")
+    x = np.ones(plain.inputs[0].shape, "f4")
+    np.testing.assert_array_equal(secret(x), plain(x))
