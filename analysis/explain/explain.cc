@@ -62,11 +62,12 @@ class Explainer {
     FindPlaces();
     script_ = FindScript();
     if (script_ != nullptr)
-      replayed_ = replay::Replay(sources_, *script_, {.seeds = dump_.seeds, .focus = LastPlace()});
+      replayed_ = replay::Replay(
+          sources_, *script_, {.seeds = dump_.seeds, .focus = LastPlace(), .compiles_if_unsure = has_compiled_place_});
     Diagnostics faults = RootCause();
     for (Diagnostic& fault : faults) Relocate(fault);
     for (const Finding& finding : replayed_.findings) {
-      if (finding.sure && finding.diagnostic.is_error() && !FailedAfterInference() &&
+      if (finding.sure && finding.diagnostic.is_error() && !FailedAfterInference() && !WasPassed(finding) &&
           !Repeats(finding.diagnostic, faults))
         faults.push_back(finding.diagnostic);
     }
@@ -165,6 +166,7 @@ class Explainer {
   // The user's lines on the way to the failure, the likeliest last.
   void FindPlaces() {
     const std::vector<Location>& compiled = (log_.compiled_frames.empty() ? evidence_.dump_log : log_).compiled_frames;
+    if (!log_.python_frames.empty()) python_place_ = Here(log_.python_frames.back());
     has_compiled_place_ = !dump_.calls.empty() || std::ranges::any_of(compiled, IsStatement);
     for (const std::vector<Location>* frames :
          std::initializer_list<const std::vector<Location>*>{&log_.python_frames, &compiled, &dump_.calls}) {
@@ -198,6 +200,21 @@ class Explainer {
   bool IsLater(const Finding& finding) const {
     return has_compiled_place_ && !replayed_.glimpses.empty() && finding.time > replayed_.glimpses[0].time &&
            KindOf(finding.diagnostic) != "join";
+  }
+
+  // Whether the finding lies in the call that Python was making when the program failed.
+  bool IsInFailedCall(const Finding& finding) const {
+    if (!python_place_) return true;
+    return std::ranges::any_of(finding.calls, [&](const replay::Syntax* call) {
+      return call->file->path == python_place_->file && call->line <= python_place_->line &&
+             python_place_->line <= call->last_line();
+    });
+  }
+
+  // Whether the replay met the finding, outside the failed call, on its way to the line at which the program stopped.
+  // The run got past it, so it is no fault, unless it is one that eager mode raises late.
+  bool WasPassed(const Finding& finding) const {
+    return !IsInFailedCall(finding) && !replayed_.glimpses.empty() && finding.time < replayed_.glimpses[0].time;
   }
 
   // The step of the last line that most likely failed: the one at MindSpore's column, or the first left untyped.
@@ -245,8 +262,11 @@ class Explainer {
                        absl::StrContainsIgnoreCase(told->message, absl::StrCat("`", finding.name, "`"));
     const int score =
         (is_last ? 4 : 0) + (on_path ? 2 : 0) + (same_kind ? 2 : 0) + (same_code ? 1 : 0) + (named ? 8 : 0);
+    const bool fails_later = KindOf(fault) == "join" || KindOf(fault) == "dynamic";
+    const bool was_raised_late =
+        same_kind && IsAboutTypes(fault) && (WasPassed(finding) || (replayed_.glimpses.empty() && same_code));
+    if (!is_last && !named && !IsInFailedCall(finding) && !was_raised_late) return 0;
     if (finding.sure) {
-      const bool fails_later = KindOf(fault) == "join" || KindOf(fault) == "dynamic";
       const bool is_uncontested = (is_vague || !dump_.fault) && !IsLater(finding);
       const bool fits = is_uncontested || !has_compiled_place_ || (on_path && same_kind) || fails_later;
       return is_last || named || (fits && !FailedAfterInference()) ? score + 2 : 0;
@@ -261,7 +281,11 @@ class Explainer {
                  : 0;
     }
     if (same_code && (on_path || !has_compiled_place_ || is_vague)) return score;
-    return is_last && (same_kind || is_vague || (KindOf(*told) == "kernel" && KindOf(fault) == "dtype")) &&
+    // The model's signatures are partial, so a call that they refuse needs MindSpore's word for it.
+    const bool is_unopposed = is_vague && fault.code != Code::kBadCall;
+    return is_last &&
+                   (same_kind || is_unopposed ||
+                    (told != nullptr && KindOf(*told) == "kernel" && KindOf(fault) == "dtype")) &&
                    fault.code != Code::kNotFinite
                ? score
                : 0;
@@ -379,6 +403,7 @@ class Explainer {
   const SourceFile* script_ = nullptr;
   replay::Outcome replayed_;
   std::vector<Location> places_;
+  std::optional<Location> python_place_;  // The user's innermost frame in the traceback.
   bool has_compiled_place_ = false;
   std::map<const SourceFile*, bool> current_;
   Diagnostics notes_;
@@ -414,6 +439,13 @@ Diagnostics CheckScript(const SourceFile& script, replay::Sources& sources, int&
                                      "fgc cannot work out the type of this step, so what depends on it is not checked",
                                      replay::At(outcome.lost)}
                               .Help("check an export to cover the whole network"));
+  }
+  if (outcome.guess != nullptr && outcome.networks_called > 0) {
+    diagnostics.push_back(
+        Diagnostic{Code::kPartialEvidence,
+                   "this may depend on code that fgc cannot follow, so the rest of the script is not checked",
+                   replay::At(outcome.guess)}
+            .Help("check an export, or run `fgc check -- python SCRIPT`"));
   }
   networks = outcome.networks_called;
   return diagnostics;

@@ -38,6 +38,7 @@ cc_module(
         "builtins.cc",
         "calls.cc",
         "control.cc",
+        "escapes.cc",
         "expressions.cc",
         "intrinsics.cc",
         "operators.cc",

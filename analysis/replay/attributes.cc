@@ -1,8 +1,8 @@
 // Attributes of modules, classes, instances, tensors and Python's containers.
 #include <algorithm>
+#include <array>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "analysis/replay/interpreter.h"
 #include "analysis/replay/wording.h"
 #include "compiler/base/words.h"
@@ -12,16 +12,35 @@ namespace {
 
 using enum Value::Kind;
 
-void ListNames(const Object& object, std::vector<std::string>& names, int depth = 0) {
+void ListNames(const Object& object, std::vector<std::string>& names) {
   for (const auto& [name, value] : object.fields) {
     if (!name.starts_with('_')) names.push_back(name);
   }
-  for (const Value& base : object.items) {
-    if (base.is(kClass) && depth < kDeepestInheritance) ListNames(*base.object, names, depth + 1);
-  }
 }
 
-bool IsModelled(const Object& type) { return type.syntax->file->is_library; }
+// The names that the user may have meant.
+std::vector<std::string> NamesOf(const Value& owner, const Object* type) {
+  std::vector<std::string> names;
+  if (owner.is(kInstance) || owner.is(kModule)) ListNames(*owner.object, names);
+  if (type == nullptr) return names;
+  for (const Object* base : type->lineage) {
+    if (base != nullptr) ListNames(*base, names);
+  }
+  return names;
+}
+
+Value UnknownAttribute(const Value& owner, std::string_view name) {
+  return {.text = std::string(name), .owner = owner.is(kInstance) ? owner.object : owner.owner};
+}
+
+std::string HelpForMissing(const Value& owner) {
+  if (owner.is(kInstance)) return "set it in __init__";
+  if (owner.is(kNone)) return "give it a value first, or test it with `is not None`";
+  if (owner.is_sequence())
+    return "pick the item that is the tensor, as in `y, _ = ...`, or join the items with ops.stack";
+  if (owner.object == nullptr && !owner.is(kTensor)) return "make a Tensor of it first";
+  return "look for the function of the same meaning in mindspore.ops";
+}
 
 }  // namespace
 
@@ -33,18 +52,10 @@ Object* Interpreter::ClassOf(const Value& value) {
   return found != classes.end() ? found->second.object : nullptr;
 }
 
-std::optional<Value> Interpreter::Inherited(const Object& type, std::string_view name, int depth) {
-  if (const auto found = type.fields.find(name); found != type.fields.end()) return found->second;
-  for (const Value& base : type.items) {
-    if (std::optional<Value> member =
-            depth < kDeepestInheritance && Tick() ? Inherited(*base.object, name, depth + 1) : std::nullopt)
-      return member;
-  }
-  return std::nullopt;
-}
-
 Value Interpreter::Bound(const Value& member, const Value& receiver) {
   if (!member.is(kFunction)) return member;
+  // An unknown decorator may have made a property of it.
+  if (member.object->doubtful) Guess();
   switch (member.object->binding) {
     case Object::Binding::kStatic:
       return member;
@@ -58,84 +69,96 @@ Value Interpreter::Bound(const Value& member, const Value& receiver) {
   }
 }
 
-std::optional<Value> Interpreter::FindAttribute(const Value& owner, std::string_view name) {
-  if (owner.is(kUnknown)) return Value{.text = std::string(name), .cause = owner.cause};
-  if (owner.is(kSlice)) return owner.items()[name == "start" ? 0 : name == "stop" ? 1 : 2];
-  if (owner.is(kSuper)) {
-    for (const Value& base : owner.items()[0].items()) {
-      if (const std::optional<Value> member = Inherited(*base.object, name)) return Bound(*member, owner.items()[1]);
-    }
-    return Value{};
+// A model's own helpers may bear the name of something else in MindSpore, so users see only what it lists.
+bool Interpreter::Exports(const Object& module, std::string_view name) const {
+  const auto listed = module.fields.find("__all__");
+  return !module.is_modelled() || in_library() || listed == module.fields.end() ||
+         std::ranges::count(listed->second.items(), name, &Value::text) > 0;
+}
+
+std::optional<Value> Interpreter::FindInModule(const Value& module, std::string_view name) {
+  const Object& object = *module.object;
+  if (const auto found = object.fields.find(name); found != object.fields.end() && Exports(object, name))
+    return found->second;
+  Value inner = Import(absl::StrCat(object.name, ".", name), object.syntax->file);
+  if (inner.is(kModule)) return inner;
+  if (const auto fallback = object.fields.find("__getattr__"); fallback != object.fields.end())
+    inner = Call(fallback->second, {{Value::String(std::string(name))}});
+  return inner.is(kUnknown) || inner.is(kNone) ? std::nullopt : std::optional(inner);
+}
+
+std::optional<Value> Interpreter::FindInClass(const Object& type, const Value& owner, std::string_view name) {
+  if (type.doubtful) Guess();
+  if (const std::optional<Value> member = type.Member(name)) {
+    // A constructor that was not followed, or a base such as Enum, may put something else in a default's place.
+    const bool is_default = !member->is(kFunction) && !member->is(kClass) && !name.starts_with('_');
+    if (member->is(kUnknown) || (is_default && !owner.is(kTensor) && owner.object->vague))
+      return UnknownAttribute(owner, name);
+    return Bound(*member, owner);
   }
-  if (owner.is(kModule) || owner.is(kInstance)) {
-    const auto found = owner.object->fields.find(name);
-    // The model's annotations are unknown values, whose names must not hide MindSpore's.
-    if (found != owner.object->fields.end() &&
-        (owner.is(kInstance) || !found->second.is(kUnknown) || !IsModelled(*owner.object)))
-      return found->second;
-  }
-  if (owner.is(kModule)) {
-    Value inner = Import(absl::StrCat(owner.object->name, ".", name), owner.object->syntax->file);
-    if (inner.is(kModule)) return inner;
-    const auto fallback = owner.object->fields.find("__getattr__");
-    if (fallback != owner.object->fields.end()) inner = Call(fallback->second, {{Value::String(std::string(name))}});
-    return inner.is(kUnknown) || inner.is(kNone) ? std::nullopt : std::optional(inner);
-  }
-  if (const Object* type = owner.is(kClass) ? owner.object : ClassOf(owner)) {
-    if (const std::optional<Value> member = Inherited(*type, name)) return Bound(*member, owner);
-    if (name == "__class__" || name == "__name__")
-      return name == "__name__" ? Value::String(type->name) : Value{.kind = kClass, .object = ClassOf(owner)};
-    return Inherited(*type, "__getattr__") ? std::optional(Value{}) : std::nullopt;
-  }
-  const bool is_number = owner.is(kInt) || owner.is(kFloat);
-  if (owner.is(kNone) || ((owner.is_sequence() || is_number) && Inherited(*ClassOf({kTensor}), name) &&
-                          name != "copy" && !name.starts_with("__") && name != "sort"))
-    return std::nullopt;
-  const std::string method = absl::StrCat(owner.is(kString) ? "str" : owner.is(kDict) ? "dict" : "list", "_", name);
-  const Value function = Builtin(method);
-  if (!function.is(kUnknown) && (owner.is(kString) || owner.is(kDict) || owner.is_sequence()))
-    return heap.New(kMethod, {function, owner});
-  if (owner.is(kList) || owner.is(kDict)) owner.object->vague = true;  // It may be a method that changes them.
+  if (name == "__name__") return Value::String(type.name);
+  if (name == "__class__") return owner.is(kClass) ? Value{} : Value{.kind = kClass, .object = ClassOf(owner)};
+  return type.Member("__getattr__") ? std::optional(UnknownAttribute(owner, name)) : std::nullopt;
+}
+
+Value Interpreter::FindInSuper(const Value& type, const Value& receiver, std::string_view name) {
+  const Object* own = receiver.is(kClass) ? receiver.object : ClassOf(receiver);
+  if (own == nullptr) return {};
+  const auto position = std::ranges::find(own->lineage, type.object);
+  const std::optional<Value> member = own->Member(name, position - own->lineage.begin() + 1);
+  if (member && !member->is(kUnknown)) return Bound(*member, receiver);
+  return name == "__init__" && !own->vague ? Builtin("inert") : UnknownAttribute(receiver, name);
+}
+
+std::optional<Value> Interpreter::FindInBuiltin(const Value& owner, std::string_view name) {
+  // Sets are kept as lists.
+  const bool is_pythons = name.starts_with("__") || name == "copy" || name == "sort" || name == "add";
+  const bool is_taken_for_tensor = (owner.is_sequence() || owner.is(kInt) || owner.is(kFloat)) && !is_pythons &&
+                                   ClassOf({kTensor}) != nullptr && ClassOf({kTensor})->Member(name);
+  if (owner.is(kNone) || is_taken_for_tensor) return std::nullopt;
+  if (!owner.is(kString) && !owner.is(kDict) && !owner.is_sequence()) return Value{};
+  std::string_view kind = owner.is(kDict) ? "dict" : "list";
+  if (owner.is(kString)) kind = "str";
+  const Value function = Builtin(absl::StrCat(kind, "_", name));
+  if (!function.is(kUnknown)) return heap.New(kMethod, {function, owner});
+  if (!owner.is(kList) && !owner.is(kDict)) return Builtin("inert");
+  // It may be a method that changes them, and hands out their items.
+  Escape(owner.items());
+  owner.object->Forget();
   return Value{};
+}
+
+std::optional<Value> Interpreter::FindAttribute(const Value& owner, std::string_view name) {
+  if (owner.is(kUnknown)) return Value{.text = std::string(name), .cause = owner.cause, .owner = owner.owner};
+  if (owner.is(kSlice)) {
+    constexpr auto kParts = std::to_array<std::string_view>({"start", "stop", "step"});
+    const auto* part = std::ranges::find(kParts, name);
+    return part != kParts.end() ? owner.items()[part - kParts.begin()] : Value{};
+  }
+  if (owner.is(kSuper)) return FindInSuper(owner.items()[0], owner.items()[1], name);
+  if (owner.is(kModule)) return FindInModule(owner, name);
+  if (owner.is(kInstance)) {
+    if (const auto found = owner.object->fields.find(name); found != owner.object->fields.end()) return found->second;
+  }
+  const Object* type = owner.is(kClass) ? owner.object : ClassOf(owner);
+  return type != nullptr ? FindInClass(*type, owner, name) : FindInBuiltin(owner, name);
 }
 
 Value Interpreter::Attribute(const Value& owner, std::string_view name) {
   if (std::optional<Value> found = FindAttribute(owner, name)) return *std::move(found);
   if (!in_library()) MissAttribute(owner, name);
-  // To go on, a method is taken for the one that it most likely means.
-  std::vector<std::string> names;
-  if (owner.is(kTensor)) ListNames(*ClassOf(owner), names);
-  const std::string meant = NearestWord(name, names);
-  return !meant.empty() && Folded(meant) == Folded(name) ? Attribute(owner, meant) : Value::Unknown(std::string(name));
+  return UnknownAttribute(owner, name);
 }
 
 void Interpreter::MissAttribute(const Value& owner, std::string_view name) {
-  const Object* type = owner.is(kInstance) || owner.is(kTensor) ? ClassOf(owner)
-                       : owner.is_sequence()                    ? nullptr
-                                                                : owner.object;
-  std::vector<std::string> names;
-  if (owner.is(kInstance)) ListNames(*owner.object, names);
-  const size_t own_names = names.size();
-  if (type != nullptr) ListNames(*type, names);
-  const std::vector<std::string> real = owner.is(kTensor) && !owner.is_numpy
-                                            ? absl::StrSplit(ImportModel("tensor_names").object->fields["NAMES"].text,
-                                                             absl::ByAnyChar(" \n"), absl::SkipEmpty())
-                                            : std::vector<std::string>();
-  names.insert(names.end(), real.begin(), real.end());
-  const bool is_no_method = !real.empty() && std::ranges::count(real, name) == 0 && !name.starts_with('_');
-  const std::string nearest = NearestWord(name, names);
+  const Object* type = owner.is(kClass) || owner.is(kModule) ? owner.object : ClassOf(owner);
+  const std::string nearest = NearestWord(name, NamesOf(owner, type));
   const std::string subject = type != nullptr
                                   ? absl::StrCat("`", type->name, "`")
                                   : absl::StrCat(Quoted(owner.spelled, "this"), " is ", Description(owner), ", which");
   Diagnostic fault{Code::kNoSuchAttribute, absl::StrCat(subject, " has no attribute `", name, "`")};
-  fault.help = !nearest.empty()      ? absl::StrCat("did you mean `", nearest, "`?")
-               : owner.is(kInstance) ? "set it in __init__"
-               : owner.is(kNone)     ? "give it a value first, or test it with `is not None`"
-               : owner.is_sequence()
-                   ? "pick the item that is the tensor, as in `y, _ = ...`, or join the items with ops.stack"
-               : type == nullptr ? "make a Tensor of it first"
-                                 : "look for the function of the same meaning in mindspore.ops";
-  const bool is_users = owner.is(kInstance) && !IsModelled(*type);
+  fault.help = nearest.empty() ? HelpForMissing(owner) : absl::StrCat("did you mean `", nearest, "`?");
+  const bool is_users = owner.is(kInstance) && !type->is_modelled();
   const Syntax* skipped = is_users ? type->syntax->AssignmentOf(absl::StrCat("self.", name)) : nullptr;
   if (skipped != nullptr) {
     fault.labels.push_back({"it is set here, but that line did not run for this instance", At(skipped)});
@@ -146,24 +169,32 @@ void Interpreter::MissAttribute(const Value& owner, std::string_view name) {
     fault.labels.push_back(MakerLabel(owner));
     fault.edit = MakerOf(owner)->location();
   }
-  // The model of MindSpore lacks most of its names, so only the user's own can be missed for certain.
-  const bool near_own = std::count(names.begin(), names.begin() + static_cast<int>(own_names), nearest) > 0;
-  const bool sure = is_no_method || owner.is_sequence() ||
-                    (is_users && !owner.object->vague && networks_running_ > 0 && (skipped != nullptr || near_own));
-  Report(std::move(fault), sure, std::string(name));
+  // Only Python's own types and the user's can lack a name for certain, and the user's have those of `object` too.
+  const bool is_absent = is_users && owner.object->IsComplete() && !name.starts_with("__") && networks_running_ > 0;
+  Report(std::move(fault), owner.is_sequence() || is_absent, std::string(name));
 }
 
 void Interpreter::SetAttribute(const Value& owner, std::string_view name, Value value) {
-  if (!owner.is(kInstance) && !owner.is(kClass) && !owner.is(kModule)) return;
+  if (!owner.is(kInstance) && !owner.is(kClass) && !owner.is(kModule)) {
+    const bool retypes = owner.is(kTensor) ? name == "shape" || name == "dtype" || name == "data"
+                                           : owner.is(kUnknown) && (value.is_cell() || value.is_weight());
+    if (retypes) Guess();
+    WriteThrough(owner);
+    return Escape(Values{std::move(value)});
+  }
   Object& object = *owner.object;
   if (name == "__name__") object.name = value.text;
+  if (name == "__class__" || name == "__dict__") Escape(Values{owner});
   if ((value.is(kInstance) || value.is_weight()) && value.object->holder == nullptr && value.object != &object &&
       owner.is(kInstance) && !name.starts_with('_')) {
     value.object->holder = &object;
     value.object->name = name;
   }
-  const auto [field, is_new] = object.fields.try_emplace(std::string(name), value);
-  if (!is_new) field->second = MayNotReach(object) ? Join(field->second, value, nullptr) : std::move(value);
+  std::optional<Value> old = (owner.is(kInstance) ? *object.outer : object).Member(name);
+  // It may be a property's setter.
+  if (old && old->is(kFunction) && old->object->doubtful) Guess();
+  if (const auto own = object.fields.find(name); own != object.fields.end()) old = own->second;
+  object.fields[std::string(name)] = old && MayNotReach(object) ? Join(*old, value, nullptr) : std::move(value);
 }
 
 }  // namespace fgc::replay

@@ -18,7 +18,10 @@ using enum Value::Kind;
 Value Length(Interpreter& in, const Arguments& arguments) {
   const Value& value = Argument(arguments, 0);
   if (value.is(kTensor) || value.is(kInstance)) return in.CallMethod(value, "__len__", {});
-  if (value.is(kString)) return Value::Int(std::ssize(value.text));
+  // A string is kept as the source spells it, in bytes.
+  const auto is_one_letter = [](char byte) { return absl::ascii_isascii(byte) && byte != '\\'; };
+  if (value.is(kString))
+    return std::ranges::all_of(value.text, is_one_letter) ? Value::Int(std::ssize(value.text)) : Value{};
   if ((!value.is_sequence() && !value.is(kDict)) || value.object->vague) return {};
   return Value::Int(std::ssize(value.items()) / (value.is(kDict) ? 2 : 1));
 }
@@ -45,22 +48,21 @@ Value Range(Interpreter& in, const Arguments& arguments) {
   return in.heap.Tuple(std::move(items));
 }
 
-bool Derives(const Object& type, const Object& base, int depth = 0) {
-  const auto derives = [&](const Value& parent) { return Derives(*parent.object, base, depth + 1); };
-  return &type == &base || (depth < kDeepestInheritance && std::ranges::any_of(type.items, derives));
-}
-
 std::optional<bool> IsA(Interpreter& in, const Value& value, const Value& type) {
   static const auto& kinds = *new std::map<std::string_view, Value::Kind>{
       {"bool", kBool},   {"int", kInt},   {"float", kFloat}, {"str", kString},
       {"tuple", kTuple}, {"list", kList}, {"dict", kDict},   {"slice", kSlice}};
-  if (value.is(kUnknown)) return std::nullopt;
-  if (type.is(kBuiltin) && kinds.contains(type.text))
-    return value.kind == kinds.at(type.text) || (value.is(kBool) && type.text == "int");
-  if (!type.is(kClass)) return std::nullopt;
   const Object* own = in.ClassOf(value);
-  if (own != nullptr && Derives(*own, *type.object)) return true;
-  return own != nullptr && own->vague ? std::nullopt : std::optional(false);
+  if (own != nullptr && type.is(kClass) && own == type.object) return true;
+  if (value.is(kUnknown)) return std::nullopt;
+  const std::optional<bool> otherwise = own != nullptr && own->vague ? std::nullopt : std::optional(false);
+  if (type.is(kBuiltin) && kinds.contains(type.text))
+    return value.kind == kinds.at(type.text) || (value.is(kBool) && type.text == "int") ? true : otherwise;
+  if (!type.is(kClass)) return std::nullopt;
+  if (own == nullptr) return false;
+  // The model's classes derive from one another to share code, and only a few have MindSpore's own subclasses.
+  if (type.object->is_modelled() && !type.object->fields.contains("_has_real_subclasses")) return std::nullopt;
+  return std::ranges::count(own->lineage, type.object) > 0 ? true : otherwise;
 }
 
 Value IsInstance(Interpreter& in, const Arguments& arguments) {
@@ -75,7 +77,7 @@ Value IsInstance(Interpreter& in, const Arguments& arguments) {
 }
 
 // Whether an attribute that was not found is really absent.
-bool IsComplete(const Value& owner) { return owner.is(kInstance) && !owner.object->vague; }
+bool IsComplete(const Value& owner) { return owner.is(kInstance) && owner.object->IsComplete(); }
 
 Value GetAttribute(Interpreter& in, const Arguments& arguments) {
   if (!Argument(arguments, 1).is(kString)) return {};
@@ -86,9 +88,10 @@ Value GetAttribute(Interpreter& in, const Arguments& arguments) {
 
 Value HasAttribute(Interpreter& in, const Arguments& arguments) {
   if (!Argument(arguments, 1).is(kString) || arguments.positional[0].is(kUnknown)) return {};
-  const bool found = in.FindAttribute(arguments.positional[0], arguments.positional[1].text).has_value();
-  return IsComplete(arguments.positional[0]) || (found && arguments.positional[0].is(kTensor)) ? Value::Bool(found)
-                                                                                               : Value{};
+  const std::optional<Value> found = in.FindAttribute(arguments.positional[0], arguments.positional[1].text);
+  if (!found) return IsComplete(arguments.positional[0]) ? Value::Bool(false) : Value{};
+  // The model mixes the names of all releases, and an attribute may have been set on only some paths.
+  return IsComplete(arguments.positional[0]) && !found->is(kUnknown) ? Value::Bool(true) : Value{};
 }
 
 Value SetAttribute(Interpreter& in, const Arguments& arguments) {
@@ -97,8 +100,23 @@ Value SetAttribute(Interpreter& in, const Arguments& arguments) {
     in.SetAttribute(owner, arguments.positional[1].text, Argument(arguments, 2));
   } else if (owner.is(kInstance)) {
     owner.object->vague = true;
+    in.Escape({owner, Argument(arguments, 2)});
+  } else if (!owner.is(kUnknown) || Argument(arguments, 2).is_cell()) {
+    in.Guess();
   }
   return {kNone};
+}
+
+// Python's functions that run text, or that reach variables by their names.
+Value Reflect(Interpreter& in, const Arguments&) {
+  in.Guess();
+  return {};
+}
+
+// Those that may change their argument, or let their caller do so.
+Value Expose(Interpreter& in, const Arguments& arguments) {
+  in.Escape(arguments.positional);
+  return {};
 }
 
 Value ToInt(Interpreter&, const Arguments& arguments) {
@@ -143,9 +161,12 @@ Value Splice(Interpreter& in, const Arguments& arguments) {
   const int64_t last = Argument(arguments, 2).constant().value_or(-1);
   list.vague |=
       !added || in.MayNotReach(list) || first < 0 || last < first || last > length || length > limits::kReplayItems;
-  if (!list.vague)
+  if (list.vague) {
+    list.Forget();
+  } else {
     list.items.insert(list.items.erase(list.items.begin() + first, list.items.begin() + last), added->begin(),
                       added->end());
+  }
   return {kNone};
 }
 
@@ -173,6 +194,13 @@ const std::map<std::string_view, Native>& Builtins() {
       {"getattr", GetAttribute},
       {"hasattr", HasAttribute},
       {"setattr", SetAttribute},
+      {"exec", Reflect},
+      {"eval", Reflect},
+      {"globals", Reflect},
+      {"locals", Reflect},
+      {"vars", Expose},
+      {"delattr", Expose},
+      {"next", Expose},
       {"int", ToInt},
       {"tuple", ToSequence<kTuple>},
       {"list", ToSequence<kList>},
@@ -225,12 +253,10 @@ Native FindBuiltin(std::string_view name) {
 
 bool IsPythonBuiltin(std::string_view name) {
   constexpr std::string_view kOthers =
-      " aiter anext ascii bin breakpoint bytearray bytes callable chr compile complex copyright credits delattr dir "
-      "display eval exec exit "
-      "filter format frozenset get_ipython globals hash help hex id input issubclass license locals memoryview next "
-      "object oct open ord "
-      "quit repr set sorted type vars Ellipsis NotImplemented GeneratorExit KeyboardInterrupt StopIteration "
-      "SystemExit ";
+      " aiter anext ascii bin breakpoint bytearray bytes callable chr compile complex copyright credits dir display "
+      "exit filter format frozenset get_ipython hash help hex id input issubclass license memoryview object oct open "
+      "ord pow quit repr set sorted type Ellipsis NotImplemented BaseExceptionGroup ExceptionGroup GeneratorExit "
+      "KeyboardInterrupt StopAsyncIteration StopIteration SystemExit ";
   return name.starts_with("__") || name.ends_with("Error") || name.ends_with("Exception") ||
          name.ends_with("Warning") || absl::StrContains(kOthers, absl::StrCat(" ", name, " "));
 }

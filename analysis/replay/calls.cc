@@ -93,30 +93,43 @@ Value Interpreter::Call(const Value& callee, Arguments arguments) {
                  callee.is(kInstance) ? FindAttribute(callee, "__call__") : std::nullopt) {
     result = method->is(kInstance) ? Value{} : Call(*method, std::move(arguments));
   } else if (callee.is(kUnknown) || callee.is(kInstance)) {
-    for (const Value& argument : arguments.positional) {
-      if (argument.is(kList) || argument.is(kDict))
-        argument.object->vague |= networks_running_ == 0 && argument.items().empty();
-    }
-  } else if (!in_library()) {
-    const Syntax* name = callee.spelled;
-    const bool is_size = name != nullptr && name->text.ends_with("size");
-    Diagnostic fault{Code::kBadCall, absl::StrCat(Quoted(name, "this"), " is ", Description(callee),
-                                                  ", not a function, so it cannot be called")};
-    fault.help = is_size ? "in MindSpore `size` is the number of elements; write `shape[i]` for one extent"
-                 : callee.is(kTuple) && callee.items().size() == 1 ? "a trailing comma makes a tuple; remove it"
-                 : callee.is(kList) ? "call its items one by one, or hold them in an nn.SequentialCell"
-                                    : "leave out the parentheses, or call something else";
-    if (callee.assigned != nullptr) fault.labels.push_back({"it is set here", At(callee.assigned)});
-    fault.edit = At(callee.assigned).location;
-    Report(std::move(fault), true);
+    CallUnknown(callee.is(kInstance) ? Value{.owner = callee.object} : callee, arguments);
+  } else if (!callee.is(kDType)) {  // NumPy's make scalars.
+    RefuseCall(callee);
+    Escape(arguments);
   }
   if (result.is(kUnknown) && result.cause == nullptr) result.cause = left_graph;
   return result;
 }
 
+void Interpreter::RefuseCall(const Value& callee) {
+  if (in_library()) return;
+  const Syntax* name = callee.spelled;
+  Diagnostic fault{Code::kBadCall, absl::StrCat(Quoted(name, "this"), " is ", Description(callee),
+                                                ", not a function, so it cannot be called")};
+  if (name != nullptr && name->text.ends_with("size")) {
+    fault.help = "in MindSpore `size` is the number of elements; write `shape[i]` for one extent";
+  } else if (callee.is(kTuple) && callee.items().size() == 1) {
+    fault.help = "a trailing comma makes a tuple; remove it";
+  } else if (callee.is(kList)) {
+    fault.help = "call its items one by one, or hold them in an nn.SequentialCell";
+  } else {
+    fault.help = "leave out the parentheses, or call something else";
+  }
+  if (callee.assigned != nullptr) fault.labels.push_back({"it is set here", At(callee.assigned)});
+  fault.edit = At(callee.assigned).location;
+  // A value that was first met under a name is the model's, and the real one of that name may be callable.
+  const bool is_named =
+      callee.written == nullptr || callee.written->type == "attribute" || callee.written->type == "identifier";
+  Report(std::move(fault), !is_named);
+}
+
 Value Interpreter::Instantiate(const Value& type, Arguments arguments) {
-  if (const std::optional<Value> maker = Inherited(*type.object, "__new__");
-      maker && maker->is(kFunction) && maker->object->syntax->file->is_library) {
+  if (type.object->doubtful) Guess();
+  if (const std::optional<Value> maker = type.object->Member("__new__");
+      maker && maker->is(kFunction) && maker->object->is_modelled()) {
+    // The model's `__new__` makes a bare tensor, with none of a subclass's methods.
+    if (!type.object->is_modelled()) return {};
     arguments.positional.insert(arguments.positional.begin(), type);
     return Call(*maker, std::move(arguments));
   }
@@ -126,7 +139,11 @@ Value Interpreter::Instantiate(const Value& type, Arguments arguments) {
   instance.object->syntax = CurrentSite().at();
   const std::optional<Value> initialiser = FindAttribute(instance, "__init__");
   // Only a constructor that ran to its end gives None.
-  if (initialiser && !Call(*initialiser, std::move(arguments)).is(kNone)) instance.object->vague = true;
+  if (!initialiser) {
+    Escape(arguments);
+  } else if (!Call(*initialiser, std::move(arguments)).is(kNone)) {
+    instance.object->vague = true;
+  }
   return instance;
 }
 
@@ -143,8 +160,8 @@ void Interpreter::RefuseKeyword(const Object& function, const std::string& keywo
   fault.help = !spelling.empty() && is_library ? absl::StrCat("here MindSpore calls it `", spelling, "`")
                : !nearest.empty()              ? absl::StrCat("did you mean `", nearest, "`?")
                                                : "its parameters are " + Shortened(absl::StrJoin(names, ", "), 120);
-  // The library lists only the parameters that matter to types, so another name may well be real.
-  Report(std::move(fault), !is_library || !spelling.empty(), keyword);
+  // The model lists only the parameters that it understands, so another name may well be real.
+  Report(std::move(fault), !is_library, keyword);
 }
 
 void Interpreter::RefuseCount(const Object& function, const std::string& problem, const std::string& help) {
@@ -157,7 +174,7 @@ void Interpreter::RefuseCount(const Object& function, const std::string& problem
   Report(std::move(fault).Help(help), !is_library);
 }
 
-bool Interpreter::Bind(const Object& function, Arguments arguments, Names& names) {
+bool Interpreter::Bind(const Object& function, const Arguments& arguments, Names& names) {
   using enum Formal::Takes;
   const std::vector<Formal> formals = FormalsOf(function);
   const int64_t hidden = function.holder != nullptr && function.binding != Object::Binding::kStatic ? 1 : 0;
@@ -171,31 +188,37 @@ bool Interpreter::Bind(const Object& function, Arguments arguments, Names& names
     if (takes == kRest)
       names.emplace(name, heap.Tuple({std::exchange(next, arguments.positional.end()), arguments.positional.end()}))
           .first->second.object->vague = arguments.open;
-    if (takes == kKeywords) names.emplace(name, extra = heap.New(kDict));
+    if (takes == kKeywords) {
+      extra = heap.New(kDict);
+      extra.object->vague = arguments.open;
+      names.emplace(name, extra);
+    }
   }
   const std::string signature =
       absl::StrCat("(", absl::StrJoin(listed.begin() + std::min(hidden, std::ssize(listed)), listed.end(), ", "), ")");
   const std::string counts =
       absl::StrCat("takes ", Count(std::ssize(listed) - hidden, "argument"), " ", signature, " but is given ", given);
-  if (next != arguments.positional.end())
-    return RefuseCount(function, counts, "pass fewer arguments, or add parameters for them"), false;
-  for (auto& [keyword, value] : arguments.keywords) {
+  if (next != arguments.positional.end()) {
+    RefuseCount(function, counts, "pass fewer arguments, or add parameters for them");
+    return false;
+  }
+  for (const auto& [keyword, value] : arguments.keywords) {
     if (std::ranges::count(listed, keyword) > 0) {
-      names.insert_or_assign(keyword, std::move(value));
+      names.insert_or_assign(keyword, value);
     } else if (extra.is(kDict)) {
       extra.object->items.insert(extra.object->items.end(), {Value::String(keyword), value});
     } else {
       RefuseKeyword(function, keyword, listed);
-      const std::string meant = OtherSpelling(keyword, listed);
-      if (meant.empty()) return false;
-      names.insert_or_assign(meant, std::move(value));
+      return false;
     }
   }
   for (const std::string& name : listed) {
     if (names.contains(name)) continue;
     const auto fallback = function.fields.find(name);
-    if (fallback == function.fields.end() && !arguments.open)
-      return RefuseCount(function, counts, absl::StrCat("pass `", name, "` too")), false;
+    if (fallback == function.fields.end() && !arguments.open) {
+      RefuseCount(function, counts, absl::StrCat("pass `", name, "` too"));
+      return false;
+    }
     names.emplace(name, arguments.open ? Value{} : fallback->second);
   }
   return true;
@@ -292,19 +315,29 @@ Value Interpreter::Finish(Frame& ended) {
     ended.returns.push_back({.kind = kNone, .cause = ended.file->is_library ? nullptr : last});
   }
   if (ended.gave_up || ended.returns.empty()) return {};
+  const auto is_yield = [](const Syntax& node) { return node.type == "yield"; };
+  if (!ended.file->is_library && ended.returns[0].is(kNone) && ended.function->syntax->Search(is_yield) != nullptr)
+    return {};
   Value result = ended.returns[0];
   for (const Value& other : ended.returns | std::views::drop(1))
-    result = Settle(Join(result, other, doubts_ == 0 ? ended.tensor_branch : nullptr), nullptr);
+    result = Settle(Join(result, other, doubts_.conditions == 0 ? ended.tensor_branch : nullptr), nullptr);
   return result;
 }
 
-Value Interpreter::CallFunction(const Object& function, Arguments arguments) {
+Value Interpreter::CallFunction(Object& function, Arguments arguments) {
   const Syntax& definition = *function.syntax;
   const bool is_library = definition.file->is_library;
   const bool from_user = !in_library();
   if (is_library && definition.file->path == "intrinsics") return FindIntrinsic(function.name)(*this, arguments);
+  if (function.doubtful) Guess();
   Sow(function, arguments);
-  if (is_library ? frames_.size() > 2 * kDeepestStack : Recurs(function, arguments.positional)) return {};
+  // What a call that is not followed to its end would have done is not known.
+  const auto abandon = [&] {
+    Escape(arguments);
+    Escape(Values{{.kind = kFunction, .object = &function}});
+    return Value{};
+  };
+  if (is_library ? frames_.size() > 2 * kDeepestStack : Recurs(function, arguments.positional)) return abandon();
   const std::string_view receiver = definition["parameters"].child(0).text;
   if (in_graph_ && !is_library && function.holder != nullptr && function.binding == Object::Binding::kInstance &&
       !receiver.starts_with("self")) {
@@ -318,24 +351,31 @@ Value Interpreter::CallFunction(const Object& function, Arguments arguments) {
   scope->outer = function.outer;
   scope->syntax = &definition;
   Frame running{scope, definition.file, &function, arguments.positional};
-  if (!Bind(function, std::move(arguments), scope->fields)) return {};
+  if (!Bind(function, arguments, scope->fields)) return abandon();
   for (const Formal& formal : is_library&& from_user ? FormalsOf(function) : std::vector<Formal>())
     GiveRole(scope->fields.find(formal.name)->second, formal.takes == Formal::Takes::kRest ? "" : formal.name);
   frames_.push_back(&running);
   if (is_library && from_user && in_graph_) {
-    if (std::optional<Finding> finding = BlameUnknownShape(tracer, CurrentSite()))
-      Report((finding->sure = false, *std::move(finding)));
+    if (std::optional<Finding> finding = BlameUnknownShape(tracer, CurrentSite())) {
+      finding->sure = false;
+      Report(*std::move(finding));
+    }
   }
   if (is_library && (from_user || function.name == "construct") && RefusesNonTensor(function, running.arguments))
     GiveUp();
-  const int doubts = doubts_;
-  const Syntax& body = definition["body"];
-  if (definition.type == "lambda") running.returns.push_back(Evaluate(body));
-  definition.type == "lambda" ? void(running.live = false) : Execute(body);
+  const Doubts doubts = doubts_;
+  const int region = heap.region;
+  if (definition.type == "lambda") {
+    running.returns.push_back(Evaluate(definition["body"]));
+    running.live = false;
+  } else {
+    Execute(definition["body"]);
+  }
   Value result = Finish(running);
   doubts_ = doubts;
+  heap.region = region;
   frames_.pop_back();
-  return result;
+  return running.gave_up && !is_library ? abandon() : result;
 }
 
 Values Interpreter::SuperArguments() {

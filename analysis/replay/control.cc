@@ -61,9 +61,21 @@ bool Interpreter::IsTensorCondition(const Syntax& node, const Value& condition) 
   return in_graph_;
 }
 
+// What follows may not run.
+void Interpreter::Doubt() {
+  heap.region = ++regions_;
+  ++doubts_.conditions;
+  if (doubts_.in_open_loop) ++doubts_.lasting;
+}
+
 void Interpreter::Uncertainly(bool on_tensor, Action action) {
-  const int region = std::exchange(heap.region, ++regions_);
-  const int doubts = std::exchange(doubts_, doubts_ + (on_tensor ? 0 : 1));
+  const int region = heap.region;
+  const Doubts doubts = doubts_;
+  if (on_tensor) {
+    heap.region = ++regions_;
+  } else {
+    Doubt();
+  }
   action();
   doubts_ = doubts;
   heap.region = region;
@@ -85,7 +97,8 @@ void Interpreter::Branch(const Syntax& node, const Value& condition, Action then
     Uncertainly(on_tensor, arm);
     if (frame().live) paths.push_back(std::move(frame().scope->fields));
   }
-  if (exits() > exits_before) on_tensor ? void(frame().tensor_branch = &node) : void(++doubts_);
+  if (exits() > exits_before && on_tensor) frame().tensor_branch = &node;
+  if (exits() > exits_before && !on_tensor) Doubt();
   if (paths.empty()) frame().scope->fields = before;
   Merge(std::move(paths), on_tensor ? &node : nullptr);
 }
@@ -97,6 +110,43 @@ void Interpreter::ExecuteIf(const Syntax& node, const Syntax& clause, size_t nex
       [&] {
         if (next < node.children.size()) ExecuteIf(node, node.children[next], next + 1);
       });
+}
+
+// The body and each handler are paths of unknown truth.
+void Interpreter::ExecuteTry(const Syntax& node) {
+  constexpr size_t kMostHandlers = 8;
+  std::vector<const Syntax*> handlers;
+  for (const Syntax& clause : node.children) {
+    if (clause.type.starts_with("except")) handlers.push_back(&clause);
+  }
+  if (handlers.size() > kMostHandlers) {
+    frame().at = handlers[kMostHandlers];
+    handlers.resize(kMostHandlers);
+    Guess();
+  }
+  const auto execute_clause = [&](std::string_view type) {
+    const auto clause = std::ranges::find(node.children, type, &Syntax::type);
+    if (clause != node.children.end()) Execute(clause->child(0));
+  };
+  const auto attempt = [&] {
+    ++doubts_.lasting;
+    Execute(node["body"]);
+    execute_clause("else_clause");
+  };
+  if (handlers.empty()) {
+    Execute(node["body"]);
+  } else {
+    Branch(node, {}, attempt, [&] { ExecuteHandlers(node, handlers); });
+  }
+  execute_clause("finally_clause");
+}
+
+void Interpreter::ExecuteHandlers(const Syntax& node, std::span<const Syntax* const> handlers) {
+  // They start from wherever the body stopped, and not from the variables as they were before it.
+  ++doubts_.lasting;
+  const auto handle = [&] { Execute(handlers[0]->children.back()); };
+  if (handlers.size() == 1) return handle();
+  Branch(node, {}, handle, [&] { ExecuteHandlers(node, handlers.subspan(1)); });
 }
 
 void Interpreter::Merge(std::vector<Names> paths, const Syntax* tensor_branch) {
@@ -121,6 +171,11 @@ void Interpreter::Merge(std::vector<Names> paths, const Syntax* tensor_branch) {
 Value Interpreter::Join(const Value& a, const Value& b, const Syntax* tensor_branch) {
   if (Alike(a, b) || a.is(kUnbound)) return a;
   if (b.is(kUnbound)) return b;
+  // A write to the joined value will reach neither.
+  for (const Value* value : {&a, &b}) {
+    if (tensor_branch == nullptr && (value->is(kList) || value->is(kDict) || value->is(kInstance)) && !value->is_cell())
+      value->object->doubtful = true;
+  }
   if (!Tick() || a.is(kUnknown) || b.is(kUnknown) || a.is(kClash) || b.is(kClash)) return {};
   if (a.is(kInt) && b.is(kInt)) return Value::Int({});
   if (a.elements() != nullptr && b.elements() != nullptr && a.items().size() == b.items().size() && a.is(kTuple)) {
@@ -200,9 +255,13 @@ void Interpreter::Trip(const Syntax& loop) {
 void Interpreter::Repeat(const Syntax& loop, bool on_tensor, Action start_trip) {
   if (in_library()) return GiveUp();
   frame().branched = true;
+  const size_t returns = frame().returns.size();
+  // Being inside another loop adds no doubt to this one.
+  const bool in_open_loop = std::exchange(doubts_.in_open_loop, false);
   for (int trip = 0; trip < (in_graph_ || networks_running_ > 0 ? 2 : 1); ++trip) {
     std::vector<Names> paths{frame().scope->fields};
     Uncertainly(on_tensor, [&] {
+      doubts_.in_open_loop = true;
       start_trip();
       Trip(loop);
     });
@@ -211,6 +270,29 @@ void Interpreter::Repeat(const Syntax& loop, bool on_tensor, Action start_trip) 
     // What the condition or the body reads has been settled by now, or will be on the second trip.
     if (on_tensor && trip == 0) Evaluate(loop["condition"]);
   }
+  doubts_.in_open_loop = in_open_loop;
+  if (!on_tensor && frame().returns.size() > returns) Doubt();
+}
+
+// Runs a loop's trips and its `else`, and gathers the paths that left it.
+void Interpreter::Loop(const Syntax& node, Action trips) {
+  std::vector<Names> outer_breaks = std::exchange(frame().breaks, {});
+  const size_t returns = frame().returns.size();
+  const Doubts doubts = doubts_;
+  const int region = heap.region;
+  trips();
+  std::vector<Names> paths = std::exchange(frame().breaks, std::move(outer_breaks));
+  if (frame().returns.size() == returns) {
+    doubts_ = doubts;
+    heap.region = region;
+  }
+  if (const Syntax* otherwise = node.Find("alternative")) {
+    if (!paths.empty()) Doubt();
+    Execute((*otherwise)["body"]);
+  }
+  if (paths.empty()) return;
+  if (frame().live) paths.push_back(frame().scope->fields);
+  Merge(std::move(paths), nullptr);
 }
 
 // Nothing that the condition reads has changed in a trip.
@@ -246,49 +328,46 @@ void Interpreter::NoteTrips(const Syntax& loop, int64_t trips, const Syntax* cou
 }
 
 void Interpreter::ExecuteWhile(const Syntax& node) {
-  std::vector<Names> outer_breaks = std::exchange(frame().breaks, {});
   const int networks = outcome.networks_called;
   const Value first = node["condition"].child(0).type == "identifier" ? Evaluate(node["condition"].child(0)) : Value{};
   int64_t trips = 0;
-  for (; frame().live; ++trips) {
-    const Value condition = Evaluate(node["condition"]);
-
-    if (Truth(condition) == false) break;
-    const bool enough =
-        trips >= limits::kReplayItems || !frame().breaks.empty() || outcome.networks_called >= networks + kNetworkTrips;
-    if (!Truth(condition) || enough) {
-      Repeat(node, IsTensorCondition(node, condition), [] {});
-      break;
+  Loop(node, [&] {
+    for (; frame().live; ++trips) {
+      const Value condition = Evaluate(node["condition"]);
+      if (Truth(condition) == false) return;
+      const bool enough = trips >= limits::kReplayItems || !frame().breaks.empty() ||
+                          outcome.networks_called >= networks + kNetworkTrips;
+      if (!Truth(condition) || enough) return Repeat(node, IsTensorCondition(node, condition), [] {});
+      Trip(node);
     }
-    Trip(node);
-  }
-  std::vector<Names> paths = std::exchange(frame().breaks, std::move(outer_breaks));
-  if (frame().live) paths.push_back(frame().scope->fields);
-  Merge(std::move(paths), nullptr);
+  });
   const bool stalls = trips == limits::kReplayItems && in_graph_ && first.constant() &&
                       Alike(first, Evaluate(node["condition"].child(0)));
-  stalls ? NoteStall(node, first.assigned) : NoteTrips(node, trips, first.assigned);
+  if (stalls) return NoteStall(node, first.assigned);
+  NoteTrips(node, trips, first.assigned);
 }
 
 void Interpreter::ExecuteFor(const Syntax& node) {
   const Value iterable = Evaluate(node["right"]);
   frame().at = &node["right"];
-  const std::optional<Values> items = Iterate(iterable);
-  std::vector<Names> outer_breaks = std::exchange(frame().breaks, {});
+  // Of a data set, the model knows the first item, but not how many follow nor whether they are like it.
+  const std::optional<Value> sample = iterable.is(kInstance) ? FindAttribute(iterable, "_first_item") : std::nullopt;
+  const bool is_stream = sample && !sample->is(kUnknown);
+  const std::optional<Values> items = is_stream ? Values{*sample} : Iterate(iterable);
   const int networks = outcome.networks_called;
   size_t trips = 0;
-  for (; items && trips < items->size() && frame().live && outcome.networks_called < networks + kNetworkTrips;
-       ++trips) {
-    Assign(node["left"], (*items)[trips], node["left"]);
-    Trip(node);
-  }
-  if (frame().live && (!items || trips < items->size()))
-    Repeat(node, false, [&] { Assign(node["left"], {}, node["left"]); });
-  std::vector<Names> paths = std::exchange(frame().breaks, std::move(outer_breaks));
-  if (!paths.empty()) {
-    if (frame().live) paths.push_back(frame().scope->fields);
-    Merge(std::move(paths), nullptr);
-  }
+  Loop(node, [&] {
+    for (; items && trips < items->size() && frame().live && outcome.networks_called < networks + kNetworkTrips;
+         ++trips) {
+      Assign(node["left"], (*items)[trips], node["left"]);
+      Trip(node);
+    }
+    if (!frame().live || (items && trips == items->size() && !is_stream)) return;
+    Repeat(node, false, [&] {
+      if (is_stream) ++doubts_.lasting;
+      Assign(node["left"], is_stream ? *sample : Value{.owner = iterable.owner}, node["left"]);
+    });
+  });
   NoteTrips(node, static_cast<int64_t>(trips), nullptr);
 }
 

@@ -41,6 +41,11 @@ bool MayBind(const Syntax& node, std::string_view name) {
 Value Interpreter::Evaluate(const Syntax& node) {
   if (!Tick() || !frame().live) return {};
   Value value = EvaluateBare(node);
+  // A function or a class is used only when it is called.
+  if (value.object != nullptr && value.object->doubtful && !value.is(kFunction) && !value.is(kClass)) {
+    if (!in_library()) frame().at = &node;
+    Guess();
+  }
   if (in_library()) return value;
   if (const auto replaced = options_.numbers.find(&node); replaced != options_.numbers.end())
     value = Value::Int(replaced->second);
@@ -98,7 +103,8 @@ Value Interpreter::ReadName(const Syntax& node) {
     return found->second;
   }
   const Value builtin = Builtin(node.text);
-  return !builtin.is(kUnknown) || in_library() || IsPythonBuiltin(node.text) ? builtin : UndefinedName(node);
+  if (!builtin.is(kUnknown) || in_library()) return builtin;
+  return IsPythonBuiltin(node.text) ? Value{.text = std::string(kPythonsOwn)} : UndefinedName(node);
 }
 
 Value Interpreter::UndefinedName(const Syntax& node) {
@@ -169,6 +175,9 @@ Value Interpreter::ReadIndex(const Syntax& subscript) {
 
 Value Interpreter::Collect(const Syntax& node, Value::Kind kind) {
   const Value result = heap.New(kind);
+  // Importing a module fills in the tables of others, and the replay does not see every import.
+  const bool may_be_registry = kind == kDict || (kind == kList && frame().function == nullptr);
+  result.object->vague = imports_running_ > 0 && !in_library() && node.children.empty() && may_be_registry;
   if (node.Find("body") != nullptr) {
     Object* const outer = frame().scope;
     (frame().scope = heap.New(kInstance).object)->outer = outer;
@@ -184,9 +193,16 @@ Value Interpreter::Collect(const Syntax& node, Value::Kind kind) {
       const Value spread = Evaluate(part.child(0));
       const std::optional<Values> items = kind != kDict ? Iterate(spread) : std::nullopt;
       result.object->vague |= !items || std::ssize(result.items()) > limits::kReplayItems;
-      if (!result.object->vague) result.object->items.insert(result.object->items.end(), items->begin(), items->end());
+      if (result.object->vague) {
+        result.object->Forget();
+      } else {
+        result.object->items.insert(result.object->items.end(), items->begin(), items->end());
+      }
     } else {
-      result.object->items.push_back(Evaluate(part));
+      Value item = Evaluate(part);
+      const auto may_equal = [&](const Value& other) { return !Tick() || Equal(item, other) != false; };
+      result.object->vague |= node.type == "set" && std::ranges::any_of(result.items(), may_equal);
+      result.object->items.push_back(std::move(item));
     }
   }
   return result;
@@ -196,21 +212,36 @@ void Interpreter::Comprehend(const Syntax& node, size_t clause, Object& result) 
   const Syntax& part = node.child(clause);
   if (clause == node.children.size()) {
     const Syntax& body = node["body"];
-    if (body.type == "pair") result.items.push_back(Evaluate(body["key"]));
-    result.items.push_back(Evaluate(body.type == "pair" ? body["value"] : body));
-    result.vague |= std::ssize(result.items) > limits::kReplayItems;
-  } else if (part.type == "if_clause") {
-    const std::optional<bool> truth = Truth(Evaluate(part.child(0)));
-    result.vague |= !truth;
-    if (truth == true) Comprehend(node, clause + 1, result);
-  } else {
-    const std::optional<Values> items = Iterate(Evaluate(part["right"]));
-    result.vague |= !items;
-    for (size_t i = 0; !result.vague && i < items->size(); ++i) {
-      Assign(part["left"], (*items)[i], part);
-      Comprehend(node, clause + 1, result);
+    if (body.type == "pair") {
+      const Value key = Evaluate(body["key"]);
+      SetItem({.kind = kDict, .object = &result}, key, Evaluate(body["value"]));
+    } else {
+      result.items.push_back(Evaluate(body));
     }
+    result.vague |= std::ssize(result.items) > limits::kReplayItems;
+    return;
   }
+  const auto go_on = [&] { Comprehend(node, clause + 1, result); };
+  // The rest is followed once, for what it may change.
+  const auto go_on_blindly = [&] {
+    result.vague = true;
+    if (!in_library()) Uncertainly(false, go_on);
+  };
+  if (part.type == "if_clause") {
+    const std::optional<bool> truth = Truth(Evaluate(part.child(0)));
+    if (!truth) return go_on_blindly();
+    if (*truth) go_on();
+    return;
+  }
+  const std::optional<Values> items = Iterate(Evaluate(part["right"]));
+  size_t trips = 0;
+  for (; items && trips < items->size() && !result.vague; ++trips) {
+    Assign(part["left"], (*items)[trips], part);
+    go_on();
+  }
+  if (items && trips == items->size()) return;
+  Assign(part["left"], {}, part);
+  go_on_blindly();
 }
 
 Value Interpreter::Logical(const Syntax& node) {
@@ -220,7 +251,7 @@ Value Interpreter::Logical(const Syntax& node) {
   Value right;
   Uncertainly(IsTensorCondition(node, left), [&] { right = Evaluate(node["right"]); });
   if (right.is(kBool) && Truth(right) == stops_on) return right;
-  return left.is(kTensor) && !right.is(kUnknown) ? left : Value{};
+  return left.is(kTensor) && (right.is(kBool) || Alike(left, right)) ? left : Value{};
 }
 
 Value Interpreter::Comparison(const Syntax& node) {
@@ -278,7 +309,9 @@ Value Interpreter::EvaluateCall(const Syntax& node) {
       arguments.open |= !spread.is(kDict) || spread.object->vague;
       for (size_t i = 0; spread.is(kDict) && i < spread.items().size(); i += 2)
         arguments.keywords.emplace_back(spread.items()[i].text, spread.items()[i + 1]);
-    } else if (Value value = Evaluate(part); !arguments.open) {
+    } else if (Value value = Evaluate(part); arguments.open) {
+      Escape(Values{std::move(value)});
+    } else {
       arguments.positional.push_back(std::move(value));
     }
   }

@@ -38,6 +38,12 @@ Interpreter::Interpreter(Sources& sources, const Options& options)
 
 bool Interpreter::Tick() { return ++outcome.steps < limits::kReplaySteps; }
 
+bool Interpreter::IsCertain() const {
+  // Past the last step, statements are skipped.
+  return doubts_.conditions == 0 && doubts_.lasting == 0 && outcome.guess == nullptr &&
+         outcome.steps < limits::kReplaySteps;
+}
+
 void Interpreter::RunScript(const SourceFile& script) {
   script_ = &script;
   Load(script, "__main__");
@@ -55,8 +61,10 @@ Value Interpreter::Load(const SourceFile& file, std::string_view name) {
       file.is_library || file.root.Search([](const Syntax& node) { return node.type == "ERROR"; }) != nullptr;
   Frame top{module.object, &file};
   frames_.push_back(&top);
-  const int doubts = doubts_;
+  const Doubts doubts = doubts_;
+  const int imports = std::exchange(imports_running_, imports_running_ + (file.is_library || &file == script_ ? 0 : 1));
   Execute(file.root);
+  imports_running_ = imports;
   doubts_ = doubts;
   frames_.pop_back();
   heap.region = region;
@@ -96,8 +104,7 @@ Site Interpreter::CurrentSite() {
     } else if (!in_user && at->function != nullptr) {
       entered = at;
       const std::string& name = at->function->name;
-      const bool on_cell = !at->arguments.empty() && at->arguments[0].is(kInstance) &&
-                           Inherited(*at->arguments[0].object->outer, "construct");
+      const bool on_cell = !at->arguments.empty() && at->arguments[0].is_cell();
       if (layer == nullptr && on_cell && (name == "construct" || name == "__init__")) layer = at;
     }
   }
@@ -114,7 +121,7 @@ Site Interpreter::CurrentSite() {
 
 void Interpreter::Report(Finding finding) {
   constexpr size_t kMostFindings = 500;
-  finding.sure &= doubts_ == 0;
+  finding.sure &= IsCertain();
   finding.opening = outcome.opening;
   finding.time = outcome.steps;
   const auto same = std::ranges::find_if(outcome.findings, [&](const Finding& other) {
@@ -144,7 +151,8 @@ Value Interpreter::CallNetwork(const Value& network, Arguments arguments, bool c
       outcome.blind_call = call;
   }
   // Whether the script gets this far is not in question: if it does, this is what it compiles.
-  const int doubts = networks_running_++ == 0 ? std::exchange(doubts_, 0) : doubts_;
+  const Doubts doubts = doubts_;
+  if (networks_running_++ == 0) doubts_.conditions = 0;
   const bool was_in_graph = std::exchange(in_graph_, in_graph_ || compiles);
   Value result = Call(network, std::move(arguments));
   in_graph_ = was_in_graph;

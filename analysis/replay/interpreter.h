@@ -1,9 +1,14 @@
 // Follows a Python program over types in place of data. What it cannot know is an unknown value, which spreads and is
 // never a fault. MindSpore and NumPy are small Python models of them, in library/, which it follows in the same way.
+//
+// The models are far from complete, so no sure finding may rest on what they leave out:
+// - A name or an argument that they lack gives an unknown value, and at most a suspicion.
+// - An object that reaches unknown code may be changed there. Once it is used again, nothing is sure (escapes.cc).
 #pragma once
 
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -26,8 +31,9 @@ struct Options {
   enum class Pass : uint8_t { kCompile, kFirstArms, kSecondArms } pass = Pass::kCompile;
   std::map<const Syntax*, int64_t> numbers;  // In place of these expressions.
   std::vector<Seed> seeds;
-  Location focus;         // The line to keep glimpses of.
-  bool in_graph = false;  // From the start, as the calls of a dump are.
+  Location focus;                   // The line to keep glimpses of.
+  bool in_graph = false;            // From the start, as the calls of a dump are.
+  bool compiles_if_unsure = false;  // Where the source does not show the mode. Otherwise it is taken to be eager.
 };
 
 struct Outcome {
@@ -38,6 +44,7 @@ struct Outcome {
   Diagnostic opened;                   // What to say of it, if a run then fails.
   const Syntax* blind_call = nullptr;  // A network was called here with inputs of unknown type.
   const Syntax* lost = nullptr;        // The first step of a network to make an unknown value of tensors.
+  const Syntax* guess = nullptr;       // The first use of what unknown code may have changed.
   int networks_called = 0;
   int64_t steps = 0;
 };
@@ -82,6 +89,10 @@ class Interpreter {
   Value CallNetwork(const Value& network, Arguments arguments, bool compiles);
   // Ends the running function of the library, whose result is then unknown.
   void GiveUp();
+  // Unknown code gets these, and may change them and all that they hold.
+  void Escape(Values values);
+  // What the replay does from here on may not be what Python does, so it finds only suspicions.
+  void Guess();
 
   const Options& options() const { return options_; }
   bool in_graph() const { return in_graph_; }
@@ -107,11 +118,20 @@ class Interpreter {
     std::vector<Names> breaks;
     std::vector<Names> continues;
   };
+  // Why a fault in the running code may not be one of the program's.
+  struct Doubts {
+    int conditions = 0;  // Of unknown truth, that it depends on.
+    // The doubts that a call of a network does not dispel: a handler that may expect the fault, or a condition that
+    // may hold only on later trips of a loop, when the variables have other values.
+    int lasting = 0;
+    bool in_open_loop = false;  // One whose trips are not all followed.
+  };
   using Action = absl::FunctionRef<void()>;
 
   Frame& frame() { return *frames_.back(); }
   bool in_library() const { return !frames_.empty() && frames_.back()->file->is_library; }
   bool Tick();
+  bool IsCertain() const;
   Value Load(const SourceFile& file, std::string_view name);
 
   // expressions.cc
@@ -141,14 +161,19 @@ class Interpreter {
   Value DefineFunction(const Syntax& node);
   Value DefineClass(const Syntax& node);
   void ExecuteUncompilable(const Syntax& node);
+  void ExecuteWith(const Syntax& node);
 
   // control.cc
   void ExecuteIf(const Syntax& node, const Syntax& clause, size_t next);
   void ExecuteWhile(const Syntax& node);
   void ExecuteFor(const Syntax& node);
+  void ExecuteTry(const Syntax& node);
+  void ExecuteHandlers(const Syntax& node, std::span<const Syntax* const> handlers);
   void Branch(const Syntax& node, const Value& condition, Action then, Action otherwise);
   bool IsTensorCondition(const Syntax& node, const Value& condition);
   void Uncertainly(bool on_tensor, Action action);
+  void Doubt();
+  void Loop(const Syntax& node, Action trips);
   void Trip(const Syntax& loop);
   void Repeat(const Syntax& loop, bool on_tensor, Action start_trip);
   void NoteStall(const Syntax& loop, const Syntax* counter);
@@ -159,9 +184,10 @@ class Interpreter {
   Value Settle(const Value& joined, const Syntax* read);
 
   // calls.cc
-  Value CallFunction(const Object& function, Arguments arguments);
+  Value CallFunction(Object& function, Arguments arguments);
   Value Instantiate(const Value& type, Arguments arguments);
-  bool Bind(const Object& function, Arguments arguments, Names& names);
+  void RefuseCall(const Value& callee);
+  bool Bind(const Object& function, const Arguments& arguments, Names& names);
   void RefuseKeyword(const Object& function, const std::string& keyword, const std::vector<std::string>& names);
   void RefuseCount(const Object& function, const std::string& problem, const std::string& help);
   bool RefusesNonTensor(const Object& function, const Values& arguments);
@@ -170,9 +196,18 @@ class Interpreter {
   Value Finish(Frame& ended);
 
   // attributes.cc
-  std::optional<Value> Inherited(const Object& type, std::string_view name, int depth = 0);
+  std::optional<Value> FindInModule(const Value& module, std::string_view name);
+  std::optional<Value> FindInClass(const Object& type, const Value& owner, std::string_view name);
+  std::optional<Value> FindInBuiltin(const Value& owner, std::string_view name);
+  Value FindInSuper(const Value& type, const Value& receiver, std::string_view name);
+  bool Exports(const Object& module, std::string_view name) const;
   Value Bound(const Value& member, const Value& receiver);
   void MissAttribute(const Value& owner, std::string_view name);
+
+  // escapes.cc
+  void Escape(const Arguments& arguments);
+  void WriteThrough(const Value& unknown);
+  void CallUnknown(const Value& callee, const Arguments& arguments);
 
   Sources& sources_;
   const Options& options_;
@@ -182,7 +217,8 @@ class Interpreter {
   std::vector<bool> sown_;
   bool in_graph_;
   int networks_running_ = 0;
-  int doubts_ = 0;  // Conditions of unknown truth that the running code depends on.
+  int imports_running_ = 0;  // Of the user's modules.
+  Doubts doubts_;
   int regions_ = 0;
 };
 

@@ -1,5 +1,7 @@
 // What the model of MindSpore is built on. library/intrinsics.py says what each function does.
 #include <algorithm>
+#include <deque>
+#include <set>
 
 #include "absl/log/check.h"
 #include "analysis/replay/blame.h"
@@ -37,7 +39,13 @@ Value Infer(Interpreter& in, const Arguments& arguments) {
   Checked<Abstract> result = in.tracer.Infer(*definition, operands);
   if (!result.ok() && Describe(result.failure().code).kind != "kernel" &&
       Describe(result.failure().code).kind != "file") {
-    in.Report(BlameOperands(in.tracer, in.heap, site, *definition, operands));
+    Finding finding = BlameOperands(in.tracer, in.heap, site, *definition, operands);
+    // Under to_float(), MindSpore casts more than the model does.
+    finding.sure &= !in.precision || finding.diagnostic.code != Code::kDTypeMismatch;
+    const bool is_fault = finding.sure;
+    in.Report(std::move(finding));
+    // The replay goes on from the mended operands, which MindSpore may not need.
+    if (!is_fault) return {};
     result = in.tracer.Infer(*definition, operands);
   }
   return result.ok() ? in.tracer.Record(*result, operands, site) : Value{};
@@ -90,7 +98,7 @@ Value CallNetwork(Interpreter& in, const Arguments& arguments) {
   const std::optional<DType> precision = in.precision;
   if (Argument(arguments, 2).is(kDType)) in.precision = AsDType(arguments.positional[2]);
   Value result = in.CallNetwork(Argument(arguments, 0), {From(arguments, 3), arguments.keywords, arguments.open},
-                                Truth(Argument(arguments, 1)) != false);
+                                Truth(Argument(arguments, 1)).value_or(in.options().compiles_if_unsure));
   in.precision = precision;
   return result;
 }
@@ -103,6 +111,60 @@ Value OpenShapes(Interpreter& in, const Arguments& arguments) {
       {"this declaration let it compile with open extents, so it fails only on a call", At(declaration)});
   in.outcome.opened.edit = declaration->location();
   return Value::Bool(in.options().pass == Options::Pass::kCompile);
+}
+
+Value SetOnCells(Interpreter& in, const Arguments& arguments) {
+  // MindSpore adopts the cells in a plain list only if it held them when it was stored, so those come last.
+  struct Pending {
+    Value value;
+    bool is_adopted;
+  };
+  std::deque<Pending> pending{{Argument(arguments, 0), true}};
+  std::set<const Object*> seen;
+  for (; !pending.empty(); ++in.outcome.steps) {
+    const auto [value, is_adopted] = std::move(pending.front());
+    pending.pop_front();
+    if ((!value.is_cell() && !value.is_sequence()) || !seen.insert(value.object).second) continue;
+    for (const Value& item : value.items()) pending.push_back({item, false});
+    for (const auto& [name, field] : value.object->fields) {
+      if (field.is_cell() && is_adopted) {
+        pending.push_front({field, true});
+      } else {
+        pending.push_back({field, false});
+      }
+    }
+    if (value.is_cell())
+      in.SetAttribute(value, Argument(arguments, 1).text, is_adopted ? Argument(arguments, 2) : Value{});
+  }
+  return {kNone};
+}
+
+Value DeepCopy(Interpreter& in, const Arguments& arguments) {
+  Value result = Argument(arguments, 0);
+  std::map<const Object*, Object*> copies;
+  for (const Value& part : PartsOf(result)) {
+    if (part.is(kFunction)) continue;
+    Object* copy = in.heap.New(part.kind).object;
+    *copy = *part.object;
+    copy->region = in.heap.region;
+    copies[part.object] = copy;
+    in.outcome.steps += 1 + std::ssize(copy->items) + std::ssize(copy->fields);
+  }
+  const auto redirect = [&](Object*& object) {
+    if (const auto copy = copies.find(object); copy != copies.end()) object = copy->second;
+  };
+  for (const auto& [original, copy] : copies) {
+    for (Value& item : copy->items) redirect(item.object);
+    for (auto& [name, field] : copy->fields) redirect(field.object);
+    copy->holder = copies.contains(copy->holder) ? copies.at(copy->holder) : nullptr;
+  }
+  redirect(result.object);
+  return result;
+}
+
+Value HandOver(Interpreter& in, const Arguments& arguments) {
+  in.Escape(arguments.positional);
+  return {};
 }
 
 Value NoteShard(Interpreter& in, const Arguments& arguments) {
@@ -127,6 +189,9 @@ Native FindIntrinsic(std::string_view name) {
       {"call_network", CallNetwork},
       {"open_shapes", OpenShapes},
       {"note_shard", NoteShard},
+      {"set_on_cells", SetOnCells},
+      {"deep_copy", DeepCopy},
+      {"hand_over", HandOver},
       {"unknown", [](In, Given) { return Value{}; }},
       {"known",
        [](In, Given given) {
@@ -137,6 +202,7 @@ Native FindIntrinsic(std::string_view name) {
        [](In, Given given) {
          return Argument(given, 0).is(kUnknown) ? Value{} : Value::Bool(Argument(given, 0).is(kTensor));
        }},
+      {"is_numpy", [](In, Given given) { return Value::Bool(Argument(given, 0).is_numpy); }},
       {"dtype_named",
        [](In, Given given) {
          return ParseDType(Argument(given, 0).text) ? Value::Of(*ParseDType(Argument(given, 0).text)) : Value{};

@@ -66,13 +66,19 @@ std::optional<Ints> Positions(const Values& parts, int64_t length) {
   return positions;
 }
 
-// Its key's position among a dictionary's items: the end if it is absent, and nothing if that is not known.
+// Whether the model, and not the user, says that it is a function. In MindSpore it may be a property.
+bool IsModelsFunction(const Value& value) {
+  const Value& function = value.is(kMethod) ? value.items()[0] : value;
+  return function.is(kFunction) && function.object->is_modelled();
+}
+
+// Its key's position among a dictionary's known items: the end if it is none of them, and nothing if it may be any.
 std::optional<size_t> FindKey(const Object& dictionary, const Value& key) {
   for (size_t i = 0; i < dictionary.items.size(); i += 2) {
     const std::optional<bool> equal = Equal(dictionary.items[i], key);
     if (equal != false) return equal ? std::optional(i) : std::nullopt;
   }
-  return dictionary.vague || key.is(kUnknown) ? std::nullopt : std::optional(dictionary.items.size());
+  return key.is(kUnknown) ? std::nullopt : std::optional(dictionary.items.size());
 }
 
 }  // namespace
@@ -90,7 +96,7 @@ Value Interpreter::Arithmetic(std::string_view symbol, const Value& a, const Val
       if (source != other.spelled) fault.labels.push_back(MakerLabel(other));
       fault.edit = At(source).location;
       Report(std::move(fault).Help(other.is(kNone) ? "give it a value on every path" : "call it, with parentheses"),
-             true);
+             !IsModelsFunction(other));
       return {};
     }
     return CallMethod(reflects ? b : a, absl::StrCat(reflects ? "__r" : "__", MethodOf(symbol), "__"),
@@ -117,10 +123,17 @@ Value Interpreter::Compare(std::string_view symbol, const Value& a, const Value&
   };
   if (symbol.starts_with("is")) {
     if (a.is(kUnknown) || b.is(kUnknown)) return {};
-    return as(a.kind != b.kind ? false : Equal(a, b), symbol != "is");
+    if (a.kind != b.kind) return as(false, symbol != "is");
+    // Python may share equal tuples, and a list here may stand for an equal one that another path made.
+    if (a.is_sequence() && a.object != b.object) return {};
+    return as(a.is(kInstance) ? a.object == b.object : Equal(a, b), symbol != "is");
   }
   if (symbol.ends_with("in")) {
     if (a.is(kString) && b.is(kString)) return as(absl::StrContains(b.text, a.text), symbol != "in");
+    if (b.is(kInstance) && FindAttribute(b, "__contains__"))
+      return as(Truth(CallMethod(b, "__contains__", {a})), symbol != "in");
+    if (b.is(kDict) && FindKey(*b.object, a).value_or(b.items().size()) < b.items().size())
+      return as(true, symbol != "in");
     const std::optional<Values> items = Iterate(b);
     std::optional<bool> found = items ? std::optional(false) : std::nullopt;
     for (size_t i = 0; items && i < items->size() && found != true; ++i) {
@@ -145,6 +158,7 @@ Value Interpreter::Item(const Value& container, const Value& index) {
   if (container.is(kDict)) {
     const std::optional<size_t> at = FindKey(*container.object, index);
     if (at != items.size()) return at ? items[*at + 1] : Value{};
+    if (container.object->vague) return {};
     std::vector<std::string> keys;
     for (size_t i = 0; i < items.size(); i += 2) keys.push_back(Text(items[i]));
     const std::string nearest = NearestWord(Text(index), keys);
@@ -159,8 +173,9 @@ Value Interpreter::Item(const Value& container, const Value& index) {
     Report(Diagnostic{Code::kBadArgument,
                       absl::StrCat(Quoted(container.spelled, "this"), " is a function, which has no items")}
                .Help("call it, with parentheses"),
-           true);
-  if (container.elements() == nullptr) return container.is(kUnknown) ? Value{.cause = container.cause} : Value{};
+           !IsModelsFunction(container));
+  if (container.elements() == nullptr)
+    return container.is(kUnknown) ? Value{.cause = container.cause, .owner = container.owner} : Value{};
   const int64_t length = std::ssize(items);
   if (index.is(kSlice)) {
     const std::optional<Ints> positions = Positions(index.items(), length);
@@ -193,18 +208,24 @@ void Interpreter::SetItem(const Value& container, const Value& index, const Valu
            true);
     container.object->vague = true;
   }
-  if (!container.is(kDict) && !container.is(kList)) return;
+  if (!container.is(kDict) && !container.is(kList)) return WriteThrough(container);
   Object& object = *container.object;
   const Value stored = MayNotReach(object) ? Value{} : value;
+  const int64_t length = std::ssize(object.items);
   if (container.is(kList)) {
-    const int64_t length = std::ssize(object.items);
     const int64_t at = index.constant().value_or(length);
-    at >= -length&& at < length ? void(object.items[at < 0 ? at + length : at] = stored) : void(object.vague = true);
-  } else if (const std::optional<size_t> at = FindKey(object, index); at && *at < object.items.size()) {
+    if (at < -length || at >= length) return object.Forget();
+    object.items[at < 0 ? at + length : at] = stored;
+    return;
+  }
+  const std::optional<size_t> at = FindKey(object, index);
+  if (!at || length > limits::kReplayItems) return object.Forget();
+  if (*at < object.items.size()) {
     object.items[*at + 1] = stored;
+  } else if (MayNotReach(object) || Equal(index, index) != true) {
+    object.vague = true;
   } else {
-    object.vague |= !at || MayNotReach(object) || std::ssize(object.items) > limits::kReplayItems;
-    if (!object.vague) object.items.insert(object.items.end(), {index, stored});
+    object.items.insert(object.items.end(), {index, stored});
   }
 }
 

@@ -1,5 +1,6 @@
 // Statements, apart from branches and loops.
 #include <algorithm>
+#include <array>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
@@ -12,6 +13,34 @@ namespace {
 using enum Value::Kind;
 
 bool IsSpread(const Syntax& target) { return target.type.starts_with("list_splat"); }
+
+// Whether the manager of a `with` is known to let every exception through.
+bool LetsFaultsThrough(const Syntax& manager) {
+  constexpr auto kManagers = std::to_array<std::string_view>({"open", "tqdm", "no_grad", "_no_grad", "SummaryRecord"});
+  const Syntax& function = manager["function"];
+  return std::ranges::count(kManagers, (function.type == "attribute" ? function["attribute"] : function).text) > 0;
+}
+
+// Each class comes after all that derive from it, which is Python's order but for rare tangles.
+std::vector<Object*> LineageOf(Object& type, const Values& bases) {
+  constexpr size_t kMostBases = 64;
+  std::vector<Object*> lineage{&type};
+  for (const Value& base : bases) {
+    for (Object* inherited : base.is(kClass) ? base.object->lineage : std::vector<Object*>{nullptr}) {
+      if (inherited != nullptr) std::erase(lineage, inherited);
+      lineage.push_back(inherited);
+    }
+    if (lineage.size() > kMostBases) return {&type, nullptr};
+  }
+  return lineage;
+}
+
+// Whether the class changes how its instances are made, or how their attributes are read and written.
+bool HasHooks(const Object& type) {
+  constexpr auto kHooks = std::to_array<std::string_view>(
+      {"__new__", "__init_subclass__", "__setattr__", "__getattribute__", "__get__", "__deepcopy__"});
+  return std::ranges::any_of(kHooks, [&](std::string_view hook) { return type.fields.contains(hook); });
+}
 
 }  // namespace
 
@@ -73,26 +102,34 @@ void Interpreter::ExecuteUncompilable(const Syntax& node) {
         if (found != scope->fields.end()) frame().scope->fields[found->first] = std::exchange(found->second, {});
       }
     }
-  } else if (type == "with_statement" || type == "try_statement") {
-    // A fault in the body of a `try` may be one that it expects.
-    const int doubts = std::exchange(doubts_, doubts_ + (type == "try_statement" ? 1 : 0));
-    node.child(0).Search([&](const Syntax& part) {
-      if (part.type == "as_pattern_target" && type == "with_statement") Assign(part.child(0), {}, node);
-      return false;
-    });
-    Execute(node["body"]);
-    doubts_ = doubts;
-    for (const Syntax& clause : node.children) {
-      if (clause.type == "else_clause" || clause.type == "finally_clause") Execute(clause.child(0));
+  } else if (type == "with_statement") {
+    ExecuteWith(node);
+  } else if (type == "try_statement") {
+    ExecuteTry(node);
+  } else if (type == "delete_statement") {
+    const Syntax& first = node.child(0);
+    for (const Syntax& target : first.type == "expression_list" ? first.children : node.children) {
+      if (target.type == "subscript") SetItem(Evaluate(target.child(0)), {}, {});
+      if (target.type == "attribute") Assign(target, {}, node);
     }
-  } else if (type == "match_statement" || type == "delete_statement") {
-    ++doubts_;
-    node.Search([&](const Syntax& part) {
-      if (part.type == "assignment") Assign(part["left"], {}, part);
-      if (part.type == "subscript" && type == "delete_statement") SetItem(Evaluate(part.child(0)), {}, {});
-      return false;
-    });
+  } else {
+    frame().at = &node;
+    Guess();
   }
+}
+
+void Interpreter::ExecuteWith(const Syntax& node) {
+  const int lasting = doubts_.lasting;
+  for (const Syntax& item : node.child(0).children) {
+    const Syntax& value = item["value"];
+    const Syntax& manager = value.type == "as_pattern" ? value.child(0) : value;
+    Escape(Values{Evaluate(manager)});
+    if (value.type == "as_pattern") Assign(value["alias"].child(0), {}, node);
+    if (!LetsFaultsThrough(manager)) ++doubts_.lasting;
+  }
+  const int added = doubts_.lasting - lasting;
+  Execute(node["body"]);
+  doubts_.lasting -= added;
 }
 
 void Interpreter::ExecuteAssignment(const Syntax& node) {
@@ -111,8 +148,16 @@ void Interpreter::ExecuteAssignment(const Syntax& node) {
   const Value old = Evaluate(target);
   const Value operand = Evaluate(*right);
   frame().at = &node;
-  if (old.is(kList)) return void(CallMethod(old, "extend", {operand}));
-  Assign(target, Arithmetic(absl::StripSuffix(node["operator"].text, "="), old, operand), node);
+  const std::string_view symbol = absl::StripSuffix(node["operator"].text, "=");
+  if (old.is(kList) && symbol == "+") {
+    CallMethod(old, "extend", {operand});
+    return;
+  }
+  // These change in place, and so under all their names.
+  if (old.is(kList) || old.is(kDict)) old.object->Forget();
+  if (old.is(kInstance)) Escape(Values{old});
+  const Value result = Arithmetic(symbol, old, operand);
+  Assign(target, old.is_numpy && old.type.rank() > 0 ? old : result, node);
 }
 
 void Interpreter::Assign(const Syntax& target, Value value, const Syntax& statement) {
@@ -171,7 +216,7 @@ void Interpreter::ExecuteImport(const Syntax& node) {
     if (part.type == "wildcard_import") {
       scope.vague |= !module.is(kModule) || module.object->vague;
       for (const auto& [name, value] : module.is(kModule) ? module.object->fields : Names()) {
-        if (!name.starts_with('_')) scope.fields[name] = value;
+        if (!name.starts_with('_') && Exports(*module.object, name)) scope.fields[name] = value;
       }
     }
     if (part.field != "name") continue;
@@ -179,7 +224,7 @@ void Interpreter::ExecuteImport(const Syntax& node) {
     std::string_view name = alias != nullptr ? part["name"].text : part.text;
     if (alias == nullptr) name = name.substr(0, name.find('.'));
     std::optional<Value> value = from != nullptr ? FindAttribute(module, name) : Import(name, frame().file);
-    if (from != nullptr && (!value || value->is(kUnknown)))
+    if (from != nullptr && (!value || module.is(kUnknown)))
       value = Import(absl::StrCat(from->text, from->text.ends_with('.') ? "" : ".", name), frame().file);
     scope.fields[std::string(alias != nullptr ? alias->text : name)] = *value;
   }
@@ -191,9 +236,13 @@ Value Interpreter::Define(const Syntax& node) {
   Value defined = Define(node["definition"]);
   for (const Syntax& decorator : node.children | std::views::reverse | std::views::drop(1)) {
     const Value function = Evaluate(decorator.child(0));
-    // One that is not known most likely registers or tunes the definition, and leaves its meaning.
-    const Value wrapped = function.is(kUnknown) ? function : Call(function, {{defined}});
-    if (!wrapped.is(kUnknown)) defined = wrapped;
+    const Value wrapped = Call(function, {{defined}});
+    if (!wrapped.is(kUnknown)) {
+      defined = wrapped;
+    } else if (defined.object != nullptr) {
+      // It most likely registers or tunes the definition, and leaves its meaning.
+      defined.object->doubtful = true;
+    }
   }
   return defined;
 }
@@ -219,15 +268,24 @@ Value Interpreter::DefineClass(const Syntax& node) {
   object.syntax = &node;
   object.name = node["name"].text;
   object.outer = frame().scope;
+  Values bases;
   for (const Syntax& base : node["superclasses"].children) {
-    if (base.type != "keyword_argument" && base.text != "object") object.items.push_back(Evaluate(base));
+    if (base.text == "object" || base.text.ends_with("ABC") || base.text.ends_with("ABCMeta")) continue;
+    if (base.type == "keyword_argument") {
+      object.doubtful = true;  // It has a metaclass.
+    } else {
+      bases.push_back(Evaluate(base));
+    }
   }
-  object.vague =
-      std::ranges::any_of(object.items, [](const Value& base) { return !base.is(kClass) || base.object->vague; });
-  std::erase_if(object.items, [](const Value& base) { return !base.is(kClass); });
+  object.lineage = LineageOf(object, bases);
+  for (const Object* base : object.lineage) {
+    object.vague |= base == nullptr;
+    object.doubtful |= base != nullptr && base->doubtful;
+  }
   frame().scope = &object;
   Execute(node["body"]);
   frame().scope = object.outer;
+  object.doubtful |= !in_library() && HasHooks(object);
   return type;
 }
 

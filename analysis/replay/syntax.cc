@@ -1,6 +1,7 @@
 #include "analysis/replay/syntax.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_split.h"
 #include "compiler/base/limits.h"
@@ -14,6 +15,24 @@ namespace {
 const Syntax& Absent() {
   static const Syntax& absent = *new Syntax;
   return absent;
+}
+
+// Outside brackets, the grammar reads `*x.shape` as `(*x).shape`.
+void HoistStar(Syntax& node) {
+  const bool has_operand =
+      node.type == "attribute" || node.type == "subscript" || node.type == "call" || node.type == "binary_operator";
+  if (!has_operand || node.child(0).type != "list_splat" || node.child(0).children.empty()) return;
+  Syntax star = std::move(node.children[0]);
+  Syntax operand = std::move(star.children[0]);
+  operand.field = star.field;
+  star.field = std::exchange(node.field, "");
+  star.text = node.text;
+  node.text.remove_prefix(operand.text.data() - node.text.data());
+  node.line = operand.line;
+  node.column = operand.column;
+  node.children[0] = std::move(operand);
+  star.children[0] = std::move(node);
+  node = std::move(star);
 }
 
 // Copies the node under the cursor. Returns false if it nests too deeply.
@@ -39,6 +58,7 @@ bool Copy(TSTreeCursor& cursor, const SourceFile& file, Syntax& copy, int depth)
     if (matters) fits = Copy(cursor, file, copy.children.emplace_back(), depth + 1);
   }
   ts_tree_cursor_goto_parent(&cursor);
+  HoistStar(copy);
   return fits;
 }
 

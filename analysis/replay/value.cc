@@ -1,6 +1,8 @@
 #include "analysis/replay/value.h"
 
 #include <algorithm>
+#include <ranges>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -20,6 +22,9 @@ std::optional<bool> EqualWithin(const Value& a, const Value& b, int& allowance) 
            (value.object != nullptr && value.object->vague);
   };
   if (is_open(a) || is_open(b) || --allowance < 0) return std::nullopt;
+  // An instance may have an `__eq__`, and a dictionary's items may be in any order.
+  const bool by_contents = a.is(kInstance) || b.is(kInstance) || (a.is(kDict) && b.is(kDict));
+  if (by_contents && a.object != b.object && !a.is(kNone) && !b.is(kNone)) return std::nullopt;
   if (a.kind != b.kind || a.items().size() != b.items().size()) return false;
   if (!a.is_sequence()) return a.text == b.text && a.type == b.type && a.object == b.object;
   std::optional<bool> equal = true;
@@ -35,7 +40,8 @@ bool AlikeWithin(const Value& a, const Value& b, int& allowance) {
   if (a.kind != b.kind || --allowance < 0) return false;
   if (a.is(kTensor)) return a.type.dtype() == b.type.dtype() && a.type.shape() == b.type.shape();
   if (a.object != b.object && (a.is_sequence() || a.is(kMethod))) {
-    return std::ranges::equal(a.items(), b.items(),
+    return a.object->vague == b.object->vague && a.object->doubtful == b.object->doubtful &&
+           std::ranges::equal(a.items(), b.items(),
                               [&](const Value& x, const Value& y) { return AlikeWithin(x, y, allowance); });
   }
   return a.integer == b.integer && a.real == b.real && a.text == b.text && a.type == b.type && a.object == b.object;
@@ -70,6 +76,8 @@ std::optional<double> Value::number() const {
   return constant() ? std::optional(static_cast<double>(*constant())) : std::nullopt;
 }
 
+bool Value::is_cell() const { return is(kInstance) && object->outer != nullptr && object->outer->Member("construct"); }
+
 const Values& Value::items() const {
   static const Values& none = *new Values;
   return object != nullptr ? object->items : none;
@@ -84,6 +92,23 @@ std::string Object::Path() const {
   for (int depth = 0; at != nullptr && at->holder != nullptr && depth < kDeepest; ++depth, at = at->holder)
     path.insert(0, at->name + ".");
   return path;
+}
+
+std::optional<Value> Object::Member(std::string_view member, size_t first) const {
+  bool may_be_hidden = false;
+  for (const Object* type : lineage | std::views::drop(first)) {
+    if (type == nullptr) {
+      may_be_hidden = true;
+    } else if (const auto found = type->fields.find(member); found != type->fields.end()) {
+      return may_be_hidden ? Value{} : found->second;
+    }
+  }
+  return std::nullopt;
+}
+
+bool Object::IsComplete() const {
+  return !vague && std::ranges::none_of(outer->lineage,
+                                        [](const Object* type) { return type == nullptr || type->is_modelled(); });
 }
 
 Value Heap::New(Value::Kind kind, Values items) {
@@ -104,6 +129,10 @@ std::optional<bool> Truth(const Value& value) {
   if (value.number()) return *value.number() != 0;
   if (value.is(kUnknown) || value.is(kInt) || value.is(kTensor)) return std::nullopt;
   if (value.is(kString)) return !value.text.empty();
+  if (value.is(kInstance)) {
+    const Object& type = *value.object->outer;
+    if (type.vague || type.Member("__len__") || type.Member("__bool__")) return std::nullopt;
+  }
   if (!value.is_sequence() && !value.is(kDict)) return !value.is(kNone);
   return value.object->vague ? std::nullopt : std::optional(!value.items().empty());
 }
@@ -146,6 +175,23 @@ Values TensorsIn(const Values& values) {
   Values tensors;
   CollectTensors(values, 1, tensors);
   return tensors;
+}
+
+Values PartsOf(const Value& value) {
+  Values parts;
+  std::set<const Object*> seen;
+  const auto add = [&](const Value& part) {
+    if (part.object != nullptr && !part.is(kClass) && !part.is(kModule) && seen.insert(part.object).second)
+      parts.push_back(part);
+  };
+  add(value);
+  for (size_t next = 0; next < parts.size(); ++next) {  // NOLINT(modernize-loop-convert): the list grows.
+    if (parts[next].is(kFunction)) continue;
+    const Object& object = *parts[next].object;
+    for (const Value& item : object.items) add(item);
+    for (const auto& [name, field] : object.fields) add(field);
+  }
+  return parts;
 }
 
 }  // namespace fgc::replay

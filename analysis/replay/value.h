@@ -57,6 +57,7 @@ struct Value {
   const Syntax* cause = nullptr;
   std::string_view role;       // The parameter of MindSpore's that the user passed it as.
   Object* siblings = nullptr;  // The tuple that it was unpacked from.
+  Object* owner = nullptr;     // Of an unknown, the instance that it is an attribute of, or lies in one of.
 
   static Value Bool(bool truth) { return {Kind::kBool, truth ? 1 : 0}; }
   static Value Int(Extent number) { return {Kind::kInt, std::move(number)}; }
@@ -68,6 +69,7 @@ struct Value {
   bool is(Kind other) const { return kind == other; }
   bool is_sequence() const { return is(Kind::kTuple) || is(Kind::kList); }
   bool is_weight() const { return is(Kind::kTensor) && object != nullptr; }
+  bool is_cell() const;
   // Of an int or a bool whose value is known.
   std::optional<int64_t> constant() const { return integer.constant(); }
   std::optional<double> number() const;
@@ -79,25 +81,38 @@ struct Value {
 using Values = std::vector<Value>;
 using Names = std::map<std::string, Value, std::less<>>;
 
-// How many generations of a class's bases are searched.
-inline constexpr int kDeepestInheritance = 12;
 // Arithmetic is done in doubles, which hold every int up to here.
 inline constexpr double kLargestExact = 9e15;
 
 // A container, a scope, a function, a class or an instance.
 struct Object {
-  Values items;                    // Also a class's bases.
+  Values items;
   Names fields;                    // Also a function's defaults.
   Object* outer = nullptr;         // The scope around a scope or a function, or the class of an instance.
   Object* holder = nullptr;        // The class of a method, or the cell that holds a cell or a weight.
   const Syntax* syntax = nullptr;  // A definition, or the user's call that made an instance.
   std::string name;
-  int region = 0;      // The stretch of uncertain control in which it was made.
-  bool vague = false;  // It may have other items or fields than these.
+  int region = 0;         // The stretch of uncertain control in which it was made.
+  bool vague = false;     // It may have other items or fields than these.
+  bool doubtful = false;  // Code that the replay does not follow may have changed it, so to use it is to guess.
+  // A class and then its bases, in the order in which Python searches them. One that is not known is null.
+  std::vector<Object*> lineage;
   enum class Binding : uint8_t { kInstance, kStatic, kClass, kProperty } binding = Binding::kInstance;
 
   // The attributes that lead to it, such as `head.fc1`.
   std::string Path() const;
+  // Any item of a container may have changed.
+  void Forget() {
+    items.clear();
+    vague = true;
+  }
+  // Whether a class, a function or a module is part of the model of MindSpore.
+  bool is_modelled() const { return syntax->file->is_library; }
+  // A member of a class or of its bases, searched from `lineage[first]` on. It is unknown if an unknown base may hide
+  // it.
+  std::optional<Value> Member(std::string_view member, size_t first = 0) const;
+  // Whether an instance has no attributes but those that the replay has seen. The model lists few of MindSpore's.
+  bool IsComplete() const;
 };
 
 // Objects refer to one another freely, and all end together.
@@ -123,5 +138,7 @@ std::string Text(const Value& value);
 std::string Description(const Value& value);
 // The tensors among the values and inside their tuples and lists.
 Values TensorsIn(const Values& values);
+// The containers, instances, weights and functions that the value is or holds at any depth, each once.
+Values PartsOf(const Value& value);
 
 }  // namespace fgc::replay

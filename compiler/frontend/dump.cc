@@ -143,6 +143,11 @@ class Reader {
 
   void Connect(FuncId function) {
     const std::vector<ListedNode>& nodes = listing_.graphs[function.index].nodes;
+    // 2.10 gives one name to all the parameters of a gradient's graph, whose calls pass them on in their order.
+    absl::flat_hash_map<std::string_view, std::vector<ValueId>> namesakes;
+    const std::vector<ListedParameter>& parameters = listing_.graphs[function.index].parameters;
+    for (size_t i = 0; i < parameters.size(); ++i)
+      namesakes[parameters[i].name].push_back(module_.body(function).parameters[i]);
     for (size_t i = 0; i < std::min(nodes.size(), module_.body(function).ops.size()); ++i) {
       const ListedNode& node = nodes[i];
       Op& op = module_.ops[module_.body(function).ops[i]];
@@ -156,8 +161,13 @@ class Reader {
       }
       const std::vector<std::string_view> operands = SplitList(node.operands);
       const std::vector<std::string_view> types = SplitList(node.operand_types, true);
+      absl::flat_hash_map<std::string_view, size_t> uses;
       for (size_t at = 0; at < operands.size(); ++at) {
-        const ValueId value = op.operands.emplace_back(Operand(operands[at], function, node, result));
+        const auto shared = namesakes.find(operands[at]);
+        const bool is_shared = shared != namesakes.end() && shared->second.size() > 1;
+        const ValueId value =
+            op.operands.emplace_back(is_shared ? shared->second[uses[operands[at]]++ % shared->second.size()]
+                                               : Operand(operands[at], function, node, result));
         if (types.size() == operands.size()) Record(value, types[at]);
       }
       if (!result.valid()) op.operands.resize(1, module_.AddConstant({}));

@@ -8,19 +8,21 @@ from .intrinsics import (
     call_network,
     dtype_of,
     fail,
+    hand_over,
     is_tensor,
     known,
     open_shapes,
+    set_on_cells,
     shape_of,
     suspect,
     tensor,
     unknown,
 )
+from .prelude import inert
 
 
 class Context:
     graph_mode = False
-    training = False
     differentiating = False
 
 
@@ -60,8 +62,10 @@ def check_bprop(cell: Value, arguments: Value, result: Value) -> None:
 
 
 class Cell:
-    _precision = None
-    _declared = None
+    _has_real_subclasses = True
+    _to_float_dtype = None
+    _declared_inputs = None
+    training = False
 
     def __init__(self, auto_prefix: bool = True, flags: Value = None) -> None:
         return None
@@ -78,13 +82,13 @@ class Cell:
         return unknown()
 
     def __call__(self, *arguments: Value, **keywords: Value) -> Value:
-        if self._declared is not None:
-            for declared, given in zip(self._declared, arguments):
+        if self._declared_inputs is not None:
+            for declared, given in zip(self._declared_inputs, arguments):
                 check_declaration(declared, given)
-            arguments = self._declared if open_shapes(self._declared[0]) else arguments
-        if self._precision is not None:
-            arguments = tuple(in_precision(argument, self._precision) for argument in arguments)
-        result = call_network(self.construct, Context.graph_mode, self._precision, *arguments, **keywords)
+            arguments = self._declared_inputs if open_shapes(self._declared_inputs[0]) else arguments
+        if self._to_float_dtype is not None:
+            arguments = tuple(in_precision(argument, self._to_float_dtype) for argument in arguments)
+        result = call_network(self.construct, Context.graph_mode, self._to_float_dtype, *arguments, **keywords)
         if known(getattr(self, "bprop", unknown())) and Context.differentiating:
             check_bprop(self, arguments, result)
         return result
@@ -92,20 +96,16 @@ class Cell:
     def compile(self, *arguments: Value) -> None:
         call_network(self, True, None, *arguments)
 
-    @property
-    def training(self) -> Value:
-        return Context.training
-
     def set_train(self, mode: bool = True) -> Value:
-        Context.training = mode
+        set_on_cells(self, "training", mode)
         return self
 
     def to_float(self, dst_type: DType) -> Value:
-        self._precision = dst_type
+        set_on_cells(self, "_to_float_dtype", dst_type)
         return self
 
-    def set_inputs(self, *inputs: Array) -> None:
-        self._declared = inputs
+    def set_inputs(self, *inputs: Value) -> None:
+        self._declared_inputs = inputs
 
     def insert_child_to_cell(self, child_name: Value, child_cell: Value) -> None:
         setattr(self, child_name, child_cell)
@@ -113,62 +113,79 @@ class Cell:
     def set_grad(self, *ignored: Value, **options: Value) -> Value:
         return self
 
-    add_flags = add_flags_recursive = recompute = set_grad
+    def add_flags_recursive(self, **flags: Value) -> Value:
+        if "fp16" in flags or "fp32" in flags or "bf16" in flags or "training" in flags:
+            hand_over(self)
+        return self
+
+    add_flags = add_flags_recursive
+    # These change no type.
+    cells = cells_and_names = name_cells = get_parameters = parameters_and_names = parameters_dict = inert
+    trainable_params = untrainable_params = init_parameters_data = update_parameters_name = update_cell_prefix = inert
+    state_dict = load_state_dict = recompute = set_jit_config = set_comm_fusion = inert
 
 
 class CellList(Cell):
-    def __init__(self, cells: Value = (), **options: Value) -> None:
-        self._cells: Value = []
+    def __init__(self, cells: Value = (), *, auto_prefix: bool = True) -> None:
+        self._listed_cells: Value = []
         self.extend(cells)
 
     def append(self, cell: Value) -> None:
-        setattr(self, str(len(self._cells)), cell)
-        self._cells.append(cell)
+        setattr(self, str(len(self._listed_cells)), cell)
+        self._listed_cells.append(cell)
 
     def extend(self, cells: Value) -> None:
         if not known(list(cells)):
-            self._cells = unknown()
+            self._listed_cells = unknown()
         for cell in cells:
             self.append(cell)
 
     def insert(self, index: Value, cell: Value) -> None:
-        self._cells.insert(index, cell)
+        setattr(self, f"inserted {len(self._listed_cells)}", cell)
+        self._listed_cells.insert(index, cell)
 
     def construct(self, *inputs: Value) -> Value:
         return fail(
             "bad-call", "only holds cells, and cannot be called", "loop over it, or use nn.SequentialCell", self
         )
 
+    def _class_of_slices(self) -> Value:
+        return CellList
+
     def __iter__(self) -> Value:
-        return self._cells
+        return self._listed_cells
 
     def __len__(self) -> Value:
-        return len(self._cells)
+        return len(self._listed_cells)
 
     def __getitem__(self, index: Value) -> Value:
         if isinstance(index, slice):
-            return self.__class__(self._cells[index])
-        if not -len(self._cells) <= index < len(self._cells):
-            message = f"is out of range: index {index} is past the {len(self._cells)} cells of the list"
-            return fail("no-such-item", message, f"the last cell has index {len(self._cells) - 1}")
-        return self._cells[index]
+            return self._class_of_slices()(self._listed_cells[index])
+        if not -len(self._listed_cells) <= index < len(self._listed_cells):
+            message = f"is out of range: index {index} is past the {len(self._listed_cells)} cells of the list"
+            return fail("no-such-item", message, f"the last cell has index {len(self._listed_cells) - 1}")
+        return self._listed_cells[index]
 
     def __setitem__(self, index: Value, cell: Value) -> None:
-        self._cells[index] = cell
+        setattr(self, str(index), cell)
+        self._listed_cells[index] = cell
 
 
 class SequentialCell(CellList):
     def __init__(self, *cells: Value) -> None:
-        self._cells = unknown()
+        self._listed_cells = unknown()
         if len(cells) == 1 and isinstance(cells[0], dict):
-            self._cells = cells[0].values()
+            self._listed_cells = cells[0].values()
             for name, cell in cells[0].items():
                 setattr(self, name, cell)
         else:
             super().__init__(cells[0] if len(cells) == 1 and isinstance(cells[0], (list, tuple)) else cells)
 
+    def _class_of_slices(self) -> Value:
+        return SequentialCell
+
     def construct(self, input_data: Value) -> Value:
-        for cell in self._cells:
+        for cell in self._listed_cells:
             input_data = cell(input_data)
         return input_data
 
@@ -190,14 +207,22 @@ class WithLossCell(Cell):
     def __init__(self, backbone: Value, loss_fn: Value) -> None:
         self._backbone, self._loss_fn = backbone, loss_fn
 
-    def construct(self, data: Value, label: Array) -> Value:
+    def construct(self, data: Value, label: Value) -> Value:
         return self._loss_fn(self._backbone(data), label)
 
 
 class TrainOneStepCell(Cell):
-    def __init__(self, network: Value, optimizer: Value, *ignored: Value, **options: Value) -> None:
+    def __init__(self, network: Value, optimizer: Value, sens: Value = None) -> None:
         self._network = network
         self.network, self.optimizer, self.weights, self.sens = network, optimizer, unknown(), unknown()
 
-    def construct(self, *inputs: Array) -> Value:
-        return differentiate(self._network, inputs, {})
+    def construct(self, *inputs: Value) -> Value:
+        return differentiate(self.network, inputs, {})
+
+
+class TrainOneStepWithLossScaleCell(TrainOneStepCell):
+    def __init__(self, network: Value, optimizer: Value, scale_sense: Value) -> None:
+        super().__init__(network, optimizer)
+
+    def construct(self, *inputs: Value) -> Value:
+        return super().construct(*inputs), unknown(), unknown()

@@ -2,6 +2,10 @@
 
 from .intrinsics import Value, dtype_named
 
+__all__ = """
+bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32 float64 half single double
+""".split()
+
 bool_ = dtype_named("bool")
 int8, int16, int32, int64 = dtype_named("i8"), dtype_named("i16"), dtype_named("i32"), dtype_named("i64")
 uint8, uint16, uint32, uint64 = dtype_named("u8"), dtype_named("u16"), dtype_named("u32"), dtype_named("u64")

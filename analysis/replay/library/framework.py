@@ -1,19 +1,34 @@
 """The top of mindspore: modes, compilation, gradients, export and Model."""
 
+from . import dtypes
 from .cells import Context, TrainOneStepCell, WithLossCell, differentiate
 from .dtypes import *
 from .dtypes import float32
-from .intrinsics import Array, DType, Shape, Value, call_network, fail, is_tensor, known, unknown
+from .intrinsics import DType, Shape, Value, call_network, fail, hand_over, is_tensor, known, unknown
 from .intrinsics import tensor as make_tensor
+from .prelude import inert
 from .tensors import Parameter as Parameter
 from .tensors import Tensor
 
+__all__ = (
+    dtypes.__all__
+    + """
+GRAPH_MODE PYNATIVE_MODE Tensor tensor Parameter ParameterTuple set_context initializer jit ms_function value_and_grad
+grad export Model load_checkpoint load_param_into_net save_checkpoint
+""".split()
+)
+
 GRAPH_MODE, PYNATIVE_MODE = 0, 1
-tensor, ParameterTuple = Tensor, tuple
+tensor = Tensor
+load_checkpoint = load_param_into_net = save_checkpoint = inert
+
+
+def ParameterTuple(iterable: Value) -> Value:
+    return tuple(iterable)
 
 
 def set_context(**options: Value) -> None:
-    if "mode" in options:
+    if not known("mode" in options) or "mode" in options:
         Context.graph_mode = options["mode"] == GRAPH_MODE
 
 
@@ -21,11 +36,13 @@ def initializer(init: Value, shape: Shape = None, dtype: DType = float32) -> Val
     return init if known(init) and is_tensor(init) else make_tensor(shape, dtype)
 
 
-def jit(function: Value = None, **options: Value) -> Value:
+def jit(function: Value = None, *, capture_mode: str = "ast", jit_level: Value = "O0", backend: Value = "") -> Value:
     def compiled(*arguments: Value, **keywords: Value) -> Value:
         return call_network(function, True, None, *arguments, **keywords)
 
-    return compiled if function is not None else jit if options.get("capture_mode", "ast") == "ast" else unknown()
+    if capture_mode != "ast":
+        return unknown()
+    return jit if function is None else compiled
 
 
 def value_and_grad(fn: Value, grad_position: Value = 0, weights: Value = None, has_aux: bool = False) -> Value:
@@ -55,7 +72,7 @@ def grad(fn: Value, grad_position: Value = 0, weights: Value = None, has_aux: bo
     return evaluate
 
 
-def export(net: Value, *inputs: Array, file_name: Value, file_format: Value, **options: Value) -> Value:
+def export(net: Value, *inputs: Value, file_name: Value, file_format: Value, **options: Value) -> Value:
     named = [name for name in options if known(options[name]) and is_tensor(options[name])]
     if named:
         return fail(
@@ -63,11 +80,13 @@ def export(net: Value, *inputs: Array, file_name: Value, file_format: Value, **o
             f"takes the network's inputs by position, and ignores the keywords {named}",
             "pass them as positional arguments",
         )
+    if any([known(given) and known(first_batch(given)) for given in inputs]):
+        return call_network(net, True, None, *unknown())
     return call_network(net, True, None, *inputs)
 
 
 def first_batch(dataset: Value) -> Value:
-    return list(dataset)[0]
+    return getattr(dataset, "_first_item", unknown())
 
 
 class Model:
@@ -76,23 +95,32 @@ class Model:
         network: Value,
         loss_fn: Value = None,
         optimizer: Value = None,
-        *ignored: Value,
+        metrics: Value = None,
+        eval_network: Value = None,
+        eval_indexes: Value = None,
         amp_level: str = "O0",
-        **options: Value,
     ) -> None:
-        self._network = network
-        self._step = TrainOneStepCell(network if loss_fn is None else WithLossCell(network, loss_fn), optimizer)
-        self._mixes_precision = amp_level != "O0"
+        hand_over(metrics)
+        if not known(amp_level) or amp_level != "O0":
+            hand_over(network, loss_fn)
+        self._network, self._evaluator = network, eval_network
+        self._with_loss = network if loss_fn is None else WithLossCell(network, loss_fn)
+        self._step = (
+            self._with_loss if known(optimizer) and optimizer is None else TrainOneStepCell(self._with_loss, optimizer)
+        )
+        if eval_network is None and loss_fn is not None:
+            self._evaluator = self._with_loss
 
-    def train(self, epoch: Value, train_dataset: Value, *ignored: Value, **options: Value) -> None:
-        self._step.set_train()(*(unknown() if self._mixes_precision else first_batch(train_dataset)))
+    def train(self, epoch: Value, train_dataset: Value, *callbacks: Value, **options: Value) -> None:
+        self._step.set_train()(*first_batch(train_dataset))
+        hand_over(callbacks, options)
 
-    def eval(self, valid_dataset: Value, *ignored: Value, **options: Value) -> Value:
-        self._step.set_train(False)(*first_batch(valid_dataset))
-        return unknown()
+    def eval(self, valid_dataset: Value, *callbacks: Value, **options: Value) -> Value:
+        self._evaluator.set_train(False)(*first_batch(valid_dataset))
+        return hand_over(callbacks, options)
 
     def predict(self, *predict_data: Value) -> Value:
-        return self._network(*predict_data)
+        return self._network.set_train(False)(*predict_data)
 
     fit = train
 

@@ -61,6 +61,22 @@ def is_tensor(value: Value) -> Value:
     """Whether it is a tensor or an array."""
 
 
+def is_numpy(value: Value) -> Value:
+    """Whether it is known to be NumPy's array."""
+
+
+def hand_over(*values: Value) -> Value:
+    """Gives the values to code that is not modelled, and that may change or call them. The result is unknown."""
+
+
+def set_on_cells(cell: Value, name: str, value: Value) -> None:
+    """Sets an attribute of a cell and of all the cells in it."""
+
+
+def deep_copy(original: Value) -> Value:
+    """As copy.deepcopy."""
+
+
 def compiling() -> Value:
     """Whether the caller runs in graph mode."""
 

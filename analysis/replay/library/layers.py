@@ -2,7 +2,7 @@
 
 from . import ops, windows
 from .cells import Cell
-from .dtypes import float32
+from .dtypes import FLOATS, float32
 from .intrinsics import (
     Array,
     Axes,
@@ -34,9 +34,11 @@ class Dense(Cell):
         self.weight = weight(tensor((out_channels, in_channels), dtype))
         self.in_channels, self.out_channels = in_channels, out_channels
         self.bias = weight(tensor((out_channels,), dtype)) if has_bias else None
+        self._activation = None if isinstance(activation, str) and activation != "glu" else activation
 
     def construct(self, x: Array) -> Value:
-        return infer("Dense", x, self.weight)
+        result = infer("Dense", x, self.weight)
+        return result if self._activation is None else self._activation(result)
 
 
 class Embedding(Cell):
@@ -73,11 +75,12 @@ class Conv2d(Cell):
         has_bias: bool = False,
         weight_init: Value = None,
         bias_init: Value = None,
-        data_format: str = "NCHW",
+        *,
         dtype: DType = float32,
     ) -> None:
         self.weight = weight(tensor((out_channels, in_channels // group, *repeated(kernel_size, self._count)), dtype))
-        self._geometry = (stride, pad_mode, padding, dilation, group) if data_format.startswith("NC") else unknown()
+        self.bias = weight(tensor((out_channels,), dtype)) if has_bias else None
+        self._geometry = (stride, pad_mode, padding, dilation, group)
         self.in_channels, self.out_channels = in_channels, out_channels
 
     def construct(self, x: Array) -> Value:
@@ -113,6 +116,7 @@ class Conv2dTranspose(Cell):
         dtype: DType = float32,
     ) -> None:
         self.weight = weight(tensor((in_channels, out_channels // group, *repeated(kernel_size, self._count)), dtype))
+        self.bias = weight(tensor((out_channels,), dtype)) if has_bias else None
         self._geometry = (stride, pad_mode, padding, output_padding, dilation, group)
 
     def construct(self, x: Array) -> Value:
@@ -126,8 +130,21 @@ class Conv1dTranspose(Conv2dTranspose):
 class BatchNorm2d(Cell):
     _ranks: tuple[int, ...] = (4,)
 
-    def __init__(self, num_features: Value, *ignored: Value, data_format: str = "NCHW", **options: Value) -> None:
-        self.gamma = weight(tensor((num_features,), float32)) if data_format.startswith("NC") else unknown()
+    def __init__(
+        self,
+        num_features: Value,
+        eps: float = 1e-5,
+        momentum: float = 0.9,
+        affine: bool = True,
+        gamma_init: Value = "ones",
+        beta_init: Value = "zeros",
+        moving_mean_init: Value = "zeros",
+        moving_var_init: Value = "ones",
+        use_batch_statistics: Value = None,
+        *,
+        dtype: DType = float32,
+    ) -> None:
+        self.gamma, self.beta = weight(tensor((num_features,), dtype)), weight(tensor((num_features,), dtype))
 
     def construct(self, x: Array) -> Value:
         if len(shape_of(x)) not in self._ranks and len(shape_of(x)) > 1 and shape_of(x)[1] == shape_of(self.gamma)[0]:
@@ -147,6 +164,11 @@ class BatchNorm3d(BatchNorm2d):
     _ranks = (5,)
 
 
+class InstanceNorm2d(BatchNorm2d):
+    def __init__(self, num_features: Value, eps: float = 1e-5, momentum: float = 0.1, affine: bool = True) -> None:
+        super().__init__(num_features)
+
+
 class PReLU(Cell):
     def __init__(self, channel: Value = 1, w: float = 0.25) -> None:
         self.w = weight(tensor((channel,), float32))
@@ -158,8 +180,17 @@ class PReLU(Cell):
 
 
 class GroupNorm(Cell):
-    def __init__(self, num_groups: Value, num_channels: Value, *ignored: Value, **options: Value) -> None:
-        self.gamma = weight(tensor((num_channels,), float32))
+    def __init__(
+        self,
+        num_groups: Value,
+        num_channels: Value,
+        eps: float = 1e-5,
+        affine: bool = True,
+        gamma_init: Value = "ones",
+        beta_init: Value = "zeros",
+        dtype: DType = float32,
+    ) -> None:
+        self.gamma, self.beta = weight(tensor((num_channels,), dtype)), weight(tensor((num_channels,), dtype))
         if num_channels % num_groups != 0:
             fail(
                 "extent-mismatch",
@@ -185,7 +216,7 @@ class LayerNorm(Cell):
     ) -> None:
         if isinstance(normalized_shape, int):
             fail("bad-argument", "takes `normalized_shape` as a tuple or a list", f"write ({normalized_shape},)")
-        self.gamma = weight(tensor(normalized_shape, dtype))
+        self.gamma, self.beta = weight(tensor(normalized_shape, dtype)), weight(tensor(normalized_shape, dtype))
 
     def construct(self, input_x: Array) -> Value:
         widths, given = shape_of(self.gamma), shape_of(input_x)
@@ -212,10 +243,9 @@ class MaxPool2d(Cell):
         stride: Value = 1,
         pad_mode: str = "valid",
         padding: Value = 0,
-        *,
         dilation: Value = 1,
+        *,
         ceil_mode: bool = False,
-        count_include_pad: bool = True,
     ) -> None:
         self._geometry = (kernel_size, stride, pad_mode, padding, dilation, ceil_mode)
 
@@ -224,6 +254,23 @@ class MaxPool2d(Cell):
 
 
 class MaxPool1d(MaxPool2d):
+    _count = 1
+
+
+class AvgPool2d(MaxPool2d):
+    def __init__(
+        self,
+        kernel_size: Shape = 1,
+        stride: Value = 1,
+        pad_mode: str = "valid",
+        padding: Value = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+    ) -> None:
+        super().__init__(kernel_size, stride, pad_mode, padding, ceil_mode=ceil_mode)
+
+
+class AvgPool1d(AvgPool2d):
     _count = 1
 
 
@@ -242,7 +289,14 @@ class AdaptiveAvgPool1d(AdaptiveAvgPool2d):
 
 
 class Upsample(Cell):
-    def __init__(self, size: Shape = None, scale_factor: Value = None, *ignored: Value, **options: Value) -> None:
+    def __init__(
+        self,
+        size: Shape = None,
+        scale_factor: Value = None,
+        mode: str = "nearest",
+        align_corners: Value = None,
+        recompute_scale_factor: Value = None,
+    ) -> None:
         self._sizes = (size, scale_factor)
 
     def construct(self, x: Array) -> Value:
@@ -301,9 +355,9 @@ class Elementwise(Cell):
         return None
 
     def construct(self, x: Array) -> Value:
-        return like(x)
+        return like(x) if dtype_of(x) in FLOATS else unknown()
 
 
 class Identity(Elementwise):
-    def construct(self, anything: Value) -> Value:
-        return anything
+    def construct(self, x: Value) -> Value:
+        return x

@@ -1,11 +1,16 @@
 """mindspore.mint and its nn.functional, which follow PyTorch's signatures."""
 
 from . import ops, windows
-from .intrinsics import Array, Axes, DType, Value, infer, unknown
+from .intrinsics import Array, Axes, DType, Shape, Value, infer, is_tensor, unknown
+
+__all__ = """
+mean max min argmin softmax log_softmax cat concat stack split chunk transpose permute flatten narrow gather
+index_select topk ones linear conv2d
+""".split()
 
 SHARED_WITH_OPS = """
-add div where matmul bmm mm outer reshape unsqueeze permute tile broadcast_to narrow index_select masked_select nonzero
-zeros ones full zeros_like ones_like rand randn eye arange argmax argmin sum topk pad interpolate adaptive_avg_pool2d
+add div where matmul bmm mm outer reshape unsqueeze tile broadcast_to masked_select nonzero clamp clip
+zeros full zeros_like ones_like rand randn eye arange argmax sum pad interpolate adaptive_avg_pool2d
 mse_loss l1_loss cross_entropy nll_loss isnan isfinite logical_not
 """.split()
 
@@ -15,14 +20,40 @@ def __getattr__(name: str) -> Value:
 
 
 def mean(input: Array, dim: Axes = None, keepdim: bool = False, *, dtype: DType = None) -> Value:
-    return ops.reduce(input, dim, keepdim, dtype)
+    return ops.mean(input if dtype is None else ops.cast(input, dtype), dim, keepdim)
 
 
 def max(input: Array, dim: Axes = None, keepdim: bool = False) -> Value:
+    if is_tensor(dim):
+        return infer("Maximum", input, dim)
     return ops.reduce(input, None, False) if dim is None else ops.max(input, dim, keepdim)
 
 
-def softmax(input: Array, dim: Axes = None, dtype: DType = None) -> Value:
+def argmin(input: Array, dim: Axes = None, keepdim: bool = False) -> Value:
+    return ops.argmax(input, dim, keepdim)
+
+
+def permute(input: Array, dims: Axes) -> Value:
+    return ops.transpose(input, dims)
+
+
+def narrow(input: Array, dim: Axes, start: Value, length: Value) -> Value:
+    return ops.narrow(input, dim, start, length)
+
+
+def index_select(input: Array, dim: Axes, index: Value) -> Value:
+    return ops.index_select(input, dim, index)
+
+
+def topk(input: Array, k: Value, dim: Axes = -1, largest: bool = True, sorted: bool = True) -> Value:
+    return infer("TopkExt", input, k, dim)
+
+
+def ones(size: Shape, *, dtype: DType = None) -> Value:
+    return ops.zeros(size, dtype)
+
+
+def softmax(input: Array, dim: Axes = None, *, dtype: DType = None) -> Value:
     return ops.softmax(input, -1 if dim is None else dim, dtype=dtype)
 
 

@@ -4,13 +4,34 @@ from . import layers, nn
 from .dtypes import float32
 from .intrinsics import DType, Shape, Value, tensor, unknown, weight
 
-SHARED_WITH_NN = """
-ReLU GELU SiLU Sigmoid Tanh Dropout Identity BatchNorm1d BatchNorm2d GroupNorm AdaptiveAvgPool2d MSELoss L1Loss
+__all__ = """
+ReLU GELU SiLU Sigmoid Tanh Dropout Identity BatchNorm1d BatchNorm2d GroupNorm AdaptiveAvgPool2d MSELoss L1Loss Linear
+Conv2d Embedding LayerNorm
 """.split()
 
+ReLU, GELU, SiLU, Sigmoid, Tanh, Dropout = nn.ReLU, nn.GELU, nn.SiLU, nn.Sigmoid, nn.Tanh, nn.Dropout
+Identity, AdaptiveAvgPool2d, MSELoss, L1Loss = layers.Identity, layers.AdaptiveAvgPool2d, nn.MSELoss, nn.L1Loss
 
-def __getattr__(name: str) -> Value:
-    return getattr(nn, name) if name in SHARED_WITH_NN else unknown()
+
+class BatchNorm2d(layers.BatchNorm2d):
+    def __init__(
+        self,
+        num_features: Value,
+        eps: float = 1e-5,
+        momentum: float = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+    ) -> None:
+        super().__init__(num_features if affine or track_running_stats else unknown())
+
+
+class BatchNorm1d(BatchNorm2d):
+    _ranks = (2, 3)
+
+
+class GroupNorm(layers.GroupNorm):
+    def __init__(self, num_groups: Value, num_channels: Value, eps: float = 1e-5, affine: bool = True) -> None:
+        super().__init__(num_groups, num_channels if affine else unknown())
 
 
 class Linear(layers.Dense):
@@ -23,7 +44,7 @@ class Linear(layers.Dense):
         bias_init: Value = None,
         dtype: DType = None,
     ) -> None:
-        super().__init__(in_features, out_features, dtype=float32 if dtype is None else dtype)
+        super().__init__(in_features, out_features, has_bias=bias, dtype=float32 if dtype is None else dtype)
 
 
 class Conv2d(layers.Conv2d):
@@ -47,6 +68,7 @@ class Conv2d(layers.Conv2d):
             padding,
             dilation,
             groups,
+            bias,
         )
 
 
@@ -56,5 +78,7 @@ class Embedding(layers.Embedding):
 
 
 class LayerNorm(layers.LayerNorm):
-    def __init__(self, normalized_shape: Shape, *ignored: Value, **options: Value) -> None:
+    def __init__(
+        self, normalized_shape: Shape, eps: float = 1e-5, elementwise_affine: bool = True, bias: bool = True
+    ) -> None:
         self.gamma = weight(tensor(normalized_shape, float32))

@@ -3,25 +3,27 @@
 from . import losses
 from .cells import *
 from .dtypes import FLOATS
-from .intrinsics import Array, Value, dtype_of, fail, infer, shape_of
+from .intrinsics import Array, Value, dtype_of, fail, infer, shape_of, suspect
 from .layers import *
 from .sequences import *
 
-# Layers that treat types as another does.
+__all__ = """
+Cell CellList SequentialCell Optimizer WithLossCell TrainOneStepCell TrainOneStepWithLossScaleCell Dense Embedding
+Conv1d Conv2d Conv3d Conv1dTranspose Conv2dTranspose BatchNorm1d BatchNorm2d BatchNorm3d InstanceNorm2d GroupNorm
+LayerNorm PReLU MaxPool1d MaxPool2d AvgPool1d AvgPool2d AdaptiveAvgPool1d AdaptiveAvgPool2d Upsample PixelShuffle Pad
+ZeroPad2d Flatten Softmax Identity GRU LSTM RNN GRUCell LSTMCell RNNCell MultiheadAttention TransformerEncoderLayer
+LossBase MSELoss L1Loss SmoothL1Loss BCELoss BCEWithLogitsLoss CrossEntropyLoss NLLLoss SoftmaxCrossEntropyWithLogits
+""".split()
+
+# Layers whose parameters and types are another's.
 ALIKE = {
     "ReLU ReLU6 LeakyReLU ELU SeLU CELU GELU FastGelu SiLU Mish Sigmoid LogSigmoid": Elementwise,
     "Tanh HSwish HSigmoid Hardtanh Softsign Dropout Dropout1d Dropout2d": Elementwise,
-    "AvgPool1d": MaxPool1d,
     "AdaptiveMaxPool1d": AdaptiveAvgPool1d,
-    "AvgPool2d": MaxPool2d,
     "AdaptiveMaxPool2d": AdaptiveAvgPool2d,
-    "InstanceNorm2d": BatchNorm2d,
     "LogSoftmax": Softmax,
     "ReflectionPad2d ReplicationPad2d": ZeroPad2d,
     "Adam AdamWeightDecay Adagrad Adadelta AdaMax Lamb Momentum RMSProp SGD": Optimizer,
-    "RNN": GRU,
-    "RNNCell LSTMCell": GRUCell,
-    "TrainOneStepWithLossScaleCell": TrainOneStepCell,
 }
 
 
@@ -70,7 +72,10 @@ class CrossEntropyLoss(LossBase):
         return losses.cross_entropy(logits, labels, self._weight, reduction=self.reduction)
 
 
-class NLLLoss(CrossEntropyLoss):
+class NLLLoss(LossBase):
+    def __init__(self, weight: Array = None, ignore_index: Value = -100, reduction: str = "mean") -> None:
+        self.reduction = reduction
+
     def construct(self, logits: Array, labels: Array) -> Value:
         return losses.by_class(logits, labels, self.reduction)
 
@@ -111,5 +116,5 @@ CLASSES = {name: named(model, name) for names, model in ALIKE.items() for name i
 
 def __getattr__(name: str) -> Value:
     if name in FROM_PYTORCH:
-        fail("no-such-attribute", "is PyTorch's, and is not in mindspore.nn", f"write {FROM_PYTORCH[name]}")
+        suspect("no-such-attribute", "is PyTorch's, and is not in mindspore.nn", f"write {FROM_PYTORCH[name]}")
     return CLASSES.get(name)

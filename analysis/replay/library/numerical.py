@@ -1,12 +1,20 @@
 """numpy, as scripts use it to make inputs and tables."""
 
-from . import ops
+from . import dtypes, ops
 from .dtypes import *
-from .dtypes import as_dtype, float64, int32, int64
-from .intrinsics import Array, DType, Shape, Value, dtype_of, in_numpy, is_tensor, shape_of, tensor
+from .dtypes import FLOATS, as_dtype, float64, int32, int64
+from .intrinsics import Axes, DType, Shape, Value, dtype_of, in_numpy, is_numpy, is_tensor, shape_of, tensor, unknown
 from .shapes import from_literal, like
 from .standard import pi as pi
 from .tensors import ndarray as ndarray
+
+__all__ = (
+    dtypes.__all__
+    + """
+pi newaxis ndarray zeros ones empty full eye array asarray arange linspace sqrt sin cos exp log tanh abs triu tril
+zeros_like ones_like outer concatenate stack reshape expand_dims tile
+""".split()
+)
 
 newaxis = None
 
@@ -16,15 +24,15 @@ def zeros(shape: Shape, dtype: DType = None) -> Value:
 
 
 def full(shape: Shape, fill_value: Value, dtype: DType = None) -> Value:
-    return zeros(shape, as_dtype(dtype, int64 if isinstance(fill_value, int) else float64))
+    return zeros(shape, dtype_of(array(fill_value)) if dtype is None else dtype)
 
 
-def eye(rows: Value, columns: Value = None, dtype: DType = None) -> Value:
-    return zeros((rows, rows if columns is None else columns), dtype)
+def eye(N: Value, M: Value = None, k: Value = 0, dtype: DType = None) -> Value:
+    return zeros((N, N if M is None else M), dtype)
 
 
-def array(data: Value, dtype: DType = None) -> Value:
-    made = data if is_tensor(data) else from_literal(data, float64)
+def array(object: Value, dtype: DType = None) -> Value:
+    made = object if is_tensor(object) else from_literal(object, float64)
     return in_numpy(made if dtype is None else ops.cast(made, dtype))
 
 
@@ -33,24 +41,62 @@ def arange(*bounds: Value, dtype: DType = None) -> Value:
     return zeros(shape_of(made), as_dtype(dtype, int64 if dtype_of(made) == int64 else float64))
 
 
-def linspace(start: Value, stop: Value, num: Value = 50, dtype: DType = None) -> Value:
-    return zeros((num,), dtype)
+def linspace(start: Value, stop: Value, num: Value = 50, endpoint: bool = True, *, dtype: DType = None) -> Value:
+    return zeros((num,), dtype) if isinstance(start + stop, (int, float)) else unknown()
 
 
-def sqrt(x: Array) -> Value:
-    return real(x) if is_tensor(x) else x**0.5
+def sqrt(x: Value) -> Value:
+    return of_reals(x) if is_tensor(x) else x**0.5
 
 
-def real(x: Array) -> Value:
-    return zeros(shape_of(x), float64) if dtype_of(x) in (int32, int64) else like(x)
+def of_reals(x: Value) -> Value:
+    if dtype_of(x) in (int32, int64):
+        return zeros(shape_of(x), float64)
+    return array(like(x)) if dtype_of(x) in FLOATS else unknown()
+
+
+def abs(x: Value) -> Value:
+    return array(like(x))
+
+
+def triu(m: Value, k: Value = 0) -> Value:
+    return array(like(m)) if len(shape_of(m)) > 1 else unknown()
+
+
+def zeros_like(a: Value, dtype: DType = None) -> Value:
+    return zeros(shape_of(a), dtype_of(a) if dtype is None else dtype)
 
 
 def outer(a: Value, b: Value) -> Value:
-    return ops.outer(a, ops.cast(b, dtype_of(a)))
+    return zeros((a.size, b.size), dtype_of(a)) if dtype_of(a) == dtype_of(b) else unknown()
+
+
+def are_alike(arrays: Value) -> Value:
+    return isinstance(arrays, (tuple, list)) and all([dtype_of(part) == dtype_of(arrays[0]) for part in arrays])
+
+
+def concatenate(arrays: Value, axis: Axes = 0) -> Value:
+    return array(ops.concat([array(part) for part in arrays], axis)) if are_alike(arrays) else unknown()
+
+
+def stack(arrays: Value, axis: Axes = 0) -> Value:
+    return array(ops.stack([array(part) for part in arrays], axis)) if are_alike(arrays) else unknown()
+
+
+def reshape(a: Value, newshape: Shape) -> Value:
+    return a.reshape(newshape) if is_numpy(a) else unknown()
+
+
+def expand_dims(a: Value, axis: Axes) -> Value:
+    return array(ops.expand_dims(array(a), axis))
+
+
+def tile(A: Value, reps: Value) -> Value:
+    return array(ops.tile(array(A), reps))
 
 
 ones = empty = zeros
 asarray = array
-sin = cos = exp = log = tanh = real
-abs = clip = triu = tril = floor = zeros_like = ones_like = like
-concatenate, stack, reshape, expand_dims, tile = ops.concat, ops.stack, ops.reshape, ops.expand_dims, ops.tile
+sin = cos = exp = log = tanh = of_reals
+tril = triu
+ones_like = zeros_like

@@ -22,16 +22,28 @@ from .primitives import GradOperation as GradOperation
 from .primitives import primitive_class
 from .shapes import like, need_integers, shaped, spread
 
+__all__ = """
+GradOperation add tensor_add div divide true_divide where select masked_fill cast isnan isinf isfinite logical_not
+softmax log_softmax clamp clip clip_by_value depend stop_gradient assign assign_add assign_sub mean sum prod any all
+amax amin max min argmax argmin std var norm logsumexp cumsum cumprod topk sort matmul mm bmm dense batch_dot outer
+cosine_similarity shape reshape transpose permute swapaxes expand_dims unsqueeze squeeze flatten concat cat stack
+unstack split chunk tile broadcast_to repeat_interleave narrow pad gather gather_elements index_select
+tensor_scatter_add tensor_scatter_update one_hot masked_select nonzero unique grid_sample zeros ones full fill
+zeros_like ones_like rand_like randn_like rand randn standard_normal eye arange conv2d max_pool2d avg_pool2d
+adaptive_avg_pool2d interpolate nll_loss mse_loss l1_loss cross_entropy binary_cross_entropy
+binary_cross_entropy_with_logits
+""".split()
+
 SMALLEST_HALF = 6e-8
 
-# Functions of one tensor, and of more that change no type.
+# Functions of one tensor, whose other arguments change no type.
 SAME_TYPE = """
-abs absolute neg negative square sign round floor ceil trunc relu relu6 leaky_relu elu selu celu gelu silu mish
-hardswish hardsigmoid hardtanh softplus softsign logsigmoid clamp clip clip_by_value nan_to_num dropout dropout2d tril
-triu flip roll clone contiguous copy detach
+abs absolute neg negative square sign round floor ceil trunc relu relu6 nan_to_num tril triu flip roll clone identity
 """.split()
+# The same, if the tensor is of floats.
 OF_FLOATS = """
 exp expm1 log log1p log2 log10 sqrt rsqrt reciprocal sigmoid tanh sin cos tan asin acos atan sinh cosh erf erfc
+leaky_relu elu selu celu gelu silu mish hardswish hardsigmoid hardtanh softplus softsign logsigmoid dropout dropout2d
 """.split()
 BINARY = {
     "sub": "Sub", "subtract": "Sub", "tensor_sub": "Sub", "mul": "Mul", "multiply": "Mul", "tensor_mul": "Mul",
@@ -50,14 +62,34 @@ def binary(primitive: str) -> Value:
     return apply
 
 
-def of_floats(input: Array) -> Value:
-    return like(input) if dtype_of(input) in FLOATS else tensor(shape_of(input), unknown(), input)
+def same_type(input: Array, *ignored: Value, **options: Value) -> Value:
+    return like(input)
+
+
+def of_floats(input: Array, *ignored: Value, **options: Value) -> Value:
+    return like(input) if dtype_of(input) in FLOATS else unknown()
 
 
 def __getattr__(name: str) -> Value:
     if name in BINARY:
         return binary(BINARY[name])
-    return like if name in SAME_TYPE else of_floats if name in OF_FLOATS else primitive_class(name)
+    if name in SAME_TYPE:
+        return same_type
+    return of_floats if name in OF_FLOATS else primitive_class(name)
+
+
+def clamp(input: Array, min: Value = None, max: Value = None) -> Value:
+    for bound in (min, max):
+        if is_tensor(bound):
+            if shape_of(bound) != () or dtype_of(bound) != dtype_of(input):
+                return unknown()
+        elif isinstance(bound, float) and dtype_of(input) not in FLOATS:
+            return unknown()
+    return like(input) if dtype_of(input) != bool_ else unknown()
+
+
+def clip_by_value(x: Value, clip_value_min: Value = None, clip_value_max: Value = None) -> Value:
+    return clamp(x, clip_value_min, clip_value_max) if is_tensor(x) else unknown()
 
 
 def add(input: Array, other: Array) -> Value:
@@ -97,7 +129,15 @@ def softmax(input: Array, axis: Axes = -1, *, dtype: DType = None) -> Value:
     return infer("Softmax", input if dtype is None else cast(input, dtype), axis)
 
 
-def depend(value: Value, *after: Value) -> Value:
+def log_softmax(logits: Array, axis: Axes = -1) -> Value:
+    return softmax(logits, axis)
+
+
+def depend(value: Value, expr: Value) -> Value:
+    return value
+
+
+def stop_gradient(value: Value) -> Value:
     return value
 
 
@@ -113,7 +153,15 @@ def reduce(x: Array, axis: Axes, keep_dims: Value, dtype: DType = None) -> Value
 
 
 def mean(x: Array, axis: Axes = None, keep_dims: bool = False) -> Value:
-    return reduce(x, axis, keep_dims)
+    return reduce(x, axis, keep_dims) if dtype_of(x) in FLOATS else unknown()
+
+
+def prod(input: Array, axis: Axes = None, keep_dims: bool = False) -> Value:
+    return mean(input, axis, keep_dims)
+
+
+def any(input: Array, axis: Axes = None, keep_dims: bool = False) -> Value:
+    return reduce(input, axis, keep_dims, bool_)
 
 
 def sum(input: Array, dim: Axes = None, keepdim: bool = False, *, dtype: DType = None) -> Value:
@@ -133,23 +181,29 @@ def argmax(input: Array, dim: Axes = None, keepdim: bool = False) -> Value:
     return reduce(input, dim, keepdim, int64)
 
 
+def argmin(input: Array, axis: Axes = None, keepdims: bool = False) -> Value:
+    return reduce(input, axis, keepdims, int32)
+
+
 def std(input: Array, axis: Axes = None, ddof: Value = 0, keepdims: bool = False) -> Value:
-    return reduce(input, axis, keepdims)
+    return mean(input, axis, keepdims)
 
 
 def norm(A: Array, ord: Value = None, dim: Axes = None, keepdim: bool = False) -> Value:
-    return reduce(A, dim, keepdim)
+    return mean(A, dim, keepdim)
 
 
-def logsumexp(
-    input: Array, axis: Axes = None, keep_dims: bool = False, dim: Axes = None, keepdim: bool = False
-) -> Value:
-    return reduce(input, axis if dim is None else dim, keep_dims or keepdim)
+def logsumexp(input: Array, dim: Axes, keepdim: bool = False) -> Value:
+    return mean(input, dim, keepdim)
 
 
-def cumsum(x: Array, axis: Axes = None, dtype: DType = None, dim: Axes = None) -> Value:
-    reduce(x, axis if dim is None else dim, True)
-    return like(x) if dtype is None and (axis is not None or dim is not None) else unknown()
+def cumsum(x: Array, axis: Axes) -> Value:
+    reduce(x, axis, True)
+    return of_floats(x) if axis is not None else unknown()
+
+
+def cumprod(input: Array, dim: Axes) -> Value:
+    return cumsum(input, dim)
 
 
 def topk(input: Array, k: Value, dim: Axes = None, largest: bool = True, sorted: bool = True) -> Value:
@@ -164,6 +218,10 @@ def sort(input_x: Array, axis: Axes = -1, descending: bool = False) -> Value:
 # Products.
 def matmul(input: Array, other: Array) -> Value:
     return infer("MatMulExt", input, other)
+
+
+def mm(input: Array, mat2: Array) -> Value:
+    return matmul(input, mat2)
 
 
 def bmm(input_x: Array, mat2: Array) -> Value:
@@ -204,7 +262,7 @@ def reshape(input: Array, shape: Shape) -> Value:
     return infer("Reshape", input, shape)
 
 
-def transpose(input: Array, dims: Axes = None, input_perm: Value = None) -> Value:
+def transpose(input: Array, dims: Axes = None, *, input_perm: Value = None) -> Value:
     order, rank = input_perm if dims is None else dims, len(shape_of(input))
     if len(order) != rank:
         return fail(
@@ -213,6 +271,10 @@ def transpose(input: Array, dims: Axes = None, input_perm: Value = None) -> Valu
             f"list each of its {rank} axes once",
         )
     return infer("Transpose", input, order)
+
+
+def permute(input: Array, axis: Axes) -> Value:
+    return transpose(input, axis)
 
 
 def swapaxes(input: Array, axis0: Axes, axis1: Axes) -> Value:
@@ -278,7 +340,7 @@ def chunk(input: Array, chunks: Value, axis: Axes = 0) -> Value:
     return infer("Chunk", input, chunks, axis)
 
 
-def tile(input: Array, dims: Axes = None, multiples: Value = None) -> Value:
+def tile(input: Array, dims: Axes = None, *, multiples: Value = None) -> Value:
     return infer("Tile", input, multiples if dims is None else dims)
 
 
@@ -367,6 +429,10 @@ def zeros_like(input: Array, *, dtype: DType = None) -> Value:
     return like(input) if dtype is None else cast(input, dtype)
 
 
+def rand_like(input: Array, seed: Value = None, *, dtype: DType = None) -> Value:
+    return zeros_like(input, dtype=dtype)
+
+
 def rand(*size: Shape, dtype: DType = None, seed: Value = None) -> Value:
     return zeros(spread(size), dtype)
 
@@ -427,26 +493,26 @@ def nll_loss(
 
 
 def binary_cross_entropy_with_logits(
-    logits: Array, label: Array, weight: Array = None, pos_weight: Value = None, reduction: str = "mean"
+    input: Array, target: Array, weight: Array = None, pos_weight: Value = None, reduction: str = "mean"
 ) -> Value:
-    return losses.binary(logits, label, weight, reduction)
+    return losses.binary(input, target, weight, reduction)
 
 
-tensor_add, divide, true_divide, select, cat, permute, mm, log_softmax = (
-    add,
-    div,
-    div,
-    where,
-    concat,
-    transpose,
-    matmul,
-    softmax,
-)
-min, amin, argmin, var, prod, any, all, cumprod = max, amax, argmax, std, mean, mean, mean, cumsum
+tensor_add = add
+divide = true_divide = div
+select = where
+clip = clamp
+cat = concat
+min = max
+amin = amax
+all = any
+var = std
 isnan = isinf = isfinite = logical_not = predicate
-ones_like = rand_like = randn_like = zeros_like
-randn, assign_add, assign_sub, interpolate = rand, assign, assign, windows.interpolate
+ones_like = zeros_like
+randn_like = rand_like
+randn = rand
+assign_add = assign_sub = assign
 tensor_scatter_update = tensor_scatter_add
-stop_gradient = identity = depend
+interpolate = windows.interpolate
 mse_loss = l1_loss = losses.pairwise
 cross_entropy, binary_cross_entropy = losses.cross_entropy, losses.binary

@@ -3,6 +3,21 @@
 from .intrinsics import Value, is_tensor, known, unknown
 
 
+def inert(*ignored: Value, **options: Value) -> Value:
+    """A function that changes nothing, and whose result is not modelled."""
+    return unknown()
+
+
+list_count = list_index = inert
+
+
+class Stream:
+    """An iterable of unknown length. A `for` takes its first item from this attribute."""
+
+    def __init__(self, first: Value) -> None:
+        self._first_item = first
+
+
 def print(*values: Value, **options: Value) -> None:
     return None
 
@@ -17,6 +32,9 @@ def zip(*iterables: Value, strict: bool = False) -> Value:
 
 
 def enumerate(iterable: Value, start: Value = 0) -> Value:
+    first = getattr(iterable, "_first_item", unknown())
+    if known(first):
+        return Stream((unknown(), first))
     items = list(iterable)
     return [(start + i, items[i]) for i in range(len(items))]
 

@@ -1,7 +1,7 @@
 """The classes of mindspore.ops, whose constructors take attributes and whose instances take operands."""
 
 from .cells import differentiate
-from .intrinsics import Value, dtype_of, fail, infer, is_tensor, note_shard, unknown
+from .intrinsics import Value, dtype_of, fail, hand_over, infer, is_tensor, note_shard, suspect, unknown
 
 # The attributes that each constructor takes by position. Only these have fgc's operands, in fgc's order.
 ATTRIBUTES = {
@@ -29,10 +29,16 @@ ATTRIBUTES = {
 POSITIONS = {primitive: names.split() for primitives, names in ATTRIBUTES.items() for primitive in primitives.split()}
 
 
+# Attributes that change no type.
+HINTS = "primitive_target recompute fusion skip_redistribution side_effect_mem is_grad".split()
+
+
 class Primitive:
     def __init__(self, primitive: str, values: Value, attributes: Value) -> None:
         self._primitive, self._attributes = primitive, attributes
-        for name, value in zip(POSITIONS.get(primitive, []), values):
+        names = POSITIONS.get(primitive, [])
+        self._is_modelled = primitive in POSITIONS and len(values) <= len(names)
+        for name, value in zip(names, values):
             attributes[name] = value
 
     def shard(self, in_strategy: Value = None, out_strategy: Value = None) -> Value:
@@ -40,13 +46,16 @@ class Primitive:
         return self
 
     def add_prim_attr(self, name: str, value: Value) -> Value:
+        self._attributes[name] = value
         return self
 
     def __call__(self, *operands: Value) -> Value:
         if self._primitive == "DType":
             return dtype_of(operands[0])
-        if self._primitive not in POSITIONS:
-            return infer(self._primitive, unknown())
+        understood = POSITIONS.get(self._primitive, []) + HINTS
+        if not self._is_modelled or any([name not in understood for name in self._attributes]):
+            hand_over(operands)
+            return infer(self._primitive, *unknown())
         return infer(self._primitive, *operands, **self._attributes)
 
 
@@ -56,7 +65,10 @@ def primitive_class(name: str) -> Value:
             advice = (
                 f"make the primitive first and then call it, as in {name}()(x), or use the function of mindspore.ops"
             )
-            return fail("bad-argument", "is a class, whose constructor takes attributes and not tensors", advice)
+            report = fail if name in POSITIONS else suspect
+            return report("bad-argument", "is a class, whose constructor takes attributes and not tensors", advice)
+        if name not in POSITIONS:
+            hand_over(values, attributes.values())
         return Primitive("Add" if name == "TensorAdd" else name, values, attributes)
 
     return make if name.lower() != name else unknown()

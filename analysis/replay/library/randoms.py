@@ -4,6 +4,8 @@ from .dtypes import as_dtype, int64
 from .intrinsics import DType, Shape, Value, unknown
 from .numerical import zeros
 
+__all__ = "rand randn random standard_normal normal uniform randint".split()
+
 
 def rand(*shape: Shape) -> Value:
     return zeros(shape) if shape else unknown()

@@ -58,6 +58,22 @@ class LSTM(GRU):
     _states = 2
 
 
+class RNN(GRU):
+    def __init__(
+        self,
+        input_size: Value,
+        hidden_size: Value,
+        num_layers: Value = 1,
+        *,
+        nonlinearity: str = "tanh",
+        has_bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+    ) -> None:
+        super().__init__(input_size, hidden_size, num_layers, has_bias, batch_first, dropout, bidirectional)
+
+
 class GRUCell(Cell):
     def __init__(self, input_size: Value, hidden_size: Value, has_bias: bool = True, dtype: DType = float32) -> None:
         self._weight = weight(tensor((hidden_size, input_size), dtype))
@@ -68,6 +84,17 @@ class GRUCell(Cell):
         for state in hx if isinstance(hx, tuple) else (hx,):
             check_state(state, (shape_of(x)[0], hidden))
         return hx
+
+
+class LSTMCell(GRUCell):
+    pass
+
+
+class RNNCell(GRUCell):
+    def __init__(
+        self, input_size: Value, hidden_size: Value, has_bias: bool = True, nonlinearity: str = "tanh"
+    ) -> None:
+        super().__init__(input_size, hidden_size)
 
 
 class MultiheadAttention(Cell):
@@ -124,7 +151,7 @@ class MultiheadAttention(Cell):
         key_padding_mask: Value = None,
         need_weights: bool = True,
         attn_mask: Value = None,
-        **options: Value,
+        average_attn_weights: bool = True,
     ) -> Value:
         for width, x in zip(self._widths, (query, key, value)):
             agree(width, shape_of(x)[-1], "features")

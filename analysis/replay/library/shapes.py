@@ -1,10 +1,10 @@
 """Checks and arithmetic on shapes that the layers and functions share."""
 
 from .dtypes import FLOATS, bool_, int64
-from .intrinsics import Array, Shape, Value, dtype_of, fail, is_tensor, shape_of, tensor
+from .intrinsics import Array, Shape, Value, dtype_of, fail, is_tensor, shape_of, tensor, unknown
 
 
-def like(x: Array, *ignored: Value, **options: Value) -> Value:
+def like(x: Array) -> Value:
     return tensor(shape_of(x), dtype_of(x), x)
 
 
@@ -53,10 +53,15 @@ def need_same_dtype(x: Array, other: Array, what: str) -> None:
 
 def from_literal(data: Value, real: Value) -> Value:
     """A number, or nested lists of them, as a tensor."""
-    shape = []
-    while isinstance(data, (tuple, list)):
-        shape.append(len(data))
-        data = ([item for item in data if isinstance(item, float)] or data)[0]
-    if is_tensor(data):
-        return tensor((*shape, *shape_of(data)), dtype_of(data))
-    return tensor(shape, bool_ if isinstance(data, bool) else int64 if isinstance(data, int) else real)
+    shape, items = [], [data]
+    while isinstance(items[0], (tuple, list)):
+        shape.append(len(items[0]))
+        items = [item for row in items for item in row]
+    if is_tensor(items[0]):
+        alike = all([dtype_of(item) == dtype_of(items[0]) for item in items])
+        return tensor((*shape, *shape_of(items[0])), dtype_of(items[0])) if alike else unknown()
+    if not all([isinstance(item, (int, float)) for item in items]):
+        return unknown()
+    if any([isinstance(item, float) for item in items]):
+        return tensor(shape, real)
+    return tensor(shape, bool_ if all([isinstance(item, bool) for item in items]) else int64)

@@ -1,10 +1,25 @@
 """The parts of Python's library that networks are configured with."""
 
-from .intrinsics import Value, unknown
+from .intrinsics import Value, deep_copy, hand_over, known, unknown
+
+__all__ = """
+pi OrderedDict Iterable Sequence abc abstractmethod wraps repeat deepcopy sqrt floor ceil prod partial SimpleNamespace
+field dataclass
+""".split()
 
 pi = 3.141592653589793
-OrderedDict = dict
-Iterable, Sequence = (tuple, list, str, dict), (tuple, list, str)
+deepcopy = deep_copy
+
+
+def OrderedDict(*pairs: Value, **items: Value) -> Value:
+    return dict(*pairs, **items)
+
+
+class OtherCollection:
+    """Whether an instance or a tensor is one of these is unknown."""
+
+
+Iterable, Sequence = (tuple, list, str, dict, OtherCollection), (tuple, list, str, OtherCollection)
 
 
 class abc:
@@ -15,19 +30,16 @@ def repeat(item: Value, times: Value) -> Value:
     return [item] * times
 
 
-def deepcopy(original: Value) -> Value:
-    """A copy of a cell has the same types."""
-    return (
-        [deepcopy(item) for item in original]
-        if isinstance(original, list)
-        else original
-        if hasattr(original, "construct")
-        else unknown()
-    )
+def abstractmethod(function: Value) -> Value:
+    return function
+
+
+def wraps(wrapped: Value) -> Value:
+    return abstractmethod
 
 
 def sqrt(number: Value) -> Value:
-    return number**0.5
+    return float(number) ** 0.5
 
 
 def floor(number: Value) -> Value:
@@ -60,18 +72,26 @@ class SimpleNamespace:
             setattr(self, name, value)
 
 
-def field(default: Value = None, default_factory: Value = None) -> Value:
-    return default if default_factory is None else default_factory()
+def field(*, default: Value = None, default_factory: Value = None) -> Value:
+    made = default if default_factory is None else default_factory()
+    # Each instance gets its own, while the model keeps one for the class.
+    return made if default_factory is None or isinstance(made, tuple) else unknown()
 
 
 def dataclass(cls: Value = None, **options: Value) -> Value:
-    def initialise(self: Value, *values: Value, **fields: Value) -> None:
-        for name, value in [*zip(cls.__annotations__, values), *fields.items()]:
+    def initialise(self: Value, *values: Value, **fields: Value) -> Value:
+        if values and has_inherited_fields:
+            return hand_over(self, values, fields)
+        for name, value in [*zip(cls.__annotations__ if values else (), values), *fields.items()]:
             setattr(self, name, value)
-        if hasattr(self, "__post_init__"):
+        if known(getattr(self, "__post_init__", unknown())):
             self.__post_init__()
+        return None
 
     if cls is None:
         return dataclass
+    if "init" in options:
+        return unknown()
+    has_inherited_fields = known(getattr(cls, "__init__", unknown()))
     cls.__init__ = initialise
     return cls

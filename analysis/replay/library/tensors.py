@@ -1,7 +1,7 @@
 """Tensor, Parameter and NumPy's array, whose methods are mostly the functions of mindspore.ops."""
 
 from . import indexing, ops
-from .dtypes import bool_, float16, float32, int32, int64
+from .dtypes import FLOATS, bool_, float16, float32, float64, int32, int64
 from .intrinsics import (
     Array,
     Axes,
@@ -10,12 +10,10 @@ from .intrinsics import (
     Value,
     compiling,
     dtype_of,
-    fail,
     in_mindspore,
     in_numpy,
     infer,
     is_tensor,
-    known,
     open_tensor,
     outside_graph,
     shape_of,
@@ -23,6 +21,7 @@ from .intrinsics import (
     unknown,
     weight,
 )
+from .prelude import inert
 from .shapes import from_literal, like, spread
 from .standard import prod
 
@@ -31,31 +30,16 @@ OPERATORS = {
     "matmul": "MatMulExt", "and": "BitwiseAnd", "or": "BitwiseOr", "xor": "BitwiseXor", "eq": "Equal", "ne": "NotEqual",
     "lt": "Less", "le": "LessEqual", "gt": "Greater", "ge": "GreaterEqual",
 }  # fmt: skip
+# The methods that take what the function of the same name does.
 SHARED_WITH_OPS = """
 add div softmax log_softmax masked_fill masked_select matmul bmm mm swapaxes expand_dims unsqueeze tile broadcast_to
-repeat_interleave narrow gather_elements index_select nonzero topk sort cumsum cumprod norm isnan isinf isfinite
-logical_not logsumexp
+gather_elements nonzero topk sort cumprod norm isnan isinf isfinite logical_not logsumexp clamp clip amax amin
 """.split()
 
 
-def option(options: Value, first: Value, second: Value, third: Value, default: Value) -> Value:
+def either(first: Value, second: Value) -> Value:
     """Later releases take PyTorch's keywords too."""
-    return options.get(first, options.get(second, options.get(third, default)))
-
-
-def reduction(keep_position: Value, dtype: DType = None) -> Value:
-    def method(self: Array, *values: Value, **options: Value) -> Value:
-        axis = values[0] if values else option(options, "axis", "dim", "", None)
-        keep = (
-            values[keep_position]
-            if len(values) > keep_position
-            else option(options, "keep_dims", "keepdims", "keepdim", False)
-        )
-        if len(values) > 1 and keep_position > 1 and values[1] is not None:
-            return unknown()
-        return ops.reduce(self, axis, keep, options.get("dtype", dtype))
-
-    return method
+    return second if first is None else first
 
 
 def converter(dtype: DType) -> Value:
@@ -119,45 +103,64 @@ class Methods:
             return ops.swapaxes(self, axes[0], axes[1])
         return ops.transpose(self, spread(axes) or tuple(range(self.ndim))[::-1])
 
-    def flatten(self, *positions: Value, start_dim: Axes = 0, end_dim: Axes = -1) -> Value:
-        return unknown() if positions else infer("FlattenExt", self, start_dim, end_dim)
+    def squeeze(self, axis: Axes = None) -> Value:
+        return ops.squeeze(self, axis)
 
-    def squeeze(self, axis: Axes = None, dim: Axes = None) -> Value:
-        return ops.squeeze(self, axis if dim is None else dim)
-
-    def sum(self, *values: Value, **options: Value) -> Value:
-        return reduction(2)(self, *values, **options) if known(ops.sum(self)) else unknown()
-
-    def max(self, *values: Value, **options: Value) -> Value:
-        return unknown() if "dim" in options or "return_indices" in options else reduction(1)(self, *values, **options)
-
-    min = max
-    mean = prod = any = all = amax = amin = reduction(1)
-    std = var = reduction(2)
-    argmax = argmin = reduction(1, int64)
+    def copy(self) -> Value:
+        return like(self)
 
 
-for name, primitive in OPERATORS.items():
-    setattr(Methods, f"__{name}__", ops.binary(primitive))
-    setattr(Methods, f"__r{name}__", reflected(primitive))
-for name in ("__add__", "__radd__"):
-    setattr(Methods, name, ops.add)
-for name in [*ops.SAME_TYPE, *ops.OF_FLOATS, *ops.BINARY, *SHARED_WITH_OPS]:
-    setattr(Methods, name, getattr(ops, name))
+def numpy_operator(primitive: str, is_reflected: bool) -> Value:
+    """NumPy promotes by other rules than MindSpore, and by the values of scalars in some releases."""
+
+    def method(self: Array, other: Value) -> Value:
+        own = dtype_of(self)
+        if is_tensor(other):
+            is_plain = dtype_of(other) == own or (
+                own in FLOATS and dtype_of(other) in FLOATS and self.ndim * other.ndim > 0
+            )
+            is_plain = is_plain or (float64 in (own, dtype_of(other)) and self.ndim * other.ndim > 0)
+        else:
+            is_plain = isinstance(other, (int, float)) and own != bool_ and (self.ndim > 0 or own in (float64, int64))
+        if not is_plain:
+            return unknown()
+        return infer(primitive, other, self) if is_reflected else infer(primitive, self, other)
+
+    return method
 
 
 class ndarray(Methods):
-    argmax = argmin = reduction(2, int64)
-    mean = std = var = reduction(3)
+    _has_real_subclasses = True
+
+    def flatten(self) -> Value:
+        return self.reshape(-1)
+
+    def swapaxes(self, axis1: Axes, axis2: Axes) -> Value:
+        return ops.swapaxes(self, axis1, axis2)
 
     def repeat(self, repeats: Value, axis: Axes = None) -> Value:
         return ops.repeat_interleave(self, repeats, axis)
 
+    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return ops.mean(self, axis, keepdims) if axis != () else unknown()
+
+    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return ops.reduce(self, axis, keepdims) if axis != () else unknown()
+
+    def argmax(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return ops.argmax(self, axis, keepdims)
+
+    sum = std = var = mean
+    min = max
+    argmin = argmax
+
 
 class Tensor(Methods):
+    _has_real_subclasses = True
+
     def __new__(
         cls,
-        input_data: Array = None,
+        input_data: Value = None,
         dtype: DType = None,
         shape: Shape = None,
         init: Value = None,
@@ -174,6 +177,48 @@ class Tensor(Methods):
     def dim(self) -> Value:
         return self.ndim
 
+    def flatten(self, *, start_dim: Axes = 0, end_dim: Axes = -1) -> Value:
+        return infer("FlattenExt", self, start_dim, end_dim)
+
+    def squeeze(self, axis: Axes = None, *, dim: Axes = None) -> Value:
+        return ops.squeeze(self, either(axis, dim))
+
+    def mean(self, axis: Axes = None, keep_dims: bool = False, *, dim: Axes = None, keepdim: bool = False) -> Value:
+        return ops.mean(self, either(axis, dim), keep_dims or keepdim)
+
+    def any(self, axis: Axes = None, keep_dims: bool = False, *, dim: Axes = None, keepdim: bool = False) -> Value:
+        return ops.any(self, either(axis, dim), keep_dims or keepdim)
+
+    def sum(self, axis: Axes = None, *, keepdims: bool = False, dim: Axes = None, keepdim: bool = False) -> Value:
+        return ops.sum(self, either(axis, dim), keepdims or keepdim)
+
+    def std(self, axis: Axes = None, *, ddof: Value = 0, keepdims: bool = False) -> Value:
+        return ops.std(self, axis, ddof, keepdims)
+
+    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return ops.reduce(self, axis, keepdims)
+
+    def argmax(self, axis: Axes = None, keepdims: bool = False, *, dim: Axes = None, keepdim: bool = False) -> Value:
+        return ops.argmax(self, either(axis, dim), keepdims or keepdim)
+
+    def argmin(self, axis: Axes = None, keepdims: bool = False) -> Value:
+        return ops.argmin(self, axis, keepdims)
+
+    def cumsum(self, axis: Axes = None, *, dim: Axes = None) -> Value:
+        return ops.cumsum(self, either(axis, dim))
+
+    def repeat_interleave(self, repeats: Value, dim: Axes = None) -> Value:
+        return ops.repeat_interleave(self, repeats, dim)
+
+    def narrow(self, dim: Axes, start: Value, length: Value) -> Value:
+        return ops.narrow(self, dim, start, length)
+
+    def index_select(self, axis: Axes, index: Value) -> Value:
+        return ops.index_select(self, axis, index)
+
+    def t(self) -> Value:
+        return self.transpose() if self.ndim == 2 else unknown()
+
     def gather(self, first: Value, second: Value, batch_dims: Value = 0) -> Value:
         return (
             ops.gather(self, first, second, batch_dims)
@@ -181,10 +226,10 @@ class Tensor(Methods):
             else ops.gather_elements(self, first, second)
         )
 
-    def split(self, size: Shape, axis: Axes = 0, dim: Axes = 0) -> Value:
+    def split(self, size: Shape, axis: Axes = 0, *, dim: Axes = 0) -> Value:
         return ops.split(self, size, axis or dim)
 
-    def chunk(self, chunks: Value, axis: Axes = 0, dim: Axes = 0) -> Value:
+    def chunk(self, chunks: Value, axis: Axes = 0, *, dim: Axes = 0) -> Value:
         return ops.chunk(self, chunks, axis or dim)
 
     def expand_as(self, other: Array) -> Value:
@@ -193,6 +238,8 @@ class Tensor(Methods):
     def permute(self, *axes: Value) -> Value:
         return ops.transpose(self, spread(axes))
 
+    prod, all, var, min = mean, any, std, max
+    contiguous = detach = Methods.copy
     view, to, numpy = Methods.reshape, Methods.astype, asnumpy
     float, half, int, long, bool = (
         converter(float32),
@@ -203,19 +250,33 @@ class Tensor(Methods):
     )
 
 
+for name, primitive in OPERATORS.items():
+    setattr(Tensor, f"__{name}__", ops.binary(primitive))
+    setattr(Tensor, f"__r{name}__", reflected(primitive))
+for name, primitive in [*OPERATORS.items(), ("add", "Add")]:
+    setattr(ndarray, f"__{name}__", numpy_operator(primitive, False))
+    setattr(ndarray, f"__r{name}__", numpy_operator(primitive, True))
+for name in ("__add__", "__radd__"):
+    setattr(Tensor, name, ops.add)
+for name in [*ops.SAME_TYPE, *ops.OF_FLOATS, *ops.BINARY, *SHARED_WITH_OPS]:
+    setattr(Tensor, name, getattr(ops, name))
+
+
 class Parameter(Tensor):
+    _has_real_subclasses = True
+
     def __new__(cls, default_input: Value, name: Value = None, requires_grad: bool = True, **options: Value) -> Value:
         return weight(Tensor(default_input))
 
     @property
     def set_data(self) -> Value:
         if compiling():
-            fail(
+            suspect(
                 "no-such-attribute",
                 "is a method of Parameter that graph mode cannot compile",
                 "update the weight with ops.assign(weight, value)",
             )
-        return unknown()
+        return inert
 
     def value(self) -> Value:
         return like(self)

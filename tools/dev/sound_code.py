@@ -1,0 +1,130 @@
+"""Checks that `fgc check` finds no error in sound code: MindSpore's own examples, and libraries that are built on it.
+
+Run it with the Python that has MindSpore. Each example that fgc refuses is run, to see whether it is sound. A library's
+files cannot all be run, so their errors are listed, but for those that are known to be true.
+"""
+
+import argparse
+import ast
+import importlib.util
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+LIBRARIES = ("mindcv==0.3.0", "mindocr==0.5.0", "mindyolo==0.5.0")
+# The errors in those releases that are real, by the file and the start of the message.
+TRUE_ERRORS: set[tuple[str, str]] = set()
+# Many examples leave these imports out.
+PRELUDE = """import numpy as np
+import mindspore
+import mindspore as ms
+from mindspore import Parameter, Tensor, mint, nn, ops
+from mindspore import dtype as mstype
+"""
+# Examples that may reach other machines or start other programs are never run.
+UNSAFE = re.compile(r"communication|distributed|\binit\(|msrun|://|download|socket|subprocess|\bos\.system")
+FILES_IN_A_CALL = 200
+
+
+def code_of(docstring: str) -> str:
+    """The lines after prompts. A `...` that follows printed output is output too."""
+    code, prompted = [], False
+    for line in map(str.strip, docstring.splitlines()):
+        prompted = line.startswith(">>>") or (prompted and line.startswith("..."))
+        if prompted:
+            code.append(line[4:])
+    return "\n".join(code)
+
+
+def examples() -> Iterator[str]:
+    """Those in any string of the installed package, since many are attached to functions that are written in C++."""
+    spec = importlib.util.find_spec("mindspore")
+    if spec is None or spec.origin is None:
+        sys.exit("this Python has no MindSpore")
+    for path in sorted(Path(spec.origin).parent.rglob("*.py")):
+        source = path.read_text(encoding="utf-8")
+        for node in ast.walk(ast.parse(source)) if ">>>" in source else ():
+            if isinstance(node, ast.Constant) and isinstance(node.value, str) and (code := code_of(node.value)):
+                yield f"# From {path.name}:{node.lineno}\n{PRELUDE}{code}\n"
+
+
+def write_examples(folder: Path) -> list[Path]:
+    scripts = []
+    for number, example in enumerate(examples()):
+        scripts.append(folder / f"example_{number}.py")
+        scripts[-1].write_text(example, encoding="utf-8")
+    return scripts
+
+
+def errors_in(fgc: str, scripts: list[Path], folder: Path) -> list[tuple[str, int, str]]:
+    """The file, line and message of each, with the file named from the folder."""
+    errors = set()
+    for first in range(0, len(scripts), FILES_IN_A_CALL):
+        names = [str(script.relative_to(folder)) for script in scripts[first : first + FILES_IN_A_CALL]]
+        command = [fgc, "check", "--format", "json", "--source", ".", *names]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        if done.returncode not in (0, 1, 2):
+            sys.exit(f"fgc failed on one of {names[0]} to {names[-1]}:\n{done.stderr}")
+        for found in json.loads(done.stdout)["diagnostics"]:
+            if found["severity"] == "error":
+                errors.add((found["file"], found["line"] or 0, found["message"]))
+    return sorted(errors)
+
+
+def runs_cleanly(script: Path) -> bool:
+    with tempfile.TemporaryDirectory() as scratch:
+        return subprocess.run([sys.executable, script], cwd=scratch, capture_output=True, timeout=300).returncode == 0
+
+
+def check_examples(fgc: str, folder: Path) -> int:
+    scripts = write_examples(folder)
+    refused = {name: f"line {line}: {message}" for name, line, message in errors_in(fgc, scripts, folder)}
+    false = 0
+    for name, error in refused.items():
+        source = (folder / name).read_text(encoding="utf-8")
+        if UNSAFE.search(source):
+            print(f"not run: {source.splitlines()[0]}, {error}")
+        elif runs_cleanly(folder / name):
+            print(f"FALSE: {error}\n{source}")
+            false += 1
+    print(f"examples: {len(scripts)} checked, {len(refused)} refused, {false} of those run cleanly")
+    return false
+
+
+def check_library(fgc: str, requirement: str, folder: Path) -> int:
+    download = ["download", "--quiet", "--no-deps", "--only-binary", ":all:", "--dest", str(folder), requirement]
+    subprocess.run([sys.executable, "-m", "pip", "--disable-pip-version-check", *download], check=True)
+    (wheel,) = folder.glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(folder)
+    scripts = sorted(folder.rglob("*.py"))
+    errors = errors_in(fgc, scripts, folder)
+    unexplained = [(name, line, message) for name, line, message in errors if (name, message) not in TRUE_ERRORS]
+    for name, line, message in unexplained:
+        print(f"{name}:{line}: {message}")
+    print(f"{requirement}: {len(scripts)} files, {len(errors)} errors, {len(unexplained)} not known to be true")
+    return len(unexplained)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("fgc", type=lambda path: str(Path(path).absolute()))
+    parser.add_argument("libraries", nargs="*", help="wheels on PyPI, in place of the examples and the usual ones")
+    options = parser.parse_args()
+    failures = 0
+    if not options.libraries:
+        with tempfile.TemporaryDirectory() as folder:
+            failures += check_examples(options.fgc, Path(folder))
+    for requirement in options.libraries or LIBRARIES:
+        with tempfile.TemporaryDirectory() as folder:
+            failures += check_library(options.fgc, requirement, Path(folder))
+    return int(failures > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
