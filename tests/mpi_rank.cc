@@ -58,7 +58,7 @@ int main() {
   namespace ranks = fgc::ranks;
   const std::optional<ranks::Launch> launch = ranks::FindLaunch();
   if (!launch) return 1;
-  const fgc::Checked<std::shared_ptr<ranks::Job>> joined = ranks::Job::Join(*launch, ranks::kMostItems);
+  fgc::Checked<std::shared_ptr<ranks::Job>> joined = ranks::Job::Join(*launch, ranks::kMostItems);
   if (!joined.ok()) return 1;
   ranks::Job& job = **joined;
   const fgc::Ints peers = fgc::Axes(job.size());

@@ -13,7 +13,7 @@ from harness import TESTS, shell
 OLD_PACKAGE = TESTS / "fixtures/format_1/package"
 # It has state, so its package holds `$scale` in unwritten.safetensors too.
 SCALED = """weight $scale = f32[2]({0}, {0}) weight $calls = f32[](0)
-func @main(%x: f32[2]) {{ %y = Mul(%x, $scale) %n = AssignAdd($calls, 1) %z = {1}(%y) return (%z, %n) }}"""
+func @main(%x: f32[2]) {{ %y = Mul(%x, $scale) %n = AssignAdd($calls, 1) %t = MakeTuple(%y, %n) return %t }}"""
 # Calls the model, lets a shell command run, and calls it again.
 TWO_CALLS = """#include <stdio.h>
 #include <stdlib.h>
@@ -33,8 +33,8 @@ int main(int argc, char** argv) {
 }"""
 
 
-def compile_scaled(fgc, *flags, scale=10, last="Abs", folder="net", status=0):
-    model = fgc.write("net.fg", SCALED.format(scale, last))
+def compile_scaled(fgc, *flags, scale=10, folder="net", status=0):
+    model = fgc.write("net.fg", SCALED.format(scale))
     return fgc("compile", model, "-o", folder, "--cpu", "native", *flags, status=status)
 
 
@@ -91,17 +91,17 @@ def test_run_uses_no_damaged_file(fgc):
 @pytest.mark.parametrize("library", ["net/libnet.a", "-Lnet -lnet -Wl,-rpath,net"], ids=["static", "shared"])
 def test_a_c_program_refuses_damaged_weights_and_outlasts_a_copy(library, fgc):
     compile_scaled(fgc)
-    compile_scaled(fgc, scale=3, last="Tanh", folder="other")
+    compile_scaled(fgc, scale=3, folder="other")
     shell(fgc, f"cc {fgc.write('user.c', TWO_CALLS)} {library} -lm -pthread")
-    assert shell(fgc, "./a.out 'cp other/* net'") == "10 20\n10 20\n"
+    assert shell(fgc, "./a.out 'cp other/net.weights net'") == "10 20\n10 20\n"
+    compile_scaled(fgc)
     flip_a_bit(fgc.folder / "net/net.weights", 64)
-    shell(fgc, f"cc user.c {library} -lm -pthread")
     assert "do not match their checksum" in shell(fgc, "./a.out true")
 
 
 @pytest.mark.parametrize("name", ["model.weights", "libmodel.so", "manifest.json"])
 def test_a_damaged_package_in_the_cache_is_made_again(name, fgc):
-    words = ["compile", fgc.write("net.fg", SCALED.format(10, "Abs")), "--loadable", "--cpu", "native"]
+    words = ["compile", fgc.write("net.fg", SCALED.format(10)), "--loadable", "--cpu", "native"]
     package = Path(json.loads(fgc(*words, "--format", "json"))["folder"])
     assert package.stat().st_mode & 0o077 == 0
     before = contents(package)
@@ -157,7 +157,9 @@ def test_a_package_is_not_written_over_its_inputs(fgc):
 
 def test_compile_runs_again_after_it_is_killed_as_it_writes(fgc):
     np.savez(fgc.folder / "big.npz", w=np.ones(1 << 23, "f4"))
-    model = fgc.write("big.fg", "weight $w = f32[8388608](...) func @main(%i: i32[]) { %y = Gather($w, %i, 0) return %y }")
+    model = fgc.write(
+        "big.fg", "weight $w = f32[8388608](...) func @main(%i: i32[]) { %y = Gather($w, %i, 0) return %y }"
+    )
     words = ["compile", model, "--weights", "big.npz", "-o", "net", "--loadable", "--cpu", "native"]
     with fgc.start(*words) as process:
         while process.poll() is None and not list(fgc.folder.glob("net/.*/*")):
@@ -174,7 +176,7 @@ def test_compile_runs_again_after_it_stopped_between_two_renames(had_package, fg
     compile_scaled(fgc, scale=2, folder="net/.fgc-unfinished/run")
     for name in ("net.weights", "libnet.a"):
         (fgc.folder / "net/.fgc-unfinished/run" / name).rename(fgc.folder / "net" / name)
-    fgc("run", "net", status=2)
+    assert ("another package" if had_package else "not a package") in fgc("run", "net", status=None)
     assert "warning" not in compile_scaled(fgc, scale=3)
     compile_scaled(fgc, scale=3, folder="fresh")
     assert contents(fgc.folder / "net") == contents(fgc.folder / "fresh")

@@ -7,7 +7,6 @@ cc_module(
     srcs = [
         "//backends/package/support:checksum_h_text",
         "//backends/package/support:description_h_text",
-        "//backends/package/support:detach_c_text",
         "//backends/package/support:fgc_api_h_text",
         "//backends/package/support:model_c_text",
         "//backends/package/support:model_h_text",
@@ -67,7 +66,6 @@ cc_module(
     deps = [
         ":manifest",
         "//compiler/base:file",
-        "@env//:abseil",
     ],
 )
 

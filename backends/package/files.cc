@@ -1,11 +1,7 @@
 #include "backends/package/files.h"
 
-#include <unistd.h>
-
-#include <cerrno>
 #include <filesystem>
 #include <map>
-#include <system_error>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -105,14 +101,12 @@ Checked<> AddLibraries(const Contents& contents, const Sources& sources, Form fo
   const native::Toolchain toolchain = FGC_TRY(FindToolchain(options.compiler, common));
   native::Cache cache(options.cache_folder);
   if (off_disk) cache.KeepOffDisk();
-  std::vector<native::Unit> units = sources.units;
-  units.insert(units.begin(), sources.detach);
-  const std::vector<native::Object> objects = FGC_TRY(toolchain.CompileObjects(units, cache, options.progress));
+  const std::vector<native::Object> objects = FGC_TRY(toolchain.CompileObjects(sources.units, cache, options.progress));
   const std::string shared = LibraryName(name);
   files[shared] = FGC_TRY(toolchain.Link(objects, contents.libraries(),
                                          {"-s", "-Bsymbolic", "-zdefs", "-znoexecstack", "-soname=" + shared}));
   if (form == Form::kLoadable) return {};
-  files[absl::StrCat("lib", name, ".a")] = FGC_TRY(toolchain.Archive(std::span(objects).subspan(1)));
+  files[absl::StrCat("lib", name, ".a")] = FGC_TRY(toolchain.Archive(objects));
   files[name + ".pc"] = absl::Substitute(kPkgConfig, name, FGC_API_VERSION, absl::StrJoin(Dependencies(contents), " "));
   files[name + "Config.cmake"] = absl::Substitute(kCmakeConfig, name, absl::StrJoin(Dependencies(contents), ";"));
   files[std::string(kCmakeLists)] = absl::Substitute(
@@ -143,16 +137,10 @@ Checksums ChecksumsOf(const Contents& contents, const Files& code) {
 }
 
 Checked<> Send(int descriptor, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = write(descriptor, bytes.data(), bytes.size());
-    if (count < 0) {
-      return Diagnostic{Code::kUnwritableFile,
-                        "cannot hand over the package: " + std::generic_category().message(errno)}
-          .Help("check that there is memory for its weights");
-    }
-    bytes.remove_prefix(count);
-  }
-  return {};
+  const std::string cause = WriteAll(descriptor, bytes);
+  if (cause.empty()) return {};
+  return Diagnostic{Code::kUnwritableFile, "cannot hand over the package: " + cause}.Help(
+      "check that there is memory for its weights");
 }
 
 }  // namespace

@@ -6,8 +6,6 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
-
 namespace fgc::package {
 namespace {
 
@@ -136,12 +134,9 @@ void Installer::RemoveObsolete(const Manifest& manifest) const {
 }
 
 Checked<std::string> Installer::SetAside(const std::string& name) const {
-  for (int number = 1;; ++number) {
-    std::string aside = absl::StrCat(name, ".", number, ".old");
-    if (Exists(PathOf(aside))) continue;
-    FGC_TRY(Rename(PathOf(name), PathOf(aside)));
-    return aside;
-  }
+  const fs::path aside = NameAside(PathOf(name));
+  FGC_TRY(Rename(PathOf(name), aside));
+  return aside.filename().string();
 }
 
 Checked<> Installer::MoveIn(const std::string& name) const {

@@ -24,9 +24,6 @@ constexpr std::string_view kDescriptionHeader =
 constexpr std::string_view kChecksumHeader =
 #include "backends/package/support/checksum_h_text.inc"
     ;
-constexpr std::string_view kDetachSource =
-#include "backends/package/support/detach_c_text.inc"
-    ;
 constexpr std::string_view kModelSource =
 #include "backends/package/support/model_c_text.inc"
     ;
@@ -143,7 +140,6 @@ Sources WriteSources(const Contents& contents) {
     }
   }
   for (native::Unit& unit : sources.units) unit.flags.emplace_back("-fvisibility=hidden");
-  sources.detach = {.text = std::string(kDetachSource), .name = name + "_detach"};
   return sources;
 }
 

@@ -12,7 +12,6 @@ struct Sources {
   std::string header;
   std::string example;
   std::vector<native::Unit> units;  // Each is complete in itself.
-  native::Unit detach;              // Only for the shared library.
 };
 
 Sources WriteSources(const Contents& contents);

@@ -54,8 +54,9 @@ constexpr auto kRenamedAttributes = std::to_array<RenamedAttribute>({
 constexpr auto kBookkeeping = std::to_array<std::string_view>(
     {"input_names", "output_names", "side_effect_propagate", "is_load", "cust_aicpu", "SrcT", "DstT"});
 
-// Div of two integers truncated, as RealDiv still does, until it became true division in the course of 2.3 or 2.4.
-// The type that a file states for the quotient tells which it was, as no release's number can.
+// Div of two integers truncates in 2.0, as RealDiv still does, and is true division from 2.5. MindSpore's sources have
+// the change in the course of 2.3, at first for Ascend alone. So the type that the file states for the quotient
+// decides.
 bool IsTruncatingDiv(const Module& module, const Op& op) {
   if (op.primitive != "Div") return false;
   const Type& quotient = module.values[op.result()].type;

@@ -2,8 +2,8 @@
 //
 //   number, tensor   one slot
 //   tuple            its items' slots, in order
-//   sequence         its length, then its element's slots, each stacked along a new first axis that may have room to
-//   spare function         a tag, if it may be several closures, then each one's slots (zeros for those that it is not)
+//   sequence         its length, then its element's slots, each stacked along a new first axis with room to spare
+//   function         a tag, if it may be several closures, then each one's slots (zeros for those that it is not)
 //   choice           the same, for its options
 //   reference        none, since its place's contents are kept apart; a view has the flat index of each of its elements
 //   environment      its entries' slots, which are false and zeros for a key that is not set

@@ -47,8 +47,9 @@ Value FloorDivide(Value a, Value b) {
   const Value remainder = a % b;
   if (!IsFloat(a.dtype())) return Where(RoundedUp(remainder, b), a / b - 1, a / b);
   // a / b may round up to a whole number that it does not reach, as 1 / 0.1 does. The remainder is exact.
-  const Value truncated = Round((a - remainder) / b);
-  const Value floored = Where(RoundedUp(remainder, b), truncated - 1, truncated);
+  const Value truncated = (a - remainder) / b;
+  const Value nearly = Where(RoundedUp(remainder, b), truncated - 1, truncated);
+  const Value floored = Where(Less(0.5, nearly - Floor(nearly)), Floor(nearly) + 1, Floor(nearly));
   // The plain quotient has the sign of a zero, and the infinity for a zero divisor.
   return Where(Equal(floored, 0) | Equal(b, 0), Floor(a / b), floored);
 }

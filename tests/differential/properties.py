@@ -1,7 +1,7 @@
 """Two properties of the programs in floats.py, which hold however an engine rounds.
 
 A value is the same wherever it is read. The program does not return its last value, which would make the compiler store
-it. It returns the negation, from which the value is known exactly, and other uses, which NumPy then works out from that.
+it. It returns the negation, which gives the value exactly, and other uses, which NumPy then works out from that.
 
 An element depends only on what the operators say. Those that the changed input does not reach keep their bits, and a
 convolution's error is bounded by its own window.

@@ -79,7 +79,9 @@ def test_programs_of_one_model_share_their_weights_and_hold_no_files():
 
     table = np.arange(1 << 23, dtype="f4")
     np.savez("table.npz", w=table)
-    Path("net.fg").write_text("weight $w = f32[8388608](...) func @main(%i: i32[]) { %y = Gather($w, %i, 0) return %y }")
+    Path("net.fg").write_text(
+        "weight $w = f32[8388608](...) func @main(%i: i32[]) { %y = Gather($w, %i, 0) return %y }"
+    )
     first = fgc.load("net.fg", weights="table.npz")
     memory, files = resident_bytes(), len(os.listdir("/proc/self/fd"))
     others = [fgc.load("net.fg", weights="table.npz") for _ in range(4)]

@@ -20,7 +20,6 @@ cc_library(
     name = "model",
     srcs = [
         "description.h",
-        "detach.c",
         "model.c",
         "model.h",
     ],

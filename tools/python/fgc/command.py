@@ -58,7 +58,14 @@ def _describe(diagnostic: Diagnostic) -> str:
 
 def start(words: Sequence[Path], descriptors: Sequence[int] = ()) -> subprocess.CompletedProcess[str]:
     environment = {**os.environ, "NO_COLOR": "1"}
-    return subprocess.run([PROGRAM, *words], capture_output=True, encoding="utf-8", errors="replace", env=environment, pass_fds=descriptors)
+    return subprocess.run(
+        [PROGRAM, *words],
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        env=environment,
+        pass_fds=descriptors,
+    )
 
 
 def run(*words: Path, descriptors: Sequence[int] = ()) -> dict[str, Any]:

@@ -83,7 +83,7 @@ def compile_in_memory(model: Path, flags: Sequence[str]) -> Package:
 
 
 def forget_weights(package: Package) -> None:
-    """For weights that did not open. Whoever keeps the exception keeps them, but no later program must be given them."""
+    """For weights that did not open. The exception keeps them alive, but no later program must be given them."""
     _open_weights.pop(package.weights[:_HEADER_BYTES], None)
 
 
