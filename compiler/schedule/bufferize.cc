@@ -112,8 +112,23 @@ class Bufferizer {
   void OverwriteLargeOperands(const Kernel& kernel) {
     constexpr int64_t kLarge = 1 << 16;
     for (const auto& [root, storage] : kernel.overwritable) {
-      if (FixedBytes(root).value_or(kLarge) >= kLarge) Coalesce(GroupOf(storage), GroupOf(root));
+      if (FixedBytes(root).value_or(kLarge) >= kLarge && !MapsShortRows(root))
+        Coalesce(GroupOf(storage), GroupOf(root));
     }
+  }
+
+  // Each row is then a part of a vector. In place, its load would wait for the store of the row before, which it
+  // overlaps. Rows run together into whole vectors only if all the operands are as large as the result.
+  bool MapsShortRows(ValueId root) const {
+    const Stage& stage = *stages_.Find(root);
+    const Shape& shape = stages_.module().type(root).shape;
+    if (stage.kind != Stage::Kind::kMap || shape.empty() || !shape.back().is_static()) return false;
+    return shape.back().size < kPanelWidth && std::ranges::any_of(
+                                                  stage.reads,
+                                                  [&](ValueId read) {
+                                                    const Shape& other = stages_.module().type(read).shape;
+                                                    return !other.empty() && StaticSize(other) != StaticSize(shape);
+                                                  });
   }
 
   void Coalesce(int a, int b) {

@@ -31,9 +31,9 @@ Value FilterForPixels(Value filter, int64_t stride, int64_t pixels) {
 
 Value RecomputeNans(Value grouped, absl::FunctionRef<Value()> direct) {
   Builder& b = grouped.builder();
-  // Threads share the search of the rows. A reduction straight to a scalar would be left to one of them.
-  const Value by_row = Reduce(OpKind::kOr, IsNan(grouped), AxisRange(grouped.rank() - 2, grouped.rank()));
-  const Value any = Reduce(OpKind::kOr, b.Materialize(by_row), Axes(by_row.rank()));
+  // A sum is the quickest search for a NaN. Threads share the rows, where a sum of all would be left to one of them.
+  const Value by_row = b.Materialize(Sum(grouped, AxisRange(grouped.rank() - 2, grouped.rank())));
+  const Value any = IsNan(Sum(by_row, Axes(by_row.rank())));
   return b.Choose(any, 2, {grouped.type()}, [&](int found) -> Values {
     return {found != 0 ? Where(IsNan(grouped), direct(), grouped) : grouped};
   })[0];

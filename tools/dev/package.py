@@ -71,7 +71,7 @@ def archive(stem: str) -> bytes:
     files = command() | notices() | {f"share/{name}": text.encode() for name, text in completions(PROGRAM).items()}
     files |= {
         str(path.relative_to(ROOT)): path.read_bytes()
-        for path in [ROOT / "README.md", ROOT / "fgc.bzl", *sorted(ROOT.glob("docs/*"))]
+        for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "fgc.bzl", *sorted(ROOT.glob("docs/*"))]
     }
     files |= {
         "WORKSPACE": b"",
