@@ -42,7 +42,7 @@ XXH128_hash_t HashOf(const Block& block) {
 
 }  // namespace
 
-std::string BulkHash(std::span<const std::string_view> parts, int threads) {
+std::string BulkHash(std::span<const std::string_view> parts, int64_t threads) {
   const std::vector<Block> blocks = CutIntoBlocks(parts);
   std::vector<XXH128_hash_t> hashes(blocks.size());
   std::atomic<size_t> next = 0;

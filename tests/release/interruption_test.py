@@ -6,24 +6,13 @@ from pathlib import Path
 
 import pytest
 
-HEAD = """func @head(%x, %n) { %more = Greater(%n, 0) %arm = Switch(%more, @trip, @end) %y = %arm(%x, %n) return %y }
-func @end(%x, %n) { return %x }"""
-LOOP = (
-    HEAD
-    + """func @trip(%x, %n) { %y = Tanh(%x) %m = Sub(%n, 1) %z = @head(%y, %m) return %z }
-func @main(%x: SHAPE, %n: i64[]) { %y = @head(%x, %n) return %y }"""
-)
-TREE = (
-    HEAD
-    + """func @trip(%x, %n) { %m = FloorDiv(%n, 2) %a = @head(%x, %m) %b = @head(%a, %m) %y = Tanh(%b) return %y }
-func @main(%x: SHAPE, %n: i64[]) { %y = @head(%x, %n) return %y }"""
-)
-COUNTING = (
-    HEAD
-    + """weight $count = i64[](0)
-func @trip(%x, %n) { %c = AssignAdd($count, i64[](1)) %y = Tanh(%x) %m = Sub(%n, 1) %z = @head(%y, %m) return %z }
-func @main(%x: SHAPE, %n: i64[]) { %y = @head(%x, %n) return %y }"""
-)
+HEAD = """func @main(%x: SHAPE, %n: i64[]) { %y = @head(%x, %n) return %y }
+func @head(%x, %n) { %more = Greater(%n, 0) %arm = Switch(%more, @trip, @end) %y = %arm(%x, %n) return %y }
+func @end(%x, %n) { return %x }
+func @trip(%x, %n) """
+LOOP = HEAD + "{ %y = Tanh(%x) %m = Sub(%n, 1) %z = @head(%y, %m) return %z }"
+TREE = HEAD + "{ %m = FloorDiv(%n, 2) %a = @head(%x, %m) %b = @head(%a, %m) %y = Tanh(%b) return %y }"
+COUNTING = "weight $count = i64[](0)\n" + LOOP.replace("%y = Tanh", "%c = AssignAdd($count, i64[](1)) %y = Tanh")
 START = """
 import os, signal, threading, time, fgc, numpy as np, pytest
 ENDLESS = 2**60

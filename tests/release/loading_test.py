@@ -101,6 +101,9 @@ fgc.load({str(CONTAINERS / "aes_gcm.mindir")!r}, key_file="key")"""
     environment = {**os.environ, "TMPDIR": os.path.abspath("scratch"), "FGC_CACHE_DIR": "scratch/cache"}
     assert subprocess.run([sys.executable, "-c", script], env=environment).returncode == 3
     assert [path for path in Path("scratch").rglob("*") if path.is_file()] == []
-    secret, plain = fgc.load(CONTAINERS / "aes_gcm.mindir", key_file="key"), fgc.load(CONTAINERS / "plain.mindir")
+    secret, plain = (
+        fgc.load(CONTAINERS / "aes_gcm.mindir", key_file="key"),
+        fgc.load(CONTAINERS / "split@2.10/model_graph.mindir"),
+    )
     x = np.ones(plain.inputs[0].shape, "f4")
     np.testing.assert_array_equal(secret(x), plain(x))

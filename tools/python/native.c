@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -393,7 +394,17 @@ static PyObject* checksum(PyObject* module, PyObject* contents) {
   return PyLong_FromUnsignedLongLong(xxh64(start, bytes));
 }
 
-static PyMethodDef functions[] = {{"checksum", checksum, METH_O, NULL}, {NULL, NULL, 0, NULL}};
+/* Conda's builds of Python have no os.memfd_create. */
+static PyObject* create_memory_file(PyObject* module, PyObject* unused) {
+  (void)module;
+  (void)unused;
+  const int descriptor = memfd_create("fgc", MFD_CLOEXEC);
+  return descriptor >= 0 ? PyLong_FromLong(descriptor) : PyErr_SetFromErrno(PyExc_OSError);
+}
+
+static PyMethodDef functions[] = {{"checksum", checksum, METH_O, NULL},
+                                  {"create_memory_file", create_memory_file, METH_NOARGS, NULL},
+                                  {NULL, NULL, 0, NULL}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "fgc._native", NULL, -1, functions, NULL, NULL, NULL, NULL};
 
 PyMODINIT_FUNC PyInit__native(void) { /* NOLINT(bugprone-reserved-identifier): Python looks for this name. */

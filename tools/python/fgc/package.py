@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ._native import checksum
+from ._native import checksum, create_memory_file
 from .command import Path, fault, run
 
 FORMAT = 1
@@ -42,7 +42,7 @@ def reading(path: str) -> Iterator[None]:
 @contextlib.contextmanager
 def memory_file() -> Iterator[io.BufferedRandom]:
     """A file that is on no disk."""
-    with open(os.memfd_create("fgc"), "r+b") as file:
+    with open(create_memory_file(), "r+b") as file:
         yield file
 
 
