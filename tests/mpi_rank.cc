@@ -54,7 +54,7 @@ void CheckSum(Job& job, const Ints& peers, int64_t ticket) {
 }  // namespace
 }  // namespace fgc::ranks
 
-int main() {
+int main() {  // NOLINT(bugprone-exception-escape): an escape fails the test.
   namespace ranks = fgc::ranks;
   const std::optional<ranks::Launch> launch = ranks::FindLaunch();
   if (!launch) return 1;

@@ -142,6 +142,14 @@ def test_compiling_again_keeps_modes_and_links(fgc):
     assert fgc("run", "net", "--value", "x=1,2").startswith("0: f32[2] = 2, 4\n")
 
 
+@pytest.mark.parametrize("words", [("check", "-o", "net/net.h"), ("run", "--save", "net/unwritten.safetensors")])
+def test_no_output_replaces_a_file_of_the_package_that_is_read(words, fgc):
+    compile_scaled(fgc)
+    before = contents(fgc.folder / "net")
+    assert "also an input" in fgc.error(*words, "net", status=2)["message"]
+    assert contents(fgc.folder / "net") == before
+
+
 def test_a_package_is_not_written_over_its_inputs(fgc):
     compile_scaled(fgc)
     before = contents(fgc.folder / "net")

@@ -47,10 +47,14 @@ Paths NamedOutputs(const Invocation& invocation, bool is_run) {
   return outputs;
 }
 
-Paths FilesOfPackage(const std::string& folder) {
+Paths FilesOfPackages(const Paths& inputs) {
   Paths paths;
-  if (Checked<package::Manifest> manifest = package::ReadManifest(folder); manifest.ok()) {
-    for (const std::string& name : manifest->files) paths.push_back(fs::path(folder) / name);
+  std::error_code ignored;
+  for (const std::string& folder : inputs) {
+    if (!fs::is_directory(folder, ignored)) continue;
+    if (Checked<package::Manifest> manifest = package::ReadManifest(folder); manifest.ok()) {
+      for (const std::string& name : manifest->files) paths.push_back(fs::path(folder) / name);
+    }
   }
   return paths;
 }
@@ -104,8 +108,8 @@ Checked<> PrepareOutputs(int (*command)(const Invocation&), const Invocation& in
   const Paths outputs = NamedOutputs(invocation, command == RunCommand);
   FGC_TRY(RequireApart(outputs, inputs));
   if (command == CheckCommand) FGC_TRY(RequireRoomForReport(invocation.output));
-  // The loader maps a package's files by itself.
-  if (!invocation.subject.empty()) FGC_TRY(RequireApart(outputs, FilesOfPackage(invocation.subject)));
+  // A package's library opens its weights by itself.
+  FGC_TRY(RequireApart(outputs, FilesOfPackages(inputs)));
   ReserveOutputs(outputs, inputs);
   RemoveUnfinished(outputs);
   return {};
