@@ -62,8 +62,11 @@ class Explainer {
     FindPlaces();
     script_ = FindScript();
     if (script_ != nullptr)
-      replayed_ = replay::Replay(
-          sources_, *script_, {.seeds = dump_.seeds, .focus = LastPlace(), .compiles_if_unsure = has_compiled_place_});
+      replayed_ = replay::Replay(sources_, *script_,
+                                 {.seeds = dump_.seeds,
+                                  .focus = LastPlace(),
+                                  .compiles_if_unsure = has_compiled_place_,
+                                  .missing = MissingAttribute()});
     Diagnostics faults = RootCause();
     for (Diagnostic& fault : faults) Relocate(fault);
     for (const Finding& finding : replayed_.findings) {
@@ -188,6 +191,13 @@ class Explainer {
       if (const SourceFile* file = SourceOf(header)) return file;
     }
     return nullptr;
+  }
+
+  std::string MissingAttribute() const {
+    std::string name;
+    if (reading_ && reading_->diagnostic.code == Code::kNoSuchAttribute)
+      RE2::PartialMatch(reading_->diagnostic.message, "`(\\w+)`[^`]*$", &name);
+    return name;
   }
 
   // Then the types were right, or were left open.

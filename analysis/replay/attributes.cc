@@ -69,17 +69,11 @@ Value Interpreter::Bound(const Value& member, const Value& receiver) {
   }
 }
 
-// A model's own helpers may bear the name of something else in MindSpore, so users see only what it lists.
-bool Interpreter::Exports(const Object& module, std::string_view name) const {
-  const auto listed = module.fields.find("__all__");
-  return !module.is_modelled() || in_library() || listed == module.fields.end() ||
-         std::ranges::count(listed->second.items(), name, &Value::text) > 0;
-}
-
 std::optional<Value> Interpreter::FindInModule(const Value& module, std::string_view name) {
   const Object& object = *module.object;
-  if (const auto found = object.fields.find(name); found != object.fields.end() && Exports(object, name))
-    return found->second;
+  // A model's own helpers may bear the name of something else in MindSpore, so users see only what it lists.
+  const bool is_hidden = object.is_modelled() && !in_library() && object.Exports(name) != true;
+  if (const auto found = object.fields.find(name); found != object.fields.end() && !is_hidden) return found->second;
   Value inner = Import(absl::StrCat(object.name, ".", name), object.syntax->file);
   if (inner.is(kModule)) return inner;
   if (const auto fallback = object.fields.find("__getattr__"); fallback != object.fields.end())
@@ -123,8 +117,7 @@ std::optional<Value> Interpreter::FindInBuiltin(const Value& owner, std::string_
   if (!function.is(kUnknown)) return heap.New(kMethod, {function, owner});
   if (!owner.is(kList) && !owner.is(kDict)) return Builtin("inert");
   // It may be a method that changes them, and hands out their items.
-  Escape(owner.items());
-  owner.object->Forget();
+  Forget(*owner.object);
   return Value{};
 }
 
@@ -138,6 +131,7 @@ std::optional<Value> Interpreter::FindAttribute(const Value& owner, std::string_
   if (owner.is(kSuper)) return FindInSuper(owner.items()[0], owner.items()[1], name);
   if (owner.is(kModule)) return FindInModule(owner, name);
   if (owner.is(kInstance)) {
+    if (MayBeOverwritten(*owner.object, name)) return UnknownAttribute(owner, name);
     if (const auto found = owner.object->fields.find(name); found != owner.object->fields.end()) return found->second;
   }
   const Object* type = owner.is(kClass) ? owner.object : ClassOf(owner);
@@ -147,6 +141,11 @@ std::optional<Value> Interpreter::FindAttribute(const Value& owner, std::string_
 Value Interpreter::Attribute(const Value& owner, std::string_view name) {
   if (std::optional<Value> found = FindAttribute(owner, name)) return *std::move(found);
   if (!in_library()) MissAttribute(owner, name);
+  // To find further faults, a method that is known to be missing is taken for the one that it only misspells.
+  if (owner.is(kTensor) && name == options_.missing) {
+    const std::string meant = NearestWord(name, NamesOf(owner, ClassOf(owner)));
+    if (!meant.empty() && Folded(meant) == Folded(name)) return Attribute(owner, meant);
+  }
   return UnknownAttribute(owner, name);
 }
 
@@ -176,9 +175,8 @@ void Interpreter::MissAttribute(const Value& owner, std::string_view name) {
 
 void Interpreter::SetAttribute(const Value& owner, std::string_view name, Value value) {
   if (!owner.is(kInstance) && !owner.is(kClass) && !owner.is(kModule)) {
-    const bool retypes = owner.is(kTensor) ? name == "shape" || name == "dtype" || name == "data"
-                                           : owner.is(kUnknown) && (value.is_cell() || value.is_weight());
-    if (retypes) Guess();
+    if (owner.is(kTensor) && (name == "shape" || name == "dtype" || name == "data")) Guess();
+    if (owner.is(kUnknown)) WriteBlindly(name);
     WriteThrough(owner);
     return Escape(Values{std::move(value)});
   }

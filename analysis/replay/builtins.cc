@@ -162,7 +162,8 @@ Value Splice(Interpreter& in, const Arguments& arguments) {
   list.vague |=
       !added || in.MayNotReach(list) || first < 0 || last < first || last > length || length > limits::kReplayItems;
   if (list.vague) {
-    list.Forget();
+    in.Forget(list);
+    in.Lose(Argument(arguments, 3).items());
   } else {
     list.items.insert(list.items.erase(list.items.begin() + first, list.items.begin() + last), added->begin(),
                       added->end());

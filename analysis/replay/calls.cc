@@ -20,6 +20,7 @@ constexpr size_t kDeepestStack = 600;
 struct Formal {
   std::string_view name;
   enum class Takes : uint8_t { kOne, kKeyword, kRest, kKeywords } takes = Takes::kOne;
+  bool is_strict = false;  // The model vouches that MindSpore has no other name for it.
 };
 
 std::vector<Formal> FormalsOf(const Object& function) {
@@ -29,7 +30,8 @@ std::vector<Formal> FormalsOf(const Object& function) {
     const Syntax& head =
         parameter.children.empty() || parameter.type.ends_with("splat_pattern") ? parameter : parameter.child(0);
     if (head.type == "identifier")
-      formals.push_back({head.text, by_keyword ? Formal::Takes::kKeyword : Formal::Takes::kOne});
+      formals.push_back(
+          {head.text, by_keyword ? Formal::Takes::kKeyword : Formal::Takes::kOne, parameter["type"].text == "Strict"});
     if (head.type == "list_splat_pattern") formals.push_back({head.child(0).text, Formal::Takes::kRest});
     if (head.type == "dictionary_splat_pattern") formals.push_back({head.child(0).text, Formal::Takes::kKeywords});
     by_keyword |= head.type == "list_splat_pattern" || head.type == "keyword_separator";
@@ -136,6 +138,7 @@ Value Interpreter::Instantiate(const Value& type, Arguments arguments) {
   Value instance = heap.New(kInstance);
   instance.object->outer = type.object;
   instance.object->vague = type.object->vague;
+  instance.object->born = outcome.steps;
   instance.object->syntax = CurrentSite().at();
   const std::optional<Value> initialiser = FindAttribute(instance, "__init__");
   // Only a constructor that ran to its end gives None.
@@ -144,11 +147,13 @@ Value Interpreter::Instantiate(const Value& type, Arguments arguments) {
   } else if (!Call(*initialiser, std::move(arguments)).is(kNone)) {
     instance.object->vague = true;
   }
-  return instance;
+  // A layer with an argument that is not modelled is as unknown as one that the model lacks.
+  return type.object->is_modelled() && instance.object->doubtful ? Value{} : instance;
 }
 
-void Interpreter::RefuseKeyword(const Object& function, const std::string& keyword,
-                                const std::vector<std::string>& names) {
+// Gives the parameter that the replay can go on with, if the keyword is surely another spelling of it.
+std::string Interpreter::RefuseKeyword(const Object& function, const std::string& keyword,
+                                       const std::vector<std::string>& names) {
   const bool is_library = function.syntax->file->is_library;
   const std::string spelling = OtherSpelling(keyword, names);
   const std::string nearest = spelling.empty() ? NearestWord(keyword, names) : spelling;
@@ -161,7 +166,10 @@ void Interpreter::RefuseKeyword(const Object& function, const std::string& keywo
                : !nearest.empty()              ? absl::StrCat("did you mean `", nearest, "`?")
                                                : "its parameters are " + Shortened(absl::StrJoin(names, ", "), 120);
   // The model lists only the parameters that it understands, so another name may well be real.
-  Report(std::move(fault), !is_library, keyword);
+  const bool is_strict = std::ranges::any_of(
+      FormalsOf(function), [&](const Formal& formal) { return formal.is_strict && formal.name == spelling; });
+  Report(std::move(fault), !is_library || is_strict, keyword);
+  return is_library && is_strict ? spelling : "";
 }
 
 void Interpreter::RefuseCount(const Object& function, const std::string& problem, const std::string& help) {
@@ -182,7 +190,7 @@ bool Interpreter::Bind(const Object& function, const Arguments& arguments, Names
   std::vector<std::string> listed;
   auto next = arguments.positional.begin();
   Value extra;
-  for (const auto& [name, takes] : formals) {
+  for (const auto& [name, takes, is_strict] : formals) {
     if (takes == kOne || takes == kKeyword) listed.emplace_back(name);
     if (takes == kOne && next != arguments.positional.end()) names.emplace(name, *next++);
     if (takes == kRest)
@@ -207,8 +215,9 @@ bool Interpreter::Bind(const Object& function, const Arguments& arguments, Names
       names.insert_or_assign(keyword, value);
     } else if (extra.is(kDict)) {
       extra.object->items.insert(extra.object->items.end(), {Value::String(keyword), value});
+    } else if (const std::string meant = RefuseKeyword(function, keyword, listed); !meant.empty()) {
+      names.insert_or_assign(meant, value);
     } else {
-      RefuseKeyword(function, keyword, listed);
       return false;
     }
   }
@@ -375,6 +384,11 @@ Value Interpreter::CallFunction(Object& function, Arguments arguments) {
   doubts_ = doubts;
   heap.region = region;
   frames_.pop_back();
+  // Python's own functions, such as `zip`, hand out the items of their arguments.
+  if (is_library && from_user && definition.file->path == "prelude" &&
+      (result.is(kUnknown) || (result.object != nullptr && result.object->vague))) {
+    for (const Value& argument : running.arguments) Lose(argument.items());
+  }
   return running.gave_up && !is_library ? abandon() : result;
 }
 

@@ -363,6 +363,7 @@ void Interpreter::ExecuteFor(const Syntax& node) {
       Trip(node);
     }
     if (!frame().live || (items && trips == items->size() && !is_stream)) return;
+    if (!in_library()) Lose(iterable.items());
     Repeat(node, false, [&] {
       if (is_stream) ++doubts_.lasting;
       Assign(node["left"], is_stream ? *sample : Value{.owner = iterable.owner}, node["left"]);

@@ -1,6 +1,8 @@
-// What becomes of objects that reach code which the replay does not follow. That code may change them, so they are
-// marked as doubtful. The replay goes on with what it knew of them, but once it uses one, all that it finds is a
-// suspicion.
+// What code that the replay does not follow may have changed.
+// - A list or a dictionary that it can reach is forgotten.
+// - An instance that it is given becomes doubtful. The replay goes on with what it knew, since a log may bear that out,
+//   but once it uses the instance, all that it finds is a suspicion.
+// - An unknown value may be any instance, so an attribute that is set on one is unknown on all.
 #include <algorithm>
 #include <array>
 #include <set>
@@ -18,8 +20,8 @@ using enum Value::Kind;
 bool MayRetype(std::string_view method) {
   constexpr auto kMethods = std::to_array<std::string_view>(
       {"assign_value", "insert_child_to_cell", "insert_param_to_cell", "register_forward_hook",
-       "register_forward_pre_hook", "resize", "resize_", "resize_as_", "set_", "set_dtype", "set_train", "squeeze_",
-       "t_", "to_", "to_float", "transpose_", "unsqueeze_"});
+       "register_forward_pre_hook", "resize", "resize_", "resize_as_", "set_", "set_dtype", "squeeze_", "t_", "to_",
+       "to_float", "transpose_", "unsqueeze_"});
   return std::ranges::count(kMethods, method) > 0;
 }
 
@@ -63,20 +65,43 @@ Values ChangedBy(const Object& function, int64_t& steps) {
 
 void Interpreter::Guess() {
   // The calls of a dump are each typed by MindSpore, so no guess reaches from one to the next.
-  if (outcome.guess == nullptr && script_ != nullptr) outcome.guess = CurrentSite().at();
+  if (outcome.guess != nullptr || script_ == nullptr) return;
+  const Syntax* at = CurrentSite().at();
+  outcome.guess = at != nullptr ? at : &script_->root;
+}
+
+void Interpreter::Forget(Object& container) { Lose({{.kind = kList, .object = &container}}); }
+
+Values Interpreter::Lose(Values values) {
+  Values others;
+  std::set<const Object*> seen;
+  for (; !values.empty(); ++outcome.steps) {
+    Value next = std::move(values.back());
+    values.pop_back();
+    if (next.object == nullptr || !seen.insert(next.object).second) continue;
+    std::ranges::copy(next.items(), std::back_inserter(values));
+    if (next.is(kList) || next.is(kDict)) {
+      next.object->items.clear();
+      next.object->vague = true;
+    } else if (next.is(kInstance) || next.is(kFunction)) {
+      others.push_back(std::move(next));
+    }
+  }
+  return others;
 }
 
 void Interpreter::Escape(Values values) {
   std::set<const Object*> followed;
+  values = Lose(std::move(values));
   while (!values.empty() && Tick()) {
     const Value next = std::move(values.back());
     values.pop_back();
-    if (next.object == nullptr || next.object->doubtful) continue;
+    if (next.is(kInstance) && next.object->doubtful) continue;
     for (const Value& part : PartsOf(next)) {
       ++outcome.steps;
       if (part.is(kList) || part.is(kDict) || part.is(kInstance)) part.object->doubtful = true;
       if (part.is(kFunction) && !part.object->is_modelled() && followed.insert(part.object).second)
-        std::ranges::move(ChangedBy(*part.object, outcome.steps), std::back_inserter(values));
+        std::ranges::move(Lose(ChangedBy(*part.object, outcome.steps)), std::back_inserter(values));
     }
   }
 }
@@ -91,9 +116,45 @@ void Interpreter::WriteThrough(const Value& unknown) {
   if (unknown.owner != nullptr) Escape(Values{{.kind = kInstance, .object = unknown.owner}});
 }
 
+void Interpreter::WriteBlindly(std::string_view attribute) { blind_writes_[std::string(attribute)] = outcome.steps; }
+
+bool Interpreter::MayBeOverwritten(const Object& instance, std::string_view attribute) const {
+  const auto write = blind_writes_.find(attribute);
+  return write != blind_writes_.end() && instance.born < write->second;
+}
+
+// The receiver may be of any of the user's classes that has such a method.
+void Interpreter::CallBlindly(std::string_view method) {
+  std::vector<std::string_view> pending{method};
+  std::set<std::string_view> seen;
+  const auto note_change = [&](const Syntax& node) {
+    ++outcome.steps;
+    if (node.type == "call" && node.child(0).type == "attribute") pending.push_back(node.child(0)["attribute"].text);
+    const Syntax& changed = node.type == "call" ? node.child(0)["object"] : node["left"];
+    if (node.type != "call" && !node.type.ends_with("assignment")) return false;
+    changed.Search([&](const Syntax& part) {
+      if (part.type == "attribute") WriteBlindly(part["attribute"].text);
+      return false;
+    });
+    return false;
+  };
+  while (!pending.empty() && Tick()) {
+    const std::string_view name = pending.back();
+    pending.pop_back();
+    if (name.starts_with("__") || !seen.insert(name).second) continue;
+    if (name == "set_train") WriteBlindly("training");
+    for (auto at = methods_.lower_bound({name, nullptr}); at != methods_.end() && at->first == name; ++at)
+      at->second->Search(note_change);
+  }
+}
+
 void Interpreter::CallUnknown(const Value& callee, const Arguments& arguments) {
-  if (callee.text == kPythonsOwn) return;
+  if (callee.text == kPythonsOwn) {
+    for (const Value& argument : arguments.positional) Lose(argument.items());
+    return;
+  }
   if (MayRetype(callee.text)) Guess();
+  CallBlindly(callee.text);
   WriteThrough(callee);
   Escape(arguments);
 }

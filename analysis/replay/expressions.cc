@@ -194,7 +194,8 @@ Value Interpreter::Collect(const Syntax& node, Value::Kind kind) {
       const std::optional<Values> items = kind != kDict ? Iterate(spread) : std::nullopt;
       result.object->vague |= !items || std::ssize(result.items()) > limits::kReplayItems;
       if (result.object->vague) {
-        result.object->Forget();
+        Forget(*result.object);
+        Lose(spread.items());
       } else {
         result.object->items.insert(result.object->items.end(), items->begin(), items->end());
       }
@@ -233,14 +234,16 @@ void Interpreter::Comprehend(const Syntax& node, size_t clause, Object& result) 
     if (*truth) go_on();
     return;
   }
-  const std::optional<Values> items = Iterate(Evaluate(part["right"]));
+  const Value iterable = Evaluate(part["right"]);
+  const std::optional<Values> items = Iterate(iterable);
   size_t trips = 0;
   for (; items && trips < items->size() && !result.vague; ++trips) {
     Assign(part["left"], (*items)[trips], part);
     go_on();
   }
   if (items && trips == items->size()) return;
-  Assign(part["left"], {}, part);
+  if (!in_library()) Lose(iterable.items());
+  Assign(part["left"], {.owner = iterable.owner}, part);
   go_on_blindly();
 }
 

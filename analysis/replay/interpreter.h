@@ -3,11 +3,12 @@
 //
 // The models are far from complete, so no sure finding may rest on what they leave out:
 // - A name or an argument that they lack gives an unknown value, and at most a suspicion.
-// - An object that reaches unknown code may be changed there. Once it is used again, nothing is sure (escapes.cc).
+// - What unknown code can reach, it may change. That becomes unknown too, or else ends all certainty (escapes.cc).
 #pragma once
 
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -34,6 +35,7 @@ struct Options {
   Location focus;                   // The line to keep glimpses of.
   bool in_graph = false;            // From the start, as the calls of a dump are.
   bool compiles_if_unsure = false;  // Where the source does not show the mode. Otherwise it is taken to be eager.
+  std::string missing;              // The attribute that MindSpore has said it cannot find.
 };
 
 struct Outcome {
@@ -91,6 +93,11 @@ class Interpreter {
   void GiveUp();
   // Unknown code gets these, and may change them and all that they hold.
   void Escape(Values values);
+  // Any item of a list or a dictionary may have changed.
+  void Forget(Object& container);
+  // These may come back as unknown values, so the lists and dictionaries in them are forgotten. Gives the other objects
+  // that it met.
+  Values Lose(Values values);
   // What the replay does from here on may not be what Python does, so it finds only suspicions.
   void Guess();
 
@@ -157,6 +164,7 @@ class Interpreter {
   void Unpack(const Syntax& target, const Value& value, const Syntax& statement);
   void ExecuteAssignment(const Syntax& node);
   void ExecuteImport(const Syntax& node);
+  void ImportAll(const Value& module);
   Value Define(const Syntax& node);
   Value DefineFunction(const Syntax& node);
   Value DefineClass(const Syntax& node);
@@ -188,7 +196,7 @@ class Interpreter {
   Value Instantiate(const Value& type, Arguments arguments);
   void RefuseCall(const Value& callee);
   bool Bind(const Object& function, const Arguments& arguments, Names& names);
-  void RefuseKeyword(const Object& function, const std::string& keyword, const std::vector<std::string>& names);
+  std::string RefuseKeyword(const Object& function, const std::string& keyword, const std::vector<std::string>& names);
   void RefuseCount(const Object& function, const std::string& problem, const std::string& help);
   bool RefusesNonTensor(const Object& function, const Values& arguments);
   void Sow(const Object& function, Arguments& arguments);
@@ -200,19 +208,23 @@ class Interpreter {
   std::optional<Value> FindInClass(const Object& type, const Value& owner, std::string_view name);
   std::optional<Value> FindInBuiltin(const Value& owner, std::string_view name);
   Value FindInSuper(const Value& type, const Value& receiver, std::string_view name);
-  bool Exports(const Object& module, std::string_view name) const;
   Value Bound(const Value& member, const Value& receiver);
   void MissAttribute(const Value& owner, std::string_view name);
 
   // escapes.cc
   void Escape(const Arguments& arguments);
   void WriteThrough(const Value& unknown);
+  void WriteBlindly(std::string_view attribute);
+  bool MayBeOverwritten(const Object& instance, std::string_view attribute) const;
+  void CallBlindly(std::string_view method);
   void CallUnknown(const Value& callee, const Arguments& arguments);
 
   Sources& sources_;
   const Options& options_;
   const SourceFile* script_ = nullptr;
   std::map<const SourceFile*, Value> modules_;
+  std::set<std::pair<std::string_view, const Syntax*>> methods_;  // Of the user's classes.
+  std::map<std::string, int64_t, std::less<>> blind_writes_;      // The latest step that set each on an unknown object.
   std::vector<Frame*> frames_;
   std::vector<bool> sown_;
   bool in_graph_;

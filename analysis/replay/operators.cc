@@ -155,9 +155,13 @@ Value Interpreter::Compare(std::string_view symbol, const Value& a, const Value&
 Value Interpreter::Item(const Value& container, const Value& index) {
   if (container.is(kTensor) || container.is(kInstance)) return CallMethod(container, "__getitem__", {index});
   const Values& items = container.items();
+  const auto any_item = [&] {
+    if (!in_library()) Lose(items);
+    return Value{};
+  };
   if (container.is(kDict)) {
     const std::optional<size_t> at = FindKey(*container.object, index);
-    if (at != items.size()) return at ? items[*at + 1] : Value{};
+    if (at != items.size()) return at ? items[*at + 1] : any_item();
     if (container.object->vague) return {};
     std::vector<std::string> keys;
     for (size_t i = 0; i < items.size(); i += 2) keys.push_back(Text(items[i]));
@@ -175,15 +179,15 @@ Value Interpreter::Item(const Value& container, const Value& index) {
                .Help("call it, with parentheses"),
            !IsModelsFunction(container));
   if (container.elements() == nullptr)
-    return container.is(kUnknown) ? Value{.cause = container.cause, .owner = container.owner} : Value{};
+    return container.is(kUnknown) ? Value{.cause = container.cause, .owner = container.owner} : any_item();
   const int64_t length = std::ssize(items);
   if (index.is(kSlice)) {
     const std::optional<Ints> positions = Positions(index.items(), length);
     outcome.steps += length;
-    return positions ? heap.New(container.kind, Pick(items, *positions)) : Value{};
+    return positions ? heap.New(container.kind, Pick(items, *positions)) : any_item();
   }
   const std::optional<int64_t> at = index.constant();
-  if (!at) return {};
+  if (!at) return any_item();
   if (*at >= -length && *at < length) return items[*at < 0 ? *at + length : *at];
   if (in_library()) {
     GiveUp();
@@ -208,18 +212,23 @@ void Interpreter::SetItem(const Value& container, const Value& index, const Valu
            true);
     container.object->vague = true;
   }
-  if (!container.is(kDict) && !container.is(kList)) return WriteThrough(container);
+  if (!container.is(kDict) && !container.is(kList)) {
+    Lose({value});
+    return WriteThrough(container);
+  }
   Object& object = *container.object;
+  const auto forget = [&] { Lose({container, value}); };
+  if (MayNotReach(object)) Lose({value});
   const Value stored = MayNotReach(object) ? Value{} : value;
   const int64_t length = std::ssize(object.items);
   if (container.is(kList)) {
     const int64_t at = index.constant().value_or(length);
-    if (at < -length || at >= length) return object.Forget();
+    if (at < -length || at >= length) return forget();
     object.items[at < 0 ? at + length : at] = stored;
     return;
   }
   const std::optional<size_t> at = FindKey(object, index);
-  if (!at || length > limits::kReplayItems) return object.Forget();
+  if (!at || length > limits::kReplayItems) return forget();
   if (*at < object.items.size()) {
     object.items[*at + 1] = stored;
   } else if (MayNotReach(object) || Equal(index, index) != true) {

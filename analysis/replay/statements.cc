@@ -112,7 +112,7 @@ void Interpreter::ExecuteUncompilable(const Syntax& node) {
       if (target.type == "subscript") SetItem(Evaluate(target.child(0)), {}, {});
       if (target.type == "attribute") Assign(target, {}, node);
     }
-  } else {
+  } else if (type != "yield" && !type.starts_with("import_")) {
     frame().at = &node;
     Guess();
   }
@@ -154,7 +154,7 @@ void Interpreter::ExecuteAssignment(const Syntax& node) {
     return;
   }
   // These change in place, and so under all their names.
-  if (old.is(kList) || old.is(kDict)) old.object->Forget();
+  if (old.is(kList) || old.is(kDict)) Forget(*old.object);
   if (old.is(kInstance)) Escape(Values{old});
   const Value result = Arithmetic(symbol, old, operand);
   Assign(target, old.is_numpy && old.type.rank() > 0 ? old : result, node);
@@ -202,7 +202,7 @@ void Interpreter::Unpack(const Syntax& target, const Value& value, const Syntax&
     items.reset();
   }
   for (size_t i = 0; i < names.size(); ++i) {
-    Value item = items ? (*items)[i] : Value{.cause = value.is(kUnknown) ? value.cause : nullptr};
+    Value item = items ? (*items)[i] : Value{.cause = value.is(kUnknown) ? value.cause : nullptr, .owner = value.owner};
     if (value.is_sequence() && value.written != value.spelled) item.siblings = value.object;
     Assign(IsSpread(names[i]) ? names[i].child(0) : names[i], std::move(item), statement);
   }
@@ -213,12 +213,7 @@ void Interpreter::ExecuteImport(const Syntax& node) {
   const Value module = from != nullptr ? Import(from->text, frame().file) : Value{};
   for (const Syntax& part : node.children) {
     Object& scope = *frame().scope;
-    if (part.type == "wildcard_import") {
-      scope.vague |= !module.is(kModule) || module.object->vague;
-      for (const auto& [name, value] : module.is(kModule) ? module.object->fields : Names()) {
-        if (!name.starts_with('_') && Exports(*module.object, name)) scope.fields[name] = value;
-      }
-    }
+    if (part.type == "wildcard_import") ImportAll(module);
     if (part.field != "name") continue;
     const Syntax* alias = part.Find("alias");
     std::string_view name = alias != nullptr ? part["name"].text : part.text;
@@ -227,6 +222,20 @@ void Interpreter::ExecuteImport(const Syntax& node) {
     if (from != nullptr && (!value || module.is(kUnknown)))
       value = Import(absl::StrCat(from->text, from->text.ends_with('.') ? "" : ".", name), frame().file);
     scope.fields[std::string(alias != nullptr ? alias->text : name)] = *value;
+  }
+}
+
+void Interpreter::ImportAll(const Value& module) {
+  Object& scope = *frame().scope;
+  // The names in `__all__` may be those of submodules, or be made on demand.
+  scope.vague |= !module.is(kModule) || module.object->vague || module.object->fields.contains("__all__");
+  for (const auto& [name, value] : module.is(kModule) ? module.object->fields : Names()) {
+    ++outcome.steps;
+    const std::optional<bool> exported = in_library() ? !name.starts_with('_') : module.object->Exports(name);
+    if (exported == true) scope.fields[name] = value;
+    if (exported || name.starts_with('_')) continue;
+    const auto [own, is_new] = scope.fields.try_emplace(name, value);
+    if (!is_new) own->second = Join(own->second, value, nullptr);
   }
 }
 
@@ -255,6 +264,7 @@ Value Interpreter::DefineFunction(const Syntax& node) {
   object.outer = frame().scope;
   if (object.outer->syntax != nullptr && object.outer->syntax->type == "class_definition")
     object.holder = std::exchange(object.outer, object.outer->outer);
+  if (object.holder != nullptr && !in_library()) methods_.emplace(node["name"].text, &node);
   for (const Syntax& parameter : node["parameters"].children) {
     if (const Syntax* fallback = parameter.Find("value"))
       object.fields[std::string(parameter["name"].text)] = Evaluate(*fallback);

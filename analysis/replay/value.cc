@@ -25,6 +25,8 @@ std::optional<bool> EqualWithin(const Value& a, const Value& b, int& allowance) 
   // An instance may have an `__eq__`, and a dictionary's items may be in any order.
   const bool by_contents = a.is(kInstance) || b.is(kInstance) || (a.is(kDict) && b.is(kDict));
   if (by_contents && a.object != b.object && !a.is(kNone) && !b.is(kNone)) return std::nullopt;
+  // NumPy's dtypes equal their names, and Python's types.
+  if (a.is(kDType) != b.is(kDType) && !a.is(kNone) && !b.is(kNone)) return std::nullopt;
   if (a.kind != b.kind || a.items().size() != b.items().size()) return false;
   if (!a.is_sequence()) return a.text == b.text && a.type == b.type && a.object == b.object;
   std::optional<bool> equal = true;
@@ -104,6 +106,15 @@ std::optional<Value> Object::Member(std::string_view member, size_t first) const
     }
   }
   return std::nullopt;
+}
+
+std::optional<bool> Object::Exports(std::string_view member) const {
+  const auto listed = fields.find("__all__");
+  if (listed == fields.end()) return !member.starts_with('_');
+  if (std::ranges::count(listed->second.items(), member, &Value::text) > 0) return true;
+  const bool is_whole =
+      listed->second.elements() != nullptr && std::ranges::count(listed->second.items(), kUnknown, &Value::kind) == 0;
+  return is_whole ? std::optional(false) : std::nullopt;
 }
 
 bool Object::IsComplete() const {

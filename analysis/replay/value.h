@@ -93,6 +93,7 @@ struct Object {
   const Syntax* syntax = nullptr;  // A definition, or the user's call that made an instance.
   std::string name;
   int region = 0;         // The stretch of uncertain control in which it was made.
+  int64_t born = 0;       // The step at which an instance was made.
   bool vague = false;     // It may have other items or fields than these.
   bool doubtful = false;  // Code that the replay does not follow may have changed it, so to use it is to guess.
   // A class and then its bases, in the order in which Python searches them. One that is not known is null.
@@ -101,16 +102,13 @@ struct Object {
 
   // The attributes that lead to it, such as `head.fc1`.
   std::string Path() const;
-  // Any item of a container may have changed.
-  void Forget() {
-    items.clear();
-    vague = true;
-  }
   // Whether a class, a function or a module is part of the model of MindSpore.
   bool is_modelled() const { return syntax->file->is_library; }
   // A member of a class or of its bases, searched from `lineage[first]` on. It is unknown if an unknown base may hide
   // it.
   std::optional<Value> Member(std::string_view member, size_t first = 0) const;
+  // Whether `import *` takes the name from a module, if that is known.
+  std::optional<bool> Exports(std::string_view member) const;
   // Whether an instance has no attributes but those that the replay has seen. The model lists few of MindSpore's.
   bool IsComplete() const;
 };

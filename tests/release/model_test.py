@@ -9,6 +9,7 @@ import importlib
 import inspect
 import itertools
 import json
+import multiprocessing
 import os
 import re
 import subprocess
@@ -59,7 +60,13 @@ NUMPY_RESTS = ["", "0", "-1", "2", "2.5", "(0, 1)", "(4, -1)", "0, 1", "2, 0", "
 NUMPY_FIRSTS = ["3", "(2, 3)", "2, 3", "1, 7, 2", "0.5, 3", "(2, 3), True", "[[1, 2], [3.5, 4]]", "[True, 2]"]
 NUMPY_FIRSTS += ["(array, array)", "[array, pixels], 1", "0, 1, (2, 3)", "(x, x)", "x"]
 SETTINGS = ["", "4", "2", "(4,)", "(2, 3)", "2, 2", "4, 4", "4, 2, 3", "4, 6, 3, 2", "3, 2, 'same'", "'none'"]
-SETTINGS += ["3, 2, 'pad', 1", "3, 2, 'pad', 1, True", "3, 1, 'pad', 1, 2", "4, 4, 3, 2, 'pad', 1", "4, 4, 3, 2, 'valid'"]
+SETTINGS += [
+    "3, 2, 'pad', 1",
+    "3, 2, 'pad', 1, True",
+    "3, 1, 'pad', 1, 2",
+    "4, 4, 3, 2, 'pad', 1",
+    "4, 4, 3, 2, 'valid'",
+]
 INPUTS = ["x", "image", "square", "row", "half", "whole", "x[0], x[0]", "square, ids", "square, row", "x, x, x"]
 SYMBOLS = ["+", "-", "*", "/", "//", "%", "**", "@", "&", "|", "==", "<"]
 OPERANDS = ["x", "row", "scalar", "half", "whole", "mask", "long", *ARRAYS, "2", "2.5", "True", "(1, 2, 3, 4)"]
@@ -143,7 +150,7 @@ FAMILIES = {
 def described(expression, value):
     """The expression and each of its items, with what fgc would call its value."""
     if isinstance(value, (tuple, list)):
-        yield expression, f"{len(value)} item"
+        yield expression, f"{'list' if isinstance(value, list) else 'tuple'} of {len(value)} item"
         for position in range(min(len(value), 3)):
             yield from described(f"({expression})[{position}]", value[position])
     elif isinstance(value, (ms.Tensor, np.ndarray, np.generic)):
@@ -166,8 +173,35 @@ def real_types(expression, names):
         return []
 
 
+def answer(expressions, pipe):
+    names = {}
+    exec(HEAD, names)
+    for expression in expressions:
+        pipe.send(real_types(expression, names))
+
+
+def answers(expressions):
+    """Some senseless calls crash MindSpore, so they are made in a process that can be replaced."""
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload(["mindspore", "pytest"])
+    found = []
+    while len(found) < len(expressions):
+        ours, theirs = processes.Pipe(duplex=False)
+        worker = processes.Process(target=answer, args=(expressions[len(found) :], theirs))
+        worker.start()
+        theirs.close()
+        with contextlib.suppress(EOFError):
+            while ours.poll(timeout=30):
+                found.append(ours.recv())
+        worker.kill()
+        found.append([])
+    return dict(itertools.chain.from_iterable(found))
+
+
 def claims(expressions):
     """What fgc says of each expression that it says anything of: its type, or an error."""
+    if not expressions:
+        return {}
     scripts = {}
     for first in range(0, len(expressions), PROBES_IN_A_SCRIPT):
         # Calling a value makes fgc describe it. The last probe shows that it was still sure of what it found.
@@ -187,13 +221,13 @@ def claims(expressions):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_what_fgc_says_of_a_sound_call_is_true(family):
-    ms.set_context(mode=ms.PYNATIVE_MODE)
-    names = {}
-    exec(HEAD, names)
-    claimed = claims(list(dict.fromkeys(FAMILIES[family]())))
-    real = dict(pair for expression in claimed for pair in real_types(expression, names))
-    said = claims(list(real))
-    wrong = [f"{probe} is {real[probe]}, but fgc says {said[probe]}" for probe in said if real[probe] not in said[probe]]
+    said = claims(list(dict.fromkeys(FAMILIES[family]())))
+    real = answers(list(said))
+    items = [probe for probe in real if probe not in said]
+    said = {probe: claim for probe, claim in (said | claims(items)).items() if probe in real}
+    wrong = [
+        f"{probe} is {real[probe]}, but fgc says {said[probe]}" for probe in said if real[probe] not in said[probe]
+    ]
     assert len(said) > 10
     assert not wrong, "\n".join(wrong)
 
@@ -208,17 +242,43 @@ SPACES = {
     "numerical": np,
 }
 
+PYTORCH_NAMES = {
+    *["dim", "keepdim", "keepdims", "bias", "groups", "eps"],
+    *["in_features", "out_features", "num_embeddings", "embedding_dim"],
+}
+
 
 def positional(function):
     parameters = parameters_of(function.__init__ if inspect.isclass(function) else function).values()
     return [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) and p.name != "self"]
 
 
-def test_parameters_have_their_real_positions_and_defaults():
+def all_members():
     pairs = [(model(name), real) for name, real in SPACES.items()]
     pairs += [(model("mint"), mint.nn.functional), (model("tensors").Tensor, ms.Tensor), (model("cells").Cell, nn.Cell)]
+    return itertools.chain.from_iterable(itertools.starmap(members, pairs))
+
+
+def test_a_strict_parameter_has_no_other_name():
+    compared = 0
+    for name, modelled, real in all_members():
+        source = (
+            inspect.getsource(modelled.__init__ if inspect.isclass(modelled) else modelled)
+            if positional(modelled)
+            else ""
+        )
+        for strict in re.findall(r"(\w+): Strict", source):
+            theirs = parameters_of(real.__init__ if inspect.isclass(real) else real)
+            assert strict in theirs, name
+            assert not PYTORCH_NAMES & set(theirs), name
+            assert all(parameter.kind != parameter.VAR_KEYWORD for parameter in theirs.values()), name
+            compared += 1
+    assert compared > 20
+
+
+def test_parameters_have_their_real_positions_and_defaults():
     wrong, compared = [], 0
-    for name, modelled, real in itertools.chain.from_iterable(itertools.starmap(members, pairs)):
+    for name, modelled, real in all_members():
         theirs = {parameter.name: (position, parameter) for position, parameter in enumerate(positional(real))}
         for position, ours in enumerate(positional(modelled)):
             if ours.name not in theirs:

@@ -8,7 +8,10 @@ import argparse
 import ast
 import importlib.util
 import json
+import multiprocessing
+import os
 import re
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -17,8 +20,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LIBRARIES = ("mindcv==0.3.0", "mindocr==0.5.0", "mindyolo==0.5.0")
-# The errors in those releases that are real, by the file and the start of the message.
-TRUE_ERRORS: set[tuple[str, str]] = set()
+# The errors in those releases that are real: each script fails at that line when it is run.
+TRUE_ERRORS = {("mindocr/models/label_assignment.py", 234), ("mindyolo/utils/convert_weight_darknet53.py", 65)}
 # Many examples leave these imports out.
 PRELUDE = """import numpy as np
 import mindspore
@@ -28,6 +31,9 @@ from mindspore import dtype as mstype
 """
 # Examples that may reach other machines or start other programs are never run.
 UNSAFE = re.compile(r"communication|distributed|\binit\(|msrun|://|download|socket|subprocess|\bos\.system")
+# Each example ends in this fault, so that a checker that has stopped looking cannot pass.
+PLANTED, PLANTED_MESSAGE = '{}["planted"]\n', "has no key `planted`"
+LEAST_SHARE_FOLLOWED = 0.8
 FILES_IN_A_CALL = 200
 
 
@@ -53,14 +59,6 @@ def examples() -> Iterator[str]:
                 yield f"# From {path.name}:{node.lineno}\n{PRELUDE}{code}\n"
 
 
-def write_examples(folder: Path) -> list[Path]:
-    scripts = []
-    for number, example in enumerate(examples()):
-        scripts.append(folder / f"example_{number}.py")
-        scripts[-1].write_text(example, encoding="utf-8")
-    return scripts
-
-
 def errors_in(fgc: str, scripts: list[Path], folder: Path) -> list[tuple[str, int, str]]:
     """The file, line and message of each, with the file named from the folder."""
     errors = set()
@@ -76,24 +74,43 @@ def errors_in(fgc: str, scripts: list[Path], folder: Path) -> list[tuple[str, in
     return sorted(errors)
 
 
-def runs_cleanly(script: Path) -> bool:
+def run_quietly(source: str, folder: str) -> None:
+    os.chdir(folder)
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    Path("example.py").write_text(source, encoding="utf-8")
+    runpy.run_path("example.py", run_name="__main__")
+
+
+def fails(source: str) -> bool:
+    """It runs in a fork of a process that has imported MindSpore, which takes longer than most examples."""
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload(["mindspore"])
     with tempfile.TemporaryDirectory() as scratch:
-        return subprocess.run([sys.executable, script], cwd=scratch, capture_output=True, timeout=300).returncode == 0
+        process = processes.Process(target=run_quietly, args=(source, scratch))
+        process.start()
+        process.join(timeout=120)
+        status = process.exitcode
+        process.kill()
+    return bool(status)
 
 
 def check_examples(fgc: str, folder: Path) -> int:
-    scripts = write_examples(folder)
-    refused = {name: f"line {line}: {message}" for name, line, message in errors_in(fgc, scripts, folder)}
+    sources = {f"example_{number}.py": source for number, source in enumerate(examples())}
+    for name, source in sources.items():
+        (folder / name).write_text(source + PLANTED, encoding="utf-8")
+    errors = errors_in(fgc, [folder / name for name in sources], folder)
+    followed = sum(PLANTED_MESSAGE in message for _, _, message in errors)
+    refused = {name: f"line {line}: {message}" for name, line, message in errors if PLANTED_MESSAGE not in message}
     false = 0
     for name, error in refused.items():
-        source = (folder / name).read_text(encoding="utf-8")
-        if UNSAFE.search(source):
-            print(f"not run: {source.splitlines()[0]}, {error}")
-        elif runs_cleanly(folder / name):
-            print(f"FALSE: {error}\n{source}")
+        if UNSAFE.search(re.sub(r"(?m)^ *#.*", "", sources[name])):
+            print(f"not run: {sources[name].splitlines()[0]}, {error}")
+        elif not fails(sources[name]):
+            print(f"FALSE: {error}\n{sources[name]}")
             false += 1
-    print(f"examples: {len(scripts)} checked, {len(refused)} refused, {false} of those run cleanly")
-    return false
+    print(f"examples: {len(sources)} checked, {followed} followed to the end, {len(refused)} refused, {false} falsely")
+    return false + (followed < LEAST_SHARE_FOLLOWED * len(sources))
 
 
 def check_library(fgc: str, requirement: str, folder: Path) -> int:
@@ -104,7 +121,7 @@ def check_library(fgc: str, requirement: str, folder: Path) -> int:
         archive.extractall(folder)
     scripts = sorted(folder.rglob("*.py"))
     errors = errors_in(fgc, scripts, folder)
-    unexplained = [(name, line, message) for name, line, message in errors if (name, message) not in TRUE_ERRORS]
+    unexplained = [(name, line, message) for name, line, message in errors if (name, line) not in TRUE_ERRORS]
     for name, line, message in unexplained:
         print(f"{name}:{line}: {message}")
     print(f"{requirement}: {len(scripts)} files, {len(errors)} errors, {len(unexplained)} not known to be true")

@@ -9,5 +9,6 @@ MindSpore. The rules are:
 - Parameters have MindSpore's own order. A function stops listing them before the first that it does not understand,
   and a call with that argument is then unknown. `*ignored` is only for arguments that cannot change a type.
 - One function stands for another only if both have the same parameters and give the same types.
+- A keyword that is not listed is only a suspicion, unless it is another spelling of a `Strict` parameter.
 - `fail` is for what fails in every release. What rests on a name's absence, or on one release, is a `suspect`.
 - Whatever MindSpore may call or change, and the model does not, is given to `hand_over`."""

@@ -110,6 +110,10 @@ class Cell:
     def insert_child_to_cell(self, child_name: Value, child_cell: Value) -> None:
         setattr(self, child_name, child_cell)
 
+    def apply(self, fn: Value) -> Value:
+        fn(unknown())
+        return self
+
     def set_grad(self, *ignored: Value, **options: Value) -> Value:
         return self
 

@@ -8,7 +8,7 @@ __all__ = ["GeneratorDataset", "NumpySlicesDataset"]
 
 class Dataset:
     def __init__(self, columns: Value, rows: Value) -> None:
-        self._first_item, self._rows = tuple(columns), rows
+        self._first_item, self._rows = list(columns), rows
 
     def batch(self, batch_size: Value, drop_remainder: bool = False) -> Value:
         size = self._rows if known(self._rows) and self._rows < batch_size else batch_size

@@ -20,11 +20,7 @@ grad export Model load_checkpoint load_param_into_net save_checkpoint
 
 GRAPH_MODE, PYNATIVE_MODE = 0, 1
 tensor = Tensor
-load_checkpoint = load_param_into_net = save_checkpoint = inert
-
-
-def ParameterTuple(iterable: Value) -> Value:
-    return tuple(iterable)
+ParameterTuple = load_checkpoint = load_param_into_net = save_checkpoint = inert
 
 
 def set_context(**options: Value) -> None:

@@ -7,6 +7,8 @@ Array = Any
 Axes = Any
 Shape = Any
 DType = Any
+# A parameter that no release takes under PyTorch's name for it, so that such a keyword is surely a fault.
+Strict = Any
 
 
 def infer(primitive: str, *operands: Value, **attributes: Value) -> Value:

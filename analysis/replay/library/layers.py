@@ -8,6 +8,7 @@ from .intrinsics import (
     Axes,
     DType,
     Shape,
+    Strict,
     Value,
     dtype_of,
     fail,
@@ -23,11 +24,11 @@ from .shapes import agree, has_rank, like, need_integers, repeated, shaped
 class Dense(Cell):
     def __init__(
         self,
-        in_channels: Value,
-        out_channels: Value,
+        in_channels: Strict,
+        out_channels: Strict,
         weight_init: Value = None,
         bias_init: Value = None,
-        has_bias: bool = True,
+        has_bias: Strict = True,
         activation: Value = None,
         dtype: DType = float32,
     ) -> None:
@@ -44,8 +45,8 @@ class Dense(Cell):
 class Embedding(Cell):
     def __init__(
         self,
-        vocab_size: Value,
-        embedding_size: Value,
+        vocab_size: Strict,
+        embedding_size: Strict,
         use_one_hot: bool = False,
         embedding_table: Value = "normal",
         dtype: DType = float32,
@@ -71,8 +72,8 @@ class Conv2d(Cell):
         pad_mode: str = "same",
         padding: Value = 0,
         dilation: Value = 1,
-        group: Value = 1,
-        has_bias: bool = False,
+        group: Strict = 1,
+        has_bias: Strict = False,
         weight_init: Value = None,
         bias_init: Value = None,
         *,
@@ -109,8 +110,8 @@ class Conv2dTranspose(Cell):
         *,
         output_padding: Value = 0,
         dilation: Value = 1,
-        group: Value = 1,
-        has_bias: bool = False,
+        group: Strict = 1,
+        has_bias: Strict = False,
         weight_init: Value = None,
         bias_init: Value = None,
         dtype: DType = float32,
@@ -211,7 +212,7 @@ class LayerNorm(Cell):
         begin_params_axis: Value = -1,
         gamma_init: Value = "ones",
         beta_init: Value = "zeros",
-        epsilon: float = 1e-7,
+        epsilon: Strict = 1e-7,
         dtype: DType = float32,
     ) -> None:
         if isinstance(normalized_shape, int):
@@ -343,7 +344,7 @@ class Flatten(Cell):
 
 
 class Softmax(Cell):
-    def __init__(self, axis: Axes = -1) -> None:
+    def __init__(self, axis: Strict = -1) -> None:
         self._axis = axis
 
     def construct(self, input: Array) -> Value:

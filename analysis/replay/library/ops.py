@@ -7,6 +7,7 @@ from .intrinsics import (
     Axes,
     DType,
     Shape,
+    Strict,
     Value,
     dtype_of,
     fail,
@@ -18,6 +19,7 @@ from .intrinsics import (
     tensor,
     unknown,
 )
+from .prelude import inert
 from .primitives import GradOperation as GradOperation
 from .primitives import primitive_class
 from .shapes import like, need_integers, shaped, spread
@@ -31,7 +33,7 @@ unstack split chunk tile broadcast_to repeat_interleave narrow pad gather gather
 tensor_scatter_add tensor_scatter_update one_hot masked_select nonzero unique grid_sample zeros ones full fill
 zeros_like ones_like rand_like randn_like rand randn standard_normal eye arange conv2d max_pool2d avg_pool2d
 adaptive_avg_pool2d interpolate nll_loss mse_loss l1_loss cross_entropy binary_cross_entropy
-binary_cross_entropy_with_logits
+binary_cross_entropy_with_logits constexpr
 """.split()
 
 SMALLEST_HALF = 6e-8
@@ -125,12 +127,17 @@ def predicate(input: Array) -> Value:
     return cast(input, bool_)
 
 
-def softmax(input: Array, axis: Axes = -1, *, dtype: DType = None) -> Value:
+def softmax(input: Array, axis: Strict = -1, *, dtype: DType = None) -> Value:
     return infer("Softmax", input if dtype is None else cast(input, dtype), axis)
 
 
-def log_softmax(logits: Array, axis: Axes = -1) -> Value:
+def log_softmax(logits: Array, axis: Strict = -1) -> Value:
     return softmax(logits, axis)
+
+
+def constexpr(fn: Value = None, *, reuse_result: bool = True, check: bool = True) -> Value:
+    """Python runs such a function, so it may hold what graph mode cannot compile."""
+    return constexpr if fn is None else inert
 
 
 def depend(value: Value, expr: Value) -> Value:
@@ -152,7 +159,7 @@ def reduce(x: Array, axis: Axes, keep_dims: Value, dtype: DType = None) -> Value
     return result if dtype is None else cast(result, dtype)
 
 
-def mean(x: Array, axis: Axes = None, keep_dims: bool = False) -> Value:
+def mean(x: Array, axis: Strict = None, keep_dims: Strict = False) -> Value:
     return reduce(x, axis, keep_dims) if dtype_of(x) in FLOATS else unknown()
 
 
@@ -289,7 +296,7 @@ def unsqueeze(input: Array, dim: Axes) -> Value:
     return expand_dims(input, dim)
 
 
-def squeeze(input: Array, axis: Axes = None) -> Value:
+def squeeze(input: Array, axis: Strict = None) -> Value:
     if axis is not None and isinstance(axis, int) and shape_of(input)[axis] != 1:
         return suspect(
             "extent-mismatch",
@@ -303,7 +310,7 @@ def flatten(input: Array, order: str = "C", *, start_dim: Axes = 1, end_dim: Axe
     return infer("FlattenExt", input, start_dim, end_dim) if len(shape_of(input)) > 1 else unknown()
 
 
-def concat(tensors: Value, axis: Axes = 0) -> Value:
+def concat(tensors: Value, axis: Strict = 0) -> Value:
     if not isinstance(tensors, (tuple, list)):
         report = fail if is_tensor(axis) else suspect
         return report("bad-argument", "takes its tensors as one tuple", "write (a, b), and the axis after it")
@@ -319,7 +326,7 @@ def concat(tensors: Value, axis: Axes = 0) -> Value:
     return infer("Concat", tuple(tensors), axis)
 
 
-def stack(tensors: Value, axis: Axes = 0) -> Value:
+def stack(tensors: Value, axis: Strict = 0) -> Value:
     return infer("Stack", tuple(tensors), axis)
 
 
@@ -327,7 +334,7 @@ def unstack(input_x: Array, axis: Axes = 0) -> Value:
     return infer("Unstack", input_x, axis)
 
 
-def split(tensor: Array, split_size_or_sections: Value, axis: Axes = 0) -> Value:
+def split(tensor: Array, split_size_or_sections: Value, axis: Strict = 0) -> Value:
     return infer(
         "SplitTensor" if isinstance(split_size_or_sections, int) else "SplitWithSize",
         tensor,
@@ -336,7 +343,7 @@ def split(tensor: Array, split_size_or_sections: Value, axis: Axes = 0) -> Value
     )
 
 
-def chunk(input: Array, chunks: Value, axis: Axes = 0) -> Value:
+def chunk(input: Array, chunks: Value, axis: Strict = 0) -> Value:
     return infer("Chunk", input, chunks, axis)
 
 

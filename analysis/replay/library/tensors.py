@@ -32,7 +32,7 @@ OPERATORS = {
 }  # fmt: skip
 # The methods that take what the function of the same name does.
 SHARED_WITH_OPS = """
-add div softmax log_softmax masked_fill masked_select matmul bmm mm swapaxes expand_dims unsqueeze tile broadcast_to
+add div masked_fill masked_select matmul bmm mm swapaxes expand_dims unsqueeze tile broadcast_to
 gather_elements nonzero topk sort cumprod norm isnan isinf isfinite logical_not logsumexp clamp clip amax amin
 """.split()
 
@@ -183,6 +183,9 @@ class Tensor(Methods):
     def squeeze(self, axis: Axes = None, *, dim: Axes = None) -> Value:
         return ops.squeeze(self, either(axis, dim))
 
+    def softmax(self, axis: Axes) -> Value:
+        return ops.softmax(self, axis)
+
     def mean(self, axis: Axes = None, keep_dims: bool = False, *, dim: Axes = None, keepdim: bool = False) -> Value:
         return ops.mean(self, either(axis, dim), keep_dims or keepdim)
 
@@ -239,6 +242,7 @@ class Tensor(Methods):
         return ops.transpose(self, spread(axes))
 
     prod, all, var, min = mean, any, std, max
+    log_softmax = softmax
     contiguous = detach = Methods.copy
     view, to, numpy = Methods.reshape, Methods.astype, asnumpy
     float, half, int, long, bool = (
