@@ -431,7 +431,7 @@ Diagnostics CheckScript(const SourceFile& script, replay::Sources& sources, int&
     return {Diagnostic{Code::kSyntaxError, "this is not valid Python", replay::At(error)}.Help(
         "`python -m py_compile FILE` says what is wrong")};
   }
-  const replay::Outcome outcome = replay::Replay(sources, script, {});
+  const replay::Outcome outcome = replay::Replay(sources, script, {.guesses = false});
   Diagnostics diagnostics;
   for (const Finding& finding : outcome.findings) {
     if (finding.sure && (!finding.diagnostic.is_error() || !Repeats(finding.diagnostic, diagnostics)))

@@ -55,7 +55,7 @@ Object* Interpreter::ClassOf(const Value& value) {
 Value Interpreter::Bound(const Value& member, const Value& receiver) {
   if (!member.is(kFunction)) return member;
   // An unknown decorator may have made a property of it.
-  if (member.object->doubtful) Guess();
+  if (Distrusts(*member.object)) return UnknownAttribute(receiver, member.object->name);
   switch (member.object->binding) {
     case Object::Binding::kStatic:
       return member;
@@ -82,7 +82,7 @@ std::optional<Value> Interpreter::FindInModule(const Value& module, std::string_
 }
 
 std::optional<Value> Interpreter::FindInClass(const Object& type, const Value& owner, std::string_view name) {
-  if (type.doubtful) Guess();
+  if (Distrusts(type)) return UnknownAttribute(owner, name);
   if (const std::optional<Value> member = type.Member(name)) {
     // A constructor that was not followed, or a base such as Enum, may put something else in a default's place.
     const bool is_default = !member->is(kFunction) && !member->is(kClass) && !name.starts_with('_');
@@ -190,7 +190,7 @@ void Interpreter::SetAttribute(const Value& owner, std::string_view name, Value 
   }
   std::optional<Value> old = (owner.is(kInstance) ? *object.outer : object).Member(name);
   // It may be a property's setter.
-  if (old && old->is(kFunction) && old->object->doubtful) Guess();
+  if (old && old->is(kFunction) && Distrusts(*old->object)) Escape(Values{owner, value});
   if (const auto own = object.fields.find(name); own != object.fields.end()) old = own->second;
   object.fields[std::string(name)] = old && MayNotReach(object) ? Join(*old, value, nullptr) : std::move(value);
 }

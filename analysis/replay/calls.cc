@@ -127,7 +127,10 @@ void Interpreter::RefuseCall(const Value& callee) {
 }
 
 Value Interpreter::Instantiate(const Value& type, Arguments arguments) {
-  if (type.object->doubtful) Guess();
+  if (Distrusts(*type.object)) {
+    Escape(arguments);
+    return {};
+  }
   if (const std::optional<Value> maker = type.object->Member("__new__");
       maker && maker->is(kFunction) && maker->object->is_modelled()) {
     // The model's `__new__` makes a bare tensor, with none of a subclass's methods.
@@ -338,7 +341,6 @@ Value Interpreter::CallFunction(Object& function, Arguments arguments) {
   const bool is_library = definition.file->is_library;
   const bool from_user = !in_library();
   if (is_library && definition.file->path == "intrinsics") return FindIntrinsic(function.name)(*this, arguments);
-  if (function.doubtful) Guess();
   Sow(function, arguments);
   // What a call that is not followed to its end would have done is not known.
   const auto abandon = [&] {
@@ -346,6 +348,7 @@ Value Interpreter::CallFunction(Object& function, Arguments arguments) {
     Escape(Values{{.kind = kFunction, .object = &function}});
     return Value{};
   };
+  if (Distrusts(function)) return abandon();
   if (is_library ? frames_.size() > 2 * kDeepestStack : Recurs(function, arguments.positional)) return abandon();
   const std::string_view receiver = definition["parameters"].child(0).text;
   if (in_graph_ && !is_library && function.holder != nullptr && function.binding == Object::Binding::kInstance &&

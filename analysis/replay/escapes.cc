@@ -1,7 +1,8 @@
 // What code that the replay does not follow may have changed.
 // - A list or a dictionary that it can reach is forgotten.
-// - An instance that it is given becomes doubtful. The replay goes on with what it knew, since a log may bear that out,
-//   but once it uses the instance, all that it finds is a suspicion.
+// - An instance that it is given becomes doubtful, as does a definition that it decorates. Either is then unknown.
+// Where
+//   there is a failure to explain, the replay goes on with what it knew, but all that it then finds is a suspicion.
 // - An unknown value may be any instance, so an attribute that is set on one is unknown on all.
 #include <algorithm>
 #include <array>
@@ -39,8 +40,8 @@ Value* FindAround(const Object& function, std::string_view name) {
   return nullptr;
 }
 
-// What a call of the function may change around it, and the functions that it calls. Variables that it may set become
-// unknown.
+// What a function or a class's methods may change around them, and the functions that they call. Variables that they
+// may set become unknown.
 Values ChangedBy(const Object& function, int64_t& steps) {
   Values changed;
   function.syntax->Search([&](const Syntax& node) {
@@ -61,6 +62,12 @@ Values ChangedBy(const Object& function, int64_t& steps) {
   return changed;
 }
 
+Values ValuesOf(const Arguments& arguments) {
+  Values values = arguments.positional;
+  for (const auto& [keyword, value] : arguments.keywords) values.push_back(value);
+  return values;
+}
+
 }  // namespace
 
 void Interpreter::Guess() {
@@ -68,6 +75,12 @@ void Interpreter::Guess() {
   if (outcome.guess != nullptr || script_ == nullptr) return;
   const Syntax* at = CurrentSite().at();
   outcome.guess = at != nullptr ? at : &script_->root;
+}
+
+// Whether an object that is about to be used must be taken for an unknown one.
+bool Interpreter::Distrusts(const Object& object) {
+  if (object.doubtful && options_.guesses) Guess();
+  return object.doubtful && !options_.guesses;
 }
 
 void Interpreter::Forget(Object& container) { Lose({{.kind = kList, .object = &container}}); }
@@ -92,6 +105,11 @@ Values Interpreter::Lose(Values values) {
 
 void Interpreter::Escape(Values values) {
   std::set<const Object*> followed;
+  // Unknown code may call it.
+  const auto follow = [&](const Object* definition) {
+    if (definition != nullptr && !definition->is_modelled() && followed.insert(definition).second)
+      std::ranges::move(Lose(ChangedBy(*definition, outcome.steps)), std::back_inserter(values));
+  };
   values = Lose(std::move(values));
   while (!values.empty() && Tick()) {
     const Value next = std::move(values.back());
@@ -100,17 +118,14 @@ void Interpreter::Escape(Values values) {
     for (const Value& part : PartsOf(next)) {
       ++outcome.steps;
       if (part.is(kList) || part.is(kDict) || part.is(kInstance)) part.object->doubtful = true;
-      if (part.is(kFunction) && !part.object->is_modelled() && followed.insert(part.object).second)
-        std::ranges::move(Lose(ChangedBy(*part.object, outcome.steps)), std::back_inserter(values));
+      if (part.is(kFunction)) follow(part.object);
+      if (part.is(kInstance) && part.object->outer != nullptr)
+        std::ranges::for_each(part.object->outer->lineage, follow);
     }
   }
 }
 
-void Interpreter::Escape(const Arguments& arguments) {
-  Values values = arguments.positional;
-  for (const auto& [keyword, value] : arguments.keywords) values.push_back(value);
-  Escape(std::move(values));
-}
+void Interpreter::Escape(const Arguments& arguments) { Escape(ValuesOf(arguments)); }
 
 void Interpreter::WriteThrough(const Value& unknown) {
   if (unknown.owner != nullptr) Escape(Values{{.kind = kInstance, .object = unknown.owner}});
@@ -150,7 +165,11 @@ void Interpreter::CallBlindly(std::string_view method) {
 
 void Interpreter::CallUnknown(const Value& callee, const Arguments& arguments) {
   if (callee.text == kPythonsOwn) {
-    for (const Value& argument : arguments.positional) Lose(argument.items());
+    // They change no argument, but may call one, or hand out its items.
+    for (const Value& argument : ValuesOf(arguments)) {
+      if (argument.is(kFunction) || argument.is(kMethod)) Escape(Values{argument});
+      Lose(argument.items());
+    }
     return;
   }
   if (MayRetype(callee.text)) Guess();

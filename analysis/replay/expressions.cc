@@ -44,7 +44,7 @@ Value Interpreter::Evaluate(const Syntax& node) {
   // A function or a class is used only when it is called.
   if (value.object != nullptr && value.object->doubtful && !value.is(kFunction) && !value.is(kClass)) {
     if (!in_library()) frame().at = &node;
-    Guess();
+    if (Distrusts(*value.object)) value = {};
   }
   if (in_library()) return value;
   if (const auto replaced = options_.numbers.find(&node); replaced != options_.numbers.end())
@@ -146,17 +146,19 @@ Value Interpreter::UndefinedName(const Syntax& node) {
 
 Value Interpreter::ReadString(const Syntax& node) {
   std::string text;
+  bool is_known = true;
   for (const Syntax& part : node.children) {
     if (part.type == "string_content") {
       text += part.text;
     } else if (part.type == "string" || part.type == "interpolation") {
       const Value value = Evaluate(part.type == "string" ? part : part["expression"]);
       const bool exact = (value.is(kString) || value.constant()) && part.Find("format_specifier") == nullptr;
-      if (!exact && !in_library()) return {};
+      is_known &= exact;
       text += Text(value);
     }
   }
-  return in_library() || std::ssize(text) <= limits::kReplayItems ? Value::String(std::move(text)) : Value{};
+  return in_library() || (is_known && std::ssize(text) <= limits::kReplayItems) ? Value::String(std::move(text))
+                                                                                : Value{};
 }
 
 Value Interpreter::ReadSlice(const Syntax& node) {

@@ -3,7 +3,7 @@
 //
 // The models are far from complete, so no sure finding may rest on what they leave out:
 // - A name or an argument that they lack gives an unknown value, and at most a suspicion.
-// - What unknown code can reach, it may change. That becomes unknown too, or else ends all certainty (escapes.cc).
+// - What unknown code can reach, it may change. That becomes unknown too, or ends all certainty (escapes.cc).
 #pragma once
 
 #include <map>
@@ -35,6 +35,7 @@ struct Options {
   Location focus;                   // The line to keep glimpses of.
   bool in_graph = false;            // From the start, as the calls of a dump are.
   bool compiles_if_unsure = false;  // Where the source does not show the mode. Otherwise it is taken to be eager.
+  bool guesses = true;              // What unknown code has left alone. That finds suspicions, for a log to bear out.
   std::string missing;              // The attribute that MindSpore has said it cannot find.
 };
 
@@ -213,6 +214,7 @@ class Interpreter {
 
   // escapes.cc
   void Escape(const Arguments& arguments);
+  bool Distrusts(const Object& object);
   void WriteThrough(const Value& unknown);
   void WriteBlindly(std::string_view attribute);
   bool MayBeOverwritten(const Object& instance, std::string_view attribute) const;

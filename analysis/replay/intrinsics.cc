@@ -25,6 +25,16 @@ std::optional<DType> AsDType(const Value& value) {
   return value.is(kDType) ? std::optional(*value.type.Constant<DType>()) : std::nullopt;
 }
 
+// Whether a float scalar meets other floats. Eager mode then keeps the narrower type for some operators.
+bool PromotesUnsurely(const Values& tensors) {
+  return std::ranges::any_of(tensors, [&](const Value& scalar) {
+    return scalar.type.rank() == 0 && IsFloat(scalar.type.dtype()) &&
+           std::ranges::any_of(tensors | std::views::take(2), [&](const Value& other) {
+             return IsFloat(other.type.dtype()) && other.type.dtype() != scalar.type.dtype();
+           });
+  });
+}
+
 Value Infer(Interpreter& in, const Arguments& arguments) {
   const Operator* definition = FindOperator(Argument(arguments, 0).text);
   const Site site = in.CurrentSite();
@@ -48,6 +58,7 @@ Value Infer(Interpreter& in, const Arguments& arguments) {
     if (!is_fault) return {};
     result = in.tracer.Infer(*definition, operands);
   }
+  if (!in.in_graph() && PromotesUnsurely(TensorsIn(operands))) return {};
   return result.ok() ? in.tracer.Record(*result, operands, site) : Value{};
 }
 

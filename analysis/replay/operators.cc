@@ -86,7 +86,8 @@ std::optional<size_t> FindKey(const Object& dictionary, const Value& key) {
 Value Interpreter::Arithmetic(std::string_view symbol, const Value& a, const Value& b) {
   if (a.is(kTensor) || b.is(kTensor) || a.is(kInstance)) {
     const bool reflects = !a.is(kInstance) && (!a.is(kTensor) || (a.is_numpy && b.is(kTensor) && !b.is_numpy));
-    if (a.is(kString)) return {};
+    // NumPy's array converts a tensor, and then promotes by its own rules.
+    if (a.is(kString) || (a.is_numpy && reflects && (a.type.dtype() != b.type.dtype() || symbol == "/"))) return {};
     const Value& other = a.is(kTensor) ? b : a;
     if (!in_library() && !a.is(kInstance) && (other.is(kMethod) || other.is(kFunction) || other.is(kNone))) {
       Diagnostic fault{Code::kBadArgument,

@@ -70,6 +70,8 @@ void Interpreter::Execute(const Syntax& node) {
     frame().live = false;
   } else if (type == "raise_statement") {
     frame().live = false;
+  } else if (type == "assert_statement") {
+    Evaluate(node.child(0));
   } else if (type.ends_with("_definition")) {
     const Value defined = Define(node);
     frame().scope->fields[std::string((type == "decorated_definition" ? node["definition"] : node)["name"].text)] =
@@ -86,7 +88,7 @@ void Interpreter::Execute(const Syntax& node) {
 
 void Interpreter::ExecuteUncompilable(const Syntax& node) {
   const std::string_view type = node.type;
-  if (type == "pass_statement" || type == "assert_statement" || type == "future_import_statement") return;
+  if (type == "pass_statement" || type == "future_import_statement") return;
   const std::string_view keyword = node.text.substr(0, node.text.find_first_not_of("abcdefghijklmnopqrstuvwxyz"));
   if (in_graph_ && !in_library() && type != "with_statement") {
     frame().at = &node;

@@ -168,6 +168,7 @@ std::string Description(const Value& value) {
       return value.type.Text();
     case kTuple:
     case kList:
+      if (value.object->vague) return value.is(kList) ? "a list" : "a tuple";
       return absl::StrCat(value.is(kList) ? "a list of " : "a tuple of ", Count(std::ssize(value.items()), "item"));
     case kDict:
       return "a dictionary";

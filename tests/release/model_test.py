@@ -158,7 +158,7 @@ def described(expression, value):
         dtype = DTYPES.get(dtype, dtype[0] + re.sub(r"\D", "", dtype))
         yield expression, f"{dtype}[{', '.join(map(str, value.shape))}]"
     else:
-        yield expression, type(value).__name__
+        yield expression, "None" if value is None else type(value).__name__
 
 
 def real_types(expression, names):
@@ -219,16 +219,21 @@ def claims(expressions):
     return said
 
 
+def agrees(claim, truth):
+    """An extent that depends on the data is a `?`, and NumPy's float64 is one of Python's floats."""
+    if claim == "a float" and truth == "f64[]":
+        return True
+    return re.search(re.escape(claim).replace(r"\?", r"\d+"), truth) if "?" in claim else truth in claim
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_what_fgc_says_of_a_sound_call_is_true(family):
     said = claims(list(dict.fromkeys(FAMILIES[family]())))
     real = answers(list(said))
-    items = [probe for probe in real if probe not in said]
-    said = {probe: claim for probe, claim in (said | claims(items)).items() if probe in real}
-    wrong = [
-        f"{probe} is {real[probe]}, but fgc says {said[probe]}" for probe in said if real[probe] not in said[probe]
-    ]
-    assert len(said) > 10
+    said |= claims([item for item in real if item not in said])
+    judged = [probe for probe in real if probe in said]
+    wrong = [f"{probe} is {real[probe]}, not {said[probe]}" for probe in judged if not agrees(said[probe], real[probe])]
+    assert len(judged) > 10
     assert not wrong, "\n".join(wrong)
 
 
@@ -249,8 +254,9 @@ PYTORCH_NAMES = {
 
 
 def positional(function):
-    parameters = parameters_of(function.__init__ if inspect.isclass(function) else function).values()
-    return [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) and p.name != "self"]
+    is_class = inspect.isclass(function)
+    parameters = list(parameters_of(function.__init__ if is_class else function).values())[is_class:]
+    return [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
 
 def all_members():

@@ -57,7 +57,7 @@ def get_item(x: Array, index: Value) -> Value:
             "use fewer indices, or add the missing axis",
             x,
         )
-    shape, axis, picked, places = [], 0, None, []
+    shape, axis, picked, places, is_reversed = [], 0, None, [], False
     for item in items:
         if item is None:
             shape.append(1)
@@ -65,6 +65,7 @@ def get_item(x: Array, index: Value) -> Value:
             shape.extend(extents[axis : axis + len(extents) - taken])
             axis += len(extents) - taken
         elif isinstance(item, slice):
+            is_reversed = is_reversed or (item.step is not None and item.step < 0)
             shape.append(sliced(extents[axis], item))
         elif is_tensor(item):
             need_integers(item, "indices")
@@ -77,6 +78,8 @@ def get_item(x: Array, index: Value) -> Value:
             places.append(len(shape))
         axis += axes_taken(item)
     shape.extend(extents[axis:])
+    if picked is not None and is_reversed:  # MindSpore gives an empty tensor, where NumPy does not.
+        return unknown()
     if picked is not None:
         at = places[0] if places[0] == places[-1] else 0
         shape = [*shape[:at], *shape_of(picked), *shape[at:]]

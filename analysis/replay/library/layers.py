@@ -274,6 +274,10 @@ class AvgPool2d(MaxPool2d):
 class AvgPool1d(AvgPool2d):
     _count = 1
 
+    def construct(self, x: Array) -> Value:
+        """MindSpore's "same" does not always pad this one."""
+        return super().construct(x) if self._geometry[2].lower() != "same" else unknown()
+
 
 class AdaptiveAvgPool2d(Cell):
     _count = 2

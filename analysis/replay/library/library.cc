@@ -46,6 +46,7 @@ constexpr auto kModules = std::to_array<Pair>({
     {"collections.abc", "standard"},
     {"copy", "standard"},
     {"dataclasses", "standard"},
+    {"inspect", "standard"},
     {"itertools", "standard"},
     {"functools", "standard"},
     {"types", "standard"},

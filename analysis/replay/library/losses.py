@@ -10,7 +10,8 @@ def reduced(losses: Value, reduction: str) -> Value:
 
 
 def pairwise(input: Array, target: Array, reduction: str = "mean") -> Value:
-    return reduced(infer("Sub", input, target), reduction)
+    gaps = infer("Sub", input, target)
+    return reduced(gaps, reduction) if dtype_of(gaps) in FLOATS else unknown()
 
 
 def binary(logits: Array, labels: Array, weight: Array = None, reduction: str = "mean") -> Value:
@@ -21,7 +22,8 @@ def binary(logits: Array, labels: Array, weight: Array = None, reduction: str = 
     if dtype_of(labels) not in FLOATS:
         message = f"needs {dtype_of(logits)} labels, but they are {dtype_of(labels)}"
         suspect("dtype-mismatch", message, "cast the labels with .astype(ms.float32)", labels)
-    return pairwise(logits, labels, reduction)
+    result = pairwise(logits, labels, reduction)
+    return result if dtype_of(logits) == dtype_of(labels) else unknown()
 
 
 def by_class(logits: Array, labels: Array, reduction: str, report: Value = fail) -> Value:
@@ -63,17 +65,18 @@ def by_class(logits: Array, labels: Array, reduction: str, report: Value = fail)
     return shaped(logits, wanted if reduction == "none" else ())
 
 
-def cross_entropy(
-    input: Array,
-    target: Array,
-    weight: Array = None,
-    ignore_index: Value = -100,
-    reduction: str = "mean",
-    label_smoothing: float = 0.0,
-) -> Value:
+def loosely_by_class(logits: Array, labels: Array, reduction: str) -> Value:
+    """The functions take some labels that the layers refuse."""
+    if dtype_of(labels) in FLOATS or shape_of(labels) == shape_of(logits):
+        by_class(logits, labels, reduction, suspect)
+        return unknown()
+    return by_class(logits, labels, reduction)
+
+
+def cross_entropy(input: Array, target: Array, weight: Value, reduction: str, with_classes: Value) -> Value:
     if known(weight) and weight is not None and shape_of(weight)[0] != shape_of(input)[1]:
         message = f"has {shape_of(weight)[0]} class weights, but the logits have {shape_of(input)[1]} classes"
         fail("extent-mismatch", message, "give one weight for each class", weight)
     if dtype_of(target) in FLOATS and shape_of(target) == shape_of(input):
-        return shaped(input, (*shape_of(input)[:1], *shape_of(input)[2:]) if reduction == "none" else ())
-    return by_class(input, target, reduction)
+        return shaped(input + target, (*shape_of(input)[:1], *shape_of(input)[2:]) if reduction == "none" else ())
+    return with_classes(input, target, reduction)

@@ -26,7 +26,9 @@ def mean(input: Array, dim: Axes = None, keepdim: bool = False, *, dtype: DType 
 def max(input: Array, dim: Axes = None, keepdim: bool = False) -> Value:
     if is_tensor(dim):
         return infer("Maximum", input, dim)
-    return ops.reduce(input, None, False) if dim is None else ops.max(input, dim, keepdim)
+    if dim is None:
+        return ops.reduce(input, None, False)
+    return ops.max(input, dim, keepdim) if isinstance(dim, int) and is_tensor(input) else unknown()
 
 
 def argmin(input: Array, dim: Axes = None, keepdim: bool = False) -> Value:

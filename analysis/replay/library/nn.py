@@ -69,7 +69,7 @@ class CrossEntropyLoss(LossBase):
         self.reduction, self._weight = reduction, weight
 
     def construct(self, logits: Array, labels: Array) -> Value:
-        return losses.cross_entropy(logits, labels, self._weight, reduction=self.reduction)
+        return losses.cross_entropy(logits, labels, self._weight, self.reduction, losses.by_class)
 
 
 class NLLLoss(LossBase):

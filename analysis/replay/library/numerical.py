@@ -92,7 +92,7 @@ def expand_dims(a: Value, axis: Axes) -> Value:
 
 
 def tile(A: Value, reps: Value) -> Value:
-    return array(ops.tile(array(A), reps))
+    return array(ops.tile(array(A), reps)) if isinstance(reps, tuple) else unknown()
 
 
 ones = empty = zeros

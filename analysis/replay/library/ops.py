@@ -40,7 +40,7 @@ SMALLEST_HALF = 6e-8
 
 # Functions of one tensor, whose other arguments change no type.
 SAME_TYPE = """
-abs absolute neg negative square sign round floor ceil trunc relu relu6 nan_to_num tril triu flip roll clone identity
+abs absolute neg negative square sign round floor ceil trunc relu relu6 nan_to_num tril triu flip roll clone
 """.split()
 # The same, if the tensor is of floats.
 OF_FLOATS = """
@@ -48,7 +48,7 @@ exp expm1 log log1p log2 log10 sqrt rsqrt reciprocal sigmoid tanh sin cos tan as
 leaky_relu elu selu celu gelu silu mish hardswish hardsigmoid hardtanh softplus softsign logsigmoid dropout dropout2d
 """.split()
 BINARY = {
-    "sub": "Sub", "subtract": "Sub", "tensor_sub": "Sub", "mul": "Mul", "multiply": "Mul", "tensor_mul": "Mul",
+    "sub": "Sub", "tensor_sub": "Sub", "mul": "Mul", "multiply": "Mul", "tensor_mul": "Mul",
     "pow": "Pow", "maximum": "Maximum", "minimum": "Minimum", "floor_div": "FloorDiv", "floor_divide": "FloorDiv",
     "remainder": "FloorMod", "equal": "Equal", "eq": "Equal", "not_equal": "NotEqual", "ne": "NotEqual", "less": "Less",
     "lt": "Less", "le": "LessEqual", "less_equal": "LessEqual", "greater": "Greater", "gt": "Greater",
@@ -128,7 +128,7 @@ def predicate(input: Array) -> Value:
 
 
 def softmax(input: Array, axis: Strict = -1, *, dtype: DType = None) -> Value:
-    return infer("Softmax", input if dtype is None else cast(input, dtype), axis)
+    return infer("Softmax", input if dtype is None else cast(input, dtype), axis) if shape_of(input) else unknown()
 
 
 def log_softmax(logits: Array, axis: Strict = -1) -> Value:
@@ -159,6 +159,11 @@ def reduce(x: Array, axis: Axes, keep_dims: Value, dtype: DType = None) -> Value
     return result if dtype is None else cast(result, dtype)
 
 
+def extreme(x: Array, axis: Axes, keep_dims: Value, dtype: DType = None) -> Value:
+    """Unlike a sum, it ignores the axis of a scalar, and may drop all the axes that it is asked to keep."""
+    return reduce(x, axis, keep_dims, dtype) if shape_of(x) and (axis is not None or not keep_dims) else unknown()
+
+
 def mean(x: Array, axis: Strict = None, keep_dims: Strict = False) -> Value:
     return reduce(x, axis, keep_dims) if dtype_of(x) in FLOATS else unknown()
 
@@ -180,16 +185,16 @@ def amax(input: Array, axis: Axes = None, keepdims: bool = False) -> Value:
 
 
 def max(input: Array, axis: Axes = None, keepdims: bool = False) -> Value:
-    values = reduce(input, axis, keepdims)
+    values = extreme(input, axis, keepdims)
     return values, cast(values, int64)
 
 
 def argmax(input: Array, dim: Axes = None, keepdim: bool = False) -> Value:
-    return reduce(input, dim, keepdim, int64)
+    return extreme(input, dim, keepdim, int64)
 
 
 def argmin(input: Array, axis: Axes = None, keepdims: bool = False) -> Value:
-    return reduce(input, axis, keepdims, int32)
+    return extreme(input, axis, keepdims, int32)
 
 
 def std(input: Array, axis: Axes = None, ddof: Value = 0, keepdims: bool = False) -> Value:
@@ -197,7 +202,7 @@ def std(input: Array, axis: Axes = None, ddof: Value = 0, keepdims: bool = False
 
 
 def norm(A: Array, ord: Value = None, dim: Axes = None, keepdim: bool = False) -> Value:
-    return mean(A, dim, keepdim)
+    return mean(A, dim, keepdim) if ord is None or dim is not None else unknown()
 
 
 def logsumexp(input: Array, dim: Axes, keepdim: bool = False) -> Value:
@@ -253,7 +258,7 @@ def batch_dot(x1: Array, x2: Array, axes: Value = None) -> Value:
 
 
 def outer(input: Array, vec2: Array) -> Value:
-    return infer("Outer", input, vec2)
+    return infer("Outer", input, vec2) if len(shape_of(input)) == len(shape_of(vec2)) == 1 else unknown()
 
 
 def cosine_similarity(x1: Array, x2: Array, dim: Axes = 1, eps: float = 1e-8) -> Value:
@@ -297,6 +302,8 @@ def unsqueeze(input: Array, dim: Axes) -> Value:
 
 
 def squeeze(input: Array, axis: Strict = None) -> Value:
+    if not shape_of(input) or (isinstance(axis, (tuple, list)) and [a for i, a in enumerate(axis) if a in axis[:i]]):
+        return unknown()
     if axis is not None and isinstance(axis, int) and shape_of(input)[axis] != 1:
         return suspect(
             "extent-mismatch",
@@ -327,7 +334,7 @@ def concat(tensors: Value, axis: Strict = 0) -> Value:
 
 
 def stack(tensors: Value, axis: Strict = 0) -> Value:
-    return infer("Stack", tuple(tensors), axis)
+    return infer("Stack", tuple(tensors), axis) if not is_tensor(tensors) else unknown()
 
 
 def unstack(input_x: Array, axis: Axes = 0) -> Value:
@@ -335,6 +342,8 @@ def unstack(input_x: Array, axis: Axes = 0) -> Value:
 
 
 def split(tensor: Array, split_size_or_sections: Value, axis: Strict = 0) -> Value:
+    if split_size_or_sections == ():
+        return unknown()
     return infer(
         "SplitTensor" if isinstance(split_size_or_sections, int) else "SplitWithSize",
         tensor,
@@ -380,7 +389,7 @@ def gather(input_params: Array, input_indices: Array, axis: Axes, batch_dims: Va
 
 
 def gather_elements(input: Array, dim: Axes, index: Value) -> Value:
-    return infer("GatherD", input, dim, index)
+    return infer("GatherD", input, dim, index) if shape_of(input) else unknown()
 
 
 def index_select(input: Array, axis: Axes, index: Value) -> Value:
@@ -440,6 +449,10 @@ def rand_like(input: Array, seed: Value = None, *, dtype: DType = None) -> Value
     return zeros_like(input, dtype=dtype)
 
 
+def randn_like(input: Array, seed: Value = None, *, dtype: DType = None) -> Value:
+    return zeros_like(input, dtype=dtype) if dtype is not None or dtype_of(input) == float32 else unknown()
+
+
 def rand(*size: Shape, dtype: DType = None, seed: Value = None) -> Value:
     return zeros(spread(size), dtype)
 
@@ -493,10 +506,21 @@ def adaptive_avg_pool2d(input: Array, output_size: Shape) -> Value:
     return windows.resized(input, 2, output_size)
 
 
+def cross_entropy(
+    input: Array,
+    target: Array,
+    weight: Array = None,
+    ignore_index: Value = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Value:
+    return losses.cross_entropy(input, target, weight, reduction, losses.loosely_by_class)
+
+
 def nll_loss(
     inputs: Array, target: Array, weight: Array = None, ignore_index: Value = -100, reduction: str = "mean"
 ) -> Value:
-    return losses.by_class(inputs, target, reduction)
+    return losses.loosely_by_class(inputs, target, reduction)
 
 
 def binary_cross_entropy_with_logits(
@@ -516,10 +540,9 @@ all = any
 var = std
 isnan = isinf = isfinite = logical_not = predicate
 ones_like = zeros_like
-randn_like = rand_like
 randn = rand
 assign_add = assign_sub = assign
 tensor_scatter_update = tensor_scatter_add
 interpolate = windows.interpolate
 mse_loss = l1_loss = losses.pairwise
-cross_entropy, binary_cross_entropy = losses.cross_entropy, losses.binary
+binary_cross_entropy = losses.binary

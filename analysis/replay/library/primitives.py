@@ -1,7 +1,7 @@
 """The classes of mindspore.ops, whose constructors take attributes and whose instances take operands."""
 
 from .cells import differentiate
-from .intrinsics import Value, dtype_of, fail, hand_over, infer, is_tensor, note_shard, suspect, unknown
+from .intrinsics import Value, dtype_of, fail, hand_over, infer, is_tensor, known, note_shard, suspect, unknown
 
 # The attributes that each constructor takes by position. Only these have fgc's operands, in fgc's order.
 ATTRIBUTES = {
@@ -53,6 +53,8 @@ class Primitive:
         if self._primitive == "DType":
             return dtype_of(operands[0])
         understood = POSITIONS.get(self._primitive, []) + HINTS
+        if (self._primitive == "Unstack" and len(operands) > 1) or (known(operands[0]) and operands[0] is None):
+            return unknown()
         if not self._is_modelled or any([name not in understood for name in self._attributes]):
             hand_over(operands)
             return infer(self._primitive, *unknown())

@@ -1,8 +1,8 @@
 """The recurrent and attention layers of mindspore.nn."""
 
 from .cells import Cell
-from .dtypes import float32
-from .intrinsics import Array, DType, Value, fail, infer, is_tensor, known, shape_of, tensor, unknown, weight
+from .dtypes import float16, float32
+from .intrinsics import Array, DType, Value, dtype_of, fail, infer, is_tensor, known, shape_of, tensor, unknown, weight
 from .shapes import agree, has_rank, like, need_same_dtype, shaped
 
 
@@ -44,6 +44,8 @@ class GRU(Cell):
             return unknown()
         hidden, features = shape_of(self._weight)
         agree(features, shape_of(x)[2], "features")
+        if dtype_of(x) == float16:  # Later releases cast the weights to it.
+            return unknown()
         need_same_dtype(x, infer("Abs", self._weight), "its weights are")
         wanted = (self._layers * self._directions, shape_of(x)[self._batch_axis], hidden)
         if self._states == 2 and known(hx) and is_tensor(hx):

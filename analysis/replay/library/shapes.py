@@ -18,7 +18,8 @@ def spread(values: Value) -> Value:
 
 
 def repeated(value: Value, count: Value) -> Value:
-    return tuple(value) if isinstance(value, (tuple, list)) else (value,) * count
+    values = tuple(value) if isinstance(value, (tuple, list)) else (value,)
+    return values * count if len(values) == 1 else values
 
 
 def agree(wanted: Value, found: Value, what: str) -> None:

@@ -1,14 +1,15 @@
 """The parts of Python's library that networks are configured with."""
 
 from .intrinsics import Value, deep_copy, hand_over, known, unknown
+from .prelude import inert
 
 __all__ = """
 pi OrderedDict Iterable Sequence abc abstractmethod wraps repeat deepcopy sqrt floor ceil prod partial SimpleNamespace
-field dataclass
+field dataclass signature
 """.split()
 
 pi = 3.141592653589793
-deepcopy = deep_copy
+deepcopy, signature = deep_copy, inert
 
 
 def OrderedDict(*pairs: Value, **items: Value) -> Value:

@@ -14,6 +14,7 @@ from .intrinsics import (
     in_numpy,
     infer,
     is_tensor,
+    known,
     open_tensor,
     outside_graph,
     shape_of,
@@ -101,7 +102,12 @@ class Methods:
             message = f"is given 2 axes for a tensor of {self.ndim}, but in this release it takes the whole new order"
             suspect("rank-mismatch", message, f"write .swapaxes{axes}, or list all {self.ndim} axes")
             return ops.swapaxes(self, axes[0], axes[1])
-        return ops.transpose(self, spread(axes) or tuple(range(self.ndim))[::-1])
+        return self._permuted(spread(axes))
+
+    def _permuted(self, order: Value) -> Value:
+        return ops.transpose(
+            self, tuple(range(self.ndim))[::-1] if not order or (known(order[0]) and order[0] is None) else order
+        )
 
     def squeeze(self, axis: Axes = None) -> Value:
         return ops.squeeze(self, axis)
@@ -198,8 +204,11 @@ class Tensor(Methods):
     def std(self, axis: Axes = None, *, ddof: Value = 0, keepdims: bool = False) -> Value:
         return ops.std(self, axis, ddof, keepdims)
 
-    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
-        return ops.reduce(self, axis, keepdims)
+    def max(self, *first: Axes, axis: Axes = None, keepdims: Value = None) -> Value:
+        """Given only positions, later releases follow PyTorch and return the indices too."""
+        if first and keepdims is None:
+            return unknown()
+        return ops.extreme(self, first[0] if first else axis, bool(keepdims))
 
     def argmax(self, axis: Axes = None, keepdims: bool = False, *, dim: Axes = None, keepdim: bool = False) -> Value:
         return ops.argmax(self, either(axis, dim), keepdims or keepdim)
@@ -239,7 +248,7 @@ class Tensor(Methods):
         return ops.broadcast_to(self, shape_of(other))
 
     def permute(self, *axes: Value) -> Value:
-        return ops.transpose(self, spread(axes))
+        return self._permuted(spread(axes))
 
     prod, all, var, min = mean, any, std, max
     log_softmax = softmax

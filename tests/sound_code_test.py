@@ -1,0 +1,311 @@
+"""A gap in the model of MindSpore or of Python may cost a finding, and never makes one."""
+
+import textwrap
+
+import pytest
+
+HEAD = """import copy, functools, os, random
+import numpy as np
+import mindspore as ms
+from mindspore import Tensor, mint, nn, ops
+x = ops.ones((2, 3))
+one = len(os.sep)  # Python knows that it is 1, and fgc does not.
+"""
+LAST_FAULT = "nn.Dense(4, 1)(ops.ones((2, 5)))\n"
+
+# Each runs cleanly on MindSpore 2.10.
+GAPS = {
+    "a dtype that is called": "np.int32(3), np.float32(np.ones(2)), x.dtype.__class__",
+    "a method like another": "nn.Dense(2, 1)(x.t()), x.unsqueeze(0).mT",
+    "a keyword that the model lacks": "x.repeat_interleave(2, dim=1), mint.narrow(x, dim=1, start=0, length=1)",
+    "functions that are nearly alike": "ops.argmin(x, axis=1), ops.where(ops.any(x > 0, 1), x[:, 0], x[:, 1])",
+    "a method whose result differs between releases": "values, indices = ops.ones((3, 4)).max(0)",
+    "a tensor in place of a tuple": "nn.Dense(3, 1)(ops.stack(x)[0, 1])",
+    "a scalar that does not widen": "nn.Conv1d(1, 1, 1, dtype=ms.float16)(x.half()[None, :1] * x.sum())",
+    "a layer's argument that the model lacks": """
+        pool = nn.MaxPool2d(2, 2, pad_mode="pad", return_indices=True)
+        values, indices = pool(ops.ones((1, 1, 4, 4)))
+    """,
+    "a class that is like a tuple": "ms.ParameterTuple([ms.Parameter(x, name='w')]).clone('copy')",
+    "an attribute of a base class": """
+        class Step(nn.Cell):
+            def __init__(self):
+                super().__init__()
+                self.training_steps = self.param_prefixes = 0
+            def construct(self, x):
+                return x, self.param_prefix
+        Step()(x)
+    """,
+    "a star in a bare tuple": """
+        shape = *x.shape, 1
+        nn.Dense(1, 2)(x.reshape(shape))
+    """,
+    "a data set's row": """
+        for row in ms.dataset.NumpySlicesDataset((np.ones((4, 3)), np.ones(4))).batch(2).create_tuple_iterator():
+            row[0] = row[0] * 2
+    """,
+    "a dtype's name": """
+        if np.ones(2).dtype != "float64":
+            x + ops.ones(4)
+    """,
+    "a list that unknown code changes": """
+        import heapq
+        widths = [7]
+        heapq.heappush(widths, 3)
+        nn.Dense(widths[0], 1)(x)
+    """,
+    "a list that an unknown index picks": """
+        buckets = [[], []]
+        buckets[one].append(x)
+        buckets[1][0]
+    """,
+    "a list that an unknown key picks": """
+        groups = {"/": []}
+        groups.get(os.sep).append(x)
+        groups["/"][0]
+    """,
+    "a list that zip hands out": """
+        buckets = [[]]
+        for bucket, letter in zip(buckets, os.sep):
+            bucket.append(letter)
+        buckets[0][0]
+    """,
+    "a list that is stored in an unknown place": """
+        import collections
+        inner, table = [], collections.defaultdict(list)
+        table["a"] = inner
+        table["a"].append(1)
+        inner[0]
+    """,
+    "a list that a callback fills": """
+        seen = []
+        functools.reduce(lambda a, b: seen.append(b), [1, 2])
+        seen[0]
+    """,
+    "a list that a generator fills": """
+        seen = []
+        def rows():
+            yield 1
+            seen.append(2)
+        list(rows()), seen[0]
+    """,
+    "a list that a callback object fills": """
+        import heapq
+        seen = []
+        class Key:
+            def __call__(self, item):
+                seen.append(item)
+                return item
+        heapq.nsmallest(1, [1, 2], key=Key())
+        seen[0]
+    """,
+    "a list that the key of a sort fills": """
+        seen = []
+        sorted([1, 2], key=lambda item: seen.append(item) or item)
+        seen[0]
+    """,
+    "an attribute that is set through an unknown name": """
+        class Block(nn.Cell):
+            def __init__(self):
+                super().__init__()
+                self.width = 7
+            def construct(self, x):
+                return x.reshape(2, self.width)
+        net = nn.SequentialCell(Block())
+        for cell in net.cells():
+            cell.width = 3
+        net(x)
+    """,
+    "a method that is called through an unknown name": """
+        class Block(nn.Cell):
+            def __init__(self):
+                super().__init__()
+                self.head = nn.Dense(7, 1)
+            def fuse(self):
+                self.rebuild()
+            def rebuild(self):
+                self.head = nn.Dense(3, 1)
+            def construct(self, x):
+                return self.head(x)
+        net = nn.SequentialCell(Block())
+        net.apply(lambda cell: hasattr(cell, "fuse") and cell.fuse())
+        net(x)
+    """,
+    "an instance that unknown code changes": """
+        import argparse
+        class Settings:
+            width = 7
+        settings, parser = Settings(), argparse.ArgumentParser()
+        parser.add_argument("--width", type=int)
+        parser.parse_args(["--width", "3"], namespace=settings)
+        nn.Dense(settings.width, 1)(x)
+    """,
+    "an unknown decorator": """
+        import contextlib
+        @contextlib.contextmanager
+        def scope():
+            yield
+        class Sizes:
+            @functools.cached_property
+            def width(self):
+                return 3
+        scope().__enter__(), x * Sizes().width
+    """,
+    "a property's setter": """
+        class Sizes:
+            def __init__(self):
+                self._width = 7
+            @property
+            def width(self):
+                return self._width
+            @width.setter
+            def width(self, width):
+                self._width = width
+        sizes = Sizes()
+        sizes.width = 3
+        nn.Dense(sizes._width, 1)(x)
+    """,
+    "a class with hooks": """
+        class Doubled:
+            def __setattr__(self, name, value):
+                self.__dict__[name] = value + 2
+        sizes = Doubled()
+        sizes.width = 1
+        nn.Dense(sizes.width, 1)(x)
+    """,
+    "a fault that a context expects": """
+        import contextlib
+        with contextlib.suppress(IndexError):
+            [][0]
+    """,
+    "a handler that sets a variable": """
+        width = 7
+        try:
+            import no_such_module
+        except ImportError:
+            width = 3
+        nn.Dense(width, 1)(x)
+    """,
+    "a later trip of a loop": """
+        last = None
+        for step in range(one + 1):
+            if step > 0:
+                nn.ReLU()(last)
+            last = x
+    """,
+    "a function that Python runs for the graph": """
+        @ops.constexpr
+        def width(text):
+            try:
+                return int(text)
+            except ValueError:
+                return 3
+        @ms.jit
+        def scale(x):
+            return x * width("3")
+        scale(x)
+    """,
+    "a copy": """
+        sizes = {"width": [3]}
+        copy.deepcopy(sizes)["width"][0] = 7
+        nn.Dense(sizes["width"][0], 1)(x)
+    """,
+    "an assertion that changes a list": """
+        widths = [7, 3]
+        assert widths.pop(0) == 7
+        nn.Dense(widths[0], 1)(x)
+    """,
+    "a formatted string that changes a list": """
+        widths = [7, 3]
+        print(f"{one} {widths.pop(0)}")
+        nn.Dense(widths[0], 1)(x)
+    """,
+    "an exit": """
+        import sys
+        def first(items):
+            if not items:
+                sys.exit()
+            return items[0]
+        if one > 1:
+            first([])
+    """,
+}
+# After these, anything may have changed.
+DEAD_ENDS = {
+    "text that is run": """
+        widths = []
+        exec("widths.append(3)")
+        widths[0]
+    """,
+    "a tensor that changes its shape": """
+        array = np.ones((3, 2), np.float32)
+        array.shape = (2, 3)
+        nn.Dense(3, 1)(Tensor(array))
+    """,
+    "a match": """
+        width = 7
+        match one:
+            case 1:
+                width = 3
+        nn.Dense(width, 1)(x)
+    """,
+}
+
+
+def script(fgc, body):
+    return fgc.write("script.py", HEAD + textwrap.dedent(body) + "\n" + LAST_FAULT)
+
+
+@pytest.mark.parametrize("body", GAPS.values(), ids=GAPS)
+def test_a_gap_is_no_fault_and_hides_no_other(body, fgc):
+    found = fgc.diagnostics("check", script(fgc, body), status=1)
+    (error,) = [diagnostic for diagnostic in found if diagnostic["severity"] == "error"]
+    assert "takes 4 features but receives 5" in error["message"]
+
+
+@pytest.mark.parametrize("body", DEAD_ENDS.values(), ids=DEAD_ENDS)
+def test_it_says_where_it_stops_checking(body, fgc):
+    notes = fgc.diagnostics("check", script(fgc, body), status=0)
+    assert "the rest of the script is not checked" in notes[-1]["message"]
+
+
+def test_a_star_imports_only_the_listed_names(fgc):
+    fgc.write("helpers.py", "__all__ = ['depth']\ndepth, width = 1, 7\n")
+    body = "width = 3\nfrom helpers import *\nnn.Dense(width, depth)(x)"
+    (error,) = fgc.diagnostics("check", script(fgc, body), status=1)
+    assert "takes 4 features" in error["message"]
+
+
+def test_a_keyword_that_no_release_takes_is_a_fault(fgc):
+    fgc.write("script.py", HEAD + "y = ops.softmax(x, dim=1)\nnet = nn.Dense(2, 1, bias=False)\nnet(y)\n")
+    found = fgc.diagnostics("check", "script.py", status=1)
+    assert [error["help"] for error in found[:2]] == [
+        f"here MindSpore calls it `{name}`" for name in ("axis", "has_bias")
+    ]
+    assert "takes 2 features but receives 3" in found[2]["message"]
+
+
+def traceback(line, statement, error):
+    return (
+        f'Traceback (most recent call last):\n  File "script.py", line {line}, in <module>\n    {statement}\n{error}\n'
+    )
+
+
+def test_a_finding_that_the_run_got_past_does_not_displace_the_cause(fgc):
+    load = "ms.load_checkpoint('last.ckpt')"
+    fgc.write("script.py", f"{HEAD}[][0]\n{load}\n")
+    line = HEAD.count("\n") + 2
+    fgc.write("run.log", traceback(line, load, "ValueError: The checkpoint file last.ckpt does not exist"))
+    (error,) = fgc.diagnostics("check", "run.log", status=1)
+    assert error["line"] == line
+    assert "last.ckpt" in error["message"]
+
+
+def test_a_log_bears_out_what_is_only_suspected(fgc):
+    call = "net(x)"
+    fgc.write("script.py", f"{HEAD}net = nn.Dense(4, 1)\nms.amp.custom_mixed_precision(net, white_list=[])\n{call}\n")
+    fgc("check", "script.py")
+    message = "ValueError: For 'MatMul' the input dimensions must be equal, but got 'x1_col': 3 and 'x2_row': 4."
+    fgc.write("run.log", traceback(HEAD.count("\n") + 3, call, message))
+    (error,) = fgc.diagnostics("check", "run.log", status=1)
+    assert "`net` (Dense) takes 4 features but receives 3" in error["message"]
