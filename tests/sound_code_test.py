@@ -22,6 +22,20 @@ GAPS = {
     "a method whose result differs between releases": "values, indices = ops.ones((3, 4)).max(0)",
     "a tensor in place of a tuple": "nn.Dense(3, 1)(ops.stack(x)[0, 1])",
     "a scalar that does not widen": "nn.Conv1d(1, 1, 1, dtype=ms.float16)(x.half()[None, :1] * x.sum())",
+    "an array in place of a tuple": "np.ones((2, 3)).transpose(np.arange(2))",
+    "a scalar for a declared input": """
+        net = nn.ReLU()
+        net.set_inputs(Tensor(shape=[None], dtype=ms.float32))
+        net(x.sum())
+    """,
+    "more gradients than inputs": """
+        class Twice(nn.Cell):
+            def construct(self, x):
+                return x * 2
+            def bprop(self, x, out, dout):
+                return dout * 2, out
+        ms.jit(lambda x: ms.grad(Twice())(x))(x)
+    """,
     "a layer's argument that the model lacks": """
         pool = nn.MaxPool2d(2, 2, pad_mode="pad", return_indices=True)
         values, indices = pool(ops.ones((1, 1, 4, 4)))
@@ -267,6 +281,19 @@ def test_a_gap_is_no_fault_and_hides_no_other(body, fgc):
 def test_it_says_where_it_stops_checking(body, fgc):
     notes = fgc.diagnostics("check", script(fgc, body), status=0)
     assert "the rest of the script is not checked" in notes[-1]["message"]
+
+
+@pytest.mark.parametrize("body", ["sizes = *[1, 2], 3", "def f():\n    return (1 +\n2)"])
+def test_a_gap_in_the_grammar_is_no_syntax_error(body, fgc):
+    (note,) = fgc.diagnostics("check", script(fgc, body), status=0)
+    assert "cannot parse" in note["message"]
+    assert fgc.error("check", script(fgc, body + "\ndef (:"), status=2)["name"] == "syntax-error"
+
+
+def test_the_model_imports_none_of_the_users_files(fgc):
+    fgc.write("typing.py", "iter([])\n")
+    (error,) = fgc.diagnostics("check", script(fgc, ""), status=1)
+    assert "takes 4 features" in error["message"]
 
 
 def test_a_star_imports_only_the_listed_names(fgc):

@@ -426,8 +426,12 @@ Diagnostics Explain(Evidence evidence, replay::Sources& sources) {
 }
 
 Diagnostics CheckScript(const SourceFile& script, replay::Sources& sources, int& networks) {
-  if (const replay::Syntax* error =
-          script.root.Search([](const replay::Syntax& node) { return node.type == "ERROR"; })) {
+  if (const replay::Syntax* error = script.FirstError()) {
+    if (replay::FallsInGrammarGap(script)) {
+      return {
+          Diagnostic{Code::kPartialEvidence, "fgc cannot parse this, so the script is not checked", replay::At(error)}
+              .Help("put brackets around a tuple that has a star, and indent each line that continues a statement")};
+    }
     return {Diagnostic{Code::kSyntaxError, "this is not valid Python", replay::At(error)}.Help(
         "`python -m py_compile FILE` says what is wrong")};
   }

@@ -88,6 +88,7 @@ cc_module(
         "//compiler/base:limits",
         "@env//:abseil",
         "@env//:python_grammar",
+        "@env//:re2",
         "@env//:tree_sitter",
     ],
 )

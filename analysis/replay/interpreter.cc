@@ -57,8 +57,7 @@ Value Interpreter::Load(const SourceFile& file, std::string_view name) {
   module.object->name = name;
   module.object->syntax = &file.root;
   module.object->fields["__name__"] = Value::String(std::string(name));
-  module.object->vague =
-      file.is_library || file.root.Search([](const Syntax& node) { return node.type == "ERROR"; }) != nullptr;
+  module.object->vague = file.is_library || file.FirstError() != nullptr;
   Frame top{module.object, &file};
   frames_.push_back(&top);
   const Doubts doubts = doubts_;
@@ -77,12 +76,14 @@ Value Interpreter::Import(std::string_view name, const SourceFile* from) {
   const std::string_view model =
       from != nullptr && from->is_library && name.starts_with('.') ? name.substr(1) : ModelOfModule(name);
   if (!LibraryText(model).empty()) return ImportModel(model);
+  if (from != nullptr && from->is_library) return Value::Unknown(std::string(name));
   std::vector<const SourceFile*> neighbours;
-  if (from != nullptr && !from->is_library) neighbours.push_back(from);
+  if (from != nullptr) neighbours.push_back(from);
   if (script_ != nullptr && !name.starts_with('.')) neighbours.insert(neighbours.begin(), script_);
   const SourceFile* file =
       neighbours.empty() || name.starts_with("mindspore.") ? nullptr : sources_.Import(name, neighbours);
-  return file != nullptr ? Load(*file, name) : Value::Unknown(std::string(name));
+  const bool is_readable = file != nullptr && (modules_.contains(file) || file->FirstError() == nullptr);
+  return is_readable ? Load(*file, name) : Value::Unknown(std::string(name));
 }
 
 Value Interpreter::Builtin(std::string_view name) {

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_split.h"
 #include "compiler/base/limits.h"
+#include "re2/re2.h"
 #include "tree_sitter/api.h"
 
 extern "C" const TSLanguage* tree_sitter_python();
@@ -109,6 +110,10 @@ std::string_view SourceFile::Line(int number) const {
   return {};
 }
 
+const Syntax* SourceFile::FirstError() const {
+  return root.Search([](const Syntax& node) { return node.type == "ERROR"; });
+}
+
 std::unique_ptr<SourceFile> ParsePython(std::string path, std::string text, bool is_library) {
   if (std::ssize(text) > limits::kSourceBytes) return nullptr;
   auto file = std::make_unique<SourceFile>(SourceFile{std::move(path), std::move(text), is_library});
@@ -120,6 +125,19 @@ std::unique_ptr<SourceFile> ParsePython(std::string path, std::string text, bool
   const bool fits = Copy(cursor, *file, file->root, 0);
   ts_tree_cursor_delete(&cursor);
   return fits ? std::move(file) : nullptr;
+}
+
+bool FallsInGrammarGap(const SourceFile& file) {
+  // A star before a literal, and a line that goes on inside brackets with less indentation than its statement.
+  const RE2 star(R"(((?:^|[=,\[\n]|\b(?:return|yield|in))[ \t]*)\*([\[({"']))", RE2::Latin1);
+  const RE2 open_end(R"(([-+/%@&|^<>=]|[\w)\]] \*\*?|[a-z_)\]]\.|\b(?:and|or|not|in|is|if|else))[ \t]*\r?\n)",
+                     RE2::Latin1);
+  std::string text = file.text;
+  RE2::GlobalReplace(&text, RE2(R"(\bimport \*)", RE2::Latin1), "import all");
+  RE2::GlobalReplace(&text, star, "\\1\\2");
+  RE2::GlobalReplace(&text, open_end, "\\1 \\\\\n");
+  const std::unique_ptr<SourceFile> plainer = ParsePython(file.path, std::move(text));
+  return plainer != nullptr && plainer->FirstError() == nullptr;
 }
 
 }  // namespace fgc::replay

@@ -43,9 +43,13 @@ struct SourceFile {
   Syntax root;
 
   std::string_view Line(int number) const;
+  // The first part that the grammar cannot read, if any.
+  const Syntax* FirstError() const;
 };
 
 // Nothing if the text is past the limits.
 std::unique_ptr<SourceFile> ParsePython(std::string path, std::string text, bool is_library = false);
+// Whether the file has errors only in forms that Python takes and the grammar does not.
+bool FallsInGrammarGap(const SourceFile& file);
 
 }  // namespace fgc::replay

@@ -39,12 +39,14 @@ def in_precision(value: Value, dtype: DType) -> Value:
 
 def check_declaration(declared: Array, given: Value) -> None:
     wanted, found = shape_of(declared), shape_of(given)
+    # MindSpore lets a scalar pass, and holds eager calls to the declaration only in some releases.
+    report = fail if found and Context.graph_mode else suspect
     if dtype_of(declared) != dtype_of(given):
         message = f"is called with {dtype_of(given)}, but set_inputs() declared {dtype_of(declared)}"
-        fail("run-time-shape", message, "declare the dtype that is passed, or cast the input", declared)
+        report("run-time-shape", message, "declare the dtype that is passed, or cast the input", declared)
     if len(wanted) != len(found) or any([known(a) and a != b for a, b in zip(wanted, found)]):
         message = f"is called with the shape {found}, but set_inputs() declared {wanted}"
-        fail(
+        report(
             "run-time-shape", message, "declare None for each extent that varies, or pass the declared shape", declared
         )
 
@@ -53,7 +55,8 @@ def check_bprop(cell: Value, arguments: Value, result: Value) -> None:
     gradients = call_network(cell.bprop, Context.graph_mode, None, *arguments, result, result)
     if isinstance(gradients, tuple) and len(gradients) != len(arguments) and not isinstance(gradients[0], tuple):
         message = f"has {len(arguments)} inputs, but its `bprop` returns a tuple of {len(gradients)}"
-        fail(
+        report = fail if len(gradients) < len(arguments) else suspect
+        report(
             "bad-call",
             message,
             "return one gradient for each input, with zeros_like for those that need none",

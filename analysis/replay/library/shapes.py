@@ -1,7 +1,7 @@
 """Checks and arithmetic on shapes that the layers and functions share."""
 
 from .dtypes import FLOATS, bool_, int64
-from .intrinsics import Array, Shape, Value, dtype_of, fail, is_tensor, shape_of, tensor, unknown
+from .intrinsics import Array, Shape, Value, dtype_of, fail, is_tensor, known, shape_of, tensor, unknown
 
 
 def like(x: Array) -> Value:
@@ -14,6 +14,8 @@ def shaped(x: Array, shape: Shape) -> Value:
 
 def spread(values: Value) -> Value:
     """Sizes that may be given one by one, or as one tuple."""
+    if any([known(value) and is_tensor(value) for value in values]):
+        return unknown()
     return tuple(values[0]) if len(values) == 1 and isinstance(values[0], (tuple, list)) else values
 
 
