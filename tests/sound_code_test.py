@@ -1,5 +1,6 @@
 """A gap in the model of MindSpore or of Python may cost a finding, and never makes one."""
 
+import re
 import textwrap
 
 import pytest
@@ -34,7 +35,41 @@ GAPS = {
                 return x * 2
             def bprop(self, x, out, dout):
                 return dout * 2, out
-        ms.jit(lambda x: ms.grad(Twice())(x))(x)
+        ops.GradOperation(get_all=True)(Twice())(x)
+    """,
+    "a weight that keeps its dtype": """
+        image = x.half()[None, None]
+        nn.Conv2d(1, 1, (2, 3), weight_init=image)(image)
+    """,
+    "unusual subscripts": "x[0, True, 0]",
+    "an axis that is named twice": "x.squeeze((1, 1))",
+    "a constant condition": """
+        class Net(nn.Cell):
+            def __init__(self):
+                super().__init__()
+                self.flag = Tensor(True)
+            @ms.jit
+            def construct(self, x):
+                if self.flag:
+                    return x
+                return x + ops.ones(7)
+        Net()(x)
+    """,
+    "a loop that changes a dtype": """
+        @ms.jit
+        def grow(x, y):
+            while x.sum() < 20:
+                x = y = x + 1
+            return x + y
+        grow(x, x.int())
+    """,
+    "arms whose tuples differ in a shape": """
+        @ms.jit
+        def pick(x):
+            if x.sum() > 0:
+                return x[0, :0], x
+            return x[0], x
+        pick(x)[1].sum()
     """,
     "a layer's argument that the model lacks": """
         pool = nn.MaxPool2d(2, 2, pad_mode="pad", return_indices=True)
@@ -310,6 +345,21 @@ def test_a_keyword_that_no_release_takes_is_a_fault(fgc):
         f"here MindSpore calls it `{name}`" for name in ("axis", "has_bias")
     ]
     assert "takes 2 features but receives 3" in found[2]["message"]
+
+
+def test_the_parameters_of_a_gradient_are_told_apart(fgc):
+    """MindSpore 2.10 gives them one name."""
+    dump = """# IR entry: @grad_forward_1
+subgraph @grad_forward_1(%para0_grad_forward, %para0_grad_forward) {
+  %0(CNode_2) = Sub(%para0_grad_forward, %para0_grad_forward)
+      : (<Tensor[Float32], (2, 3)>, <Tensor[Float32], (2, 1)>) -> (<Tensor[Float32], (2, 3)>)
+  Return(%0)
+      : (<Tensor[Float32], (2, 3)>)
+}
+"""
+    printed = fgc("show", fgc.write("grad.ir", dump), "--ir")
+    first, second = re.search(r"Sub\((%\S+), (%\S+)\)", printed).groups()
+    assert first != second
 
 
 def traceback(line, statement, error):

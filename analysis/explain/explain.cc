@@ -290,6 +290,10 @@ class Explainer {
                  ? 1 + (same_primitive ? 1 : 0)
                  : 0;
     }
+    // The None that a join let through is what tripped a later step.
+    if (fails_later && told != nullptr && absl::StrContains(fault.message, " None") &&
+        absl::StrContains(told->message, "None"))
+      return score + 1;
     if (same_code && (on_path || !has_compiled_place_ || is_vague)) return score;
     // The model's signatures are partial, so a call that they refuse needs MindSpore's word for it.
     const bool is_unopposed = is_vague && fault.code != Code::kBadCall;

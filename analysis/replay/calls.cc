@@ -279,6 +279,7 @@ void Interpreter::Sow(const Object& function, Arguments& arguments) {
       for (const Extent& extent : type.shape()) shape.push_back(Value::Int(extent));
       const Syntax* assigned = argument.assigned;
       (argument = tracer.MakeTensor(type.dtype(), shape, {}, {}, true)).assigned = assigned;
+      graph_inputs_.insert(argument.step.index);
     }
   }
 }

@@ -55,10 +55,24 @@ bool Interpreter::IsTensorCondition(const Syntax& node, const Value& condition) 
     Report(Diagnostic{Code::kAmbiguousCondition, absl::StrCat("a condition must have one element, but ",
                                                               Quoted(at, "this"), " is ", Text(condition))}
                .Help("reduce it with .any() or .all(), or choose element by element with ops.where"),
-           true);
+           options_.pass == Options::Pass::kCompile);
     return false;
   }
-  return in_graph_;
+  // MindSpore works out a constant as it compiles, and drops the other arm.
+  return in_graph_ && !condition.is_numpy && (IsLoop(node) || Varies(condition));
+}
+
+bool Interpreter::Varies(const Value& tensor) {
+  std::vector<const Value*> pending{&tensor};
+  std::set<int64_t> seen;
+  while (!pending.empty() && Tick()) {
+    const Value& next = *pending.back();
+    pending.pop_back();
+    if (next.is_weight() || graph_inputs_.contains(next.step.index)) return true;
+    if (!next.step.valid() || !seen.insert(next.step.index).second) continue;
+    for (const Value& operand : tracer[next.step].operands) pending.push_back(&operand);
+  }
+  return false;
 }
 
 // What follows may not run.
@@ -184,7 +198,9 @@ Value Interpreter::Join(const Value& a, const Value& b, const Syntax* tensor_bra
       Values pair{a.items()[i], b.items()[i]};
       pair[0].assigned = a.assigned;
       pair[1].assigned = b.assigned;
-      if (items.emplace_back(Join(pair[0], pair[1], tensor_branch)).is(kClash)) return items.back();
+      if (!items.emplace_back(Join(pair[0], pair[1], tensor_branch)).is(kClash)) continue;
+      items.back().siblings = a.object;
+      return items.back();
     }
     return heap.Tuple(std::move(items));
   }
@@ -239,8 +255,10 @@ Value Interpreter::Settle(const Value& joined, const Syntax* read) {
     outcome.opening = &branch;
     outcome.opened = fault;
   }
-  Report(std::move(fault), !only_shapes && !has_number);
-  return only_shapes ? JoinShapes(a, b, branch) : Value{};
+  // Later releases let None through, and compile a loop's body again for each dtype that enters it.
+  const bool may_pass = only_shapes || has_number || a.is(kNone) || b.is(kNone) || IsLoop(branch);
+  Report(std::move(fault), !may_pass);
+  return only_shapes && joined.siblings == nullptr ? JoinShapes(a, b, branch) : Value{};
 }
 
 void Interpreter::Trip(const Syntax& loop) {

@@ -151,6 +151,8 @@ Value Interpreter::CallNetwork(const Value& network, Arguments arguments, bool c
     if (arguments.open || std::ranges::count(arguments.positional, kUnknown, &Value::kind) > 0)
       outcome.blind_call = call;
   }
+  for (const Value& input : compiles && !in_graph_ ? TensorsIn(arguments.positional) : Values())
+    graph_inputs_.insert(input.step.index);
   // Whether the script gets this far is not in question: if it does, this is what it compiles.
   const Doubts doubts = doubts_;
   if (networks_running_++ == 0) doubts_.conditions = 0;

@@ -180,6 +180,8 @@ class Interpreter {
   void ExecuteHandlers(const Syntax& node, std::span<const Syntax* const> handlers);
   void Branch(const Syntax& node, const Value& condition, Action then, Action otherwise);
   bool IsTensorCondition(const Syntax& node, const Value& condition);
+  // Whether it is made from the graph's inputs or from weights.
+  bool Varies(const Value& tensor);
   void Uncertainly(bool on_tensor, Action action);
   void Doubt();
   void Loop(const Syntax& node, Action trips);
@@ -228,6 +230,7 @@ class Interpreter {
   std::set<std::pair<std::string_view, const Syntax*>> methods_;  // Of the user's classes.
   std::map<std::string, int64_t, std::less<>> blind_writes_;      // The latest step that set each on an unknown object.
   std::vector<Frame*> frames_;
+  std::set<int64_t> graph_inputs_;  // The steps that made them.
   std::vector<bool> sown_;
   bool in_graph_;
   int networks_running_ = 0;

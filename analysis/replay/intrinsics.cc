@@ -52,6 +52,9 @@ Value Infer(Interpreter& in, const Arguments& arguments) {
     Finding finding = BlameOperands(in.tracer, in.heap, site, *definition, operands);
     // Under to_float(), MindSpore casts more than the model does.
     finding.sure &= !in.precision || finding.diagnostic.code != Code::kDTypeMismatch;
+    // MindSpore lets these name an axis twice.
+    const bool takes_repeats = definition->name.starts_with("Reduce") || definition->name == "Squeeze";
+    finding.sure &= !takes_repeats || !finding.diagnostic.message.ends_with(" twice");
     const bool is_fault = finding.sure;
     in.Report(std::move(finding));
     // The replay goes on from the mended operands, which MindSpore may not need.

@@ -56,7 +56,7 @@ struct Value {
   // an unbound variable, the branch.
   const Syntax* cause = nullptr;
   std::string_view role;       // The parameter of MindSpore's that the user passed it as.
-  Object* siblings = nullptr;  // The tuple that it was unpacked from.
+  Object* siblings = nullptr;  // The tuple that it was unpacked from, or in which a clash lies.
   Object* owner = nullptr;     // Of an unknown, the instance that it is an attribute of, or lies in one of.
 
   static Value Bool(bool truth) { return {Kind::kBool, truth ? 1 : 0}; }

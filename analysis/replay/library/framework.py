@@ -3,9 +3,7 @@
 from . import dtypes
 from .cells import Context, TrainOneStepCell, WithLossCell, differentiate
 from .dtypes import *
-from .dtypes import float32
-from .intrinsics import DType, Shape, Value, call_network, fail, hand_over, is_tensor, known, unknown
-from .intrinsics import tensor as make_tensor
+from .intrinsics import Value, call_network, fail, hand_over, is_tensor, known, unknown
 from .prelude import inert
 from .tensors import Parameter as Parameter
 from .tensors import Tensor
@@ -13,7 +11,7 @@ from .tensors import Tensor
 __all__ = (
     dtypes.__all__
     + """
-GRAPH_MODE PYNATIVE_MODE Tensor tensor Parameter ParameterTuple set_context initializer jit ms_function value_and_grad
+GRAPH_MODE PYNATIVE_MODE Tensor tensor Parameter ParameterTuple set_context jit ms_function value_and_grad
 grad export Model load_checkpoint load_param_into_net save_checkpoint
 """.split()
 )
@@ -26,10 +24,6 @@ ParameterTuple = load_checkpoint = load_param_into_net = save_checkpoint = inert
 def set_context(**options: Value) -> None:
     if not known("mode" in options) or "mode" in options:
         Context.graph_mode = options["mode"] == GRAPH_MODE
-
-
-def initializer(init: Value, shape: Shape = None, dtype: DType = float32) -> Value:
-    return init if known(init) and is_tensor(init) else make_tensor(shape, dtype)
 
 
 def jit(function: Value = None, *, capture_mode: str = "ast", jit_level: Value = "O0", backend: Value = "") -> Value:

@@ -1,6 +1,6 @@
 """Subscripts of tensors."""
 
-from .dtypes import bool_, float32
+from .dtypes import bool_, float32, int64
 from .intrinsics import (
     Array,
     Axes,
@@ -46,9 +46,11 @@ def axes_taken(index: Value) -> Value:
 
 def get_item(x: Array, index: Value) -> Value:
     items = [
-        from_literal(item, float32) if isinstance(item, list) else item
+        from_literal(item, int64) if isinstance(item, list) else item
         for item in (index if isinstance(index, tuple) else (index,))
     ]
+    if any([known(item) and isinstance(item, bool) for item in items]):
+        return unknown()
     extents, taken = shape_of(x), sum([axes_taken(item) for item in items])
     if taken > len(extents):
         return fail(
@@ -72,7 +74,7 @@ def get_item(x: Array, index: Value) -> Value:
             chosen = open_tensor((None,), float32) if is_mask(item) else item
             picked = chosen if picked is None else infer("Add", picked, chosen)
             places.append(len(shape))
-        elif isinstance(item, bool) or (known(item) and known(extents[axis]) and not check_position(x, axis, item)):
+        elif known(item) and known(extents[axis]) and not check_position(x, axis, item):
             return unknown()
         else:
             places.append(len(shape))

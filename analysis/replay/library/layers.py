@@ -3,6 +3,7 @@
 from . import ops, windows
 from .cells import Cell
 from .dtypes import FLOATS, float32
+from .initializers import initial_weight
 from .intrinsics import (
     Array,
     Axes,
@@ -32,7 +33,7 @@ class Dense(Cell):
         activation: Value = None,
         dtype: DType = float32,
     ) -> None:
-        self.weight = weight(tensor((out_channels, in_channels), dtype))
+        self.weight = initial_weight(weight_init, (out_channels, in_channels), dtype)
         self.in_channels, self.out_channels = in_channels, out_channels
         self.bias = weight(tensor((out_channels,), dtype)) if has_bias else None
         self._activation = None if isinstance(activation, str) and activation != "glu" else activation
@@ -52,7 +53,7 @@ class Embedding(Cell):
         dtype: DType = float32,
         padding_idx: Value = None,
     ) -> None:
-        self.embedding_table = weight(tensor((vocab_size, embedding_size), dtype))
+        self.embedding_table = initial_weight(embedding_table, (vocab_size, embedding_size), dtype)
 
     def construct(self, ids: Array) -> Value:
         need_integers(ids, "indices")
@@ -79,7 +80,8 @@ class Conv2d(Cell):
         *,
         dtype: DType = float32,
     ) -> None:
-        self.weight = weight(tensor((out_channels, in_channels // group, *repeated(kernel_size, self._count)), dtype))
+        shape = (out_channels, in_channels // group, *repeated(kernel_size, self._count))
+        self.weight = initial_weight(weight_init, shape, dtype)
         self.bias = weight(tensor((out_channels,), dtype)) if has_bias else None
         self._geometry = (stride, pad_mode, padding, dilation, group)
         self.in_channels, self.out_channels = in_channels, out_channels
@@ -116,7 +118,8 @@ class Conv2dTranspose(Cell):
         bias_init: Value = None,
         dtype: DType = float32,
     ) -> None:
-        self.weight = weight(tensor((in_channels, out_channels // group, *repeated(kernel_size, self._count)), dtype))
+        shape = (in_channels, out_channels // group, *repeated(kernel_size, self._count))
+        self.weight = initial_weight(weight_init, shape, dtype)
         self.bias = weight(tensor((out_channels,), dtype)) if has_bias else None
         self._geometry = (stride, pad_mode, padding, output_padding, dilation, group)
 

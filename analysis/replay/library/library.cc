@@ -20,7 +20,7 @@ constexpr auto kModules = std::to_array<Pair>({
     {"mindspore.common", "framework"},
     {"mindspore.common.api", "framework"},
     {"mindspore.dtype", "dtypes"},
-    {"mindspore.common.initializer", "framework"},
+    {"mindspore.common.initializer", "initializers"},
     {"mindspore.common.parameter", "framework"},
     {"mindspore.common.tensor", "framework"},
     {"mindspore.context", "framework"},

@@ -44,7 +44,9 @@ class Linear(layers.Dense):
         bias_init: Value = None,
         dtype: DType = None,
     ) -> None:
-        super().__init__(in_features, out_features, has_bias=bias, dtype=float32 if dtype is None else dtype)
+        super().__init__(
+            in_features, out_features, weight_init, has_bias=bias, dtype=float32 if dtype is None else dtype
+        )
 
 
 class Conv2d(layers.Conv2d):

@@ -302,7 +302,7 @@ def unsqueeze(input: Array, dim: Axes) -> Value:
 
 
 def squeeze(input: Array, axis: Strict = None) -> Value:
-    if not shape_of(input) or (isinstance(axis, (tuple, list)) and [a for i, a in enumerate(axis) if a in axis[:i]]):
+    if not shape_of(input):
         return unknown()
     if axis is not None and isinstance(axis, int) and shape_of(input)[axis] != 1:
         return suspect(

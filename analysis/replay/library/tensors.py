@@ -279,7 +279,8 @@ class Parameter(Tensor):
     _has_real_subclasses = True
 
     def __new__(cls, default_input: Value, name: Value = None, requires_grad: bool = True, **options: Value) -> Value:
-        return weight(Tensor(default_input))
+        is_int = isinstance(default_input, int) and not isinstance(default_input, bool)
+        return weight(Tensor(default_input, int32 if is_int else None))
 
     @property
     def set_data(self) -> Value:
