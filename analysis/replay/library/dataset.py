@@ -29,7 +29,7 @@ class Dataset:
 
 def NumpySlicesDataset(data: Value, column_names: Value = None, *, shuffle: Value = None) -> Value:
     if isinstance(data, dict):
-        columns = data.values() if column_names is None or list(column_names) == list(data) else unknown()
+        columns: Value = data.values() if column_names is None or list(column_names) == list(data) else unknown()
     else:
         columns = data if isinstance(data, tuple) else (data,)
     return Dataset([tensor(shape_of(column)[1:], dtype_of(column), column) for column in columns], len(columns[0]))
