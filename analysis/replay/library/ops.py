@@ -258,7 +258,8 @@ def batch_dot(x1: Array, x2: Array, axes: Value = None) -> Value:
 
 
 def outer(input: Array, vec2: Array) -> Value:
-    return infer("Outer", input, vec2) if len(shape_of(input)) == len(shape_of(vec2)) == 1 else unknown()
+    is_plain = len(shape_of(input)) == len(shape_of(vec2)) == 1 and dtype_of(input) == dtype_of(vec2)
+    return infer("Outer", input, vec2) if is_plain else unknown()
 
 
 def cosine_similarity(x1: Array, x2: Array, dim: Axes = 1, eps: float = 1e-8) -> Value:
