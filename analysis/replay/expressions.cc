@@ -102,7 +102,7 @@ Value Interpreter::ReadName(const Syntax& node) {
     if (found->second.is(kClash) || found->second.is(kUnbound)) found->second = Settle(found->second, &node);
     return found->second;
   }
-  const Value builtin = Builtin(node.text);
+  Value builtin = Builtin(node.text);
   if (!builtin.is(kUnknown) || in_library()) return builtin;
   return IsPythonBuiltin(node.text) ? Value{.text = std::string(kPythonsOwn)} : UndefinedName(node);
 }

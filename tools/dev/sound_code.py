@@ -20,7 +20,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LIBRARIES = ("mindcv==0.3.0", "mindocr==0.5.0", "mindyolo==0.5.0")
-# The errors in those releases that are real: each script fails at that line when it is run.
+# The errors in those releases that are real: parts that do not concatenate, and a missing argument.
 TRUE_ERRORS = {("mindocr/models/label_assignment.py", 234), ("mindyolo/utils/convert_weight_darknet53.py", 65)}
 # Many examples leave these imports out.
 PRELUDE = """import numpy as np
