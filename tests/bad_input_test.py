@@ -171,3 +171,9 @@ def test_a_value_that_is_too_large_does_not_become_an_infinity(dtype, largest, t
     words = ["run", model, "--engine", "interpreter", "--value"]
     assert f"cannot hold `{too_large}`" in fgc.error(*words, f"x=1,{too_large}", status=1)["message"]
     assert fgc(*words, f"x={largest},-Infinity").count("inf") == 1
+
+
+@pytest.mark.parametrize("call", ["Zeros(none)", "FillV2(none, 1)", "DivMod(%x, none)", "IsClose(%x, none)"])
+def test_none_in_place_of_a_required_argument(call, fgc):
+    model = fgc.write("model.fg", f"func @main(%x: f32[2]) {{ %y = {call} return %y }}")
+    assert "None" in fgc.error("check", model, status=1)["message"]

@@ -1,8 +1,7 @@
 // What code that the replay does not follow may have changed.
 // - A list or a dictionary that it can reach is forgotten.
-// - An instance that it is given becomes doubtful, as does a definition that it decorates. Either is then unknown.
-// Where
-//   there is a failure to explain, the replay goes on with what it knew, but all that it then finds is a suspicion.
+// - An instance that it is given becomes doubtful, as does a definition that it decorates. Either is unknown.
+//   Where there is a failure to explain, the replay goes on with what it knew, but finds only suspicions from then on.
 // - An unknown value may be any instance, so an attribute that is set on one is unknown on all.
 #include <algorithm>
 #include <array>

@@ -11,7 +11,8 @@ Operator Filling(std::string_view name, const char* signature, double fallback) 
   return Recipe(name, signature, [=](Lowering& call) -> Result {
     DType dtype = call.Has("x") ? call["x"].dtype() : call.Has("value") ? call["value"].dtype() : DType::kF32;
     if (call.Has("dtype")) dtype = FGC_TRY(call.ElementType("dtype"));
-    const Shape shape = call.Has("shape") ? FGC_TRY(call.ReadShape("shape")) : call.value("x").shape();
+    const Shape shape =
+        call.Has("x") && !call.Has("shape") ? call.value("x").shape() : FGC_TRY(call.ReadShape("shape"));
     Builder& b = call.builder();
     return b.Broadcast(call.Has("value") ? FGC_TRY(call.ReadScalar("value", dtype)) : b.Scalar(dtype, fallback), shape,
                        {});

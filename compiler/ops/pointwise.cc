@@ -1,5 +1,7 @@
 #include "compiler/ops/pointwise.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_split.h"
 
 namespace fgc {
@@ -11,6 +13,13 @@ Names AllNames(const Call& call) {
   Names names;
   for (const Parameter& parameter : call.definition().signature.parameters()) names.emplace_back(parameter.name);
   return names;
+}
+
+// None in place of a required operand is a fault instead.
+bool IsLeftOut(const Call& call, std::string_view name) {
+  const std::vector<Parameter>& parameters = call.definition().signature.parameters();
+  return call.IsNone(name) &&
+         !std::ranges::find(parameters, name, &Parameter::name)->fallback.is(Abstract::Kind::kNothing);
 }
 
 DType ResultType(Domain domain, DType promoted) {
@@ -75,7 +84,7 @@ Operator Pointwise(std::string_view name, const char* signature, Names operands,
                    Checked<Value> (*compute)(Lowering&, const Values&)) {
   return Recipe(name, signature, [=, operands = std::move(operands)](Lowering& call) -> Result {
     Names given = operands;
-    std::erase_if(given, [&](std::string_view operand) { return operand != operands[0] && call.IsNone(operand); });
+    std::erase_if(given, [&](std::string_view operand) { return IsLeftOut(call, operand); });
     const DType dtype = FGC_TRY(Infer(call, given, domain)).dtype();
     return Cast(FGC_TRY(compute(call, Operands(call, given, domain))), dtype);
   });
