@@ -24,6 +24,16 @@ GAPS = {
     "a tensor in place of a tuple": "nn.Dense(3, 1)(ops.stack(x)[0, 1])",
     "a scalar that does not widen": "nn.Conv1d(1, 1, 1, dtype=ms.float16)(x.half()[None, :1] * x.sum())",
     "an array in place of a tuple": "np.ones((2, 3)).transpose(np.arange(2))",
+    "an attribute of MindSpore's that is set on some paths": """
+        class Staged(nn.Cell):
+            def __init__(self, is_late):
+                super().__init__()
+                if is_late:
+                    self.phase = "late"
+            def construct(self, x):
+                return x, self.phase
+        Staged(False)(x)
+    """,
     "a scalar for a declared input": """
         net = nn.ReLU()
         net.set_inputs(Tensor(shape=[None], dtype=ms.float32))

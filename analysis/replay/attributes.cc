@@ -3,6 +3,7 @@
 #include <array>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "analysis/replay/interpreter.h"
 #include "analysis/replay/wording.h"
 #include "compiler/base/words.h"
@@ -27,6 +28,20 @@ std::vector<std::string> NamesOf(const Value& owner, const Object* type) {
     if (base != nullptr) ListNames(*base, names);
   }
   return names;
+}
+
+// Whether the model states that MindSpore's class has no attribute of this name.
+bool IsKnownToLack(const Object& type, std::string_view name) {
+  const auto names = type.fields.find("_unmodelled_names");
+  if (names == type.fields.end() || name.starts_with('_')) return false;
+  const std::vector<std::string_view> others = absl::StrSplit(names->second.text, absl::ByAnyChar(" \n"));
+  return std::ranges::count(others, name) == 0;
+}
+
+bool CannotInherit(const Object& instance, std::string_view name) {
+  return !instance.vague && std::ranges::all_of(instance.outer->lineage, [&](const Object* type) {
+    return type != nullptr && (!type->is_modelled() || IsKnownToLack(*type, name));
+  });
 }
 
 Value UnknownAttribute(const Value& owner, std::string_view name) {
@@ -169,7 +184,9 @@ void Interpreter::MissAttribute(const Value& owner, std::string_view name) {
     fault.edit = MakerOf(owner)->location();
   }
   // Only Python's own types and the user's can lack a name for certain, and the user's have those of `object` too.
-  const bool is_absent = is_users && owner.object->IsComplete() && !name.starts_with("__") && networks_running_ > 0;
+  // A later release may add to a cell's names, so one that the class never sets may yet be MindSpore's.
+  const bool is_absent = is_users && !name.starts_with("__") && networks_running_ > 0 &&
+                         (owner.object->IsComplete() || (skipped != nullptr && CannotInherit(*owner.object, name)));
   Report(std::move(fault), owner.is_sequence() || is_absent, std::string(name));
 }
 

@@ -297,3 +297,9 @@ def test_parameters_have_their_real_positions_and_defaults():
                 wrong.append(f"{name}: `{ours}` at {position}, but really `{real_parameter}` at {real_position}")
     assert compared > 500
     assert not wrong, "\n".join(wrong)
+
+
+def test_the_model_names_every_attribute_of_a_cell():
+    modelled = model("cells").Cell
+    real = {name for name in dir(nn.Cell()) if not name.startswith("_")}
+    assert real - {*dir(modelled), *modelled._unmodelled_names.split()} == set()
