@@ -157,7 +157,7 @@ Value Interpreter::Instantiate(const Value& type, Arguments arguments) {
 // Gives the parameter that the replay can go on with, if the keyword is surely another spelling of it.
 std::string Interpreter::RefuseKeyword(const Object& function, const std::string& keyword,
                                        const std::vector<std::string>& names) {
-  const bool is_library = function.syntax->file->is_library;
+  const bool is_library = function.is_modelled();
   const std::string spelling = OtherSpelling(keyword, names);
   const std::string nearest = spelling.empty() ? NearestWord(keyword, names) : spelling;
   const bool is_special = function.holder != nullptr && function.name.starts_with("__");
@@ -176,7 +176,7 @@ std::string Interpreter::RefuseKeyword(const Object& function, const std::string
 }
 
 void Interpreter::RefuseCount(const Object& function, const std::string& problem, const std::string& help) {
-  const bool is_library = function.syntax->file->is_library;
+  const bool is_library = function.is_modelled();
   const std::string callee = is_library ? absl::StrCat("`", CurrentSite().callee, "`") : FullName(function);
   Diagnostic fault{Code::kBadCall, absl::StrCat(callee, " ", problem)};
   if (!is_library) fault.labels.push_back({"it is defined here", At(function.syntax)});

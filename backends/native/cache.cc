@@ -14,7 +14,8 @@ namespace fgc::native {
 namespace {
 
 std::string Seal(const std::string& name, std::span<const std::string_view> contents) {
-  return ContentHash({name, BulkHash(contents, fgc_available_threads())});
+  static const int64_t threads = fgc_available_threads();  // Finding out reads several files.
+  return ContentHash({name, BulkHash(contents, threads)});
 }
 
 std::optional<Cache::Entry> Read(const std::string& folder, const std::string& name) {

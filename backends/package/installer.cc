@@ -145,7 +145,7 @@ Checked<> Installer::MoveIn(const std::string& name) const {
   if (!fs::is_symlink(PathOf(name), ignored)) return Rename(staged, PathOf(name));
   // The link may lead to another file system, which a rename cannot reach.
   const File file = FGC_TRY(MappedFile::Open(staged));
-  return WriteFile(fs::weakly_canonical(PathOf(name), ignored), file->bytes());
+  return WriteFile(PathOf(name), file->bytes());
 }
 
 }  // namespace fgc::package
