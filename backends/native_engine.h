@@ -57,6 +57,12 @@ class NativeEngine {
   // `contents` identifies all that the module was made from, weights included. Each of `keys` will find the result.
   Checked<Model> Build(const Module& core, std::string_view contents, std::span<const std::string> keys);
 
+  // The shared library alone, through the cache.
+  Checked<Cache::Entry> Compile(const native::Program& program) {
+    std::string name;
+    return Compile(program, toolchain_, name);
+  }
+
   // The contents of each of `split.main`'s weights.
   Checked<std::vector<Tensor>> ComputeWeights(const Split& split) {
     return ComputeWeights(split, GeneratePreparation(split));

@@ -88,7 +88,7 @@ typedef struct FgcOptions {
   int64_t max_trips;
   int64_t max_depth;
   int64_t max_bytes;
-  /* May be NULL. It is called on the caller's thread. */
+  /* May be NULL. It is called on the caller's thread and stack. */
   void (*listener)(void* context, int64_t which, const int64_t* words);
   void* context;
   /* The same, for one rank of several. */
@@ -112,6 +112,9 @@ int64_t fgc_available_threads(void);
 /* Gives NULL for a program of another ABI version, or if memory runs out. The weights must outlive the instance. */
 FgcInstance* fgc_create(const FgcProgram* program, const void* const* weights, const FgcOptions* options);
 void fgc_destroy(FgcInstance* instance);
+/* Later calls run another host program, on the same threads and in the same working memory. It must need no more slots,
+ * result words or stack than the one that the instance was made for, and be threaded if that one was. */
+void fgc_switch_program(FgcInstance* instance, const FgcProgram* program, const void* const* weights);
 
 /* Returns what the entry does, or FGC_STOPPED. Results and details are good until the next call. */
 int fgc_call(FgcInstance* instance, int64_t* arguments);

@@ -30,7 +30,9 @@ typedef struct Worker {
 } Worker;
 
 struct FgcInstance {
-  const FgcProgram* program;
+  const FgcProgram* program; /* That its memory was laid out for. */
+  const FgcProgram* running;
+  const void* const* weights;
   FgcOptions options;
   Worker* workers; /* The first is the caller. */
   int64_t threads;
@@ -136,21 +138,6 @@ static void mark(FgcThread* thread, int64_t kernel) {
   instance->last_mark = now;
 }
 
-static void print(FgcThread* thread, int64_t which, const int64_t* words) {
-  const FgcOptions* options = &instance_of(thread)->options;
-  if (thread->index == 0 && options->listener != NULL) options->listener(options->context, which, words);
-}
-
-static int exchange(FgcThread* thread, int64_t which, const int64_t* words) {
-  FgcInstance* instance = instance_of(thread);
-  const FgcOptions* options = &instance->options;
-  barrier(thread);
-  if (thread->index == 0)
-    instance->exchanged = options->exchange != NULL && options->exchange(options->context, which, words);
-  barrier(thread);
-  return instance->exchanged;
-}
-
 /* Denormal numbers are a hundred times slower, so they are flushed to zero inside a call. */
 #if defined(__x86_64__)
 static const uint64_t kFlushDenormals = 0x8040;
@@ -170,15 +157,53 @@ static uint64_t float_mode(void) { return 0; }
 static void set_float_mode(uint64_t mode) { (void)mode; }
 #endif
 
+/* The caller's functions get its own stack and its own mode of floats, as an interpreter needs. */
+static int call_back(const Worker* leader, int (*function)(void*), void* argument) {
+  const uint64_t mode = float_mode();
+  set_float_mode(leader->callers_float_mode);
+  const int answer = fgc_stack_run_outside(&leader->instance->stack, function, argument);
+  set_float_mode(mode);
+  return answer;
+}
+
+typedef struct Request {
+  const FgcOptions* options;
+  int64_t which;
+  const int64_t* words;
+} Request;
+
+static int tell_listener(void* argument) {
+  const Request* request = argument;
+  request->options->listener(request->options->context, request->which, request->words);
+  return 1;
+}
+
+static int ask_for_exchange(void* argument) {
+  const Request* request = argument;
+  return request->options->exchange(request->options->context, request->which, request->words);
+}
+
+static void print(FgcThread* thread, int64_t which, const int64_t* words) {
+  Request request = {&instance_of(thread)->options, which, words};
+  if (thread->index == 0 && request.options->listener != NULL) call_back((Worker*)thread, tell_listener, &request);
+}
+
+static int exchange(FgcThread* thread, int64_t which, const int64_t* words) {
+  FgcInstance* instance = instance_of(thread);
+  Request request = {&instance->options, which, words};
+  barrier(thread);
+  if (thread->index == 0)
+    instance->exchanged = request.options->exchange != NULL && call_back((Worker*)thread, ask_for_exchange, &request);
+  barrier(thread);
+  return instance->exchanged;
+}
+
 static int is_told_to_stop(Worker* leader) {
   static const int64_t kNanosecondsBetweenQuestions = 100000000;
   const FgcInstance* instance = leader->instance;
   if (leader->next_question == 0) leader->next_question = rough_time() + kNanosecondsBetweenQuestions;
   if (rough_time() < leader->next_question) return 0;
-  const uint64_t mode = float_mode();
-  set_float_mode(leader->callers_float_mode);
-  const int stops = fgc_stack_run_outside(&instance->stack, instance->options.should_stop, instance->options.context);
-  set_float_mode(mode);
+  const int stops = call_back(leader, instance->options.should_stop, instance->options.context);
   leader->next_question = rough_time() + kNanosecondsBetweenQuestions;
   /* If that forked, the child cannot finish the call without the workers. */
   return stops || instance->forks != forks_so_far;
@@ -207,11 +232,12 @@ static const FgcServices kServices = {barrier, grow, extend, allocate, mark, pri
 static int run(void* argument) {
   Worker* worker = argument;
   const FgcInstance* instance = worker->instance;
+  worker->thread.weights = instance->weights;
   worker->thread.trips_left = instance->options.max_trips;
   worker->thread.depth_left = instance->options.max_depth;
   worker->chunk = instance->chunks;
   worker->chunk_used = 0;
-  const int fault = instance->program->entry(&worker->thread, instance->frames, instance->arguments, worker->results);
+  const int fault = instance->running->entry(&worker->thread, instance->frames, instance->arguments, worker->results);
   barrier(&worker->thread);
   return fault;
 }
@@ -249,7 +275,7 @@ static sigset_t block_signals(void) {
 }
 
 /* Goes on with fewer threads if the system refuses some. */
-static void start_workers(FgcInstance* instance, const void* const* weights, int64_t wanted) {
+static void start_workers(FgcInstance* instance, int64_t wanted) {
   const sigset_t signals = block_signals();
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
@@ -258,7 +284,6 @@ static void start_workers(FgcInstance* instance, const void* const* weights, int
     Worker* worker = &instance->workers[instance->threads];
     *worker = (Worker){.thread = {.index = instance->threads,
                                   .count = 1,
-                                  .weights = weights,
                                   .services = &kServices,
                                   .rank = instance->options.rank},
                        .instance = instance};
@@ -306,6 +331,7 @@ FgcInstance* fgc_create(const FgcProgram* program, const void* const* weights, c
   pthread_once(&once, watch_forks);
   instance->forks = forks_so_far;
   instance->program = program;
+  fgc_switch_program(instance, program, weights);
   instance->options = *options;
   instance->workers = aligned_alloc(FGC_SEPARATION, threads * sizeof(Worker));
   instance->team = fgc_team_create(threads, !takes_exact_count(options));
@@ -314,7 +340,7 @@ FgcInstance* fgc_create(const FgcProgram* program, const void* const* weights, c
   instance->times = calloc(program->kernels + 1, sizeof(FgcKernelTime));
   if (instance->workers && instance->team && instance->frames && instance->chunks && instance->times &&
       fgc_stack_init(&instance->stack, program->stack_bytes)) {
-    start_workers(instance, weights, threads);
+    start_workers(instance, threads);
   }
   if (instance->threads > 0) return instance;
   fgc_destroy(instance);
@@ -339,9 +365,14 @@ void fgc_destroy(FgcInstance* instance) {
   free(instance);
 }
 
+void fgc_switch_program(FgcInstance* instance, const FgcProgram* program, const void* const* weights) {
+  instance->running = program;
+  instance->weights = weights;
+}
+
 int fgc_call(FgcInstance* instance, int64_t* arguments) {
   if (instance->forks != forks_so_far)
-    start_workers(instance, instance->workers[0].thread.weights, forget_lost_workers(instance));
+    start_workers(instance, forget_lost_workers(instance));
   instance->arguments = arguments;
   if (instance->program->kernels > 0) instance->last_mark = exact_time();
   Worker* leader = &instance->workers[0];

@@ -130,6 +130,10 @@ class Reader {
       return Unsupported(absl::StrCat("has a complex, quantised or compressed weight, `", name, "`"),
                          "export it with plain real weights");
     }
+    if (Ints shape(tensor.dims().begin(), tensor.dims().end()); opener_.elides_weights() && CheckedProduct(shape)) {
+      values_[tensor.name()] = module_.AddWeight(name, Tensor::Elided(*dtype, std::move(shape)));
+      return {};
+    }
     const std::optional<std::string_view> bytes = tensor.has_external_data()
                                                       ? FGC_TRY(ExternalBytes(tensor, owners_[position]))
                                                       : decoded_.weight_bytes[position];

@@ -17,6 +17,8 @@ class Opener {
 
   // Files are copied into memory for as long as they come to no more than this, and the rest are mapped.
   void CopyUpTo(int64_t bytes) { bytes_to_copy_ = bytes; }
+  // A model then has only the types of its weights, whose elements lie with the caller.
+  void ElideWeights() { elides_weights_ = true; }
 
   // A path that was opened before gives the same file, whatever is there now.
   Checked<File> Open(const std::string& path);
@@ -25,6 +27,7 @@ class Opener {
 
   const std::vector<File>& opened() const { return opened_; }
   bool has_decrypted() const { return has_decrypted_; }
+  bool elides_weights() const { return elides_weights_; }
   const std::string& key() const { return key_; }
 
  private:
@@ -32,6 +35,7 @@ class Opener {
   std::vector<File> opened_;
   int64_t bytes_to_copy_ = 0;
   bool has_decrypted_ = false;
+  bool elides_weights_ = false;
 };
 
 }  // namespace fgc

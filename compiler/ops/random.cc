@@ -25,13 +25,29 @@ Value SplitMix(Value state, Value count) {
   return z ^ Binary(kShr, z, 31);
 }
 
+// The seeds that the operator was given, as one word, if they are to take the place of the generator's. As in MindSpore,
+// zeros stand for none.
+std::optional<uint64_t> OwnSeed(const Lowering& call) {
+  constexpr uint64_t kOddMultiplier = 0xD1342543DE82EF95;
+  const Attributes& attributes = call.module().ops[call.id()].attributes;
+  uint64_t word = 0;
+  for (const char* name : {"seed", "seed2", "Seed0", "Seed1"}) {
+    const auto attribute = attributes.find(name);
+    const int64_t* seed = attribute != attributes.end() ? attribute->second.As<int64_t>() : nullptr;
+    Checked<int64_t> given = call.Has(name) ? call.Integer(name) : Checked<int64_t>(seed != nullptr ? *seed : 0);
+    word = word * kOddMultiplier + static_cast<uint64_t>(given.ok() ? *given : 0);
+  }
+  return word != 0 && attributes.contains("own_seeds") ? std::optional(word) : std::nullopt;
+}
+
 Value DrawBits(Lowering& call, const Shape& shape) {
   Builder& b = call.builder();
   Value& generator = call.representation().cells().at({Place::Kind::kGenerator});
   const Value seed = Row(generator, 0, b.Index(0));
   const Value draw = Row(generator, 0, b.Index(1));
   generator = Vector(b, {seed, draw + 1}, DType::kU64);
-  return SplitMix(SplitMix(SplitMix(seed, Word(b, 0)), draw),
+  const std::optional<uint64_t> own = OwnSeed(call);
+  return SplitMix(SplitMix(SplitMix(own ? Word(b, *own) : seed, Word(b, 0)), draw),
                   Reshape(b.Iota(DType::kU64, ToDim(b.Size(shape))), shape));
 }
 

@@ -54,6 +54,21 @@ cc_module(
 )
 
 cc_module(
+    name = "jit",
+    deps = [
+        ":packaging",
+        ":pipeline",
+        "//backends/native:cache",
+        "//backends/native:program",
+        "//compiler/ops:registry",
+        "//compiler/partition:buckets",
+        "//compiler/passes:wrapper",
+        "//compiler/schedule",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
     name = "pipeline",
     deps = [
         ":inputs",

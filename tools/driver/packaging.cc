@@ -49,16 +49,6 @@ Checked<std::string> ChooseName(const std::string& path, const PackageOptions& o
       "use letters, digits and _, and not the name of a system library");
 }
 
-std::string StructureOf(const Abstract& result) {
-  using enum Abstract::Kind;
-  if (result.is(kTuple))
-    return absl::StrCat(
-        "[",
-        absl::StrJoin(result.items(), ",", [](std::string* out, const Abstract& item) { *out += StructureOf(item); }),
-        "]");
-  return result.is(kNumber) ? R"("number")" : result.is(kTensor) || result.is(kChoice) ? R"("tensor")" : "null";
-}
-
 class Packager {
  public:
   Packager(const ModelOptions& model, const PackageOptions& options, Diagnostics& diagnostics)
@@ -197,6 +187,16 @@ class Packager {
 };
 
 }  // namespace
+
+std::string StructureOf(const Abstract& result) {
+  using enum Abstract::Kind;
+  if (result.is(kTuple))
+    return absl::StrCat(
+        "[",
+        absl::StrJoin(result.items(), ",", [](std::string* out, const Abstract& item) { *out += StructureOf(item); }),
+        "]");
+  return result.is(kNumber) ? R"("number")" : result.is(kTensor) || result.is(kChoice) ? R"("tensor")" : "null";
+}
 
 std::optional<Packaged> MakePackage(const std::string& path, const ModelOptions& model, const PackageOptions& options,
                                     Diagnostics& diagnostics) {

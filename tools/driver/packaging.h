@@ -27,6 +27,9 @@ struct Packaged {
   package::Installed installed;
 };
 
+// How a result nests its tensors and numbers, in JSON.
+std::string StructureOf(const Abstract& result);
+
 std::optional<Packaged> MakePackage(const std::string& path, const ModelOptions& model, const PackageOptions& options,
                                     Diagnostics& diagnostics);
 

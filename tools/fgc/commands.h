@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tools/driver/checks.h"
+#include "tools/driver/jit.h"
 #include "tools/driver/packaging.h"
 #include "tools/driver/pipeline.h"
 #include "tools/fgc/console.h"
@@ -28,6 +29,7 @@ struct Invocation {
   CheckOptions check;
   train::TrainOptions train;
   PackageOptions package;
+  JitOptions jit;
   std::optional<int64_t> devices;
   std::string strategies;
   std::string configuration;
@@ -43,6 +45,7 @@ struct Invocation {
 int RunCommand(const Invocation& invocation);
 int BenchCommand(const Invocation& invocation);
 int CompileCommand(const Invocation& invocation);
+int JitCommand(const Invocation& invocation);
 int TrainCommand(const Invocation& invocation);
 int EvalCommand(const Invocation& invocation);
 int ShardCommand(const Invocation& invocation);

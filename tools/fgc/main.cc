@@ -38,6 +38,7 @@ class CommandLine {
     AddShard();
     AddExplain();
     AddCache();
+    AddJit();
   }
 
   int Execute(int argc, char** argv) {
@@ -295,6 +296,15 @@ class CommandLine {
     CLI::App& sub = Add("cache", "Say where compiled models are kept, and their size", CacheCommand,
                         "  fgc cache --clear\n  fgc cache --format json");
     sub.add_flag("--clear", invocation_.clear, "Delete them first");
+    AddFormat(sub);
+  }
+
+  // Only the Python module uses it, so the help leaves it out.
+  void AddJit() {
+    CLI::App& sub = *Add("jit", "", JitCommand, "").group("");
+    AddModel(sub);
+    sub.add_option("--to-descriptor", invocation_.jit.descriptor)->required();
+    sub.add_option("--workers", invocation_.jit.workers)->check(CLI::Range(int64_t{1}, int64_t{limits::kDevices}));
     AddFormat(sub);
   }
 

@@ -4,15 +4,22 @@ package(default_visibility = ["//:applications"])
 
 cc_binary(
     name = "_native.abi3.so",
-    srcs = ["native.c"],
+    srcs = glob([
+        "*.c",
+        "*.h",
+    ]),
+    copts = ["-fvisibility=hidden"],
     linkopts = [
         "-ldl",
         "-pthread",
+        "-Wl,--exclude-libs,ALL",
     ],
     linkshared = True,
     deps = [
         "//backends/package/support:api",
         "//backends/package/support:checksum",
+        "//backends/runtime",
+        "//compiler/base:allowance",
         "@env//:python_headers",
     ],
 )

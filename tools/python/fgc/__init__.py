@@ -1,9 +1,26 @@
 """Runs, trains and checks MindSpore's graphs at native speed. `load` needs only NumPy; the rest need MindSpore."""
 
+import importlib
+import importlib.util
+from typing import TYPE_CHECKING, Any
+
 from .checking import check
 from .command import Diagnostic, Error
-from .jitting import Jitted, jit
-from .model import Model
 from .program import Port, Program, load
 
-__all__ = ["Diagnostic", "Error", "Jitted", "Model", "Port", "Program", "check", "jit", "load"]
+if TYPE_CHECKING:
+    from .jitting import Jitted, jit
+    from .model import Model
+
+__all__ = ["Diagnostic", "Error", "Port", "Program", "check", "load"]
+if importlib.util.find_spec("mindspore"):
+    __all__ += ["Jitted", "Model", "jit"]
+
+# These build on MindSpore's classes. It takes seconds to import, so that waits until one of them is used.
+_MODULES = {"Jitted": ".jitting", "jit": ".jitting", "Model": ".model"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'fgc' has no attribute {name!r}")
+    return getattr(importlib.import_module(_MODULES[name], __name__), name)

@@ -1,55 +1,79 @@
-"""Any iterable of batches, as lists of NumPy arrays."""
+"""Lets a `Model` train on any iterable of batches."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from typing import Any
 
+import mindspore as ms
 import numpy as np
-from numpy.typing import NDArray
 
 from .command import fault
 
-Batch = list[NDArray[Any]]
+
+def _columns(batch: Any) -> list[ms.Tensor]:
+    columns = batch.values() if isinstance(batch, Mapping) else batch if isinstance(batch, (list, tuple)) else [batch]
+    return [column if isinstance(column, ms.Tensor) else ms.Tensor(np.asarray(column)) for column in columns]
 
 
-def _array(column: Any) -> NDArray[Any]:
-    """NumPy's default is float64, which no network that was not built for it takes."""
-    if hasattr(column, "asnumpy"):
-        return np.asarray(column.asnumpy())
-    array = np.asarray(column)
-    return array.astype(np.float32) if array.dtype == np.float64 else array
+class _Passes:
+    """Like MindSpore's iterators, it stops at the end of a pass, and then starts the next."""
+
+    def __init__(self, source: Iterable[Any]) -> None:
+        self._source = source
+        self._rest: Iterator[Any] | None = None
+        self._passes = 0
+
+    def __next__(self) -> list[ms.Tensor]:
+        starts = self._rest is None
+        if self._rest is None:
+            self._rest, self._passes = iter(self._source), self._passes + 1
+        for batch in self._rest:
+            return _columns(batch)
+        self._rest = None
+        if starts and self._passes > 1:
+            advice = "pass a list, or an object that can be iterated again"
+            raise fault("E0606", "the data set is empty on its second pass", advice)
+        if starts:
+            raise fault("E0606", "the data set is empty", "check the step that made it")
+        raise StopIteration
+
+
+class _IterableDataset:
+    """What a `Model` asks of a data set."""
+
+    def __init__(self, source: Iterable[Any]) -> None:
+        self._source = source
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._source)
+
+    def get_dataset_size(self) -> int:
+        return (isinstance(self._source, Sized) and len(self._source)) or sys.maxsize
+
+    def create_tuple_iterator(self, **settings: Any) -> _Passes:
+        return _Passes(self._source)
+
+    def reset(self) -> None:
+        """Each pass starts by itself."""
+
+
+def as_dataset(source: Any) -> Any:
+    return source if hasattr(source, "create_tuple_iterator") else _IterableDataset(source)
 
 
 class Batches:
-    """Each iteration is one pass."""
+    """Each iteration is one pass. NumPy's default is float64, which no network that was not built for it takes."""
 
-    def __init__(self, source: Any) -> None:
-        datasets = sys.modules.get("mindspore.dataset")
-        self.count = len(source) if isinstance(source, Sized) else None
-        self._source, self._passes = source, 0
-        if datasets and isinstance(source, datasets.Dataset):
-            self.count, self._source = source.get_dataset_size(), source.create_tuple_iterator(output_numpy=True)
+    def __init__(self, passes: Iterable[Any], network: Any) -> None:
+        self._passes = passes
+        self._takes_doubles = any(weight.dtype == ms.float64 for weight in network.get_parameters())
 
-    def __iter__(self) -> Iterator[Batch]:
-        self._passes += 1
-        is_empty = True
-        for batch in self._source:
-            is_empty = False
-            columns = (
-                batch.values() if isinstance(batch, Mapping) else batch if isinstance(batch, (list, tuple)) else [batch]
-            )
-            yield list(map(_array, columns))
-        if is_empty and self._passes > 1:
-            raise fault(
-                "E0606",
-                "the data set is empty on its second pass",
-                "pass a list, or an object that can be iterated again",
-            )
-        if is_empty:
-            raise fault("E0606", "the data set is empty", "check the step that made it")
+    def _narrowed(self, column: Any) -> Any:
+        is_double = isinstance(column, ms.Tensor) and column.dtype == ms.float64
+        return ms.Tensor(column.asnumpy(), ms.float32) if is_double and not self._takes_doubles else column
 
-    def endlessly(self) -> Iterator[Batch]:
-        while True:
-            yield from self
+    def __iter__(self) -> Iterator[list[Any]]:
+        for batch in self._passes:
+            yield list(map(self._narrowed, batch))

@@ -39,11 +39,11 @@ def unwrap_dumps(folder: str) -> None:
 
 
 @contextlib.contextmanager
-def graph_mode(is_wrapped: bool = False) -> Iterator[str]:
-    """Gives a scratch folder, where MindSpore's dumps go too. A failure inside is explained."""
+def graph_mode(is_wrapped: bool = False, explains: bool = True) -> Iterator[str]:
+    """Gives a scratch folder, where MindSpore's dumps go too. A failure inside is explained, if that is wanted."""
     import mindspore as ms
 
-    mode, dumps = ms.get_context("mode"), os.environ.get("MS_OM_PATH")
+    settings, dumps = {name: ms.get_context(name) for name in ("mode", "jit_syntax_level")}, os.environ.get("MS_OM_PATH")
     with tempfile.TemporaryDirectory(prefix="fgc-") as folder:
         os.environ["MS_OM_PATH"] = folder
         try:
@@ -54,13 +54,13 @@ def graph_mode(is_wrapped: bool = False) -> Iterator[str]:
         except Exception as failure:
             if is_wrapped:
                 unwrap_dumps(folder)
-            explained = explain(failure, traceback.extract_stack())
+            explained = explain(failure, traceback.extract_stack()) if explains else None
             if explained is None:
                 raise
             explained.__context__ = failure
             raise explained from None
         finally:
-            ms.set_context(mode=mode)
+            ms.set_context(**settings)
             if dumps is None:
                 del os.environ["MS_OM_PATH"]
             else:

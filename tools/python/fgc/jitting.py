@@ -1,189 +1,184 @@
-"""Runs a live MindSpore cell or function as native code."""
+"""`fgc.jit`: a live MindSpore cell, function or method, run as native code."""
 
 from __future__ import annotations
 
+import functools
 import inspect
 import os
-from collections.abc import Iterator, Sequence
-from typing import Any
+import types
+import weakref
+from collections.abc import Callable
+from typing import Any, Protocol, runtime_checkable
 
-import numpy as np
+import mindspore as ms
+from mindspore import nn
+from mindspore.graph.api import _generate_dyn_compile_args
+from mindspore.nn.cell import _pynative_executor
 
-from .checking import graph_mode, wrapped
-from .command import Error, fault
-from .program import Program, compile_in_passing
-
-
-def _package_of(function: Any) -> str:
-    return str(function.__module__).partition(".")[0]
-
-
-def parameters_of(callee: Any) -> dict[str, Any]:
-    """A cell's weights by name, or those of the cells and weights that a function names."""
-    from mindspore import Parameter, nn
-
-    found: dict[str, Any] = {}
-    pending, seen = [callee], set()
-    while pending:
-        item = pending.pop()
-        if id(item) in seen:
-            continue
-        seen.add(id(item))
-        if isinstance(item, Parameter):
-            found[item.name] = item
-        elif isinstance(item, nn.Cell):
-            pending += item.get_parameters()
-        elif isinstance(item, (tuple, list)):
-            pending += item
-        elif inspect.ismethod(item):
-            pending += [item.__self__, item.__func__]
-        elif inspect.isfunction(item) and _package_of(item) != "numpy":
-            named = inspect.getclosurevars(item)
-            pending += [
-                *named.nonlocals.values(),
-                *(() if _package_of(item) == "mindspore" else named.globals.values()),
-            ]
-    return found
+from .gradients import Gradients
+from .graphs import Pattern
+from .programs import Options, Programs, Signature
+from .structures import Token, flatten, rebuild
+from .turns import Turns
 
 
-class Versions:
-    """One program for each set of input types, and the weights that they write, which pass from one to the next."""
+@runtime_checkable
+class Jitted(Protocol):
+    """What `jit` gives: a cell for a cell, and a function for a function."""
 
-    def __init__(self, callee: Any, flags: Sequence[str] = (), owner: Any = None, **settings: int) -> None:
-        self._callee, self._flags, self._settings = callee, flags, settings
-        self._owner = callee if owner is None else owner
-        self._programs: dict[Any, Program] = {}
-        self._current: Program | None = None
-        self._newer: dict[str, Any] = {}  # Than the cell's own, as of the last change of program.
-
-    def program(self, arguments: Sequence[Any]) -> Program:
-        """Arrays are inputs. Any other argument is a constant, and so is whether the cell is training."""
-        key = (
-            getattr(self._callee, "training", None),
-            *[(a.dtype, a.shape) if type(a) is np.ndarray else repr(a) for a in arguments],
-        )
-        program = self._programs.get(key)
-        if program is None or program is not self._current:
-            program = self._switch(key, arguments)
-        return program
-
-    def _switch(self, key: Any, arguments: Sequence[Any]) -> Program:
-        if self._current:
-            written = self._current.written
-            self._newer.update(self._current.state())
-            # A version that only reads a weight has it built in, so it is out of date once another has written that.
-            self._programs = {known: kept for known, kept in self._programs.items() if kept.written >= written}
-        self._current = None
-        if key not in self._programs:
-            self._programs[key] = self._compile(arguments)
-        program = self._programs[key]
-        self._load(program, self._newer)
-        self._current = program
-        return program
-
-    def _compile(self, arguments: Sequence[Any]) -> Program:
-        import mindspore as ms
-
-        inputs = [ms.Tensor(a) if type(a) is np.ndarray else a for a in arguments]
-        with graph_mode(is_wrapped=hasattr(self._callee, "construct")) as folder:
-            cell = wrapped(self._callee, parameters_of(self._callee).values())
-            ms.export(cell, *inputs, file_name=os.path.join(folder, "model"), file_format="MINDIR")
-            (model,) = (os.path.join(folder, name) for name in os.listdir(folder) if name.endswith(".mindir"))
-            program = compile_in_passing(model, self._flags, **self._settings)
-            read = {
-                name: self._newer[name] for name in (self._newer.keys() - program.written) & parameters_of(cell).keys()
-            }
-            if not read:
-                return program
-            np.savez(os.path.join(folder, "newer.npz"), **read)
-            try:
-                return compile_in_passing(
-                    model, [*self._flags, f"--weights={folder}/newer.npz", "--allow-missing"], **self._settings
-                )
-            except Error as error:
-                if error.diagnostics[0]["name"] == "weights-mismatch":  # This version has no use for any of them.
-                    return program
-                raise
-
-    def _load(self, program: Program, newer: dict[str, Any]) -> None:
-        weights, state = parameters_of(self._owner), program.state()
-        own = {name: weights[name].asnumpy() for name in state.keys() & weights.keys() - newer.keys()}
-        program.set_state(
-            {
-                name: np.asarray(array, state[name].dtype).reshape(state[name].shape)
-                for name, array in {**own, **newer}.items()
-                if name in state
-            }
-        )
-
-    def read_weights(self) -> None:
-        self._newer = {}
-        if self._current:
-            self._load(self._current, {})
-
-    def write_back(self) -> None:
-        import mindspore as ms
-
-        weights = parameters_of(self._owner)
-        for name, array in {**self._newer, **(self._current.state() if self._current else {})}.items():
-            if name in weights:
-                weights[name].set_data(ms.Tensor(array.reshape(weights[name].shape)).astype(weights[name].dtype))
-
-    def forget(self) -> None:
-        self._programs, self._current, self._newer = {}, None, {}
-
-
-class Jitted:
-    """Call it as the cell or the function itself. It has its own copy of the weights."""
-
-    def __init__(self, callee: Any, threads: int, seed: int) -> None:
-        import mindspore as ms
-
-        self._tensor, self._from_numpy = ms.Tensor, ms.Tensor.from_numpy
-        self._signature = inspect.signature(getattr(callee, "construct", callee))
-        self._versions = Versions(callee, threads=threads, seed=seed)
-
-    def __call__(self, *arguments: Any, **named: Any) -> Any:
-        if named:
-            bound = self._signature.bind(*arguments, **named)
-            bound.apply_defaults()
-            if bound.kwargs:
-                raise fault(
-                    "E0007", f"MindSpore cannot export keyword-only arguments, such as `{next(iter(bound.kwargs))}`"
-                )
-            arguments = bound.args
-        given = [a.asnumpy() if isinstance(a, self._tensor) else self._constant(a) for a in arguments]
-        program = self._versions.program(given)
-        results = program(*[a for a in given if type(a) is np.ndarray])
-        return self._rebuild(program._structure, iter(results if type(results) is tuple else (results,)))
-
-    def write_back(self) -> None:
-        """Gives the cell the weights that the calls have left."""
-        self._versions.write_back()
+    def __call__(self, *arguments: Any, **named: Any) -> Any: ...
 
     def refresh(self) -> None:
-        """Makes the next call export again, with the cell's present weights in place of this one's."""
-        self._versions.forget()
+        """Makes the next call compile again, and so read the Python values that are constants of the graph."""
 
-    def _constant(self, argument: Any) -> Any:
-        if isinstance(argument, (tuple, list)) and not any(hasattr(self._constant(item), "dtype") for item in argument):
-            return argument
-        if argument is None or type(argument) is np.ndarray or isinstance(argument, (bool, int, float, str)):
-            return argument
-        raise fault(
-            "E0102",
-            f"an argument is a {type(argument).__name__}, which an export cannot take",
-            "pass each tensor by itself",
-        )
-
-    def _rebuild(self, structure: Any, results: Iterator[Any]) -> Any:
-        if structure == "tensor":
-            return self._from_numpy(next(results))
-        if structure == "number":
-            return next(results).item()
-        return None if structure is None else tuple(self._rebuild(item, results) for item in structure)
+    def write_back(self) -> None:
+        """Waits for a call on another thread, after which the weights are whole."""
 
 
-def jit(cell: Any, *, threads: int = 0, seed: int = 0) -> Jitted:
-    """Exports a cell or a function on its first call, and again for each new set of shapes. It also decorates."""
-    return Jitted(cell, threads, seed)
+class Dispatcher:
+    """Makes the calls of one callee."""
+
+    def __init__(self, callee: Any, options: Options) -> None:
+        self._programs = Programs(callee, options)
+        self._gradients = Gradients(self._programs)
+        self._turns = Turns()
+        owner = callee.__self__ if getattr(callee, "__name__", "") == "construct" and inspect.ismethod(callee) else callee
+        self._cell = owner if isinstance(owner, nn.Cell) else None
+
+    def _flatten(self, arguments: Any, named: dict[str, Any]) -> tuple[Signature, list[Any]]:
+        tokens: list[Token] = []
+        leaves: list[Any] = []
+        flatten(arguments, tokens, leaves)
+        flatten(named, tokens, leaves)
+        return tuple(tokens), leaves
+
+    def _declared(self, arguments: Any, named: dict[str, Any], count: int) -> list[Pattern] | None:
+        """The shapes of `set_inputs`, if they are for arguments like these."""
+        if self._cell is None:
+            return None
+        self._cell.check_names_and_refresh_name()  # As its first call would.
+        declared = self._cell.get_inputs()
+        if not declared:
+            return None
+        _, leaves = self._flatten(tuple(_generate_dyn_compile_args(arguments, declared)), {})
+        shapes = [getattr(leaf, "shape", ()) for leaf in leaves]
+        return [tuple(None if n < 0 else n for n in shape) for shape in shapes] if len(shapes) == count else None
+
+    def compile(self, *arguments: Any) -> None:
+        signature, leaves = self._flatten(arguments, {})
+        with self._turns.take():
+            self._programs.find(signature, leaves, lambda: self._declared(arguments, {}, len(leaves)))
+
+    def call(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        if os.environ.get("MS_JIT") == "0":
+            return self._programs.callee(*arguments, **named)
+        _pynative_executor.sync()  # Operators that are still queued may read or write the weights.
+        signature, leaves = self._flatten(arguments, named)
+        with self._turns.take():
+            program = self._programs.find(signature, leaves, lambda: self._declared(arguments, named, len(leaves)))
+            if not _pynative_executor.requires_grad():
+                return rebuild(iter(program.result), iter(self._programs.run(program, leaves)))
+            results = self._gradients.record(program, signature, leaves)
+        if results is None:
+            return self._programs.callee(*arguments, **named)
+        return rebuild(iter(program.result), iter(results))
+
+    def refresh(self) -> None:
+        with self._turns.take():
+            self._programs.clear()
+
+    def write_back(self) -> None:
+        with self._turns.take():
+            pass
+
+
+class _Dispatchers(dict[Any, Dispatcher]):
+    """Those of an object's jitted methods. They lie in the object and go with it, but no copy of it gets them."""
+
+    def __init__(self, owner: Any = None) -> None:
+        self.owner = owner
+
+    def __reduce__(self) -> Any:
+        return _Dispatchers, ()
+
+
+def _jit_function(function: Any, options: Options) -> Any:
+    """MindSpore's compiler follows `__wrapped__`, so inside another graph this is the function itself."""
+    plain = Dispatcher(function, options)
+    bound: weakref.WeakSet[Dispatcher] = weakref.WeakSet()
+
+    def dispatcher_of(owner: Any) -> Dispatcher:
+        held = vars(owner).get("_fgc_dispatchers")
+        if held is None or held.owner is not owner:
+            held = vars(owner)["_fgc_dispatchers"] = _Dispatchers(owner)
+        if plain not in held:
+            held[plain] = Dispatcher(types.MethodType(function, owner), options)
+            bound.add(held[plain])
+        return held[plain]
+
+    @functools.wraps(function)
+    def jitted(*arguments: Any, **named: Any) -> Any:
+        first = arguments[0] if arguments else None
+        if hasattr(type(first), function.__name__) and _may_own_methods(first):
+            return dispatcher_of(first).call(arguments[1:], named)
+        return plain.call(arguments, named)
+
+    def on_each(method: Callable[[Dispatcher], None]) -> Callable[[], None]:
+        def act() -> None:
+            for dispatcher in (plain, *bound):
+                method(dispatcher)
+
+        return act
+
+    vars(jitted).update(refresh=on_each(Dispatcher.refresh), write_back=on_each(Dispatcher.write_back))
+    return jitted
+
+
+def _may_own_methods(value: Any) -> bool:
+    return hasattr(value, "__dict__") and not isinstance(value, (ms.Tensor, tuple, list, dict, type))
+
+
+def _jit_method(method: Any, options: Options) -> Any:
+    jitted = _jit_function(method.__func__, options)
+    return types.MethodType(jitted, method.__self__)
+
+
+def _jit_cell(cell: nn.Cell, options: Options) -> Any:
+    """A second face of the cell, with the same attributes, layers and weights. Only calling it differs."""
+    dispatcher = Dispatcher(cell, options)
+    members = {
+        "__call__": lambda self, *arguments, **named: dispatcher.call(arguments, named),
+        "__del__": lambda self: None,
+        "__module__": type(cell).__module__,
+        "__reduce_ex__": lambda self, protocol: (_jit_cell, (cell, options)),
+        "compile": staticmethod(dispatcher.compile),
+        "refresh": staticmethod(dispatcher.refresh),
+        "write_back": staticmethod(dispatcher.write_back),
+    }
+    kind: Any = types.new_class(
+        type(cell).__name__, (type(cell),), exec_body=lambda namespace: namespace.update(members)
+    )
+    twin = kind.__new__(kind)
+    twin.__setstate__(cell.__getstate__())
+    return twin
+
+
+def jit(cell: Any = None, *, threads: int = 0, seed: int | None = None, **settings: Any) -> Any:
+    """Compiles a cell, a function or a method when it is first called. It takes the options of `mindspore.jit`."""
+    cell = settings.pop("function", cell)
+    ms.jit(**settings)  # Refuses what MindSpore would. But for `dynamic`, they choose among its own backends.
+    options = Options(threads, seed, static_shapes=1) if settings.get("dynamic") else Options(threads, seed)
+
+    def decorate(callee: Any) -> Any:
+        if isinstance(callee, nn.Cell):
+            return _jit_cell(callee, options)
+        if isinstance(callee, type) and issubclass(callee, nn.Cell):
+            callee.construct = _jit_function(callee.construct, options)
+            return callee
+        if inspect.ismethod(callee):
+            return _jit_method(callee, options)
+        if inspect.isfunction(callee):
+            return _jit_function(callee, options)
+        raise TypeError(f"fgc.jit takes a cell, a function or a method, but is given {type(callee).__name__}")
+
+    return decorate if cell is None else decorate(cell)

@@ -15,16 +15,20 @@ from ._native import Instance
 from .command import Error, Path, fault, run
 from .package import Package, compile_in_memory, forget_weights, memory_file, read, reading
 
-# In the order of fgc_api.h. NumPy has no bfloat16, so that is two raw bytes.
-_DTYPES: dict[str, np.dtype[Any]] = {
+_BFLOAT16 = np.dtype("V2")  # As compiled code takes and gives it.
+# In the order of fgc_api.h.
+DTYPES: dict[str, np.dtype[Any]] = {
     "bool": np.dtype("?"),
     **{f"{kind}{8 * size}": np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)},
-    **{"f16": np.dtype("f2"), "bf16": np.dtype("V2"), "f32": np.dtype("f4"), "f64": np.dtype("f8")},
+    **{"f16": np.dtype("f2"), "bf16": _BFLOAT16, "f32": np.dtype("f4"), "f64": np.dtype("f8")},
 }
 
 
 class Port(NamedTuple):
-    """An input, a result or a weight. An extent of None may be anything, and so may a shape of None."""
+    """An input, a result or a weight. An extent of None may be anything, and so may a shape of None.
+
+    NumPy has no bfloat16, so such a port is float32 here.
+    """
 
     name: str
     dtype: np.dtype[Any]
@@ -35,21 +39,49 @@ def _ports(entries: list[dict[str, Any]]) -> tuple[Port, ...]:
     return tuple(
         Port(
             entry.get("name", str(i)),
-            _DTYPES[entry["dtype"]],
+            DTYPES[entry["dtype"]],
             None if entry["shape"] is None else tuple(entry["shape"]),
         )
         for i, entry in enumerate(entries)
     )
 
 
+def _is_bfloat16(dtype: np.dtype[Any]) -> bool:
+    """MindSpore and ml_dtypes each have one, and two raw bytes stand for one too."""
+    return dtype.name == "bfloat16" or dtype == _BFLOAT16
+
+
+def _widened(array: NDArray[Any]) -> NDArray[Any]:
+    """bfloat16 is the upper half of a float32."""
+    if not _is_bfloat16(array.dtype):
+        return array
+    wide = array.view(np.uint16).astype(np.uint32)
+    wide <<= 16
+    return wide.view(np.float32)
+
+
+def _narrowed(wide: NDArray[np.float32]) -> NDArray[Any]:
+    """To the nearest bfloat16, and at a tie to the even one."""
+    bits = wide.reshape(-1).view(np.uint32)
+    rounded = np.where(np.isnan(wide.reshape(-1)), bits | 0x40_0000, bits + (0x7FFF + (bits >> 16 & 1)))
+    return (rounded >> 16).astype(np.uint16).view(_BFLOAT16).reshape(wide.shape)
+
+
+def _as_users_see(ports: tuple[Port, ...]) -> tuple[Port, ...]:
+    return tuple(port._replace(dtype=DTYPES["f32"]) if port.dtype == _BFLOAT16 else port for port in ports)
+
+
 def _converted(port: Port, given: ArrayLike) -> NDArray[Any]:
     """Floats become the model's floats and integers its integers, unless a value would be lost and not only rounded."""
     array = np.asarray(given)
-    if port.dtype.kind == "V" and array.dtype.kind == "V" and array.itemsize == port.dtype.itemsize:
+    if port.dtype == _BFLOAT16 and _is_bfloat16(array.dtype):
         return np.asarray(array, order="C").view(port.dtype)
+    if port.dtype == _BFLOAT16:
+        return _narrowed(_converted(port._replace(dtype=DTYPES["f32"]), given))
+    array = _widened(array)
     kinds = {array.dtype.kind, port.dtype.kind}
     is_python = not hasattr(given, "dtype") and array.dtype.kind in "biu" and port.dtype.kind in "iuf"
-    if "V" in kinds or not (is_python or len(kinds) == 1 or kinds == {"i", "u"}):
+    if not (is_python or len(kinds) == 1 or kinds == {"i", "u"}):
         raise fault(
             "E0603", f"`{port.name}` is {array.dtype}, but the model takes {port.dtype}", "convert it with astype"
         )
@@ -82,8 +114,8 @@ class Program(Instance):
         self._path, self._weights, manifest = package.path, package.weights, package.manifest
         with reading(self._path):
             symbol, architecture = f"{manifest['name']}_api".encode(), manifest["architecture"]
-            self.inputs, self.results, self._state = (_ports(manifest[key]) for key in ("inputs", "results", "state"))
-            self._structure = manifest["structure"]
+            self._inputs, results, self._state = (_ports(manifest[key]) for key in ("inputs", "results", "state"))
+        self.inputs, self.results = _as_users_see(self._inputs), _as_users_see(results)
         self.written = frozenset(port.name for port in self._state)
         if architecture != platform.machine():
             self._fail("E0009", f"the package is for {architecture}, and this machine is {platform.machine()}")
@@ -91,14 +123,14 @@ class Program(Instance):
             file.write(package.library)
             file.flush()
             library = f"/proc/self/fd/{file.fileno()}".encode()
-            self._open(library, symbol, self._weights, threads, max_trips, seed, (*_DTYPES.values(),), np.empty)
+            self._open(library, symbol, self._weights, threads, max_trips, seed, (*DTYPES.values(),), np.empty)
 
     def state(self) -> dict[str, NDArray[Any]]:
         """Copies of the weights that the model writes."""
         arrays = {port.name: np.empty([n or 0 for n in port.shape or ()], port.dtype) for port in self._state}
         for which, array in enumerate(arrays.values()):
             self._copy_state(which, array, False)
-        return arrays
+        return {name: _widened(array) for name, array in arrays.items()}
 
     def set_state(self, weights: Mapping[str, ArrayLike]) -> None:
         """Overwrites some of those, or none if any does not fit."""
@@ -120,7 +152,9 @@ class Program(Instance):
             raise fault(
                 "E0601", f"the model takes ({wanted}), but is given {len(inputs) + len(named)}", "give each input once"
             )
-        return tuple(map(_converted, self.inputs, [*inputs, *map(named.__getitem__, rest)]))
+        return tuple(map(_converted, self._inputs, [*inputs, *map(named.__getitem__, rest)]))
+
+    _widen = staticmethod(_widened)
 
     def _fail(self, code: str, message: str) -> NoReturn:
         raise fault(code, message, f"`fgc explain {code}` says more", self._path)
@@ -151,11 +185,6 @@ def load(
             )
         return Program(model, **settings)
     if key_file:
-        return compile_in_passing(model, flags, **settings)
+        return Program(compile_in_memory(model, flags), **settings)
     report = run("compile", "--loadable", "--cpu=native", *flags, "--", model)
     return Program(os.fsdecode(base64.b64decode(report["folder_base64"])), **settings)
-
-
-def compile_in_passing(model: Path, flags: Sequence[str], **settings: int) -> Program:
-    """The package is kept neither in the cache nor in any folder."""
-    return Program(compile_in_memory(model, flags), **settings)

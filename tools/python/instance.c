@@ -1,28 +1,11 @@
-/* Calls a package from Python, at a microsecond or so a call. It needs no NumPy headers, and links nothing of the
- * compiler, whose C++ libraries could clash with those of MindSpore. fgc/program.py has the slow paths. */
-
-/* 3.11 made the buffer protocol part of the stable ABI, as it had been in 3.9. Nothing else here is newer than 3.9. */
-#define Py_LIMITED_API 0x030B0000
-#include <python3.11/Python.h>
-/* Python.h must come first. */
+/* Calls a package from Python, at a microsecond or so a call. fgc/program.py has the slow paths. */
+#include "tools/python/interruption.h"
+/* That must come first. */
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#include "backends/package/support/checksum.h"
 #include "backends/package/support/fgc_api.h"
-
-typedef struct Exception {
-  PyObject* type;
-  PyObject* value;
-  PyObject* traceback;
-} Exception;
 
 typedef struct Instance {
   PyObject base;
@@ -34,17 +17,13 @@ typedef struct Instance {
   PyThread_type_lock lock;
   unsigned long holder; /* The thread that has the lock, or zero. */
   int64_t forks;        /* That had led to the process which made the lock. */
-  PyThreadState* caller;
-  Exception postponed; /* What a signal's handler raised during a call that is left to finish. */
+  Interruption interruption;
   char* is_torn;       /* For each weight that the model writes: a call that never finished may have half updated it. */
   int torn_count;
   PyObject* dtypes; /* NumPy's, in the order of fgc_api.h. */
   PyObject* empty;  /* numpy.empty */
   PyObject* dtype_name;
 } Instance;
-
-static int64_t forks_so_far;
-static void count_fork(void) { ++forks_so_far; }
 
 /* Raises what the subclass makes of the fault. */
 static PyObject* raise_fault(Instance* self, const char* code, const char* message) {
@@ -86,31 +65,15 @@ static PyObject* refuse_torn_weights(Instance* self) {
                      "reset them, or set all of them again");
 }
 
-/* Runs the handlers of signals in a long call. Python runs them only on the main thread. */
 static int should_stop(void* context) {
   Instance* self = context;
-  if (syscall(SYS_gettid) != getpid()) return 0;
-  PyEval_RestoreThread(self->caller);
+  if (!handles_signals()) return 0;
+  PyEval_RestoreThread(self->interruption.caller);
   const int64_t forks = forks_so_far;
-  int stops = PyErr_CheckSignals() != 0;
-  if (stops && writes_weights(self) && self->postponed.type == NULL) {
-    PyErr_Fetch(&self->postponed.type, &self->postponed.value, &self->postponed.traceback);
-    PySys_WriteStderr("fgc: finishing this call to keep its weights whole; interrupt again to give them up\n");
-    stops = 0;
-  }
+  const int stops = is_interrupted(&self->interruption, writes_weights(self));
   if (stops || forks != forks_so_far) tear_weights(self);
   PyEval_SaveThread();
   return stops;
-}
-
-/* A later exception takes its place. */
-static void raise_postponed(Instance* self) {
-  const Exception postponed = self->postponed;
-  self->postponed = (Exception){NULL, NULL, NULL};
-  Exception later;
-  PyErr_Fetch(&later.type, &later.value, &later.traceback);
-  PyErr_Restore(postponed.type, postponed.value, postponed.traceback);
-  if (later.type != NULL) PyErr_Restore(later.type, later.value, later.traceback);
 }
 
 /* Whether this is the child of a fork that was made during a call, whose thread the child does not have. */
@@ -127,7 +90,7 @@ static int recover_from_fork(Instance* self) {
     }
     self->instance = fresh;
     self->holder = 0;
-    self->postponed = (Exception){NULL, NULL, NULL};
+    self->interruption = (Interruption){NULL, NULL, NULL, NULL};
     tear_weights(self);
   }
   PyThread_type_lock lock = PyThread_allocate_lock();
@@ -170,22 +133,6 @@ static void release_lock(Instance* self) {
   if (self->holder == 0) return; /* A handler forked, and the child has replaced the lock. */
   self->holder = 0;
   PyThread_release_lock(self->lock);
-}
-
-/* dlopen would give an older library that it has known under the same path, so no path is ever spelled alike twice. */
-static void* open_library(const char* path) {
-  static uint64_t serial;
-  char alias[256] = "/proc/self/fd/";
-  size_t length = strlen(alias);
-  for (uint64_t bits = ++serial; bits != 0; bits /= 2) {
-    if (bits % 2 != 0) alias[length++] = '.';
-    alias[length++] = '/';
-  }
-  const int file = open(path, O_RDONLY | O_CLOEXEC);
-  (void)snprintf(alias + length, sizeof alias - length, "%d", file);
-  void* library = dlopen(file >= 0 ? alias : path, RTLD_NOW | RTLD_LOCAL);
-  if (file >= 0) close(file);
-  return library;
 }
 
 static PyObject* open_package(PyObject* object, PyObject* arguments) {
@@ -234,9 +181,7 @@ static void destroy(PyObject* object) {
   Py_DecRef(self->dtypes);
   Py_DecRef(self->empty);
   Py_DecRef(self->dtype_name);
-  PyTypeObject* type = Py_TYPE(object);
-  ((freefunc)PyType_GetSlot(type, Py_tp_free))(object);
-  Py_DecRef((PyObject*)type);
+  free_object(object);
 }
 
 static PyObject* copy_to_array(Instance* self, const FgcTensor* tensor) {
@@ -254,7 +199,7 @@ static PyObject* copy_to_array(Instance* self, const FgcTensor* tensor) {
   }
   if (buffer.len > 0) memcpy(buffer.buf, tensor->data, buffer.len);
   PyBuffer_Release(&buffer);
-  return array;
+  return tensor->dtype == FGC_BF16 ? PyObject_CallMethod(&self->base, "_widen", "N", array) : array;
 }
 
 static PyObject* copy_results(Instance* self, const FgcTensor* results) {
@@ -310,11 +255,10 @@ static PyObject* call_in_turn(Instance* self, const FgcTensor* inputs, FgcTensor
   const FgcApi* api = self->api;
   FgcError error;
   PyThreadState* thread = PyEval_SaveThread();
-  self->caller = thread;
+  self->interruption.caller = thread;
   const int failed = api->call(self->instance, inputs, api->input_count, results, api->result_count, &error);
   PyEval_RestoreThread(thread);
-  const int was_postponed = self->postponed.type != NULL;
-  if (was_postponed) raise_postponed(self);
+  const int was_postponed = raise_postponed(&self->interruption);
   PyObject* outcome = failed || was_postponed ? NULL : copy_results(self, results);
   release_lock(self);
   return failed && !PyErr_Occurred() ? raise_fault(self, error.code, error.message) : outcome;
@@ -383,33 +327,4 @@ static PyMethodDef methods[] = {
     {NULL, NULL, 0, NULL}};
 static PyType_Slot slots[] = {
     {Py_tp_call, (void*)call}, {Py_tp_dealloc, (void*)destroy}, {Py_tp_methods, methods}, {0, NULL}};
-static PyType_Spec type = {"fgc._native.Instance", sizeof(Instance), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-                           slots};
-
-static PyObject* checksum(PyObject* module, PyObject* contents) {
-  (void)module;
-  char* start = NULL;
-  Py_ssize_t bytes = 0;
-  if (PyBytes_AsStringAndSize(contents, &start, &bytes) != 0) return NULL;
-  return PyLong_FromUnsignedLongLong(xxh64(start, bytes));
-}
-
-/* Conda's builds of Python have no os.memfd_create. */
-static PyObject* create_memory_file(PyObject* module, PyObject* unused) {
-  (void)module;
-  (void)unused;
-  const int descriptor = memfd_create("fgc", MFD_CLOEXEC);
-  return descriptor >= 0 ? PyLong_FromLong(descriptor) : PyErr_SetFromErrno(PyExc_OSError);
-}
-
-static PyMethodDef functions[] = {{"checksum", checksum, METH_O, NULL},
-                                  {"create_memory_file", create_memory_file, METH_NOARGS, NULL},
-                                  {NULL, NULL, 0, NULL}};
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "fgc._native", NULL, -1, functions, NULL, NULL, NULL, NULL};
-
-PyMODINIT_FUNC PyInit__native(void) { /* NOLINT(bugprone-reserved-identifier): Python looks for this name. */
-  pthread_atfork(NULL, NULL, count_fork);
-  PyObject* module = PyModule_Create(&definition);
-  if (module != NULL && PyModule_AddObject(module, "Instance", PyType_FromSpec(&type)) != 0) Py_CLEAR(module);
-  return module;
-}
+PyType_Spec instance_type = {"fgc._native.Instance", sizeof(Instance), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};

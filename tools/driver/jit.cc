@@ -1,0 +1,132 @@
+#include "tools/driver/jit.h"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "compiler/ops/registry.h"
+#include "compiler/partition/buckets.h"
+#include "compiler/passes/wrapper.h"
+#include "compiler/schedule/schedule.h"
+#include "tools/driver/packaging.h"
+
+namespace fgc {
+namespace {
+
+// States in the graph what MindSpore would take from the process that runs it.
+void Annotate(Module& graph, const JitOptions& options) {
+  for (Op& op : graph.ops) {
+    const Operator* definition = FindOperator(op.primitive);
+    if (definition != nullptr && definition->role == Operator::Role::kDraws) op.attributes["own_seeds"] = {true};
+    const auto group = op.attributes.find("group");
+    const auto* name = group != op.attributes.end() ? group->second.As<std::string>() : nullptr;
+    if (name != nullptr && absl::EndsWith(*name, "world_group"))
+      op.attributes["group_rank_ids"] = Literal::Of(Axes(options.workers));
+  }
+}
+
+// The caller must see a write to its argument, so such an input becomes a weight. Gives their positions.
+Checked<Ints> MakeWrittenInputsWeights(Module& graph, const Writes& writes) {
+  std::vector<ValueId>& inputs = graph.regions[graph.functions[Module::kEntry].body].parameters;
+  Ints positions;
+  for (int64_t position = 0; position < std::ssize(inputs); ++position) {
+    ValueInfo& input = graph.values[inputs[position]];
+    if (!writes.Reach(inputs[position]) || input.type.kind == Type::Kind::kNumber) continue;
+    const std::optional<Ints> shape = StaticExtents(input.type.shape);
+    if (!shape) {
+      return Diagnostic{Code::kUnsupportedFeature, "the model writes an input whose shape is dynamic"}.Help(
+          "give that input a fixed shape, or write a copy of it");
+    }
+    input.kind = ValueInfo::Kind::kWeight;
+    input.name = absl::StrCat("<input ", position, ">");
+    input.literal = {Tensor::Elided(input.type.dtype, *shape)};
+    graph.weights.push_back(inputs[position]);
+    positions.push_back(position);
+  }
+  std::erase_if(inputs, [&](ValueId input) { return graph.values[input].is_global(); });
+  return positions;
+}
+
+std::optional<Analysis> AnalyseWithWrittenInputs(Module graph, Ints& written_inputs, Diagnostics& found) {
+  std::optional<Analysis> analysis = Analyse(graph, true, found);
+  const std::optional<Ints> written =
+      analysis ? Collect(MakeWrittenInputsWeights(graph, analysis->graph.writes), found) : std::nullopt;
+  if (!written) return std::nullopt;
+  written_inputs = *written;
+  return written->empty() ? std::move(analysis) : Analyse(std::move(graph), true, found);
+}
+
+// State is read where it lies on every call, so a new value of a weight with one element then prepares nothing.
+Module MakeSettingsState(const Module& core, std::vector<std::string>& names) {
+  Wrapper wrapper(core);
+  const Values inputs = wrapper.CopyInputs();
+  for (const ValueId weight : core.weights) {
+    if (core.tensor(weight)->size() != 1 || IsHalf(core.type(weight).dtype)) continue;
+    names.push_back(core.values[weight].name);
+    wrapper.MakeState(weight);
+  }
+  Module result = wrapper.Finish(wrapper.Call(inputs));
+  result.interface.ranks_of_results = core.interface.ranks_of_results;
+  return result;
+}
+
+// The caller owns the state, so the prepared weights are written straight to where they stay.
+Module WriteResultsToState(const Module& prepare) {
+  Wrapper wrapper(prepare);
+  for (const Value result : wrapper.Call({}))
+    wrapper.AddState("", Tensor::Elided(result.dtype(), *StaticExtents(result.shape()))).after = result;
+  return wrapper.Finish({});
+}
+
+JitWeight Describe(const std::string& name, const std::optional<Tensor>& tensor) {
+  using enum JitWeight::Kind;
+  if (!tensor) return {kPrepared};
+  return {tensor->elided() ? kParameter : kConstant, name, *tensor};
+}
+
+// A weight's elements are the module's own, unless `sources` has an entry for each.
+Checked<JitLibrary> Compile(const Module& module, const ModelOptions& model, NativeEngine& engine,
+                            const std::vector<std::optional<Tensor>>* sources = nullptr) {
+  native::Program program = Generate(module, model.native.target);
+  JitLibrary library{FGC_TRY(engine.Compile(program)), std::move(program.info), {}, module.interface};
+  for (const ValueId weight : module.weights) {
+    library.weights.push_back(Describe(module.values[weight].name, sources != nullptr
+                                                                       ? (*sources)[library.weights.size()]
+                                                                       : std::optional(*module.tensor(weight))));
+  }
+  return library;
+}
+
+Checked<> AddLibraries(const Analysis& analysis, const ModelOptions& model, JitProgram& program) {
+  Module core = MakeSettingsState(FGC_TRY(LowerToCore(analysis)), program.settings);
+  core = FuseSums(core, {.overlaps = false});
+  program.inputs = InputsOf(core);
+  program.structure = StructureOf(analysis.graph.result());
+  const std::unique_ptr<NativeEngine> engine = FGC_TRY(NativeEngine::Create(model.native, {}));
+  const Split split = Schedule(core, model.native.target);
+  program.main = FGC_TRY(Compile(split.main, model, *engine, &split.weights));
+  if (!split.prepare.functions[Module::kEntry].results.empty())
+    program.preparation = FGC_TRY(Compile(WriteResultsToState(split.prepare), model, *engine));
+  return {};
+}
+
+}  // namespace
+
+std::optional<JitProgram> CompileForJit(const std::string& path, const ModelOptions& model, const JitOptions& options,
+                                        Diagnostics& diagnostics) {
+  const SourceOptions source{.opener = std::make_shared<Opener>()};
+  source.opener->ElideWeights();
+  std::optional<Module> graph = ReadModule(path, source, diagnostics);
+  if (!graph) return std::nullopt;
+  Annotate(*graph, options);
+  JitProgram program;
+  Diagnostics found;
+  const std::optional<Analysis> analysis = AnalyseWithWrittenInputs(*std::move(graph), program.written_inputs, found);
+  CollectErrors(found, diagnostics);
+  if (!analysis || !Collect(AddLibraries(*analysis, model, program), diagnostics)) return std::nullopt;
+  return program;
+}
+
+}  // namespace fgc

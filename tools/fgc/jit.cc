@@ -1,0 +1,90 @@
+// fgc jit: compile for the Python module, which is the only user of this command and always of the same build.
+#include "tools/driver/jit.h"
+
+#include <array>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/base/file.h"
+#include "nlohmann/json.hpp"
+#include "tools/fgc/commands.h"
+
+namespace fgc {
+namespace {
+
+Json Describe(const Type& type) { return {{"dtype", Name(type.dtype)}, {"rank", type.rank()}}; }
+
+Json Describe(const std::vector<Type>& types) {
+  Json list = Json::array();
+  for (const Type& type : types) list.push_back(Describe(type));
+  return list;
+}
+
+// The report says where in the descriptor's file each library and each constant lies.
+class Reporter {
+ public:
+  explicit Reporter(int descriptor) : descriptor_(descriptor) {}
+
+  Checked<Json> Report(const JitProgram& program) {
+    std::vector<Type> inputs;
+    for (const Input& input : program.inputs) inputs.push_back(input.type);
+    return Json{{"inputs", Describe(inputs)},
+                {"written_inputs", program.written_inputs},
+                {"settings", program.settings},
+                {"structure", Json::parse(program.structure)},
+                {"main", FGC_TRY(Report(program.main))},
+                {"preparation", program.preparation ? FGC_TRY(Report(*program.preparation)) : Json()}};
+  }
+
+ private:
+  Checked<Json> Send(std::string_view bytes) {
+    const int64_t start = std::exchange(sent_, RoundUp(sent_ + std::ssize(bytes), kWeightAlignment));
+    const std::string padding(sent_ - start - bytes.size(), '\0');
+    const std::string cause = WriteAll(descriptor_, bytes);
+    if (cause.empty() && WriteAll(descriptor_, padding).empty()) return Json{start, start + bytes.size()};
+    return Diagnostic{Code::kUnwritableFile, "cannot hand over the compiled code: " + cause}.Help(
+        "check that there is memory for it");
+  }
+
+  Checked<Json> Report(const JitWeight& weight) {
+    if (weight.kind == JitWeight::Kind::kConstant) return Json{{"constant", FGC_TRY(Send(weight.tensor.bytes()))}};
+    return weight.kind == JitWeight::Kind::kParameter ? Json{{"parameter", weight.name}} : Json{{"prepared", true}};
+  }
+
+  Checked<Json> Report(const JitLibrary& library) {
+    const native::ProgramInfo& info = library.info;
+    Json report{{"code", FGC_TRY(Send(library.file.contents))},
+                {"results", Describe(info.results)},
+                {"ranks_of_results", library.interface.ranks_of_results},
+                {"faults", ToJson(info.faults)}};
+    for (const char* list : {"weights", "state", "prints", "exchanges"}) report[list] = Json::array();
+    for (const JitWeight& weight : library.weights) report["weights"].push_back(FGC_TRY(Report(weight)));
+    for (const auto& [name, tensor] : library.interface.state)
+      report["state"].push_back({{"name", name}, {"size", tensor.size()}, {"bytes", tensor.byte_size()}});
+    for (const auto& [texts, values] : info.prints)
+      report["prints"].push_back({{"texts", texts}, {"values", Describe(values)}});
+    for (const auto& [collective, operands, results] : info.exchanges) {
+      report["exchanges"].push_back({{"kind", collective.name()},
+                                     {"combiner", Name(collective.combiner)},
+                                     {"peers", collective.peers()},
+                                     {"operands", Describe(operands)},
+                                     {"results", Describe(results)}});
+    }
+    return report;
+  }
+
+  int descriptor_;
+  int64_t sent_ = 0;
+};
+
+}  // namespace
+
+int JitCommand(const Invocation& invocation) {
+  Diagnostics diagnostics;
+  const std::optional<JitProgram> program =
+      CompileForJit(invocation.subject, invocation.model, invocation.jit, diagnostics);
+  const std::optional<Json> report =
+      program ? Collect(Reporter(invocation.jit.descriptor).Report(*program), diagnostics) : std::nullopt;
+  return report ? Succeed(*report, diagnostics, invocation.format, "") : Conclude(diagnostics, invocation.format);
+}
+
+}  // namespace fgc

@@ -1,0 +1,110 @@
+"""One graph as native code, which reads and writes its weights in their own memory."""
+
+from __future__ import annotations
+
+import mmap
+from array import array
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+from numpy.typing import NDArray
+
+from ._native import address_of
+from .collectives import count_workers
+from .command import Error, run
+from .graphs import Graph, Pattern
+from .library import Library, Runner, types_of, write_words
+from .package import memory_file
+from .weights import Places, Prepared, own_memory, table_of
+
+_GENERATOR = "<random>"
+
+
+def _compile(mindir: bytes) -> tuple[dict[str, Any], memoryview]:
+    with memory_file() as graph, memory_file() as output:
+        graph.write(mindir)
+        graph.flush()
+        words = [f"--to-descriptor={output.fileno()}", f"--workers={count_workers()}", f"/proc/self/fd/{graph.fileno()}"]
+        try:
+            report = run("jit", *words, descriptors=[graph.fileno(), output.fileno()])
+        except Error as error:
+            raise Error([{**diagnostic, "model": None} for diagnostic in error.diagnostics]) from None
+        contents = mmap.mmap(-1, output.seek(0, 2), mmap.MAP_PRIVATE)  # A mapping of the file would keep it open.
+        output.seek(0)
+        output.readinto(contents)
+    return report, memoryview(contents)
+
+
+class Compiled:
+    def __init__(self, graph: Graph, patterns: Sequence[Pattern]) -> None:
+        self.patterns, self.result, self.weights = list(patterns), graph.result, graph.weights
+        self._assumptions = graph.assumptions
+        report, self._contents = _compile(graph.mindir)
+        self._main, self._inputs, self._kinds = report["main"], types_of(report["inputs"]), report["structure"]
+        self._library = Library(self._main, self._contents)
+        self._written_inputs = {position: f"<input {position}>" for position in report["written_inputs"]}
+        state = [entry["name"] for entry in self._main["state"]]
+        self.written = [name for name in state if name in graph.weights and name not in report["settings"]]
+        self.draws = _GENERATOR in state
+        self.has_other_effects = bool(self._written_inputs or self._main["prints"] or self._main["exchanges"])
+
+        self._places = Places(graph.weights)
+        preparation = report["preparation"]
+        self._prepared = preparation and Prepared.of(preparation, self._contents, graph.weights)
+        self._memory: Mapping[str, Any] | None = None
+        self._table, self._state_words = array("q"), array("q")
+        # The state that each call brings, by the place of its address among the words.
+        self._brought = {name: 2 * i for i, name in enumerate(state) if name not in graph.weights}
+
+    def is_current(self) -> bool:
+        """Whether MindSpore would compile the same graph now."""
+        return self._assumptions.hold() and self._places.have_their_types()
+
+    def copy_written(self) -> dict[str, NDArray[np.uint8]]:
+        memory = self._places.memory()
+        return {name: memory[name].copy() for name in self.written}
+
+    def _lay_out(self, memory: Mapping[str, Any]) -> tuple[array[int], array[int]]:
+        table = table_of(self._main, self._contents, memory, self._prepared.addresses if self._prepared else ())
+        words = array("q")
+        for entry in self._main["state"]:
+            words.extend((0 if entry["name"] in self._brought else address_of(memory[entry["name"]]), entry["size"]))
+        return table, words
+
+    def _input_arrays(self, leaves: Sequence[Any]) -> Iterator[NDArray[Any]]:
+        read = [leaf for position, leaf in enumerate(leaves) if position not in self._written_inputs]
+        for leaf, (dtype, _) in zip(read, self._inputs):
+            elements = leaf.asnumpy() if isinstance(leaf, ms.Tensor) else np.array(leaf, dtype)
+            yield elements if elements.flags.c_contiguous else elements.copy()
+
+    def __call__(
+        self,
+        runner: Runner,
+        leaves: Sequence[Any],
+        generator: NDArray[np.uint64],
+        stand_ins: Mapping[str, NDArray[np.uint8]] | None = None,
+    ) -> list[Any]:
+        """From the arguments' leaves to the result's. Written weights that have stand-ins are left alone."""
+        if self._prepared:
+            self._prepared.bring_up_to_date(runner)
+        memory = self._places.memory()
+        if memory is not self._memory:
+            (self._table, self._state_words), self._memory = self._lay_out(memory), memory
+        table, state = self._lay_out({**memory, **stand_ins}) if stand_ins else (self._table, self._state_words)
+        inputs = list(self._input_arrays(leaves))
+        words = write_words(inputs) + state
+        brought = {name: own_memory(leaves[position]) for position, name in self._written_inputs.items()}
+        for name, place in self._brought.items():
+            words[place - len(state)] = address_of(brought.get(name, generator))
+        slots = iter(self._library.call(runner, table, words, bool(self.written)))
+        return [self._result(slots, *how) for how in zip(self._kinds, self._main["ranks_of_results"])]
+
+    @staticmethod
+    def _result(slots: Iterator[NDArray[Any]], kind: str, ranks: int) -> Any:
+        """A result that may have several ranks is a tag, and then a slot for each."""
+        elements = next(slots)
+        if ranks > 1:
+            elements = [next(slots) for _ in range(ranks)][int(elements)]
+        return elements.item() if kind == "number" else ms.Tensor.from_numpy(elements.copy())

@@ -1,0 +1,150 @@
+"""Compiled code takes and gives flat lists. These turn nested arguments and results into such lists, and back.
+
+A structure is a tuple of tokens in prefix order. Each is a kind and a detail:
+
+    LEAF      anything        a tensor, or a number that only the run knows
+    CONSTANT  its value
+    TUPLE     its length      followed by its items
+    LIST      its length      followed by its items
+    DICT      its keys        followed by its values
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+from mindspore import Parameter, Tensor, ops
+
+LEAF, CONSTANT, TUPLE, LIST, DICT = "leaf", "constant", "tuple", "list", "dict"
+Token = tuple[str, Any]
+
+_NUMBERS = (bool, int, float)
+
+
+class Constant:
+    """An argument that is compiled in. Two are equal only if they would give the same graph."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        self._key: Hashable = id(value)
+        if isinstance(value, (*_NUMBERS, str, bytes, slice, range, np.generic)):
+            self._key = type(value), repr(value)  # 1, 1.0 and True are equal, and so are 0.0 and -0.0.
+        elif isinstance(value, Tensor) and not isinstance(value, Parameter):
+            self._key = value.dtype, value.shape, value.asnumpy().tobytes()
+        elif hasattr(value, "__self__") and hasattr(value, "__func__"):  # A method is a new object each time.
+            self._key = id(value.__self__), id(value.__func__)
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Constant) and self._key == other._key
+
+
+def flatten(value: Any, tokens: list[Token], leaves: list[Any], is_mutable: bool = False) -> None:
+    """Adds an argument. The tokens can be hashed, and say all about it but the extents and contents of its leaves."""
+    if isinstance(value, Tensor):
+        if isinstance(value, Parameter) or getattr(value, "const_arg", False):
+            tokens.append((CONSTANT, Constant(value)))
+        else:
+            tokens.append((LEAF, (value.dtype, value.ndim)))
+            leaves.append(value)
+        return
+    if hasattr(value, "__ms_mutable__"):
+        value, is_mutable = getattr(value, "__ms_origin_object__", value), True
+    if isinstance(value, (tuple, list)):
+        tokens.append((LIST if isinstance(value, list) else TUPLE, len(value)))
+        for item in value:
+            flatten(item, tokens, leaves, is_mutable)
+    elif isinstance(value, dict):
+        tokens.append((DICT, tuple(value)))
+        for item in value.values():
+            flatten(item, tokens, leaves, is_mutable)
+    elif isinstance(value, np.ndarray):
+        flatten(Tensor(value), tokens, leaves)
+    elif is_mutable and isinstance(value, _NUMBERS):
+        tokens.append((LEAF, type(value)))
+        leaves.append(value)
+    else:
+        tokens.append((CONSTANT, Constant(value)))
+
+
+def rebuild(tokens: Iterator[Token], leaves: Iterator[Any]) -> Any:
+    """A result."""
+    kind, detail = next(tokens)
+    if kind == LEAF:
+        return next(leaves)
+    if kind == CONSTANT:
+        return detail
+    if kind == DICT:
+        return {key: rebuild(tokens, leaves) for key in detail}
+    items = [rebuild(tokens, leaves) for _ in range(detail)]
+    return items if kind == LIST else tuple(items)
+
+
+def builder(tokens: Iterator[Token], positions: Iterator[int]) -> Callable[[Any], Any]:
+    """A function for MindSpore to compile, which makes an argument from the tuple of all the leaves."""
+    kind, detail = next(tokens)
+    if kind == LEAF:
+        return _leaf_builder(next(positions))
+    if kind == CONSTANT:
+        return _constant_builder(detail.value)
+    if kind == DICT:
+        return _dict_builder(detail, tuple(builder(tokens, positions) for _ in detail))
+    return _sequence_builder(kind == LIST, tuple(builder(tokens, positions) for _ in range(detail)))
+
+
+# MindSpore compiles the inner functions from here on, so they keep to its subset of Python.
+
+
+def _leaf_builder(position: int) -> Callable[[Any], Any]:
+    def leaf(leaves: Any) -> Any:
+        return leaves[position]
+
+    return leaf
+
+
+def _constant_builder(value: Any) -> Callable[[Any], Any]:
+    def constant(leaves: Any) -> Any:
+        return value
+
+    return constant
+
+
+def _dict_builder(keys: tuple[Any, ...], parts: tuple[Any, ...]) -> Callable[[Any], Any]:
+    def mapping(leaves: Any) -> Any:
+        return {key: part(leaves) for key, part in zip(keys, parts)}
+
+    return mapping
+
+
+def _sequence_builder(is_list: bool, parts: tuple[Any, ...]) -> Callable[[Any], Any]:
+    def sequence(leaves: Any) -> Any:
+        items = [part(leaves) for part in parts]
+        return items if is_list else tuple(items)
+
+    return sequence
+
+
+def split_result(value: Any) -> Any:
+    """Its tokens, which are constants of the graph, and its leaves."""
+    if isinstance(value, ms.Tensor):
+        return ((LEAF, None),), (value,)
+    if isinstance(value, dict):
+        return _split_items(((DICT, tuple(value.keys())),), value.values())
+    if isinstance(value, (tuple, list)):
+        return _split_items(((LIST if isinstance(value, list) else TUPLE, len(value)),), value)
+    if ops.isconstant(value):
+        return ((CONSTANT, value),), ()
+    return ((LEAF, None),), (value,)
+
+
+def _split_items(tokens: Any, items: Any) -> Any:
+    leaves: Any = ()
+    for item in items:
+        more_tokens, more_leaves = split_result(item)
+        tokens, leaves = tokens + more_tokens, leaves + more_leaves
+    return tokens, leaves

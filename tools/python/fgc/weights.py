@@ -1,0 +1,134 @@
+"""Finds weights where MindSpore keeps them, and keeps what is prepared from them current."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import mmap
+import operator
+import weakref
+from array import array
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+from .library import Library, Runner, bytes_of
+from .turns import Turns
+
+_CACHE_LINE = 64
+_address, _is_dense = ms.Tensor._data_ptr, ms.Tensor.is_contiguous
+_type = operator.attrgetter("shape", "dtype")
+
+
+def own_memory(tensor: ms.Tensor) -> NDArray[np.uint8]:
+    """The bytes of the tensor itself. One that is a view, as after `set_data(w.T)`, is first given memory of its own."""
+    memory = bytes_of(tensor.asnumpy())
+    if memory.size > 0 and (_native.address_of(memory) != _address(tensor) or not _is_dense(tensor)):
+        tensor.assign_value(ms.Tensor(tensor.asnumpy()))
+        memory = bytes_of(tensor.asnumpy())
+    return memory
+
+
+class Places:
+    """Where some weights lie. `set_data` moves one, so each call asks again."""
+
+    def __init__(self, weights: Mapping[str, ms.Tensor]) -> None:
+        self._names, self._tensors = list(weights), list(weights.values())
+        self._types = list(map(_type, self._tensors))
+        self._facts: list[Any] | None = None
+        self._memory: dict[str, NDArray[np.uint8]] = {}
+
+    def have_their_types(self) -> bool:
+        return list(map(_type, self._tensors)) == self._types
+
+    def _look(self) -> list[Any]:
+        return [*map(_address, self._tensors), *map(_is_dense, self._tensors)]
+
+    def memory(self) -> dict[str, NDArray[np.uint8]]:
+        """The same dict for as long as none has moved. It keeps the memory alive, so an address cannot be reused."""
+        if self._look() != self._facts:
+            self._memory = dict(zip(self._names, map(own_memory, self._tensors)))
+            self._facts = self._look()
+        return self._memory
+
+
+def parameters_in(report: dict[str, Any]) -> list[str]:
+    return [entry["parameter"] for entry in report["weights"] if "parameter" in entry]
+
+
+def table_of(
+    report: dict[str, Any], contents: memoryview, memory: Mapping[str, Any], prepared: Sequence[int] = ()
+) -> array[int]:
+    """The address of each weight that a library reads."""
+    addresses, base = iter(prepared), _native.address_of(contents)
+
+    def find(entry: dict[str, Any]) -> int:
+        if "parameter" in entry:
+            return _native.address_of(memory[entry["parameter"]])
+        return int(base + entry["constant"][0]) if "constant" in entry else next(addresses)
+
+    return array("q", map(find, report["weights"]))
+
+
+class _Watch(_native.Watch):
+    """The kernel tracks a page for one watch only, so all who read the same memory share it."""
+
+    _shared: weakref.WeakValueDictionary[tuple[int, int], _Watch] = weakref.WeakValueDictionary()
+
+    @classmethod
+    def of(cls, memory: NDArray[np.uint8]) -> _Watch:
+        key = _native.address_of(memory), memory.size
+        return cls._shared.get(key) or cls._shared.setdefault(key, cls(memory))
+
+
+class Prepared:
+    """Weights as the kernels want them: packed, transformed or folded together."""
+
+    _shared: weakref.WeakValueDictionary[Any, Prepared] = weakref.WeakValueDictionary()
+
+    @classmethod
+    def of(cls, report: dict[str, Any], contents: memoryview, weights: Mapping[str, ms.Tensor]) -> Prepared:
+        """Programs that prepare the same weights in the same way share the result."""
+
+        def identities() -> Iterator[int]:
+            yield _native.checksum(contents[slice(*report["code"])])
+            for entry in report["weights"]:
+                is_constant = "constant" in entry
+                yield _native.checksum(contents[slice(*entry["constant"])]) if is_constant else id(weights[entry["parameter"]])
+
+        key = tuple(identities())
+        known = cls._shared.get(key)
+        if known is None or not known._places.have_their_types():
+            known = cls._shared[key] = cls(report, contents, weights)
+        return known
+
+    def __init__(self, report: dict[str, Any], contents: memoryview, weights: Mapping[str, ms.Tensor]) -> None:
+        self._report, self._contents, self._library = report, contents, Library(report, contents)
+        self._places = Places({name: weights[name] for name in parameters_in(report)})
+        sizes = [-(-entry["bytes"] // _CACHE_LINE) * _CACHE_LINE for entry in report["state"]]
+        self._results = mmap.mmap(-1, sum(sizes) + 1, mmap.MAP_PRIVATE)
+        with contextlib.suppress(OSError):  # Not every kernel has large pages.
+            self._results.madvise(mmap.MADV_HUGEPAGE)
+        self.addresses = list(itertools.accumulate(sizes[:-1], initial=_native.address_of(self._results)))
+        self._turns = Turns()
+        self._memory: Mapping[str, NDArray[np.uint8]] | None = None
+        self._watches: list[_Watch] = []
+        self._versions: list[int] | None = None
+
+    def bring_up_to_date(self, runner: Runner) -> None:
+        with self._turns.take():
+            memory = self._places.memory()
+            if memory is not self._memory:
+                self._versions, self._watches, self._memory = None, list(map(_Watch.of, memory.values())), memory
+            versions = list(map(_Watch.version, self._watches))
+            if versions == self._versions:
+                return
+            self._versions = None  # In case the call is interrupted.
+            sizes = [entry["size"] for entry in self._report["state"]]
+            words = array("q", itertools.chain(*zip(self.addresses, sizes)))
+            self._library.call(runner, table_of(self._report, self._contents, memory), words, False)
+            self._versions = versions
