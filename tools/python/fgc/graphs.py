@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Optional
 
 import mindspore as ms
-from mindspore import nn
+from mindspore import nn, ops
 from mindspore.nn.cell import _cell_graph_executor, _pynative_executor
 
 from .checking import graph_mode
@@ -101,9 +101,11 @@ def flat_cell(callee: Any, arguments: Sequence[Token], structures: list[tuple[To
             self.network = callee
 
         def construct(self, *leaves: Any) -> Any:
-            structure, results = split_result(self.network(*positional(leaves), **keywords(leaves)))
+            result = self.network(*positional(leaves), **keywords(leaves))
+            structure, results = split_result(result)
             record(structure)
-            return results
+            # MindIR has no form for an empty result, and a call whose result is a constant would be dropped.
+            return ops.depend(results if results else (0,), result)
 
     return Wrapper()
 

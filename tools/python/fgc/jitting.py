@@ -42,8 +42,8 @@ class Dispatcher:
         self._programs = Programs(callee, options)
         self._gradients = Gradients(self._programs)
         self._turns = Turns()
-        owner = callee.__self__ if getattr(callee, "__name__", "") == "construct" and inspect.ismethod(callee) else callee
-        self._cell = owner if isinstance(owner, nn.Cell) else None
+        owner = getattr(callee, "__self__", None)
+        self._cell = owner if isinstance(owner, nn.Cell) and callee.__name__ == "construct" else None
 
     def _flatten(self, arguments: Any, named: dict[str, Any]) -> tuple[Signature, list[Any]]:
         tokens: list[Token] = []
@@ -144,22 +144,31 @@ def _jit_method(method: Any, options: Options) -> Any:
 
 
 def _jit_cell(cell: nn.Cell, options: Options) -> Any:
-    """A second face of the cell, with the same attributes, layers and weights. Only calling it differs."""
-    dispatcher = Dispatcher(cell, options)
+    """A second face of the cell, with the same attributes, layers, weights and hooks. Only `construct` differs."""
+    dispatcher = Dispatcher(cell.construct, options)
+
+    @functools.wraps(getattr(cell.construct, "__func__", cell.construct))
+    def construct(self: nn.Cell, *arguments: Any, **named: Any) -> Any:
+        return dispatcher.call(arguments, named)
+
+    def call(self: nn.Cell, *arguments: Any, **named: Any) -> Any:
+        if ms.context._get_mode() == ms.GRAPH_MODE or isinstance(cell, nn.GraphCell):
+            return self._run_construct(*arguments, **named)  # MindSpore would compile the cell by itself.
+        return type(cell).__call__(self, *arguments, **named)
+
     members = {
-        "__call__": lambda self, *arguments, **named: dispatcher.call(arguments, named),
+        "__call__": call,
         "__del__": lambda self: None,
         "__module__": type(cell).__module__,
         "__reduce_ex__": lambda self, protocol: (_jit_cell, (cell, options)),
+        "construct": property(lambda self: types.MethodType(construct, self)),
         "compile": staticmethod(dispatcher.compile),
         "refresh": staticmethod(dispatcher.refresh),
         "write_back": staticmethod(dispatcher.write_back),
     }
-    kind: Any = types.new_class(
-        type(cell).__name__, (type(cell),), exec_body=lambda namespace: namespace.update(members)
-    )
+    kind: Any = types.new_class(type(cell).__name__, (type(cell),), exec_body=lambda body: body.update(members))
     twin = kind.__new__(kind)
-    twin.__setstate__(cell.__getstate__())
+    twin.__setstate__(cell.__getstate__())  # The state holds the cell's own dict.
     return twin
 
 

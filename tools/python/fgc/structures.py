@@ -137,9 +137,9 @@ def split_result(value: Any) -> Any:
         return _split_items(((DICT, tuple(value.keys())),), value.values())
     if isinstance(value, (tuple, list)):
         return _split_items(((LIST if isinstance(value, list) else TUPLE, len(value)),), value)
-    if ops.isconstant(value):
-        return ((CONSTANT, value),), ()
-    return ((LEAF, None),), (value,)
+    if isinstance(value, (bool, int, float)) and not ops.isconstant(value):
+        return ((LEAF, None),), (value,)
+    return ((CONSTANT, value),), ()
 
 
 def _split_items(tokens: Any, items: Any) -> Any:
