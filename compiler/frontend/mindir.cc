@@ -9,6 +9,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "compiler/base/limits.h"
 #include "compiler/frontend/attributes.h"
@@ -73,6 +74,7 @@ class Reader {
     for (int i = 0; i < model_.graph().parameter_size(); ++i) FGC_TRY(DeclareWeight(i));
     for (const auto& [node, op] : nodes_) FGC_TRY(Connect(*node, module_.ops[op]));
     for (const FuncId function : module_.functions.ids()) FGC_TRY(AddReturn(*graphs[function.index], function));
+    ReadIntent(module_.ops[module_.body(Module::kEntry).ops.back()].attributes);
     NormaliseModule(module_);
     return std::move(module_);
   }
@@ -220,7 +222,8 @@ class Reader {
       op.primitive = primitive.op_type();
       for (const mindir::Attribute& attribute : primitive.attribute()) {
         const bool shards = attribute.name() == "in_strategy" || attribute.name() == "in_layout";
-        if (primitive.prim_type() != kPrimitiveFunction || shards) FGC_TRY(ReadAttribute(attribute, op));
+        const bool is_record = attribute.name().starts_with("fgc_");
+        if (primitive.prim_type() != kPrimitiveFunction || shards || is_record) FGC_TRY(ReadAttribute(attribute, op));
       }
     } else if (!referenced || callee.starts_with("MetaFuncGraph::") || callee.starts_with("ClassType::")) {
       op.primitive = callee;
@@ -241,6 +244,22 @@ class Reader {
     const ValueId result = FGC_TRY(Find(graph.output(0).name()));
     module_.AddOp(module_.functions[function].body, {OpKind::kReturn, {result}});
     return {};
+  }
+
+  // How the model is meant to train. The mode matters only to batch norms.
+  void ReadIntent(Attributes& intent) const {
+    for (const mindir::Entry& entry : model_.user_info()) {
+      std::string_view key = entry.key();
+      if (!absl::ConsumePrefix(&key, "fgc.")) continue;
+      Literal::Tuple names;
+      for (const std::string_view name : absl::StrSplit(entry.value(), '\n', absl::SkipEmpty()))
+        names.push_back({std::string(name)});
+      intent[std::string(key)] = {std::move(names)};
+    }
+    const auto is_norm = [](const Op& op) { return op.primitive.starts_with("BatchNorm"); };
+    const auto is_training = [](const mindir::Attribute& flag) { return flag.name() == "training" && flag.i() != 0; };
+    if (std::ranges::any_of(module_.ops, is_norm) && std::ranges::any_of(model_.graph().attribute(), is_training))
+      intent["training"] = {true};
   }
 
   File file_;

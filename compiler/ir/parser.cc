@@ -312,6 +312,7 @@ class Parser {
     if (Accept("return")) {
       op.kind = OpKind::kReturn;
       for (bool more = !Sees("}"); more; more = Accept(",")) FGC_TRY(operand());
+      FGC_TRY(ParseAttributes(op));
       return op;
     }
     if (next_.kind == kLocal || next_.kind == kFunction) {
@@ -328,14 +329,18 @@ class Parser {
     }
     FGC_TRY(Expect("("));
     FGC_TRY(ParseList(")", operand));
-    if (!Accept("{")) return op;
-    FGC_TRY(ParseList("}", [&]() -> Checked<> {
+    FGC_TRY(ParseAttributes(op));
+    return op;
+  }
+
+  Checked<> ParseAttributes(Op& op) {
+    if (!Accept("{")) return {};
+    return ParseList("}", [&]() -> Checked<> {
       const std::string name = FGC_TRY(ParseName("an attribute"));
       FGC_TRY(Expect("="));
       op.attributes[name] = FGC_TRY(ParseLiteral());
       return {};
-    }));
-    return op;
+    });
   }
 
   Checked<> ParseOrigin(Origin& origin) {

@@ -134,12 +134,17 @@ class Printer {
     }
   }
 
+  void PrintAttributes(const Op& op) {
+    const auto attribute = [&](const auto& entry) { return Word(entry.first) + " = " + LiteralText(entry.second); };
+    if (!op.attributes.empty()) absl::StrAppend(&out_, " {", Join(op.attributes, attribute), "}");
+  }
+
   void PrintOp(OpId id, int depth) {
     const Op& op = module_.ops[id];
     std::span<const ValueId> operands = op.operands;
     if (op.kind == OpKind::kReturn) {
       absl::StrAppend(&out_, operands.empty() ? "return" : "return ", Values(operands));
-      return;
+      return PrintAttributes(op);
     }
     if (!op.results.empty()) absl::StrAppend(&out_, Values(op.results), " = ");
     if (op.kind == OpKind::kApply || op.kind == OpKind::kCall) {
@@ -150,10 +155,7 @@ class Printer {
     }
     if (HasRegions(op.kind) || op.target.valid()) out_ += LabelText(op.target.valid() ? op.target : id);
     absl::StrAppend(&out_, "(", Values(operands), ")");
-    if (!op.attributes.empty()) {
-      const auto attribute = [&](const auto& entry) { return Word(entry.first) + " = " + LiteralText(entry.second); };
-      absl::StrAppend(&out_, " {", Join(op.attributes, attribute), "}");
-    }
+    PrintAttributes(op);
     if (!op.results.empty() && Typed(op.result())) {
       absl::StrAppend(&out_, " : ", Join(op.results, [&](ValueId result) { return TypeText(result); }));
     }

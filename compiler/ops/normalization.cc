@@ -44,15 +44,42 @@ Result BiasAdd(Lowering& call) {
 
 Result BiasAddGrad(Lowering& call) { return Sum(call.value("x"), FGC_TRY(ReadChannels(call, {})).others()); }
 
-// The rows that count towards a batch's statistics. Training marks a short batch that it has filled up with copies.
-Value CountedRows(const Lowering& call, Value x) {
+// Training marks a short batch that it has filled up with copies. Position i along `axis` holds example
+// `i / stride % room`, and only the first `examples` count towards the statistics.
+struct Filling {
+  int64_t examples;
+  int64_t room;
+  int64_t axis;
+  int64_t stride;
+
+  Value WithoutCopies(Value x) const {
+    return Merged(x.builder().SliceAxis(Split(x, room), axis + 1, x.builder().Index(0), examples));
+  }
+  Value WithCopies(Value x) const {
+    Builder& b = x.builder();
+    return Merged(b.Gather(Split(x, examples), b.Iota(DType::kI64, room) % b.Index(examples), axis + 1));
+  }
+
+ private:
+  Value Split(Value x, int64_t count) const {
+    return Regroup(x, axis, axis + 1, {x.dim(axis).size / (count * stride), count, stride});
+  }
+  Value Merged(Value x) const { return MergeAxes(x, axis, axis + 3); }
+};
+
+std::optional<Filling> FillingOf(const Lowering& call, const Channels& channels) {
   const Attributes& attributes = call.module().ops[call.id()].attributes;
   const auto filled = attributes.find("filled_batch");
-  const auto* sizes = filled != attributes.end() ? filled->second.As<Literal::Tuple>() : nullptr;
-  if (sizes == nullptr || sizes->size() != 2 || sizes->back() != Literal{x.dim(0).size}) return x;
-  const auto* examples = sizes->front().As<int64_t>();
-  if (examples == nullptr || *examples < 1 || *examples > x.dim(0).size) return x;
-  return x.builder().SliceAxis(x, 0, x.builder().Index(0), *examples);
+  const auto* items = filled != attributes.end() ? filled->second.As<Literal::Tuple>() : nullptr;
+  if (items == nullptr || items->size() != 4) return std::nullopt;
+  const auto item = [&](size_t i) { return (*items)[i].As<int64_t>() != nullptr ? *(*items)[i].As<int64_t>() : -1; };
+  const Filling filling{item(0), item(1), item(2), item(3)};
+  if (filling.examples < 1 || filling.examples > filling.room || filling.stride < 1 ||
+      std::ranges::count(channels.others(), filling.axis) == 0)
+    return std::nullopt;
+  const int64_t extent = channels.x.dim(filling.axis).size;
+  const bool fits = extent > 0 && extent % filling.room == 0 && extent / filling.room % filling.stride == 0;
+  return fits ? std::optional(filling) : std::nullopt;
 }
 
 // Gives the result, and the mean and the variance that were used.
@@ -64,10 +91,10 @@ Checked<Values> NormaliseBatch(Lowering& call) {
   Value variance = StopGradient(channels.vectors[3]);
   Value y;
   if (FGC_TRY(call.Flag("is_training"))) {
-    const Value rows = CountedRows(call, x);
+    const std::optional<Filling> filling = FillingOf(call, channels);
+    const Value rows = filling ? filling->WithoutCopies(x) : x;
     Standardised batch = Standardise(rows, channels.others(), epsilon);
-    if (rows.dim(0) != x.dim(0))
-      batch.x = call.builder().Gather(batch.x, call.builder().Iota(DType::kI64, x.dim(0)) % Length(rows, 0), 0);
+    if (filling) batch.x = filling->WithCopies(batch.x);
     const Value count = Cast(call.builder().Size(Pick(rows.shape(), channels.others())), x.dtype());
     const double momentum = FGC_TRY(call.Real("momentum"));
     call.Write("mean", (1 - momentum) * mean + momentum * batch.mean);

@@ -94,7 +94,8 @@ std::optional<train::Network> ReadNetwork(const Invocation& invocation, ModelOpt
   if (opener == nullptr) return std::nullopt;
   opener->CopyUpTo(most_copied);
   std::optional<Module> graph = ReadModule(invocation.subject, model.source, diagnostics);
-  if (!graph) return std::nullopt;
+  if (!graph || !Collect(train::PrepareForOptimizer(*graph, invocation.train.optimizer, Note), diagnostics))
+    return std::nullopt;
   if (invocation.format != Format::kJson) Conclude(std::exchange(diagnostics, {}), Format::kText);
   const PrecisionOptions& precision = invocation.train.scoring.precision;
   if (precision.mixes() && !invocation.model.native.target.device)
@@ -156,8 +157,9 @@ int TrainCommand(const Invocation& invocation) {
     ListWeights("freezing", roles.frozen);
     ListWeights("the model itself updates", roles.written);
     if (options.optimizer.method) ListWeights("no gradient reaches", roles.unreached);
-    if (!roles.trained.empty() && roles.frozen.empty())
-      Note("an export does not record requires_grad or stop_gradient; --freeze leaves a weight as it is");
+    if (!roles.decayed.empty()) Note("weight decay applies even where no gradient reaches, as in MindSpore");
+    if (!roles.trained.empty() && roles.frozen.empty() && !network->intent().is_recorded)
+      Note("mindspore.export records neither requires_grad nor stop_gradient; fgc.export records both");
   };
   listeners.epoch = [&](const train::EpochRecord& record) {
     if (invocation.format != Format::kJson) {

@@ -49,6 +49,8 @@ void AddOptimizerFlags(Group group, train::OptimizerOptions& options) {
   group.Add("--freeze", "NAME", options.frozen,
             "Leave a weight, a layer or a pattern with * as it is. May be repeated");
   group.Add("--train-only", "NAME", options.only, "Freeze all but these. May be repeated");
+  group.Choose("--batch-norm", options.statistics, {"batch", "running"},
+               "Use and learn each batch's statistics, or keep the running ones (default: as exported)");
 }
 
 void AddScheduleFlags(Group group, train::ScheduleOptions& options) {

@@ -13,6 +13,16 @@ cc_module(
 )
 
 cc_module(
+    name = "batch_flow",
+    deps = [
+        "//compiler/base:diagnostic",
+        "//compiler/ir:typed_graph",
+        "//compiler/lower",
+        "//compiler/partition:axis_map",
+    ],
+)
+
+cc_module(
     name = "checkpoints",
     deps = [
         ":epoch",
@@ -94,12 +104,14 @@ cc_module(
 cc_module(
     name = "network",
     deps = [
+        ":batch_flow",
+        ":intent",
         "//analysis/sharding:plan",
         "//compiler/lower",
-        "//compiler/ops:registry",
         "//compiler/passes:precision",
         "//compiler/passes:simplify",
         "//tools/driver:pipeline",
+        "@env//:abseil",
     ],
 )
 
@@ -171,6 +183,7 @@ cc_module(
 cc_module(
     name = "step",
     deps = [
+        ":intent",
         ":optimizer",
         ":options",
         "//compiler/base:words",
@@ -195,6 +208,16 @@ cc_module(
         ":state",
         ":step",
         "//tools/driver:weights",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "intent",
+    deps = [
+        ":options",
+        "//compiler/ir:module",
+        "//compiler/ops:registry",
         "@env//:abseil",
     ],
 )

@@ -41,6 +41,62 @@ Checked<Module> FullForward(const Network& network, const Dataset& data, Mode mo
       .Help(absl::StrCat("leave out --batch-size, or ", kOpenTheBatch));
 }
 
+std::string Named(const Origin& origin) {
+  return absl::StrCat(origin.primitive.empty() ? "the model" : origin.primitive, origin.scope.empty() ? "" : " at ",
+                      origin.scope);
+}
+
+// A forward pass for the examples that are left at the end of an epoch.
+struct ShortBatch {
+  Module forward;
+  BatchSize size;
+  std::shared_ptr<const Network> adapted;
+};
+
+// Takes the first way that gives each example what it would get in a batch of its own size. If there is none, the batch
+// is left out.
+Checked<std::optional<ShortBatch>> PlanShortBatch(const Network& network, const Dataset& data, const Module& full,
+                                                  Mode mode, bool may_pad, const Notify& notify) {
+  const int64_t room = data.batch_size();
+  const int64_t left = data.examples() % room;
+  const auto resize = [&](std::shared_ptr<const Network> adapted) -> std::optional<ShortBatch> {
+    Checked<Module> forward = (adapted != nullptr ? *adapted : network).Forward(data.TypesFor(left), mode);
+    if (!forward.ok() || !HaveSameWeights(full, *forward)) return std::nullopt;
+    return ShortBatch{*std::move(forward), {left, left}, std::move(adapted)};
+  };
+  const bool is_static = room == data.exported_batch_size();
+  std::optional<ShortBatch> batch = is_static ? std::nullopt : resize(nullptr);
+  if (batch) return batch;
+
+  const BatchFlow flow = FGC_TRY(network.Trace(data.TypesFor(room), mode, room));
+  const bool may_resize = is_static && !network.MayHoldCount(flow, room);
+  if (may_resize && !network.MayHoldExtent(room)) batch = resize(nullptr);
+  if (!batch && may_resize && (!may_pad || flow.mixer || flow.doubt)) {
+    if (std::optional<Network> shorter = network.ForShortBatch(flow, left, room))
+      batch = resize(std::make_shared<const Network>(*std::move(shorter)));
+  }
+  if (batch) return batch;
+
+  std::string cause = absl::StrCat("the export seems to hold its batch size of ", room, " in its graph");
+  if (may_pad && !flow.mixer) {
+    notify(
+        absl::StrCat(cause, ", so the last batch of ", left, " is filled up with copies, which the loss leaves out"));
+    if (flow.doubt)
+      notify(absl::StrCat("fgc cannot tell whether ", Named(*flow.doubt),
+                          " mixes the examples of a batch; if it does, it sees those copies, so ", kOpenTheBatch));
+    auto filled = std::make_shared<const Network>(network.ForFilledBatch(flow, left, room));
+    Module forward = FGC_TRY(filled->Forward(data.TypesFor(room), mode));
+    return std::optional(ShortBatch{std::move(forward), {left, room}, std::move(filled)});
+  }
+  if (may_pad) absl::StrAppend(&cause, ", and ", Named(*flow.mixer), " mixes the examples of a batch");
+  if (data.examples() < room)
+    return data.Fault(absl::StrCat(cause, ", but there are only ", Count(left, "example")),
+                      absl::StrCat("give at least one whole batch, or ", kOpenTheBatch));
+  notify(absl::StrCat(cause, ", so the last ", Count(left, "example"), " of each epoch will be left out; to use them, ",
+                      kOpenTheBatch));
+  return batch;
+}
+
 }  // namespace
 
 Module ForEngines(const Module& module) {
@@ -63,12 +119,11 @@ Checked<Epoch> Epoch::Create(const Network& network, Dataset data, Mode mode, bo
   Epoch epoch;
   epoch.data_ = std::move(data);
   const int64_t room = epoch.data_.batch_size();
-  const int64_t left = epoch.data_.examples() % room;
   epoch.full_steps_ = epoch.data_.examples() / room;
   const auto compile = [&](const Module& forward, BatchSize size) -> Checked<Program> {
     Module module = FGC_TRY(build(forward, size));
     epoch.first_state_ = module.interface.state;
-    return Program{size, FGC_TRY(Compile(module, options))};
+    return Program{size, nullptr, FGC_TRY(Compile(module, options))};
   };
   const int64_t exported = epoch.data_.exported_batch_size();
   const bool may_hold_size = exported > 0 && network.MayHoldExtent(exported);
@@ -78,23 +133,11 @@ Checked<Epoch> Epoch::Create(const Network& network, Dataset data, Mode mode, bo
                         ", and its graph has a constant that may be made from that; if it is, batches of ", room,
                         " give wrong results, so ", kOpenTheBatch));
   if (epoch.full_steps_ > 0) epoch.full_ = FGC_TRY(compile(full, {room, room}));
-  if (left == 0) return epoch;
-
-  Checked<Module> resized = network.Forward(epoch.data_.TypesFor(left), mode);
-  const std::string cause = absl::StrCat("the export seems to hold its batch size of ", room, " in its graph");
-  if (resized.ok() && (!may_hold_size || room != exported) && HaveSameWeights(full, *resized)) {
-    epoch.last_ = FGC_TRY(compile(*resized, {left, left}));
-  } else if (may_pad) {
-    notify(
-        absl::StrCat(cause, ", so the last batch of ", left, " is filled up with copies, which the loss leaves out"));
-    const Module filled = FGC_TRY(network.ForFilledBatch(left, room).Forward(epoch.data_.TypesFor(room), mode));
-    epoch.last_ = FGC_TRY(compile(filled, {left, room}));
-  } else if (epoch.full_steps_ > 0) {
-    notify(absl::StrCat(cause, ", so the last ", Count(left, "example"), " of each epoch will be left out"));
-  } else {
-    return epoch.data_.Fault(absl::StrCat(cause, ", but there are only ", Count(left, "example")),
-                             "give at least one whole batch");
-  }
+  if (epoch.data_.examples() % room == 0) return epoch;
+  const std::optional<ShortBatch> last = FGC_TRY(PlanShortBatch(network, epoch.data_, full, mode, may_pad, notify));
+  if (!last) return epoch;
+  epoch.last_ = FGC_TRY(compile(last->forward, last->size));
+  epoch.last_.adapted = last->adapted;
   return epoch;
 }
 

@@ -20,6 +20,7 @@ class Epoch {
  public:
   struct Program {
     BatchSize size;
+    std::shared_ptr<const Network> adapted;  // Null if the network serves as it is.
     std::unique_ptr<Executable> executable;
   };
 

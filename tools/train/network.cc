@@ -4,52 +4,53 @@
 #include <cmath>
 #include <map>
 
+#include "absl/strings/match.h"
 #include "analysis/sharding/plan.h"
 #include "compiler/lower/lower.h"
-#include "compiler/ops/registry.h"
 #include "compiler/passes/simplify.h"
 
 namespace fgc::train {
 namespace {
 
-// An argument is the operand at its position, or else the attribute of its name.
-void SetArgument(Module& graph, Op& op, std::string_view name, const Literal& value) {
-  const Operator* definition = FindOperator(op.primitive);
-  if (definition == nullptr) return;
-  const std::vector<Parameter>& parameters = definition->signature.parameters();
-  const size_t position = std::ranges::find(parameters, name, &Parameter::name) - parameters.begin();
-  if (position == parameters.size()) return;
-  op.attributes.insert_or_assign(std::string(name), value);
-  if (position >= op.operands.size()) return;
-  // The last operand may be a token, which is no argument.
-  const ValueInfo& given = graph.values[op.operands[position]];
-  if (given.kind == ValueInfo::Kind::kConstant && given.literal.As<Token>() == nullptr)
-    op.operands[position] = graph.AddConstant(value);
-}
-
-void SwitchToInference(Module& graph) {
-  for (Op& op : graph.ops) {
-    if (op.primitive.ends_with("Grad")) continue;
-    SetArgument(graph, op, "is_training", {false});
-    SetArgument(graph, op, "keep_prob", {1.0});
-  }
+// A number, or the first of a few. Anything else gives 0.
+double LeadingNumber(const Literal& literal) {
+  constexpr int64_t kLongestShape = 8;
+  if (const auto* integer = literal.As<int64_t>()) return static_cast<double>(*integer);
+  if (const auto* real = literal.As<double>()) return *real;
+  const auto* tensor = literal.As<Tensor>();
+  return tensor != nullptr && !tensor->elided() && tensor->size() > 0 && tensor->size() <= kLongestShape
+             ? tensor->Real(0)
+             : 0;
 }
 
 // A shape or a number starts with it. It may have been multiplied by other extents, or inverted.
 bool MayHold(const Literal& literal, double extent) {
-  constexpr int64_t kLongestShape = 8;
   if (const auto* items = literal.As<Literal::Tuple>()) {
     return !items->empty() &&
            (MayHold(items->front(), extent) || std::ranges::count(*items, Literal{static_cast<int64_t>(extent)}) > 0);
   }
-  const auto* tensor = literal.As<Tensor>();
-  double number = tensor != nullptr && !tensor->elided() && tensor->size() > 0 && tensor->size() <= kLongestShape
-                      ? tensor->Real(0)
-                      : 0;
-  if (const auto* integer = literal.As<int64_t>()) number = static_cast<double>(*integer);
-  if (const auto* real = literal.As<double>()) number = *real;
+  const double number = LeadingNumber(literal);
   return (number >= extent && std::fmod(number, extent) == 0) ||
          static_cast<float>(number) == static_cast<float>(1 / extent);
+}
+
+bool MayHold(const Module& graph, const Op& op, int64_t extent) {
+  // The constants of these are positions, or the geometry of a window.
+  if (op.primitive.ends_with("GetItem") || op.primitive == "Transpose" || op.primitive.starts_with("Conv") ||
+      op.primitive.find("Pool") != std::string::npos)
+    return false;
+  for (const ValueId operand : op.operands) {
+    const ValueInfo& value = graph.values[operand];
+    if (value.kind == ValueInfo::Kind::kConstant && MayHold(value.literal, static_cast<double>(extent))) return true;
+  }
+  const auto shape = op.attributes.find("shape");
+  return shape != op.attributes.end() && MayHold(shape->second, static_cast<double>(extent));
+}
+
+// The extents that a Reshape has as a constant.
+const Literal::Tuple* FixedShape(const Module& graph, const Op& op) {
+  return op.primitive == "Reshape" && op.operands.size() > 1 ? graph.values[op.operands[1]].literal.As<Literal::Tuple>()
+                                                             : nullptr;
 }
 
 Checked<Module> Whole(const TypedGraph& graph) { return Simplify(FGC_TRY(Lower(graph, true))); }
@@ -68,32 +69,58 @@ Checked<Module> Sharded(const TypedGraph& graph, sharding::Options options, bool
 }  // namespace
 
 bool Network::MayHoldExtent(int64_t extent) const {
-  for (const Op& op : graph_.ops) {
-    // The constants of these are positions, or the geometry of a window.
-    if (op.primitive.ends_with("GetItem") || op.primitive == "Transpose" || op.primitive.starts_with("Conv") ||
-        op.primitive.find("Pool") != std::string::npos)
-      continue;
-    for (const ValueId operand : op.operands) {
-      const ValueInfo& value = graph_.values[operand];
-      if (value.kind == ValueInfo::Kind::kConstant && MayHold(value.literal, static_cast<double>(extent))) return true;
-    }
-    if (const auto shape = op.attributes.find("shape");
-        shape != op.attributes.end() && MayHold(shape->second, static_cast<double>(extent)))
-      return true;
-  }
-  return false;
+  return std::ranges::any_of(graph_.ops, [&](const Op& op) { return MayHold(graph_, op, extent); });
 }
 
-Network Network::ForFilledBatch(int64_t examples, int64_t room) const {
+bool Network::MayHoldCount(const BatchFlow& flow, int64_t room) const {
+  std::set<int64_t> counts = flow.counts;
+  if (!counts.empty()) counts.insert(room);
+  std::set<float> factors;
+  for (const int64_t count : counts) {
+    const auto n = static_cast<double>(count);
+    for (const double factor : {n, n - 1, n / (n - 1)})
+      factors.insert({static_cast<float>(factor), static_cast<float>(1 / factor)});
+  }
+  factors.erase(1);
+  const auto is_factor = [&](ValueId operand) {
+    const ValueInfo& value = graph_.values[operand];
+    const auto number = static_cast<float>(value.kind == ValueInfo::Kind::kConstant ? LeadingNumber(value.literal) : 0);
+    return !std::isnan(number) && factors.contains(number);
+  };
+  return std::ranges::any_of(graph_.ops, [&](const Op& op) {
+    return (absl::StrContains(op.primitive, "Mul") || absl::StrContains(op.primitive, "Div")) &&
+           std::ranges::any_of(op.operands, is_factor);
+  });
+}
+
+Network Network::ForFilledBatch(const BatchFlow& flow, int64_t examples, int64_t room) const {
   Network filled = *this;
-  for (Op& op : filled.graph_.ops) {
-    if (examples < room && op.primitive.starts_with("BatchNorm"))
-      op.attributes.insert_or_assign("filled_batch", Literal::Of(Ints{examples, room}));
+  for (const auto& [id, at] : flow.taken) {
+    Op& op = filled.graph_.ops[id];
+    if (op.primitive.starts_with("BatchNorm") && at.kind == BatchAxis::Kind::kKnown)
+      op.attributes.insert_or_assign("filled_batch", Literal::Of(Ints{examples, room, at.axis, at.stride}));
   }
   return filled;
 }
 
-Checked<Module> Network::Forward(const std::vector<Type>& types, Mode mode, bool is_full_batch) const {
+std::optional<Network> Network::ForShortBatch(const BatchFlow& flow, int64_t examples, int64_t room) const {
+  Network resized = *this;
+  for (const OpId id : graph_.ops.ids()) {
+    const Op& op = graph_.ops[id];
+    const Literal::Tuple* shape = FixedShape(graph_, op);
+    const BatchAxis at = flow.given.contains(id) ? flow.given.at(id) : BatchAxis{};
+    if ((shape == nullptr || at.kind == BatchAxis::Kind::kLost) && MayHold(graph_, op, room)) return std::nullopt;
+    if (shape == nullptr || at.kind != BatchAxis::Kind::kKnown || at.axis >= std::ssize(*shape)) continue;
+    const auto* extent = (*shape)[at.axis].As<int64_t>();
+    if (extent == nullptr || *extent < 0) continue;
+    Literal::Tuple shorter = *shape;
+    shorter[at.axis] = {*extent / room * examples};
+    resized.graph_.ops[id].operands[1] = resized.graph_.AddConstant({std::move(shorter)});
+  }
+  return resized;
+}
+
+Checked<Analysis> Network::Typed(const std::vector<Type>& types, Mode mode) const {
   Module graph = graph_;
   for (size_t i = 0; graph.dialect == Dialect::kGraph && i < graph.body(Module::kEntry).parameters.size(); ++i) {
     Type& type = graph.values[graph.body(Module::kEntry).parameters[i]].type;
@@ -101,9 +128,19 @@ Checked<Module> Network::Forward(const std::vector<Type>& types, Mode mode, bool
   }
   if (mode == Mode::kInference) SwitchToInference(graph);
   Diagnostics found;
-  const std::optional<Analysis> analysis = Analyse(std::move(graph), true, found);
+  std::optional<Analysis> analysis = Analyse(std::move(graph), true, found);
   if (!analysis) return *std::ranges::find_if(found, &Diagnostic::is_error);
-  Module core = FGC_TRY(shard_.devices > 1 ? Sharded(analysis->graph, shard_, is_full_batch) : Whole(analysis->graph));
+  return *std::move(analysis);
+}
+
+Checked<BatchFlow> Network::Trace(const std::vector<Type>& types, Mode mode, int64_t room) const {
+  const Analysis analysis = FGC_TRY(Typed(types, mode));
+  return TraceBatch(analysis.graph, room);
+}
+
+Checked<Module> Network::Forward(const std::vector<Type>& types, Mode mode, bool is_full_batch) const {
+  const Analysis analysis = FGC_TRY(Typed(types, mode));
+  Module core = FGC_TRY(shard_.devices > 1 ? Sharded(analysis.graph, shard_, is_full_batch) : Whole(analysis.graph));
   FGC_TRY(RequireElements(core));
   return precision_.mixes() ? MixPrecision(core, precision_) : std::move(core);
 }

@@ -6,6 +6,8 @@
 
 #include "compiler/passes/precision.h"
 #include "tools/driver/pipeline.h"
+#include "tools/train/batch_flow.h"
+#include "tools/train/intent.h"
 
 namespace fgc::train {
 
@@ -17,23 +19,34 @@ enum class Mode : uint8_t {
 class Network {
  public:
   Network(Module graph, PrecisionOptions precision, sharding::Options shard = {})
-      : graph_(std::move(graph)), precision_(std::move(precision)), shard_(std::move(shard)) {}
+      : graph_(std::move(graph)), precision_(std::move(precision)), shard_(std::move(shard)) {
+    StopMarkedGradients(graph_);
+  }
 
   std::vector<Input> inputs() const { return InputsOf(graph_); }
+  Intent intent() const { return IntentOf(graph_); }
   const std::string& path() const { return graph_.path; }
 
   // A core module that keeps its composites, for inputs of these types' shapes.
   // If it is sharded, its strategies must suit a full batch, and are cut down to fit a short one.
   Checked<Module> Forward(const std::vector<Type>& types, Mode mode, bool is_full_batch = false) const;
+  // Where the examples go, in inputs of these types that hold `room` of them.
+  Checked<BatchFlow> Trace(const std::vector<Type>& types, Mode mode, int64_t room) const;
   // The same network for a batch of `room` rows, of which those after the first `examples` repeat them. Its batch
   // statistics leave the repeats out.
-  Network ForFilledBatch(int64_t examples, int64_t room) const;
+  Network ForFilledBatch(const BatchFlow& flow, int64_t examples, int64_t room) const;
+  // The same network for a batch of `examples`, if only the shapes of its Reshapes hold the size `room`.
+  std::optional<Network> ForShortBatch(const BatchFlow& flow, int64_t examples, int64_t room) const;
   // Whether a constant of the graph may have been made from an extent of this size, as `x.shape[0]` is in an export.
   bool MayHoldExtent(int64_t extent) const;
+  // Whether it multiplies or divides by what may be the count of a sum across the batch, as a variance does.
+  bool MayHoldCount(const BatchFlow& flow, int64_t room) const;
   // All the weights in the file's order, with those of `state` in place of the file's own.
   NamedTensors Weights(const NamedTensors& state = {}) const;
 
  private:
+  Checked<Analysis> Typed(const std::vector<Type>& types, Mode mode) const;
+
   Module graph_;
   PrecisionOptions precision_;
   sharding::Options shard_;

@@ -99,6 +99,7 @@ Checked<> RequireUsed(const TrainOptions& options) {
            {"--weight-decay, --clip-norm, --accumulate or --freeze",
             o.weight_decay > 0 || o.clip_norm || o.accumulate > 1 || !o.frozen.empty() || !o.only.empty(), any,
             "--optimizer"},
+           {"--batch-norm", o.statistics.has_value(), any, "--optimizer"},
            {"mixed precision or a loss scale", options.scoring.precision.mixes() || options.loss_scale.kind, any,
             "--optimizer"},
            {"--metric", !options.scoring.metrics.empty(), validates, "--validation-data"},

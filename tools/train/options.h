@@ -39,6 +39,7 @@ struct ScoringOptions {
 
 struct OptimizerOptions {
   enum class Method : uint8_t { kSgd, kMomentum, kAdam, kAdamW, kRmsProp, kAdagrad };
+  enum class Statistics : uint8_t { kBatch, kRunning };
 
   std::optional<Method> method;  // With none, the model must be a whole step.
   // Those that are not given have the method's defaults.
@@ -53,7 +54,8 @@ struct OptimizerOptions {
   std::optional<double> clip_norm;
   int64_t accumulate = 1;
   std::vector<std::string> frozen;
-  std::vector<std::string> only;  // If there are any, all other weights are frozen.
+  std::vector<std::string> only;         // If there are any, all other weights are frozen.
+  std::optional<Statistics> statistics;  // Of batch norms. With none, each is as it was exported.
 };
 
 struct ScheduleOptions {

@@ -5,7 +5,7 @@
 
 namespace fgc::train {
 
-Checked<Module> MakePackagedStep(Module graph, TrainOptions options) {
+Checked<Module> MakePackagedStep(Module graph, TrainOptions options, const Notify& notify) {
   options.scoring.loss = Loss::kOutput;
   options.schedule.rate = 0;
   options = FGC_TRY(Complete(std::move(options)));
@@ -15,9 +15,10 @@ Checked<Module> MakePackagedStep(Module graph, TrainOptions options) {
         .Help("give their types with --input");
   std::vector<Type> types;
   for (const Input& input : InputsOf(graph)) types.push_back(input.type);
+  FGC_TRY(PrepareForOptimizer(graph, options.optimizer, notify));
   const Network network(std::move(graph), options.scoring.precision);
   const Module loss = FGC_TRY(AddOwnLoss(FGC_TRY(network.Forward(types, Mode::kAsExported))));
-  const Roles roles = FGC_TRY(AssignRoles(loss, network.Weights(), options.optimizer));
+  const Roles roles = FGC_TRY(AssignRoles(loss, network.Weights(), network.intent(), options.optimizer));
   return ForEngines(FGC_TRY(MakeStep(loss, roles, options, Rates::kOne)));
 }
 

@@ -37,6 +37,24 @@ Checked<> RequireEachCovers(const std::vector<std::string>& patterns, const Name
   return {};
 }
 
+// A layer or a pattern leaves frozen what the export has frozen, such as the scale of a norm with affine=False.
+Checked<> RequireEachThaws(const std::vector<std::string>& patterns, const NamedTensors& weights, const Intent& intent,
+                           const std::string& path) {
+  for (const std::string& pattern : patterns) {
+    const auto covers = [&](const std::string& name) { return Covers(pattern, name); };
+    const auto thaws = [&](const std::string& name) {
+      return name == pattern || (covers(name) && std::ranges::count(intent.frozen, name) == 0);
+    };
+    if (std::ranges::none_of(intent.frozen, covers) || std::ranges::any_of(weights, thaws, &NamedTensor::name))
+      continue;
+    return Diagnostic{Code::kWrongUsage,
+                      absl::StrCat("--train-only ", pattern, " covers only weights with requires_grad=False")}
+        .InFile(path)
+        .Help("give each one's whole name to train it all the same, or set requires_grad and export again");
+  }
+  return {};
+}
+
 std::vector<ValueId> WeightsNamed(const Module& module, const std::vector<std::string>& names) {
   std::map<std::string_view, ValueId> by_name;
   for (const ValueId weight : module.weights) by_name[module.values[weight].name] = weight;
@@ -55,7 +73,8 @@ class StepBuilder {
   StepBuilder(const Module& gradient, const TrainOptions& options)
       : gradient_(gradient), options_(options), wrapper_(gradient), b_(wrapper_.builder()) {}
 
-  Module Build(const NamedTensors& trained, Rates rates) {
+  // The module gives the gradients of the first `reached` weights. Those of the others are zero.
+  Module Build(const NamedTensors& trained, size_t reached, Rates rates) {
     const bool scales = options_.loss_scale.kind != LossScaleOptions::Kind::kNone;
     const Values batch = wrapper_.CopyInputs(InputsOf(gradient_).size() - 1);
     std::vector<std::string> names;
@@ -76,7 +95,9 @@ class StepBuilder {
     Values gradients;
     for (const Optimizer::Weight& weight : weights) {
       const DType dtype = weight.cell->before.dtype();
-      gradients.push_back(Cast(results[1 + gradients.size()], dtype) * Cast(1 / scale, dtype));
+      gradients.push_back(gradients.size() < reached
+                              ? Cast(results[1 + gradients.size()], dtype) * Cast(1 / scale, dtype)
+                              : b_.Zeros(weight.cell->before.type()));
     }
     Optimizer optimizer(wrapper_, options_.optimizer, weights);
     const Value rate = rates == Rates::kOne ? wrapper_.AddInput("learning_rate", {DType::kF32})
@@ -175,11 +196,14 @@ Module AdaptWholeStep(const Module& loss) {
 
 }  // namespace
 
-Checked<Roles> AssignRoles(const Module& loss, const NamedTensors& weights, const OptimizerOptions& options) {
+Checked<Roles> AssignRoles(const Module& loss, const NamedTensors& weights, const Intent& intent,
+                           const OptimizerOptions& options) {
   FGC_TRY(RequireEachCovers(options.frozen, weights, loss.path));
+  FGC_TRY(RequireEachThaws(options.only, weights, intent, loss.path));
   const auto is_frozen = [&](const std::string& name) {
     const auto covers = [&](const std::string& pattern) { return Covers(pattern, name); };
     return std::ranges::any_of(options.frozen, covers) ||
+           (std::ranges::count(intent.frozen, name) > 0 && std::ranges::count(options.only, name) == 0) ||
            (!options.only.empty() && std::ranges::none_of(options.only, covers));
   };
   std::vector<ValueId> floats;
@@ -197,6 +221,8 @@ Checked<Roles> AssignRoles(const Module& loss, const NamedTensors& weights, cons
      : is_frozen(name)                                                      ? roles.frozen
                                                                             : roles.unreached)
         .push_back(name);
+    if (intent.is_recorded && options.weight_decay > 0 && !roles.unreached.empty() && roles.unreached.back() == name)
+      roles.decayed.push_back({name, tensor});
   }
   const auto fault = [&](std::string message, std::string help) -> Diagnostic {
     return Diagnostic{Code::kWrongUsage, std::move(message)}.InFile(loss.path).Help(std::move(help));
@@ -218,7 +244,7 @@ Checked<Module> MakeStep(const Module& loss, const Roles& roles, const TrainOpti
   NamedTensors trained;
   for (const ValueId weight : sources) trained.push_back({loss.values[weight].name, *loss.tensor(weight)});
   const Module gradient = FGC_TRY(Differentiate(loss, sources));
-  return StepBuilder(gradient, options).Build(trained, rates);
+  return StepBuilder(gradient, options).Build(Joined(trained, roles.decayed), sources.size(), rates);
 }
 
 }  // namespace fgc::train

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "compiler/ir/module.h"
+#include "tools/train/intent.h"
 #include "tools/train/options.h"
 
 namespace fgc::train {
@@ -19,10 +20,12 @@ struct Roles {
   std::vector<std::string> frozen;
   std::vector<std::string> written;    // By the model itself.
   std::vector<std::string> unreached;  // By any gradient.
+  NamedTensors decayed;  // Those of them that are known to have requires_grad, so that weight decay still shrinks them.
 };
 
 // `loss` is what AddLoss gives.
-Checked<Roles> AssignRoles(const Module& loss, const NamedTensors& weights, const OptimizerOptions& options);
+Checked<Roles> AssignRoles(const Module& loss, const NamedTensors& weights, const Intent& intent,
+                           const OptimizerOptions& options);
 
 // What a step takes after its batch.
 enum class Rates : uint8_t {

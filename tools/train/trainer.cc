@@ -60,7 +60,7 @@ class Trainer {
     const auto build = [&](const Module& forward, BatchSize size) -> Checked<Module> {
       const Module objective = FGC_TRY(AddLoss(forward, data, size, {loss, scoring.class_axis, listeners_.note}));
       if (!roles) {
-        roles = FGC_TRY(AssignRoles(objective, network_.Weights(), options_.optimizer));
+        roles = FGC_TRY(AssignRoles(objective, network_.Weights(), network_.intent(), options_.optimizer));
         layouts_ = Layouts(objective, roles->trained);
         listeners_.roles(*roles);
       }
@@ -227,10 +227,10 @@ class Trainer {
           {absl::StrCat("at ", when, ", on examples ",
                         absl::StrJoin(std::span(examples).first(std::min(kMostListed, std::ssize(examples))), ", "),
                         std::ssize(examples) > kMostListed ? ", ..." : "")});
-    const BatchSize size = epoch_.ProgramFor(at_.step_in_epoch).size;
-    const Module loss = *AddLoss(*network_.ForFilledBatch(size.examples, size.room)
-                                      .Forward(epoch_.data().TypesFor(size.room), Mode::kAsExported),
-                                 epoch_.data(), size, {*options_.scoring.loss, options_.scoring.class_axis});
+    const Epoch::Program& program = epoch_.ProgramFor(at_.step_in_epoch);
+    const Network& network = program.adapted != nullptr ? *program.adapted : network_;
+    const Module loss = *AddLoss(*network.Forward(epoch_.data().TypesFor(program.size.room), Mode::kAsExported),
+                                 epoch_.data(), program.size, {*options_.scoring.loss, options_.scoring.class_axis});
     Diagnostic cause = ExplainDivergence(loss, epoch_.data(), examples, UserState(), learning_, model_);
     cause.message = absl::StrCat("the loss is not finite at ", when, ": ", cause.message);
     return cause;

@@ -1,0 +1,226 @@
+#include "tools/train/batch_flow.h"
+
+#include <algorithm>
+
+#include "compiler/lower/lower.h"
+#include "compiler/partition/axis_map.h"
+
+namespace fgc::train {
+namespace {
+
+using enum OpKind;
+using enum BatchAxis::Kind;
+
+BatchAxis Join(const BatchAxis& a, const BatchAxis& b) {
+  return a.kind == kAbsent || a == b ? b : b.kind == kAbsent ? a : BatchAxis{kLost};
+}
+
+// What is known of a value. The ops are those of the core, and the first that is found stays.
+struct Fact {
+  BatchAxis at;
+  const Op* mixer = nullptr;
+  const Op* doubt = nullptr;
+
+  void Inherit(const Fact& other) {
+    if (mixer == nullptr) mixer = other.mixer;
+    if (doubt == nullptr) doubt = other.doubt;
+  }
+
+  friend bool operator==(const Fact&, const Fact&) = default;
+};
+
+// A forward data-flow analysis, over a module in which `layout` ops mark each primitive's operands and results.
+class Tracer {
+ public:
+  Tracer(const Module& core, const PrimitiveUses& uses, int64_t batch)
+      : core_(core),
+        uses_(uses),
+        batch_(batch),
+        is_random_(std::ranges::count(core.interface.state, kGeneratorName, &NamedTensor::name) > 0),
+        facts_(core.values.size()) {}
+
+  BatchFlow Run() {
+    const std::vector<ValueId>& parameters = core_.body(Module::kEntry).parameters;
+    for (const ValueId input : std::span(parameters).first(parameters.size() - core_.interface.state.size())) {
+      const Shape& shape = core_.type(input).shape;
+      if (!shape.empty() && shape[0].size > 0 && shape[0].size % batch_ == 0)
+        facts_[input.index].at = {kKnown, 0, shape[0].size / batch_};
+    }
+    do {
+      changed_ = false;
+      for (const FuncId function : core_.functions.ids())
+        core_.Walk(core_.functions[function].body, [&](OpId op) { Visit(core_.ops[op], function); });
+    } while (changed_);
+    ReadMarks();
+    const std::vector<Fact>& results = returned_[Module::kEntry];
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (i == 0 || i + core_.interface.state.size() >= results.size()) outcome_.Inherit(results[i]);
+    }
+    if (outcome_.mixer != nullptr) flow_.mixer = core_.origin(*outcome_.mixer);
+    if (outcome_.doubt != nullptr) flow_.doubt = core_.origin(*outcome_.doubt);
+    return std::move(flow_);
+  }
+
+ private:
+  const Shape& ShapeOf(ValueId value) const { return core_.type(value).shape; }
+  const BatchAxis& AxisOf(ValueId value) const { return facts_[value.index].at; }
+  bool IsInNorm(const Op& op) const { return core_.origin(op).primitive.starts_with("BatchNorm"); }
+  bool HoldsWholeBatches(Dim extent, const BatchAxis& at) const {
+    return extent.is_static() && extent.size % (batch_ * at.stride) == 0;
+  }
+
+  void Merge(Fact& into, const Fact& from, const Op& op) {
+    const Fact before = into;
+    into.at = Join(into.at, from.at);
+    into.Inherit(from);
+    if (into.at.kind == kLost) into.Inherit({.doubt = &op});
+    changed_ |= into != before;
+  }
+
+  void Visit(const Op& op, FuncId function) {
+    const auto pass = [&](std::span<const ValueId> from, std::span<const ValueId> to) {
+      for (size_t i = 0; i < from.size(); ++i) Merge(facts_[to[i].index], facts_[from[i].index], op);
+    };
+    const auto send = [&](std::vector<Fact>& slots) {
+      slots.resize(op.operands.size());
+      for (size_t i = 0; i < slots.size(); ++i) Merge(slots[i], facts_[op.operands[i].index], op);
+    };
+    const auto receive = [&](const std::vector<Fact>& slots) {
+      for (size_t i = 0; i < slots.size(); ++i) Merge(facts_[op.results[i].index], slots[i], op);
+    };
+    switch (op.kind) {
+      case kLoop:
+        return pass(op.operands, core_.regions[op.regions[0]].parameters);
+      case kRepeat:
+        return pass(op.operands, core_.regions[core_.ops[op.target].regions[0]].parameters);
+      case kExit:
+        return pass(op.operands, core_.ops[op.target].results);
+      case kSwitch:
+        return outcome_.Inherit(facts_[op.operands[0].index]);
+      case kReturn:
+        return send(returned_[function]);
+      case kCall:
+        pass(std::span(op.operands).subspan(1), core_.body(core_.callee(op)).parameters);
+        return receive(returned_[core_.callee(op)]);
+      case kPack:
+        return send(fields_[op.Text("layout")]);
+      case kUnpack:
+        return receive(fields_[op.Text("layout")]);
+      case kCollective:
+        return pass(op.operands, op.results);
+      default:
+        if (IsTensorOp(op.kind)) Merge(facts_[op.result().index], Compute(op), op);
+    }
+  }
+
+  Fact Compute(const Op& op) {
+    Fact result;
+    for (size_t i = 0; i < op.operands.size(); ++i) {
+      const Fact& operand = facts_[op.operands[i].index];
+      const Fact moved = operand.at.kind == kKnown ? Follow(op, i) : Fact{operand.at};
+      result.Inherit(operand);
+      // Each example meets every other, as in a table of distances.
+      if (result.at.kind == kKnown && moved.at.kind == kKnown && result.at != moved.at) result.Inherit({.mixer = &op});
+      result.at = Join(result.at, moved.at);
+      result.Inherit(moved);
+    }
+    // A norm can leave examples out only if it knows where they are.
+    if (result.at.kind == kLost && op.kind == kComposite && IsInNorm(op)) result.Inherit({.mixer = &op});
+    return result;
+  }
+
+  // What an op does with the examples in one of its operands.
+  Fact Follow(const Op& op, size_t operand) {
+    const BatchAxis& at = AxisOf(op.operands[operand]);
+    const Fact in_place{at};
+    const Fact mixed_in_place{at, &op};
+    const Fact lost{{kLost}};
+    if (op.kind == kReshape) return Regrouped(op, at);
+    if (op.kind == kComposite)
+      return std::ranges::count(op.Integers("axes"), at.axis) == 0 || IsInNorm(op) ? in_place : mixed_in_place;
+    if (op.kind == kGather && operand == 0 && op.Integer("axis") == at.axis) {
+      // Each example most likely picks from its own rows, if it has indices of its own.
+      return AxisOf(op.operands[1]).kind == kKnown ? Fact{.doubt = &op} : Fact{{kLost}, nullptr, &op};
+    }
+    const AxisMap map = MapAxes(core_, op);
+    const int64_t label = map.operands[operand][at.axis];
+    if (label == AxisMap::kWhole) {
+      if (op.kind == kScan || op.kind == kSort) return mixed_in_place;
+      if (op.kind != kSlice && op.kind != kConcat) return lost;
+      return MovesWholeBatches(op, at) ? in_place : Fact{{kLost}, &op};
+    }
+    const auto kept = std::ranges::find(map.result, label);
+    if (kept != map.result.end()) return {{kKnown, kept - map.result.begin(), at.stride}};
+    if (op.kind == kScatter) return lost;
+    // The greatest or the least of the examples is the same with copies among them, unless dropout tells them apart.
+    if (IsInNorm(op) || (map.combiner != kAdd && map.combiner != kMul && !is_random_)) return {};
+    int64_t count = 1;
+    for (size_t axis = 0; const Dim extent : ShapeOf(op.operands[operand])) {
+      if (std::ranges::count(map.result, map.operands[operand][axis++]) == 0)
+        count *= std::max<int64_t>(extent.size, 1);
+    }
+    flow_.counts.insert(count);
+    return {.mixer = &op};
+  }
+
+  bool MovesWholeBatches(const Op& op, const BatchAxis& at) const {
+    const auto is_whole = [&](ValueId value) { return HoldsWholeBatches(ShapeOf(value)[at.axis], at); };
+    if (op.kind == kConcat) return std::ranges::all_of(op.operands, is_whole);
+    const Tensor* start = core_.tensor(op.operands[1 + at.axis]);
+    return is_whole(op.result()) && op.Integers("strides")[at.axis] == 1 && start != nullptr &&
+           HoldsWholeBatches(start->Integer(0), at);
+  }
+
+  Fact Regrouped(const Op& op, const BatchAxis& at) const {
+    const Shape& from = ShapeOf(op.operands[0]);
+    const Shape& to = ShapeOf(op.result());
+    for (const auto& [sources, targets] : RegroupedAxes(from, to)) {
+      if (std::ranges::count(sources, at.axis) == 0) continue;
+      BatchAxis moved = at;
+      for (const int64_t axis : sources) moved.stride *= axis > at.axis ? from[axis].size : 1;
+      for (auto axis = targets.rbegin(); axis != targets.rend(); ++axis) {
+        moved.axis = *axis;
+        if (HoldsWholeBatches(to[*axis], moved)) return {moved};
+        if (moved.stride % to[*axis].size != 0) break;
+        moved.stride /= to[*axis].size;
+      }
+      return {{kLost}, &op};  // The batch is cut into groups.
+    }
+    return {{kLost}};
+  }
+
+  void ReadMarks() {
+    std::set<OriginId> has_result;
+    for (const Op& op : core_.ops) {
+      const auto use = uses_.find(op.origin);
+      if (op.kind != kLayout || use == uses_.end()) continue;
+      const int64_t port = op.Integer("port");
+      if (port > 0 || (port < 0 && !has_result.insert(op.origin).second)) continue;
+      BatchAxis& at = (port == 0 ? flow_.taken : flow_.given)[use->second.op];
+      at = Join(at, AxisOf(op.result()));
+      if (port == 0 && at.kind == kLost && IsInNorm(op) && facts_[op.result().index].at.kind != kLost)
+        outcome_.Inherit({.mixer = &op});  // One norm is used with its examples in two places.
+    }
+  }
+
+  const Module& core_;
+  const PrimitiveUses& uses_;
+  int64_t batch_;
+  bool is_random_;
+  std::vector<Fact> facts_;
+  std::map<FuncId, std::vector<Fact>> returned_;
+  std::map<std::string, std::vector<Fact>> fields_;
+  Fact outcome_;  // Of the first result, the state and the branches.
+  bool changed_ = false;
+  BatchFlow flow_;
+};
+
+}  // namespace
+
+Checked<BatchFlow> TraceBatch(const TypedGraph& graph, int64_t batch) {
+  PrimitiveUses uses;
+  const Module core = FGC_TRY(Lower(graph, true, &uses));
+  return Tracer(core, uses, batch).Run();
+}
+
+}  // namespace fgc::train
