@@ -47,7 +47,7 @@ def test_a_marked_gradient_stops_but_its_weights_still_decay(fgc):
 
 def test_a_custom_gradient_is_refused(fgc):
     words = command(fgc, recorded(linear(), 'frozen = (), custom_gradients = ("Reversal")'))
-    for refused in (words, ["compile", "model.fg", "--optimizer", "sgd"]):
+    for refused in (words, ["compile", "model.fg", "-o", "step", "--optimizer", "sgd"]):
         assert "`Reversal`" in fgc.error(*refused, status=1)["message"]
     fgc("eval", "model.fg", "--data", "data.npz", "--engine", "interpreter")
 
@@ -102,6 +102,7 @@ def with_layers(before, batch):
             True,
         ),
         ("%r = Reshape(%x, (N, 5)) %m = ReduceMean(%r, (0)) %h = Sub(%r, %m)", False),
+        ("%r = StridedSlice(%x, (0, 0), (8, 5), (1, 1)) %m = ReduceMean(%r, (0)) %h = Sub(%r, %m)", False),
         ("%r = Reshape(%x, (N, 5)) %h = Softmax(%r) {axis = (0)}", False),
         ("%r = Reshape(%x, (N, 5)) %p = MatMul(%r, %r) {transpose_b = true} %q = Tanh(%p) %h = MatMul(%q, %r)", False),
     ],

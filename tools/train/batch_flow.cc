@@ -1,6 +1,7 @@
 #include "tools/train/batch_flow.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "compiler/lower/lower.h"
 #include "compiler/partition/axis_map.h"
@@ -178,11 +179,11 @@ class Tracer {
       if (std::ranges::count(sources, at.axis) == 0) continue;
       BatchAxis moved = at;
       for (const int64_t axis : sources) moved.stride *= axis > at.axis ? from[axis].size : 1;
-      for (auto axis = targets.rbegin(); axis != targets.rend(); ++axis) {
-        moved.axis = *axis;
-        if (HoldsWholeBatches(to[*axis], moved)) return {moved};
-        if (moved.stride % to[*axis].size != 0) break;
-        moved.stride /= to[*axis].size;
+      for (const int64_t axis : std::views::reverse(targets)) {
+        moved.axis = axis;
+        if (HoldsWholeBatches(to[axis], moved)) return {moved};
+        if (moved.stride % to[axis].size != 0) break;
+        moved.stride /= to[axis].size;
       }
       return {{kLost}, &op};  // The batch is cut into groups.
     }
@@ -191,6 +192,8 @@ class Tracer {
 
   void ReadMarks() {
     std::set<OriginId> has_result;
+    std::map<OriginId, Dim> taken_length;
+    std::set<OpId> keep_some;
     for (const Op& op : core_.ops) {
       const auto use = uses_.find(op.origin);
       if (op.kind != kLayout || use == uses_.end()) continue;
@@ -200,7 +203,14 @@ class Tracer {
       at = Join(at, AxisOf(op.result()));
       if (port == 0 && at.kind == kLost && IsInNorm(op) && facts_[op.result().index].at.kind != kLost)
         outcome_.Inherit({.mixer = &op});  // One norm is used with its examples in two places.
+      const Dim length = at.kind == kKnown && AxisOf(op.result()) == at ? ShapeOf(op.result())[at.axis] : Dim();
+      if (port == 0) {
+        taken_length[op.origin] = length;
+      } else {
+        (length.is_static() && length == taken_length[op.origin] ? flow_.keep_all : keep_some).insert(use->second.op);
+      }
     }
+    for (const OpId op : keep_some) flow_.keep_all.erase(op);
   }
 
   const Module& core_;

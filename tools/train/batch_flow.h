@@ -28,6 +28,8 @@ struct BatchFlow {
   // By op of the graph: in its first operand, and in its first result.
   std::map<OpId, BatchAxis> taken;
   std::map<OpId, BatchAxis> given;
+  // The ops whose first result is as long on the batch's axis as their first operand, wherever they are used.
+  std::set<OpId> keep_all;
   // A primitive through which one example reaches another's result, or a weight that the model writes. Batch norms do
   // not count, since they can leave examples out.
   std::optional<Origin> mixer;

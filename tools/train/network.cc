@@ -107,6 +107,9 @@ std::optional<Network> Network::ForShortBatch(const BatchFlow& flow, int64_t exa
   Network resized = *this;
   for (const OpId id : graph_.ops.ids()) {
     const Op& op = graph_.ops[id];
+    // A slice of the whole batch is cut to fit a shorter one, and the other constants here belong to other axes.
+    if (flow.keep_all.contains(id) && (absl::StrContains(op.primitive, "Slice") || op.primitive.starts_with("Split")))
+      continue;
     const Literal::Tuple* shape = FixedShape(graph_, op);
     const BatchAxis at = flow.given.contains(id) ? flow.given.at(id) : BatchAxis{};
     if ((shape == nullptr || at.kind == BatchAxis::Kind::kLost) && MayHold(graph_, op, room)) return std::nullopt;

@@ -35,7 +35,7 @@ class Network {
   // The same network for a batch of `room` rows, of which those after the first `examples` repeat them. Its batch
   // statistics leave the repeats out.
   Network ForFilledBatch(const BatchFlow& flow, int64_t examples, int64_t room) const;
-  // The same network for a batch of `examples`, if only the shapes of its Reshapes hold the size `room`.
+  // The same network for a batch of `examples`, if only its Reshapes and slices hold the size `room`.
   std::optional<Network> ForShortBatch(const BatchFlow& flow, int64_t examples, int64_t room) const;
   // Whether a constant of the graph may have been made from an extent of this size, as `x.shape[0]` is in an export.
   bool MayHoldExtent(int64_t extent) const;

@@ -50,7 +50,7 @@ def _marked_stops() -> Iterator[None]:
         if isinstance(value, list):
             return [stop(item) for item in value]
         if isinstance(value, tuple):
-            return tuple([stop(item) for item in value])  # noqa: C409, RUF100
+            return tuple([stop(item) for item in value])
         if isinstance(value, dict):
             return {key: stop(item) for key, item in value.items()}
         return original(value)
