@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from .checking import check
 from .command import Diagnostic, Error
+from .exporting import export
 from .program import Port, Program, load
 
 if TYPE_CHECKING:
     from .jitting import Jitted, jit
     from .model import Model
 
-__all__ = ["Diagnostic", "Error", "Port", "Program", "check", "load"]
+__all__ = ["Diagnostic", "Error", "Port", "Program", "check", "export", "load"]
 if importlib.util.find_spec("mindspore"):
     __all__ += ["Jitted", "Model", "jit"]
 

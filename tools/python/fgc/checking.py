@@ -8,7 +8,7 @@ import os
 import re
 import tempfile
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -67,19 +67,24 @@ def graph_mode(is_wrapped: bool = False, explains: bool = True) -> Iterator[str]
                 os.environ["MS_OM_PATH"] = dumps
 
 
-def wrapped(callee: Any, weights: Iterable[Any] = ()) -> Any:
-    """A new cell, for which MindSpore has no compiled graph yet. It exports only weights that some cell owns."""
-    from mindspore import ParameterTuple, nn
+def wrapped(callee: Any) -> Any:
+    """A new cell, for which MindSpore has no compiled graph yet."""
+    from mindspore import nn
+    from mindspore.nn.cell import _cell_graph_executor
 
     class Wrapper(nn.Cell):  # type: ignore[misc]
         def __init__(self) -> None:
             super().__init__(auto_prefix=False)
             self.network = callee
-            if not isinstance(callee, nn.Cell):
-                self.weights = ParameterTuple(weights)
 
         def construct(self, *inputs: Any) -> Any:
             return self.network(*inputs)
+
+        def parameters_dict(self, recurse: bool = True) -> Any:
+            """Once it is compiled, those of its graph: an export refuses any that is not here."""
+            if not self.compile_cache:
+                return super().parameters_dict(recurse)
+            return _cell_graph_executor._graph_executor.get_params(self.compile_phase)
 
     return Wrapper()
 

@@ -19,6 +19,8 @@ from .library import Library, Runner, types_of, write_words
 from .package import memory_file
 from .weights import Places, Prepared, own_memory, table_of
 
+Contents = dict[str, NDArray[np.uint8]]  # The bytes of some weights, by name.
+
 _GENERATOR = "<random>"
 
 
@@ -48,7 +50,8 @@ class Compiled:
         state = [entry["name"] for entry in self._main["state"]]
         self.written = [name for name in state if name in graph.weights and name not in report["settings"]]
         self.draws = _GENERATOR in state
-        self.has_other_effects = bool(self._written_inputs or self._main["prints"] or self._main["exchanges"])
+        # Whether a backward pass can run it again, and so find what it computed on the way.
+        self.is_repeatable = not (self.draws or self._written_inputs or self._main["prints"] or self._main["exchanges"])
 
         self._places = Places(graph.weights)
         preparation = report["preparation"]
@@ -62,7 +65,7 @@ class Compiled:
         """Whether MindSpore would compile the same graph now."""
         return self._assumptions.hold() and self._places.have_their_types()
 
-    def copy_written(self) -> dict[str, NDArray[np.uint8]]:
+    def copy_written(self) -> Contents:
         memory = self._places.memory()
         return {name: memory[name].copy() for name in self.written}
 
@@ -84,7 +87,7 @@ class Compiled:
         runner: Runner,
         leaves: Sequence[Any],
         generator: NDArray[np.uint64],
-        stand_ins: Mapping[str, NDArray[np.uint8]] | None = None,
+        stand_ins: Contents | None = None,
     ) -> list[Any]:
         """From the arguments' leaves to the result's. Written weights that have stand-ins are left alone."""
         if self._prepared:

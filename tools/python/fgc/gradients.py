@@ -9,10 +9,10 @@ from typing import Any
 import mindspore as ms
 from mindspore.nn.cell import _pynative_executor
 
-from .compiled import Compiled
+from .compiled import Compiled, Contents
 from .graphs import flat_cell
-from .programs import Programs, Signature
-from .structures import Token, flatten
+from .programs import Programs
+from .structures import Signature, flatten_call
 from .weights import own_memory
 
 
@@ -51,50 +51,58 @@ class _Node(ms._Function):  # type: ignore[misc]
         return (None, *context.pull_back(cotangents))
 
 
-class Gradients:
-    def __init__(self, forward: Programs) -> None:
-        self._forward = forward
-        # None stands for a backward pass that could not be compiled.
-        self._backward: weakref.WeakKeyDictionary[Compiled, Programs | None] = weakref.WeakKeyDictionary()
+def _as_argument(leaf: Any) -> Any:
+    return leaf if isinstance(leaf, ms.Tensor) else ms.mutable(leaf)
 
-    def record(self, program: Compiled, signature: Signature, leaves: Sequence[Any]) -> list[Any] | None:
-        """Runs the program. Gives None, with nothing changed, if MindSpore must make the call itself."""
-        is_repeatable = not (program.draws or program.has_other_effects)
-        if not is_repeatable or _pynative_executor.high_order() or self._backward.get(program, True) is None:
-            return None
-        before = program.copy_written()
-        results = self._forward.run(program, leaves)
-        inputs, outputs = _floats(leaves), _floats(results)
-        weights = [*program.weights.values()]
-        weights = [weights[i] for i in _floats(weights) if isinstance(weights[i], ms.Parameter) and weights[i].requires_grad]
+
+def _trained(program: Compiled) -> list[ms.Parameter]:
+    weights = [weight for weight in program.weights.values() if isinstance(weight, ms.Parameter)]
+    return [weights[i] for i in _floats(weights) if weights[i].requires_grad]
+
+
+def _copied(contents: Contents) -> Contents:
+    return {name: elements.copy() for name, elements in contents.items()}
+
+
+class NoGradientError(Exception):
+    """The backward pass cannot be compiled, for the reason that is its cause. The call has changed nothing."""
+
+
+class Gradients:
+    """Records the calls of some programs for MindSpore's backward pass."""
+
+    def __init__(self, programs: Programs) -> None:
+        self._programs = programs
+        self._pullbacks: weakref.WeakKeyDictionary[Compiled, Gradients] = weakref.WeakKeyDictionary()
+
+    def record(
+        self, program: Compiled, signature: Signature, leaves: Sequence[Any], written: Contents | None = None
+    ) -> list[Any]:
+        """Runs a program that has no effect but on weights. With `written`, it starts from those and changes none."""
+        before = program.copy_written() if written is None else written
+        results = self._programs.run(program, leaves, written and _copied(written))
+        inputs, outputs, weights = _floats(leaves), _floats(results), _trained(program)
         if not outputs or not (inputs or weights):
             return results
-        if program not in self._backward:
-            pullback = _pullback(flat_cell(self._forward.callee, signature, []), inputs, outputs, weights)
-            self._backward[program] = Programs(pullback, self._forward.options)
-        backward, known = self._backward[program], tuple(results[i] for i in outputs)
-        assert backward is not None
-        tokens: list[Token] = []
-        for argument in ((known, [_as_input(leaf) for leaf in leaves]), {}):
-            flatten(argument, tokens, [])
+        if program not in self._pullbacks:
+            pullback = _pullback(flat_cell(self._programs.callee, signature, []), inputs, outputs, weights)
+            self._pullbacks[program] = Gradients(Programs(pullback, self._programs.options))
+        backward, known = self._pullbacks[program], tuple(results[i] for i in outputs)
+        its_signature, its_leaves = flatten_call((known, list(map(_as_argument, leaves))), {})
         try:  # Now, since a cell's mode may have changed by the time that the gradient is wanted.
-            compiled = backward.find(tuple(tokens), [*known, *leaves])
-        except Exception:
-            self._backward[program] = None
-            for name, contents in before.items():
-                own_memory(program.weights[name])[...] = contents
-            return None
+            its_program = backward._programs.find(its_signature, its_leaves)
+        except Exception as failure:
+            for name, elements in before.items() if written is None else ():
+                own_memory(program.weights[name])[...] = elements
+            raise NoGradientError("fgc cannot compile the gradient of a jitted call; leave out its jit") from failure
 
         def pull_back(cotangents: Sequence[ms.Tensor]) -> list[Any]:
             _pynative_executor.sync()
-            stand_ins = {name: contents.copy() for name, contents in before.items()}
-            return backward.run(compiled, [*cotangents, *leaves], stand_ins)
+            if _pynative_executor.requires_grad():  # This gradient will be differentiated in its turn.
+                return backward.record(its_program, its_signature, [*cotangents, *leaves], before)
+            return backward._programs.run(its_program, [*cotangents, *leaves], _copied(before))
 
         tied = _Node.apply(lambda: (known, pull_back), *(leaves[i] for i in inputs), *weights)
         for position, result in zip(outputs, tied):
             results[position] = result
         return results
-
-
-def _as_input(leaf: Any) -> Any:
-    return leaf if isinstance(leaf, ms.Tensor) else ms.mutable(leaf)

@@ -15,10 +15,10 @@ from mindspore import nn
 from mindspore.graph.api import _generate_dyn_compile_args
 from mindspore.nn.cell import _pynative_executor
 
-from .gradients import Gradients
+from .gradients import Gradients, NoGradientError
 from .graphs import Pattern
-from .programs import Options, Programs, Signature
-from .structures import Token, flatten, rebuild
+from .programs import Options, Programs
+from .structures import flatten_call, rebuild
 from .turns import Turns
 
 
@@ -45,13 +45,6 @@ class Dispatcher:
         owner = getattr(callee, "__self__", None)
         self._cell = owner if isinstance(owner, nn.Cell) and callee.__name__ == "construct" else None
 
-    def _flatten(self, arguments: Any, named: dict[str, Any]) -> tuple[Signature, list[Any]]:
-        tokens: list[Token] = []
-        leaves: list[Any] = []
-        flatten(arguments, tokens, leaves)
-        flatten(named, tokens, leaves)
-        return tuple(tokens), leaves
-
     def _declared(self, arguments: Any, named: dict[str, Any], count: int) -> list[Pattern] | None:
         """The shapes of `set_inputs`, if they are for arguments like these."""
         if self._cell is None:
@@ -60,12 +53,12 @@ class Dispatcher:
         declared = self._cell.get_inputs()
         if not declared:
             return None
-        _, leaves = self._flatten(tuple(_generate_dyn_compile_args(arguments, declared)), {})
+        _, leaves = flatten_call(tuple(_generate_dyn_compile_args(arguments, declared)), {})
         shapes = [getattr(leaf, "shape", ()) for leaf in leaves]
         return [tuple(None if n < 0 else n for n in shape) for shape in shapes] if len(shapes) == count else None
 
     def compile(self, *arguments: Any) -> None:
-        signature, leaves = self._flatten(arguments, {})
+        signature, leaves = flatten_call(arguments, {})
         with self._turns.take():
             self._programs.find(signature, leaves, lambda: self._declared(arguments, {}, len(leaves)))
 
@@ -73,15 +66,17 @@ class Dispatcher:
         if os.environ.get("MS_JIT") == "0":
             return self._programs.callee(*arguments, **named)
         _pynative_executor.sync()  # Operators that are still queued may read or write the weights.
-        signature, leaves = self._flatten(arguments, named)
+        signature, leaves = flatten_call(arguments, named)
         with self._turns.take():
             program = self._programs.find(signature, leaves, lambda: self._declared(arguments, named, len(leaves)))
             if not _pynative_executor.requires_grad():
                 return rebuild(iter(program.result), iter(self._programs.run(program, leaves)))
-            results = self._gradients.record(program, signature, leaves)
-        if results is None:
-            return self._programs.callee(*arguments, **named)
-        return rebuild(iter(program.result), iter(results))
+            try:
+                if program.is_repeatable:
+                    return rebuild(iter(program.result), iter(self._gradients.record(program, signature, leaves)))
+            except NoGradientError:
+                program.is_repeatable = False
+        return self._programs.callee(*arguments, **named)  # MindSpore runs it, and so can record it.
 
     def refresh(self) -> None:
         with self._turns.take():

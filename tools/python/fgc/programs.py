@@ -11,13 +11,10 @@ import mindspore as ms
 import numpy as np
 from mindspore.common.seed import _get_graph_seed
 
-from .compiled import Compiled
+from .compiled import Compiled, Contents
 from .graphs import Pattern, compile_graph
 from .library import Runner
-from .structures import Token
-
-# A signature is all that there is to a call's arguments, but for the extents and contents of their tensors.
-Signature = tuple[Token, ...]
+from .structures import Signature
 
 _MOST_SIGNATURES = 256  # A function that updates one parameter has a signature for each.
 _MOST_PROGRAMS = 8  # For one signature.
@@ -79,7 +76,7 @@ class Programs:
                 self._static_only.add(signature)
         return Compiled(compile_graph(self.callee, signature, leaves, shapes, explains=True), shapes)
 
-    def run(self, program: Compiled, leaves: Sequence[Any], stand_ins: Any = None) -> list[Any]:
+    def run(self, program: Compiled, leaves: Sequence[Any], stand_ins: Contents | None = None) -> list[Any]:
         if program.draws and ms.get_seed() != self._global_seed:
             self._seed()
         self._runner = runner = Runner.of_this_thread(self.options.threads)  # It lasts as long as someone holds it.

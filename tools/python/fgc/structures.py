@@ -20,6 +20,7 @@ from mindspore import Parameter, Tensor, ops
 
 LEAF, CONSTANT, TUPLE, LIST, DICT = "leaf", "constant", "tuple", "list", "dict"
 Token = tuple[str, Any]
+Signature = tuple[Token, ...]  # All that there is to a call's arguments, but for the extents and contents of its leaves.
 
 _NUMBERS = (bool, int, float)
 
@@ -44,8 +45,15 @@ class Constant:
         return isinstance(other, Constant) and self._key == other._key
 
 
-def flatten(value: Any, tokens: list[Token], leaves: list[Any], is_mutable: bool = False) -> None:
-    """Adds an argument. The tokens can be hashed, and say all about it but the extents and contents of its leaves."""
+def flatten_call(arguments: tuple[Any, ...], named: dict[str, Any]) -> tuple[Signature, list[Any]]:
+    tokens: list[Token] = []
+    leaves: list[Any] = []
+    _flatten(arguments, tokens, leaves)
+    _flatten(named, tokens, leaves)
+    return tuple(tokens), leaves
+
+
+def _flatten(value: Any, tokens: list[Token], leaves: list[Any], is_mutable: bool = False) -> None:
     if isinstance(value, Tensor):
         if isinstance(value, Parameter) or getattr(value, "const_arg", False):
             tokens.append((CONSTANT, Constant(value)))
@@ -58,13 +66,13 @@ def flatten(value: Any, tokens: list[Token], leaves: list[Any], is_mutable: bool
     if isinstance(value, (tuple, list)):
         tokens.append((LIST if isinstance(value, list) else TUPLE, len(value)))
         for item in value:
-            flatten(item, tokens, leaves, is_mutable)
+            _flatten(item, tokens, leaves, is_mutable)
     elif isinstance(value, dict):
         tokens.append((DICT, tuple(value)))
         for item in value.values():
-            flatten(item, tokens, leaves, is_mutable)
+            _flatten(item, tokens, leaves, is_mutable)
     elif isinstance(value, np.ndarray):
-        flatten(Tensor(value), tokens, leaves)
+        _flatten(Tensor(value), tokens, leaves)
     elif is_mutable and isinstance(value, _NUMBERS):
         tokens.append((LEAF, type(value)))
         leaves.append(value)
