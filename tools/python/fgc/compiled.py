@@ -44,7 +44,7 @@ class Compiled:
         self.patterns, self.result, self.weights = list(patterns), graph.result, graph.weights
         self._assumptions = graph.assumptions
         report, self._contents = _compile(graph.mindir)
-        self._main, self._inputs, self._kinds = report["main"], types_of(report["inputs"]), report["structure"]
+        self._main, self._inputs, self._kinds = report["main"], types_of(report["inputs"]), report["structure"][:-1]
         self._library = Library(self._main, self._contents)
         self._written_inputs = {position: f"<input {position}>" for position in report["written_inputs"]}
         state = [entry["name"] for entry in self._main["state"]]

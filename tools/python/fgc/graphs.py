@@ -104,8 +104,8 @@ def flat_cell(callee: Any, arguments: Sequence[Token], structures: list[tuple[To
             result = self.network(*positional(leaves), **keywords(leaves))
             structure, results = split_result(result)
             record(structure)
-            # MindIR has no form for an empty result, and a call whose result is a constant would be dropped.
-            return ops.depend(results if results else (0,), result)
+            # MindSpore replaces a graph whose result is a constant with that constant, and loses what it writes.
+            return ops.depend(results + (ms.mutable(0),), result)  # noqa: RUF005
 
     return Wrapper()
 
@@ -143,7 +143,7 @@ def _compile(callee: Any, arguments: Sequence[Token], examples: Sequence[Any], s
 def compile_graph(
     callee: Any, arguments: Sequence[Token], leaves: Sequence[Any], patterns: Sequence[Pattern], explains: bool
 ) -> Graph:
-    """The arguments are a tuple and a dict. The graph takes their leaves, and gives a tuple of its result's."""
+    """The arguments are a tuple and a dict. The graph takes their leaves, and gives its result's and a zero."""
     examples = list(map(_example, leaves, patterns))
     with _compiler.take(), _outside_any_gradient(), graph_mode(hasattr(callee, "construct"), explains):
         try:

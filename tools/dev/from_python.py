@@ -1,0 +1,128 @@
+"""Measures `fgc.jit` and `fgc.Model` from Python: speed beside `fgc bench` and graph mode, and memory beside the weights."""
+
+import argparse
+import importlib
+import json
+import multiprocessing
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+SECONDS = 0.5
+
+
+def seconds_a_call(call: Callable[[], Any]) -> float:
+    """The median, as `fgc bench` reports."""
+    times, end = [], time.perf_counter() + SECONDS
+    while (start := time.perf_counter()) < end:
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def report(name: str, ours: Callable[[], float], peer: str, theirs: Callable[[], float], rounds: int) -> None:
+    ours(), theirs()
+    turns = [(ours(), theirs()) for _ in range(rounds)]
+    mine, others = (1e6 * statistics.median(times) for times in zip(*turns, strict=True))
+    ratios = sorted(other / own for own, other in turns)
+    print(f"{name}: {mine:.0f} us, {peer} {others:.0f} us", end="; ")
+    print(f"speed over it {statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})", flush=True)
+
+
+def build(name: str) -> tuple[Any, list[Any]]:
+    import mindspore as ms
+
+    workload, rng = importlib.import_module("workloads").WORKLOADS[name], np.random.RandomState(0)
+    shapes = {key: tuple(weight.shape) for key, weight in workload.cell().parameters_and_names()}
+    cell = importlib.import_module("cells").build(workload, importlib.import_module("weights").seeded(shapes, rng))
+    return cell, list(map(ms.Tensor, workload.inputs(rng)))
+
+
+def beside_the_command(name: str, options: argparse.Namespace) -> None:
+    import fgc
+    import mindspore as ms
+
+    cell, inputs = build(name)
+    with tempfile.TemporaryDirectory() as folder:
+        ms.export(cell, *inputs, file_name=f"{folder}/model", file_format="MINDIR")
+        np.savez(f"{folder}/inputs.npz", *(tensor.asnumpy() for tensor in inputs))
+        command = [options.fgc, "bench", "model.mindir", "inputs.npz", f"--seconds={SECONDS}", "--format=json"]
+
+        def bench() -> float:
+            return float(json.loads(subprocess.check_output(command, cwd=folder))["median_ms"]) / 1e3
+
+        jitted = fgc.jit(cell)
+        report(name, lambda: seconds_a_call(lambda: jitted(*inputs)), "fgc bench", bench, options.rounds)
+
+
+def beside_graph_mode(name: str, options: argparse.Namespace) -> None:
+    import fgc
+    import mindspore as ms
+
+    ms.set_context(mode=ms.GRAPH_MODE)
+    (ours, inputs), (theirs, _) = build(name), build(name)
+
+    def timed(cell: Any) -> Callable[[], float]:
+        return lambda: seconds_a_call(lambda: cell(*inputs).asnumpy())
+
+    report(name, timed(fgc.jit(ours)), "graph mode", timed(theirs), options.rounds)
+
+
+def resident_megabytes(field: str) -> float:
+    found = re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())
+    return int(found[1]) / 1024 if found else 0
+
+
+def train_a_table(kind: str, options: argparse.Namespace) -> None:
+    """The compiler is a process of its own that reads no weights, so this one's peak is the one that counts."""
+    import fgc
+    import mindspore as ms
+    from mindspore import nn
+
+    table, optimizer = kind.split("+")
+    rows, width = 1 << 23, 32
+
+    def train(rows: int) -> float:
+        net = nn.SequentialCell(getattr(nn, table)(rows, width), nn.Flatten(), nn.Dense(4 * width, 3))
+        update = getattr(nn, optimizer)(net.trainable_params(), learning_rate=0.01)
+        ids = np.random.default_rng(0).integers(0, rows, (4, 256, 4), "i4")
+        fgc.Model(net, nn.CrossEntropyLoss(), update).train(1, [(batch, batch[:, 0] % 3) for batch in ids])
+        return float(sum(weight.nbytes for weight in update.get_parameters())) / 2**20
+
+    ms.set_context(mode=ms.GRAPH_MODE)
+    train(100)
+    own = resident_megabytes("VmRSS")
+    weights = train(rows)
+    beyond = resident_megabytes("VmHWM") - own
+    print(f"{kind}: weights and state {weights:.0f} MB; peak {beyond:.0f} MB beyond {own:.0f} MB, {beyond / weights:.2f} times")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("fgc")
+    parser.add_argument("harness")
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--only", default="", help="a part of the names of the measurements to make")
+    options = parser.parse_args()
+    sys.path.append(options.harness)
+    measurements = {"resnet50": beside_the_command, "branchy_train": beside_graph_mode}
+    tables = ["Embedding+SGD", "Embedding+Adam", "Embedding+Adagrad", "EmbeddingLookup+Adam", "EmbeddingLookup+FTRL"]
+    for name, measure in (measurements | dict.fromkeys(tables, train_a_table)).items():
+        if options.only in name:
+            process = multiprocessing.Process(target=measure, args=(name, options))
+            process.start()
+            process.join()
+            if process.exitcode:
+                sys.exit(f"{name} failed")
+
+
+if __name__ == "__main__":
+    main()
