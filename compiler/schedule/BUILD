@@ -143,12 +143,21 @@ cc_module(
 )
 
 cc_module(
+    name = "row_sums",
+    deps = [
+        "//compiler/ir:module",
+        "//compiler/ir:rewriter",
+    ],
+)
+
+cc_module(
     name = "schedule",
     deps = [
         ":frozen",
         ":halves",
         ":lookups",
         ":products",
+        ":row_sums",
         ":summaries",
         ":target",
         "//compiler/passes:simplify",

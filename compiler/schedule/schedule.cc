@@ -4,12 +4,14 @@
 #include "compiler/schedule/halves.h"
 #include "compiler/schedule/lookups.h"
 #include "compiler/schedule/products.h"
+#include "compiler/schedule/row_sums.h"
 #include "compiler/schedule/summaries.h"
 
 namespace fgc {
 
 Split Schedule(const Module& core, const Target& target) {
-  const Module reordered = SplitSummaries(HoistSummaries(ProjectTables(WidenHalves(core))), target);
+  const Module looked_up = CompactRowSums(ProjectTables(WidenHalves(core)));
+  const Module reordered = SplitSummaries(HoistSummaries(looked_up), target);
   return SplitFrozen(Simplify(ArrangeProducts(reordered, target)));
 }
 

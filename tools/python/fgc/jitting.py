@@ -157,10 +157,11 @@ def _jit_cell(cell: nn.Cell, options: Options) -> Any:
         "__module__": type(cell).__module__,
         "__reduce_ex__": lambda self, protocol: (_jit_cell, (cell, options)),
         "construct": property(lambda self: types.MethodType(construct, self)),
-        "compile": staticmethod(dispatcher.compile),
-        "refresh": staticmethod(dispatcher.refresh),
-        "write_back": staticmethod(dispatcher.write_back),
+        "_fgc_dispatcher": dispatcher,
     }
+    for method in (dispatcher.refresh, dispatcher.write_back):
+        if hasattr(cell, "_fgc_dispatcher") or not hasattr(cell, method.__name__):  # The user's own come first.
+            members[method.__name__] = method
     kind: Any = types.new_class(type(cell).__name__, (type(cell),), exec_body=lambda body: body.update(members))
     twin = kind.__new__(kind)
     twin.__setstate__(cell.__getstate__())  # The state holds the cell's own dict.

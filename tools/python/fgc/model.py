@@ -51,7 +51,7 @@ class Model(ms.Model):  # type: ignore[misc]
         for is_train, dataset in ((True, train_dataset), (False, valid_dataset)):
             if dataset is not None:
                 batches, network = self._exec_preprocess(is_train, as_dataset(dataset), False)
-                network.compile(*next(iter(batches)))
+                network._fgc_dispatcher.compile(*next(iter(batches)))
 
     # The rest take the place of MindSpore's own.
 
