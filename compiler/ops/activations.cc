@@ -27,6 +27,7 @@ constexpr auto kRows = std::to_array<PointwiseRow>({
     {"ReLU6Grad", "dy, x", kNumeric, [](V v) { return Where(Less(0, v[1]) & LessEqual(v[1], 6), v[0], 0); }},
     {"LeakyReLUExt", "x, slope=0.01", kReal, [](V v) { return Where(Less(0, v[0]), v[0], v[1] * v[0]); }},
     {"Hardtanh", "x, min=-1, max=1", kNumeric, [](V v) { return Clamp(v[0], v[1], v[2]); }},
+    {"HardtanhGrad", "dy, x, min=-1, max=1", kNumeric, [](V v) { return Where(Between(v[1], v[2], v[3]), v[0], 0); }},
     {"Sigmoid", "x", kReal, [](V v) { return Sigmoid(v[0]); }},
     {"SigmoidGrad", "y, dy", kReal, [](V v) { return v[1] * v[0] * (1 - v[0]); }},
     {"HSigmoid", "x", kReal, [](V v) { return HardSigmoid(v[0]); }},
@@ -46,7 +47,13 @@ constexpr auto kRows = std::to_array<PointwiseRow>({
     {"Softplus", "x", kReal, [](V v) { return Softplus(v[0]); }},
     {"SoftplusGrad", "dy, x", kReal, [](V v) { return v[0] * Sigmoid(v[1]); }},
     {"SoftplusExt", "x, beta=1, threshold=20", kReal, [](V v) { return Where(Less(v[2], v[0] * v[1]), v[0], Softplus(v[0] * v[1]) / v[1]); }},
+    {"SoftplusGradExt", "dy, x, beta=1, threshold=20", kReal, [](V v) { return Where(Less(v[3], v[1] * v[2]), v[0], v[0] * Sigmoid(v[1] * v[2])); }},
+    {"LogSigmoidGrad", "dy, x, buffer", kReal, [](V v) { return v[0] * Sigmoid(-v[1]); }},
     {"Mish MishExt", "x", kReal, [](V v) { return v[0] * Tanh(Softplus(v[0])); }},
+    {"MishGradExt", "dy, x", kReal, [](V v) {
+       const Value gate = Tanh(Softplus(v[1]));
+       return v[0] * (gate + v[1] * Sigmoid(v[1]) * (1 - Square(gate)));
+     }},
     {"Softsign", "x", kReal, [](V v) { return v[0] / (1 + Abs(v[0])); }},
     {"HShrink", "x, lambd=0.5", kReal, [](V v) { return OutsideOnly(v[0], v[1], v[0]); }},
     {"SoftShrink", "x, lambd=0.5", kReal, [](V v) { return OutsideOnly(v[0], v[1], v[0] - Sign(v[0]) * v[1]); }},
@@ -69,6 +76,16 @@ Checked<Value> GeluGradExt(Lowering& call, V v) {
   return v[0] * GeluSlope(v[1], FGC_TRY(call.Choice("approximate", {"none", "tanh"})) == 1);
 }
 
+// x may be the result in place of the input, which has the same sign.
+Checked<Value> LeakyReluGrad(Lowering&, V v) { return Where(Less(0, v[1]), v[0], v[2] * v[0]); }
+
+Checked<Value> EluGradExt(Lowering& call, V v) {
+  return Where(Less(0, v[1]), v[0], v[0] * (FGC_TRY(call.Flag("is_result")) ? v[1] + v[2] : v[2] * Exp(v[1])));
+}
+
+// The second result is a buffer that the gradient is given.
+Result LogSigmoid(Lowering& call) { return Values(2, -Softplus(-call.value("x"))); }
+
 // One slope for each channel, or one for all.
 Value Slopes(const Lowering& call) {
   const Value x = call.value("x");
@@ -89,13 +106,26 @@ Result PreluGrad(Lowering& call) {
   return Values{Where(Less(0, x), dy, Slopes(call) * dy), call.CheckedReshape(by_slope, slope.shape())};
 }
 
-Result Glu(Lowering& call) {
+Checked<Values> Halves(const Lowering& call) {
   Builder& b = call.builder();
   const Value x = call.value("x");
   const int64_t axis = FGC_TRY(call.Axis("axis", x.rank()));
   const Value half = Length(x, axis) / 2;
   call.Require(Equal(Length(x, axis) % 2, 0), Code::kExtentMismatch, "cannot halve an extent of $0", {Length(x, axis)});
-  return b.SliceAxis(x, axis, b.Index(0), ToDim(half)) * Sigmoid(b.SliceAxis(x, axis, half, ToDim(half)));
+  return Values{b.SliceAxis(x, axis, b.Index(0), ToDim(half)), b.SliceAxis(x, axis, half, ToDim(half))};
+}
+
+Result Glu(Lowering& call) {
+  const Values halves = FGC_TRY(Halves(call));
+  return halves[0] * Sigmoid(halves[1]);
+}
+
+Result GluGrad(Lowering& call) {
+  const Values halves = FGC_TRY(Halves(call));
+  const Value gate = Sigmoid(halves[1]);
+  const Value gated = FGC_TRY(call.Shaped("dy", gate.shape())) * gate;
+  const int64_t axis = FGC_TRY(call.Axis("axis", gate.rank()));
+  return Reshape(call.builder().Concat({gated, gated * halves[0] * (1 - gate)}, axis), call.value("x").shape());
 }
 
 Result SoftmaxAlong(Lowering& call) { return Softmax(call.value("x"), FGC_TRY(call.Axis("axis", call["x"].rank()))); }
@@ -128,9 +158,13 @@ Operators ActivationOperators() {
   Operators operators{
       Pointwise("GeluExt", "x, approximate=0", {"x"}, kReal, GeluExt),
       Pointwise("GeluGradExt", "dy, x, approximate=0", {"dy", "x"}, kReal, GeluGradExt),
+      Pointwise("LeakyReLUGradExt", "dy, x, slope=0.01, is_result=false", {"dy", "x", "slope"}, kReal, LeakyReluGrad),
+      Pointwise("EluGradExt", "dy, x, alpha=1, is_result=false", {"dy", "x", "alpha"}, kReal, EluGradExt),
+      Formula("LogSigmoid", "x: float", LogSigmoid),
       Formula("PReLU", "x: float, slope: x[1]", Prelu),
       Formula("PReLUGrad", "dy: float, x: dy[2..], slope: dy[1]", PreluGrad),
       Formula("GLU", "x: float, axis=-1", Glu),
+      Formula("GluGrad", "dy: float, x: dy, axis=-1", GluGrad),
       Formula("Softmax", "x: float, axis=-1", SoftmaxAlong),
       Formula("SoftmaxBackward", "dy: float, y: dy, axis=-1", SoftmaxBackward),
       Recipe("LogSoftmax", "x: tensor, axis=-1, dtype=none", LogSoftmaxAlong),

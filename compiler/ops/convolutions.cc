@@ -91,16 +91,37 @@ Result Conv3DTranspose(Lowering& call) {
   return ConvolveTransposed(call, layer, call.CheckedShape(extents));
 }
 
-Result FilterGradient(Lowering& call) {
-  const Extents shape = FGC_TRY(call.Sizes("shape"));
-  FGC_TRY(call.Expect(std::ssize(shape) == call["x"].rank(), "shape", "as long as the rank of `x`"));
-  const Layer layer = FGC_TRY(ReadLayer(call, shape));
+struct Gradients {
+  Value dy;  // With its channels last.
+  Value filter;
+};
+
+Checked<Gradients> Correlate(Lowering& call, const Layer& layer) {
   const int rank = layer.geometry.rank();
   const Value x = FGC_TRY(ReadImages(call, layer.inputs * layer.groups));
   const Value windows = Windows(x, layer.geometry, PlaceWindows(call, layer.geometry, SpatialDims(x)), 0);
   const Value dy = ChannelsLast(
       FGC_TRY(call.Shaped("dy", Inserted(Dims(windows, 0, rank + 1), 1, Dim(layer.outputs * layer.groups)))));
-  return call.builder().Transpose(CorrelateWindows(windows, dy, layer.groups), Joined({rank + 1, rank}, Axes(rank)));
+  return Gradients{
+      dy, call.builder().Transpose(CorrelateWindows(windows, dy, layer.groups), Joined({rank + 1, rank}, Axes(rank)))};
+}
+
+Result FilterGradient(Lowering& call) {
+  const Extents shape = FGC_TRY(call.Sizes("shape"));
+  FGC_TRY(call.Expect(std::ssize(shape) == call["x"].rank(), "shape", "as long as the rank of `x`"));
+  return FGC_TRY(Correlate(call, FGC_TRY(ReadLayer(call, shape)))).filter;
+}
+
+// Of the input, the filter and the bias.
+Result AllGradients(Lowering& call) {
+  if (FGC_TRY(call.Flag("transposed"))) return call.Unsupported("`transposed`");
+  const Layer layer = FGC_TRY(ReadLayer(call, call["filter"].shape()));
+  const auto [dy, by_filter] = FGC_TRY(Correlate(call, layer));
+  const Shape extents = Dims(call.value("x"), 2);
+  const Value dx = ConvolveTransposed(dy, call.value("filter"), layer.geometry, layer.groups,
+                                      PlaceWindows(call, layer.geometry, extents).before, extents);
+  return Values{ChannelsFirst(dx), by_filter,
+                Cast(Sum(Cast(dy, Promote(dy.dtype(), DType::kF32)), Axes(dy.rank() - 1)), dy.dtype())};
 }
 
 }  // namespace
@@ -116,6 +137,10 @@ Operators ConvolutionOperators() {
       layer("Conv3D", "x: float[5], filter: x[5]", Convolve),
       Recipe("Conv2DExt", "x: float[4], filter: x[4], bias: x=none, stride=1, padding=0, dilation=1, group=1",
              Convolve),
+      Recipe("ConvolutionGrad",
+             "dy: float, x: dy[4], filter: dy[4], bias=none, stride=1, padding=0, dilation=1, transposed=false, "
+             "output_padding=0, group=1, *wanted",
+             AllGradients),
       layer("Conv2DBackpropInput", "x: float[4], filter: x[4], shape", InputGradient),
       layer("Conv3DBackpropInput", "filter: float[5], x: filter[5], shape", InputGradient),
       layer("Conv3DTranspose", "x: float[5], filter: x[5], output_padding=0", Conv3DTranspose),

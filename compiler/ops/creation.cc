@@ -86,6 +86,35 @@ Result Diagonal(Lowering& call) {
                     FGC_TRY(call.ReadSize("offset")));
 }
 
+// The inverse of Diag.
+Result DiagPart(Lowering& call) {
+  const Value x = call.value("x");
+  const Shape half = Dims(x, 0, x.rank() / 2);
+  const Dim size = ToDim(call.builder().Size(half));
+  const Value square = Reshape(FGC_TRY(call.Shaped("x", Joined(half, half))), {size, size});
+  return Reshape(DiagonalOf(square, call.builder().Index(0)), half);
+}
+
+// Replaces one diagonal of the last two axes.
+Result SetDiagonal(Lowering& call) {
+  Builder& b = call.builder();
+  const Value x = call.value("x");
+  const int rows = x.rank() - 2;
+  if (FGC_TRY(call.Sizes("offset")).size() == 2) return call.Unsupported("a band of diagonals");
+  const Value offset = FGC_TRY(call.ReadSize("offset"));
+  const Value diagonal = FGC_TRY(call.Shaped("diagonal", DiagonalOf(x, offset).shape()));
+  const Shape matrix = Dims(x, rows);
+  const Value steps = Min(Positions(b, matrix, 0), Positions(b, matrix, 1));
+  const Value padded = PadAxis(diagonal, rows, b.Index(0), ToDim(Max(Length(diagonal, rows), 1)));
+  return Where(Equal(Diagonals(b, x.shape()), offset), b.Gather(padded, steps, rows), x);
+}
+
+Result TraceGrad(Lowering& call) {
+  const Shape shape = FGC_TRY(call.ReadShape("shape"));
+  FGC_TRY(call.Expect(shape.size() == 2, "shape", "that of a matrix"));
+  return Where(Equal(Diagonals(call.builder(), shape), 0), FGC_TRY(call.ReadScalar("dy", call["dy"].dtype())), 0);
+}
+
 // A class that is out of range leaves its row all off.
 Result OneHot(Lowering& call) {
   const Value classes = call.value("indices", DType::kI64);
@@ -123,6 +152,9 @@ Operators CreationOperators() {
       Recipe("Diagonal", "x: tensor[2..], offset=0, dim1=0, dim2=1", Diagonal),
       Formula("Trace", "x: numeric[2]",
               [](Lowering& call) { return Sum(DiagonalOf(call.value("x"), call.builder().Index(0))); }),
+      Recipe("DiagPart", "x: tensor[2..]", DiagPart),
+      Recipe("MatrixSetDiagV3", "x: tensor[2..], diagonal: x, offset", SetDiagonal),
+      Recipe("TraceGrad", "dy: numeric, shape", TraceGrad),
       Recipe("OneHot", kOneHot, OneHot),
       Recipe("OneHotExt", kOneHot, OneHot),
   };

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "compiler/ops/composites.h"
+#include "compiler/ops/indices.h"
 #include "compiler/ops/pointwise.h"
 #include "compiler/ops/registry.h"
 
@@ -197,6 +198,16 @@ Result MaskedFill(Lowering& call) {
   return call.builder().Map(kSelect, call.BroadcastTogether({call.value("mask"), call.value("value", x.dtype()), x}));
 }
 
+// The gradient of each operand of a maximum or a minimum. Equal operands get half each.
+Steps ExtremeGrad(OpKind which) {
+  return [=](Lowering& call) -> Result {
+    const Values v = call.BroadcastTogether({call.value("x"), call.value("y"), call.value("dy")});
+    const Value wins = which == kMax ? Less(v[1], v[0]) : Less(v[0], v[1]);
+    const Value share = Where(Equal(v[0], v[1]), v[2] / 2, Where(wins, v[2], 0));
+    return Values{SumToShape(share, call.value("x").shape()), SumToShape(v[2] - share, call.value("y").shape())};
+  };
+}
+
 Result AddN(Lowering& call) {
   const Abstracts types = FGC_TRY(call.Tensors("terms"));
   if (types[0].dtype() == DType::kBool) return call.Unsupported("bools");
@@ -212,6 +223,7 @@ Result AddN(Lowering& call) {
 }  // namespace
 
 Operators ElementwiseOperators() {
+  constexpr const char* kExtremeGrad = "x: float, y: x, dy: x, grad_x=true, grad_y=true";
   Operators operators{
       Pointwise("Invert", "x", {"x"}, kBits, Invert),
       Pointwise("Round", "x, decimals=0", {"x"}, kNumeric, RoundToDecimals),
@@ -222,6 +234,8 @@ Operators ElementwiseOperators() {
       Recipe("Cast", "x, dtype", CastTo),
       Recipe("Select", "condition: bool, x, y", Select),
       Recipe("MaskedFill", "x: tensor, mask: bool, value", MaskedFill),
+      Formula("MaximumGrad", kExtremeGrad, ExtremeGrad(kMax)),
+      Formula("MinimumGrad", kExtremeGrad, ExtremeGrad(kMin)),
       Recipe("AddN", "terms", AddN),
   };
   AddRows(kRows, operators);

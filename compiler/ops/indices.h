@@ -15,4 +15,19 @@ struct PointIndices {
 };
 Checked<PointIndices> ReadPointIndices(const Lowering& call, const Shape& shape);
 
+struct Range {
+  Value start;
+  Value length;
+};
+// What Python's `begin:end:step` takes from an extent. A bound that is left out is not valid.
+Range ResolveSlice(Value begin, Value end, int64_t step, Value extent);
+
+// The transpose of a broadcast from `shape`, which x is known to be one of.
+Value SumToShape(Value x, const Shape& shape);
+
+// Whether each element of a vector differs from the one before.
+Value StartsRun(Value x);
+// For each element of a vector, the place of the first that equals it.
+Value FirstPlaces(Value x);
+
 }  // namespace fgc

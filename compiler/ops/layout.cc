@@ -276,6 +276,8 @@ Operators LayoutOperators() {
       Recipe("FlattenExt", "x: tensor, start_dim=0, end_dim=-1", FlattenRange),
       Recipe("ExpandDims", "x: tensor, axis", ExpandDims),
       Recipe("Squeeze", "x: tensor, axis=()", SqueezeAxes),
+      Recipe("ExpandAs", "x: tensor, other: tensor",
+             [](Lowering& call) { return call.BroadcastTo(call.value("x"), call.value("other").shape()); }),
       Recipe("TransposeExt", "x: tensor, dim0, dim1", SwapAxes),
       Recipe("Concat", "parts, axis=0", Concat),
       Recipe("Stack", "parts, axis=0", Stack),

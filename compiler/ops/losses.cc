@@ -44,7 +44,11 @@ Operator Gradient(std::string_view name, const char* signature, Term slope) {
 }
 
 Checked<Value> Absolute(const Lowering&, Value x, Value target) { return Abs(x - target); }
+Checked<Value> AbsoluteSlope(const Lowering&, Value x, Value target) { return Sign(x - target); }
 Checked<Value> Squared(const Lowering&, Value x, Value target) { return Square(x - target); }
+Checked<Value> SquaredSlope(const Lowering&, Value x, Value target) { return 2 * (x - target); }
+Checked<Value> SoftMargin(const Lowering&, Value x, Value target) { return Softplus(-target * x); }
+Checked<Value> SoftMarginSlope(const Lowering&, Value x, Value target) { return -target * Sigmoid(-target * x); }
 
 Checked<Value> SmoothL1(const Lowering& call, Value x, Value target) {
   const double beta = FGC_TRY(call.Real("beta"));
@@ -83,7 +87,7 @@ Checked<Value> LogitCrossEntropySlope(const Lowering& call, Value x, Value targe
 Checked<Value> Divergence(const Lowering&, Value x, Value target) {
   return Where(Less(0, target), target * (Log(target) - x), 0);
 }
-Checked<Value> DivergenceSlope(const Lowering&, Value, Value target) { return -Max(target, 0); }
+Checked<Value> DivergenceSlope(const Lowering&, Value, Value target) { return -target; }
 
 // Whether each class is its row's label.
 Value IsLabel(Value labels, const Shape& shape) {
@@ -137,11 +141,16 @@ Result SparseSoftmaxCrossEntropy(Lowering& call) {
 
 Operators LossOperators() {
   constexpr const char* kPlain = "x: float, target: tensor, reduction=1";
+  constexpr const char* kPlainGrad = "dy: float, x: float, target: tensor, reduction=1";
   return {
       Loss("L1LossExt", kPlain, Absolute),
+      Gradient("L1LossBackwardExt", kPlainGrad, AbsoluteSlope),
       Loss("MSELossExt", kPlain, Squared),
+      Gradient("MSELossGradExt", kPlainGrad, SquaredSlope),
+      Loss("SoftMarginLoss", kPlain, SoftMargin),
+      Gradient("SoftMarginLossGrad", "x: float, target: tensor, dy: float, reduction=1", SoftMarginSlope),
       Loss("KLDivLoss", kPlain, Divergence),
-      Gradient("KLDivLossGrad", "dy: float, x: float, target: tensor, reduction=1", DivergenceSlope),
+      Gradient("KLDivLossGrad", kPlainGrad, DivergenceSlope),
       Loss("SmoothL1Loss", "x: float, target: tensor, beta=1.0, reduction=2", SmoothL1),
       Gradient("SmoothL1LossGrad", "x: float, target: tensor, dy: float, beta=1.0, reduction=2", SmoothL1Slope),
       Loss("BinaryCrossEntropy", "x: float, target: tensor, weight: float=none, reduction=1", CrossEntropy),

@@ -1,6 +1,7 @@
 // Primitives that depend on the order of elements: running totals, sorts, searches, and results of data-dependent size.
 #include <numbers>
 
+#include "compiler/ops/indices.h"
 #include "compiler/ops/mathematics.h"
 #include "compiler/ops/recipe.h"
 #include "compiler/ops/registry.h"
@@ -111,23 +112,22 @@ Result MaskedSelect(Lowering& call) {
   return call.builder().Gather(Flatten(both[0]), TrueIndices(both[1]), 0);
 }
 
-// Whether each element of a vector differs from the one before.
-Value StartsRun(Value x) {
-  Builder& b = x.builder();
-  return Equal(b.Iota(DType::kI64, x.dim(0)), 0) | NotEqual(x, PadAxis(x, 0, b.Index(1), x.dim(0)));
+Result MaskedSelectGrad(Lowering& call) {
+  const Values both = call.BroadcastTogether({call.value("x"), call.value("mask")});
+  const Value places = TrueIndices(both[1]);
+  const Value dy = FGC_TRY(call.Shaped("dy", places.shape()));
+  return SumToShape(ScatterFlat(call.builder().Full(dy.dtype(), both[0].shape(), 0), places, dy),
+                    call.value("x").shape());
 }
 
 Value RunNumbers(Value starts) { return starts.builder().Scan(kAdd, Cast(starts, DType::kI64)) - 1; }
 
-// In the order of first appearance. A stable sort puts each value's first place at the start of its run.
+// In the order of first appearance.
 Result Unique(Lowering& call) {
   Builder& b = call.builder();
   const Value x = Flatten(call.value("x"));
-  const Value places = b.Iota(DType::kI64, x.dim(0));
-  const Value order = b.Sort(x, x.dim(0), false);
-  const Value run_starts = b.Scan(kMax, Where(StartsRun(b.Gather(x, order, 0)), places, 0));
-  const Value first_place = ScatterFlat(places, order, b.Gather(order, run_starts, 0));
-  const Value is_first = Equal(first_place, places);
+  const Value first_place = FirstPlaces(x);
+  const Value is_first = Equal(first_place, b.Iota(DType::kI64, x.dim(0)));
   const Value numbers = Reshape(b.Gather(RunNumbers(is_first), first_place, 0), call.value("x").shape());
   return Values{b.Gather(x, TrueIndices(is_first), 0),
                 Cast(numbers, x.dtype() == DType::kI64 ? DType::kI64 : DType::kI32)};
@@ -170,6 +170,7 @@ Operators OrderingOperators() {
              SearchSorted),
       Recipe("NonZero", "x: tensor[1..]", NonZero),
       Recipe("MaskedSelect", "x: tensor, mask: bool", MaskedSelect),
+      Formula("MaskedSelectGrad", "x: numeric, mask: bool, dy: x", MaskedSelectGrad),
       Recipe("Unique", "x: numeric", Unique),
       Recipe("UniqueConsecutive", "x: numeric, return_idx=false, return_counts=false, axis=none, index_type=i64",
              UniqueConsecutive),

@@ -1,4 +1,5 @@
 // Pooling over sliding windows, with its gradients. Like a convolution, each is lowered with its channels last.
+#include <algorithm>
 #include <cmath>
 
 #include "compiler/ops/recipe.h"
@@ -63,11 +64,12 @@ Result MaxPoolGrad(Lowering& call) {
 }
 
 Result MaxPoolGradFromIndices(Lowering& call) {
-  const Value x = MergeAxes(call.value("x"), 2, call["x"].rank());
+  const int first = std::min(2, call["x"].rank() - 2);  // An image may come without a batch.
+  const Value x = MergeAxes(call.value("x"), first, call["x"].rank());
   const Value dy = FGC_TRY(call.Shaped("dy", call.value("indices").shape()));
-  const Value indices =
-      call.WithDim(call.WithDim(MergeAxes(call.value("indices"), 2, dy.rank()), 0, x.dim(0)), 1, x.dim(1));
-  const Value flat = FlatIndices(x.shape(), call.CheckedIndices(indices, x.dim(2), false), 2);
+  Value indices = MergeAxes(call.value("indices"), first, dy.rank());
+  for (int axis = 0; axis < first; ++axis) indices = call.WithDim(indices, axis, x.dim(axis));
+  const Value flat = FlatIndices(x.shape(), call.CheckedIndices(indices, x.dim(first), false), first);
   return ScatterFlat(call.builder().Full(dy.dtype(), call.value("x").shape(), 0), flat, dy, kAdd);
 }
 
@@ -113,6 +115,18 @@ Result Unfold(Lowering& call) {
       MergeAxes(call.builder().Transpose(pool.Of(ChannelsLast(call.value("x")), 0), {0, 5, 3, 4, 1, 2}), 4, 6), 2, 4);
 }
 
+// The transpose of Unfold.
+Result Fold(Lowering& call) {
+  const Shape extents = FGC_TRY(call.ReadShape("size"));
+  FGC_TRY(call.Expect(extents.size() == 2, "size", "a height and a width"));
+  const Geometry geometry = FGC_TRY(ReadGeometry(call, 2, {"kernel_size", "stride", "dilation", "padding"}));
+  const Placement placement = PlaceWindows(call, geometry, extents);
+  const Value x = call.WithDim(call.value("x"), 2, geometry.taps[0] * geometry.taps[1]);
+  const Value split = call.CheckedReshape(x, Joined(Joined(Dims(x, 0, 2), ToShape(geometry.taps)), placement.counts));
+  return ChannelsFirst(
+      SumWindows(call.builder().Transpose(split, {0, 4, 5, 2, 3, 1}), geometry, placement.before, extents));
+}
+
 }  // namespace
 
 Operators PoolingOperators() {
@@ -136,6 +150,8 @@ Operators PoolingOperators() {
               MaxPoolGrad),
       Formula("MaxPoolGradWithArgmaxV2", kIndicesGrad, MaxPoolGradFromIndices),
       Formula("MaxPool3DGradWithArgmax", kIndicesGrad, MaxPoolGradFromIndices),
+      Formula("MaxPoolGradWithMask", kIndicesGrad, MaxPoolGradFromIndices),
+      Formula("AdaptiveMaxPool2DGrad", "dy: float, x: dy[3..4], indices: int[3..4]", MaxPoolGradFromIndices),
       Formula("AvgPool", R"(x: float[4], kernel_size=1, strides=1, pad_mode="valid", format=0)", AvgPool),
       Formula("AvgPool2D",
               "x: float[4], kernel_size, strides=none, pads=0, ceil_mode=false, count_include_pad=true, "
@@ -147,11 +163,16 @@ Operators PoolingOperators() {
           AvgPool),
       Formula("AvgPoolGrad", R"(x: float[4], y: x, dy: x, kernel_size=1, strides=1, pad_mode="valid", format=0)",
               AvgPoolGrad),
+      Formula("AvgPool2DGrad",
+              "dy: float, x: dy[4], kernel_size, strides=none, pads=0, ceil_mode=false, count_include_pad=true, "
+              "divisor_override=none",
+              AvgPoolGrad),
       Formula(
           "AvgPool3DGrad",
           R"(shape, dy: float[5], kernel_size=1, strides=1, pad_mode="valid", pad_list=0, ceil_mode=false, count_include_pad=true, divisor_override=0)",
           AvgPoolGrad),
       Recipe("Im2Col", "x: tensor[4], ksizes, strides=1, dilations=1, pads=0", Unfold),
+      Formula("Col2Im", "x: float[4], size, kernel_size, dilation=1, padding=0, stride=1", Fold),
   };
 }
 

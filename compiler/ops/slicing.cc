@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/base/limits.h"
+#include "compiler/ops/indices.h"
 #include "compiler/ops/mathematics.h"
 #include "compiler/ops/recipe.h"
 #include "compiler/ops/registry.h"
@@ -20,8 +21,6 @@ struct Subscript {
   int64_t step = 1;
   bool has_begin = false;
   bool has_end = false;
-
-  bool is_whole() const { return kind == Kind::kRange && !has_begin && !has_end && (step == 1 || step == -1); }
 };
 using enum Subscript::Kind;
 
@@ -58,25 +57,8 @@ Checked<std::vector<Subscript>> ReadSubscripts(const Call& call, int rank) {
   return items;
 }
 
-struct Range {
-  Value start;
-  Value length;
-};
-
-// What Python's `begin:end:step` takes from an extent.
 Range Resolve(const Subscript& item, Value begin, Value end, Value extent) {
-  Builder& b = extent.builder();
-  const bool forward = item.step > 0;
-  const Value lowest = b.Index(forward ? 0 : -1);
-  const Value highest = extent + lowest;
-  const auto place = [&](Value given) {
-    return Min(Max(b.Select(Less(given, 0), given + extent, given), lowest), highest);
-  };
-  const Value start = item.has_begin ? place(begin) : forward ? lowest : highest;
-  if (item.is_whole()) return {start, extent};
-  const Value stop = item.has_end ? place(end) : forward ? highest : lowest;
-  const Value stride = b.Index(std::abs(item.step));
-  return {start, CeilDivide(Max(forward ? stop - start : start - stop, 0), stride)};
+  return ResolveSlice(item.has_begin ? begin : Value(), item.has_end ? end : Value(), item.step, extent);
 }
 
 // The slice may be folded or prepared where its check has not run, so its start is clamped as well.
