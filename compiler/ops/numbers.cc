@@ -134,6 +134,22 @@ Result SequencesAreEqual(Lowering& call) {
   return Outcome::Number(equal);
 }
 
+Result Contains(Lowering& call) {
+  const Value wanted = FGC_TRY(call.ReadSize("x"));
+  Value found = call.builder().Scalar(DType::kBool, 0);
+  for (const Value item : FGC_TRY(call.ReadSizes("items"))) found = found | Equal(item, wanted);
+  return Outcome::Number(found);
+}
+
+// Python's `is`, which MindSpore leaves in a graph only for bools that the run decides.
+Result AreSame(Lowering& call) {
+  for (const std::string_view name : {"x", "y"}) {
+    if (!call[name].is(Abstract::Kind::kNumber) || call[name].dtype() != DType::kBool)
+      return call.Unsupported("a value that is not a bool");
+  }
+  return Outcome::Number(Equal(call.value("x"), call.value("y")));
+}
+
 }  // namespace
 
 Operators NumberOperators() {
@@ -149,6 +165,8 @@ Operators NumberOperators() {
       Recipe("TensorToTuple", "x: tensor[0..1]", ToNumbers),
       Recipe("tuple_equal", "x, y", SequencesAreEqual),
       Recipe("list_equal", "x, y", SequencesAreEqual),
+      Recipe("InSequence", "x, items", Contains),
+      Recipe("is_", "x, y", AreSame),
       Recipe("ScalarCast", "x: value, dtype", CastNumber),
   };
   for (const Arithmetic& row : kArithmetic) {
