@@ -77,6 +77,8 @@ Operators EffectOperators() {
   return {
       InPlace(Recipe("Assign", "x: tensor, value: value=0, non_blocking=false", Overwrite)),
       {"Print", "*items", [](Call&) { return Abstract::Tensor(DType::kI32, {1}); }, LowerPrint},
+      // Nothing collects summaries, so they record nothing.
+      Recipe("ScalarSummary", "name, value", [](Lowering& call) { return call.builder().Full(DType::kI32, {0}, 0); }),
       // It gives no value, so the rest of its graph is never reached.
       {"raise", "*parts", [](Call&) { return Abstract(); }, LowerRaise},
       // A formatted string stays the tuple of its parts.

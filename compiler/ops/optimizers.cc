@@ -7,6 +7,12 @@
 
 namespace fgc {
 namespace optimizers {
+namespace {
+
+// Moves x towards zero by `amount`, and stops there.
+Value Shrink(Value x, Value amount) { return Sign(x) * Max(Abs(x) - amount, 0); }
+
+}  // namespace
 
 Checked<Value> Descent(Step& s) { return s["lr"] * s["gradient"]; }
 
@@ -43,7 +49,7 @@ Checked<Value> AdamWeightDecay(Step& s) {
 
 Checked<Value> Adagrad(Step& s) {
   const Value sum = s.Set("sum", FGC_TRY(s.Flag("update_slots")) ? s["sum"] + Square(s["gradient"]) : s["sum"]);
-  return s["lr"] * s["gradient"] / Sqrt(sum);
+  return s["lr"] * s["gradient"] / (s.Has("epsilon") ? Sqrt(sum) + s["epsilon"] : Sqrt(sum));
 }
 
 Checked<Value> RmsProp(Step& s) {
@@ -51,17 +57,6 @@ Checked<Value> RmsProp(Step& s) {
   if (s.Has("mean")) spread = spread - Square(s.Track("mean", "decay", s["gradient"]));
   return s.Set("velocity", s["velocity"] * s["momentum"] + s["lr"] * s["gradient"] / Sqrt(spread + s["epsilon"]));
 }
-
-namespace {
-
-Checked<Value> AdaMax(Step& s) {
-  const Value mean = s.Track("m", "beta1", s["gradient"]);
-  const Value most = s.Set("v", Max(s["beta2"] * s["v"], Abs(s["gradient"])));
-  return s["lr"] / (1 - s["beta1_power"]) * mean / (most + s["epsilon"]);
-}
-
-// Moves x towards zero by `amount`, and stops there.
-Value Shrink(Value x, Value amount) { return Sign(x) * Max(Abs(x) - amount, 0); }
 
 Checked<Value> ProximalAdagrad(Step& s) {
   const Value rate = s["lr"] / Sqrt(s.Set("sum", s["sum"] + Square(s["gradient"])));
@@ -75,6 +70,14 @@ Checked<Value> Ftrl(Step& s) {
   return s["weight"] + Shrink(linear, s["l1"]) / (after + 2 * s["l2"]);
 }
 
+namespace {
+
+Checked<Value> AdaMax(Step& s) {
+  const Value mean = s.Track("m", "beta1", s["gradient"]);
+  const Value most = s.Set("v", Max(s["beta2"] * s["v"], Abs(s["gradient"])));
+  return s["lr"] / (1 - s["beta1_power"]) * mean / (most + s["epsilon"]);
+}
+
 Checked<Value> Adadelta(Step& s) {
   const Value square = s.Track("square", "rho", Square(s["gradient"]));
   const Value change = Sqrt(s["change"] + s["epsilon"]) / Sqrt(square + s["epsilon"]) * s["gradient"];
@@ -82,9 +85,29 @@ Checked<Value> Adadelta(Step& s) {
   return s["lr"] * change;
 }
 
+// `mint`'s optimizers count their steps from 0.
+Checked<Value> AdamW(Step& s) {
+  const Value gradient = FGC_TRY(s.Flag("maximize")) ? -s["gradient"] : s["gradient"];
+  const Value mean = s.Track("m", "beta1", gradient) / (1 - Power(s["beta1"], s["step"] + 1));
+  Value square = s.Track("v", "beta2", Square(gradient));
+  if (FGC_TRY(s.Flag("amsgrad"))) square = s.Set("highest_v", Max(s["highest_v"], square));
+  const Value spread = Sqrt(square / (1 - Power(s["beta2"], s["step"] + 1)));
+  return s["lr"] * (mean / (spread + s["epsilon"]) + s["decay"] * s["weight"]);
+}
+
+// Adam's direction, with a length that follows the weight's own. A weight of zeros takes Adam's step, or it would stay.
+Checked<Value> Lamb(Step& s) {
+  const Value mean = s.Track("m", "beta1", s["gradient"]) / (1 - Power(s["beta1"], s["step"]));
+  const Value square = s.Track("v", "beta2", Square(s["gradient"])) / (1 - Power(s["beta2"], s["step"]));
+  const Value direction = mean / (Sqrt(square) + s["epsilon"]) + s["decay"] * s["weight"];
+  const Value size = Sqrt(Sum(Square(s["weight"])));
+  const Value length = Sqrt(Sum(Square(direction)));
+  return s["lr"] * Where(Less(0, size) & Less(0, length), size / length, 1) * direction;
+}
+
 class PrimitiveStep : public Step {
  public:
-  explicit PrimitiveStep(Lowering& call) : call_(call), weight_(call.value("weight")) {}
+  PrimitiveStep(Lowering& call, Value weight) : call_(call), weight_(weight) {}
 
   Value operator[](std::string_view name) const override { return call_.Beside(name, weight_); }
   bool Has(std::string_view name) const override { return call_.Has(name); }
@@ -102,12 +125,18 @@ class PrimitiveStep : public Step {
 // The operator gives the first `results` of what it wrote.
 Operator Optimizer(std::string_view name, const char* signature, int results, Rule rule) {
   return Formula(name, signature, [=](Lowering& call) -> Result {
-    PrimitiveStep step(call);
+    PrimitiveStep step(call, call.value("weight"));
     step.Set("weight", step["weight"] - FGC_TRY(rule(step)));
     Values written;
     for (const auto& [position, contents] : call.written()) written.push_back(contents);
     return results == 1 ? Outcome(written[0]) : Outcome(Pick(written, Axes(results)));
   });
+}
+
+// It is not given the weight, and gives what the graph must add to that.
+Result AdamChange(Lowering& call) {
+  PrimitiveStep step(call, call.value("m"));
+  return -FGC_TRY(Adam(step));
 }
 
 }  // namespace
@@ -143,12 +172,27 @@ Operators OptimizerOperators() {
                 "&weight: float, &m: float, &v: float, lr: value, beta1: value, beta2: value, epsilon: value, decay: "
                 "value, gradient: float, use_locking=false",
                 3, AdamWeightDecay),
+      Optimizer("AdamW",
+                "&weight: float, &m: float, &v: float, &highest_v: float, gradient: float, step: value, lr: value, "
+                "beta1: value, beta2: value, decay: value, epsilon: value, amsgrad=false, maximize=false",
+                3, AdamW),
       Optimizer("ApplyAdaMax",
                 "&weight: float, &m: float, &v: float, beta1_power: value, lr: value, beta1: value, beta2: value, "
                 "epsilon: value, gradient: float",
                 3, AdaMax),
       Optimizer("ApplyAdagrad", "&weight: float, &sum: float, lr: value, gradient: float, update_slots=true", 2,
                 Adagrad),
+      Optimizer("ApplyAdagradV2",
+                "&weight: float, &sum: float, lr: value, gradient: float, epsilon: value, update_slots=true", 2,
+                Adagrad),
+      Formula("AdamNoUpdateParam",
+              "&m: float, &v: float, beta1_power: value, beta2_power: value, lr: value, beta1: value, beta2: value, "
+              "epsilon: value, gradient: float, use_locking=false, use_nesterov=false",
+              AdamChange),
+      Optimizer("Lamb",
+                "&weight: float, &m: float, &v: float, lr: value, beta1: value, beta2: value, epsilon: value, decay: "
+                "value, step: value, gradient: float",
+                1, Lamb),
       Optimizer(
           "ApplyAdadelta",
           "&weight: float, &square: float, &change: float, lr: value, rho: value, epsilon: value, gradient: float", 3,

@@ -1,4 +1,4 @@
-// The rules of the optimizers that `fgc train` shares with MindSpore's primitives.
+// The rules of the optimizers that `fgc train` and MindSpore's dense and sparse primitives share.
 #pragma once
 
 #include <string_view>
@@ -34,5 +34,7 @@ Checked<Value> Adam(Step& s);
 Checked<Value> AdamWeightDecay(Step& s);
 Checked<Value> Adagrad(Step& s);
 Checked<Value> RmsProp(Step& s);
+Checked<Value> ProximalAdagrad(Step& s);
+Checked<Value> Ftrl(Step& s);
 
 }  // namespace fgc::optimizers

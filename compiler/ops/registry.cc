@@ -43,11 +43,17 @@ constexpr auto kDerived = std::to_array<Derived>({
     {"Max", Same, "ReduceMax"},
     {"Min", Same, "ReduceMin"},
     {"Mm", Same, "MatMul"},
+    {"NPUClearFloatStatusV2", Same, "NPUClearFloatStatus"},
+    {"NPUGetFloatStatusV2", Same, "NPUGetFloatStatus"},
     {"Repeat", Same, "Tile"},
     {"ResizeBilinear", Same, "ResizeBilinearV2"},
     {"ScalarToTensor TupleToTensor ListToTensor", Same, "Cast"},
+    {"ScatterValue", Same, "Scatter"},
+    {"ShapeCalc_g_prod_ext", Same, "ShapeCalc_g_reduce_prod"},
     {"ShapeCalc_g_sumgrad_shapecalc", Same, "ShapeCalc_ReduceShape"},
+    {"SparseGatherV2", Same, "Gather"},
     {"StackExt", Same, "Stack"},
+    {"TensorSummary HistogramSummary ImageSummary", Same, "ScalarSummary"},
     {"TrilExt", Same, "Tril"},
 
     {"AssignAdd InplaceAddExt InplaceAddsExt", InPlace, "AddExt"},
@@ -60,6 +66,7 @@ constexpr auto kDerived = std::to_array<Derived>({
     {"InplaceMaskedFillScalar InplaceMaskedFillTensor", InPlace, "MaskedFill"},
     {"InplaceExp", InPlace, "Exp"},
     {"InplaceReLU", InPlace, "ReLU"},
+    {"InplaceIndexAddExt", InPlace, "IndexAddExt"},
     {"InplaceScatterSrc", InPlace, "Scatter"},
     {"InplaceScatterAdd", InPlace, "ScatterAddExt"},
     {"ScatterNdUpdate", InPlace, "TensorScatterUpdate"},
@@ -84,12 +91,15 @@ constexpr auto kDerived = std::to_array<Derived>({
 Operators Collect() {
   Operators operators;
   for (const auto family :
-       {ActivationOperators, CollectiveOperators,    ControlOperators,     ConvolutionOperators, CreationOperators,
-        EffectOperators,     ElementwiseOperators,   EnvironmentOperators, GatherOperators,      LayoutOperators,
-        LossOperators,       NormalizationOperators, NumberOperators,      OptimizerOperators,   OrderingOperators,
-        PaddingOperators,    PoolingOperators,       ProductOperators,     RandomOperators,      RecurrentOperators,
-        ReductionOperators,  ResizingOperators,      ScatterOperators,     SequenceOperators,    ShapeFunctorOperators,
-        SlicingOperators}) {
+       {ActivationOperators,  CollectiveOperators,    ControlOperators,      ConvolutionOperators,
+        CreationOperators,    CtcOperators,           EffectOperators,       ElementwiseOperators,
+        EnvironmentOperators, GatherOperators,        GridSamplingOperators, LayoutOperators,
+        LossOperators,        NormalizationOperators, NormGradientOperators, NormScalingOperators,
+        NumberOperators,      OptimizerOperators,     OrderingOperators,     OverflowOperators,
+        PaddingOperators,     PoolingOperators,       ProductOperators,      RandomOperators,
+        RecurrentOperators,   ReductionOperators,     ResizingOperators,     ScatterOperators,
+        SequenceOperators,    ShapeFunctorOperators,  SlicingOperators,      SparseOptimizerOperators,
+        TupleIndexOperators}) {
     std::ranges::move(family(), std::back_inserter(operators));
   }
   for (const auto& [names, derive, original] : kDerived) {

@@ -1,4 +1,4 @@
-// Primitives that resample images: resizing, adaptive pooling and grid sampling. Most work one axis at a time.
+// Primitives that resample images: resizing and adaptive pooling. Most work one axis at a time.
 #include <cmath>
 
 #include "compiler/ops/mathematics.h"
@@ -99,31 +99,36 @@ Value ResampleTransposed(Value dy, int64_t axis, const Taps& taps, Dim length) {
   return ScatterAxis(zeros, taps.sources, dy, axis, kAdd);
 }
 
+Checked<> ReadFactors(const Call& call, std::vector<Scaling>& scalings) {
+  FGC_TRY(call.Expect(call.Has("scales") && call["scales"].items().size() == scalings.size(), "size",
+                      "given, or else a scale for each spatial axis"));
+  for (size_t axis = 0; axis < scalings.size(); ++axis) {
+    const Abstract& scale = call["scales"].items()[axis];
+    FGC_TRY(call.Expect(scale.is(Abstract::Kind::kNumber) && scale.literal() != nullptr, "scales", "constant numbers"));
+    const auto* real = scale.Constant<Tensor>();
+    scalings[axis].factor =
+        real != nullptr ? real->Real(0) : static_cast<double>(scale.integer().constant().value_or(0));
+  }
+  return {};
+}
+
 // The last `rank` axes of x, or for a gradient those that x came from. A size of None or -1 keeps the extent.
 Checked<Values> ReadOtherExtents(const Lowering& call, int rank, std::vector<Scaling>& scalings) {
   const Value x = call.value("x");
   Values extents;
   for (int axis = x.rank() - rank; axis < x.rank(); ++axis) extents.push_back(Length(x, axis));
+  if (!call.Has("original") && !call.Has("size")) FGC_TRY(ReadFactors(call, scalings));
   if (call.Has("original")) {
     for (int axis = 0; axis < rank; ++axis) extents[axis] = Length(call.value("original"), axis - rank);
-  } else if (call.Has("size")) {
-    Values sizes = FGC_TRY(call.ReadSizes("size"));
+  } else if (const std::string_view name = call.Has("input_size") ? "input_size" : "size"; call.Has(name)) {
+    Values sizes = FGC_TRY(call.ReadSizes(name));
     if (sizes.size() == 1) sizes.resize(rank, sizes[0]);
-    FGC_TRY(call.Expect(std::ssize(sizes) >= rank, "size", "an extent for each spatial axis"));
+    FGC_TRY(call.Expect(std::ssize(sizes) >= rank, name, "an extent for each spatial axis"));
     for (int axis = 0; axis < rank; ++axis)
       extents[axis] = sizes.end()[axis - rank].splat() == -1.0 ? extents[axis] : sizes.end()[axis - rank];
   } else {
-    FGC_TRY(call.Expect(call.Has("scales") && std::ssize(call["scales"].items()) == rank, "size",
-                        "given, or else a scale for each spatial axis"));
-    for (int axis = 0; axis < rank; ++axis) {
-      const Abstract& scale = call["scales"].items()[axis];
-      FGC_TRY(
-          call.Expect(scale.is(Abstract::Kind::kNumber) && scale.literal() != nullptr, "scales", "constant numbers"));
-      const auto* real = scale.Constant<Tensor>();
-      scalings[axis].factor =
-          real != nullptr ? real->Real(0) : static_cast<double>(scale.integer().constant().value_or(0));
-      extents[axis] = Cast(Cast(extents[axis], DType::kF64) * *scalings[axis].factor, DType::kI64);
-    }
+    for (int axis = 0; axis < rank; ++axis)
+      extents[axis] = Cast(Cast(extents[axis], DType::kF64) * scalings[axis].factor.value_or(1), DType::kI64);
   }
   return extents;
 }
@@ -188,56 +193,13 @@ Result AdaptiveMaxPool(Lowering& call) {
                 LabelOfExtreme(kMax, windows, b.Broadcast(flat, windows.shape(), AxisRange(first, first + 4)), taps)};
 }
 
-enum Border : uint8_t { kZeros, kEdge, kReflection };
-
-// From between -1 and 1 to a position along an axis of this length.
-Value Unnormalise(Value at, Value length, bool align_corners, int border) {
-  length = Cast(length, at.dtype());
-  at = align_corners ? 0.5 * (at + 1) * (length - 1) : 0.5 * ((at + 1) * length - 1);
-  if (border == kReflection) {
-    const double edge = align_corners ? 0 : -0.5;
-    const Value span = Max(length - 1 - 2 * edge, 1);
-    at = edge + span - Abs(Abs(at - edge) % (2 * span) - span);
-  }
-  return border == kZeros ? at : Clamp(at, 0, length - 1);
-}
-
-Result GridSample(Lowering& call) {
-  Builder& b = call.builder();
-  Value x = call.value("x");
-  Value grid = call.WithDim(call.value("grid"), 3, 2);
-  call.MatchDims(x, 0, grid, 0);
-  call.Require(Less(0, b.Size(Dims(x, 2))), Code::kExtentMismatch, "is given empty images");
-  const bool nearest = FGC_TRY(call.Choice("interpolation_mode", {"bilinear", "nearest"})) == 1;
-  const int border = FGC_TRY(call.Choice("padding_mode", {"zeros", "border", "reflection"}));
-  const bool align_corners = FGC_TRY(call.Flag("align_corners"));
-  const Value column = Unnormalise(Row(grid, 3, b.Index(0)), Length(x, 3), align_corners, border);
-  const Value row = Unnormalise(Row(grid, 3, b.Index(1)), Length(x, 2), align_corners, border);
-  const Value pixels = MergeAxes(ChannelsLast(x), 0, 3);
-  const auto sample = [&](Value down, Value across, Value weight) {
-    const Value y = Cast(down, DType::kI64);
-    const Value z = Cast(across, DType::kI64);
-    const Value inside = LessEqual(0, y) & Less(y, Length(x, 2)) & LessEqual(0, z) & Less(z, Length(x, 3));
-    const Value found = b.Gather(pixels, (Positions(b, y.shape(), 0) * Length(x, 2) + y) * Length(x, 3) + z, 0);
-    return Where(Spread(inside, found.shape(), {3}), found * Spread(weight, found.shape(), {3}), 0);
-  };
-  if (nearest) return ChannelsFirst(sample(Round(row), Round(column), b.Full(x.dtype(), row.shape(), 1)));
-  Value sum;
-  for (const Value down : {Floor(row), Floor(row) + 1}) {
-    for (const Value across : {Floor(column), Floor(column) + 1}) {
-      const Value term = sample(down, across, (1 - Abs(row - down)) * (1 - Abs(column - across)));
-      sum = sum.valid() ? sum + term : term;
-    }
-  }
-  return ChannelsFirst(sum);
-}
-
 }  // namespace
 
 Operators ResizingOperators() {
   using enum Direction;
   constexpr const char* kOfAnyType = "x: tensor[4], size, align_corners=false, half_pixel_centers=false";
   constexpr const char* kOfFloats = "x: float[4], size, align_corners=false, half_pixel_centers=false";
+  constexpr const char* kOfOriginal = "x: float[4], original: float[4], align_corners=false, half_pixel_centers=false";
   return {
       Resizing("ResizeNearestNeighbor", kOfAnyType, 2, Nearest),
       Resizing("ResizeNearestNeighborV2", kOfAnyType, 2, Nearest),
@@ -246,21 +208,32 @@ Operators ResizingOperators() {
       Resizing("UpsampleNearest1D", "x: tensor[3], size=none, scales=none", 1, Nearest),
       Resizing("UpsampleNearest2D", "x: tensor[4], size=none, scales=none", 2, Nearest),
       Resizing("UpsampleNearest3D", "x: tensor[5], size=none, scales=none", 3, Nearest),
+      Resizing("UpsampleNearest1DGrad", "x: float[3], input_size, size=none, scales=none", 1, Nearest, kBackward),
+      Resizing("UpsampleNearest2DGrad", "x: float[4], input_size, size=none, scales=none", 2, Nearest, kBackward),
+      Resizing("UpsampleNearest3DGrad", "x: float[5], input_size, size=none, scales=none", 3, Nearest, kBackward),
       Resizing("ResizeLinear1D", "x: float[3], size, coordinate_transformation_mode=1", 1, Linear),
+      Resizing("ResizeLinear1DGrad", "x: float[3], original: float[3], coordinate_transformation_mode=1", 1, Linear,
+               kBackward),
       Resizing("ResizeBilinearV2", kOfFloats, 2, Linear),
-      Resizing("ResizeBilinearGrad", "x: float[4], original: float[4], align_corners=false, half_pixel_centers=false",
-               2, Linear, kBackward),
+      Resizing("ResizeBilinearGrad", kOfOriginal, 2, Linear, kBackward),
       Resizing("UpsampleBilinear2D",
                "x: float[4], size=none, scales=none, align_corners=false, half_pixel_centers=true", 2, Linear),
       Resizing("UpsampleTrilinear3D",
                "x: float[5], size=none, scales=none, align_corners=false, half_pixel_centers=true", 3, Linear),
+      Resizing("UpsampleBilinear2DGrad",
+               "x: float[4], input_size, size=none, scales=none, align_corners=false, half_pixel_centers=true", 2,
+               Linear, kBackward),
+      Resizing("UpsampleTrilinear3DGrad",
+               "x: float[5], input_size, size=none, scales=none, align_corners=false, half_pixel_centers=true", 3,
+               Linear, kBackward),
       Resizing("ResizeBicubic", kOfFloats, 2, Cubic),
+      Resizing("ResizeBicubicGrad", kOfOriginal, 2, Cubic, kBackward),
       Resizing("AdaptiveAvgPool2D", "x: float[3..4], size", 2, Area),
       Resizing("AdaptiveAvgPool3D", "x: float[4..5], size", 3, Area),
       Resizing("AdaptiveAvgPool2DGrad", "x: float[3..4], size", 2, Area, kBackward),
+      Resizing("AdaptiveAvgPool2DGradExt", "x: float[3..4], original: float[3..4]", 2, Area, kBackward),
+      Resizing("AdaptiveAvgPool3DGrad", "x: float[4..5], size", 3, Area, kBackward),
       Recipe("AdaptiveMaxPool2D", "x: numeric[3..4], size", AdaptiveMaxPool),
-      Formula("GridSampler2D", "x: float[4], grid: x[4], interpolation_mode=0, padding_mode=0, align_corners=false",
-              GridSample),
   };
 }
 
