@@ -90,8 +90,8 @@ void KeepAxesOfReshapedSums(Module& module) {
       used_whole[op.operands[i].index] = true;
   }
   for (Op& op : module.ops) {
-    if (op.primitive != "ReduceSum" || op.operands.size() < 2 || used_whole[op.result().index] ||
-        module.values[op.operands[1]].is_global())
+    if ((op.primitive != "ReduceSum" && op.primitive != "SumExt") || op.operands.size() < 2 ||
+        used_whole[op.result().index] || module.values[op.operands[1]].is_global())
       continue;
     if (op.operands.size() > 2) {
       op.operands[2] = module.AddConstant({true});
@@ -99,6 +99,52 @@ void KeepAxesOfReshapedSums(Module& module) {
       op.attributes["keep_dims"] = {true};
     }
     module.values[op.result()].type = Type::Unstated();
+  }
+}
+
+// A read of Ascend's overflow flag waits for the gradients by a Depend. They become its operand, to be tested instead.
+void WatchGradients(const Module& module, Op& read) {
+  const Op* wait = read.operands.size() == 1 ? module.definition(read.operands[0]) : nullptr;
+  if (wait != nullptr && wait->primitive == "Depend" && wait->operands.size() == 2)
+    read.operands.push_back(wait->operands[1]);
+}
+
+// Some operators write their first operand without a token: the older read of that flag, and those by which a gradient
+// fills in a fresh tensor. The graph then uses the operand through a Depend, and we give it the operator's result.
+void FollowWritesWithoutTokens(Module& module) {
+  for (Op& op : module.ops) {
+    if (op.primitive == "NPUGetFloatStatusV2") WatchGradients(module, op);
+    if (op.primitive != "Depend" || op.operands.size() != 2 || module.definition(op.operands[1]) == nullptr) continue;
+    Op& write = module.ops[module.values[op.operands[1]].op];
+    const bool reads_flag = write.primitive == "NPUGetFloatStatus";
+    if (!reads_flag && !write.primitive.starts_with("Inplace")) continue;
+    if (write.operands.empty() || write.operands[0] != op.operands[0]) continue;
+    if (reads_flag) WatchGradients(module, write);
+    op.operands[0] = op.operands[1];
+  }
+}
+
+// `mint`'s batch norm is given its running statistics as loaded values, and has no token, yet in training it updates
+// them.
+void PassStatisticsByReference(Module& module) {
+  constexpr size_t kMean = 3;
+  constexpr size_t kVariance = 4;
+  constexpr size_t kIsTraining = 5;
+  constexpr size_t kOperands = 8;
+  const auto load = [&](ValueId value) {
+    const Op* source = module.definition(value);
+    return source != nullptr && source->primitive == "Load" && source->operands.size() == 2 ? source : nullptr;
+  };
+  for (Op& op : module.ops) {
+    if (op.primitive != "BatchNormExt" || op.operands.size() != kOperands ||
+        module.values[op.operands[kIsTraining]].literal != Literal{true})
+      continue;
+    const Op* mean = load(op.operands[kMean]);
+    const Op* variance = load(op.operands[kVariance]);
+    if (mean == nullptr || variance == nullptr) continue;
+    op.operands[kMean] = mean->operands[0];
+    op.operands[kVariance] = variance->operands[0];
+    op.operands.push_back(variance->operands[1]);
   }
 }
 
@@ -114,6 +160,8 @@ bool IsBefore(std::string_view release, std::pair<int, int> bound) {
 void NormaliseModule(Module& module) {
   for (Op& op : module.ops) NormalisePrimitive(module, op);
   KeepAxesOfReshapedSums(module);
+  FollowWritesWithoutTokens(module);
+  PassStatisticsByReference(module);
 }
 
 }  // namespace fgc
