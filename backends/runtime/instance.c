@@ -282,11 +282,9 @@ static void start_workers(FgcInstance* instance, int64_t wanted) {
   pthread_attr_setstacksize(&attributes, instance->program->stack_bytes);
   for (; instance->threads < wanted; ++instance->threads) {
     Worker* worker = &instance->workers[instance->threads];
-    *worker = (Worker){.thread = {.index = instance->threads,
-                                  .count = 1,
-                                  .services = &kServices,
-                                  .rank = instance->options.rank},
-                       .instance = instance};
+    *worker = (Worker){
+        .thread = {.index = instance->threads, .count = 1, .services = &kServices, .rank = instance->options.rank},
+        .instance = instance};
     worker->results = aligned_alloc(FGC_SEPARATION, round_up(8 * instance->program->result_words + 1, FGC_SEPARATION));
     if (worker->results == NULL ||
         (instance->threads > 0 && pthread_create(&worker->handle, &attributes, serve, worker) != 0)) {
@@ -371,8 +369,7 @@ void fgc_switch_program(FgcInstance* instance, const FgcProgram* program, const 
 }
 
 int fgc_call(FgcInstance* instance, int64_t* arguments) {
-  if (instance->forks != forks_so_far)
-    start_workers(instance, forget_lost_workers(instance));
+  if (instance->forks != forks_so_far) start_workers(instance, forget_lost_workers(instance));
   instance->arguments = arguments;
   if (instance->program->kernels > 0) instance->last_mark = exact_time();
   Worker* leader = &instance->workers[0];

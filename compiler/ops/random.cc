@@ -25,8 +25,8 @@ Value SplitMix(Value state, Value count) {
   return z ^ Binary(kShr, z, 31);
 }
 
-// The seeds that the operator was given, as one word, if they are to take the place of the generator's. As in MindSpore,
-// zeros stand for none.
+// The seeds that the operator was given, as one word, if they are to take the place of the generator's. As in
+// MindSpore, zeros stand for none.
 std::optional<uint64_t> OwnSeed(const Lowering& call) {
   constexpr uint64_t kOddMultiplier = 0xD1342543DE82EF95;
   const Attributes& attributes = call.module().ops[call.id()].attributes;

@@ -126,6 +126,15 @@ def test_arguments_and_results_keep_their_structure(compiled, capsys):
     assert (float(count), len(compiled), capsys.readouterr().out) == (2, 1, "count: 1.0\ncount: 2.0\n")
 
 
+def test_a_result_of_another_kind_is_refused():
+    @fgc.jit
+    def sparse(x):
+        return ms.COOTensor(ms.Tensor([[0, 1]], ms.int32), x, (2, 2))
+
+    with pytest.raises(fgc.Error, match="cannot return"):
+        sparse(ops.ones(1))
+
+
 def test_buffers_and_arguments_are_written_in_place():
     class Tally(nn.Cell):
         def __init__(self):
@@ -173,6 +182,14 @@ def test_code_that_needs_its_extents_stays_static(compiled):
 
     assert [ramp(ops.zeros(n)).tolist() for n in (1, 2, 3)] == [[0], [0, 1], [0, 1, 2]]
     assert len(compiled) == 3
+
+
+def test_a_dynamic_graph_that_differs_is_not_used():
+    @fgc.jit(dynamic=1)
+    def fickle(x):
+        return x + 1 if ops.isconstant(x.shape[0]) else x
+
+    assert [fickle(ops.zeros(n)).tolist() for n in (1, 2)] == [[1], [1, 1]]
 
 
 def test_a_jitted_cell_is_a_part_that_mindspore_differentiates(compiled):

@@ -107,3 +107,12 @@ fgc.load({str(CONTAINERS / "aes_gcm.mindir")!r}, key_file="key")"""
     )
     x = np.ones(plain.inputs[0].shape, "f4")
     np.testing.assert_array_equal(secret(x), plain(x))
+
+
+def test_bfloat16_is_float32_to_numpy():
+    Path("negate.fg").write_text("func @main(%x: bf16[?]) { %y = Neg(%x) return %y }")
+    model = fgc.load("negate.fg")
+    result = model([1, 1 + 2**-8, 1 + 3 * 2**-8, np.inf, np.nan])
+    assert result.dtype == model.results[0].dtype == np.float32
+    np.testing.assert_array_equal(result, [-1, -1, -1 - 2**-6, -np.inf, np.nan])
+    assert model(np.array([0x4020], "u2").view("V2")).tolist() == [-2.5]

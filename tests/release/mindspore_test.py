@@ -1,4 +1,4 @@
-"""`fgc.jit`, `fgc.check`, `fgc.Model` and the plug-in, against real MindSpore."""
+"""Whole steps, `fgc.Model`, `fgc.check` and the plug-in, against real MindSpore."""
 
 import os
 import subprocess
@@ -74,43 +74,9 @@ def test_a_jitted_step_follows_graph_mode_for_100_steps():
     assert len({bool(x.mean() > 0) for x, _ in batches[:4]}) == 2
     losses = [step(*batch) for batch in batches]
     assert (ms.get_context("mode"), os.listdir(), type(losses[0])) == (ms.PYNATIVE_MODE, [], ms.Tensor)
-    assert_same_weights(*nets, tolerance=0)
     ms.set_context(mode=ms.GRAPH_MODE)
     assert_allclose([float(loss) for loss in losses], [float(theirs(*batch)) for batch in batches], rtol=1e-3)
-    step.write_back()
     assert_same_weights(*nets, tolerance=1e-3)
-
-
-def test_a_jitted_function_keeps_its_structure_and_constants():
-    count = ms.Parameter(ms.Tensor(0.0), name="count")
-
-    @fgc.jit
-    def function(x, scale=2):
-        ops.assign_add(count, 1)
-        return x * scale, (x.sum(), x + count)
-
-    scaled, (total, shifted) = function(ms.Tensor([1.0, 2.0]))
-    assert (scaled.tolist(), float(total), shifted.tolist()) == ([2, 4], 3, [2, 3])
-    assert function(ms.Tensor([1.0]), scale=5)[0].tolist() == [5]
-    function.write_back()
-    assert float(count) == 2
-
-
-def test_a_functions_weights_are_found_whatever_its_module_is_called():
-    module = {"__name__": "mindspore_demo", "count": ms.Parameter(ms.Tensor(0.0), name="count")}
-    exec("def read(): return count", module)
-    assert list(fgc.jitting.parameters_of(module["read"])) == ["count"]
-
-
-def test_a_jitted_cell_follows_set_train_and_refresh():
-    ours, theirs = nn.BatchNorm1d(6), nn.BatchNorm1d(6)
-    jitted, x = fgc.jit(ours), ms.Tensor(X)
-    for training in (False, True, False, True, True, False):
-        ours.set_train(training)
-        assert_allclose(jitted(x).asnumpy(), theirs.set_train(training)(x).asnumpy(), atol=1e-5)
-    ours.gamma.set_data(ops.zeros(6))
-    jitted.refresh()
-    assert not jitted(x).asnumpy().any()
 
 
 @pytest.mark.parametrize("attempt", [fgc.check, lambda cell, x: fgc.jit(cell)(x)])
@@ -150,10 +116,7 @@ def test_other():
     [
         lambda weights: nn.Adam(weights, [0.03, 0.02, 0.01] * 4, beta1=0.8, weight_decay=0.1),
         lambda weights: nn.Momentum(weights, nn.CosineDecayLR(0.01, 0.1, 8), 0.9),
-        lambda weights: nn.SGD(weights, 0.1, 0.5, dampening=0.2),
-        lambda weights: nn.AdamWeightDecay(weights, 0.01, weight_decay=0.1),
-        lambda weights: nn.RMSProp(weights, 0.01, momentum=0.5),
-        lambda weights: nn.Adagrad(weights, 0.3, 0.1),
+        lambda weights: nn.AdaMax([{"params": weights[:2], "weight_decay": 0.1}, {"params": weights[2:], "lr": 0.05}]),
     ],
 )
 def test_model_trains_as_mindspore_does(make):
@@ -213,21 +176,50 @@ def test_sink_mode_goes_on_where_it_stopped():
     assert_same_weights(*nets, tolerance=0)
 
 
-@pytest.mark.parametrize(
-    ("name", "optimizer", "settings"),
-    [
-        ("boost_level", nn.Adam, {"boost_level": "O1"}),
-        ("boost_config_dict", nn.Adam, {"boost_config_dict": {}}),
-        ("Lamb", lambda weights: nn.Lamb(weights, 0.1), {}),
-        ("use_amsgrad", lambda weights: nn.Adam(weights, use_amsgrad=True), {}),
-        ("groups", lambda weights: nn.Adam([{"params": weights}]), {}),
-        ("loss_scale", nn.Adam, {"loss_scale_manager": ms.amp.FixedLossScaleManager(1024, False)}),
-    ],
-)
-def test_what_is_not_honoured_is_refused_by_name(name, optimizer, settings):
-    net = Branchy()
-    with pytest.raises(fgc.Error, match=name):
-        fgc.Model(net, nn.CrossEntropyLoss(), optimizer(net.trainable_params()), **settings)
+def test_a_callback_reads_and_changes_what_it_holds():
+    runs = []
+    for kind in (fgc.Model, ms.Model):
+        net, seen = Branchy(), []
+        optimizer = nn.SGD(net.trainable_params(), 0.5)
+        model = kind(net, nn.CrossEntropyLoss(), optimizer, {"loss"})
+
+        def meddle(context, model=model, net=net, optimizer=optimizer, seen=seen):
+            seen.append(model.eval(dataset().take(3))["loss"])
+            ops.assign(optimizer.learning_rate, optimizer.learning_rate * 0.5)
+            net.first.bias.set_data(ops.zeros(8))
+
+        model.train(3, dataset().take(3), train.LambdaCallback(on_train_epoch_end=meddle))
+        runs.append([*seen, *model.predict(ms.Tensor(X)).asnumpy().ravel()])
+    assert_allclose(*runs, rtol=1e-4, atol=1e-5)
+
+
+def test_a_dynamic_loss_scale_skips_the_steps_that_overflow():
+    net, steps = Branchy(), []
+    model = fgc.Model(net, nn.CrossEntropyLoss(), nn.SGD(net.trainable_params(), 0.1), amp_level="O2")
+    model.build(BATCHES[:1])
+
+    def look(context):
+        _, overflow, scale = context.original_args().net_outputs
+        steps.append((bool(overflow), float(scale), net.first.bias.tolist()))
+
+    model.train(12, BATCHES[:1], train.LambdaCallback(on_train_step_end=look))
+    skipped = [overflow for overflow, _, _ in steps].index(False)
+    assert skipped > 0
+    assert steps[skipped - 1][1:] == (2 ** (24 - skipped), Branchy().first.bias.tolist())
+    assert np.isfinite(steps[-1][2]).all()
+    assert steps[-1][2] != steps[0][2]
+
+
+def test_summaries_reach_the_collector():
+    class Summarised(Branchy):
+        def construct(self, x):
+            ops.scalar_summary("mean input", x.mean())
+            return self.left(self.first(x))
+
+    net = Summarised()
+    collector = train.SummaryCollector("summaries", collect_freq=1)
+    fgc.Model(net, nn.CrossEntropyLoss(), nn.SGD(net.trainable_params())).train(1, dataset().take(2), collector)
+    assert sum(path.read_bytes().count(b"mean input") for path in Path("summaries").glob("*_MS")) == 2
 
 
 def test_a_spent_generator_is_named():

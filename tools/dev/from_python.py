@@ -102,7 +102,9 @@ def train_a_table(kind: str, options: argparse.Namespace) -> None:
     own = resident_megabytes("VmRSS")
     weights = train(rows)
     beyond = resident_megabytes("VmHWM") - own
-    print(f"{kind}: weights and state {weights:.0f} MB; peak {beyond:.0f} MB beyond {own:.0f} MB, {beyond / weights:.2f} times")
+    print(
+        f"{kind}: weights and state {weights:.0f} MB; peak {beyond:.0f} MB beyond {own:.0f} MB, {beyond / weights:.2f} times"
+    )
 
 
 def main() -> None:

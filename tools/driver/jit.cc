@@ -15,11 +15,17 @@
 namespace fgc {
 namespace {
 
+constexpr std::string_view kSummaryMark = "\x1f";  // As in fgc/library.py.
+
 // States in the graph what MindSpore would take from the process that runs it.
 void Annotate(Module& graph, const JitOptions& options) {
   for (Op& op : graph.ops) {
     const Operator* definition = FindOperator(op.primitive);
     if (definition != nullptr && definition->role == Operator::Role::kDraws) op.attributes["own_seeds"] = {true};
+    if (absl::EndsWith(op.primitive, "Summary")) {  // The caller gets it as a print, and hands it to MindSpore.
+      op.operands.insert(op.operands.begin(), graph.AddConstant({absl::StrCat(kSummaryMark, op.primitive)}));
+      op.primitive = "Print";
+    }
     const auto group = op.attributes.find("group");
     const auto* name = group != op.attributes.end() ? group->second.As<std::string>() : nullptr;
     if (name != nullptr && absl::EndsWith(*name, "world_group"))

@@ -38,7 +38,10 @@ int CompileCommand(const Invocation& invocation) {
   Diagnostics diagnostics;
   PackageOptions options = invocation.package;
   if (invocation.train.optimizer.method) {
-    options.derive = [&](Module graph) { return train::MakePackagedStep(std::move(graph), invocation.train, [](const std::string& note) { PrintAside("note: " + note); }); };
+    options.derive = [&](Module graph) {
+      return train::MakePackagedStep(std::move(graph), invocation.train,
+                                     [](const std::string& note) { PrintAside("note: " + note); });
+    };
   } else if (!Collect(train::Complete(invocation.train), diagnostics)) {
     return Conclude(diagnostics, invocation.format);
   }

@@ -18,7 +18,7 @@ typedef struct Instance {
   unsigned long holder; /* The thread that has the lock, or zero. */
   int64_t forks;        /* That had led to the process which made the lock. */
   Interruption interruption;
-  char* is_torn;       /* For each weight that the model writes: a call that never finished may have half updated it. */
+  char* is_torn; /* For each weight that the model writes: a call that never finished may have half updated it. */
   int torn_count;
   PyObject* dtypes; /* NumPy's, in the order of fgc_api.h. */
   PyObject* empty;  /* numpy.empty */
@@ -327,4 +327,5 @@ static PyMethodDef methods[] = {
     {NULL, NULL, 0, NULL}};
 static PyType_Slot slots[] = {
     {Py_tp_call, (void*)call}, {Py_tp_dealloc, (void*)destroy}, {Py_tp_methods, methods}, {0, NULL}};
-PyType_Spec instance_type = {"fgc._native.Instance", sizeof(Instance), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
+PyType_Spec instance_type = {"fgc._native.Instance", sizeof(Instance), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+                             slots};

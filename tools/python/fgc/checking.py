@@ -43,7 +43,10 @@ def graph_mode(is_wrapped: bool = False, explains: bool = True) -> Iterator[str]
     """Gives a scratch folder, where MindSpore's dumps go too. A failure inside is explained, if that is wanted."""
     import mindspore as ms
 
-    settings, dumps = {name: ms.get_context(name) for name in ("mode", "jit_syntax_level")}, os.environ.get("MS_OM_PATH")
+    settings, dumps = (
+        {name: ms.get_context(name) for name in ("mode", "jit_syntax_level")},
+        os.environ.get("MS_OM_PATH"),
+    )
     with tempfile.TemporaryDirectory(prefix="fgc-") as folder:
         os.environ["MS_OM_PATH"] = folder
         try:

@@ -28,7 +28,11 @@ def _compile(mindir: bytes) -> tuple[dict[str, Any], memoryview]:
     with memory_file() as graph, memory_file() as output:
         graph.write(mindir)
         graph.flush()
-        words = [f"--to-descriptor={output.fileno()}", f"--workers={count_workers()}", f"/proc/self/fd/{graph.fileno()}"]
+        words = [
+            f"--to-descriptor={output.fileno()}",
+            f"--workers={count_workers()}",
+            f"/proc/self/fd/{graph.fileno()}",
+        ]
         try:
             report = run("jit", *words, descriptors=[graph.fileno(), output.fileno()])
         except Error as error:
@@ -50,8 +54,10 @@ class Compiled:
         state = [entry["name"] for entry in self._main["state"]]
         self.written = [name for name in state if name in graph.weights and name not in report["settings"]]
         self.draws = _GENERATOR in state
+        # Whether a call with stand-ins for the written weights leaves no trace.
+        self.keeps_to_itself = not (self._written_inputs or self._main["prints"] or self._main["exchanges"])
         # Whether a backward pass can run it again, and so find what it computed on the way.
-        self.is_repeatable = not (self.draws or self._written_inputs or self._main["prints"] or self._main["exchanges"])
+        self.is_repeatable = self.keeps_to_itself and not self.draws
 
         self._places = Places(graph.weights)
         preparation = report["preparation"]

@@ -9,16 +9,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Optional
 
 import mindspore as ms
-from mindspore import nn, ops
+from mindspore import nn
 from mindspore.nn.cell import _cell_graph_executor, _pynative_executor
 
 from .checking import graph_mode
-from .structures import Token, builder, split_result
+from .command import fault
+from .structures import OTHER, Token, builder, split_result
 from .turns import Turns
 
 # An extent of None may be anything. A number has the empty shape.
 Pattern = tuple[Optional[int], ...]
 
+_RESULTS = "return tensors, numbers and constants, alone or in tuples, lists and dicts"
 _TABLES = ("_cells", "_params", "_buffers")  # In which a cell keeps its members.
 _compiler = Turns()  # MindSpore compiles one graph at a time.
 _mode, _requires_grad = operator.attrgetter("training"), operator.attrgetter("requires_grad")
@@ -104,8 +106,10 @@ def flat_cell(callee: Any, arguments: Sequence[Token], structures: list[tuple[To
             result = self.network(*positional(leaves), **keywords(leaves))
             structure, results = split_result(result)
             record(structure)
-            # MindSpore replaces a graph whose result is a constant with that constant, and loses what it writes.
-            return ops.depend(results + (ms.mutable(0),), result)  # noqa: RUF005
+            # MindSpore replaces a call or a graph whose result is a constant with that constant, and loses what it
+            # writes. It keeps a call that is also a statement, and a graph with a result that is not constant.
+            result  # noqa: B018
+            return results + (ms.mutable(0),)  # noqa: RUF005
 
     return Wrapper()
 
@@ -133,6 +137,8 @@ def _compile(callee: Any, arguments: Sequence[Token], examples: Sequence[Any], s
     settings = ms.JitConfig(jit_syntax_level=syntax).jit_config_dict
     with observer.watching():
         phase, _ = _cell_graph_executor.compile(cell, *examples, phase="export.mindir", jit_config_dict=settings)
+    if (OTHER, None) in structures[-1]:
+        raise fault("E0102", "the result holds an object that fgc cannot return", _RESULTS)
     executor = _cell_graph_executor._graph_executor
     weights = {**executor.get_params(phase), **observer.buffers}
     cells = [reached for reached in observer.cells.values() if reached is not cell]

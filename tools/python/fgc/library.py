@@ -23,6 +23,7 @@ from .program import DTYPES
 
 _MAX_TRIPS = 100_000_000
 _WORD = 8
+_SUMMARY_MARK = "\x1f"  # Starts a print that stands for a summary: its primitive, its name and its value.
 
 Types = list[tuple[np.dtype[Any], int]]  # A dtype and a rank for each tensor.
 
@@ -95,8 +96,12 @@ class Library:
 
     def print(self, which: int, address: int) -> None:
         entry = self._report["prints"][which]
-        values = [*map(str, _read_words(address, types_of(entry["values"]))), "\n"]
-        sys.stdout.write("".join(text + value for text, value in zip(entry["texts"], values)))
+        texts, values = entry["texts"], _read_words(address, types_of(entry["values"]))
+        if texts[0].startswith(_SUMMARY_MARK):
+            primitive, _, name = texts[0][1:-1].partition(" ")
+            getattr(ms.ops, primitive)()(name, ms.Tensor(values[0]))
+        else:
+            sys.stdout.write("".join(f"{text}{value!s}" for text, value in zip(texts, [*values, "\n"])))
 
     def exchange(self, which: int, address: int) -> None:
         entry = self._report["exchanges"][which]

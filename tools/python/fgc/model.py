@@ -6,18 +6,10 @@ import itertools
 from typing import Any
 
 import mindspore as ms
-from mindspore import amp, nn, ops, train
+from mindspore import amp, nn, train
 
 from .batches import Batches, as_dataset
 from .jitting import jit
-
-
-class _ScaledStep(nn.TrainOneStepWithLossScaleCell):  # type: ignore[misc]
-    """MindSpore's own reads the overflow flag of an Ascend chip, and is refused on a CPU."""
-
-    def get_overflow_status(self, status: Any, gradients: Any) -> Any:
-        # Workers have shared their gradients by now, so they all decide alike.
-        return ops.logical_not(ops.stack([ops.isfinite(gradient).all() for gradient in gradients]).all())
 
 
 class Model(ms.Model):  # type: ignore[misc]
@@ -56,6 +48,7 @@ class Model(ms.Model):  # type: ignore[misc]
     # The rest take the place of MindSpore's own.
 
     def _build_train_network(self) -> Any:
+        """MindSpore refuses to scale the loss on a CPU, for lack of a kernel that fgc has."""
         manager = self._loss_scale_manager
         if not self._loss_scale_manager_set and self._amp_level == "O2":
             manager = amp.DynamicLossScaleManager()
@@ -65,7 +58,7 @@ class Model(ms.Model):  # type: ignore[misc]
         given, self._loss_scale_manager, self._loss_scale_manager_set = self._loss_scale_manager, None, True
         unscaled = super()._build_train_network()
         self._loss_scale_manager = given
-        step = _ScaledStep(unscaled.network, self._optimizer, update).set_train()
+        step = nn.TrainOneStepWithLossScaleCell(unscaled.network, self._optimizer, update).set_train()
         step._dynamic_shape_inputs = unscaled.get_inputs()
         return step
 

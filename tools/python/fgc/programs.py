@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import secrets
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import mindspore as ms
@@ -15,9 +16,10 @@ from .compiled import Compiled, Contents
 from .graphs import Pattern, compile_graph
 from .library import Runner
 from .structures import Signature
+from .trials import Example, agrees
 
 _MOST_SIGNATURES = 256  # A function that updates one parameter has a signature for each.
-_MOST_PROGRAMS = 8  # For one signature.
+_MOST_PROGRAMS = 16  # For one signature.
 
 
 class Options(NamedTuple):
@@ -26,8 +28,13 @@ class Options(NamedTuple):
     static_shapes: int = 2  # That get programs of their own: a full batch and the short last one.
 
 
-def _fits(shapes: Sequence[Pattern], patterns: Sequence[Pattern]) -> bool:
-    return shapes == patterns or _join([shapes, patterns]) == patterns
+class _Family:
+    """The programs of one signature, the oldest first."""
+
+    def __init__(self) -> None:
+        self.programs: list[Compiled] = []
+        self.example: Example | None = None
+        self.may_be_dynamic = True
 
 
 def _join(calls: Sequence[Sequence[Pattern]]) -> list[Pattern]:
@@ -35,52 +42,74 @@ def _join(calls: Sequence[Sequence[Pattern]]) -> list[Pattern]:
     return [tuple(dims[0] if len(set(dims)) == 1 else None for dims in zip(*shapes)) for shapes in zip(*calls)]
 
 
+def _fits(shapes: Sequence[Pattern], patterns: Sequence[Pattern]) -> bool:
+    return shapes == patterns or _join([shapes, patterns]) == patterns
+
+
 class Programs:
     def __init__(self, callee: Any, options: Options) -> None:
         self.callee, self.options = callee, options
-        self._programs: OrderedDict[Signature, list[Compiled]] = OrderedDict()
-        self._static_only: set[Signature] = set()
+        self._families: OrderedDict[Signature, _Family] = OrderedDict()
         self._runner: Runner | None = None
         self._generator = np.zeros(2, np.uint64)  # A seed, and the count of draws so far.
         self._global_seed: int | None = -1
 
     def clear(self) -> None:
-        self._programs.clear()
-        self._static_only.clear()
+        self._families.clear()
 
-    def find(self, signature: Signature, leaves: Sequence[Any], declared: Any = None) -> Compiled:
-        """`declared` is a function that gives the patterns which the user has declared for the leaves, if any."""
-        shapes: list[Pattern] = [getattr(leaf, "shape", ()) for leaf in leaves]
-        programs = self._programs.get(signature, [])
-        for program in programs:
-            if _fits(shapes, program.patterns) and program.is_current():
-                self._programs.move_to_end(signature)
-                return program
-        others = [program.patterns for program in programs if program.is_current()]
-        hints = [patterns] if declared and (patterns := declared()) else []
-        if not hints and len(others) >= self.options.static_shapes:
-            hints = others
-        program = self._compile(signature, leaves, shapes, _join([shapes, *hints]))
-        self._programs[signature] = [*programs[1 - _MOST_PROGRAMS :], program]
-        if len(self._programs) > _MOST_SIGNATURES:
-            self._static_only.discard(self._programs.popitem(last=False)[0])
-        return program
-
-    def _compile(
-        self, signature: Signature, leaves: Sequence[Any], shapes: list[Pattern], patterns: list[Pattern]
+    def find(
+        self, signature: Signature, leaves: Sequence[Any], declared: Callable[[], list[Pattern] | None] = lambda: None
     ) -> Compiled:
-        if patterns != shapes and signature not in self._static_only:
-            try:
-                return Compiled(compile_graph(self.callee, signature, leaves, patterns, explains=False), patterns)
-            except Exception:  # Much code needs its extents to be constants. A fault of another kind comes again.
-                self._static_only.add(signature)
-        return Compiled(compile_graph(self.callee, signature, leaves, shapes, explains=True), shapes)
+        """`declared` gives the patterns that the user has declared for the leaves, if there are any."""
+        shapes: list[Pattern] = [getattr(leaf, "shape", ()) for leaf in leaves]
+        family = self._families.get(signature) or self._families.setdefault(signature, _Family())
+        self._families.move_to_end(signature)
+        for program in family.programs:
+            if _fits(shapes, program.patterns) and program.is_current():
+                return program
+        if len(self._families) > _MOST_SIGNATURES:
+            self._families.popitem(last=False)
+        made = self._compile_dynamic(family, signature, leaves, shapes, declared())
+        if made is None:
+            made = Compiled(compile_graph(self.callee, signature, leaves, shapes, explains=True), shapes)
+            family.example = Example.of(made, leaves) if made.keeps_to_itself else None
+        family.programs = [*family.programs[1 - _MOST_PROGRAMS :], made]
+        return made
+
+    def _compile_dynamic(
+        self,
+        family: _Family,
+        signature: Signature,
+        leaves: Sequence[Any],
+        shapes: list[Pattern],
+        declared: list[Pattern] | None,
+    ) -> Compiled | None:
+        others = [program.patterns for program in family.programs if program.is_current()]
+        example = family.example if family.example and family.example.program.is_current() else None
+        if declared:
+            patterns, example = _join([shapes, declared]), None
+        elif example and len(others) >= self.options.static_shapes:
+            patterns = _join([shapes, example.program.patterns, *others])
+        else:
+            return None
+        if patterns == shapes or not family.may_be_dynamic:
+            return None
+        # Much code needs its extents to be constants. A fault of any other kind comes again with fixed shapes.
+        with contextlib.suppress(Exception):
+            program = Compiled(compile_graph(self.callee, signature, leaves, patterns, explains=False), patterns)
+            if example is None or agrees(program, example, self._this_threads_runner()):
+                return program
+        family.may_be_dynamic = False
+        return None
+
+    def _this_threads_runner(self) -> Runner:
+        self._runner = Runner.of_this_thread(self.options.threads)  # It lasts as long as someone holds it.
+        return self._runner
 
     def run(self, program: Compiled, leaves: Sequence[Any], stand_ins: Contents | None = None) -> list[Any]:
         if program.draws and ms.get_seed() != self._global_seed:
             self._seed()
-        self._runner = runner = Runner.of_this_thread(self.options.threads)  # It lasts as long as someone holds it.
-        return program(runner, leaves, self._generator, stand_ins)
+        return program(self._this_threads_runner(), leaves, self._generator, stand_ins)
 
     def _seed(self) -> None:
         """For the operators that have no seed of their own. Each function that asks MindSpore gets another stream."""

@@ -7,6 +7,7 @@ A structure is a tuple of tokens in prefix order. Each is a kind and a detail:
     TUPLE     its length      followed by its items
     LIST      its length      followed by its items
     DICT      its keys        followed by its values
+    OTHER     None            a result that is none of these
 """
 
 from __future__ import annotations
@@ -18,9 +19,11 @@ import mindspore as ms
 import numpy as np
 from mindspore import Parameter, Tensor, ops
 
-LEAF, CONSTANT, TUPLE, LIST, DICT = "leaf", "constant", "tuple", "list", "dict"
+LEAF, CONSTANT, TUPLE, LIST, DICT, OTHER = "leaf", "constant", "tuple", "list", "dict", "other"
 Token = tuple[str, Any]
-Signature = tuple[Token, ...]  # All that there is to a call's arguments, but for the extents and contents of its leaves.
+Signature = tuple[
+    Token, ...
+]  # All that there is to a call's arguments, but for the extents and contents of its leaves.
 
 _NUMBERS = (bool, int, float)
 
@@ -145,9 +148,11 @@ def split_result(value: Any) -> Any:
         return _split_items(((DICT, tuple(value.keys())),), value.values())
     if isinstance(value, (tuple, list)):
         return _split_items(((LIST if isinstance(value, list) else TUPLE, len(value)),), value)
-    if isinstance(value, (bool, int, float)) and not ops.isconstant(value):
+    if value is None or ops.isconstant(value):
+        return ((CONSTANT, value),), ()
+    if isinstance(value, (bool, int, float)):
         return ((LEAF, None),), (value,)
-    return ((CONSTANT, value),), ()
+    return ((OTHER, None),), ()
 
 
 def _split_items(tokens: Any, items: Any) -> Any:

@@ -98,7 +98,11 @@ class Prepared:
             yield _native.checksum(contents[slice(*report["code"])])
             for entry in report["weights"]:
                 is_constant = "constant" in entry
-                yield _native.checksum(contents[slice(*entry["constant"])]) if is_constant else id(weights[entry["parameter"]])
+                yield (
+                    _native.checksum(contents[slice(*entry["constant"])])
+                    if is_constant
+                    else id(weights[entry["parameter"]])
+                )
 
         key = tuple(identities())
         known = cls._shared.get(key)
