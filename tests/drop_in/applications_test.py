@@ -55,14 +55,17 @@ def test_double_dqn_acts_learns_and_copies_its_target(lib):
         goal = reward + 0.9 * ops.logical_not(done) * target(following).gather_elements(1, chosen)
         return ops.smooth_l1_loss(online(state).gather_elements(1, action), ops.stop_gradient(goal), reduction="mean")
 
-    act = lib.jit(lambda state: online(state).argmax(1, keepdims=True))
+    @lib.jit
+    def act(state):
+        return online(state).argmax(1, keepdims=True)
+
     step, losses = stepper(lib, forward, nn.RMSProp(online.trainable_params(), 0.05)), []
     for index in range(6):
         state = data.normal(5, 4)
         losses.append(step(state, act(state), data.normal(5, 1), data.normal(5, 4), data.uniform(5, 1) > 0.7))
         if index % 2:
             for source, copied in zip(online.get_parameters(), target.get_parameters(), strict=True):
-                copied.set_data(source.data)
+                ops.assign(copied, source)
     return {"losses": losses, **weights(online, target)}
 
 
@@ -166,10 +169,10 @@ def test_a_mixture_of_experts_learns_from_the_labelled_rows_alone(lib):
 
         def construct(self, x, label):
             shares, chosen = ops.softmax(self.router(x)).topk(2)
-            gates = (ops.one_hot(chosen, 3) * shares[..., None]).sum(1)
+            gates = (ops.one_hot(chosen, 3).float() * shares[..., None]).sum(1)
             out = sum([gates[:, index : index + 1] * expert(x) for index, expert in enumerate(self.experts)])
             known = label >= 0
-            return ops.cross_entropy(out[known], label[known]) + gates.mean(0).var()
+            return ops.cross_entropy(out[known], label[known]) + (gates.mean(0) - 1 / 3).square().mean()
 
     net, data = seeded(Mixture()), Data()
     step = stepper(lib, net, nn.SGD(net.trainable_params(), 0.2))
@@ -188,6 +191,9 @@ def test_maml_differentiates_through_an_inner_step_for_each_task(lib):
         for_first, for_second = ms.grad(error, (0, 1))(first * 1, second * 1, x[:3], y[:3])
         return error(first - 0.1 * for_first, second - 0.1 * for_second, x[3:], y[3:])
 
-    step = stepper(lib, lambda x, y: ms.vmap(adapted_error)(x, y).mean(), nn.SGD([first, second], 0.1))
+    def forward(x, y):
+        return ms.vmap(adapted_error)(x, y).mean()
+
+    step = stepper(lib, forward, nn.SGD([first, second], 0.1))
     losses = [step(data.normal(2, 6, 1), data.normal(2, 6, 1)) for _ in range(3)]
     return {"losses": losses, "first": first, "second": second}

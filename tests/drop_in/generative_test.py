@@ -224,5 +224,5 @@ def test_style_transfer_trains_the_image(lib):
     step, losses = stepper(lib, forward, nn.Adam([image], 0.05)), []
     for _ in range(4):
         losses.append(step())
-        image.set_data(image.clamp(0, 1))
+        ops.assign(image, image.clamp(0, 1))  # MindSpore's own graphs go on with the old memory after `set_data`.
     return {"losses": losses, "image": image}

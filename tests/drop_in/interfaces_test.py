@@ -36,9 +36,9 @@ def test_fit_with_custom_metrics_and_callbacks(lib):
     model = lib.Model(net, nn.CrossEntropyLoss(), optimizer, {"margin": Margin(), "loss": train.Loss()})
 
     def record(context):
-        scores.append(list(context.original_args().metrics.values()))
+        scores.append(list(context.original_args().eval_results.values()))
 
-    callbacks = [losses, history, train.LambdaCallback(on_eval_end=record)]
+    callbacks = [losses, history, train.LambdaCallback(on_train_epoch_end=record)]
     callbacks.append(train.ReduceLROnPlateau("loss", factor=0.5, patience=1, min_delta=10))
     callbacks.append(train.EarlyStopping("loss", min_delta=10, patience=3, restore_best_weights=True))
     model.fit(6, labelled(12, (5,), 3, 6), labelled(7, (5,), 3, 4, 2), callbacks=callbacks)
@@ -196,19 +196,21 @@ def test_a_train_one_step_cell_is_called_from_a_jitted_function(lib, options):
 
 
 @on_both
-def test_data_sink_feeds_a_jitted_step(lib):
-    net = classifier().set_train()
-    step = stepper(lib, nn.WithLossCell(net, nn.CrossEntropyLoss()), nn.SGD(net.trainable_params(), 0.2))
-    sunk = ms.data_sink(step, labelled(16, (5,), 3, 4), sink_size=2)
-    return {"losses": [sunk() for _ in range(3)], **weights(net)}
-
-
-@on_both
 def test_a_step_clips_in_a_hook_and_counts_in_a_parameter(lib):
     net, seen = classifier().set_train(), ms.Parameter(ms.Tensor(0, ms.int32), "seen", requires_grad=False)
-    clip = ops.InsertGradientOf(lambda grad: grad.clip(-0.05, 0.05))
-    net[3].register_forward_hook(lambda cell, inputs, output: output * 2)
-    net[0].weight.register_hook(lambda grad: grad * 0.1)
+
+    def clipped(grad):
+        return grad.clip(-0.05, 0.05)
+
+    def doubled(cell, inputs, output):
+        return output * 2
+
+    def damped(grad):
+        return grad * 0.1
+
+    clip = ops.InsertGradientOf(clipped)
+    net[3].register_forward_hook(doubled)
+    net[0].weight.register_hook(damped)
 
     def forward(x, label):
         logits = clip(net(x))

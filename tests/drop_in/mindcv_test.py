@@ -46,10 +46,15 @@ def test_an_optimizer_with_filtered_weight_decay(lib, monkeypatch, opt):
     return run(lib, monkeypatch, optimizing={"opt": opt})
 
 
+@on_both
+def test_nesterov_momentum(lib, monkeypatch):
+    return run(lib, monkeypatch, optimizing={"nesterov": True})
+
+
 @pytest.mark.parametrize("decay_filter", ["disable", "auto"])
 @on_both
 def test_another_filter_with_a_loss_scale(lib, monkeypatch, decay_filter):
-    optimizing = {"weight_decay_filter": decay_filter, "nesterov": True, "loss_scale": 128.0}
+    optimizing = {"weight_decay_filter": decay_filter, "loss_scale": 128.0}
     return run(lib, monkeypatch, loss="BCE", optimizing=optimizing, loss_scale=128.0)
 
 

@@ -81,7 +81,11 @@ def test_averaged_weights_are_swapped_in_to_evaluate(lib):
     net = mlp()
     live = ms.ParameterTuple(net.trainable_params())
     averages, loss_of = live.clone("average"), classifying(net)
-    step, evaluate = stepper(lib, loss_of, nn.SGD(live, 0.3)), lib.jit(lambda x, label: loss_of(x, label))
+    step = stepper(lib, loss_of, nn.SGD(live, 0.3))
+
+    @lib.jit
+    def evaluate(x, label):
+        return loss_of(x, label)
 
     @lib.jit
     def average(decay):
@@ -311,7 +315,7 @@ def test_pruning_writes_into_the_weights_between_steps(lib):
     for index, batch in enumerate(batches(4)):
         losses.append(step(*batch))
         net[0].weight[index] = 0
-        net[2].weight.set_data(net[2].weight * (net[2].weight.abs() > 0.2))
+        ops.assign(net[2].weight, net[2].weight * (net[2].weight.abs() > 0.2))
     return {"losses": losses, **weights(net)}
 
 
