@@ -8,6 +8,7 @@ import pytest
 from both import Losses, labelled, on_both, weights
 from mindcv.models.vit import VisionTransformer
 from mindcv.utils import StateMonitor, create_trainer, get_metrics, trainer_factory
+from mindspore import nn
 
 CLASSES, EPOCHS, STEPS = 5, 2, 2
 
@@ -15,6 +16,11 @@ CLASSES, EPOCHS, STEPS = 5, 2, 2
 @mindcv.models.registry.register_model
 def vit_small_enough(pretrained=False, **options):
     return VisionTransformer(image_size=8, patch_size=4, embed_dim=8, depth=1, num_heads=2, qkv_bias=False, **options)
+
+
+@mindcv.models.registry.register_model
+def plain_convolution(num_classes, in_channels, pretrained=False):
+    return nn.SequentialCell(nn.Conv2d(in_channels, 4, 3, 4), nn.Tanh(), nn.Flatten(), nn.Dense(16, num_classes))
 
 
 def run(lib, monkeypatch, name="vit_small_enough", size=8, rate=0.01, loss="CE", optimizing=None, **training):
@@ -40,10 +46,16 @@ def run(lib, monkeypatch, name="vit_small_enough", size=8, rate=0.01, loss="CE",
     return {"losses": losses.seen, "logged": logged, **weights(model.train_network)}
 
 
-@pytest.mark.parametrize("opt", ["sgd", "momentum", "adam", "adamw", "lion", "nadam", "adan", "rmsprop", "adagrad"])
+@pytest.mark.parametrize("opt", ["sgd", "momentum", "adam", "adamw", "lion", "nadam", "rmsprop", "adagrad"])
 @on_both
 def test_an_optimizer_with_filtered_weight_decay(lib, monkeypatch, opt):
     return run(lib, monkeypatch, optimizing={"opt": opt})
+
+
+@on_both
+def test_adan(lib, monkeypatch):
+    # It branches on whether a gradient's sum is 0. Before a layer norm or a softmax, rounding would decide that.
+    return run(lib, monkeypatch, "plain_convolution", loss="BCE", optimizing={"opt": "adan"})
 
 
 @on_both
