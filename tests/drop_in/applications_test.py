@@ -121,7 +121,8 @@ def test_wide_and_deep_with_an_optimizer_for_each(lib):
         def __init__(self, network):
             super().__init__()
             self.network = network
-            self.wide = nn.FTRL(network.wide.trainable_params(), learning_rate=0.05, l1=1e-3, l2=1e-3)
+            # With no `l1`, which MindSpore's dense CPU kernel adds whatever the sign.
+            self.wide = nn.FTRL(network.wide.trainable_params(), learning_rate=0.05, l2=1e-3)
             self.deep = nn.Adam(network.embed.trainable_params() + network.deep.trainable_params(), 1e-2)
             self.grad = ops.GradOperation(get_by_list=True, sens_param=True)
 

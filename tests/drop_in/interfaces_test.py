@@ -187,11 +187,12 @@ def test_a_train_one_step_cell_is_called_from_a_jitted_function(lib, options):
     cell = nn.TrainOneStepCell(nn.WithLossCell(net, nn.CrossEntropyLoss()), nn.SGD(net.trainable_params(), 0.2))
     cell.set_train()
 
+    # Not a dict of tensors: `ms.jit` then updates the running statistics twice, where eager mode and fgc do so once.
     @lib.jit(**options)
-    def step(batch):
-        return cell(batch["image"], batch["label"])
+    def step(image, label):
+        return cell(image, label)
 
-    losses = [step(batch) for batch in labelled(12, (5,), 3, 4).create_dict_iterator(num_epochs=1)]
+    losses = [step(**batch) for batch in labelled(12, (5,), 3, 4).create_dict_iterator(num_epochs=1)]
     return {"losses": losses, **weights(net)}
 
 

@@ -60,7 +60,8 @@ def test_adan(lib, monkeypatch):
 
 @on_both
 def test_nesterov_momentum(lib, monkeypatch):
-    return run(lib, monkeypatch, optimizing={"nesterov": True})
+    # By SGD, since MindSpore's CPU kernel for Momentum ignores `use_nesterov`.
+    return run(lib, monkeypatch, optimizing={"opt": "sgd", "nesterov": True})
 
 
 @pytest.mark.parametrize("decay_filter", ["disable", "auto"])

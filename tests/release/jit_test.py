@@ -96,6 +96,18 @@ def test_it_follows_modes_and_replaced_layers(compiled):
     assert_close(forward(x), theirs[1](x.tanh()))
 
 
+def test_it_follows_the_attributes_that_it_reads(compiled):
+    class Scale(nn.Cell):
+        def construct(self, x):
+            return x * self.by
+
+    scale, seen = fgc.jit(Scale()), []
+    for step, by in enumerate(["0.5", "0.5", "2", "0.5"]):
+        scale.by, scale.unread = float(by), step
+        seen.append(float(scale(ops.ones(1))))
+    assert (seen, len(compiled)) == ([0.5, 0.5, 2, 0.5], 2)
+
+
 def test_refresh_reads_python_values_again():
     scale = 2
 

@@ -186,7 +186,7 @@ def test_a_callback_reads_and_changes_what_it_holds():
         def meddle(context, model=model, net=net, optimizer=optimizer, seen=seen):
             seen.append(model.eval(dataset().take(3))["loss"])
             ops.assign(optimizer.learning_rate, optimizer.learning_rate * 0.5)
-            net.first.bias.set_data(ops.zeros(8))
+            ops.assign(net.first.bias, ops.zeros(8))
 
         model.train(3, dataset().take(3), train.LambdaCallback(on_train_epoch_end=meddle))
         runs.append([*seen, *model.predict(ms.Tensor(X)).asnumpy().ravel()])
@@ -211,9 +211,11 @@ def test_a_dynamic_loss_scale_skips_the_steps_that_overflow():
 
 
 def test_summaries_reach_the_collector():
+    summary = ops.ScalarSummary()
+
     class Summarised(Branchy):
         def construct(self, x):
-            ops.scalar_summary("mean input", x.mean())
+            summary("mean input", x.mean())
             return self.left(self.first(x))
 
     net = Summarised()

@@ -1,4 +1,4 @@
-"""Measures `fgc.jit` and `fgc.Model` from Python: speed beside `fgc bench` and graph mode, and memory beside the weights."""
+"""Times `fgc.jit` beside `fgc bench` and graph mode, and measures the memory that `fgc.Model` needs for a table."""
 
 import argparse
 import importlib
@@ -102,9 +102,8 @@ def train_a_table(kind: str, options: argparse.Namespace) -> None:
     own = resident_megabytes("VmRSS")
     weights = train(rows)
     beyond = resident_megabytes("VmHWM") - own
-    print(
-        f"{kind}: weights and state {weights:.0f} MB; peak {beyond:.0f} MB beyond {own:.0f} MB, {beyond / weights:.2f} times"
-    )
+    print(f"{kind}: weights and state {weights:.0f} MB", end="; ")
+    print(f"peak {beyond:.0f} MB beyond MindSpore's {own:.0f} MB, {beyond / weights:.2f} times", flush=True)
 
 
 def main() -> None:

@@ -73,7 +73,8 @@ def graph_mode(is_wrapped: bool = False, explains: bool = True) -> Iterator[str]
 def wrapped(callee: Any) -> Any:
     """A new cell, for which MindSpore has no compiled graph yet."""
     from mindspore import nn
-    from mindspore.nn.cell import _cell_graph_executor
+
+    from .internals import graph_executor
 
     class Wrapper(nn.Cell):  # type: ignore[misc]
         def __init__(self) -> None:
@@ -87,7 +88,7 @@ def wrapped(callee: Any) -> Any:
             """Once it is compiled, those of its graph: an export refuses any that is not here."""
             if not self.compile_cache:
                 return super().parameters_dict(recurse)
-            return _cell_graph_executor._graph_executor.get_params(self.compile_phase)
+            return graph_executor.get_params(self.compile_phase)
 
     return Wrapper()
 

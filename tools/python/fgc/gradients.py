@@ -1,4 +1,4 @@
-"""Lets MindSpore differentiate through a compiled call. The backward pass is compiled too, and repeats the forward one."""
+"""Lets MindSpore differentiate through a compiled call. The compiled backward pass repeats the forward one."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import mindspore as ms
-from mindspore.nn.cell import _pynative_executor
 
 from .compiled import Compiled, Contents
 from .graphs import flat_cell
+from .internals import GradientFunction, eager_executor
 from .programs import Programs
 from .structures import Signature, flatten_call
 from .weights import own_memory
@@ -38,7 +38,7 @@ def _pullback(cell: Any, inputs: tuple[int, ...], results: tuple[int, ...], weig
     return pullback
 
 
-class _Node(ms._Function):  # type: ignore[misc]
+class _Node(GradientFunction):  # type: ignore[misc]
     """Ties results that are already known to their sources, in MindSpore's record of the forward pass."""
 
     @staticmethod
@@ -97,8 +97,8 @@ class Gradients:
             raise NoGradientError("fgc cannot compile the gradient of a jitted call; leave out its jit") from failure
 
         def pull_back(cotangents: Sequence[ms.Tensor]) -> list[Any]:
-            _pynative_executor.sync()
-            if _pynative_executor.requires_grad():  # This gradient will be differentiated in its turn.
+            eager_executor.sync()
+            if eager_executor.requires_grad():  # This gradient will be differentiated in its turn.
                 return backward.record(its_program, its_signature, [*cotangents, *leaves], before)
             return backward._programs.run(its_program, [*cotangents, *leaves], _copied(before))
 

@@ -12,11 +12,10 @@ from typing import Any, Protocol, runtime_checkable
 
 import mindspore as ms
 from mindspore import nn
-from mindspore.graph.api import _generate_dyn_compile_args
-from mindspore.nn.cell import _pynative_executor
 
 from .gradients import Gradients, NoGradientError
 from .graphs import Pattern
+from .internals import current_mode, eager_executor, with_declared_inputs
 from .programs import Options, Programs
 from .structures import flatten_call, rebuild
 from .turns import Turns
@@ -53,7 +52,7 @@ class Dispatcher:
         declared = self._cell.get_inputs()
         if not declared:
             return None
-        _, leaves = flatten_call(tuple(_generate_dyn_compile_args(arguments, declared)), {})
+        _, leaves = flatten_call(tuple(with_declared_inputs(arguments, declared)), {})
         shapes = [getattr(leaf, "shape", ()) for leaf in leaves]
         return [tuple(None if n < 0 else n for n in shape) for shape in shapes] if len(shapes) == count else None
 
@@ -65,11 +64,11 @@ class Dispatcher:
     def call(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
         if os.environ.get("MS_JIT") == "0":
             return self._programs.callee(*arguments, **named)
-        _pynative_executor.sync()  # Operators that are still queued may read or write the weights.
+        eager_executor.sync()  # Operators that are still queued may read or write the weights.
         signature, leaves = flatten_call(arguments, named)
         with self._turns.take():
             program = self._programs.find(signature, leaves, lambda: self._declared(arguments, named, len(leaves)))
-            if not _pynative_executor.requires_grad():
+            if not eager_executor.requires_grad():
                 return rebuild(iter(program.result), iter(self._programs.run(program, leaves)))
             try:
                 if program.is_repeatable:
@@ -103,7 +102,7 @@ def _jit_function(function: Any, options: Options) -> Any:
     bound: weakref.WeakSet[Dispatcher] = weakref.WeakSet()
 
     def dispatcher_of(owner: Any) -> Dispatcher:
-        held = vars(owner).get("_fgc_dispatchers")
+        held: _Dispatchers | None = vars(owner).get("_fgc_dispatchers")
         if held is None or held.owner is not owner:
             held = vars(owner)["_fgc_dispatchers"] = _Dispatchers(owner)
         if plain not in held:
@@ -147,7 +146,7 @@ def _jit_cell(cell: nn.Cell, options: Options) -> Any:
         return dispatcher.call(arguments, named)
 
     def call(self: nn.Cell, *arguments: Any, **named: Any) -> Any:
-        if ms.context._get_mode() == ms.GRAPH_MODE or isinstance(cell, nn.GraphCell):
+        if current_mode() == ms.GRAPH_MODE or isinstance(cell, nn.GraphCell):
             return self._run_construct(*arguments, **named)  # MindSpore would compile the cell by itself.
         return type(cell).__call__(self, *arguments, **named)
 
@@ -177,7 +176,7 @@ def jit(cell: Any = None, *, threads: int = 0, seed: int | None = None, **settin
     def decorate(callee: Any) -> Any:
         if isinstance(callee, nn.Cell):
             return _jit_cell(callee, options)
-        if isinstance(callee, type) and issubclass(callee, nn.Cell):
+        if nn.Cell in getattr(callee, "__mro__", ()):
             callee.construct = _jit_function(callee.construct, options)
             return callee
         if inspect.ismethod(callee):

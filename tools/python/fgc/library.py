@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from . import _native
 from .collectives import exchange
-from .command import Error
+from .command import Diagnostic, Error
 from .package import memory_file
 from .program import DTYPES
 
@@ -64,7 +64,7 @@ def write_words(tensors: Sequence[NDArray[Any]]) -> array[int]:
 
 def _read_words(address: int, types: Types) -> list[NDArray[Any]]:
     """Views of the runner's memory, which are good until its next call."""
-    tensors = []
+    tensors: list[NDArray[Any]] = []
     for dtype, rank in types:
         first, *shape = _native.memory_at(address, _WORD * (1 + rank)).cast("q")
         elements = _native.memory_at(first if rank else address, math.prod(shape) * dtype.itemsize)
@@ -87,7 +87,7 @@ class Library:
         fault, address = runner.call(self._native, weights, words, writes_weights, self)
         if fault == 0:
             return _read_words(address, self._results)
-        reason = self._report["faults"][fault - 1]
+        reason: Diagnostic = self._report["faults"][fault - 1]
         details = [_MAX_TRIPS] if reason["code"] == "E0504" else _native.memory_at(address, 3 * _WORD).cast("q")
         message = re.sub(r"\$([$0-2])", lambda m: "$" if m[1] == "$" else str(details[int(m[1])]), reason["message"])
         raise Error([{**reason, "message": message, "model": None}])

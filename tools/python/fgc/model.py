@@ -15,6 +15,12 @@ from .jitting import jit
 class Model(ms.Model):  # type: ignore[misc]
     """Beyond what MindSpore does on a CPU, it takes any iterable of batches, scales the loss, and has sink mode."""
 
+    _train_network: Any
+    _eval_network: Any
+    _predict_network: Any
+    _loss_scale_manager: Any
+    _loss_scale_manager_set: bool
+
     def __init__(self, *arguments: Any, **named: Any) -> None:
         super().__init__(*arguments, **named)
         self._train_network, self._predict_network = jit(self._train_network), jit(self._predict_network)

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import mindspore as ms
 import numpy as np
-from mindspore.common.seed import _get_graph_seed
 
 from .compiled import Compiled, Contents
 from .graphs import Pattern, compile_graph
+from .internals import next_operator_seed
 from .library import Runner
 from .structures import Signature
 from .trials import Example, agrees
@@ -114,6 +114,6 @@ class Programs:
     def _seed(self) -> None:
         """For the operators that have no seed of their own. Each function that asks MindSpore gets another stream."""
         self._global_seed = ms.get_seed()
-        high, low = _get_graph_seed(None, "fgc")
+        high, low = next_operator_seed(None, "fgc")
         derived = secrets.randbits(64) if self._global_seed is None else high << 32 | low
         self._generator[0] = derived if self.options.seed is None else self.options.seed

@@ -16,18 +16,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
+from .internals import data_address
 from .library import Library, Runner, bytes_of
 from .turns import Turns
 
 _CACHE_LINE = 64
-_address, _is_dense = ms.Tensor._data_ptr, ms.Tensor.is_contiguous
+_is_dense = ms.Tensor.is_contiguous
 _type = operator.attrgetter("shape", "dtype")
 
 
 def own_memory(tensor: ms.Tensor) -> NDArray[np.uint8]:
-    """The bytes of the tensor itself. One that is a view, as after `set_data(w.T)`, is first given memory of its own."""
+    """The bytes of the tensor itself. A view, as after `set_data(w.T)`, is first given memory of its own."""
     memory = bytes_of(tensor.asnumpy())
-    if memory.size > 0 and (_native.address_of(memory) != _address(tensor) or not _is_dense(tensor)):
+    if memory.size > 0 and (_native.address_of(memory) != data_address(tensor) or not _is_dense(tensor)):
         tensor.assign_value(ms.Tensor(tensor.asnumpy()))
         memory = bytes_of(tensor.asnumpy())
     return memory
@@ -46,7 +47,7 @@ class Places:
         return list(map(_type, self._tensors)) == self._types
 
     def _look(self) -> list[Any]:
-        return [*map(_address, self._tensors), *map(_is_dense, self._tensors)]
+        return [*map(data_address, self._tensors), *map(_is_dense, self._tensors)]
 
     def memory(self) -> dict[str, NDArray[np.uint8]]:
         """The same dict for as long as none has moved. It keeps the memory alive, so an address cannot be reused."""
