@@ -108,6 +108,13 @@ def test_it_follows_the_attributes_that_it_reads(compiled):
     assert (seen, len(compiled)) == ([0.5, 0.5, 2, 0.5], 2)
 
 
+def test_a_gradient_follows_requires_grad():
+    net, x = nn.Dense(3, 2), normal(4, 3)
+    ours, theirs = (ms.grad(each, None, net.trainable_params()) for each in (fgc.jit(net), net))
+    for net.bias.requires_grad in (False, True):
+        assert_close(ours(x), theirs(x))
+
+
 def test_refresh_reads_python_values_again():
     scale = 2
 

@@ -187,6 +187,7 @@ def test_a_callback_reads_and_changes_what_it_holds():
             seen.append(model.eval(dataset().take(3))["loss"])
             ops.assign(optimizer.learning_rate, optimizer.learning_rate * 0.5)
             ops.assign(net.first.bias, ops.zeros(8))
+            net.first.weight.requires_grad = not net.first.weight.requires_grad
 
         model.train(3, dataset().take(3), train.LambdaCallback(on_train_epoch_end=meddle))
         runs.append([*seen, *model.predict(ms.Tensor(X)).asnumpy().ravel()])

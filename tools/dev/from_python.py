@@ -94,6 +94,7 @@ def train_a_table(kind: str, options: argparse.Namespace) -> None:
         net = nn.SequentialCell(getattr(nn, table)(rows, width), nn.Flatten(), nn.Dense(4 * width, 3))
         update = getattr(nn, optimizer)(net.trainable_params(), learning_rate=0.01)
         ids = np.random.default_rng(0).integers(0, rows, (4, 256, 4), "i4")
+        Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak of making them, which is MindSpore's own.
         fgc.Model(net, nn.CrossEntropyLoss(), update).train(1, [(batch, batch[:, 0] % 3) for batch in ids])
         return float(sum(weight.nbytes for weight in update.get_parameters())) / 2**20
 

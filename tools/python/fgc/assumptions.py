@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import operator
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -15,8 +16,8 @@ from mindspore import nn
 from .structures import flatten_call
 
 _TABLES = ("_cells", "_params", "_buffers")  # In which a cell keeps its members.
-_BOOKKEEPING = frozenset(vars(nn.Cell()))
-_modes = operator.attrgetter("training", "mixed_precision_type")
+_BOOKKEEPING = frozenset([*vars(nn.Cell()), "_cell_init_args", "_func_graph_flags"])
+_MODES = ("training", "mixed_precision_type")
 _requires_grad = operator.attrgetter("requires_grad")
 
 
@@ -63,8 +64,8 @@ class Observer:
             del nn.Cell.__getattribute__
 
 
-def _is_same_constant(old: Any, new: Any) -> bool:
-    """A tensor is a constant here, so one that is new counts as different."""
+def _is_same(old: Any, new: Any) -> bool:
+    """A plain tensor is a constant here, so one that is new counts as different."""
     if old is new:
         return True
     (old_signature, old_tensors), (new_signature, _) = flatten_call((old,), {}), flatten_call((new,), {})
@@ -74,28 +75,27 @@ def _is_same_constant(old: Any, new: Any) -> bool:
 class Assumptions:
     """The cells' modes, their members, the attributes that were read, and which weights train.
 
-    Every call asks, so the loops are left to `map`.
+    Every call asks, with the cache full of the last call's weights, so this touches as few objects as it can.
     """
 
-    def __init__(self, observer: Observer, weights: Sequence[ms.Tensor]) -> None:
-        self._cells = list(observer.cells.values())
-        self._parameters = [weight for weight in weights if isinstance(weight, ms.Parameter)]
-        self._views = [table.values() for cell in self._cells for name in _TABLES if (table := getattr(cell, name))]
-        self._members = [*itertools.chain(*self._views)]  # While they live, no other object can have their ids.
-        self._facts = self._look()
-        self._owners = [vars(observer.cells[cell]) for cell, _ in observer.attributes]
-        self._names = [name for _, name in observer.attributes]
-        self._values = list(map(dict.get, self._owners, self._names))
+    def __init__(self, observer: Observer, weights: Sequence[ms.Tensor], has_gradient: bool) -> None:
+        cells = observer.cells
+        self._views = [dict.values(table) for cell in cells.values() for t in _TABLES if (table := getattr(cell, t))]
+        read = sorted([*observer.attributes, *itertools.product(cells, _MODES)])
+        self._owners, self._names = [vars(cells[cell]) for cell, _ in read], [sys.intern(name) for _, name in read]
+        self._objects = self._look()
+        # A gradient leaves no trace in a graph if all its weights are frozen.
+        parameters = [weight for weight in weights if isinstance(weight, ms.Parameter)]
+        self._records = [weight.param_info for weight in parameters if has_gradient or not weight.requires_grad]
+        self._trained = list(map(_requires_grad, self._records))
 
     def _look(self) -> list[Any]:
-        return [
-            *map(_modes, self._cells),
-            *map(_requires_grad, self._parameters),
-            *map(id, itertools.chain.from_iterable(self._views)),
-        ]
+        return [*map(dict.get, self._owners, self._names), *itertools.chain.from_iterable(self._views)]
 
     def hold(self) -> bool:
-        if self._look() != self._facts:
-            return False
-        values = list(map(dict.get, self._owners, self._names))
-        return all(map(operator.is_, values, self._values)) or all(map(_is_same_constant, self._values, values))
+        objects = self._look()
+        return (
+            len(objects) == len(self._objects)
+            and (all(map(operator.is_, self._objects, objects)) or all(map(_is_same, self._objects, objects)))
+            and list(map(_requires_grad, self._records)) == self._trained
+        )

@@ -17,9 +17,7 @@ from .command import Error, run
 from .graphs import Graph, Pattern
 from .library import Library, Runner, types_of, write_words
 from .package import memory_file
-from .weights import Places, Prepared, own_memory, table_of
-
-Contents = dict[str, NDArray[np.uint8]]  # The bytes of some weights, by name.
+from .weights import Contents, Places, Prepared, own_memory, table_of
 
 _GENERATOR = "<random>"
 
@@ -60,6 +58,7 @@ class Compiled:
         self.is_repeatable = self.keeps_to_itself and not self.draws
 
         self._places = Places(graph.weights)
+        self.locate_weights()
         preparation = report["preparation"]
         self._prepared = preparation and Prepared.of(preparation, self._contents, graph.weights)
         self._memory: Mapping[str, Any] | None = None
@@ -67,13 +66,16 @@ class Compiled:
         # The state that each call brings, by the place of its address among the words.
         self._brought = {name: 2 * i for i, name in enumerate(state) if name not in graph.weights}
 
+    def locate_weights(self) -> bool:
+        """This must come before each call, and says whether the weights still fit the program."""
+        return self._places.locate()
+
     def is_current(self) -> bool:
-        """Whether MindSpore would compile the same graph now."""
-        return self._assumptions.hold() and self._places.have_their_types()
+        """Whether MindSpore would compile the same graph now. It locates the weights too."""
+        return self._assumptions.hold() and self.locate_weights()
 
     def copy_written(self) -> Contents:
-        memory = self._places.memory()
-        return {name: memory[name].copy() for name in self.written}
+        return {name: self._places.memory[name].copy() for name in self.written}
 
     def _lay_out(self, memory: Mapping[str, Any]) -> tuple[array[int], array[int]]:
         table = table_of(self._main, self._contents, memory, self._prepared.addresses if self._prepared else ())
@@ -96,9 +98,9 @@ class Compiled:
         stand_ins: Contents | None = None,
     ) -> list[Any]:
         """From the arguments' leaves to the result's. Written weights that have stand-ins are left alone."""
+        memory = self._places.memory
         if self._prepared:
-            self._prepared.bring_up_to_date(runner)
-        memory = self._places.memory()
+            self._prepared.bring_up_to_date(runner, memory)
         if memory is not self._memory:
             (self._table, self._state_words), self._memory = self._lay_out(memory), memory
         table, state = self._lay_out({**memory, **stand_ins}) if stand_ins else (self._table, self._state_words)

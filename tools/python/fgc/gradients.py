@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, MutableMapping, Sequence
 from typing import Any
 
 import mindspore as ms
 
-from .compiled import Compiled, Contents
+from .compiled import Compiled
 from .graphs import flat_cell
 from .internals import GradientFunction, eager_executor
 from .programs import Programs
 from .structures import Signature, flatten_call
-from .weights import own_memory
+from .weights import Contents, own_memory
 
 
 def _floats(values: Sequence[Any]) -> tuple[int, ...]:
@@ -73,7 +73,8 @@ class Gradients:
 
     def __init__(self, programs: Programs) -> None:
         self._programs = programs
-        self._pullbacks: weakref.WeakKeyDictionary[Compiled, Gradients] = weakref.WeakKeyDictionary()
+        # For each program, by the ids of the weights that train.
+        self._pullbacks: MutableMapping[Compiled, dict[tuple[int, ...], Gradients]] = weakref.WeakKeyDictionary()
 
     def record(
         self, program: Compiled, signature: Signature, leaves: Sequence[Any], written: Contents | None = None
@@ -84,10 +85,11 @@ class Gradients:
         inputs, outputs, weights = _floats(leaves), _floats(results), _trained(program)
         if not outputs or not (inputs or weights):
             return results
-        if program not in self._pullbacks:
+        pullbacks, trained = self._pullbacks.setdefault(program, {}), tuple(map(id, weights))
+        if trained not in pullbacks:
             pullback = _pullback(flat_cell(self._programs.callee, signature, []), inputs, outputs, weights)
-            self._pullbacks[program] = Gradients(Programs(pullback, self._programs.options))
-        backward, known = self._pullbacks[program], tuple(results[i] for i in outputs)
+            pullbacks[trained] = Gradients(Programs(pullback, self._programs.options))
+        backward, known = pullbacks[trained], tuple(results[i] for i in outputs)
         its_signature, its_leaves = flatten_call((known, list(map(_as_argument, leaves))), {})
         try:  # Now, since a cell's mode may have changed by the time that the gradient is wanted.
             its_program = backward._programs.find(its_signature, its_leaves)
@@ -98,6 +100,8 @@ class Gradients:
 
         def pull_back(cotangents: Sequence[ms.Tensor]) -> list[Any]:
             eager_executor.sync()
+            if not its_program.locate_weights():
+                raise RuntimeError("a weight has changed its shape or dtype between a jitted call and its gradient")
             if eager_executor.requires_grad():  # This gradient will be differentiated in its turn.
                 return backward.record(its_program, its_signature, [*cotangents, *leaves], before)
             return backward._programs.run(its_program, [*cotangents, *leaves], _copied(before))

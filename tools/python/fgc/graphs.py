@@ -84,7 +84,8 @@ def _compile(callee: Any, arguments: Sequence[Token], examples: Sequence[Any], s
         raise fault("E0102", "the result holds an object that fgc cannot return", _RESULTS)
     weights = {**graph_executor.get_params(phase), **observer.buffers}
     mindir = graph_executor.get_func_graph_proto(phase, "mind_ir", False)
-    return Graph(mindir, weights, structures[-1], Assumptions(observer, [*weights.values()]))
+    assumptions = Assumptions(observer, [*weights.values()], has_gradient=b"Gradients/" in mindir)
+    return Graph(mindir, weights, structures[-1], assumptions)
 
 
 def compile_graph(

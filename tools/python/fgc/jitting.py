@@ -137,7 +137,7 @@ def _jit_method(method: Any, options: Options) -> Any:
     return types.MethodType(jitted, method.__self__)
 
 
-def _jit_cell(cell: nn.Cell, options: Options) -> Any:
+def jit_cell(cell: nn.Cell, options: Options) -> Any:
     """A second face of the cell, with the same attributes, layers, weights and hooks. Only `construct` differs."""
     dispatcher = Dispatcher(cell.construct, options)
 
@@ -154,7 +154,7 @@ def _jit_cell(cell: nn.Cell, options: Options) -> Any:
         "__call__": call,
         "__del__": lambda self: None,
         "__module__": type(cell).__module__,
-        "__reduce_ex__": lambda self, protocol: (_jit_cell, (cell, options)),
+        "__reduce_ex__": lambda self, protocol: (jit_cell, (cell, options)),
         "construct": property(lambda self: types.MethodType(construct, self)),
         "_fgc_dispatcher": dispatcher,
     }
@@ -175,7 +175,7 @@ def jit(cell: Any = None, *, threads: int = 0, seed: int | None = None, **settin
 
     def decorate(callee: Any) -> Any:
         if isinstance(callee, nn.Cell):
-            return _jit_cell(callee, options)
+            return jit_cell(callee, options)
         if nn.Cell in getattr(callee, "__mro__", ()):
             callee.construct = _jit_function(callee.construct, options)
             return callee

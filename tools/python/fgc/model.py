@@ -2,14 +2,37 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import mindspore as ms
-from mindspore import amp, nn, train
+from mindspore import amp, nn, ops, train
 
 from .batches import Batches, as_dataset
-from .jitting import jit
+from .jitting import jit, jit_cell
+from .programs import Options
+
+
+def _no_gradient(gradient: Any) -> Any:
+    return ops.zeros_like(gradient)
+
+
+@contextlib.contextmanager
+def _frozen_as_in_this_mode(step: nn.Cell) -> Iterator[None]:
+    """Eager mode gives a weight no gradient once its `requires_grad` is off. A graph gives one to all that it is asked."""
+    optimizers = [cell for _, cell in step.cells_and_names() if isinstance(cell, nn.Optimizer)]
+    frozen = [weight for optimizer in optimizers for weight in optimizer.parameters if not weight.requires_grad]
+    with contextlib.ExitStack() as stack:
+        for weight in frozen if ms.get_context("mode") == ms.PYNATIVE_MODE else []:
+            weight.requires_grad = True  # Only such a weight takes a hook.
+            try:
+                stack.callback(weight.register_hook(_no_gradient).remove)
+            finally:
+                weight.requires_grad = False
+        yield
 
 
 class Model(ms.Model):  # type: ignore[misc]
@@ -23,7 +46,9 @@ class Model(ms.Model):  # type: ignore[misc]
 
     def __init__(self, *arguments: Any, **named: Any) -> None:
         super().__init__(*arguments, **named)
-        self._train_network, self._predict_network = jit(self._train_network), jit(self._predict_network)
+        step = self._train_network
+        self._train_network = jit_cell(step, Options(while_compiling=functools.partial(_frozen_as_in_this_mode, step)))
+        self._predict_network = jit(self._predict_network)
         self._eval_network = self._eval_network and jit(self._eval_network)
         self._sink_size: int | None = None
 

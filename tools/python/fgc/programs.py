@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import mindspore as ms
 import numpy as np
 
-from .compiled import Compiled, Contents
+from .compiled import Compiled
 from .graphs import Pattern, compile_graph
 from .internals import next_operator_seed
 from .library import Runner
 from .structures import Signature
 from .trials import Example, agrees
+from .weights import Contents
 
 _MOST_SIGNATURES = 256  # A function that updates one parameter has a signature for each.
 _MOST_PROGRAMS = 16  # For one signature.
@@ -26,6 +27,7 @@ class Options(NamedTuple):
     threads: int = 0
     seed: int | None = None
     static_shapes: int = 2  # That get programs of their own: a full batch and the short last one.
+    while_compiling: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
 
 
 class _Family:
@@ -71,10 +73,17 @@ class Programs:
             self._families.popitem(last=False)
         made = self._compile_dynamic(family, signature, leaves, shapes, declared())
         if made is None:
-            made = Compiled(compile_graph(self.callee, signature, leaves, shapes, explains=True), shapes)
+            made = self._compile(signature, leaves, shapes, explains=True)
             family.example = Example.of(made, leaves) if made.keeps_to_itself else None
         family.programs = [*family.programs[1 - _MOST_PROGRAMS :], made]
         return made
+
+    def _compile(
+        self, signature: Signature, leaves: Sequence[Any], patterns: list[Pattern], explains: bool
+    ) -> Compiled:
+        with self.options.while_compiling():
+            graph = compile_graph(self.callee, signature, leaves, patterns, explains)
+        return Compiled(graph, patterns)
 
     def _compile_dynamic(
         self,
@@ -96,7 +105,7 @@ class Programs:
             return None
         # Much code needs its extents to be constants. A fault of any other kind comes again with fixed shapes.
         with contextlib.suppress(Exception):
-            program = Compiled(compile_graph(self.callee, signature, leaves, patterns, explains=False), patterns)
+            program = self._compile(signature, leaves, patterns, explains=False)
             if example is None or agrees(program, example, self._this_threads_runner()):
                 return program
         family.may_be_dynamic = False

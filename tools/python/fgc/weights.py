@@ -8,7 +8,7 @@ import mmap
 import operator
 import weakref
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import mindspore as ms
@@ -19,6 +19,8 @@ from . import _native
 from .internals import data_address
 from .library import Library, Runner, bytes_of
 from .turns import Turns
+
+Contents = dict[str, NDArray[np.uint8]]  # The bytes of some weights, by name.
 
 _CACHE_LINE = 64
 _is_dense = ms.Tensor.is_contiguous
@@ -39,26 +41,24 @@ class Places:
 
     def __init__(self, weights: Mapping[str, ms.Tensor]) -> None:
         self._names, self._tensors = list(weights), list(weights.values())
+        self._matrices = [tensor for tensor in self._tensors if tensor.ndim > 1]  # A transpose has the same address.
         self._types = list(map(_type, self._tensors))
         self._facts: list[Any] | None = None
-        self._memory: dict[str, NDArray[np.uint8]] = {}
-
-    def have_their_types(self) -> bool:
-        return list(map(_type, self._tensors)) == self._types
+        # The same dict for as long as none has moved. It keeps the memory alive, so no address can be reused.
+        self.memory: Contents = {}
 
     def _look(self) -> list[Any]:
-        return [*map(data_address, self._tensors), *map(_is_dense, self._tensors)]
+        return [*map(data_address, self._tensors), *map(_is_dense, self._matrices)]
 
-    def memory(self) -> dict[str, NDArray[np.uint8]]:
-        """The same dict for as long as none has moved. It keeps the memory alive, so an address cannot be reused."""
-        if self._look() != self._facts:
-            self._memory = dict(zip(self._names, map(own_memory, self._tensors)))
-            self._facts = self._look()
-        return self._memory
-
-
-def parameters_in(report: dict[str, Any]) -> list[str]:
-    return [entry["parameter"] for entry in report["weights"] if "parameter" in entry]
+    def locate(self) -> bool:
+        """Brings `memory` up to date, unless a weight has another shape or dtype than it had at first."""
+        if self._look() == self._facts:
+            return True
+        if list(map(_type, self._tensors)) != self._types:
+            return False
+        self.memory = dict(zip(self._names, map(own_memory, self._tensors)))
+        self._facts = self._look()
+        return True
 
 
 def table_of(
@@ -95,40 +95,33 @@ class Prepared:
     def of(cls, report: dict[str, Any], contents: memoryview, weights: Mapping[str, ms.Tensor]) -> Prepared:
         """Programs that prepare the same weights in the same way share the result."""
 
-        def identities() -> Iterator[int]:
-            yield _native.checksum(contents[slice(*report["code"])])
-            for entry in report["weights"]:
-                is_constant = "constant" in entry
-                yield (
-                    _native.checksum(contents[slice(*entry["constant"])])
-                    if is_constant
-                    else id(weights[entry["parameter"]])
-                )
+        def identity(entry: dict[str, Any]) -> Any:
+            if "constant" in entry:
+                return _native.checksum(contents[slice(*entry["constant"])])
+            return entry["parameter"], id(weights[entry["parameter"]])
 
-        key = tuple(identities())
-        known = cls._shared.get(key)
-        if known is None or not known._places.have_their_types():
-            known = cls._shared[key] = cls(report, contents, weights)
-        return known
+        key = _native.checksum(contents[slice(*report["code"])]), *map(identity, report["weights"])
+        return cls._shared.get(key) or cls._shared.setdefault(key, cls(report, contents))
 
-    def __init__(self, report: dict[str, Any], contents: memoryview, weights: Mapping[str, ms.Tensor]) -> None:
+    def __init__(self, report: dict[str, Any], contents: memoryview) -> None:
         self._report, self._contents, self._library = report, contents, Library(report, contents)
-        self._places = Places({name: weights[name] for name in parameters_in(report)})
+        self._sources = [entry["parameter"] for entry in report["weights"] if "parameter" in entry]
         sizes = [-(-entry["bytes"] // _CACHE_LINE) * _CACHE_LINE for entry in report["state"]]
         self._results = mmap.mmap(-1, sum(sizes) + 1, mmap.MAP_PRIVATE)
         with contextlib.suppress(OSError):  # Not every kernel has large pages.
             self._results.madvise(mmap.MADV_HUGEPAGE)
         self.addresses = list(itertools.accumulate(sizes[:-1], initial=_native.address_of(self._results)))
         self._turns = Turns()
-        self._memory: Mapping[str, NDArray[np.uint8]] | None = None
+        self._memory: Contents | None = None
         self._watches: list[_Watch] = []
         self._versions: list[int] | None = None
 
-    def bring_up_to_date(self, runner: Runner) -> None:
+    def bring_up_to_date(self, runner: Runner, memory: Contents) -> None:
         with self._turns.take():
-            memory = self._places.memory()
             if memory is not self._memory:
-                self._versions, self._watches, self._memory = None, list(map(_Watch.of, memory.values())), memory
+                watches = [_Watch.of(memory[name]) for name in self._sources]
+                self._versions = self._versions if watches == self._watches else None
+                self._watches, self._memory = watches, memory
             versions = list(map(_Watch.version, self._watches))
             if versions == self._versions:
                 return
