@@ -22,7 +22,7 @@ def _no_gradient(gradient: Any) -> Any:
 
 @contextlib.contextmanager
 def _frozen_as_in_this_mode(step: nn.Cell) -> Iterator[None]:
-    """Eager mode gives a weight no gradient once its `requires_grad` is off. A graph gives one to all that it is asked."""
+    """Eager mode gives a weight no gradient once its `requires_grad` is off, but a graph does."""
     optimizers = [cell for _, cell in step.cells_and_names() if isinstance(cell, nn.Optimizer)]
     frozen = [weight for optimizer in optimizers for weight in optimizer.parameters if not weight.requires_grad]
     with contextlib.ExitStack() as stack:
