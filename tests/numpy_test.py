@@ -380,3 +380,16 @@ def test_a_gradient_primitive_agrees_with_differences(shapes, forward, backward,
     rise = sum((np.sin(b) - np.sin(a)).sum() for a, b in zip(below[n:], above[n:], strict=True))
     slope = sum(((a + b) / 2 * d).sum() for a, b, d in zip(below[:n], above[:n], directions, strict=True))
     assert slope == pytest.approx(rise / (2 * step), rel=1e-5)
+
+
+@pytest.mark.parametrize("count", ["6", "?"])
+@pytest.mark.parametrize("engine", ENGINES)
+def test_sums_into_a_few_rows_of_a_large_table(engine, count, fgc):
+    """The scheduler keeps only the rows that get something. A negative id is dropped."""
+    size, ids = 1 << 15, np.int32([7, (1 << 15) - 1, 7, -1, 0, 7])
+    rows = np.random.default_rng(0).normal(size=(6, 8)).astype("f4")
+    lines = [f"UnsortedSegmentSum(%rows, %ids, {size})", "Add(%r0, 1.0)"]
+    text = program(f"%rows: f32[{count}, 8], %ids: i32[{count}]", *lines).replace("MakeTuple(%r0, ", "MakeTuple(")
+    expected = np.zeros((size, 8), "f4")
+    np.add.at(expected, ids[ids >= 0], rows[ids >= 0])
+    np.testing.assert_array_equal(fgc.evaluate(text, [rows, ids], "--engine", engine)[0], expected + 1)
