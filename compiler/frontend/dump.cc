@@ -228,7 +228,7 @@ Checked<Dump> ReadDump(std::string_view text, const std::string& path) {
 
 bool IsLibraryPath(std::string_view path) {
   static const RE2 kLibrary(
-      R"((-packages|\.egg)[/\\](mindspore|numpy|IPython|ipykernel|_pytest|pluggy)[/\\]|^mindspore[/\\]|^<frozen)"
+      R"((-packages|\.egg)[/\\](mindspore|fgc|numpy|IPython|ipykernel|_pytest|pluggy)[/\\]|^mindspore[/\\]|^<frozen)"
       R"(|[/\\]mindspore[/\\](nn|ops|common|train|graph|mint|_extends|ccsrc)[/\\]|[/\\](Lib|lib/python[\d.]+)[/\\]\w+\.py$)",
       RE2::Latin1);
   return RE2::PartialMatch(path, kLibrary);

@@ -89,6 +89,7 @@ def test_a_failure_is_explained_in_the_users_lines(attempt):
         "shape",
         "return self.fc(x)",
     )
+    assert os.path.dirname(fgc.__file__) not in str(caught.value)
     assert (ms.get_context("mode"), os.listdir()) == (ms.PYNATIVE_MODE, [])
 
 
