@@ -1,9 +1,11 @@
 """`fgc.jit` against MindSpore's eager mode, which is never stale."""
 
 import copy
+import gc
 import mmap
 import os
 import threading
+import weakref
 
 import fgc
 import fgc.programs
@@ -108,6 +110,67 @@ def test_it_follows_the_attributes_that_it_reads(compiled):
     assert (seen, len(compiled)) == ([0.5, 0.5, 2, 0.5], 2)
 
 
+def test_it_follows_what_changes_inside_a_cell():
+    class Net(nn.Cell):
+        power = 1
+
+        def __init__(self):
+            super().__init__()
+            self.layers, self.mask, self.settings = nn.CellList([nn.Tanh()]), ops.ones(3), {"shifts": [1.0]}
+            self.first = nn.Sigmoid()
+
+        def construct(self, x):
+            return self.layers[0](self.first(x) * self.mask + self.settings["shifts"][0]) ** self.power
+
+    def doubled(cell, inputs, output):
+        return output * 2
+
+    net, x = Net(), normal(3)
+    jitted = fgc.jit(net)
+    changes = [lambda: None, lambda: net.mask.mul_(2), lambda: net.settings["shifts"].insert(0, 2.0)]
+    changes += [lambda: net.layers.__setitem__(0, nn.ReLU()), lambda: setattr(net, "power", 2)]
+    for change in [*changes, lambda: net.first.register_forward_hook(doubled)]:
+        change()
+        assert_close(jitted(x), net(x))
+
+
+def test_a_gradient_is_of_the_weights_that_the_call_saw():
+    centre, x = ms.Parameter(normal(3), name="centre", requires_grad=False), normal(3)
+    expected = 1 - ops.tanh(x - centre) ** 2
+
+    @fgc.jit
+    def centred(x):
+        return ops.tanh(x - centre)
+
+    def loss(x):
+        result = centred(x)
+        ops.assign(centre, ops.stop_gradient(x))
+        return result
+
+    assert_close(ms.grad(loss)(x), expected)
+
+
+def test_declared_inputs_may_have_any_rank_and_come_by_name(compiled):
+    class Total(nn.Cell):
+        def construct(self, x, start):
+            return x.sum() + start
+
+    net = Total()
+    net.set_inputs(x=ms.Tensor(shape=None, dtype=ms.float32))
+    jitted = fgc.jit(net)
+    assert [float(jitted(start=ops.ones(1), x=ops.ones(shape))) for shape in [(3, 4), (2, 5), (6,)]] == [13, 11, 7]
+    assert len(compiled) == 2
+
+
+def test_a_cell_goes_when_its_jitted_face_does():
+    jitted = fgc.jit(nn.Dense(2, 2))
+    jitted(normal(1, 2))
+    weight = weakref.ref(jitted.weight)
+    del jitted
+    gc.collect()
+    assert weight() is None
+
+
 def test_a_gradient_follows_requires_grad():
     net, x = nn.Dense(3, 2), normal(4, 3)
     ours, theirs = (ms.grad(each, None, net.trainable_params()) for each in (fgc.jit(net), net))
@@ -159,14 +222,16 @@ def test_buffers_and_arguments_are_written_in_place():
         def __init__(self):
             super().__init__()
             self.register_buffer("total", ops.zeros(3))
+            self.calls = ops.zeros(1)
 
         def construct(self, x, seen):
             self.total.add_(x)
+            self.calls.add_(1.0)
             seen.add_(1.0)
 
     tally, seen = fgc.jit(Tally()), ops.zeros(2)
     assert [tally(ops.ones(3), seen) for _ in range(2)] == [None, None]
-    assert (tally.total.tolist(), seen.tolist()) == ([2, 2, 2], [2, 2])
+    assert (tally.total.tolist(), tally.calls.tolist(), seen.tolist()) == ([2, 2, 2], [2], [2, 2])
 
 
 def test_bfloat16_goes_in_and_comes_out():
@@ -194,13 +259,13 @@ def test_a_changing_extent_becomes_dynamic_and_programs_share_threads(compiled):
     assert threads[-1] <= threads[0]
 
 
-def test_code_that_needs_its_extents_stays_static(compiled):
+def test_code_that_needs_its_extents_stays_static(compiled, capfd):
     @fgc.jit(dynamic=1)
     def ramp(x):
         return x + ms.Tensor(np.arange(x.shape[0]), ms.float32)
 
     assert [ramp(ops.zeros(n)).tolist() for n in (1, 2, 3)] == [[0], [0, 1], [0, 1, 2]]
-    assert len(compiled) == 3
+    assert (len(compiled), capfd.readouterr().err.count("ERROR")) == (3, 0)
 
 
 def test_a_dynamic_graph_that_differs_is_not_used():

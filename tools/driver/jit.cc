@@ -33,6 +33,18 @@ void Annotate(Module& graph, const JitOptions& options) {
   }
 }
 
+// The frontend has given each a copy to be written in its place.
+std::vector<Ints> WrittenConstants(const Module& graph) {
+  std::vector<Ints> shapes;
+  for (const Op& op : graph.ops) {
+    if (op.primitive != "TensorMove" || op.operands.empty()) continue;
+    const ValueInfo& source = graph.values[op.operands[0]];
+    if (source.kind == ValueInfo::Kind::kConstant && source.literal.As<Tensor>() != nullptr)
+      shapes.push_back(source.literal.As<Tensor>()->shape());
+  }
+  return shapes;
+}
+
 // The caller must see a write to its argument, so such an input becomes a weight. Gives their positions.
 Checked<Ints> MakeWrittenInputsWeights(Module& graph, const Writes& writes) {
   std::vector<ValueId>& inputs = graph.regions[graph.functions[Module::kEntry].body].parameters;
@@ -127,7 +139,7 @@ std::optional<JitProgram> CompileForJit(const std::string& path, const ModelOpti
   std::optional<Module> graph = ReadModule(path, source, diagnostics);
   if (!graph) return std::nullopt;
   Annotate(*graph, options);
-  JitProgram program;
+  JitProgram program{.written_constants = WrittenConstants(*graph)};
   Diagnostics found;
   const std::optional<Analysis> analysis = AnalyseWithWrittenInputs(*std::move(graph), program.written_inputs, found);
   CollectErrors(found, diagnostics);

@@ -43,6 +43,9 @@ struct JitProgram {
   Ints written_inputs;
   // The state that is never written. A setting such as a learning rate changes often, so it is not worth preparing.
   std::vector<std::string> settings;
+  // The shapes of the constants that it writes. Each call starts from a new copy, which is wrong for a tensor that
+  // lasts.
+  std::vector<Ints> written_constants;
   std::string structure;  // Of the result, in JSON.
   JitLibrary main;
   // The work on the weights alone, which is to be run again whenever one of those that it reads has changed.

@@ -29,6 +29,7 @@ class Reporter {
     for (const Input& input : program.inputs) inputs.push_back(input.type);
     return Json{{"inputs", Describe(inputs)},
                 {"written_inputs", program.written_inputs},
+                {"written_constants", program.written_constants},
                 {"settings", program.settings},
                 {"structure", Json::parse(program.structure)},
                 {"main", FGC_TRY(Report(program.main))},

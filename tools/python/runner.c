@@ -1,5 +1,5 @@
 /* Runs the libraries that `fgc jit` compiles, any number of them on one team of threads and in one working memory.
- * fgc/compiled.py lays out their words. */
+ * fgc/library.py lays out their words. */
 #include "tools/python/interruption.h"
 /* That must come first. */
 #include <dlfcn.h>

@@ -7,36 +7,53 @@ import itertools
 import operator
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 import mindspore as ms
 from mindspore import nn
 
+from .internals import count_hook_changes, data_address
 from .structures import flatten_call
+from .weights import Watch, own_memory
 
 _TABLES = ("_cells", "_params", "_buffers")  # In which a cell keeps its members.
-_BOOKKEEPING = frozenset([*vars(nn.Cell()), "_cell_init_args", "_func_graph_flags"])
+_HOOKS = ("_forward_pre_hook", "_forward_hook", "_backward_pre_hook", "_backward_hook")
 _MODES = ("training", "mixed_precision_type")
+_BOOKKEEPING = frozenset([*vars(nn.Cell()), *dir(nn.Cell), "_cell_init_args", "_func_graph_flags"])
 _requires_grad = operator.attrgetter("requires_grad")
 
 
 class Observer:
-    """Notes the cells that MindSpore's compiler reads, and the attributes that it reads from them."""
+    """Notes the cells that MindSpore's compiler reads, and the attributes that it reads from them.
 
-    def __init__(self) -> None:
+    A graph would take a buffer for a constant, and lose what is written to it. So the compiler is given a parameter
+    in the place of each buffer, and of each of the `variables`.
+    """
+
+    def __init__(self, variables: Iterable[ms.Tensor]) -> None:
         self.cells: dict[int, nn.Cell] = {}
-        self.attributes: dict[tuple[int, str], None] = {}  # By the cell's id and the name.
-        self.buffers: dict[str, ms.Tensor] = {}  # By the names of their stand-ins.
-        self._stand_ins: dict[int, ms.Parameter] = {}
+        self.attributes: set[tuple[int, str]] = set()  # By the cell's id and the name.
+        self.promoted: dict[str, ms.Tensor] = {}  # By the names of their parameters.
+        self._variables = set(map(id, variables))
+        self._parameters: dict[int, ms.Parameter] = {}
 
-    def _stand_in(self, name: str, buffer: ms.Tensor) -> ms.Parameter:
-        """A graph would take a buffer for a constant, and lose what is written to it, so it gets a parameter."""
-        if id(buffer) not in self._stand_ins:
-            unique = f"{name}#{len(self.buffers)}"
-            self.buffers[unique] = buffer
-            self._stand_ins[id(buffer)] = ms.Parameter(buffer, unique, requires_grad=False)
-        return self._stand_ins[id(buffer)]
+    def _promote(self, name: str, tensor: ms.Tensor) -> ms.Parameter:
+        if id(tensor) not in self._parameters:
+            unique = f"{name}#{len(self.promoted)}"
+            self.promoted[unique] = tensor
+            self._parameters[id(tensor)] = ms.Parameter(tensor, unique, requires_grad=False)
+        return self._parameters[id(tensor)]
+
+    def _note(self, cell: nn.Cell, members: dict[str, Any], name: str) -> ms.Parameter | None:
+        is_default = hasattr(type(cell), name) and not hasattr(getattr(type(cell), name), "__get__")
+        if (name in members or is_default) and name not in _BOOKKEEPING:
+            self.attributes.add((id(cell), name))
+        elif name not in ("construct", "training", "_cells") and all(name not in members.get(t, ()) for t in _TABLES):
+            return None
+        self.cells[id(cell)] = cell
+        tensor = members[name] if id(members.get(name)) in self._variables else members.get("_buffers", {}).get(name)
+        return None if tensor is None else self._promote(name, tensor)
 
     @contextlib.contextmanager
     def watching(self, but: nn.Cell) -> Iterator[None]:
@@ -46,16 +63,9 @@ class Observer:
         others.discard(threading.get_ident())
 
         def observe(cell: nn.Cell, name: str) -> Any:
-            if cell is but or name.startswith("__") or threading.get_ident() in others:
-                return read(cell, name)
-            members = read(cell, "__dict__")
-            if name in members and name not in _BOOKKEEPING:
-                self.attributes[id(cell), name] = None
-            elif name not in ("construct", "training") and all(name not in members.get(t, ()) for t in _TABLES):
-                return read(cell, name)
-            self.cells[id(cell)] = cell
-            buffer = members.get("_buffers", {}).get(name)
-            return read(cell, name) if buffer is None else self._stand_in(name, buffer)
+            is_ours = cell is not but and not name.startswith("__") and threading.get_ident() not in others
+            parameter = self._note(cell, read(cell, "__dict__"), name) if is_ours else None
+            return read(cell, name) if parameter is None else parameter
 
         nn.Cell.__getattribute__ = observe
         try:
@@ -72,30 +82,69 @@ def _is_same(old: Any, new: Any) -> bool:
     return not old_tensors and old_signature == new_signature
 
 
+def _containers(values: Iterable[Any], found: dict[int, Iterable[Any]]) -> dict[int, Iterable[Any]]:
+    """Adds a live view of the items of each list and dict among the values, however deep, by its id."""
+    for value in values:
+        if isinstance(value, (tuple, list, dict)) and id(value) not in found:
+            found[id(value)] = dict.values(value) if isinstance(value, dict) else value
+            _containers(found[id(value)], found)
+    return found
+
+
 class Assumptions:
-    """The cells' modes, their members, the attributes that were read, and which weights train.
+    """The cells' modes, members and hooks, the attributes that were read, and which weights train.
 
     Every call asks, with the cache full of the last call's weights, so this touches as few objects as it can.
     """
 
-    def __init__(self, observer: Observer, weights: Sequence[ms.Tensor], has_gradient: bool) -> None:
-        cells = observer.cells
-        self._views = [dict.values(table) for cell in cells.values() for t in _TABLES if (table := getattr(cell, t))]
-        read = sorted([*observer.attributes, *itertools.product(cells, _MODES)])
-        self._owners, self._names = [vars(cells[cell]) for cell, _ in read], [sys.intern(name) for _, name in read]
+    def __init__(self, observer: Observer, weights: Mapping[str, ms.Tensor], has_gradient: bool) -> None:
+        self._cells = list(observer.cells.values())
+        read = sorted([*observer.attributes, *itertools.product(observer.cells, _MODES)])
+        self._owners = [vars(observer.cells[cell]) for cell, _ in read]
+        self._names = [sys.intern(name) for _, name in read]
+        tables = [getattr(c, t) for c in self._cells for t in _TABLES if getattr(c, t) or isinstance(c, Sized)]
+        self._views = list(_containers([*tables, *map(dict.get, self._owners, self._names)], {}).values())
         self._objects = self._look()
+
+        # The plain tensors, which the graph holds as constants.
+        variables = set(map(id, weights.values()))
+        plain = [item for item in self._objects if isinstance(item, ms.Tensor) and not isinstance(item, ms.Parameter)]
+        self.tensors = [tensor for tensor in plain if id(tensor) not in variables and tensor.dtype != ms.string]
+        self._watches = [Watch.of(memory) for memory in map(own_memory, self.tensors) if memory is not None]
+
+        self._parameters = [weight for weight in weights.values() if isinstance(weight, ms.Parameter)]
         # A gradient leaves no trace in a graph if all its weights are frozen.
-        parameters = [weight for weight in weights if isinstance(weight, ms.Parameter)]
-        self._records = [weight.param_info for weight in parameters if has_gradient or not weight.requires_grad]
-        self._trained = list(map(_requires_grad, self._records))
+        self._records = [weight.param_info for weight in self._parameters if has_gradient or not weight.requires_grad]
+        self._facts = self._gather_facts()
+        self._hooks: Sequence[Any] | None = None
+        self._hook_changes = -1
 
     def _look(self) -> list[Any]:
         return [*map(dict.get, self._owners, self._names), *itertools.chain.from_iterable(self._views)]
 
+    def _gather_facts(self) -> list[Any]:
+        return [
+            *map(_requires_grad, self._records),
+            *map(data_address, self.tensors),
+            *map(Watch.version, self._watches),
+        ]
+
+    def _gather_hooks(self) -> list[Any]:
+        hooks = [list(getattr(cell, kind)) for cell in self._cells for kind in _HOOKS]
+        return hooks + [weight.hooks() for weight in self._parameters]
+
+    def settle(self) -> None:
+        """Takes the hooks as they are now, once any that were there only for the compiler have gone."""
+        self._hooks, self._hook_changes = self._gather_hooks(), count_hook_changes()
+
     def hold(self) -> bool:
+        if count_hook_changes() != self._hook_changes:  # Of any hook in the process.
+            if self._gather_hooks() != self._hooks:
+                return False
+            self._hook_changes = count_hook_changes()
         objects = self._look()
         return (
             len(objects) == len(self._objects)
             and (all(map(operator.is_, self._objects, objects)) or all(map(_is_same, self._objects, objects)))
-            and list(map(_requires_grad, self._records)) == self._trained
+            and self._gather_facts() == self._facts
         )

@@ -63,17 +63,27 @@ def as_dataset(source: Any) -> Any:
     return source if hasattr(source, "create_tuple_iterator") else _IterableDataset(source)
 
 
+def _is_double(column: Any) -> bool:
+    return isinstance(column, ms.Tensor) and column.dtype == ms.float64
+
+
 class Batches:
-    """Each iteration is one pass. NumPy's default is float64, which no network that was not built for it takes."""
+    """Each iteration is one pass. NumPy's default is float64, which few networks take, so it may become float32."""
 
-    def __init__(self, passes: Iterable[Any], network: Any) -> None:
-        self._passes = passes
-        self._takes_doubles = any(weight.dtype == ms.float64 for weight in network.get_parameters())
+    def __init__(self, passes: Iterable[Any], dataset: Any, network: Any) -> None:
+        self._passes, self._is_mindspores, self._network = passes, not isinstance(dataset, _IterableDataset), network
+        self._keeps_doubles: bool | None = None
 
-    def _narrowed(self, column: Any) -> Any:
-        is_double = isinstance(column, ms.Tensor) and column.dtype == ms.float64
-        return ms.Tensor(column.asnumpy(), ms.float32) if is_double and not self._takes_doubles else column
+    def _takes_doubles(self, batch: list[Any]) -> bool:
+        """A data set of MindSpore's stays as `mindspore.Model` would have it, if that could run."""
+        if any(map(_is_double, self._network.get_parameters())):
+            return True
+        return self._is_mindspores and bool(self._network._fgc_dispatcher.can_compile(*batch))
 
     def __iter__(self) -> Iterator[list[Any]]:
         for batch in self._passes:
-            yield list(map(self._narrowed, batch))
+            if self._keeps_doubles is None and any(map(_is_double, batch)):
+                self._keeps_doubles = self._takes_doubles(batch)
+            if self._keeps_doubles is False:
+                batch = [ms.Tensor(column.asnumpy(), ms.float32) if _is_double(column) else column for column in batch]
+            yield batch

@@ -39,35 +39,50 @@ def unwrap_dumps(folder: str) -> None:
 
 
 @contextlib.contextmanager
-def graph_mode(is_wrapped: bool = False, explains: bool = True) -> Iterator[str]:
-    """Gives a scratch folder, where MindSpore's dumps go too. A failure inside is explained, if that is wanted."""
-    import mindspore as ms
-
-    settings, dumps = (
-        {name: ms.get_context(name) for name in ("mode", "jit_syntax_level")},
-        os.environ.get("MS_OM_PATH"),
-    )
+def dumps_aside() -> Iterator[str]:
+    """Sends the dumps that MindSpore writes on a failure to a scratch folder."""
+    before = os.environ.get("MS_OM_PATH")
     with tempfile.TemporaryDirectory(prefix="fgc-") as folder:
         os.environ["MS_OM_PATH"] = folder
         try:
-            ms.set_context(mode=ms.GRAPH_MODE)
             yield folder
+        finally:
+            if before is None:
+                del os.environ["MS_OM_PATH"]
+            else:
+                os.environ["MS_OM_PATH"] = before
+
+
+@contextlib.contextmanager
+def explaining(is_wrapped: bool) -> Iterator[None]:
+    """Raises fgc's diagnostic in place of a failure of MindSpore's compiler, where it has one."""
+    with dumps_aside() as folder:
+        try:
+            yield
         except Error:
             raise
         except Exception as failure:
             if is_wrapped:
                 unwrap_dumps(folder)
-            explained = explain(failure, traceback.extract_stack()) if explains else None
+            explained = explain(failure, traceback.extract_stack())
             if explained is None:
                 raise
             explained.__context__ = failure
             raise explained from None
-        finally:
-            ms.set_context(**settings)
-            if dumps is None:
-                del os.environ["MS_OM_PATH"]
-            else:
-                os.environ["MS_OM_PATH"] = dumps
+
+
+@contextlib.contextmanager
+def graph_mode(is_wrapped: bool = False) -> Iterator[None]:
+    """A failure inside is explained. An export that fails would leave its own level of syntax behind."""
+    import mindspore as ms
+
+    settings = {name: ms.get_context(name) for name in ("mode", "jit_syntax_level")}
+    try:
+        ms.set_context(mode=ms.GRAPH_MODE)
+        with explaining(is_wrapped):
+            yield
+    finally:
+        ms.set_context(**settings)
 
 
 def wrapped(callee: Any) -> Any:

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from ._native import address_of
 from .collectives import count_workers
-from .command import Error, run
+from .command import Error, fault, run
 from .graphs import Graph, Pattern
 from .library import Library, Runner, types_of, write_words
 from .package import memory_file
-from .weights import Contents, Places, Prepared, own_memory, table_of
+from .weights import Contents, Places, Prepared, Watch, own_memory, table_of
 
 _GENERATOR = "<random>"
 
@@ -41,26 +41,34 @@ def _compile(mindir: bytes) -> tuple[dict[str, Any], memoryview]:
     return report, memoryview(contents)
 
 
+def _written_memory(argument: ms.Tensor) -> NDArray[np.uint8]:
+    memory = own_memory(argument)
+    if memory is None:
+        raise fault("E0102", "the code writes to an argument that is a view", "pass the whole tensor, or a copy")
+    return memory
+
+
 class Compiled:
     def __init__(self, graph: Graph, patterns: Sequence[Pattern]) -> None:
         self.patterns, self.result, self.weights = list(patterns), graph.result, graph.weights
         self._assumptions = graph.assumptions
+        self._assumptions.settle()
         report, self._contents = _compile(graph.mindir)
         self._main, self._inputs, self._kinds = report["main"], types_of(report["inputs"]), report["structure"][:-1]
         self._library = Library(self._main, self._contents)
         self._written_inputs = {position: f"<input {position}>" for position in report["written_inputs"]}
         state = [entry["name"] for entry in self._main["state"]]
         self.written = [name for name in state if name in graph.weights and name not in report["settings"]]
+        self.written_constants: list[list[int]] = report["written_constants"]
         self.draws = _GENERATOR in state
         # Whether a call with stand-ins for the written weights leaves no trace.
         self.keeps_to_itself = not (self._written_inputs or self._main["prints"] or self._main["exchanges"])
-        # Whether a backward pass can run it again, and so find what it computed on the way.
-        self.is_repeatable = self.keeps_to_itself and not self.draws
 
         self._places = Places(graph.weights)
         self.locate_weights()
         preparation = report["preparation"]
         self._prepared = preparation and Prepared.of(preparation, self._contents, graph.weights)
+        self._watches: list[Watch] = []
         self._memory: Mapping[str, Any] | None = None
         self._table, self._state_words = array("q"), array("q")
         # The state that each call brings, by the place of its address among the words.
@@ -76,6 +84,16 @@ class Compiled:
 
     def copy_written(self) -> Contents:
         return {name: self._places.memory[name].copy() for name in self.written}
+
+    def snapshot(self) -> Contents:
+        """Copies of all the weights. One that has not changed since the last time gets the same copy."""
+        memory = self._places.memory
+        self._watches = list(map(Watch.of, memory.values()))
+        return dict(zip(memory, map(Watch.snapshot, self._watches)))
+
+    def restore(self, snapshot: Contents) -> None:
+        for name in self.written:
+            self._places.memory[name][...] = snapshot[name]
 
     def _lay_out(self, memory: Mapping[str, Any]) -> tuple[array[int], array[int]]:
         table = table_of(self._main, self._contents, memory, self._prepared.addresses if self._prepared else ())
@@ -97,16 +115,16 @@ class Compiled:
         generator: NDArray[np.uint64],
         stand_ins: Contents | None = None,
     ) -> list[Any]:
-        """From the arguments' leaves to the result's. Written weights that have stand-ins are left alone."""
-        memory = self._places.memory
+        """From the arguments' leaves to the result's. A weight that has a stand-in is left alone."""
+        memory = {**self._places.memory, **stand_ins} if stand_ins else self._places.memory
         if self._prepared:
             self._prepared.bring_up_to_date(runner, memory)
         if memory is not self._memory:
             (self._table, self._state_words), self._memory = self._lay_out(memory), memory
-        table, state = self._lay_out({**memory, **stand_ins}) if stand_ins else (self._table, self._state_words)
+        table, state = self._table, self._state_words
         inputs = list(self._input_arrays(leaves))
         words = write_words(inputs) + state
-        brought = {name: own_memory(leaves[position]) for position, name in self._written_inputs.items()}
+        brought = {name: _written_memory(leaves[position]) for position, name in self._written_inputs.items()}
         for name, place in self._brought.items():
             words[place - len(state)] = address_of(brought.get(name, generator))
         slots = iter(self._library.call(runner, table, words, bool(self.written)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 import weakref
 from collections.abc import Callable, MutableMapping, Sequence
 from typing import Any
@@ -9,11 +10,11 @@ from typing import Any
 import mindspore as ms
 
 from .compiled import Compiled
-from .graphs import flat_cell
+from .graphs import FlatCall
 from .internals import GradientFunction, eager_executor
 from .programs import Programs
 from .structures import Signature, flatten_call
-from .weights import Contents, own_memory
+from .weights import Contents
 
 
 def _floats(values: Sequence[Any]) -> tuple[int, ...]:
@@ -60,12 +61,11 @@ def _trained(program: Compiled) -> list[ms.Parameter]:
     return [weights[i] for i in _floats(weights) if weights[i].requires_grad]
 
 
-def _copied(contents: Contents) -> Contents:
-    return {name: elements.copy() for name, elements in contents.items()}
-
-
-class NoGradientError(Exception):
-    """The backward pass cannot be compiled, for the reason that is its cause. The call has changed nothing."""
+def _stand_ins(program: Compiled, past: Contents) -> Contents:
+    """What lets a program run on the weights as they were, and change none."""
+    present = program.snapshot()
+    names = [name for name in present if name in past and (name in program.written or present[name] is not past[name])]
+    return {name: past[name].copy() for name in names}
 
 
 class Gradients:
@@ -75,38 +75,48 @@ class Gradients:
         self._programs = programs
         # For each program, by the ids of the weights that train.
         self._pullbacks: MutableMapping[Compiled, dict[tuple[int, ...], Gradients]] = weakref.WeakKeyDictionary()
+        self._failed: weakref.WeakSet[Compiled] = weakref.WeakSet()
 
-    def record(
-        self, program: Compiled, signature: Signature, leaves: Sequence[Any], written: Contents | None = None
+    def try_to_record(self, program: Compiled, signature: Signature, leaves: Sequence[Any]) -> list[Any] | None:
+        """Runs the program. Gives None, with nothing changed, if MindSpore must make the call itself."""
+        if program.draws or not program.keeps_to_itself or program in self._failed:
+            return None
+        before = program.snapshot()
+        results = self._programs.run(program, leaves)
+        try:
+            return self._tie(program, signature, leaves, results, before)
+        except Exception as failure:
+            self._failed.add(program)
+            program.restore(before)
+            reason = str(failure).strip().partition("\n")[0]
+            warnings.warn(f"fgc cannot compile the gradient of this call, so MindSpore runs it: {reason}", stacklevel=4)
+            return None
+
+    def _tie(
+        self, program: Compiled, signature: Signature, leaves: Sequence[Any], results: list[Any], before: Contents
     ) -> list[Any]:
-        """Runs a program that has no effect but on weights. With `written`, it starts from those and changes none."""
-        before = program.copy_written() if written is None else written
-        results = self._programs.run(program, leaves, written and _copied(written))
+        """Gives the results of a call again, as MindSpore's record has them. `before` is what the weights were."""
         inputs, outputs, weights = _floats(leaves), _floats(results), _trained(program)
         if not outputs or not (inputs or weights):
             return results
         pullbacks, trained = self._pullbacks.setdefault(program, {}), tuple(map(id, weights))
         if trained not in pullbacks:
-            pullback = _pullback(flat_cell(self._programs.callee, signature, []), inputs, outputs, weights)
+            pullback = _pullback(FlatCall(self._programs.callee, signature, []), inputs, outputs, weights)
             pullbacks[trained] = Gradients(Programs(pullback, self._programs.options))
         backward, known = pullbacks[trained], tuple(results[i] for i in outputs)
         its_signature, its_leaves = flatten_call((known, list(map(_as_argument, leaves))), {})
-        try:  # Now, since a cell's mode may have changed by the time that the gradient is wanted.
-            its_program = backward._programs.find(its_signature, its_leaves)
-        except Exception as failure:
-            for name, elements in before.items() if written is None else ():
-                own_memory(program.weights[name])[...] = elements
-            raise NoGradientError("fgc cannot compile the gradient of a jitted call; leave out its jit") from failure
+        # Now, since a cell's mode may have changed by the time that the gradient is wanted.
+        its_program = backward._programs.find(its_signature, its_leaves, may_fail=True)
 
         def pull_back(cotangents: Sequence[ms.Tensor]) -> list[Any]:
             eager_executor.sync()
             if not its_program.locate_weights():
                 raise RuntimeError("a weight has changed its shape or dtype between a jitted call and its gradient")
-            if eager_executor.requires_grad():  # This gradient will be differentiated in its turn.
-                return backward.record(its_program, its_signature, [*cotangents, *leaves], before)
-            return backward._programs.run(its_program, [*cotangents, *leaves], _copied(before))
+            given = [*cotangents, *leaves]
+            gradients = backward._programs.run(its_program, given, _stand_ins(its_program, before))
+            if eager_executor.requires_grad():  # They will be differentiated in their turn.
+                return backward._tie(its_program, its_signature, given, gradients, before)
+            return gradients
 
-        tied = _Node.apply(lambda: (known, pull_back), *(leaves[i] for i in inputs), *weights)
-        for position, result in zip(outputs, tied):
-            results[position] = result
-        return results
+        tied = dict(zip(outputs, _Node.apply(lambda: (known, pull_back), *(leaves[i] for i in inputs), *weights)))
+        return [tied.get(position, result) for position, result in enumerate(results)]

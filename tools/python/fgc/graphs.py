@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import os
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Optional
 
@@ -11,9 +13,10 @@ import mindspore as ms
 from mindspore import nn, ops
 
 from .assumptions import Assumptions, Observer
-from .checking import graph_mode
+from .checking import dumps_aside, explaining
 from .command import fault
 from .internals import cell_compiler, eager_executor, graph_executor
+from .package import memory_file
 from .structures import OTHER, Token, builder, split_result
 from .turns import Turns
 
@@ -31,30 +34,32 @@ class Graph(NamedTuple):
     assumptions: Assumptions
 
 
-def flat_cell(callee: Any, arguments: Sequence[Token], structures: list[tuple[Token, ...]]) -> nn.Cell:
-    """A new cell from the arguments' leaves to the result's. Compiling it adds the result's structure to the list."""
-    tokens, positions = iter(arguments), itertools.count()
-    positional, keywords = builder(tokens, positions), builder(tokens, positions)
+class FlatCall(nn.Cell):  # type: ignore[misc]
+    """From the arguments' leaves to the result's. Compiling it adds the result's structure to the list."""
 
-    @ms.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
-    def record(structure: tuple[Token, ...]) -> None:
-        structures.append(structure)
+    def __init__(self, callee: Any, arguments: Sequence[Token], structures: list[tuple[Token, ...]]) -> None:
+        super().__init__(auto_prefix=False)
 
-    class Wrapper(nn.Cell):  # type: ignore[misc]
-        def __init__(self) -> None:
-            super().__init__(auto_prefix=False)
-            self.network = callee
+        @ms.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
+        def record(structure: tuple[Token, ...]) -> None:
+            structures.append(structure)
 
-        def construct(self, *leaves: Any) -> Any:
-            result = self.network(*positional(leaves), **keywords(leaves))
-            structure, results = split_result(result)
-            record(structure)
-            # MindSpore replaces a call or a graph whose result is a constant with that constant, and loses what it
-            # writes.
-            kept = results + (ms.mutable(0),)  # noqa: RUF005
-            return ops.depend(kept, result) if ops.isconstant(results) else kept
+        tokens, positions = iter(arguments), itertools.count()
+        self.positional, self.keywords = builder(tokens, positions), builder(tokens, positions)
+        self.network, self.record = callee, record
 
-    return Wrapper()
+    def construct(self, *leaves: Any) -> Any:
+        result = self.network(*self.positional(leaves), **self.keywords(leaves))
+        structure, results = split_result(result)
+        self.record(structure)
+        # MindSpore replaces a call or a graph whose result is a constant with that constant, and loses what it writes.
+        kept = results + (ms.mutable(0),)  # noqa: RUF005
+        return ops.depend(kept, result) if ops.isconstant(results) else kept
+
+    def release(self) -> None:
+        """MindSpore never lets go of a cell that it has compiled, so this lets go of what the user owns."""
+        cell_compiler.del_net_res(self, self.compile_cache)
+        del self.network, self.positional, self.keywords
 
 
 def _example(leaf: Any, pattern: Pattern) -> Any:
@@ -73,31 +78,60 @@ def _outside_any_gradient() -> Iterator[None]:
         eager_executor.set_grad_flag(was_recording)
 
 
-def _compile(callee: Any, arguments: Sequence[Token], examples: Sequence[Any], syntax: str) -> Graph:
+@contextlib.contextmanager
+def _quiet_if_it_fails() -> Iterator[None]:
+    """MindSpore's compiler prints a page of errors as it fails, which would puzzle one whose call then succeeds."""
+    sys.stderr.flush()
+    with dumps_aside(), memory_file() as held, open(os.dup(2), "wb") as errors:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(errors.fileno(), 2)
+        held.seek(0)
+        errors.write(held.read())
+
+
+def _compile(cell: FlatCall, structures: list[Any], examples: Sequence[Any], observer: Observer, syntax: str) -> Graph:
     """`mindspore.export` would copy every weight twice over, and refuse those that no cell owns."""
-    structures: list[tuple[Token, ...]] = []
-    cell, observer = flat_cell(callee, arguments, structures), Observer()
     settings = ms.JitConfig(jit_syntax_level=syntax).jit_config_dict
     with observer.watching(but=cell):
         phase, _ = cell_compiler.compile(cell, *examples, phase="export.mindir", jit_config_dict=settings)
     if (OTHER, None) in structures[-1]:
         raise fault("E0102", "the result holds an object that fgc cannot return", _RESULTS)
-    weights = {**graph_executor.get_params(phase), **observer.buffers}
+    weights = {**graph_executor.get_params(phase), **observer.promoted}
     mindir = graph_executor.get_func_graph_proto(phase, "mind_ir", False)
-    assumptions = Assumptions(observer, [*weights.values()], has_gradient=b"Gradients/" in mindir)
-    return Graph(mindir, weights, structures[-1], assumptions)
+    return Graph(mindir, weights, structures[-1], Assumptions(observer, weights, b"Gradients/" in mindir))
 
 
 def compile_graph(
-    callee: Any, arguments: Sequence[Token], leaves: Sequence[Any], patterns: Sequence[Pattern], explains: bool
+    callee: Any,
+    arguments: Sequence[Token],
+    leaves: Sequence[Any],
+    patterns: Sequence[Pattern],
+    *,
+    may_fail: bool,
+    variables: Sequence[ms.Tensor] = (),
 ) -> Graph:
-    """The arguments are a tuple and a dict. The graph takes their leaves, and gives its result's and a zero."""
-    examples = list(map(_example, leaves, patterns))
-    with _compiler.take(), _outside_any_gradient(), graph_mode(hasattr(callee, "construct"), explains):
+    """The arguments are a tuple and a dict. The graph takes their leaves, and gives its result's and a zero.
+
+    `variables` are plain tensors that cells hold, which are to be weights and not constants.
+    """
+
+    def attempt(syntax: str) -> Graph:
+        structures: list[tuple[Token, ...]] = []
+        cell = FlatCall(callee, arguments, structures)
         try:
-            return _compile(callee, arguments, examples, "LAX")
+            return _compile(cell, structures, list(map(_example, leaves, patterns)), Observer(variables), syntax)
+        finally:
+            cell.release()
+
+    failures = _quiet_if_it_fails() if may_fail else explaining(hasattr(callee, "construct"))
+    with _compiler.take(), _outside_any_gradient(), failures:
+        try:
+            return attempt("LAX")
         except RuntimeError as failure:
             if "Cannot export" not in str(failure):
                 raise
         # Something was left for Python to run. The strict syntax either has a form for it, or says where it is.
-        return _compile(callee, arguments, examples, "STRICT")
+        return attempt("STRICT")

@@ -1,6 +1,7 @@
 """What fgc needs of MindSpore beyond its public names. The tests of a release hold each of these to the real thing."""
 
 import mindspore as ms
+from mindspore.common.hook_handle import _hook_version as count_hook_changes
 from mindspore.common.seed import _get_graph_seed as next_operator_seed
 from mindspore.nn.cell import _cell_graph_executor as cell_compiler
 from mindspore.nn.cell import _generate_dyn_compile_args as with_declared_inputs
@@ -9,6 +10,7 @@ from mindspore.nn.cell import _pynative_executor as eager_executor
 __all__ = [
     "GradientFunction",
     "cell_compiler",
+    "count_hook_changes",
     "current_mode",
     "data_address",
     "eager_executor",

@@ -13,12 +13,14 @@ from typing import Any, Protocol, runtime_checkable
 import mindspore as ms
 from mindspore import nn
 
-from .gradients import Gradients, NoGradientError
+from .gradients import Gradients
 from .graphs import Pattern
 from .internals import current_mode, eager_executor, with_declared_inputs
 from .programs import Options, Programs
 from .structures import flatten_call, rebuild
 from .turns import Turns
+
+_ANY_RANK = (-2,)
 
 
 @runtime_checkable
@@ -44,22 +46,31 @@ class Dispatcher:
         owner = getattr(callee, "__self__", None)
         self._cell = owner if isinstance(owner, nn.Cell) and callee.__name__ == "construct" else None
 
-    def _declared(self, arguments: Any, named: dict[str, Any], count: int) -> list[Pattern] | None:
-        """The shapes of `set_inputs`, if they are for arguments like these."""
+    def _declared(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> list[Pattern] | None:
+        """The shapes that `set_inputs` gives the leaves. One whose rank it leaves open keeps the rank that it has."""
         if self._cell is None:
             return None
         self._cell.check_names_and_refresh_name()  # As its first call would.
-        declared = self._cell.get_inputs()
-        if not declared:
+        if not self._cell.get_inputs():
             return None
-        _, leaves = flatten_call(tuple(with_declared_inputs(arguments, declared)), {})
-        shapes = [getattr(leaf, "shape", ()) for leaf in leaves]
-        return [tuple(None if n < 0 else n for n in shape) for shape in shapes] if len(shapes) == count else None
+        bound = inspect.signature(self._programs.callee).bind(*arguments, **named)
+        bound.apply_defaults()
+        examples = flatten_call(tuple(with_declared_inputs(bound.args, self._cell.get_inputs())), {})[1]
+        declared = {id(leaf): example for leaf, example in zip(flatten_call(bound.args, {})[1], examples)}
+
+        def pattern(leaf: Any) -> Pattern:
+            shape = getattr(declared.get(id(leaf), leaf), "shape", ())
+            return (None,) * leaf.ndim if shape == _ANY_RANK else tuple(None if n < 0 else n for n in shape)
+
+        return list(map(pattern, flatten_call(arguments, named)[1]))
 
     def compile(self, *arguments: Any) -> None:
-        signature, leaves = flatten_call(arguments, {})
         with self._turns.take():
-            self._programs.find(signature, leaves, lambda: self._declared(arguments, {}, len(leaves)))
+            self._programs.find(*flatten_call(arguments, {}), lambda: self._declared(arguments, {}))
+
+    def can_compile(self, *arguments: Any) -> bool:
+        with self._turns.take():
+            return self._programs.can_compile(*flatten_call(arguments, {}), lambda: self._declared(arguments, {}))
 
     def call(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
         if os.environ.get("MS_JIT") == "0":
@@ -67,15 +78,13 @@ class Dispatcher:
         eager_executor.sync()  # Operators that are still queued may read or write the weights.
         signature, leaves = flatten_call(arguments, named)
         with self._turns.take():
-            program = self._programs.find(signature, leaves, lambda: self._declared(arguments, named, len(leaves)))
+            program = self._programs.find(signature, leaves, lambda: self._declared(arguments, named))
             if not eager_executor.requires_grad():
                 return rebuild(iter(program.result), iter(self._programs.run(program, leaves)))
-            try:
-                if program.is_repeatable:
-                    return rebuild(iter(program.result), iter(self._gradients.record(program, signature, leaves)))
-            except NoGradientError:
-                program.is_repeatable = False
-        return self._programs.callee(*arguments, **named)  # MindSpore runs it, and so can record it.
+            results = self._gradients.try_to_record(program, signature, leaves)
+        if results is None:
+            return self._programs.callee(*arguments, **named)
+        return rebuild(iter(program.result), iter(results))
 
     def refresh(self) -> None:
         with self._turns.take():
@@ -83,7 +92,7 @@ class Dispatcher:
 
     def write_back(self) -> None:
         with self._turns.take():
-            pass
+            pass  # The weights are the cell's own, so there is only the wait.
 
 
 class _Dispatchers(dict[Any, Dispatcher]):
@@ -110,10 +119,12 @@ def _jit_function(function: Any, options: Options) -> Any:
             bound.add(held[plain])
         return held[plain]
 
-    @functools.wraps(function)
+    is_function = inspect.isfunction(function)
+
+    @functools.wraps(function, updated=("__dict__",) if is_function else ())
     def jitted(*arguments: Any, **named: Any) -> Any:
         first = arguments[0] if arguments else None
-        if hasattr(type(first), function.__name__) and _may_own_methods(first):
+        if is_function and hasattr(type(first), function.__name__) and _may_own_methods(first):
             return dispatcher_of(first).call(arguments[1:], named)
         return plain.call(arguments, named)
 
@@ -181,7 +192,7 @@ def jit(cell: Any = None, *, threads: int = 0, seed: int | None = None, **settin
             return callee
         if inspect.ismethod(callee):
             return _jit_method(callee, options)
-        if inspect.isfunction(callee):
+        if callable(callee):
             return _jit_function(callee, options)
         raise TypeError(f"fgc.jit takes a cell, a function or a method, but is given {type(callee).__name__}")
 

@@ -49,8 +49,9 @@ class Model(ms.Model):  # type: ignore[misc]
         step = self._train_network
         self._train_network = jit_cell(step, Options(while_compiling=functools.partial(_frozen_as_in_this_mode, step)))
         self._predict_network = jit(self._predict_network)
-        self._eval_network = self._eval_network and jit(self._eval_network)
+        self._eval_network = None if self._eval_network is None else jit(self._eval_network)
         self._sink_size: int | None = None
+        self._is_training = self._is_built = False
 
     def train(self, epoch: int, train_dataset: Any, *arguments: Any, **named: Any) -> None:
         super().train(epoch, as_dataset(train_dataset), *arguments, **named)
@@ -60,6 +61,8 @@ class Model(ms.Model):  # type: ignore[misc]
         super().fit(epoch, as_dataset(train_dataset), validation, *arguments, **named)
 
     def eval(self, valid_dataset: Any, *arguments: Any, **named: Any) -> Any:
+        if not self._is_training:
+            self._read_python_again(self._eval_network)
         return super().eval(as_dataset(valid_dataset), *arguments, **named)
 
     def build(
@@ -72,9 +75,18 @@ class Model(ms.Model):  # type: ignore[misc]
     ) -> None:
         """Compiles for the first batch of each data set, and runs nothing."""
         for is_train, dataset in ((True, train_dataset), (False, valid_dataset)):
-            if dataset is not None:
+            if dataset is not None and not isinstance(dataset, Iterator):  # That would lose its first batch.
                 batches, network = self._exec_preprocess(is_train, as_dataset(dataset), False)
                 network._fgc_dispatcher.compile(*next(iter(batches)))
+        self._is_built = True
+
+    def _read_python_again(self, *networks: Any) -> None:
+        """Eager mode would see a change to a global or to a plain object, which only compiling again can find."""
+        if ms.get_context("mode") == ms.PYNATIVE_MODE and not self._is_built:
+            for network in networks:
+                if network is not None:
+                    network._fgc_dispatcher.refresh()
+        self._is_built = False
 
     # The rest take the place of MindSpore's own.
 
@@ -100,11 +112,16 @@ class Model(ms.Model):  # type: ignore[misc]
         if is_train and self._sink_size:
             named["epoch_num"] = -1  # Its epochs are not passes over the data.
         batches, network = super()._exec_preprocess(is_train, dataset, *arguments, **named)
-        return Batches(batches, network), network
+        return Batches(batches, dataset, network), network
 
     def _train(self, epoch: int, train_dataset: Any, **named: Any) -> None:
         self._sink_size = named["sink_size"] if named["dataset_sink_mode"] else None
-        super()._train(epoch, train_dataset, **named)
+        self._read_python_again(self._train_network, self._eval_network)
+        self._is_training = True
+        try:
+            super()._train(epoch, train_dataset, **named)
+        finally:
+            self._is_training = False
 
     def _train_process(self, *arguments: Any) -> None:
         (self._train_in_sink_mode if self._sink_size else super()._train_process)(*arguments)

@@ -6,18 +6,21 @@ import contextlib
 import secrets
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Optional
 
 import mindspore as ms
 import numpy as np
 
 from .compiled import Compiled
-from .graphs import Pattern, compile_graph
+from .graphs import Graph, Pattern, compile_graph
 from .internals import next_operator_seed
 from .library import Runner
 from .structures import Signature
 from .trials import Example, agrees
 from .weights import Contents
+
+# Gives the patterns that the user has declared for the leaves, if there are any.
+Declared = Callable[[], Optional[list[Pattern]]]
 
 _MOST_SIGNATURES = 256  # A function that updates one parameter has a signature for each.
 _MOST_PROGRAMS = 16  # For one signature.
@@ -52,6 +55,7 @@ class Programs:
     def __init__(self, callee: Any, options: Options) -> None:
         self.callee, self.options = callee, options
         self._families: OrderedDict[Signature, _Family] = OrderedDict()
+        self._refused: set[Signature] = set()
         self._runner: Runner | None = None
         self._generator = np.zeros(2, np.uint64)  # A seed, and the count of draws so far.
         self._global_seed: int | None = -1
@@ -60,9 +64,9 @@ class Programs:
         self._families.clear()
 
     def find(
-        self, signature: Signature, leaves: Sequence[Any], declared: Callable[[], list[Pattern] | None] = lambda: None
+        self, signature: Signature, leaves: Sequence[Any], declared: Declared = lambda: None, may_fail: bool = False
     ) -> Compiled:
-        """`declared` gives the patterns that the user has declared for the leaves, if there are any."""
+        """If it `may_fail`, a failure is neither printed nor explained."""
         shapes: list[Pattern] = [getattr(leaf, "shape", ()) for leaf in leaves]
         family = self._families.get(signature) or self._families.setdefault(signature, _Family())
         self._families.move_to_end(signature)
@@ -73,17 +77,31 @@ class Programs:
             self._families.popitem(last=False)
         made = self._compile_dynamic(family, signature, leaves, shapes, declared())
         if made is None:
-            made = self._compile(signature, leaves, shapes, explains=True)
+            made = self._compile(signature, leaves, shapes, may_fail)
             family.example = Example.of(made, leaves) if made.keeps_to_itself else None
         family.programs = [*family.programs[1 - _MOST_PROGRAMS :], made]
         return made
 
+    def can_compile(self, signature: Signature, leaves: Sequence[Any], declared: Declared) -> bool:
+        if signature not in self._refused:
+            try:
+                self.find(signature, leaves, declared, may_fail=True)
+            except Exception:
+                self._refused.add(signature)
+        return signature not in self._refused
+
     def _compile(
-        self, signature: Signature, leaves: Sequence[Any], patterns: list[Pattern], explains: bool
+        self, signature: Signature, leaves: Sequence[Any], patterns: list[Pattern], may_fail: bool
     ) -> Compiled:
-        with self.options.while_compiling():
-            graph = compile_graph(self.callee, signature, leaves, patterns, explains)
-        return Compiled(graph, patterns)
+        def graph_with(variables: Sequence[ms.Tensor]) -> Graph:
+            with self.options.while_compiling():
+                return compile_graph(self.callee, signature, leaves, patterns, may_fail=may_fail, variables=variables)
+
+        graph = graph_with(())
+        program = Compiled(graph, patterns)
+        # A plain tensor that a cell holds is a constant of the graph. If it may be written, it must be a weight.
+        written = [tensor for tensor in graph.assumptions.tensors if list(tensor.shape) in program.written_constants]
+        return Compiled(graph_with(written), patterns) if written else program
 
     def _compile_dynamic(
         self,
@@ -95,7 +113,7 @@ class Programs:
     ) -> Compiled | None:
         others = [program.patterns for program in family.programs if program.is_current()]
         example = family.example if family.example and family.example.program.is_current() else None
-        if declared:
+        if declared and list(map(len, declared)) == list(map(len, shapes)):
             patterns, example = _join([shapes, declared]), None
         elif example and len(others) >= self.options.static_shapes:
             patterns = _join([shapes, example.program.patterns, *others])
@@ -105,7 +123,7 @@ class Programs:
             return None
         # Much code needs its extents to be constants. A fault of any other kind comes again with fixed shapes.
         with contextlib.suppress(Exception):
-            program = self._compile(signature, leaves, patterns, explains=False)
+            program = self._compile(signature, leaves, patterns, may_fail=True)
             if example is None or agrees(program, example, self._this_threads_runner()):
                 return program
         family.may_be_dynamic = False

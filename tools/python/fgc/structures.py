@@ -65,7 +65,9 @@ def _flatten(value: Any, tokens: list[Token], leaves: list[Any], is_mutable: boo
             leaves.append(value)
         return
     if hasattr(value, "__ms_mutable__"):
-        value, is_mutable = getattr(value, "__ms_origin_object__", value), True
+        is_mutable = True
+        if isinstance(value, _NUMBERS):  # Of a class of MindSpore's own, in which a bool is an int.
+            value = getattr(value, "__ms_origin_object__", value)
     if isinstance(value, (tuple, list)):
         tokens.append((LIST if isinstance(value, list) else TUPLE, len(value)))
         for item in value:

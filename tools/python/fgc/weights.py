@@ -27,13 +27,21 @@ _is_dense = ms.Tensor.is_contiguous
 _type = operator.attrgetter("shape", "dtype")
 
 
-def own_memory(tensor: ms.Tensor) -> NDArray[np.uint8]:
-    """The bytes of the tensor itself. A view, as after `set_data(w.T)`, is first given memory of its own."""
+def own_memory(tensor: ms.Tensor) -> NDArray[np.uint8] | None:
+    """The bytes of the tensor itself, unless it is a view, of which NumPy gets only a copy."""
     memory = bytes_of(tensor.asnumpy())
-    if memory.size > 0 and (_native.address_of(memory) != data_address(tensor) or not _is_dense(tensor)):
-        tensor.assign_value(ms.Tensor(tensor.asnumpy()))
-        memory = bytes_of(tensor.asnumpy())
-    return memory
+    return (
+        memory
+        if memory.size == 0 or (_native.address_of(memory) == data_address(tensor) and _is_dense(tensor))
+        else None
+    )
+
+
+def _settled_memory(weight: ms.Tensor) -> NDArray[np.uint8]:
+    """A view, as after `set_data(w.T)`, is first given memory of its own."""
+    if own_memory(weight) is None:
+        weight.assign_value(ms.Tensor(weight.asnumpy()))
+    return bytes_of(weight.asnumpy())
 
 
 class Places:
@@ -56,7 +64,7 @@ class Places:
             return True
         if list(map(_type, self._tensors)) != self._types:
             return False
-        self.memory = dict(zip(self._names, map(own_memory, self._tensors)))
+        self.memory = dict(zip(self._names, map(_settled_memory, self._tensors)))
         self._facts = self._look()
         return True
 
@@ -75,15 +83,25 @@ def table_of(
     return array("q", map(find, report["weights"]))
 
 
-class _Watch(_native.Watch):
+class Watch(_native.Watch):
     """The kernel tracks a page for one watch only, so all who read the same memory share it."""
 
-    _shared: weakref.WeakValueDictionary[tuple[int, int], _Watch] = weakref.WeakValueDictionary()
+    _shared: weakref.WeakValueDictionary[tuple[int, int], Watch] = weakref.WeakValueDictionary()
 
     @classmethod
-    def of(cls, memory: NDArray[np.uint8]) -> _Watch:
+    def of(cls, memory: NDArray[np.uint8]) -> Watch:
         key = _native.address_of(memory), memory.size
         return cls._shared.get(key) or cls._shared.setdefault(key, cls(memory))
+
+    def __init__(self, memory: NDArray[np.uint8]) -> None:
+        self._memory, self._copy, self._copied_version = memory, memory, -1
+
+    def snapshot(self) -> NDArray[np.uint8]:
+        """A copy, which must not be written. It is the same one for as long as the memory is unchanged."""
+        version = self.version()
+        if version != self._copied_version:
+            self._copy, self._copied_version = self._memory.copy(), version
+        return self._copy
 
 
 class Prepared:
@@ -113,16 +131,16 @@ class Prepared:
         self.addresses = list(itertools.accumulate(sizes[:-1], initial=_native.address_of(self._results)))
         self._turns = Turns()
         self._memory: Contents | None = None
-        self._watches: list[_Watch] = []
+        self._watches: list[Watch] = []
         self._versions: list[int] | None = None
 
     def bring_up_to_date(self, runner: Runner, memory: Contents) -> None:
         with self._turns.take():
             if memory is not self._memory:
-                watches = [_Watch.of(memory[name]) for name in self._sources]
+                watches = [Watch.of(memory[name]) for name in self._sources]
                 self._versions = self._versions if watches == self._watches else None
                 self._watches, self._memory = watches, memory
-            versions = list(map(_Watch.version, self._watches))
+            versions = list(map(Watch.version, self._watches))
             if versions == self._versions:
                 return
             self._versions = None  # In case the call is interrupted.
