@@ -127,11 +127,14 @@ def test_it_follows_what_changes_inside_a_cell():
 
     net, x = Net(), normal(3)
     jitted = fgc.jit(net)
-    changes = [lambda: None, lambda: net.mask.mul_(2), lambda: net.settings["shifts"].insert(0, 2.0)]
+    changes = [lambda: None, lambda: net.mask.__setitem__(0, 0.0), lambda: net.settings["shifts"].insert(0, 2.0)]
     changes += [lambda: net.layers.__setitem__(0, nn.ReLU()), lambda: setattr(net, "power", 2)]
+    seen = set()
     for change in [*changes, lambda: net.first.register_forward_hook(doubled)]:
         change()
         assert_close(jitted(x), net(x))
+        seen.add(float(net(x).sum()))
+    assert len(seen) == 6
 
 
 def test_a_gradient_is_of_the_weights_that_the_call_saw():

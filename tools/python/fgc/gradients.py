@@ -13,7 +13,7 @@ from .compiled import Compiled
 from .graphs import FlatCall
 from .internals import GradientFunction, eager_executor
 from .programs import Programs
-from .structures import Signature, flatten_call
+from .structures import Signature, copy_leaves, flatten_call
 from .weights import Contents
 
 
@@ -107,15 +107,15 @@ class Gradients:
         its_signature, its_leaves = flatten_call((known, list(map(_as_argument, leaves))), {})
         # Now, since a cell's mode may have changed by the time that the gradient is wanted.
         its_program = backward._programs.find(its_signature, its_leaves, may_fail=True)
+        copies = copy_leaves(leaves)
 
         def pull_back(cotangents: Sequence[ms.Tensor]) -> list[Any]:
             eager_executor.sync()
             if not its_program.locate_weights():
                 raise RuntimeError("a weight has changed its shape or dtype between a jitted call and its gradient")
-            given = [*cotangents, *leaves]
-            gradients = backward._programs.run(its_program, given, _stand_ins(its_program, before))
+            gradients = backward._programs.run(its_program, [*cotangents, *copies], _stand_ins(its_program, before))
             if eager_executor.requires_grad():  # They will be differentiated in their turn.
-                return backward._tie(its_program, its_signature, given, gradients, before)
+                return backward._tie(its_program, its_signature, [*cotangents, *leaves], gradients, before)
             return gradients
 
         tied = dict(zip(outputs, _Node.apply(lambda: (known, pull_back), *(leaves[i] for i in inputs), *weights)))

@@ -192,6 +192,8 @@ def jit(cell: Any = None, *, threads: int = 0, seed: int | None = None, **settin
             return callee
         if inspect.ismethod(callee):
             return _jit_method(callee, options)
+        if isinstance(callee, functools.partial):
+            return functools.partial(decorate(callee.func), *callee.args, **callee.keywords)
         if callable(callee):
             return _jit_function(callee, options)
         raise TypeError(f"fgc.jit takes a cell, a function or a method, but is given {type(callee).__name__}")

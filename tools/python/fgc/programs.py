@@ -15,7 +15,7 @@ from .compiled import Compiled
 from .graphs import Graph, Pattern, compile_graph
 from .internals import next_operator_seed
 from .library import Runner
-from .structures import Signature
+from .structures import Signature, copy_leaves
 from .trials import Example, agrees
 from .weights import Contents
 
@@ -78,7 +78,7 @@ class Programs:
         made = self._compile_dynamic(family, signature, leaves, shapes, declared())
         if made is None:
             made = self._compile(signature, leaves, shapes, may_fail)
-            family.example = Example.of(made, leaves) if made.keeps_to_itself else None
+            family.example = Example(made, copy_leaves(leaves)) if made.keeps_to_itself else None
         family.programs = [*family.programs[1 - _MOST_PROGRAMS :], made]
         return made
 

@@ -12,7 +12,7 @@ A structure is a tuple of tokens in prefix order. Each is a kind and a detail:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import mindspore as ms
@@ -83,6 +83,11 @@ def _flatten(value: Any, tokens: list[Token], leaves: list[Any], is_mutable: boo
         leaves.append(value)
     else:
         tokens.append((CONSTANT, Constant(value)))
+
+
+def copy_leaves(leaves: Sequence[Any]) -> list[Any]:
+    """For a later call, which must not see what is written to them meanwhile."""
+    return [Tensor(leaf.asnumpy()) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
 
 
 def rebuild(tokens: Iterator[Token], leaves: Iterator[Any]) -> Any:

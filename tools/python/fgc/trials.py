@@ -25,10 +25,6 @@ class Example(NamedTuple):
     program: Compiled
     leaves: list[Any]
 
-    @classmethod
-    def of(cls, program: Compiled, leaves: Sequence[Any]) -> Example:
-        return cls(program, [ms.Tensor(leaf.asnumpy()) if isinstance(leaf, ms.Tensor) else leaf for leaf in leaves])
-
 
 def _sample(elements: NDArray[Any]) -> NDArray[np.float64]:
     return elements.reshape(-1)[:: elements.size // _SAMPLES | 1].astype(np.float64)
