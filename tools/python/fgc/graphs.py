@@ -117,6 +117,9 @@ def compile_graph(
 
     `variables` are plain tensors that cells hold, which are to be weights and not constants.
     """
+    if ms.get_auto_parallel_context("parallel_mode") in ("semi_auto_parallel", "auto_parallel"):
+        advice = "export it with no such context, and give it to `fgc train --devices`"
+        raise fault("E0102", "fgc cannot shard a network from Python", advice)
 
     def attempt(syntax: str) -> Graph:
         structures: list[tuple[Token, ...]] = []

@@ -98,8 +98,8 @@ class Dispatcher:
 class _Dispatchers(dict[Any, Dispatcher]):
     """Those of an object's jitted methods. They lie in the object and go with it, but no copy of it gets them."""
 
-    def __init__(self, owner: Any = None) -> None:
-        self.owner = owner
+    def __init__(self, members: dict[str, Any] | None = None) -> None:
+        self.members = members  # Of the object. A shallow copy has another dict.
 
     def __reduce__(self) -> Any:
         return _Dispatchers, ()
@@ -112,8 +112,8 @@ def _jit_function(function: Any, options: Options) -> Any:
 
     def dispatcher_of(owner: Any) -> Dispatcher:
         held: _Dispatchers | None = vars(owner).get("_fgc_dispatchers")
-        if held is None or held.owner is not owner:
-            held = vars(owner)["_fgc_dispatchers"] = _Dispatchers(owner)
+        if held is None or held.members is not vars(owner):
+            held = vars(owner)["_fgc_dispatchers"] = _Dispatchers(vars(owner))
         if plain not in held:
             held[plain] = Dispatcher(types.MethodType(function, owner), options)
             bound.add(held[plain])
