@@ -97,12 +97,13 @@ class Assumptions:
     Every call asks, with the cache full of the last call's weights, so this touches as few objects as it can.
     """
 
-    def __init__(self, observer: Observer, weights: Mapping[str, ms.Tensor], has_gradient: bool) -> None:
+    def __init__(self, observer: Observer, weights: Mapping[str, ms.Tensor]) -> None:
         self._cells = list(observer.cells.values())
         read = sorted([*observer.attributes, *itertools.product(observer.cells, _MODES)])
         self._owners = [vars(observer.cells[cell]) for cell, _ in read]
         self._names = [sys.intern(name) for _, name in read]
-        tables = [getattr(c, t) for c in self._cells for t in _TABLES if getattr(c, t) or isinstance(c, Sized)]
+        tables = [getattr(cell, name) for cell in self._cells for name in _TABLES if getattr(cell, name)]
+        tables += [cell._cells for cell in self._cells if isinstance(cell, Sized)]  # An empty list of cells may grow.
         self._views = list(_containers([*tables, *map(dict.get, self._owners, self._names)], {}).values())
         self._objects = self._look()
 
@@ -113,8 +114,9 @@ class Assumptions:
         self._watches = [Watch.of(memory) for memory in map(own_memory, self.tensors) if memory is not None]
 
         self._parameters = [weight for weight in weights.values() if isinstance(weight, ms.Parameter)]
-        # A gradient leaves no trace in a graph if all its weights are frozen.
-        self._records = [weight.param_info for weight in self._parameters if has_gradient or not weight.requires_grad]
+        # A graph takes no notice of `requires_grad`, but `Model` does, for the weights of an optimizer.
+        optimizers = [cell for cell in self._cells if isinstance(cell, nn.Optimizer)]
+        self._records = [weight.param_info for optimizer in optimizers for weight in optimizer.parameters]
         self._facts = self._gather_facts()
         self._hooks: Sequence[Any] | None = None
         self._hook_changes = -1

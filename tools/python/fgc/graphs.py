@@ -101,7 +101,7 @@ def _compile(cell: FlatCall, structures: list[Any], examples: Sequence[Any], obs
         raise fault("E0102", "the result holds an object that fgc cannot return", _RESULTS)
     weights = {**graph_executor.get_params(phase), **observer.promoted}
     mindir = graph_executor.get_func_graph_proto(phase, "mind_ir", False)
-    return Graph(mindir, weights, structures[-1], Assumptions(observer, weights, b"Gradients/" in mindir))
+    return Graph(mindir, weights, structures[-1], Assumptions(observer, weights))
 
 
 def compile_graph(
