@@ -7,7 +7,7 @@ import itertools
 import operator
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import mindspore as ms
@@ -103,7 +103,7 @@ class Assumptions:
         self._owners = [vars(observer.cells[cell]) for cell, _ in read]
         self._names = [sys.intern(name) for _, name in read]
         tables = [getattr(cell, name) for cell in self._cells for name in _TABLES if getattr(cell, name)]
-        tables += [cell._cells for cell in self._cells if isinstance(cell, Sized)]  # An empty list of cells may grow.
+        tables += [cell._cells for cell in self._cells if hasattr(cell, "__len__")]  # An empty list may grow.
         self._views = list(_containers([*tables, *map(dict.get, self._owners, self._names)], {}).values())
         self._objects = self._look()
 
