@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import mmap
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -16,26 +15,20 @@ from .collectives import count_workers
 from .command import Error, fault, run
 from .graphs import Graph, Pattern
 from .library import Library, Runner, types_of, write_words
-from .package import memory_file
+from .package import memory_file, path_of, private_memory
 from .weights import Contents, Places, Prepared, Watch, own_memory, table_of
 
 _GENERATOR = "<random>"
 
 
 def _compile(mindir: bytes) -> tuple[dict[str, Any], memoryview]:
-    with memory_file() as graph, memory_file() as output:
-        graph.write(mindir)
-        graph.flush()
-        words = [
-            f"--to-descriptor={output.fileno()}",
-            f"--workers={count_workers()}",
-            f"/proc/self/fd/{graph.fileno()}",
-        ]
+    with memory_file(mindir) as graph, memory_file() as output:
+        words = [f"--to-descriptor={output.fileno()}", f"--workers={count_workers()}", path_of(graph)]
         try:
             report = run("jit", *words, descriptors=[graph.fileno(), output.fileno()])
         except Error as error:
             raise Error([{**diagnostic, "model": None} for diagnostic in error.diagnostics]) from None
-        contents = mmap.mmap(-1, output.seek(0, 2), mmap.MAP_PRIVATE)  # A mapping of the file would keep it open.
+        contents = private_memory(output.seek(0, 2))  # A mapping of the file would keep it open.
         output.seek(0)
         output.readinto(contents)
     return report, memoryview(contents)
@@ -121,13 +114,12 @@ class Compiled:
             self._prepared.bring_up_to_date(runner, memory)
         if memory is not self._memory:
             (self._table, self._state_words), self._memory = self._lay_out(memory), memory
-        table, state = self._table, self._state_words
         inputs = list(self._input_arrays(leaves))
-        words = write_words(inputs) + state
+        words = write_words(inputs) + self._state_words
         brought = {name: _written_memory(leaves[position]) for position, name in self._written_inputs.items()}
         for name, place in self._brought.items():
-            words[place - len(state)] = address_of(brought.get(name, generator))
-        slots = iter(self._library.call(runner, table, words, bool(self.written)))
+            words[place - len(self._state_words)] = address_of(brought.get(name, generator))
+        slots = iter(self._library.call(runner, self._table, words, bool(self.written)))
         return [self._result(slots, *how) for how in zip(self._kinds, self._main["ranks_of_results"])]
 
     @staticmethod

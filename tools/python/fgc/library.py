@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from . import _native
 from .collectives import exchange
 from .command import Diagnostic, Error
-from .package import memory_file
+from .package import memory_file, path_of
 from .program import DTYPES
 
 _MAX_TRIPS = 100_000_000
@@ -78,10 +78,8 @@ class Library:
 
     def __init__(self, report: dict[str, Any], contents: memoryview) -> None:
         self._report, self._results = report, types_of(report["results"])
-        with memory_file() as file:
-            file.write(contents[slice(*report["code"])])
-            file.flush()
-            self._native = _native.Library(f"/proc/self/fd/{file.fileno()}")
+        with memory_file(contents[slice(*report["code"])]) as file:
+            self._native = _native.Library(path_of(file))
 
     def call(self, runner: Runner, weights: array[int], words: array[int], writes_weights: bool) -> list[NDArray[Any]]:
         fault, address = runner.call(self._native, weights, words, writes_weights, self)

@@ -40,10 +40,24 @@ def reading(path: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def memory_file() -> Iterator[io.BufferedRandom]:
+def memory_file(contents: bytes | memoryview = b"") -> Iterator[io.BufferedRandom]:
     """A file that is on no disk."""
     with open(create_memory_file(), "r+b") as file:
+        file.write(contents)
+        file.flush()
         yield file
+
+
+def path_of(file: io.BufferedRandom) -> str:
+    """It holds in this process, and in a child that inherits the descriptor."""
+    return f"/proc/self/fd/{file.fileno()}"
+
+
+def private_memory(size: int) -> mmap.mmap:
+    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    with contextlib.suppress(OSError):  # Large pages fill three times as fast, but not every kernel has them.
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return memory
 
 
 def read(folder: Path) -> Package:
@@ -91,9 +105,7 @@ def _read_weights(file: io.BufferedIOBase, size: int) -> mmap.mmap:
     header = file.read(_HEADER_BYTES)
     if (shared := _open_weights.get(header)) is not None:
         return shared
-    weights = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
-    with contextlib.suppress(OSError):  # Large pages fill three times as fast, but not every kernel has them.
-        weights.madvise(mmap.MADV_HUGEPAGE)
+    weights = private_memory(size)
     file.seek(-len(header), os.SEEK_CUR)
     file.readinto(weights)
     return _open_weights.setdefault(header, weights)

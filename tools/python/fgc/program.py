@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ._native import Instance
 from .command import Error, Path, fault, run
-from .package import Package, compile_in_memory, forget_weights, memory_file, read, reading
+from .package import Package, compile_in_memory, forget_weights, memory_file, path_of, read, reading
 
 _BFLOAT16 = np.dtype("V2")  # As compiled code takes and gives it.
 # In the order of fgc_api.h.
@@ -116,13 +116,10 @@ class Program(Instance):
             symbol, architecture = f"{manifest['name']}_api".encode(), manifest["architecture"]
             self._inputs, results, self._state = (_ports(manifest[key]) for key in ("inputs", "results", "state"))
         self.inputs, self.results = _as_users_see(self._inputs), _as_users_see(results)
-        self.written = frozenset(port.name for port in self._state)
         if architecture != platform.machine():
             self._fail("E0009", f"the package is for {architecture}, and this machine is {platform.machine()}")
-        with memory_file() as file:
-            file.write(package.library)
-            file.flush()
-            library = f"/proc/self/fd/{file.fileno()}".encode()
+        with memory_file(package.library) as file:
+            library = path_of(file).encode()
             self._open(library, symbol, self._weights, threads, max_trips, seed, (*DTYPES.values(),), np.empty)
 
     def state(self) -> dict[str, NDArray[Any]]:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
-import mmap
 import operator
 import weakref
 from array import array
@@ -18,6 +16,7 @@ from numpy.typing import NDArray
 from . import _native
 from .internals import data_address
 from .library import Library, Runner, bytes_of
+from .package import private_memory
 from .turns import Turns
 
 Contents = dict[str, NDArray[np.uint8]]  # The bytes of some weights, by name.
@@ -39,8 +38,9 @@ def own_memory(tensor: ms.Tensor) -> NDArray[np.uint8] | None:
 
 def _settled_memory(weight: ms.Tensor) -> NDArray[np.uint8]:
     """A view, as after `set_data(w.T)`, is first given memory of its own."""
-    if own_memory(weight) is None:
-        weight.assign_value(ms.Tensor(weight.asnumpy()))
+    if (memory := own_memory(weight)) is not None:
+        return memory
+    weight.assign_value(ms.Tensor(weight.asnumpy()))
     return bytes_of(weight.asnumpy())
 
 
@@ -125,9 +125,7 @@ class Prepared:
         self._report, self._contents, self._library = report, contents, Library(report, contents)
         self._sources = [entry["parameter"] for entry in report["weights"] if "parameter" in entry]
         sizes = [-(-entry["bytes"] // _CACHE_LINE) * _CACHE_LINE for entry in report["state"]]
-        self._results = mmap.mmap(-1, sum(sizes) + 1, mmap.MAP_PRIVATE)
-        with contextlib.suppress(OSError):  # Not every kernel has large pages.
-            self._results.madvise(mmap.MADV_HUGEPAGE)
+        self._results = private_memory(sum(sizes) + 1)
         self.addresses = list(itertools.accumulate(sizes[:-1], initial=_native.address_of(self._results)))
         self._turns = Turns()
         self._memory: Contents | None = None
