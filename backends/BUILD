@@ -27,7 +27,7 @@ cc_module(
         "//compiler/base:hash",
         "//compiler/ir:printer",
         "//compiler/schedule",
-        "//compiler/schedule:frozen",
+        "//compiler/schedule:weight_folding",
         "@env//:abseil",
     ],
 )

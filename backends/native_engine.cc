@@ -58,8 +58,9 @@ Checked<native::Toolchain> FindToolchain(const std::string& compiler, const Targ
 }
 
 Checked<std::unique_ptr<NativeEngine>> NativeEngine::Create(NativeOptions options, const RunOptions& run) {
-  if (std::optional<Device>& device = options.target.device; device && !device->simulated)
+  if (std::optional<Device>& device = options.target.device; device && !device->simulated) {
     device = FGC_TRY(cuda::DescribeGpu(*device));
+  }
   Toolchain toolchain = FGC_TRY(FindToolchain(options.compiler, options.target));
   Toolchain host_toolchain = FGC_TRY(FindToolchain(options.compiler, HostOf(options.target)));
   return std::make_unique<NativeEngine>(std::move(options), run, std::move(toolchain), std::move(host_toolchain));
@@ -68,9 +69,10 @@ Checked<std::unique_ptr<NativeEngine>> NativeEngine::Create(NativeOptions option
 std::string NativeEngine::ManifestName(std::string_view key) const {
   const Target& target = options_.target;
   std::string machine = absl::StrCat(target.lanes, " ", target.registers, " ", target.l1_bytes, " ", target.l2_bytes);
-  if (const std::optional<Device>& device = target.device)
+  if (const std::optional<Device>& device = target.device) {
     absl::StrAppend(&machine, " ", device->multiprocessors, " ", device->shared_bytes, " ", device->library_points,
                     device->tf32 ? " tf32" : "");
+  }
   return ContentHash({key, BuildIdentity(), toolchain_.identity(), machine, options_.profile ? "profile" : ""}) +
          ".model";
 }

@@ -11,7 +11,7 @@
 #include "backends/native/cache.h"
 #include "backends/native/manifest.h"
 #include "backends/native/toolchain.h"
-#include "compiler/schedule/frozen.h"
+#include "compiler/schedule/weight_folding.h"
 
 namespace fgc {
 

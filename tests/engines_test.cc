@@ -13,7 +13,7 @@
 #include "compiler/ir/printer.h"
 #include "compiler/ir/verifier.h"
 #include "compiler/lower/lower.h"
-#include "compiler/schedule/products.h"
+#include "compiler/schedule/contraction_lowering.h"
 #include "compiler/schedule/schedule.h"
 #include "tests/must.h"
 #include "tools/driver/inputs.h"
@@ -26,8 +26,9 @@ namespace {
 Analysis AnalyseProgram(const std::string& name, std::mt19937& random) {
   Diagnostics diagnostics;
   Module module = ReadModule("tests/programs/" + name + ".fg", {}, diagnostics).value();
-  for (const ValueId weight : module.weights)
+  for (const ValueId weight : module.weights) {
     module.values[weight].literal = {SeededTensor(module.type(weight), random)};
+  }
   std::optional<Analysis> analysis = Analyse(std::move(module), false, diagnostics);
   REQUIRE(analysis);
   return *std::move(analysis);
@@ -133,7 +134,7 @@ TEST_CASE("every pass gives a module that verifies, and whose text round-trips")
   const Module core = Must(LowerToCore(analysis));
   const Split split = Schedule(core, HostTarget());
   for (const Module& module :
-       {Must(Lower(analysis.graph)), core, ArrangeProducts(core, HostTarget()), split.prepare, split.main}) {
+       {Must(Lower(analysis.graph)), core, LowerContractions(core, HostTarget()), split.prepare, split.main}) {
     Must(Verify(module));
     const std::string text = Print(module);
     const Module parsed = Must(Parse(text, "text"));

@@ -9,11 +9,12 @@
 #include "catch2/catch_test_macros.hpp"
 #include "compiler/gradient/activity.h"
 #include "compiler/gradient/differentiate.h"
+#include "compiler/ir/core_ops.h"
 #include "compiler/ir/parser.h"
 #include "compiler/ir/verifier.h"
 #include "compiler/lower/lower.h"
-#include "compiler/ops/composites.h"
-#include "compiler/passes/expand.h"
+#include "compiler/math/composites.h"
+#include "compiler/passes/expand_composites.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/passes/wrapper.h"
 #include "tests/must.h"
@@ -166,13 +167,16 @@ struct Case {
 
 std::vector<Case> ElementwiseCases() {
   std::vector<Case> cases;
-  for (const OpKind kind : {kNeg, kAbs, kExp, kSin, kCos, kTanh, kErf, kErfc})
+  for (const OpKind kind : {kNeg, kAbs, kExp, kSin, kCos, kTanh, kErf, kErfc}) {
     cases.push_back({{{5}}, [=](V v) { return Unary(kind, v[0]); }});
+  }
   for (const OpKind kind : {kSqrt, kLog}) cases.push_back({{{5}}, [=](V v) { return Unary(kind, v[0] + 1.5); }});
-  for (const OpKind kind : {kAdd, kSub, kMul, kDiv, kRem, kPow, kAtan2, kMax, kMin})
+  for (const OpKind kind : {kAdd, kSub, kMul, kDiv, kRem, kPow, kAtan2, kMax, kMin}) {
     cases.push_back({{{9}, {9}}, [=](V v) { return Binary(kind, Exp(v[0]), Exp(Reshape(v[1], v[0].shape()))); }});
-  for (const auto function : {Relu, Sigmoid, Silu, Log1p, Softplus, Asinh, ErfInverse, Expm1, Asin})
+  }
+  for (const auto function : {Relu, Sigmoid, Silu, Log1p, Softplus, Asinh, ErfInverse, Expm1, Asin}) {
     cases.push_back({{{7}}, [=](V v) { return function(0.9 * v[0]); }});
+  }
   for (const bool by_tanh : {false, true}) cases.push_back({{{7}}, [=](V v) { return Gelu(v[0], by_tanh); }});
   cases.push_back({{{7}}, [](V v) { return Where(Less(0, v[0]), Log(v[0]) + Sqrt(v[0]), Floor(9 * v[0]) * v[0]); }});
   return cases;
@@ -190,8 +194,8 @@ std::vector<Case> MovingCases() {
       {{{2, 4, 3}}, [](V v) { return v[0].builder().Gather(v[0], Reshape(Integers(v[0], {3, 0, 3, 9}), {2, 2}), 1); }},
       {{{3}},
        [](V v) {
-         const Literal whole{Literal::Tuple{Literal::Of(Ints{})}};
-         return v[0].builder().Emit(kLayout, {v[0]}, {{"to", whole}, {"from", whole}}, v[0].type());
+         const std::vector<Ints> whole(1);
+         return v[0].builder().Emit(MakeOp(kShard, ShardAttrs{whole, whole}), {v[0]}, v[0].type());
        }},
       {{{2, 3}, {4, 3}}, [](V v) { return v[0].builder().Concat({v[0], v[1], v[0]}, 0); }},
       {{{4, 5}, {2, 2}}, [](V v) { return v[0].builder().Update(v[0], v[1], Offsets(v[0], {1, 2})); }},
@@ -341,8 +345,9 @@ TEST_CASE("real exports") {
     std::mt19937 random(inputs.size());
     for (size_t i = 0; const ValueId input : graph.body(Module::kEntry).parameters) {
       Tensor& given = inputs[i++];
-      if (graph.type(input).kind == Type::Kind::kUnranked)
+      if (graph.type(input).kind == Type::Kind::kUnranked) {
         graph.values[input].type = {given.dtype(), Shape(given.rank())};
+      }
       // Off any kink that the case was written to sit on.
       if (IsFloat(given.dtype())) given = Moved(given.As(DType::kF64), Noise(given, random), 1e-3);
     }

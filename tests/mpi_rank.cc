@@ -45,8 +45,9 @@ void CheckSum(Job& job, const Ints& peers, int64_t ticket) {
   };
   Expect(job.StartSum(peers, values, ticket).ok(), "the start of a sum");
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
-  while (!is_summed() && std::chrono::steady_clock::now() < deadline)
+  while (!is_summed() && std::chrono::steady_clock::now() < deadline) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
   Expect(is_summed(), "a sum that nothing waits for");
   Expect(job.Wait(ticket).ok() && is_summed(), "a sum");
 }

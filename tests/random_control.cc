@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/ops/composites.h"
+#include "compiler/math/composites.h"
 
 namespace fgc {
 namespace {

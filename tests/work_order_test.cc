@@ -4,11 +4,11 @@
 #include <set>
 #include <string>
 
-#include "analysis/specializer/printer.h"
-#include "analysis/specializer/specializer.h"
 #include "catch2/catch_test_macros.hpp"
 #include "compiler/ir/printer.h"
 #include "compiler/lower/lower.h"
+#include "compiler/specializer/printer.h"
+#include "compiler/specializer/specializer.h"
 #include "tools/driver/pipeline.h"
 
 namespace fgc {
@@ -29,8 +29,9 @@ TEST_CASE("a closure that escapes and is called with two signatures has two inst
   std::multiset<std::string> signatures;
   for (const BlockId id : specialized.graph.LiveBlocks()) {
     const Block& block = specialized.graph.blocks[id];
-    if (!block.is_instance() && module.functions[block.graph].name == "blank")
+    if (!block.is_instance() && module.functions[block.graph].name == "blank") {
       signatures.insert(Abstract::Tuple(block.parameters).Text());
+    }
   }
   CHECK(signatures == std::multiset<std::string>{"(i32[1, 5], bool[1, 5])", "(i32[1, 5], f32[1, 5])"});
 }
@@ -41,8 +42,9 @@ TEST_CASE("shuffling the work list changes neither the types nor the lowered pro
     for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
       // An input of unknown rank has no one program.
       const bool has_ranks = entry.path().string().find("rank_queries") == std::string::npos;
-      if (entry.path().extension() == ".fg" || (entry.path().filename() == "model.mindir" && has_ranks))
+      if (entry.path().extension() == ".fg" || (entry.path().filename() == "model.mindir" && has_ranks)) {
         paths.insert(entry.path());
+      }
     }
   }
   REQUIRE(paths.contains(kEscapingClosure));

@@ -6,6 +6,7 @@ cc_module(
     name = "cost",
     deps = [
         "//analysis/lint:dataflow",
+        "//compiler/ir:core_ops",
         "@env//:abseil",
         "@env//:re2",
     ],

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "compiler/ir/core_ops.h"
 #include "re2/re2.h"
 
 namespace fgc::cost {
@@ -26,16 +27,16 @@ double Elements(const Type& type) {
 
 double Flops(const Module& core, const Op& op) {
   if (op.kind == OpKind::kConvolution) {
-    const Type& filter = core.type(op.operands[1]);
+    const Type& filter = core.type(ConvolutionOp(op).filter);
     return 2 * Elements(core.type(op.result())) * Elements(filter) /
            std::max(Elements({filter.dtype, {filter.shape.back()}}), 1.0);
   }
   if (op.kind == OpKind::kContract) {
     const Type& result = core.type(op.result());
     Type summed;
-    const Ints labels = op.Integers("lhs");
+    const Ints labels = ContractOp(op).lhs_labels;
     for (size_t axis = 0; axis < labels.size(); ++axis) {
-      if (labels[axis] >= result.rank()) summed.shape.push_back(core.type(op.operands[0]).shape[axis]);
+      if (labels[axis] >= result.rank()) summed.shape.push_back(core.type(ContractOp(op).lhs).shape[axis]);
     }
     return 2 * Elements(result) * Elements(summed);
   }
@@ -46,8 +47,9 @@ double Flops(const Module& core, const Op& op) {
 int64_t Bytes(const Abstract& value) {
   int64_t bytes = value.is(Abstract::Kind::kTensor) ? ByteSize(value.dtype()) : 0;
   for (const Extent& extent : value.shape()) bytes *= extent.constant().value_or(1);
-  for (const Abstract& item : value.is(Abstract::Kind::kTuple) ? value.items() : Abstracts())
+  for (const Abstract& item : value.is(Abstract::Kind::kTuple) ? value.items() : Abstracts()) {
     bytes = Sum(bytes, static_cast<double>(Bytes(item)));
+  }
   return bytes;
 }
 
@@ -61,8 +63,9 @@ class Meter {
     int64_t alive = 0;
     BlockId block;
     for (const lint::Node& node : flow.nodes()) {
-      if (std::exchange(block, node.block) != node.block)
+      if (std::exchange(block, node.block) != node.block) {
         alive = Bytes(Abstract::Tuple(flow.graph().blocks[block].parameters));
+      }
       costs_.exact &= !node.Is({"Switch", "switch_layer"}) &&
                       (!node.result.is(Abstract::Kind::kTensor) || Product(node.result.shape()).constant());
       if (!lint::Computes(*node.op)) continue;
@@ -90,9 +93,10 @@ class Meter {
       });
     }
     for (const Cost& row : costs_.layers) {
-      for (const auto& [name, field] : kFields)
+      for (const auto& [name, field] : kFields) {
         costs_.total.*field = field == &Cost::memory ? std::max(costs_.total.memory, row.memory)
                                                      : Sum(costs_.total.*field, static_cast<double>(row.*field));
+      }
     }
     return std::move(costs_);
   }
@@ -137,8 +141,9 @@ Checked<Budget> ReadBudget(const std::string& text) {
         "write nodes, weights, flops or memory, then = and an amount, as in flops=4.5G or weights=100MiB");
   }
   budget.field = field->second;
-  if (!prefix.empty())
+  if (!prefix.empty()) {
     budget.most *= std::pow(binary.empty() ? 1000 : 1024, std::max<size_t>(std::string_view("kKMGT").find(prefix), 1));
+  }
   return budget;
 }
 
@@ -163,8 +168,9 @@ Diagnostics CheckBudgets(const Costs& costs, const std::vector<std::string>& bud
     std::vector<Cost> layers = costs.layers;
     std::ranges::stable_sort(layers, std::greater(), budget.field);
     for (const Cost& row : layers | std::views::take(kMostNamed)) {
-      if (!row.layer.empty())
+      if (!row.layer.empty()) {
         fault.labels.push_back({absl::StrCat("`", row.layer, "` has ", Amount(row.*budget.field))});
+      }
     }
     faults.push_back(std::move(fault).InFile(path).Help("shrink the largest layers, or raise the budget"));
   }

@@ -51,7 +51,7 @@ cc_module(
         "//analysis/replay:interpreter",
         "//compiler/base:words",
         "//compiler/frontend:graph_names",
-        "//compiler/ops:registry",
+        "//compiler/primitives:registry",
         "@env//:abseil",
     ],
 )

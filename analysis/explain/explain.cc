@@ -61,18 +61,20 @@ class Explainer {
     if (evidence_.dump_log.failed() && (!reading_ || reading_->is_vague)) reading_ = ReadMessage(evidence_.dump_log);
     FindPlaces();
     script_ = FindScript();
-    if (script_ != nullptr)
+    if (script_ != nullptr) {
       replayed_ = replay::Replay(sources_, *script_,
                                  {.seeds = dump_.seeds,
                                   .focus = LastPlace(),
                                   .compiles_if_unsure = has_compiled_place_,
                                   .missing = MissingAttribute()});
+    }
     Diagnostics faults = RootCause();
     for (Diagnostic& fault : faults) Relocate(fault);
     for (const Finding& finding : replayed_.findings) {
       if (finding.sure && finding.diagnostic.is_error() && !FailedAfterInference() && !WasPassed(finding) &&
-          !Repeats(finding.diagnostic, faults))
+          !Repeats(finding.diagnostic, faults)) {
         faults.push_back(finding.diagnostic);
+      }
     }
     std::ranges::move(notes_, std::back_inserter(faults));
     return faults;
@@ -84,12 +86,14 @@ class Explainer {
     if (!log_.failed()) return false;
     const auto shared = [&](const Location& call) { return HasLine(log_.compiled_frames, call); };
     if (!dump_.calls.empty() && !log_.compiled_frames.empty() && log_.names_dump &&
-        std::ranges::none_of(dump_.calls, shared))
+        std::ranges::none_of(dump_.calls, shared)) {
       return true;
+    }
     const std::string& recorded = evidence_.dump_log.message;
-    if (recorded.empty())
+    if (recorded.empty()) {
       return !log_.names_dump && !log_.python_frames.empty() && std::ranges::none_of(dump_.calls, shared) &&
              ReadMessage(log_).diagnostic.code != (dump_.fault ? dump_.fault->code : Code::kMindSporeFault);
+    }
     const auto start = [](std::string text) {
       RE2::GlobalReplace(&text, RE2(R"(0x\w+|\d{9,}|\n(?s:.*))", RE2::Latin1), "");
       return text;
@@ -125,8 +129,9 @@ class Explainer {
     for (const std::vector<Location>* places : {&log_.python_frames, &log_.compiled_frames, &dump_.calls}) {
       for (const Location& place : is_new ? std::span(*places) : std::span<const Location>()) {
         if (!verdict->second || sources_.Match(place.file) != &file ||
-            absl::StrContains(file.Line(place.line), Signature(place.quote)))
+            absl::StrContains(file.Line(place.line), Signature(place.quote))) {
           continue;
+        }
         verdict->second = false;
         notes_.push_back(
             Diagnostic{Code::kPartialEvidence,
@@ -155,11 +160,12 @@ class Explainer {
   Location LastPlace() const { return places_.empty() ? Location{} : places_.back(); }
 
   void Relocate(Diagnostic& fault) {
-    if (fault.origin.location.line == 0)
+    if (fault.origin.location.line == 0) {
       fault.origin.location = places_.empty()
                                   ? Location{evidence_.dump && evidence_.log_path.empty() ? evidence_.dump->module.path
                                                                                           : evidence_.log_path}
                                   : places_.back();
+    }
     fault.origin.location = Here(fault.origin.location);
     for (Label& label : fault.labels) label.origin.location = Here(label.origin.location);
     fault.edit = Here(fault.edit);
@@ -183,8 +189,9 @@ class Explainer {
     for (const std::vector<Location>* frames :
          {&log_.python_frames, &dump_.calls, &log_.compiled_frames, &evidence_.dump_log.compiled_frames}) {
       for (const Location& frame : *frames) {
-        if (const SourceFile* file = SourceOf(frame))
+        if (const SourceFile* file = SourceOf(frame)) {
           return std::ranges::all_of(current_, [](const auto& entry) { return entry.second; }) ? file : nullptr;
+        }
       }
     }
     for (const Location& header : evidence_.dump ? std::span(evidence_.dump->headers) : std::span<const Location>()) {
@@ -195,8 +202,9 @@ class Explainer {
 
   std::string MissingAttribute() const {
     std::string name;
-    if (reading_ && reading_->diagnostic.code == Code::kNoSuchAttribute)
+    if (reading_ && reading_->diagnostic.code == Code::kNoSuchAttribute) {
       RE2::PartialMatch(reading_->diagnostic.message, "`(\\w+)`[^`]*$", &name);
+    }
     return name;
   }
 
@@ -241,11 +249,13 @@ class Explainer {
     const replay::Glimpse* glimpse = Likeliest();
     const std::string_view kind = KindOf(fault);
     if (glimpse == nullptr || (fault.origin.location.line > 0 && fault.origin.location.line != places_.back().line) ||
-        kind == "sharding" || kind == "internal" || kind == "recursion")
+        kind == "sharding" || kind == "internal" || kind == "recursion") {
       return;
+    }
     const replay::Syntax* edit = kind == "dtype" || kind == "kernel" ? glimpse->dtype_edit : glimpse->other_edit;
-    if (fault.edit.line == 0 && edit != nullptr && (kind != "kernel" || absl::StrContains(fault.message, "dtypes")))
+    if (fault.edit.line == 0 && edit != nullptr && (kind != "kernel" || absl::StrContains(fault.message, "dtypes"))) {
       fault.edit = edit->location();
+    }
     if (fault.labels.empty()) fault.labels = glimpse->labels;
   }
 
@@ -281,8 +291,9 @@ class Explainer {
       const bool fits = is_uncontested || !has_compiled_place_ || (on_path && same_kind) || fails_later;
       return is_last || named || (fits && !FailedAfterInference()) ? score + 2 : 0;
     }
-    if (!finding.name.empty())
+    if (!finding.name.empty()) {
       return named || (is_last && !reading_ && dump_.fault && dump_.fault->code == fault.code) ? score : 0;
+    }
     if (fault.code == Code::kUnknownExtent) {
       const bool same_primitive = std::ranges::any_of(
           replayed_.uses, [&](const replay::Use& use) { return IsNamed(use) && use.at == finding.calls[0]; });
@@ -292,8 +303,9 @@ class Explainer {
     }
     // The None that a join let through is what tripped a later step.
     if (fails_later && told != nullptr && absl::StrContains(fault.message, " None") &&
-        absl::StrContains(told->message, "None"))
+        absl::StrContains(told->message, "None")) {
       return score + 1;
+    }
     if (same_code && (on_path || !has_compiled_place_ || is_vague)) return score;
     // The model's signatures are partial, so a call that they refuse needs MindSpore's word for it.
     const bool is_unopposed = is_vague && fault.code != Code::kBadCall;
@@ -322,8 +334,9 @@ class Explainer {
         if (KindOf(fault) == "internal") fault.edit = use.at->location();
       }
     }
-    if (fault.edit.line > 0 && KindOf(fault) == "sharding")
+    if (fault.edit.line > 0 && KindOf(fault) == "sharding") {
       fault.labels.push_back({"the strategy is given here", {fault.edit}});
+    }
   }
 
   // The digits of the strategy that the log quotes.
@@ -338,8 +351,9 @@ class Explainer {
   void FindLayer(Diagnostic& fault) {
     const SourceFile* file = SourceOf(fault.origin.location);
     if (file == nullptr || dump_.layer.empty() || (fault.edit.line > 0 && KindOf(fault) != "shape") ||
-        fault.code == Code::kRankMismatch)
+        fault.code == Code::kRankMismatch) {
       return;
+    }
     const int line = fault.origin.location.line;
     const replay::Syntax* cell = file->root.Search([&](const replay::Syntax& node) {
       return node.type == "class_definition" && node.line <= line && line <= node.last_line();
@@ -355,8 +369,9 @@ class Explainer {
   Diagnostic FromMessage() {
     Diagnostic fault = reading_->diagnostic;
     UseReplay(fault);
-    if (script_ != nullptr && fault.help == kAskForEvidence)
+    if (script_ != nullptr && fault.help == kAskForEvidence) {
       fault.help = "run it with mode=ms.PYNATIVE_MODE, and print the operands of this line";
+    }
     AddGlimpse(fault);
     if (fault.labels.empty() && dump_.guess && IsAboutTypes(fault)) {
       fault.labels = dump_.guess->labels;
@@ -365,8 +380,9 @@ class Explainer {
     std::vector<Location> shown{fault.origin.location.line > 0 || places_.empty() ? fault.origin.location
                                                                                   : places_.back()};
     for (const Location& place : places_ | std::views::reverse) {
-      if (shown.size() <= 4 && !HasLine(shown, place))
+      if (shown.size() <= 4 && !HasLine(shown, place)) {
         fault.labels.push_back({std::string(kCalledFrom), {shown.emplace_back(place)}});
+      }
     }
     return fault;
   }
@@ -378,8 +394,9 @@ class Explainer {
       Diagnostics faults{replay::WithCalls(*best)};
       // Only the run knew the sizes.
       if (reading_ && best->diagnostic.code == Code::kUnknownExtent && KindOf(reading_->diagnostic) != "dynamic" &&
-          reading_->diagnostic.code != Code::kUndefinedName)
+          reading_->diagnostic.code != Code::kUndefinedName) {
         faults[0].labels.push_back({reading_->diagnostic.message});
+      }
       return faults;
     }
     const bool forward_is_sound =
@@ -442,8 +459,9 @@ Diagnostics CheckScript(const SourceFile& script, replay::Sources& sources, int&
   const replay::Outcome outcome = replay::Replay(sources, script, {.guesses = false});
   Diagnostics diagnostics;
   for (const Finding& finding : outcome.findings) {
-    if (finding.sure && (!finding.diagnostic.is_error() || !Repeats(finding.diagnostic, diagnostics)))
+    if (finding.sure && (!finding.diagnostic.is_error() || !Repeats(finding.diagnostic, diagnostics))) {
       diagnostics.push_back(replay::WithCalls(finding));
+    }
   }
   if (outcome.blind_call != nullptr) {
     diagnostics.push_back(

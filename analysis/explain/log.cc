@@ -58,8 +58,9 @@ class Reader {
     if (log_.compiled_frames.empty()) log_.compiled_frames.assign(call_stack_.rbegin(), call_stack_.rend());
     if (!call_stack_.empty()) log_.compiled_frames.push_back(call_stack_[0]);
     if (log_.exception.empty()) log_.python_frames = frames_;
-    if (log_.failed() || !reasons_.empty())
+    if (log_.failed() || !reasons_.empty()) {
       log_.message = absl::StripAsciiWhitespace(absl::StrCat(log_.message, "\n", reasons_));
+    }
     return std::move(log_);
   }
 
@@ -72,8 +73,9 @@ class Reader {
     for (; text.size() < kLongestMessage && at_ + ahead < lines_.size(); ++ahead) {
       const std::string_view line = Next(ahead);
       if (line.empty() || line.starts_with("----") || line.starts_with("[WARNING]") || line.starts_with("[ERROR]") ||
-          line.starts_with("Traceback") || line.starts_with('#'))
+          line.starts_with("Traceback") || line.starts_with('#')) {
         break;
+      }
       absl::StrAppend(&text, "\n", Shortened(line, kLongestMessage));
     }
     return text;
@@ -97,13 +99,15 @@ class Reader {
                        &parts[7])) {
       place.file = parts[0] + parts[2] + parts[4] + parts[6];
       if (!absl::SimpleAtoi(parts[1] + parts[3] + parts[5] + parts[7], &place.line)) return false;
-      if (Next().starts_with("    ") && parts[2].empty() && parts[4].empty())
+      if (Next().starts_with("    ") && parts[2].empty() && parts[4].empty()) {
         place.quote = Shortened(absl::StripLeadingAsciiWhitespace(Next()), kLongestQuote);
+      }
     } else if (!RE2::FullMatch(line, kNotebookFrame, &place.file)) {
       return false;
     }
-    for (size_t ahead = 1; place.quote.empty() && !Next(ahead).empty() && ahead < 12; ++ahead)
+    for (size_t ahead = 1; place.quote.empty() && !Next(ahead).empty() && ahead < 12; ++ahead) {
       RE2::FullMatch(Next(ahead), kArrow, &place.line, &place.quote);
+    }
     in_library_ = IsLibraryPath(place.file) && absl::StrContains(place.file, "mindspore");
     if (place.line > 0) Add(frames_, std::move(place));
     return true;
@@ -140,8 +144,9 @@ class Reader {
       frames_.clear();
     } else if (absl::ConsumePrefix(&line, "- ")) {
       section_ = line;
-      if (line.starts_with("Kernel select failed") && reasons_.size() < kLongestMessage)
+      if (line.starts_with("Kernel select failed") && reasons_.size() < kLongestMessage) {
         reasons_ += absl::StrCat("Kernel select failed:", Paragraph(2));
+      }
       if (line.starts_with("Caught exception")) log_.message = absl::StripAsciiWhitespace(Paragraph(2));
     } else if (line.starts_with("[ERROR] PARALLEL") || line.starts_with("Segmentation fault") ||
                line.starts_with("Fatal Python error")) {

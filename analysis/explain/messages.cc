@@ -180,8 +180,9 @@ std::string ValidCuts(const Log& log) {
   int64_t refused = 0;
   if (!RE2::PartialMatch(log.message,
                          R"(shape (?:value )?(\d+) (?:at .*)?can ?not be divisible by strategy value (\d{1,6}))",
-                         &extent, &refused))
+                         &extent, &refused)) {
     return {};
+  }
   std::vector<int64_t> cuts;
   for (int64_t cut = refused; cut > 0; --cut) {
     if (extent % cut == 0 && refused % cut == 0) cuts.push_back(cut);
@@ -205,8 +206,9 @@ Reading ReadMessage(const Log& log) {
     const RE2 pattern(rule.pattern, RE2::Latin1);
     std::array<std::string_view, 4> found;
     if (!pattern.Match(flat, 0, flat.size(), RE2::UNANCHORED, found.data(),
-                       std::min(pattern.NumberOfCapturingGroups(), 3) + 1))
+                       std::min(pattern.NumberOfCapturingGroups(), 3) + 1)) {
       continue;
+    }
     std::array<std::string, 3> groups{Shortened(found[1], 200), Shortened(found[2], 200), Shortened(found[3], 200)};
     // Only these rules capture a graph. Elsewhere `fc_1` is the user's own name, and its number is no counter.
     if (rule.code == Code::kMindSporeFault || rule.code == Code::kBadCall) DecodeNames(groups, reading);

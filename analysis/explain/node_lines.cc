@@ -33,8 +33,9 @@ bool AttachLines(Module& model, const Dump& dump) {
   }
   for (const auto& [ours, theirs] : pairs) {
     const Location place = listed.origin(listed.ops[theirs]).location;
-    if (place.line > 0 && !IsLibraryPath(place.file))
+    if (place.line > 0 && !IsLibraryPath(place.file)) {
       model.ops[ours].origin = model.origins.Add({place, model.origin(model.ops[ours]).scope});
+    }
   }
   return true;
 }

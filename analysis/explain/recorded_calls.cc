@@ -9,7 +9,7 @@
 #include "analysis/replay/builtins.h"
 #include "compiler/base/words.h"
 #include "compiler/frontend/graph_names.h"
-#include "compiler/ops/registry.h"
+#include "compiler/primitives/registry.h"
 
 namespace fgc::explain {
 namespace {
@@ -89,27 +89,31 @@ Value RecordedCalls::Resolve(const std::string& space, const std::string& name) 
 
 std::optional<Value> RecordedCalls::Structural(std::string_view name, const Values& operands) {
   const size_t count = operands.size();
-  if (name == "MakeTuple" || name == "make_list" || name == "MakeList")
+  if (name == "MakeTuple" || name == "make_list" || name == "MakeList") {
     return in_.heap.New(name == "MakeTuple" ? kTuple : kList, operands);
+  }
   if (name == "make_slice" && count == 3) return in_.heap.New(kSlice, operands);
   if (name == "resolve" && count >= 2) return Resolve(operands[0].text, operands[1].text);
   if (name == "getattr" && count >= 2) {
     Value attribute = in_.Attribute(operands[0], operands[1].text);
-    if (attribute.is(kUnknown))
+    if (attribute.is(kUnknown)) {
       attribute.text = operands[0].is(kModule) || operands[0].text == "const_utils"
                            ? operands[1].text
                            : absl::StrCat("user.", operands[1].text);
+    }
     return attribute;
   }
   if ((name == "getitem" || name == "TupleGetItem") && count == 2) return in_.Item(operands[0], operands[1]);
   if (name == "setitem" && count == 3) return in_.SetItem(operands[0], operands[1], operands[2]), operands[0];
-  if ((name == "negative" || name == "neg") && count == 1)
+  if ((name == "negative" || name == "neg") && count == 1) {
     return operands[0].is(kTensor) ? operands[0] : in_.Arithmetic("-", Value::Int(0), operands[0]);
+  }
   if ((name == "Depend" || name == "StopGradient" || name == "Load") && count > 0) return operands[0];
   if (name == "make_dict" && count == 2 && operands[0].items().size() == operands[1].items().size()) {
     Value table = in_.heap.New(kDict);
-    for (size_t i = 0; i < operands[0].items().size(); ++i)
+    for (size_t i = 0; i < operands[0].items().size(); ++i) {
       in_.SetItem(table, operands[0].items()[i], operands[1].items()[i]);
+    }
     return table;
   }
   const std::string_view symbol = count == 2 ? SymbolOf(name) : "";
@@ -154,12 +158,14 @@ Value RecordedCalls::Perform(const Op& op, Values operands, const std::string& c
     if (!unpacks) {
       arguments.positional.push_back(operand);
     } else if (operand.is(kDict)) {
-      for (size_t i = 0; i < operand.items().size(); i += 2)
+      for (size_t i = 0; i < operand.items().size(); i += 2) {
         arguments.keywords.emplace_back(operand.items()[i].text, operand.items()[i + 1]);
+      }
     } else {
       arguments.open |= operand.elements() == nullptr;
-      if (!arguments.open)
+      if (!arguments.open) {
         arguments.positional.insert(arguments.positional.end(), operand.items().begin(), operand.items().end());
+      }
     }
   }
   return Call(operands[0], std::move(arguments), cell, guesses);

@@ -87,8 +87,9 @@ class Reenactor {
   Value Reconciled(const RecordedType& recorded, Value computed, const Values& operands, const replay::Site& site) {
     const Abstract type = ToAbstract(recorded);
     if (type.is(Abstract::Kind::kTensor)) {
-      if (computed.is(kTensor) && computed.type.dtype() == type.dtype() && computed.type.shape() == type.shape())
+      if (computed.is(kTensor) && computed.type.dtype() == type.dtype() && computed.type.shape() == type.shape()) {
         return computed;
+      }
       const Value tensor = in_.tracer.Record(type, operands, site);
       return recorded.is_weight ? in_.tracer.AsWeight(tensor) : tensor;
     }
@@ -108,11 +109,14 @@ class Reenactor {
     const std::string computed_name = value.text;
     value = Reconciled(RecordOf(id), std::move(value), operands, site);
     const std::string_view name = module_.values[id].name;
-    if (value.is_weight() && value.object->name.empty() && !name.starts_with("L-") && !absl::StrContains(name, "CNode"))
+    if (value.is_weight() && value.object->name.empty() && !name.starts_with("L-") &&
+        !absl::StrContains(name, "CNode")) {
       value.object->name = name;
-    if (std::string_view member = computed_name; value.is_weight() && absl::ConsumePrefix(&member, "self."))
+    }
+    if (std::string_view member = computed_name; value.is_weight() && absl::ConsumePrefix(&member, "self.")) {
       value.object->name =
           absl::StrCat(site_.layer != nullptr && !site_.layer->name.empty() ? site_.layer->name + "." : "", member);
+    }
     values_[id.index] = std::move(value);
   }
 
@@ -120,8 +124,9 @@ class Reenactor {
     const ValueInfo& info = module_.values[id];
     const auto* graph = info.literal.As<FuncId>();
     if (graph != nullptr && !IsUsers(*graph)) return calls_.Constant({Opaque{module_.functions[*graph].name}});
-    if (!values_[id.index])
+    if (!values_[id.index]) {
       Define(id, info.kind == ValueInfo::Kind::kConstant ? calls_.Constant(info.literal) : Value{}, {}, {});
+    }
     return *values_[id.index];
   }
 
@@ -163,8 +168,9 @@ class Reenactor {
   // The first of MindSpore's cells under the user's last line is the layer that the user called.
   void NoteLayer(FuncId graph, const GraphName& name) {
     if (!name.function.ends_with("construct") || !name.meaning.empty() ||
-        module_.functions[graph].name.starts_with("L-"))
+        module_.functions[graph].name.starts_with("L-")) {
       return;
+    }
     const Origin origin = module_.origin(module_.ops[module_.body(graph).ops.back()]);
     // 1.x has the class only in the scope.
     const std::string cell = !name.cell.empty() ? name.cell : origin.scope.substr(origin.scope.rfind('-') + 1);

@@ -8,7 +8,7 @@ cc_module(
         "//compiler/ir:references",
         "//compiler/ir:typed_graph",
         "//compiler/ops:call",
-        "//compiler/ops:registry",
+        "//compiler/primitives:registry",
         "@env//:abseil",
     ],
 )
@@ -22,8 +22,8 @@ cc_module(
     ],
     deps = [
         ":dataflow",
-        "//analysis/specializer:closure_conversion",
         "//compiler/frontend:graph_names",
+        "//compiler/specializer:closure_conversion",
         "@env//:abseil",
     ],
 )
@@ -31,9 +31,9 @@ cc_module(
 cc_module(
     name = "valid_sizes",
     deps = [
-        "//analysis/specializer",
         "//compiler/base:diagnostic",
         "//compiler/ir:module",
+        "//compiler/specializer",
         "@env//:abseil",
     ],
 )

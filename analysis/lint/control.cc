@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "analysis/lint/lint.h"
-#include "analysis/specializer/closure_conversion.h"
 #include "compiler/frontend/graph_names.h"
+#include "compiler/specializer/closure_conversion.h"
 
 namespace fgc::lint {
 namespace {

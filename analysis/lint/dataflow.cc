@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/ir/references.h"
-#include "compiler/ops/registry.h"
+#include "compiler/primitives/registry.h"
 
 namespace fgc::lint {
 

@@ -28,9 +28,10 @@ Diagnostics Lint(const Dataflow& flow) {
     }
   }
   for (const auto& [key, group] : groups) {
-    if (group.second > kMostPlaces)
+    if (group.second > kMostPlaces) {
       merged[group.first].labels.push_back(
           {absl::StrCat("and in ", Count(static_cast<int64_t>(group.second - kMostPlaces), "more place"))});
+    }
   }
   std::ranges::stable_sort(merged, {}, &Diagnostic::severity);
   return merged;

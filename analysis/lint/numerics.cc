@@ -20,8 +20,9 @@ bool Holds(const Abstract& value, DType dtype) { return value.is(kTensor) && val
 // Past the steps that only move elements or change their width.
 const Node* Source(const Node* node) {
   while (node != nullptr &&
-         node->Is({"Reshape", "Cast", "ExpandDims", "Squeeze", "Flatten", "BroadcastTo", "StopGradient"}))
+         node->Is({"Reshape", "Cast", "ExpandDims", "Squeeze", "Flatten", "BroadcastTo", "StopGradient"})) {
     node = node->producer(0);
+  }
   return node;
 }
 
@@ -60,8 +61,9 @@ void Promotion(const Dataflow& flow, const Node& node, Diagnostics& found) {
     const Abstract& other = is_cast ? cast->operands[0] : node.operands[1 - table];
     const bool is_stored = node.operands[table].literal() != nullptr || node.operands[table].weight().valid();
     if (!Holds(node.operands[table], DType::kF64) || !is_stored || !other.is(kTensor) || !IsFloat(other.dtype()) ||
-        other.dtype() == DType::kF64)
+        other.dtype() == DType::kF64) {
       continue;
+    }
     found.push_back(flow.At(node, Code::kFloat64Promotion,
                             absl::StrCat("widens ", flow.Text(other), " to float64, to meet a stored ",
                                          flow.Text(node.operands[table]), "; what follows is float64 too"))
@@ -82,14 +84,16 @@ bool EndsInOneNumber(const Node& node) {
 
 void OuterBroadcast(const Dataflow& flow, const Node& node, Diagnostics& found) {
   if (!node.Is({"Sub", "SquaredDifference", "Equal"}) || node.operands.size() < 2 || !node.result.is(kTensor) ||
-      node.result.rank() != 2)
+      node.result.rank() != 2) {
     return;
+  }
   for (const size_t first : {0, 1}) {
     const Abstract& column = node.operands[first];
     const Abstract& row = node.operands[1 - first];
     if (!column.is(kTensor) || !row.is(kTensor) || column.rank() != 2 || row.rank() != 1 || column.dim(1) != 1 ||
-        column.dim(0) != row.dim(0) || row.dim(0) == 1)
+        column.dim(0) != row.dim(0) || row.dim(0) == 1) {
       continue;
+    }
     // A column that was made on purpose asks for all the pairs.
     const Node* maker = node.producer(first);
     if ((maker != nullptr && maker->Is({"ExpandDims", "Reshape", "StridedSlice"})) || !EndsInOneNumber(node)) continue;
@@ -105,8 +109,9 @@ void DoubleSoftmax(const Dataflow& flow, const Node& node, Diagnostics& found) {
   const bool by_hand =
       SubtractsMaximum(&node) && std::ranges::any_of(node.users, [](const Node* user) { return user->Is({"Exp"}); });
   if (!by_hand &&
-      !node.Is({"Softmax", "LogSoftmax", "SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"}))
+      !node.Is({"Softmax", "LogSoftmax", "SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"})) {
     return;
+  }
   const Node* first = Source(node.producer(0));
   if (first == nullptr || !first->Is({"Softmax"})) return;
   found.push_back(flow.At(node, Code::kDoubleSoftmax,

@@ -29,16 +29,18 @@ std::set<ValueId> UsedValues(const Module& module) {
   };
   std::vector<ValueId> pending;
   for (const Op& op : module.ops) {
-    if (!only_passes(op) && op.primitive != "UpdateState")
+    if (!only_passes(op) && op.primitive != "UpdateState") {
       pending.insert(pending.end(), op.operands.begin(), op.operands.end());
+    }
   }
   std::set<ValueId> used;
   while (!pending.empty()) {
     const ValueId value = pending.back();
     pending.pop_back();
     const Op* op = module.definition(value);
-    if (used.insert(value).second && op != nullptr && only_passes(*op))
+    if (used.insert(value).second && op != nullptr && only_passes(*op)) {
       pending.insert(pending.end(), op->operands.begin(), op->operands.end());
+    }
   }
   return used;
 }
@@ -105,8 +107,9 @@ void MutatedConstants(const Dataflow& flow, Diagnostics& found) {
     const Op* copy = module.definition(target.is(kReference) ? target.place().site : node.op->operands[0]);
     // The frontend has put a copy, which has no origin, in the constant's place.
     if (copy == nullptr || copy->primitive != "TensorMove" || copy->origin.valid() || copy->operands.empty() ||
-        module.values[copy->operands[0]].kind != ValueInfo::Kind::kConstant)
+        module.values[copy->operands[0]].kind != ValueInfo::Kind::kConstant) {
       continue;
+    }
     found.push_back(
         flow.At(node, Code::kConstantMutated,
                 absl::StrCat("writes to a constant ", flow.Text(node.operands[0]),
@@ -128,8 +131,9 @@ void UnrolledLoops(const Dataflow& flow, Diagnostics& found) {
   for (const auto& [key, nodes] : copies) {
     if (std::ssize(nodes) < limits::kUnrolledCopies) continue;
     total += std::ssize(nodes);
-    if (rarest == nullptr || std::pair(nodes.size(), nodes[0]->id) < std::pair(rarest->size(), (*rarest)[0]->id))
+    if (rarest == nullptr || std::pair(nodes.size(), nodes[0]->id) < std::pair(rarest->size(), (*rarest)[0]->id)) {
       rarest = &nodes;
+    }
   }
   // A helper that every layer calls repeats too, but makes up little of the model.
   if (rarest == nullptr || 4 * total < std::ssize(flow.nodes())) return;

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "analysis/specializer/specializer.h"
+#include "compiler/specializer/specializer.h"
 
 namespace fgc::lint {
 namespace {
@@ -49,8 +49,9 @@ Diagnostics ValidSizes(const Module& retyped, const std::vector<Input>& exported
     const Shape& before = exported[i].type.shape;
     const Shape& after = retyped.type(inputs[i]).shape;
     for (int axis = 0; before.size() == after.size() && axis < std::ssize(after); ++axis) {
-      if (after[axis].is_static() && after[axis] != before[axis])
+      if (after[axis].is_static() && after[axis] != before[axis]) {
         groups[{before[axis].size, after[axis].size}].emplace_back(i, axis);
+      }
     }
   }
   Diagnostics notes;
@@ -60,8 +61,9 @@ Diagnostics ValidSizes(const Module& retyped, const std::vector<Input>& exported
     for (const int64_t size : tried) {
       Module probe = retyped;
       for (const auto& [other, others] : groups) {
-        for (const auto& [input, axis] : others)
+        for (const auto& [input, axis] : others) {
           probe.values[inputs[input]].type.shape[axis] = other == change ? size : other.first;
+        }
       }
       if (!HasError(Specialize(probe, {.cross_check = false}).diagnostics)) valid.insert(size);
     }

@@ -55,7 +55,7 @@ cc_module(
         "//analysis/replay/library",
         "//compiler/base:limits",
         "//compiler/base:words",
-        "//compiler/ops:registry",
+        "//compiler/primitives:registry",
         "@env//:abseil",
     ],
 )

@@ -51,8 +51,9 @@ Value UnknownAttribute(const Value& owner, std::string_view name) {
 std::string HelpForMissing(const Value& owner) {
   if (owner.is(kInstance)) return "set it in __init__";
   if (owner.is(kNone)) return "give it a value first, or test it with `is not None`";
-  if (owner.is_sequence())
+  if (owner.is_sequence()) {
     return "pick the item that is the tensor, as in `y, _ = ...`, or join the items with ops.stack";
+  }
   if (owner.object == nullptr && !owner.is(kTensor)) return "make a Tensor of it first";
   return "look for the function of the same meaning in mindspore.ops";
 }
@@ -79,9 +80,10 @@ Value Interpreter::Bound(const Value& member, const Value& receiver) {
                       {member, receiver.is(kClass) ? receiver : Value{.kind = kClass, .object = ClassOf(receiver)}});
     case Object::Binding::kProperty:
       return receiver.is(kClass) ? Value{} : Call(member, {{receiver}});
-    default:
-      return receiver.is(kClass) ? member : heap.New(kMethod, {member, receiver});
+    case Object::Binding::kInstance:
+      break;
   }
+  return receiver.is(kClass) ? member : heap.New(kMethod, {member, receiver});
 }
 
 std::optional<Value> Interpreter::FindInModule(const Value& module, std::string_view name) {
@@ -91,8 +93,9 @@ std::optional<Value> Interpreter::FindInModule(const Value& module, std::string_
   if (const auto found = object.fields.find(name); found != object.fields.end() && !is_hidden) return found->second;
   Value inner = Import(absl::StrCat(object.name, ".", name), object.syntax->file);
   if (inner.is(kModule)) return inner;
-  if (const auto fallback = object.fields.find("__getattr__"); fallback != object.fields.end())
+  if (const auto fallback = object.fields.find("__getattr__"); fallback != object.fields.end()) {
     inner = Call(fallback->second, {{Value::String(std::string(name))}});
+  }
   return inner.is(kUnknown) || inner.is(kNone) ? std::nullopt : std::optional(inner);
 }
 
@@ -101,8 +104,9 @@ std::optional<Value> Interpreter::FindInClass(const Object& type, const Value& o
   if (const std::optional<Value> member = type.Member(name)) {
     // A constructor that was not followed, or a base such as Enum, may put something else in a default's place.
     const bool is_default = !member->is(kFunction) && !member->is(kClass) && !name.starts_with('_');
-    if (member->is(kUnknown) || (is_default && !owner.is(kTensor) && owner.object->vague))
+    if (member->is(kUnknown) || (is_default && !owner.is(kTensor) && owner.object->vague)) {
       return UnknownAttribute(owner, name);
+    }
     return Bound(*member, owner);
   }
   if (name == "__name__") return Value::String(type.name);

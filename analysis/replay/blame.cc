@@ -31,8 +31,9 @@ void Blame::LabelTensors(const Values& operands) {
   Values tensors = TensorsIn(site_.arguments);
   if (tensors.empty()) tensors = TensorsIn(operands);
   for (const Value& tensor : TensorsIn(operands)) {
-    if (tensor.is_weight() && std::ranges::count(tensors, tensor.step, &Value::step) == 0 && tensors.size() < 2)
+    if (tensor.is_weight() && std::ranges::count(tensors, tensor.step, &Value::step) == 0 && tensors.size() < 2) {
       tensors.push_back(tensor);
+    }
   }
   tensors.resize(std::min(tensors.size(), kMostOperandsShown));
   for (const Value& tensor : tensors) {
@@ -48,10 +49,12 @@ void Blame::LabelExtent(const Extent& extent) {
   if (!step->product.empty()) return Add(absl::StrCat(extent.Text(), " = ", step->product, ", from ", maker), step->at);
   if (step->run_time) return Add(absl::StrCat("the unknown extent comes from ", maker), step->at);
   if (number.is(kUnknown) && step->callee.empty()) return;
-  if (number.is(kUnknown) || (number.written == nullptr && step->layer != nullptr))
+  if (number.is(kUnknown) || (number.written == nullptr && step->layer != nullptr)) {
     return Add(absl::StrCat(extent.Text(), " comes from ", maker), step->at);
-  if (step->layer != nullptr && !number.role.empty())
+  }
+  if (step->layer != nullptr && !number.role.empty()) {
     return Add(absl::StrCat(extent.Text(), " is `", number.role, "` of ", maker), number.spelled);
+  }
   Add(absl::StrCat(extent.Text(), " is axis ", step->axis, " of a tensor made here"),
       number.written != nullptr ? number.written : step->at);
 }
@@ -83,8 +86,9 @@ bool Blame::BlameChange(const Extent& found, const Extent& wanted) {
     const int64_t axis =
         std::ranges::find(tensor.type.shape(), found.provenance(), &Extent::provenance) - tensor.type.shape().begin();
     if (axis == tensor.type.rank() || step.layer != nullptr || step.operands.size() != 1 ||
-        step.operands[0].type.rank() != tensor.type.rank() || step.operands[0].type.dim(axis) != wanted)
+        step.operands[0].type.rank() != tensor.type.rank() || step.operands[0].type.dim(axis) != wanted) {
       continue;
+    }
     Advise(absl::StrCat("`", step.callee, "` changes axis ", axis, " from ", wanted.Text(), " to ", found.Text(),
                         "; if that was not meant, make it work on another axis"),
            step.at);
@@ -112,15 +116,17 @@ bool Blame::OfferResize(const Extent& wrong, const Extent& right, bool of_any_te
 void Blame::OfferNeighbours(const Syntax* literal, int64_t number, const std::vector<int64_t>& others,
                             std::string_view reason) {
   for (const int64_t other : others) {
-    if (other > 0 && other != number)
+    if (other > 0 && other != number) {
       finding_.repairs.push_back({literal, other, absl::StrCat("use ", other, " in place of ", number, ", ", reason)});
+    }
   }
 }
 
 void Blame::Add(std::string message, const Syntax* at) {
   Label label{std::move(message), At(at)};
-  if (std::ranges::count(finding_.diagnostic.labels, label) == 0)
+  if (std::ranges::count(finding_.diagnostic.labels, label) == 0) {
     finding_.diagnostic.labels.push_back(std::move(label));
+  }
 }
 
 Finding BlameCulprits(const Tracer& tracer, const Site& site, Diagnostic fault, const Values& culprits) {
@@ -136,12 +142,14 @@ Finding BlameCulprits(const Tracer& tracer, const Site& site, Diagnostic fault, 
     }
     if (culprit.is(kInstance)) blame.Advise("", culprit.object->syntax);
     if (culprit.is(kTensor)) blame.Advise("", is_dtype ? blame.DTypeChoice(culprit) : blame.Handover(culprit));
-    if (culprit.is(kMethod))
+    if (culprit.is(kMethod)) {
       blame.Advise("", culprit.items()[0].object != nullptr ? culprit.items()[0].object->syntax : nullptr);
+    }
     if (culprit.is(kTuple) && culprit.assigned != nullptr && culprit.assigned->type == "assignment") {
       blame.Advise("", culprit.assigned);
-    } else if (culprit.is(kTuple) && culprit.written != nullptr)
+    } else if (culprit.is(kTuple) && culprit.written != nullptr) {
       blame.finding().diagnostic.origin = At(culprit.written);
+    }
   }
   if (culprits.size() == 2 && culprits[0].is(kInt) && culprits[1].is(kInt) &&
       !blame.BlameChange(culprits[1].integer, culprits[0].integer)) {
@@ -158,18 +166,21 @@ Glimpse Glance(const Tracer& tracer, const Syntax& node, const Value& callee, co
   Glimpse glimpse{&node};
   for (const Value& operand : operands | std::views::take(kMostOperandsShown)) {
     if (operand.assigned != nullptr && !operand.is_weight() && !operand.is(kInstance) &&
-        operand.assigned->line != node.line)
+        operand.assigned->line != node.line) {
       glimpse.other_edit = operand.assigned;
+    }
     if (operand.is(kTensor) || operand.is(kInstance) || operand.written == operand.spelled ||
-        Quoted(operand.written, "").empty())
+        Quoted(operand.written, "").empty()) {
       continue;
+    }
     blame.Add(absl::StrCat(Quoted(operand.spelled, "an operand"), " comes from ", Quoted(operand.written, "")),
               operand.written);
   }
   glimpse.dtype_edit = glimpse.other_edit;
   for (const Value& tensor : TensorsIn(operands)) {
-    if (IsFloat(tensor.type.dtype()) && tensor.type.dtype() != DType::kF32)
+    if (IsFloat(tensor.type.dtype()) && tensor.type.dtype() != DType::kF32) {
       glimpse.dtype_edit = blame.DTypeChoice(tensor);
+    }
   }
   if (callee.assigned != nullptr && callee.written != nullptr && callee.written->type == "call") {
     blame.Add(absl::StrCat(Quoted(callee.spelled, "the callee"), " is ",
@@ -192,8 +203,9 @@ std::optional<Finding> BlameUnknownShape(const Tracer& tracer, const Site& site)
     return std::move(blame.finding());
   }
   Extents extents;
-  for (const Value& tensor : TensorsIn(site.arguments))
+  for (const Value& tensor : TensorsIn(site.arguments)) {
     extents.insert(extents.end(), tensor.type.shape().begin(), tensor.type.shape().end());
+  }
   for (const Value& argument : site.arguments) extents.push_back(argument.integer);
   for (const Extent& extent : extents) {
     const Step* step = tracer.SourceOf(extent);

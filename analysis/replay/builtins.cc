@@ -20,8 +20,9 @@ Value Length(Interpreter& in, const Arguments& arguments) {
   if (value.is(kTensor) || value.is(kInstance)) return in.CallMethod(value, "__len__", {});
   // A string is kept as the source spells it, in bytes.
   const auto is_one_letter = [](char byte) { return absl::ascii_isascii(byte) && byte != '\\'; };
-  if (value.is(kString))
+  if (value.is(kString)) {
     return std::ranges::all_of(value.text, is_one_letter) ? Value::Int(std::ssize(value.text)) : Value{};
+  }
   if ((!value.is_sequence() && !value.is(kDict)) || value.object->vague) return {};
   return Value::Int(std::ssize(value.items()) / (value.is(kDict) ? 2 : 1));
 }
@@ -35,8 +36,9 @@ Value Range(Interpreter& in, const Arguments& arguments) {
     in.Report(std::move(fault).Help("`/` always gives a float; divide with `//`"), true);
   }
   if (given.empty() || arguments.open ||
-      !std::ranges::all_of(given, [](const Value& bound) { return bound.constant().has_value(); }))
+      !std::ranges::all_of(given, [](const Value& bound) { return bound.constant().has_value(); })) {
     return {};
+  }
   const __int128 step = given.size() > 2 ? *given[2].constant() : 1;
   const int64_t stop = *given[given.size() > 1 ? 1 : 0].constant();
   Values items;
@@ -56,8 +58,9 @@ std::optional<bool> IsA(Interpreter& in, const Value& value, const Value& type) 
   if (own != nullptr && type.is(kClass) && own == type.object) return true;
   if (value.is(kUnknown)) return std::nullopt;
   const std::optional<bool> otherwise = own != nullptr && own->vague ? std::nullopt : std::optional(false);
-  if (type.is(kBuiltin) && kinds.contains(type.text))
+  if (type.is(kBuiltin) && kinds.contains(type.text)) {
     return value.kind == kinds.at(type.text) || (value.is(kBool) && type.text == "int") ? true : otherwise;
+  }
   if (!type.is(kClass)) return std::nullopt;
   if (own == nullptr) return false;
   // The model's classes derive from one another to share code, and only a few have MindSpore's own subclasses.
@@ -172,8 +175,9 @@ Value Splice(Interpreter& in, const Arguments& arguments) {
 }
 
 Value Split(Interpreter& in, const Arguments& arguments) {
-  if (arguments.positional.size() > 2 || (arguments.positional.size() == 2 && Argument(arguments, 1).text.empty()))
+  if (arguments.positional.size() > 2 || (arguments.positional.size() == 2 && Argument(arguments, 1).text.empty())) {
     return {};
+  }
   const std::string& text = Argument(arguments, 0).text;
   const std::vector<std::string> words =
       arguments.positional.size() < 2

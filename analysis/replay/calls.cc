@@ -29,9 +29,10 @@ std::vector<Formal> FormalsOf(const Object& function) {
   for (const Syntax& parameter : (*function.syntax)["parameters"].children) {
     const Syntax& head =
         parameter.children.empty() || parameter.type.ends_with("splat_pattern") ? parameter : parameter.child(0);
-    if (head.type == "identifier")
+    if (head.type == "identifier") {
       formals.push_back(
           {head.text, by_keyword ? Formal::Takes::kKeyword : Formal::Takes::kOne, parameter["type"].text == "Strict"});
+    }
     if (head.type == "list_splat_pattern") formals.push_back({head.child(0).text, Formal::Takes::kRest});
     if (head.type == "dictionary_splat_pattern") formals.push_back({head.child(0).text, Formal::Takes::kKeywords});
     by_keyword |= head.type == "list_splat_pattern" || head.type == "keyword_separator";
@@ -196,9 +197,10 @@ bool Interpreter::Bind(const Object& function, const Arguments& arguments, Names
   for (const auto& [name, takes, is_strict] : formals) {
     if (takes == kOne || takes == kKeyword) listed.emplace_back(name);
     if (takes == kOne && next != arguments.positional.end()) names.emplace(name, *next++);
-    if (takes == kRest)
+    if (takes == kRest) {
       names.emplace(name, heap.Tuple({std::exchange(next, arguments.positional.end()), arguments.positional.end()}))
           .first->second.object->vague = arguments.open;
+    }
     if (takes == kKeywords) {
       extra = heap.New(kDict);
       extra.object->vague = arguments.open;
@@ -268,9 +270,10 @@ void Interpreter::Sow(const Object& function, Arguments& arguments) {
     const size_t first = function.holder != nullptr ? 1 : 0;
     if (!matches || sown_[i] || arguments.positional.size() < first) continue;
     sown_[i] = true;
-    if (std::exchange(arguments.open, false))
+    if (std::exchange(arguments.open, false)) {
       arguments.positional.resize(
           std::max(arguments.positional.size(), std::min(first + seed.parameters.size(), FormalsOf(function).size())));
+    }
     for (size_t at = 0; at < seed.parameters.size() && first + at < arguments.positional.size(); ++at) {
       const Abstract& type = seed.parameters[at];
       Value& argument = arguments.positional[first + at];
@@ -299,9 +302,10 @@ bool Interpreter::Recurs(const Object& function, const Values& arguments) {
         absl::StrCat(FullName(function), " calls itself with the same arguments, so the recursion never ends")};
     const std::vector<Formal> formals = FormalsOf(function);
     for (size_t i = 0; i < std::min(formals.size(), arguments.size()); ++i) {
-      if (arguments[i].number())
+      if (arguments[i].number()) {
         fault.labels.push_back({absl::StrCat("`", formals[i].name, "` is ", Text(arguments[i]), " on every call"),
                                 At(arguments[i].spelled)});
+      }
     }
     const Syntax* test = function.syntax->Search([](const Syntax& node) { return node.type == "if_statement"; });
     const bool skips_test = test != nullptr && std::ranges::count(frames_, &function, &Frame::function) > depth;
@@ -323,17 +327,20 @@ bool Interpreter::Recurs(const Object& function, const Values& arguments) {
 Value Interpreter::Finish(Frame& ended) {
   if (ended.live) {
     const Syntax* last = ended.function->syntax;
-    while (last->Find("body") != nullptr || (last->type == "block" && !last->children.empty()))
+    while (last->Find("body") != nullptr || (last->type == "block" && !last->children.empty())) {
       last = last->type == "block" ? &last->children.back() : last->Find("body");
+    }
     ended.returns.push_back({.kind = kNone, .cause = ended.file->is_library ? nullptr : last});
   }
   if (ended.gave_up || ended.returns.empty()) return {};
   const auto is_yield = [](const Syntax& node) { return node.type == "yield"; };
-  if (!ended.file->is_library && ended.returns[0].is(kNone) && ended.function->syntax->Search(is_yield) != nullptr)
+  if (!ended.file->is_library && ended.returns[0].is(kNone) && ended.function->syntax->Search(is_yield) != nullptr) {
     return {};
+  }
   Value result = ended.returns[0];
-  for (const Value& other : ended.returns | std::views::drop(1))
+  for (const Value& other : ended.returns | std::views::drop(1)) {
     result = Settle(Join(result, other, doubts_.conditions == 0 ? ended.tensor_branch : nullptr), nullptr);
+  }
   return result;
 }
 
@@ -365,8 +372,9 @@ Value Interpreter::CallFunction(Object& function, Arguments arguments) {
   scope->syntax = &definition;
   Frame running{scope, definition.file, &function, arguments.positional};
   if (!Bind(function, arguments, scope->fields)) return abandon();
-  for (const Formal& formal : is_library&& from_user ? FormalsOf(function) : std::vector<Formal>())
+  for (const Formal& formal : is_library&& from_user ? FormalsOf(function) : std::vector<Formal>()) {
     GiveRole(scope->fields.find(formal.name)->second, formal.takes == Formal::Takes::kRest ? "" : formal.name);
+  }
   frames_.push_back(&running);
   if (is_library && from_user && in_graph_) {
     if (std::optional<Finding> finding = BlameUnknownShape(tracer, CurrentSite())) {
@@ -374,8 +382,9 @@ Value Interpreter::CallFunction(Object& function, Arguments arguments) {
       Report(*std::move(finding));
     }
   }
-  if (is_library && (from_user || function.name == "construct") && RefusesNonTensor(function, running.arguments))
+  if (is_library && (from_user || function.name == "construct") && RefusesNonTensor(function, running.arguments)) {
     GiveUp();
+  }
   const Doubts doubts = doubts_;
   const int region = heap.region;
   if (definition.type == "lambda") {
@@ -398,8 +407,9 @@ Value Interpreter::CallFunction(Object& function, Arguments arguments) {
 
 Values Interpreter::SuperArguments() {
   if (frames_.empty() || frame().function == nullptr || frame().function->holder == nullptr ||
-      frame().arguments.empty())
+      frame().arguments.empty()) {
     return {};
+  }
   return {{.kind = kClass, .object = frame().function->holder}, frame().arguments[0]};
 }
 

@@ -187,8 +187,10 @@ Value Interpreter::Join(const Value& a, const Value& b, const Syntax* tensor_bra
   if (b.is(kUnbound)) return b;
   // A write to the joined value will reach neither.
   for (const Value* value : {&a, &b}) {
-    if (tensor_branch == nullptr && (value->is(kList) || value->is(kDict) || value->is(kInstance)) && !value->is_cell())
+    if (tensor_branch == nullptr && (value->is(kList) || value->is(kDict) || value->is(kInstance)) &&
+        !value->is_cell()) {
       value->object->doubtful = true;
+    }
   }
   if (!Tick() || a.is(kUnknown) || b.is(kUnknown) || a.is(kClash) || b.is(kClash)) return {};
   if (a.is(kInt) && b.is(kInt)) return Value::Int({});
@@ -221,8 +223,9 @@ Value Interpreter::JoinShapes(const Value& a, const Value& b, const Syntax& bran
   }
   if (a.type.rank() != b.type.rank()) return {};
   Values shape;
-  for (int axis = 0; axis < a.type.rank(); ++axis)
+  for (int axis = 0; axis < a.type.rank(); ++axis) {
     shape.push_back(Value::Int(a.type.dim(axis) == b.type.dim(axis) ? a.type.dim(axis) : Extent()));
+  }
   return tracer.MakeTensor(a.type.dtype(), shape, {}, {{&branch}, IsLoop(branch) ? "while" : "if"}, true);
 }
 

@@ -106,8 +106,9 @@ void Interpreter::Escape(Values values) {
   std::set<const Object*> followed;
   // Unknown code may call it.
   const auto follow = [&](const Object* definition) {
-    if (definition != nullptr && !definition->is_modelled() && followed.insert(definition).second)
+    if (definition != nullptr && !definition->is_modelled() && followed.insert(definition).second) {
       std::ranges::move(Lose(ChangedBy(*definition, outcome.steps)), std::back_inserter(values));
+    }
   };
   values = Lose(std::move(values));
   while (!values.empty() && Tick()) {
@@ -118,8 +119,9 @@ void Interpreter::Escape(Values values) {
       ++outcome.steps;
       if (part.is(kList) || part.is(kDict) || part.is(kInstance)) part.object->doubtful = true;
       if (part.is(kFunction)) follow(part.object);
-      if (part.is(kInstance) && part.object->outer != nullptr)
+      if (part.is(kInstance) && part.object->outer != nullptr) {
         std::ranges::for_each(part.object->outer->lineage, follow);
+      }
     }
   }
 }
@@ -157,8 +159,9 @@ void Interpreter::CallBlindly(std::string_view method) {
     pending.pop_back();
     if (name.starts_with("__") || !seen.insert(name).second) continue;
     if (name == "set_train") WriteBlindly("training");
-    for (auto at = methods_.lower_bound({name, nullptr}); at != methods_.end() && at->first == name; ++at)
+    for (auto at = methods_.lower_bound({name, nullptr}); at != methods_.end() && at->first == name; ++at) {
       at->second->Search(note_change);
+    }
   }
 }
 

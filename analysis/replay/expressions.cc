@@ -30,8 +30,9 @@ bool MayBind(const Syntax& node, std::string_view name) {
   return node.Search([&](const Syntax& part) {
     const bool binds = part.type == "global_statement" || part.type == "as_pattern_target" ||
                        part.type == "case_pattern" || part.type.starts_with("import_");
-    if (part.type == "assignment" || part.type == "for_statement")
+    if (part.type == "assignment" || part.type == "for_statement") {
       return part["left"].Search(is_name) != nullptr && part["left"].type != "attribute";
+    }
     return binds ? part.Search(is_name) != nullptr : part.type != "keyword_argument" && is_name(part["name"]);
   }) != nullptr;
 }
@@ -47,8 +48,9 @@ Value Interpreter::Evaluate(const Syntax& node) {
     if (Distrusts(*value.object)) value = {};
   }
   if (in_library()) return value;
-  if (const auto replaced = options_.numbers.find(&node); replaced != options_.numbers.end())
+  if (const auto replaced = options_.numbers.find(&node); replaced != options_.numbers.end()) {
     value = Value::Int(replaced->second);
+  }
   value.spelled = &node;
   value.role = {};
   if (value.written == nullptr) value.written = &node;
@@ -81,13 +83,15 @@ Value Interpreter::EvaluateBare(const Syntax& node) {
   if (type == "conditional_expression") return Conditional(node);
   if (type == "parenthesized_expression") return Evaluate(node.child(0));
   if (type == "tuple" || type == "expression_list") return Collect(node, kTuple);
-  if (type == "list" || type == "set" || type == "list_comprehension" || type == "generator_expression")
+  if (type == "list" || type == "set" || type == "list_comprehension" || type == "generator_expression") {
     return Collect(node, kList);
+  }
   if (type == "dictionary" || type == "dictionary_comprehension") return Collect(node, kDict);
   if (type == "slice") return ReadSlice(node);
   if (type == "lambda") return DefineFunction(node);
-  if (type == "named_expression")
+  if (type == "named_expression") {
     return frame().scope->fields[std::string(node["name"].text)] = Evaluate(node["value"]);
+  }
   if (type == "yield") {
     ExecuteUncompilable(node);
     GiveUp();
@@ -164,8 +168,9 @@ Value Interpreter::ReadString(const Syntax& node) {
 Value Interpreter::ReadSlice(const Syntax& node) {
   Values parts(3, Value{kNone});
   size_t colons = 0;
-  for (const Syntax& part : node.children)
+  for (const Syntax& part : node.children) {
     part.type == ":" ? void(++colons) : void(parts[std::min<size_t>(colons, 2)] = Evaluate(part));
+  }
   return heap.New(kSlice, std::move(parts));
 }
 
@@ -277,10 +282,11 @@ Value Interpreter::Comparison(const Syntax& node) {
 Value Interpreter::Unary(const Syntax& node) {
   Value operand = Evaluate(node["argument"]);
   frame().at = &node;
-  if (node.type == "not_operator")
+  if (node.type == "not_operator") {
     return Truth(operand)        ? Value::Bool(!*Truth(operand))
            : operand.is(kTensor) ? CallMethod(operand, "bool", {})
                                  : Value{};
+  }
   if (operand.is(kTensor) || node["operator"].text == "+") return operand;
   return node["operator"].text == "-" ? Arithmetic("-", Value::Int(0), operand) : Value{};
 }
@@ -312,8 +318,9 @@ Value Interpreter::EvaluateCall(const Syntax& node) {
     } else if (part.type == "dictionary_splat") {
       const Value spread = Evaluate(part.child(0));
       arguments.open |= !spread.is(kDict) || spread.object->vague;
-      for (size_t i = 0; spread.is(kDict) && i < spread.items().size(); i += 2)
+      for (size_t i = 0; spread.is(kDict) && i < spread.items().size(); i += 2) {
         arguments.keywords.emplace_back(spread.items()[i].text, spread.items()[i + 1]);
+      }
     } else if (Value value = Evaluate(part); arguments.open) {
       Escape(Values{std::move(value)});
     } else {
@@ -323,9 +330,10 @@ Value Interpreter::EvaluateCall(const Syntax& node) {
   if (!frame().live) return {};
   frame().at = &node;
   const Syntax& function = node["function"];
-  if (!in_library() && networks_running_ > 0)
+  if (!in_library() && networks_running_ > 0) {
     outcome.uses.push_back(
         {std::string(function.type == "attribute" ? function["attribute"].text : function.text), &node});
+  }
   Values operands = in_library() ? Values() : arguments.positional;
   if (callee.is(kMethod) && !in_library()) operands.insert(operands.begin(), callee.items()[1]);
   Value result = Call(callee, std::move(arguments));
@@ -336,8 +344,9 @@ Value Interpreter::EvaluateCall(const Syntax& node) {
 Value Interpreter::Observe(Value result, const Value& callee, const Values& operands, const Syntax& node) {
   constexpr size_t kMostGlimpses = 64;
   if (in_library()) return result;
-  if (result.is(kUnknown) && outcome.lost == nullptr && networks_running_ > 0 && !TensorsIn(operands).empty())
+  if (result.is(kUnknown) && outcome.lost == nullptr && networks_running_ > 0 && !TensorsIn(operands).empty()) {
     outcome.lost = &node;
+  }
   if (node.line == options_.focus.line && node.type != "attribute" && node.file->path == options_.focus.file &&
       outcome.glimpses.size() < kMostGlimpses) {
     Glimpse& glimpse = outcome.glimpses.emplace_back(Glance(tracer, node, callee, operands));

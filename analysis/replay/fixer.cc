@@ -50,8 +50,9 @@ class Fixer : public Blame {
     Values changed = values;
     for (Value& value : changed) {
       if (value.is(kTensor) && value.step == tensor.step) value = replacement;
-      if (value.is_sequence() && !TensorsIn({value}).empty() && &values == &operands_)
+      if (value.is_sequence() && !TensorsIn({value}).empty() && &values == &operands_) {
         value = heap_.Tuple(Replaced(value.items(), tensor, replacement));
+      }
     }
     return changed;
   }
@@ -69,8 +70,9 @@ class Fixer : public Blame {
   std::string Known(const Value& tensor) const {
     for (const Value& argument : TensorsIn(site_.arguments)) {
       if (Earliest(tensor, [&](const Abstract&) { return tensor.step > argument.step; }).step == argument.step ||
-          tensor.step == argument.step)
+          tensor.step == argument.step) {
         return NameOf(argument);
+      }
     }
     return NameOf(tensor);
   }
@@ -80,8 +82,9 @@ class Fixer : public Blame {
     std::vector<std::pair<std::string, std::string>> names;
     for (size_t i = 0; i < std::min(operands_.size(), definition_.signature.parameters().size()); ++i) {
       const std::string known = operands_[i].is(kTensor) ? Known(operands_[i]) : "";
-      if (!known.empty() && known != "an operand")
+      if (!known.empty() && known != "an operand") {
         names.emplace_back(absl::StrCat(" `", definition_.signature.parameters()[i].name, "`"), " " + known);
+      }
     }
     absl::StrReplaceAll(names, &finding_.diagnostic.message);
   }
@@ -91,8 +94,9 @@ class Fixer : public Blame {
     const auto is_here = [&](const Syntax* at) {
       return at != nullptr && site_.at() != nullptr && at->line == site_.at()->line;
     };
-    while (is_here(tracer_[tensor.step].at) && tensor.assigned == nullptr && !tracer_[tensor.step].operands.empty())
+    while (is_here(tracer_[tensor.step].at) && tensor.assigned == nullptr && !tracer_[tensor.step].operands.empty()) {
       tensor = tracer_[tensor.step].operands[0];
+    }
     return tensor;
   }
 
@@ -132,24 +136,27 @@ class Fixer : public Blame {
         if (step.operands.empty() || step.operands[0].type.rank() <= rank) return;
         Add(absl::StrCat(LayerName(step.layer, step.callee), " made ", Text(first), " of ", Text(step.operands[0])),
             step.at);
-        if (step.callee.ends_with("squeeze"))
+        if (step.callee.ends_with("squeeze")) {
           Advise("name the axes to squeeze, so that a batch of 1 keeps its own", step.at);
+        }
         return;
       }
       for (int axis = rank - 1; axis >= 0; --axis) {
         Extents shape = tensor.type.shape();
         shape.erase(shape.begin() + axis);
-        if (tensor.type.dim(axis) == 1 && Fits(tensor, shape))
+        if (tensor.type.dim(axis) == 1 && Fits(tensor, shape)) {
           return Advise(absl::StrCat("drop axis ", axis, " of ", Known(tensor), " with .squeeze(", axis, ")"),
                         Handover(first));
+        }
       }
       for (int axis = 0; axis <= rank; ++axis) {
         Extents shape = tensor.type.shape();
         shape.insert(shape.begin() + axis, 1);
-        if (Fits(tensor, shape))
+        if (Fits(tensor, shape)) {
           return Advise(absl::StrCat("give ", Known(tensor), axis == 0 ? " a batch axis" : " one more axis",
                                      " with .expand_dims(", axis, ")"),
                         Handover(first));
+        }
       }
     }
   }
@@ -169,10 +176,11 @@ class Fixer : public Blame {
       return Advise("choose sizes that divide evenly", divisor);
     }
     OfferExtents(shape, operands_.back().items());
-    if (shape.size() > 2)
+    if (shape.size() > 2) {
       Add(absl::StrCat("each item of the batch has ", Product(std::span(shape).subspan(1)).Text(), " = ",
                        fgc::Text(Extents(shape.begin() + 1, shape.end()), " x "), " elements"),
           nullptr);
+    }
   }
 
   // One of the numbers that the user wrote for a reshape may be stale. Those that the input shares are not.
@@ -180,11 +188,13 @@ class Fixer : public Blame {
     const bool has_wildcard = std::ranges::count(numbers, std::optional<int64_t>(-1), &Value::constant) > 0;
     for (const Value& number : numbers | std::views::reverse) {
       if (number.written == nullptr || tracer_.SourceOf(number.integer) != nullptr ||
-          number.constant().value_or(0) <= 0 || shape.empty())
+          number.constant().value_or(0) <= 0 || shape.empty()) {
         continue;
+      }
       Extent others = 1;
-      for (const Value& other : numbers)
+      for (const Value& other : numbers) {
         others = &other == &number ? others : others * (other.constant() == -1 ? shape[0] : other.integer);
+      }
       const Extent fitting = Product(shape).FloorDivide(others);
       if (fitting.constant() && fitting * others == Product(shape) &&
           (has_wildcard || std::ranges::count(shape, number.integer) == 0)) {
@@ -227,8 +237,9 @@ class Fixer : public Blame {
       const int rank = tensor.type.rank();
       const bool convolves = definition_.name.starts_with("Conv") || definition_.name == "BatchNorm";
       if (rank < 2 || (tensor.is_weight() && site_.layer != nullptr) ||
-          (!convolves && finding_.diagnostic.code != Code::kContractionMismatch))
+          (!convolves && finding_.diagnostic.code != Code::kContractionMismatch)) {
         continue;
+      }
       const Value passed = Passed(tensor);
       Ints order = Axes(rank);
       if (convolves) {
@@ -265,8 +276,9 @@ class Fixer : public Blame {
         }
         // A layer's other weights were sized by the same number.
         for (Value& operand : operands_) {
-          if (operand.is_weight() && operand.type.shape() == weight.type.shape())
+          if (operand.is_weight() && operand.type.shape() == weight.type.shape()) {
             operand = types_.Retyped(operand, operand.type.dtype(), shape);
+          }
         }
         return true;
       }
@@ -280,8 +292,9 @@ class Fixer : public Blame {
       for (size_t i = 0; tensor.siblings != nullptr && i < tensor.siblings->items.size(); ++i) {
         const Value& other = tensor.siblings->items[i];
         if (!other.is(kTensor) || std::ranges::count(tensors_, other.step, &Value::step) > 0 ||
-            !Fits(tensor, other.type.shape()))
+            !Fits(tensor, other.type.shape())) {
           continue;
+        }
         Advise(absl::StrCat("item ", i, " of the tuple that ", Known(tensor), " was unpacked from is ", Text(other),
                             ", which fits"),
                tensor.assigned);
@@ -296,8 +309,9 @@ class Fixer : public Blame {
     for (int steps = 0; steps < kFarthest && !tracer_[tensor.step].operands.empty(); ++steps) {
       const Step& step = tracer_[tensor.step];
       if (step.layer != nullptr && step.operands.size() > 1 && step.operands[1].type.rank() > 1 &&
-          step.operands[1].is_weight())
+          step.operands[1].is_weight()) {
         return step.layer;
+      }
       tensor = step.operands[0];
     }
     return nullptr;
@@ -311,10 +325,11 @@ class Fixer : public Blame {
     if (tensors_[0].type.rank() >= 3 && std::abs(a - b) == 1) return ResizeInput();
     if (tensors_.size() < 2) return;
     if (std::max(a, b) == 2 * std::min(a, b) || std::max(a, b) == 2 * std::min(a, b) - 1) {
-      if (const Object* layer = NearestLayer(tensors_[a > b ? 0 : 1]))
+      if (const Object* layer = NearestLayer(tensors_[a > b ? 0 : 1])) {
         return Advise(absl::StrCat("one path is halved and the other is not; give ", LayerName(layer, "the other"),
                                    " the same stride"),
                       layer->syntax);
+      }
     }
     const Object* layer = NearestLayer(tensors_[1]);
     Advise("", layer != nullptr ? layer->syntax : Handover(Passed(tensors_[1])));

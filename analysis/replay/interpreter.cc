@@ -26,8 +26,9 @@ std::string CalleeAt(const Syntax& node) {
     return std::string(plain || function.type != "attribute" ? function.text.substr(0, kLongest)
                                                              : function["attribute"].text);
   }
-  if (const Syntax* symbol = node.Find(node.type == "comparison_operator" ? "operators" : "operator"))
+  if (const Syntax* symbol = node.Find(node.type == "comparison_operator" ? "operators" : "operator")) {
     return std::string(symbol->text);
+  }
   return is_short(node) ? std::string(node.text) : "[...]";
 }
 
@@ -148,11 +149,13 @@ Value Interpreter::CallNetwork(const Value& network, Arguments arguments, bool c
     for (Value& argument : arguments.positional) {
       if (argument.assigned == nullptr) argument.assigned = call;
     }
-    if (arguments.open || std::ranges::count(arguments.positional, kUnknown, &Value::kind) > 0)
+    if (arguments.open || std::ranges::count(arguments.positional, kUnknown, &Value::kind) > 0) {
       outcome.blind_call = call;
+    }
   }
-  for (const Value& input : compiles && !in_graph_ ? TensorsIn(arguments.positional) : Values())
+  for (const Value& input : compiles && !in_graph_ ? TensorsIn(arguments.positional) : Values()) {
     graph_inputs_.insert(input.step.index);
+  }
   // Whether the script gets this far is not in question: if it does, this is what it compiles.
   const Doubts doubts = doubts_;
   if (networks_running_++ == 0) doubts_.conditions = 0;

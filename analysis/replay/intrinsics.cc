@@ -9,7 +9,7 @@
 #include "analysis/replay/fixer.h"
 #include "analysis/replay/wording.h"
 #include "compiler/base/limits.h"
-#include "compiler/ops/registry.h"
+#include "compiler/primitives/registry.h"
 
 namespace fgc::replay {
 namespace {
@@ -43,8 +43,9 @@ Value Infer(Interpreter& in, const Arguments& arguments) {
   Values operands =
       in.tracer.Arrange(*definition, From(arguments, 1), {arguments.keywords.begin(), arguments.keywords.end()});
   for (Value& operand : operands) {
-    if (in.precision && operand.is_weight() && IsFloat(operand.type.dtype()))
+    if (in.precision && operand.is_weight() && IsFloat(operand.type.dtype())) {
       operand = in.tracer.Retyped(operand, *in.precision, operand.type.shape());
+    }
   }
   Checked<Abstract> result = in.tracer.Infer(*definition, operands);
   if (!result.ok() && Describe(result.failure().code).kind != "kernel" &&
@@ -74,8 +75,9 @@ Value MakeTensor(Interpreter& in, const Arguments& arguments) {
   const auto is_extent = [](const Value& extent) {
     return extent.is(kUnknown) || extent.is(kNone) || (extent.is(kInt) && extent.constant().value_or(0) >= 0);
   };
-  if (shape == nullptr || !dtype || std::ssize(*shape) > limits::kRank || !std::ranges::all_of(*shape, is_extent))
+  if (shape == nullptr || !dtype || std::ssize(*shape) > limits::kRank || !std::ranges::all_of(*shape, is_extent)) {
     return {};
+  }
   return in.tracer.MakeTensor(*dtype, *shape, From(arguments, 2), in.CurrentSite(), kRunTime);
 }
 
@@ -147,8 +149,9 @@ Value SetOnCells(Interpreter& in, const Arguments& arguments) {
         pending.push_back({field, false});
       }
     }
-    if (value.is_cell())
+    if (value.is_cell()) {
       in.SetAttribute(value, Argument(arguments, 1).text, is_adopted ? Argument(arguments, 2) : Value{});
+    }
   }
   return {kNone};
 }

@@ -25,9 +25,10 @@ std::string_view MethodOf(std::string_view symbol) {
 }
 
 Value OnNumbers(std::string_view symbol, const Value& a, const Value& b) {
-  if (!a.number() || !b.number())
+  if (!a.number() || !b.number()) {
     return a.is(kInt) && b.is(kInt) && symbol != "/" ? Value::Int(Extent(a.constant() ? b.integer : a.integer))
                                                      : Value{};
+  }
   const double x = *a.number();
   const double y = *b.number();
   if (a.is(kInt) && b.constant() == 1 && (symbol == "*" || symbol == "//")) return a;
@@ -50,8 +51,9 @@ Value OnNumbers(std::string_view symbol, const Value& a, const Value& b) {
 // The positions that a slice picks, if its parts are known.
 std::optional<Ints> Positions(const Values& parts, int64_t length) {
   if (std::ranges::any_of(parts, [](const Value& part) { return !part.is(kNone) && !part.constant(); }) ||
-      parts[2].constant() == 0)
+      parts[2].constant() == 0) {
     return std::nullopt;
+  }
   const int64_t step = parts[2].constant().value_or(1);
   const int64_t least = step < 0 ? -1 : 0;
   const auto bound = [&](const Value& part, bool is_high) {
@@ -61,8 +63,9 @@ std::optional<Ints> Positions(const Values& parts, int64_t length) {
   Ints positions;
   const int64_t stop = bound(parts[1], step > 0);
   for (int64_t at = bound(parts[0], step < 0); step > 0 ? at < stop : at > stop;
-       at += std::clamp(step, -length, length))
+       at += std::clamp(step, -length, length)) {
     positions.push_back(at);
+  }
   return positions;
 }
 
@@ -103,14 +106,16 @@ Value Interpreter::Arithmetic(std::string_view symbol, const Value& a, const Val
     return CallMethod(reflects ? b : a, absl::StrCat(reflects ? "__r" : "__", MethodOf(symbol), "__"),
                       {reflects ? a : b});
   }
-  if (a.is(kString) && b.is(kString) && symbol == "+" && std::ssize(a.text) < limits::kReplayItems)
+  if (a.is(kString) && b.is(kString) && symbol == "+" && std::ssize(a.text) < limits::kReplayItems) {
     return Value::String(a.text + b.text);
+  }
   if (symbol == "*" && b.is_sequence() && !a.is_sequence()) return Arithmetic(symbol, b, a);
   if (!a.is_sequence()) return a.is(kUnknown) && a.cause != nullptr ? a : OnNumbers(symbol, a, b);
   const int64_t copies = symbol == "*" ? b.constant().value_or(-1) : symbol == "+" && b.elements() != nullptr ? 1 : -1;
   if (a.elements() == nullptr || copies < 0 || copies > limits::kReplayItems ||
-      copies * std::ssize(a.items()) + std::ssize(b.items()) > limits::kReplayItems)
+      copies * std::ssize(a.items()) + std::ssize(b.items()) > limits::kReplayItems) {
     return {};
+  }
   Values items;
   for (int64_t i = 0; i < copies; ++i) items.insert(items.end(), a.items().begin(), a.items().end());
   items.insert(items.end(), b.items().begin(), b.items().end());
@@ -131,10 +136,12 @@ Value Interpreter::Compare(std::string_view symbol, const Value& a, const Value&
   }
   if (symbol.ends_with("in")) {
     if (a.is(kString) && b.is(kString)) return as(absl::StrContains(b.text, a.text), symbol != "in");
-    if (b.is(kInstance) && FindAttribute(b, "__contains__"))
+    if (b.is(kInstance) && FindAttribute(b, "__contains__")) {
       return as(Truth(CallMethod(b, "__contains__", {a})), symbol != "in");
-    if (b.is(kDict) && FindKey(*b.object, a).value_or(b.items().size()) < b.items().size())
+    }
+    if (b.is(kDict) && FindKey(*b.object, a).value_or(b.items().size()) < b.items().size()) {
       return as(true, symbol != "in");
+    }
     const std::optional<Values> items = Iterate(b);
     std::optional<bool> found = items ? std::optional(false) : std::nullopt;
     for (size_t i = 0; items && i < items->size() && found != true; ++i) {
@@ -174,13 +181,15 @@ Value Interpreter::Item(const Value& container, const Value& index) {
            !in_library(), Text(index));
     return {};
   }
-  if (container.is(kMethod) && !in_library())
+  if (container.is(kMethod) && !in_library()) {
     Report(Diagnostic{Code::kBadArgument,
                       absl::StrCat(Quoted(container.spelled, "this"), " is a function, which has no items")}
                .Help("call it, with parentheses"),
            !IsModelsFunction(container));
-  if (container.elements() == nullptr)
+  }
+  if (container.elements() == nullptr) {
     return container.is(kUnknown) ? Value{.cause = container.cause, .owner = container.owner} : any_item();
+  }
   const int64_t length = std::ssize(items);
   if (index.is(kSlice)) {
     const std::optional<Ints> positions = Positions(index.items(), length);
@@ -204,8 +213,9 @@ Value Interpreter::Item(const Value& container, const Value& index) {
 }
 
 void Interpreter::SetItem(const Value& container, const Value& index, const Value& value) {
-  if (container.is(kTensor) || container.is(kInstance))
+  if (container.is(kTensor) || container.is(kInstance)) {
     return void(CallMethod(container, "__setitem__", {index, value}));
+  }
   if (container.is(kTuple) && !in_library()) {
     Report(Diagnostic{Code::kBadArgument,
                       absl::StrCat(Quoted(container.spelled, "this"), " is a tuple, whose items cannot be assigned")}

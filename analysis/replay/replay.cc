@@ -26,8 +26,9 @@ class Replayer {
       if (IsFault(outcome.findings[i])) ChooseRepair(outcome, i);
     }
     if (outcome.opening != nullptr) {
-      for (const Options::Pass pass : {Options::Pass::kFirstArms, Options::Pass::kSecondArms})
+      for (const Options::Pass pass : {Options::Pass::kFirstArms, Options::Pass::kSecondArms}) {
         AddRunTimeFaults(outcome, pass);
+      }
     }
     return outcome;
   }
@@ -55,8 +56,9 @@ class Replayer {
           repaired.findings, [&](const Finding& other) { return IsFault(other) && !Has(outcome, other); });
       const auto faults = std::ranges::count_if(repaired.findings, IsFault);
       if (harms || Has(repaired, finding) ||
-          (best != nullptr && faults >= std::ranges::count_if(best_outcome.findings, IsFault)))
+          (best != nullptr && faults >= std::ranges::count_if(best_outcome.findings, IsFault))) {
         continue;
+      }
       best = &repair;
       best_outcome = std::move(repaired);
       if (faults == 0) break;

@@ -36,8 +36,9 @@ const SourceFile* Sources::Open(const std::string& path) {
   std::error_code ignored;
   if (is_new && fs::is_regular_file(normal, ignored)) {
     Checked<File> file = MappedFile::Open(normal);
-    if (file.ok() && std::ssize((*file)->bytes()) <= limits::kSourceBytes)
+    if (file.ok() && std::ssize((*file)->bytes()) <= limits::kSourceBytes) {
       entry->second = ParsePython(normal, DecodeText((*file)->bytes()));
+    }
   }
   return entry->second.get();
 }

@@ -145,8 +145,9 @@ void Interpreter::ExecuteAssignment(const Syntax& node) {
   }
   if (right == nullptr) return;
   if (right->type == "assignment") ExecuteAssignment(*right);
-  if (node.type == "assignment")
+  if (node.type == "assignment") {
     return Assign(target, Evaluate(right->type == "assignment" ? (*right)["left"] : *right), node);
+  }
   const Value old = Evaluate(target);
   const Value operand = Evaluate(*right);
   frame().at = &node;
@@ -196,8 +197,9 @@ void Interpreter::Unpack(const Syntax& target, const Value& value, const Syntax&
                           : absl::StrCat(Description(value), ", ", Text(value));
     Diagnostic fault{Code::kNoSuchItem, absl::StrCat("cannot unpack into ", Count(std::ssize(names), "name"), ": ",
                                                      Quoted(value.spelled, "the value"), " is ", what)};
-    if (value.written != nullptr && value.written->line != target.line)
+    if (value.written != nullptr && value.written->line != target.line) {
       fault.labels.push_back({"it is made here", At(value.written)});
+    }
     in_library() ? GiveUp()
                  : Report(std::move(fault).Help("give one name to each item, with `_` for those that are not needed"),
                           items->size() < names.size() || !in_graph_);
@@ -221,8 +223,9 @@ void Interpreter::ExecuteImport(const Syntax& node) {
     std::string_view name = alias != nullptr ? part["name"].text : part.text;
     if (alias == nullptr) name = name.substr(0, name.find('.'));
     std::optional<Value> value = from != nullptr ? FindAttribute(module, name) : Import(name, frame().file);
-    if (from != nullptr && (!value || module.is(kUnknown)))
+    if (from != nullptr && (!value || module.is(kUnknown))) {
       value = Import(absl::StrCat(from->text, from->text.ends_with('.') ? "" : ".", name), frame().file);
+    }
     scope.fields[std::string(alias != nullptr ? alias->text : name)] = *value;
   }
 }
@@ -242,8 +245,9 @@ void Interpreter::ImportAll(const Value& module) {
 }
 
 Value Interpreter::Define(const Syntax& node) {
-  if (node.type != "decorated_definition")
+  if (node.type != "decorated_definition") {
     return node.type == "class_definition" ? DefineClass(node) : DefineFunction(node);
+  }
   Value defined = Define(node["definition"]);
   for (const Syntax& decorator : node.children | std::views::reverse | std::views::drop(1)) {
     const Value function = Evaluate(decorator.child(0));
@@ -264,12 +268,14 @@ Value Interpreter::DefineFunction(const Syntax& node) {
   object.syntax = &node;
   object.name = node.type == "lambda" ? "lambda" : node["name"].text;
   object.outer = frame().scope;
-  if (object.outer->syntax != nullptr && object.outer->syntax->type == "class_definition")
+  if (object.outer->syntax != nullptr && object.outer->syntax->type == "class_definition") {
     object.holder = std::exchange(object.outer, object.outer->outer);
+  }
   if (object.holder != nullptr && !in_library()) methods_.emplace(node["name"].text, &node);
   for (const Syntax& parameter : node["parameters"].children) {
-    if (const Syntax* fallback = parameter.Find("value"))
+    if (const Syntax* fallback = parameter.Find("value")) {
       object.fields[std::string(parameter["name"].text)] = Evaluate(*fallback);
+    }
   }
   return function;
 }

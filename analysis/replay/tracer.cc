@@ -14,8 +14,9 @@ constexpr OpId kScratch{0};
 
 // Nothing, for what no operator could take.
 Abstract ToAbstract(const Value& value, int depth = 0) {
-  if (value.is(kTensor) || value.is(kDType) || (value.is(kUnknown) && !value.type.is(Abstract::Kind::kNothing)))
+  if (value.is(kTensor) || value.is(kDType) || (value.is(kUnknown) && !value.type.is(Abstract::Kind::kNothing))) {
     return value.type;
+  }
   if (value.is(kInt)) return Abstract::Integer(value.integer);
   if (value.is(kBool)) return Abstract::Of({value.constant() == 1});
   if (value.is(kFloat)) return Abstract::Of({value.real});
@@ -27,8 +28,9 @@ Abstract ToAbstract(const Value& value, int depth = 0) {
     // Beside numbers, an unknown is taken for one more.
     const bool is_extent = item.is(kUnknown) && std::ranges::count(value.items(), kInt, &Value::kind) > 0;
     if (items.emplace_back(is_extent ? Abstract::Integer({}) : ToAbstract(item, depth + 1))
-            .is(Abstract::Kind::kNothing))
+            .is(Abstract::Kind::kNothing)) {
       return {};
+    }
   }
   return Abstract::Tuple(std::move(items));
 }
@@ -112,8 +114,9 @@ Extent Tracer::Stamp(const Abstract& result, int axis, OpId step) {
     const auto same = std::ranges::find(shape, extent);
     if (same != shape.end() && !convolves && (IsOpen(extent) || std::ranges::count(shape, extent) == 1)) return *same;
   }
-  if (!operands.empty() && operands[0].type.rank() > result.rank())
+  if (!operands.empty() && operands[0].type.rank() > result.rank()) {
     own.product = AsProduct(extent, operands[0].type.shape());
+  }
   own.run_time =
       IsOpen(extent) && own.callee.find("reshape") == std::string::npos && own.callee.find("view") == std::string::npos;
   const OpId id = Add(std::move(own));
@@ -131,8 +134,9 @@ Value Tracer::Record(const Abstract& result, const Values& operands, const Site&
   const OpId step = Add({site.at(), site.callee, site.layer, TensorsIn(operands)});
   Extents shape;
   Ints bounds;
-  for (int axis = 0; axis < result.rank(); ++axis)
+  for (int axis = 0; axis < result.rank(); ++axis) {
     bounds.push_back(shape.emplace_back(Stamp(result, axis, step)).constant().value_or(1));
+  }
   if (!CheckedProduct(bounds)) return {};
   const Values& tensors = steps_[step].operands;
   const bool is_numpy = !tensors.empty() && std::ranges::all_of(tensors, &Value::is_numpy);

@@ -52,8 +52,9 @@ bool AlikeWithin(const Value& a, const Value& b, int& allowance) {
 void CollectTensors(const Values& values, int depth, Values& tensors) {
   for (const Value& value : values) {
     if (value.is(kTensor)) tensors.push_back(value);
-    if (value.is_sequence() && depth > 0 && std::ssize(tensors) < kMostParts)
+    if (value.is_sequence() && depth > 0 && std::ssize(tensors) < kMostParts) {
       CollectTensors(value.items(), depth - 1, tensors);
+    }
   }
 }
 
@@ -91,8 +92,9 @@ std::string Object::Path() const {
   constexpr int kDeepest = 32;
   std::string path = name;
   const Object* at = holder;
-  for (int depth = 0; at != nullptr && at->holder != nullptr && depth < kDeepest; ++depth, at = at->holder)
+  for (int depth = 0; at != nullptr && at->holder != nullptr && depth < kDeepest; ++depth, at = at->holder) {
     path.insert(0, at->name + ".");
+  }
   return path;
 }
 
@@ -178,9 +180,16 @@ std::string Description(const Value& value) {
     case kMethod:
     case kBuiltin:
       return "a function";
-    default:
-      return "an object";
+    case kUnknown:
+    case kSlice:
+    case kClass:
+    case kModule:
+    case kSuper:
+    case kClash:
+    case kUnbound:
+      break;
   }
+  return "an object";
 }
 
 Values TensorsIn(const Values& values) {
@@ -193,8 +202,9 @@ Values PartsOf(const Value& value) {
   Values parts;
   std::set<const Object*> seen;
   const auto add = [&](const Value& part) {
-    if (part.object != nullptr && !part.is(kClass) && !part.is(kModule) && seen.insert(part.object).second)
+    if (part.object != nullptr && !part.is(kClass) && !part.is(kModule) && seen.insert(part.object).second) {
       parts.push_back(part);
+    }
   };
   add(value);
   for (size_t next = 0; next < parts.size(); ++next) {  // NOLINT(modernize-loop-convert): the list grows.

@@ -15,8 +15,9 @@ std::string LayerName(const Object* layer, const std::string& callee) {
 }
 
 std::string NameOf(const Value& tensor) {
-  if (tensor.is_weight())
+  if (tensor.is_weight()) {
     return tensor.object->name.empty() ? "the weight" : absl::StrCat("the weight `", tensor.object->Path(), "`");
+  }
   return Quoted(tensor.spelled, tensor.role.empty() ? "an operand" : absl::StrCat("`", tensor.role, "`"));
 }
 

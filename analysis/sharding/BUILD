@@ -5,6 +5,7 @@ package(default_visibility = ["//:above_analysis"])
 cc_module(
     name = "operators",
     deps = [
+        "//compiler/ir:core_ops",
         "//compiler/ir:core_types",
         "//compiler/lower",
         "//compiler/partition:axis_map",
@@ -17,6 +18,7 @@ cc_module(
     name = "annotation",
     deps = [
         ":strategies",
+        "//compiler/ir:core_ops",
         "//compiler/ir:rewriter",
         "//compiler/partition:propagation",
         "//compiler/passes:simplify",
@@ -31,9 +33,10 @@ cc_module(
         "//compiler/gradient:activity",
         "//compiler/gradient:differentiate",
         "//compiler/ir:collective",
-        "//compiler/ops:arrays",
+        "//compiler/ir:core_ops",
+        "//compiler/math:arrays",
         "//compiler/partition",
-        "//compiler/passes:expand",
+        "//compiler/passes:expand_composites",
         "//compiler/passes:simplify",
         "//compiler/passes:wrapper",
         "//compiler/schedule:stages",
@@ -56,9 +59,9 @@ cc_module(
         ":options",
         ":search",
         "//compiler/ir:typed_graph",
-        "//compiler/partition:layout",
         "//compiler/partition:propagation",
-        "//compiler/passes:expand",
+        "//compiler/partition:sharding",
+        "//compiler/passes:expand_composites",
         "//compiler/passes:simplify",
         "@env//:abseil",
     ],
@@ -68,7 +71,7 @@ cc_module(
     name = "search",
     deps = [
         ":strategies",
-        "//compiler/partition:layout",
+        "//compiler/partition:sharding",
     ],
 )
 

@@ -8,8 +8,9 @@
 #include "analysis/sharding/operators.h"
 #include "compiler/gradient/activity.h"
 #include "compiler/gradient/differentiate.h"
-#include "compiler/ops/arrays.h"
-#include "compiler/passes/expand.h"
+#include "compiler/ir/core_ops.h"
+#include "compiler/math/arrays.h"
+#include "compiler/passes/expand_composites.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/passes/wrapper.h"
 #include "compiler/schedule/stages.h"
@@ -19,20 +20,22 @@ namespace {
 
 using enum OpKind;
 
-bool Delivers(const Op& op) { return op.attributes.contains("delivers"); }
+bool Delivers(const Op& op) { return op.kind == kCollective && CollectiveOp(op).purpose.delivers; }
 
 class Estimator {
  public:
   Estimator(const Module& module, const Machine& machine) : module_(module), machine_(machine), stages_(module, {}) {
-    for (const Function& function : module.functions)
+    for (const Function& function : module.functions) {
       module.Walk(function.body, [&](OpId id) { ops_.push_back(&module.ops[id]); });
+    }
   }
 
   Estimate Run() {
     for (const ValueId weight : module_.weights) found_.weight_bytes += ByteCount(module_.type(weight));
     const size_t written = module_.interface.state.size();
-    for (const ValueId state : std::span(module_.body(Module::kEntry).parameters).last(written))
+    for (const ValueId state : std::span(module_.body(Module::kEntry).parameters).last(written)) {
       found_.weight_bytes += ByteCount(module_.type(state));
+    }
     const std::span<const ValueId> next =
         std::span(module_.ops[module_.body(Module::kEntry).ops.back()].operands).last(written);
     FindUpdated(next);
@@ -55,22 +58,24 @@ class Estimator {
     for (size_t which = 0; which < next.size(); ++which) updated_.try_emplace(next[which], which);
     for (const Op* op : ops_ | std::views::reverse) {
       const auto into = IsTensorOp(op->kind) ? updated_.find(op->result()) : updated_.end();
-      for (const ValueId operand : into != updated_.end() ? op->operands : std::vector<ValueId>{})
+      for (const ValueId operand : into != updated_.end() ? op->operands : std::vector<ValueId>{}) {
         updated_.try_emplace(operand, into->second);
+      }
     }
   }
 
   // The links carry one collective at a time.
   void AddTransfer(const Op& op) {
-    const Collective collective = Collective::Of(op);
+    const Collective collective = CollectiveOp(op).collective;
     const int64_t ticket = collective.phase == Collective::Phase::kWhole ? -1 : collective.ticket;
     if (collective.phase != Collective::Phase::kWait) {
-      const int64_t maker = op.attributes.contains("from") ? op.Integer("from") : -1;
+      const OriginId producer = CollectiveOp(op).purpose.producer;
       Transfer transfer{.collective = collective,
-                        .from = maker >= 0 ? module_.origins[OriginId{static_cast<int32_t>(maker)}] : Origin{},
+                        .from = producer.valid() ? module_.origins[producer] : Origin{},
                         .to = module_.origin(op)};
-      for (const ValueId operand : op.operands)
+      for (const ValueId operand : op.operands) {
         transfer.bytes += collective.BytesSent(ByteCount(transfer.operands.emplace_back(module_.type(operand))));
+      }
       links_free_ = std::max(links_free_, found_.seconds) +
                     machine_.SecondsToSend(transfer.bytes, static_cast<double>(collective.peers()));
       started_[ticket] = {found_.transfers.size(), links_free_};
@@ -79,9 +84,10 @@ class Estimator {
     }
     const auto [which, done] = started_.at(ticket);
     found_.seconds = std::max(found_.seconds, done);
-    for (const ValueId sum : IsBucket(op) ? op.results : std::vector<ValueId>{}) {
-      if (updated_.contains(sum))
+    for (const ValueId sum : CollectiveOp(op).purpose.is_bucket ? op.results : std::vector<ValueId>{}) {
+      if (updated_.contains(sum)) {
         found_.transfers[which].weights.push_back(module_.interface.state[updated_[sum]].name);
+      }
     }
   }
 
@@ -123,8 +129,9 @@ class Estimator {
 double BestBucketBytes(const Module& module, const Options& options) {
   double total = 0;
   for (const Op& op : module.ops) {
-    if (op.kind == kCollective && Collective::Of(op).kind == Collective::Kind::kAllReduce)
+    if (op.kind == kCollective && CollectiveOp(op).collective.kind == Collective::Kind::kAllReduce) {
       total += ByteCount(module.type(op.result()));
+    }
   }
   return std::sqrt(total * options.machine.SecondsToSend(0, static_cast<double>(options.devices)) *
                    options.machine.bandwidth / 2);
@@ -137,7 +144,7 @@ Partitioned Distribute(const Module& annotated, const Options& options) {
       Partition(annotated.keeps_composites ? Simplify(ExpandComposites(annotated)) : annotated, Mesh(options.devices));
   BucketOptions buckets = options.buckets;
   if (options.buckets_by_cost) buckets.bytes = BestBucketBytes(program.module, options);
-  program.module = FuseSums(program.module, buckets);
+  program.module = BucketAllReduces(program.module, buckets);
   return program;
 }
 
@@ -153,8 +160,9 @@ std::optional<Module> AsTrainingStep(const Module& annotated) {
   Wrapper summing(annotated);
   Value total = summing.builder().Scalar(DType::kF32, 0);
   // Squared, so that the gradient lies as the result does.
-  for (const Value result : summing.Call(summing.CopyInputs()))
+  for (const Value result : summing.Call(summing.CopyInputs())) {
     total = IsFloat(result.dtype()) ? total + Sum(Cast(result * result, DType::kF32)) : total;
+  }
   const Module loss = summing.Finish({total});
   std::vector<ValueId> weights = loss.weights;
   std::erase_if(weights,
@@ -176,8 +184,9 @@ std::optional<Module> AsTrainingStep(const Module& annotated) {
                                            : &step.AddState(name, *loss.tensor(weight)));
   }
   const Values results = step.Call(inputs);
-  for (size_t i = 0; i < cells.size(); ++i)
+  for (size_t i = 0; i < cells.size(); ++i) {
     cells[i]->after = cells[i]->before - Cast(results[1 + i], cells[i]->before.dtype());
+  }
   return step.Finish({});
 }
 

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "boost/pending/disjoint_sets.hpp"
+#include "compiler/ir/core_ops.h"
 #include "compiler/ir/core_types.h"
 #include "compiler/partition/axis_map.h"
 #include "compiler/partition/propagation.h"
@@ -35,8 +36,9 @@ class Finder {
       if (shaped.valid()) traits_[shaped.index].is_weight = true;
     }
     const std::vector<ValueId>& returned = module.ops[module.body(Module::kEntry).ops.back()].operands;
-    for (const ValueId next : std::span(returned).last(module.interface.state.size()))
+    for (const ValueId next : std::span(returned).last(module.interface.state.size())) {
       traits_[next.index].is_next_state = true;
+    }
   }
 
   std::vector<Operation> Run() {
@@ -86,8 +88,9 @@ class Finder {
 
   void TieValues(std::span<const ValueId> from, std::span<const ValueId> to, bool in_one_primitive) {
     for (size_t i = 0; i < from.size(); ++i) {
-      for (int axis = 0; !traits_[from[i].index].is_generated && axis < module_.type(to[i]).rank(); ++axis)
+      for (int axis = 0; !traits_[from[i].index].is_generated && axis < module_.type(to[i]).rank(); ++axis) {
         Tie(Node(from[i], axis), Node(to[i], axis), in_one_primitive);
+      }
     }
   }
 
@@ -108,13 +111,15 @@ class Finder {
               .type = module_.type(x),
               .weight = traits_[x.index].is_weight ? x : ValueId{},
               .is_data = traits_[x.index].is_data};
-    if (op.Integer("port") < 0) {
+    const int64_t position = MarkOp(op).port;
+    if (position == MarkAttrs::kResult) {
       made_by_[op.result()] = {static_cast<int>(positions_[op.origin]), static_cast<int>(operation.results.size())};
       return operation.results.push_back(std::move(port));
     }
-    if (const auto maker = made_by_.find(module_.Viewed(x)); maker != made_by_.end())
+    if (const auto maker = made_by_.find(module_.Viewed(x)); maker != made_by_.end()) {
       std::tie(port.producer, port.result) = maker->second;
-    if (op.Integer("port") < std::ssize(operation.operands)) operation.operands[op.Integer("port")] = std::move(port);
+    }
+    if (position < std::ssize(operation.operands)) operation.operands[position] = std::move(port);
   }
 
   void VisitComputation(const Op& op) {
@@ -138,8 +143,9 @@ class Finder {
       }
     }
     for (const int64_t axis :
-         op.kind == kBroadcast && own.is_summary ? OtherAxes(std::ssize(map.result), op.Integers("axes")) : Ints{})
+         op.kind == kBroadcast && own.is_summary ? OtherAxes(std::ssize(map.result), BroadcastOp(op).axes) : Ints{}) {
       facts_[Node(op.result(), axis)].is_spread_again = true;
+    }
     if (op.kind == kWindow || op.kind == kConvolution) sliding_.insert(op.origin);
     if (positions_.contains(op.origin)) OperationOf(op.origin).flops += FlopsOf(module_, op);
   }
@@ -147,10 +153,9 @@ class Finder {
   void Visit(OpId id) {
     const Op& op = module_.ops[id];
     const bool in_a_primitive = positions_.contains(op.origin);
-    if (op.kind == kLoop || op.kind == kRepeat)
-      TieValues(op.operands, module_.regions[(op.kind == kLoop ? op : module_.ops[op.target]).regions[0]].parameters,
-                in_a_primitive);
-    if (op.kind == kExit) TieValues(op.operands, module_.ops[op.target].results, in_a_primitive);
+    if (op.kind == kLoop || op.kind == kRepeat || op.kind == kExit) {
+      TieValues(op.operands, module_.Destinations(op), in_a_primitive);
+    }
     if (!IsTensorOp(op.kind)) return;
     Traits& own = traits_[op.result().index];
     own.is_data = std::ranges::any_of(op.operands, [&](ValueId operand) { return traits_[operand.index].is_data; });
@@ -196,8 +201,10 @@ class Finder {
         operation.operands, [&](const Port& port) { return std::ranges::count(port.dimensions, which) > 0; });
     dimension.is_summed = facts.is_summed;
     if (facts.is_walked || facts.is_regrouped) dimension.freedom = std::max(dimension.freedom, kAwkward);
-    if ((facts.is_summed && facts.is_spread_again && in_all) || (facts.is_walked && !sliding_.contains(operation.use)))
+    if ((facts.is_summed && facts.is_spread_again && in_all) ||
+        (facts.is_walked && !sliding_.contains(operation.use))) {
       dimension.freedom = kWhole;
+    }
   }
 
   const Module& module_;
@@ -223,7 +230,7 @@ std::set<OriginId> FindIdleUses(const Module& marked, const PrimitiveUses& uses)
   for (const Op& op : marked.ops) {
     const bool takes_one = std::ranges::any_of(
         op.operands, [&](ValueId value) { return operand_of.contains(value) && operand_of[value] == op.origin; });
-    if (op.kind == kLayout || (op.kind == kReshape && takes_one)) {
+    if (op.kind == kShard || op.kind == kMark || (op.kind == kReshape && takes_one)) {
       operand_of[op.result()] = op.origin;
     } else if (takes_one && !op.results.empty()) {
       idle.erase(op.origin);
@@ -239,7 +246,7 @@ std::vector<Operation> FindOperations(const Module& marked, const PrimitiveUses&
 double FlopsOf(const Module& module, const Op& op) {
   const auto size = [](const Shape& shape) { return ByteCount({DType::kU8, shape}); };
   const auto shape = [&](int operand) { return module.type(op.operands[operand]).shape; };
-  if (op.kind == kContract) return 2 * size(LabelExtents(shape(0), op.Integers("lhs"), shape(1), op.Integers("rhs")));
+  if (op.kind == kContract) return 2 * size(LabelExtents(module, op));
   return op.kind == kConvolution
              ? 2 * size(module.type(op.result()).shape) * size(shape(1)) / std::max(1.0, size({shape(1).back()}))
              : 0;

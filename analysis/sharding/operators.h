@@ -25,7 +25,7 @@ struct Dimension {
 };
 
 struct Port {
-  OpId mark;  // Its `layout` op, if it has one.
+  OpId mark;  // Its `mark` op, if it has one.
   Type type;
   Ints dimensions;
   ValueId weight;        // If it is one.
@@ -49,7 +49,7 @@ std::set<OriginId> FindIdleUses(const Module& marked, const PrimitiveUses& uses)
 // In the order of the program. The module must have no composites, and no marks of idle uses.
 std::vector<Operation> FindOperations(const Module& marked, const PrimitiveUses& uses);
 
-inline bool IsMark(const Op& op) { return op.kind == OpKind::kLayout && op.attributes.contains("port"); }
+inline bool IsMark(const Op& op) { return op.kind == OpKind::kMark; }
 double FlopsOf(const Module& module, const Op& op);
 
 }  // namespace fgc::sharding

@@ -11,7 +11,7 @@
 #include "analysis/sharding/estimate.h"
 #include "analysis/sharding/search.h"
 #include "compiler/partition/propagation.h"
-#include "compiler/passes/expand.h"
+#include "compiler/passes/expand_composites.h"
 #include "compiler/passes/simplify.h"
 
 namespace fgc::sharding {
@@ -54,16 +54,18 @@ class Planner {
         splits_(operations_.size()),
         sources_(operations_.size(), Source::kDefault) {
     for (const ValueId weight : marked_.expanded.weights) names_[weight] = marked_.expanded.values[weight].name;
-    for (size_t which = 0; const Written& weight : WrittenWeights(marked_.expanded))
+    for (size_t which = 0; const Written& weight : WrittenWeights(marked_.expanded)) {
       names_[weight.shaped] = marked_.expanded.interface.state[which++].name;
+    }
   }
 
   std::optional<Plan> Run() {
     for (size_t which = 0; options_.mode != Mode::kData && which < operations_.size(); ++which) ReadGiven(which);
     RequireGivenUsed();
     for (size_t which = 0; options_.mode == Mode::kSemiAuto && which < operations_.size(); ++which) {
-      if (sources_[which] == Source::kDefault)
+      if (sources_[which] == Source::kDefault) {
         splits_[which] = Default(operations_[which], Split(operations_[which].dimensions.size(), 1));
+      }
     }
     RequireWeightsAgree();
     if (failed_) return std::nullopt;
@@ -73,12 +75,14 @@ class Planner {
       const OpId node = operations_[which].node;
       plan.choices.push_back(
           {node, StrategyOf(graph_.ops[node], operations_[which], annotated.splits[which]), sources_[which]});
-      if (sources_[which] <= Source::kFile)
+      if (sources_[which] <= Source::kFile) {
         WarnIfWasteful(operations_[which], annotated.splits[which], plan.choices.back().strategy);
+      }
       for (const Port& port : options_.mode != Mode::kData ? operations_[which].operands : std::vector<Port>{}) {
-        if (port.weight.valid())
+        if (port.weight.valid()) {
           plan.weights.try_emplace(names_[port.weight], Pick(annotated.splits[which], port.dimensions),
                                    Where(operations_[which]));
+        }
       }
     }
     WarnIfBatchIsOpen();
@@ -92,8 +96,9 @@ class Planner {
   // A primitive may be lowered at several places.
   void Report(Diagnostic diagnostic) {
     failed_ |= diagnostic.is_error();
-    if (said_.emplace(diagnostic.message, diagnostic.origin.scope).second)
+    if (said_.emplace(diagnostic.message, diagnostic.origin.scope).second) {
       diagnostics_.push_back(std::move(diagnostic));
+    }
   }
 
   // MindSpore's: the first axis of the data, over as many of the devices left as divide it. An update or a gradient
@@ -108,16 +113,18 @@ class Planner {
              port.type.shape == data->type.shape;
     };
     if (std::ranges::any_of(operation.operands, is_updated)) return std::nullopt;
-    if (split[rows] == 1 && operation.dimensions[rows].freedom == kFree && options_.devices % Product(split) == 0)
+    if (split[rows] == 1 && operation.dimensions[rows].freedom == kFree && options_.devices % Product(split) == 0) {
       split[rows] = std::gcd(options_.devices / Product(split), operation.dimensions[rows].extent);
+    }
     return split;
   }
 
   // The strategy that keeps a weight in these slices.
   Strategy Around(const Operation& operation, const Port& weight, const Ints& slices) const {
     Split split(operation.dimensions.size(), 1);
-    for (size_t axis = 0; axis < slices.size(); ++axis)
+    for (size_t axis = 0; axis < slices.size(); ++axis) {
       split[weight.dimensions[axis]] = std::clamp<int64_t>(slices[axis], 1, options_.devices + 1);
+    }
     return StrategyOf(graph_.ops[operation.node], operation, Default(operation, split).value_or(split));
   }
 
@@ -130,8 +137,9 @@ class Planner {
           given.by_weight.strategies.find(absl::StrCat(graph_.ops[operation.node].primitive, "_", names_[port.weight]));
       const auto layout = given.by_weight.layouts.find(names_[port.weight]);
       if (strategy != given.by_weight.strategies.end()) found = strategy->second;
-      if (!found && layout != given.by_weight.layouts.end() && layout->second.size() == port.dimensions.size())
+      if (!found && layout != given.by_weight.layouts.end() && layout->second.size() == port.dimensions.size()) {
         found = Around(operation, port, layout->second);
+      }
     }
     uses_weights_ |= found.has_value();
     for (const auto& [pattern, strategy] : given.by_scope) {
@@ -147,8 +155,9 @@ class Planner {
     for (const Port& port :
          earlier_ != nullptr && options_.mode == Mode::kAuto ? operation.operands : std::vector<Port>{}) {
       const auto kept = port.weight.valid() ? earlier_->weights.find(names_[port.weight]) : earlier_->weights.end();
-      if (kept != earlier_->weights.end() && kept->second.counts.size() == port.dimensions.size())
+      if (kept != earlier_->weights.end() && kept->second.counts.size() == port.dimensions.size()) {
         return Around(operation, port, kept->second.counts);
+      }
     }
     return std::nullopt;
   }
@@ -174,14 +183,17 @@ class Planner {
     const auto fail = [&](std::string message, std::string help) {
       Report(Diagnostic{Code::kWrongUsage, std::move(message)}.InFile(given.path).Help(std::move(help)));
     };
-    if (options_.mode == Mode::kData && !given.path.empty())
+    if (options_.mode == Mode::kData && !given.path.empty()) {
       return fail("data parallelism takes no strategies", "use --parallel semi-auto or auto");
-    if (!uses_weights_ && !(given.by_weight.strategies.empty() && given.by_weight.layouts.empty()))
+    }
+    if (!uses_weights_ && !(given.by_weight.strategies.empty() && given.by_weight.layouts.empty())) {
       fail("the strategies name no weight of the model", "use the file that was saved with this network");
+    }
     for (const auto& [pattern, strategy] : earlier_ == nullptr ? given.by_scope : decltype(given.by_scope){}) {
-      if (!used_patterns_.contains(pattern))
+      if (!used_patterns_.contains(pattern)) {
         fail(absl::StrCat("`", pattern, "` fits the scope of no operator that takes a strategy"),
              "`fgc shard` without this file lists the scopes");
+      }
     }
   }
 
@@ -219,22 +231,25 @@ class Planner {
     };
     // Cheap operators are usually left to repeat, since moving their operands would cost more.
     const int64_t repeats = options_.devices / Product(split);
-    if (repeats > 1 && (operation.flops > 0 || operations_.size() == 1))
+    if (repeats > 1 && (operation.flops > 0 || operations_.size() == 1)) {
       warn(absl::StrCat("does each part of its work on ", repeats, " devices"),
            "split one more axis, or use fewer devices");
+    }
     for (size_t which = 0; which < split.size(); ++which) {
-      if (split[which] > 1 && operation.dimensions[which].freedom == kAwkward)
+      if (split[which] > 1 && operation.dimensions[which].freedom == kAwkward) {
         warn("splits an axis that fgc must gather again inside it", "split the batch or the channels");
+      }
     }
   }
 
   void WarnIfBatchIsOpen() {
     for (const auto& [name, type] : InputsOf(graph_)) {
-      if (options_.devices > 1 && type.rank() > 0 && !type.shape[0].is_static())
+      if (options_.devices > 1 && type.rank() > 0 && !type.shape[0].is_static()) {
         Report(Diagnostic{Code::kWastefulSharding,
                           absl::StrCat("the first extent of `", name, "` is open, so every device takes all of it")}
                    .InFile(graph_.path)
                    .Help("fix it with --input"));
+      }
     }
   }
 
@@ -268,8 +283,9 @@ class Planner {
     for (const double next_share : {1.0, 0.98, 0.9, 0.0}) {
       const Found found = Search(graph_, operations_, splits_, goal);
       std::vector<std::optional<Split>> splits = splits_;
-      for (size_t which = 0; which < splits.size(); ++which)
+      for (size_t which = 0; which < splits.size(); ++which) {
         splits[which] = splits[which].value_or(found.splits[which]);
+      }
       Candidate tried = Cost(Apply(splits), goal);
       goal.kept_share = std::max(0.0, tried.memory - found.weight_bytes) / std::max(1.0, found.result_bytes);
       if (std::pair(tried.overflow, tried.seconds) < std::pair(best.overflow, best.seconds)) best = std::move(tried);
@@ -302,19 +318,20 @@ class Planner {
 };
 
 // MindSpore fills the device matrix from the left, and repeats along what is left over.
-std::optional<Layout> LayoutInMatrix(const Operation& operation, const Port& result, const Strategy& strategy,
-                                     const Mesh& mesh) {
+std::optional<Sharding> LayoutInMatrix(const Operation& operation, const Port& result, const Strategy& strategy,
+                                       const Mesh& mesh) {
   std::vector<Ints> digits(operation.dimensions.size());
   int64_t next = 0;
   for (size_t input = 0; input < std::min(strategy.size(), operation.operands.size()); ++input) {
     if (strategy[input].size() != operation.operands[input].dimensions.size()) return std::nullopt;
     for (size_t axis = 0; const int64_t dimension : operation.operands[input].dimensions) {
-      while (next < mesh.digits() && mesh.Count(digits[dimension]) < strategy[input][axis])
+      while (next < mesh.digits() && mesh.Count(digits[dimension]) < strategy[input][axis]) {
         digits[dimension].push_back(next++);
+      }
       if (mesh.Count(digits[dimension]) != strategy[input][axis++]) return std::nullopt;
     }
   }
-  return Layout{Pick(digits, result.dimensions)};
+  return Sharding{Pick(digits, result.dimensions)};
 }
 
 }  // namespace
@@ -332,13 +349,13 @@ std::optional<Plan> MakePlan(const TypedGraph& graph, const Options& options, Di
   return std::nullopt;
 }
 
-Checked<std::vector<Layout>> LayoutsOfResults(const TypedGraph& graph, const Mesh& mesh) {
+Checked<std::vector<Sharding>> LayoutsOfResults(const TypedGraph& graph, const Mesh& mesh) {
   const Marked marked = FGC_TRY(Marked::Of(graph, {.full_batch = true}));
   const Module& module = marked.expanded;
   const std::vector<ValueId>& results = module.ops[module.body(Module::kEntry).ops.back()].operands;
-  std::vector<Layout> layouts;
+  std::vector<Sharding> layouts;
   for (const ValueId result : std::span(results).first(results.size() - module.interface.state.size())) {
-    Layout& layout = layouts.emplace_back(Layout::Whole(module.type(result).rank() + 1));
+    Sharding& layout = layouts.emplace_back(Sharding::Whole(module.type(result).rank() + 1));
     layout.axes[0] = Axes(mesh.digits());
     for (const Operation& operation : marked.operations) {
       const auto port = std::ranges::find(operation.results, module.values[result].op, &Port::mark);

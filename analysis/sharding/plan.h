@@ -8,7 +8,7 @@
 
 #include "analysis/sharding/options.h"
 #include "compiler/ir/typed_graph.h"
-#include "compiler/partition/layout.h"
+#include "compiler/partition/sharding.h"
 
 namespace fgc::sharding {
 
@@ -38,6 +38,6 @@ std::optional<Plan> MakePlan(const TypedGraph& graph, const Options& options, Di
 
 // For MindSpore's export of one rank: how each result lies, by the strategy of the operator that makes it. A result
 // with none gets a first axis for the ranks.
-Checked<std::vector<Layout>> LayoutsOfResults(const TypedGraph& graph, const Mesh& mesh);
+Checked<std::vector<Sharding>> LayoutsOfResults(const TypedGraph& graph, const Mesh& mesh);
 
 }  // namespace fgc::sharding

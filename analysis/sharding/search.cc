@@ -6,7 +6,7 @@
 #include <set>
 #include <tuple>
 
-#include "compiler/partition/layout.h"
+#include "compiler/partition/sharding.h"
 
 namespace fgc::sharding {
 namespace {
@@ -47,9 +47,10 @@ class Searcher {
  public:
   Searcher(const Module& graph, const std::vector<Operation>& operations, const Goal& goal)
       : operations_(operations), goal_(goal), mesh_(goal.devices), choice_(mesh_.digits()) {
-    for (Digits digits = 0; digits < Digits{1} << mesh_.digits(); ++digits)
+    for (Digits digits = 0; digits < Digits{1} << mesh_.digits(); ++digits) {
       counts_.push_back(
           digits == 0 ? 1 : counts_[digits & (digits - 1)] * static_cast<double>(mesh_.base(__builtin_ctz(digits))));
+    }
     AssignRoles(graph);
     std::set<ValueId> counted;
     for (const Operation& operation : operations) AddForm(operation, counted);
@@ -89,8 +90,9 @@ class Searcher {
       double size = operation.flops / Machine::kFlopsOfAByte;
       for (const Port& port : operation.operands) {
         size += ByteCount(port.type);
-        for (int64_t axis = 0; port.weight.valid() && axis < std::ssize(port.dimensions); ++axis)
+        for (int64_t axis = 0; port.weight.valid() && axis < std::ssize(port.dimensions); ++axis) {
           parts[operation.dimensions[port.dimensions[axis]].family].emplace("a weight's axis", axis);
+        }
       }
       for (const Dimension& dimension : operation.dimensions) {
         parts[dimension.family].emplace(graph.ops[operation.node].primitive, dimension.extent);
@@ -99,8 +101,9 @@ class Searcher {
     }
     std::map<Part, int64_t> roles;
     std::map<int64_t, double> weights;
-    for (const auto& [family, part] : parts)
+    for (const auto& [family, part] : parts) {
       weights[role_of_[family] = roles.try_emplace(part, roles.size()).first->second] += sizes[family];
+    }
     for (const auto& [role, weight] : weights) candidates_.push_back(role);
     std::ranges::stable_sort(candidates_, std::greater<>(), [&](int64_t role) { return weights[role]; });
     candidates_.resize(std::min(candidates_.size(), kMostRoles));
@@ -108,16 +111,19 @@ class Searcher {
 
   void AddForm(const Operation& operation, std::set<ValueId>& counted) {
     Form form{.work = operation.flops};
-    for (const Dimension& dimension : operation.dimensions)
+    for (const Dimension& dimension : operation.dimensions) {
       form.axes.push_back(
           {role_of_[dimension.family],
            dimension.freedom == Dimension::Freedom::kFree && dimension.family >= 0 ? dimension.extent : 1,
            dimension.is_summed});
-    for (const Port& port : operation.results)
+    }
+    for (const Port& port : operation.results) {
       form.work += Machine::kFlopsOfAByte * form.results.emplace_back(port.dimensions, ByteCount(port.type)).second;
+    }
     for (const Port& port : operation.operands) {
-      if (port.weight.valid() && counted.insert(port.weight).second)
+      if (port.weight.valid() && counted.insert(port.weight).second) {
         form.weights.emplace_back(port.dimensions, ByteCount(port.type));
+      }
     }
     const auto [entry, is_new] = form_numbers_.try_emplace(form, forms_.size());
     if (is_new) forms_.emplace_back(std::move(form), 0);
@@ -148,8 +154,9 @@ class Searcher {
       const auto take = [&](int64_t role) {
         for (size_t axis = 0; axis < dealt.size(); ++axis) {
           const Digits more = dealt[axis] | Digits{1} << digit;
-          if (form.axes[axis].role != role || form.axes[axis].extent % static_cast<int64_t>(counts_[more]) != 0)
+          if (form.axes[axis].role != role || form.axes[axis].extent % static_cast<int64_t>(counts_[more]) != 0) {
             continue;
+          }
           dealt[axis] = more;
           return true;
         }
@@ -166,8 +173,9 @@ class Searcher {
       for (int64_t digit = 0; digit < mesh_.digits(); ++digit) {
         const std::vector<Digits> dealt = Deal(form);
         const bool is_free = std::ranges::none_of(dealt, [&](Digits digits) { return (digits >> digit & 1) != 0; });
-        if (is_free && split[axis] % static_cast<int64_t>(counts_[dealt[axis] | Digits{1} << digit]) == 0)
+        if (is_free && split[axis] % static_cast<int64_t>(counts_[dealt[axis] | Digits{1} << digit]) == 0) {
           choice_[digit].push_back(form.axes[axis].role);
+        }
       }
     }
   }
@@ -247,8 +255,9 @@ class Searcher {
     firsts.resize(std::min(firsts.size(), kFirstsTried));
     for (std::pair<double, Ints>& line : firsts) {
       for (auto more = extensions(line.second); !more.empty() && more[0].first < line.first;
-           more = extensions(line.second))
+           more = extensions(line.second)) {
         line = more[0];
+      }
       if (line.first < best.first) best = line;
     }
     roles = best.second;

@@ -31,8 +31,10 @@ std::optional<Ints> ReadList(const Literal& literal) {
 // What is not a list of numbers becomes one that no check accepts.
 Strategy ReadLists(const Literal& literal) {
   Strategy lists;
-  for (const Literal& item : literal.As<Literal::Tuple>() != nullptr ? *literal.As<Literal::Tuple>() : Literal::Tuple{})
+  for (const Literal& item :
+       literal.As<Literal::Tuple>() != nullptr ? *literal.As<Literal::Tuple>() : Literal::Tuple{}) {
     lists.push_back(ReadList(item).value_or(Ints{-2}));
+  }
   return lists;
 }
 
@@ -48,14 +50,16 @@ class Checker {
 
   // Gives each cause, or none.
   std::vector<std::string> Check() {
-    if (strategy_.size() != ports_.size())
+    if (strategy_.size() != ports_.size()) {
       causes_.push_back(
           absl::StrCat("it has ", Count(std::ssize(strategy_), "tuple"), " for ", Count(std::ssize(ports_), "tensor")));
+    }
     for (size_t input = 0; input < std::min(strategy_.size(), ports_.size()); ++input) CheckInput(input);
     std::ranges::replace(split_, 0, 1);
     const int64_t needed = CheckedProduct(split_).value_or(INT64_MAX);
-    if (causes_.empty() && devices_ % needed != 0)
+    if (causes_.empty() && devices_ % needed != 0) {
       causes_.push_back(absl::StrCat("it needs ", needed, " devices, which does not divide ", devices_));
+    }
     return causes_;
   }
 
@@ -79,9 +83,10 @@ class Checker {
  private:
   void CheckInput(size_t input) {
     const Port& port = ports_[input];
-    if (strategy_[input].size() != port.dimensions.size())
+    if (strategy_[input].size() != port.dimensions.size()) {
       return causes_.push_back(absl::StrCat("input ", input, " has ", Count(port.type.rank(), "axis", "axes"),
                                             ", and its tuple has ", Count(std::ssize(strategy_[input]), "number")));
+    }
     for (size_t axis = 0; axis < port.dimensions.size(); ++axis) {
       const int64_t count = strategy_[input][axis];
       const int64_t which = port.dimensions[axis];
@@ -115,9 +120,10 @@ class Checker {
   double Distance(const Split& split) const {
     double distance = std::log2(static_cast<double>(devices_) / static_cast<double>(Product(split))) / 4;
     for (size_t input = 0; input < std::min(strategy_.size(), ports_.size()); ++input) {
-      for (size_t axis = 0; axis < std::min(strategy_[input].size(), ports_[input].dimensions.size()); ++axis)
+      for (size_t axis = 0; axis < std::min(strategy_[input].size(), ports_[input].dimensions.size()); ++axis) {
         distance += std::abs(std::log2(static_cast<double>(split[ports_[input].dimensions[axis]]) /
                                        static_cast<double>(std::max<int64_t>(strategy_[input][axis], 1))));
+      }
     }
     return distance;
   }
@@ -194,12 +200,14 @@ Checked<Split> Validate(const Module& graph, const Operation& operation, Strateg
   const std::string as_written = Text(strategy);
   std::erase(strategy, Ints{});
   // A list of sizes or axes may be a tensor to fgc, and no input to MindSpore.
-  while (!strategy.empty() && strategy.size() < ports.size() && !ports[strategy.size()].mark.valid())
+  while (!strategy.empty() && strategy.size() < ports.size() && !ports[strategy.size()].mark.valid()) {
     strategy.emplace_back(ports[strategy.size()].dimensions.size(), 1);
+  }
   for (size_t input = 0; options.is_lenient && input < std::min(strategy.size(), ports.size()); ++input) {
-    for (size_t axis = 0; axis < std::min(strategy[input].size(), ports[input].dimensions.size()); ++axis)
+    for (size_t axis = 0; axis < std::min(strategy[input].size(), ports[input].dimensions.size()); ++axis) {
       strategy[input][axis] =
           std::gcd(strategy[input][axis], operation.dimensions[ports[input].dimensions[axis]].extent);
+    }
   }
   Checker checker(node, operation, strategy, options.devices);
   const std::vector<std::string> causes = checker.Check();
@@ -217,10 +225,11 @@ Checked<> Validate(const Options& options) {
     return Diagnostic{Code::kInvalidStrategy, absl::StrCat("MindSpore cannot shard over ", Count(devices, "device"))}
         .Help(absl::StrCat("use 1, 2, 4, or a multiple of 8 up to ", limits::kDevices));
   }
-  if (options.full_batch && options.mode == Mode::kData)
+  if (options.full_batch && options.mode == Mode::kData) {
     return Diagnostic{Code::kInvalidStrategy,
                       "--full-batch gives every device the whole batch, and data parallelism gives each its own rows"}
         .Help("leave out --full-batch, or use --parallel semi-auto or auto");
+  }
   return {};
 }
 

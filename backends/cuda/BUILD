@@ -36,6 +36,7 @@ cc_module(
     deps = [
         ":team",
         ":tiling",
+        "//compiler/ir:core_ops",
         "//compiler/ir:core_types",
     ],
 )
@@ -46,7 +47,8 @@ cc_module(
         ":entries",
         "//backends/cuda/support",
         "//backends/native:function_writer",
-        "//compiler/schedule:device_products",
+        "//compiler/ir:core_ops",
+        "//compiler/schedule:gpu_contractions",
         "@env//:abseil",
     ],
 )
@@ -68,7 +70,7 @@ cc_module(
         ":control",
         "//backends/native:function_writer",
         "//backends/native:program",
-        "//compiler/schedule:device_products",
+        "//compiler/schedule:gpu_contractions",
         "//compiler/schedule:planner",
         "//compiler/schedule:target",
         "@env//:abseil",
@@ -99,12 +101,18 @@ cc_module(
 
 cc_module(
     name = "maps",
-    deps = [":team"],
+    deps = [
+        ":team",
+        "//compiler/ir:core_ops",
+    ],
 )
 
 cc_module(
     name = "placing",
-    deps = [":team"],
+    deps = [
+        ":team",
+        "//compiler/ir:core_ops",
+    ],
 )
 
 cc_module(
@@ -112,13 +120,14 @@ cc_module(
     deps = [
         ":team",
         "//compiler/eval:evaluate",
+        "//compiler/ir:core_ops",
     ],
 )
 
 cc_module(
     name = "residence",
     deps = [
-        "//compiler/schedule:device_products",
+        "//compiler/schedule:gpu_contractions",
         "//compiler/schedule:indexer",
         "//compiler/schedule:plan",
     ],

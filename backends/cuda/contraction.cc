@@ -3,6 +3,7 @@
 #include <array>
 
 #include "backends/cuda/tiling.h"
+#include "compiler/ir/core_ops.h"
 #include "compiler/ir/core_types.h"
 
 namespace fgc::cuda {
@@ -43,7 +44,8 @@ class TileWriter {
         finder_(elements_.stages(), stage, indexer_),
         summed_(finder_.Summed()),
         depth_(Product(summed_)) {
-    const LabelRoles roles = Roles(op_.Integers("lhs"), op_.Integers("rhs"), static_cast<int>(box.extents.size()));
+    const LabelRoles roles =
+        Roles(ContractOp(op_).lhs_labels, ContractOp(op_).rhs_labels, static_cast<int>(box.extents.size()));
     batch_axes_ = roles.batch;
     sides_ = {Side{roles.rows, Count(roles.rows)}, Side{roles.columns, Count(roles.columns)}};
     tile_ = ChooseTile({team.Typical(Count(batch_axes_)), team.Typical(sides_[0].lines), team.Typical(sides_[1].lines),
@@ -182,9 +184,10 @@ class TileWriter {
 
   // The next slice is on its way to registers while the present one is multiplied.
   void AddSlices() {
-    for (Side& side : sides_)
+    for (Side& side : sides_) {
       side.held =
           writer_.Array(DType::kF32, std::max(side.lanes.count, side.tile_lines * tile_.depth / kBlockThreads), "held");
+    }
     const Expr slices = writer_.Let(CeilDivide(elements_.Number(depth_), tile_.depth), "slices");
     const auto turn = [&](const Expr& next) {
       writer_.If(loops::Less(next, slices), [&] {
@@ -218,9 +221,10 @@ class TileWriter {
               [&] {
                 const Index index =
                     DomainIndex(elements_.Bound(sides_[0].lines, row), team_.Positions(columns, together, column));
-                if (!computes)
+                if (!computes) {
                   return team_.StoreLanes(stage_.root, indexer_.Offset(stage_.anchor, index), together,
                                           loops::Address(results, quad * kQuad + part));
+                }
                 const Index of_root = finder_.RootIndex(index);
                 team_.ForElements(stage_, stage_.root, of_root, together, [&](const Expr& lane) {
                   const Expr at = quad * kQuad + part + lane;

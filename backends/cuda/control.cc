@@ -5,7 +5,8 @@
 #include "absl/strings/str_cat.h"
 #include "backends/cuda/support/device.h"
 #include "backends/native/function_writer.h"
-#include "compiler/schedule/device_products.h"
+#include "compiler/ir/core_ops.h"
+#include "compiler/schedule/gpu_contractions.h"
 
 namespace fgc::cuda {
 namespace {
@@ -65,8 +66,9 @@ class ControlWriter : public native::FunctionWriter {
       case EntryArgument::Kind::kScalar:
         break;
     }
-    if (const auto word = itinerary_.table.find(argument.value); word != itinerary_.table.end())
+    if (const auto word = itinerary_.table.find(argument.value); word != itinerary_.table.end()) {
       return AsWord(TableWord(word->second));
+    }
     const Expr word = Words({0});
     writer().Assign(loops::Load(loops::PointerTo(word, module().type(argument.value).dtype)), Scalar(argument.value));
     return loops::Call("fgc_device_stage", {}, {thread(), loops::Load(word)});
@@ -80,15 +82,13 @@ class ControlWriter : public native::FunctionWriter {
                               : dtype == DType::kBF16 ? FGC_OF_BF16
                               : context_.device.tf32  ? FGC_OF_TF32
                                                       : FGC_OF_F32;
-    const Ints lhs = op.Integers("lhs");
-    const Ints rhs = op.Integers("rhs");
+    const Ints lhs = ContractOp(op).lhs_labels;
+    const Ints rhs = ContractOp(op).rhs_labels;
     std::vector<Expr> words{precision};
-    for (const Dim dim :
-         LabelExtents(module().type(op.operands[0]).shape, lhs, module().type(op.operands[1]).shape, rhs))
-      words.push_back(Extent(dim));
+    for (const Dim dim : LabelExtents(module(), op)) words.push_back(Extent(dim));
     words.push_back(AsWord(Pointer(op.result())));
-    for (const auto& [operand, axes] : {std::pair(op.operands[0], AxesOfLabels(lhs, {{0, 1, 3}})),
-                                        std::pair(op.operands[1], AxesOfLabels(rhs, {{0, 3, 2}}))}) {
+    for (const auto& [operand, axes] : {std::pair(ContractOp(op).lhs, AxesOfLabels(lhs, {{0, 1, 3}})),
+                                        std::pair(ContractOp(op).rhs, AxesOfLabels(rhs, {{0, 3, 2}}))}) {
       const Matrices matrices = AsMatrices(elements().indexer(), operand, axes).value();
       words.insert(words.end(),
                    {AsWord(elements().AddressOf(stages().Storage(module().Viewed(operand)), matrices.start)),
@@ -103,15 +103,16 @@ class ControlWriter : public native::FunctionWriter {
     std::vector<native::ProgramInfo::Exchange>& known = info().exchanges;
     const int64_t position =
         std::ranges::find(known, group, [](const auto& exchange) { return exchange.collective.group; }) - known.begin();
-    if (position == std::ssize(known))
+    if (position == std::ssize(known)) {
       known.push_back({{Collective::Kind::kAllGather, group}, {{DType::kU8, Shape(1)}}, {{DType::kU8, Shape(2)}}});
+    }
     return position;
   }
 
   // By NCCL.
   Expr Exchange(const Op& op) override {
     using enum DType;
-    const Collective collective = Collective::Of(op);
+    const Collective collective = CollectiveOp(op).collective;
     const DType dtype = collective.reduces() ? module().type(op.result()).dtype : kU8;
     const auto place = [](auto item, std::initializer_list<decltype(item)> list) {
       return std::ranges::find(list, item) - list.begin();
@@ -122,10 +123,14 @@ class ControlWriter : public native::FunctionWriter {
                             collective.peers(),
                             Meeting(collective.group),
                             std::ssize(op.operands)};
-    const int64_t parts = collective.kind >= Collective::Kind::kReduceScatter ? collective.peers() : 1;
-    for (size_t i = 0; i < op.operands.size(); ++i)
+    const int64_t parts =
+        collective.kind == Collective::Kind::kReduceScatter || collective.kind == Collective::Kind::kAllToAll
+            ? collective.peers()
+            : 1;
+    for (size_t i = 0; i < op.operands.size(); ++i) {
       words.insert(words.end(), {AsWord(DataOf(op.operands[i])), AsWord(DataOf(op.results[i])),
                                  Bytes(op.operands[i]) / (parts * ByteSize(dtype))});
+    }
     return loops::Call("fgc_device_exchange", {kBool}, {thread(), Words(words)});
   }
 
@@ -176,8 +181,9 @@ class ControlWriter : public native::FunctionWriter {
         const Expr word = loops::Address(words, itinerary_.table.at(scalar) - first);
         writer().Assign(Scalar(scalar), loops::Load(loops::PointerTo(word, module().type(scalar).dtype)));
       }
-      for (int64_t exit = 1; exit < std::ssize(fetch.exits); ++exit)
+      for (int64_t exit = 1; exit < std::ssize(fetch.exits); ++exit) {
         writer().If(loops::Equal(loops::Load(words), exit), [&] { writer().Goto(fetch.exits[exit]); });
+      }
     }
     if (!fetch.exits.empty()) writer().Goto(fetch.exits[0]);
   }

@@ -47,8 +47,9 @@ class EntryWriter : public native::StepWriter {
 
   Expr Pointer(ValueId storage) override {
     const Type& type = module().type(storage);
-    if (type.rank() == 0)
+    if (type.rank() == 0) {
       return loops::PointerTo(loops::Call("fgc_word", loops::kBytes, {Given({kScalar, storage})}), type.dtype);
+    }
     const int64_t bytes = StaticSize(type.shape) ? *Bytes(storage).number() : -1;
     return loops::PointerTo(loops::Call("fgc_tensor", loops::kBytes, {Given({kTensor, storage}), bytes}), type.dtype);
   }
@@ -63,9 +64,10 @@ class EntryWriter : public native::StepWriter {
     if (module().values[value].kind == ValueInfo::Kind::kConstant) return loops::Constant(*module().tensor(value));
     if (launch_.kind != Launch::Kind::kInTurn) return loops::Load(Pointer(value));
     Expr& variable = scalars_[value];
-    if (!variable.valid())
+    if (!variable.valid()) {
       variable = computed_.contains(value) ? writer().Global(loops::Type{module().type(value).dtype}, "s")
                                            : writer().Global(loops::Load(Pointer(value)), "s");
+    }
     return variable;
   }
 
@@ -103,8 +105,9 @@ class EntryWriter : public native::StepWriter {
   }
 
   void Call(const KernelFunction& callee, std::vector<Expr> arguments) {
-    for (const auto& [value, by_pointer] : callee.arguments)
+    for (const auto& [value, by_pointer] : callee.arguments) {
       arguments.push_back(by_pointer ? Pointer(value) : Scalar(value));
+    }
     writer().Do(callee.name, arguments);
   }
 
@@ -121,8 +124,9 @@ class EntryWriter : public native::StepWriter {
       return function().buffers[function().buffer_of.at(value)].state.valid();
     };
     if (std::ranges::any_of(launch_.steps,
-                            [&](const Step& step) { return std::ranges::any_of(step.writes, is_state); }))
+                            [&](const Step& step) { return std::ranges::any_of(step.writes, is_state); })) {
       writer().If(HasFailed(), [&] { writer().Goto(end_); });
+    }
     const Expr block = loops::Call("fgc_block", {}, {});
     entry_.blocks = 0;
     for (const Step& step : launch_.steps) {
@@ -169,8 +173,9 @@ class EntryWriter : public native::StepWriter {
     }
     writer().Label(done);
     writer().If(loops::Equal(Team::Thread(), 0), [&] {
-      for (const ValueId scalar : assigned)
+      for (const ValueId scalar : assigned) {
         writer().Assign(loops::Load(Word(table_.at(scalar), module().type(scalar).dtype)), Scalar(scalar));
+      }
       if (launch_.exits.empty()) return;
       writer().Assign(loops::Load(Word(0, DType::kI64)), exit);
       writer().Assign(TripsLeft(), trips_);

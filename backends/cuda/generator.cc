@@ -6,7 +6,7 @@
 #include "absl/strings/substitute.h"
 #include "backends/cuda/control.h"
 #include "backends/native/function_writer.h"
-#include "compiler/schedule/device_products.h"
+#include "compiler/schedule/gpu_contractions.h"
 #include "compiler/schedule/planner.h"
 
 namespace fgc::cuda {

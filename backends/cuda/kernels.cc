@@ -27,7 +27,8 @@ void EmitStage(const Team& team, const Stage& stage, const Box& box) {
     case Stage::Kind::kWrite:
       return team.module().definition(stage.root)->kind == OpKind::kScatter ? EmitScatter(team, stage)
                                                                             : EmitUpdate(team, stage);
-    default:
+    case Stage::Kind::kScalar:
+    case Stage::Kind::kMap:
       return EmitMap(team, stage, box);
   }
 }
@@ -53,8 +54,9 @@ class BandWriter {
     Elements& elements = team_.elements();
     loops::Writer& writer = team_.writer();
     std::vector<Expr> locals;
-    for (const auto& [value, size] : kernel_.locals)
+    for (const auto& [value, size] : kernel_.locals) {
       locals.push_back(team_.Shared(team_.module().type(value).dtype, height_ * size));
+    }
     const Expr bands = CeilDivide(elements.Number(run_), height_);
     team_.ForPieces(elements.Number(runs_) * bands, [&](const Expr& piece) {
       const auto [whole_bands, left_over] = run_.Split(height_);
@@ -65,8 +67,9 @@ class BandWriter {
           left_over == 0
               ? height_
               : elements.Bound(height_ + 1, writer.Let(loops::Min(height_, elements.Number(run_ - top)), "height"));
-      for (auto local = locals.begin(); const auto& [value, size] : kernel_.locals)
+      for (auto local = locals.begin(); const auto& [value, size] : kernel_.locals) {
         elements.SetLocal(value, *local++, (run * run_ + top) * size);
+      }
       for (const Kernel::Part& part : kernel_.parts) {
         EmitStage(team_.OneBlock(), *part.stage, BoxOf(part, run, top, height));
         team_.Barrier();
@@ -100,8 +103,9 @@ class BandWriter {
     const auto leaves_some_idle = [&] {
       return team_.Typical(runs_) * CeilDivide(run, height) < team_.multiprocessors();
     };
-    while (height > 1 && (height * bytes > room || height >= 2 * run || (height > least && leaves_some_idle())))
+    while (height > 1 && (height * bytes > room || height >= 2 * run || (height > least && leaves_some_idle()))) {
       height /= 2;
+    }
     return height;
   }
 

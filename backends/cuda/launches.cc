@@ -73,8 +73,9 @@ class Dispatcher {
   void EndRun(std::vector<int> exits = {}) {
     Close();
     if (exits.size() < 2 &&
-        std::ranges::none_of(unfetched_, [&](ValueId scalar) { return residence_.needed_by_host.contains(scalar); }))
+        std::ranges::none_of(unfetched_, [&](ValueId scalar) { return residence_.needed_by_host.contains(scalar); })) {
       unfetched_.clear();
+    }
     if (!unfetched_.empty() || !exits.empty()) FetchAll(std::move(exits));
   }
 
@@ -199,8 +200,9 @@ std::string HostStepText(const Module& module, const Step& step) {
   if (step.kind == kOp) return absl::StrCat("  ", Name(step.op->kind), "\n");
   if (!step.labels.empty()) return absl::StrCat("  goto L", absl::StrJoin(step.labels, " or L"), "\n");
   std::string text;
-  for (const Move& move : step.moves)
+  for (const Move& move : step.moves) {
     absl::StrAppend(&text, move.copies ? "  copy " + module.type(move.from).Text() + "\n" : "");
+  }
   return text;
 }
 

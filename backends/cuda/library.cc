@@ -90,8 +90,9 @@ std::vector<native::Unit> Library::KernelUnits(size_t most, const std::string& r
   for (const KernelText& kernel : kernels_) {
     KernelText& part =
         *std::ranges::min_element(parts, {}, [](const KernelText& text) { return text.definition.size(); });
-    for (const size_t callee : kernel.callees)
+    for (const size_t callee : kernel.callees) {
       part.definition += part.callees.insert(callee).second ? functions_[callee] : "";
+    }
     part.definition += kernel.definition;
   }
   std::vector<native::Unit> units;
@@ -124,8 +125,9 @@ std::vector<native::Unit> Library::Units(const std::string& ending, const std::v
     units.push_back({.text = start + Join({kRuntimeHeader, kDeviceHeader, kStreamHeader, text}), .name = name});
   };
   add(kRuntime, "fgc_device");
-  for (const std::string& library : libraries)
+  for (const std::string& library : libraries) {
     library == "-lcublas" ? add(kMultiply, "fgc_multiply") : add(kExchange, "fgc_exchange");
+  }
   return units;
 }
 

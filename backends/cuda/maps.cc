@@ -2,6 +2,8 @@
 
 #include <optional>
 
+#include "compiler/ir/core_ops.h"
+
 namespace fgc::cuda {
 namespace {
 
@@ -47,8 +49,9 @@ std::optional<std::pair<int64_t, int64_t>> FindTransposition(const Team& team, c
   for (int64_t axis = 0; axis < written; ++axis) {
     const Strides along = StridesAlong(indexer, reads, index[axis]);
     const auto is_long = [&](int64_t side) { return team.Typical(copying.box.extents[side]) >= kShortestSide; };
-    if (along.adjacent > 0 && along.scattered < scattered && is_long(axis) && is_long(written))
+    if (along.adjacent > 0 && along.scattered < scattered && is_long(axis) && is_long(written)) {
       return std::pair(axis, written);
+    }
   }
   return std::nullopt;
 }
@@ -120,7 +123,7 @@ void EmitMap(const Team& team, const Stage& stage, const Box& box) {
 void EmitConcat(const Team& team, const Stage& stage) {
   Indexer& indexer = team.indexer();
   const Op& op = *team.module().definition(stage.root);
-  const int64_t axis = op.Integer("axis");
+  const int64_t axis = ConcatOp(op).axis;
   Polynomial start = 0;
   for (const ValueId part : op.operands) {
     const auto offset = [&](Index index) {
@@ -136,11 +139,12 @@ void EmitUpdate(const Team& team, const Stage& stage) {
   Indexer& indexer = team.indexer();
   const Op& op = *team.module().definition(stage.root);
   const auto offset = [&](Index index) {
-    for (size_t axis = 0; axis < index.size(); ++axis)
-      index[axis] = index[axis] + indexer.Of(Dim(op.operands[2 + axis]));
+    for (size_t axis = 0; axis < index.size(); ++axis) {
+      index[axis] = index[axis] + indexer.Of(Dim(UpdateOp(op).starts[axis]));
+    }
     return indexer.Offset(stage.root, index);
   };
-  EmitCopy(team, {stage, op.operands[1], {indexer.Extents(op.operands[1])}, offset});
+  EmitCopy(team, {stage, UpdateOp(op).patch, {indexer.Extents(UpdateOp(op).patch)}, offset});
 }
 
 }  // namespace fgc::cuda

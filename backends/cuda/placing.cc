@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "compiler/ir/core_ops.h"
+
 namespace fgc::cuda {
 namespace {
 
@@ -14,12 +16,12 @@ class Scatterer {
         writer_(team.writer()),
         root_(stage.root),
         op_(*team.module().definition(root_)) {
-    const Index table = team.indexer().Extents(op_.operands[1]);
+    const Index table = team.indexer().Extents(ScatterOp(op_).indices);
     const Index extents = team.indexer().Extents(root_);
     rows_ = table[0];
     places_.assign(extents.begin(), extents.begin() + *table[1].constant());
     row_shape_.assign(extents.begin() + std::ssize(places_), extents.end());
-    if (op_.attributes.contains("with")) combiner_ = op_.combiner();
+    combiner_ = ScatterOp(op_).combiner;
   }
 
   void Emit() {
@@ -31,16 +33,17 @@ class Scatterer {
  private:
   Expr Destination(const Polynomial& row) {
     Expr place = 0;
-    for (int64_t axis = 0; axis < std::ssize(places_); ++axis)
-      place =
-          place * elements_.Number(places_[axis]) + elements_.GetClamped(op_.operands[1], {row, axis}, places_[axis]);
+    for (int64_t axis = 0; axis < std::ssize(places_); ++axis) {
+      place = place * elements_.Number(places_[axis]) +
+              elements_.GetClamped(ScatterOp(op_).indices, {row, axis}, places_[axis]);
+    }
     return place;
   }
 
   // The offset to write, and what to write there.
   std::pair<Polynomial, Expr> Element(const Polynomial& row, const Expr& destination, const Polynomial& column) {
     const Expr element =
-        elements_.Get(op_.operands[2], Interleave({0}, {row}, team_.indexer().Delinearize(column, row_shape_)));
+        elements_.Get(ScatterOp(op_).rows, Interleave({0}, {row}, team_.indexer().Delinearize(column, row_shape_)));
     return {elements_.Bound(Product(places_), destination) * Product(row_shape_) + column, element};
   }
 
@@ -113,7 +116,7 @@ void EmitSort(Team team, const Stage& stage) {
   team.ForPieces(elements.Number(rows), [&](const Expr& piece) {
     const Polynomial row = elements.Bound(rows, piece);
     team.writer().Do("fgc_sort", {elements.AddressOf(elements.stages().Storage(keys), row * extents.back()),
-                                  elements.Number(extents.back()), op.Integer("descending"),
+                                  elements.Number(extents.back()), int64_t{SortOp(op).descending},
                                   elements.AddressOf(stage.root, row * count), elements.Number(count), scratch});
   });
 }

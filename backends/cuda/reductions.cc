@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/eval/evaluate.h"
+#include "compiler/ir/core_ops.h"
 
 namespace fgc::cuda {
 namespace {
@@ -30,8 +31,9 @@ Layout ChooseLayout(const Team& team, int64_t results, int64_t terms, bool along
   const auto has_slots_to_spare = [&] {
     return layout.slots() > (along_terms ? 1 : std::min(kFloatsInASector, results));
   };
-  while (results * layout.ways < wanted && terms >= kFewestTermsOfAThread * layout.ways && has_slots_to_spare())
+  while (results * layout.ways < wanted && terms >= kFewestTermsOfAThread * layout.ways && has_slots_to_spare()) {
     layout.ways *= 2;
+  }
   return layout;
 }
 
@@ -43,8 +45,9 @@ void AddOwnTerms(loops::Writer& writer, const Layout& layout, const Expr& groups
   const int64_t trips = CeilDivide(groups, layout.ways).number().value_or(INT64_MAX);
   const int unroll = layout.ways == 1 && trips <= kWarpLanes ? static_cast<int>(trips) : kTermsInFlight;
   const Expr first = layout.ways == 1 ? 0 : layout.Way();
-  if (trips <= kLongestRun || combiner != OpKind::kAdd || total.type().dtype != DType::kF32)
+  if (trips <= kLongestRun || combiner != OpKind::kAdd || total.type().dtype != DType::kF32) {
     return writer.For(first, groups, layout.ways, [&](const Expr& group) { add(total, group); }, unroll);
+  }
   writer.For(first, groups, kLongestRun * layout.ways, [&](const Expr& start) {
     const Expr run = writer.Variable(loops::Constant(Tensor::Scalar(DType::kF32, 0)), "run");
     writer.For(
@@ -58,8 +61,9 @@ void AddOwnTerms(loops::Writer& writer, const Layout& layout, const Expr& groups
 void Pool(Team team, const Layout& layout, OpKind combiner, const Expr& total) {
   loops::Writer& writer = team.writer();
   const auto add = [&](const Expr& part) { writer.Assign(total, team.elements().Combine(combiner, {total, part})); };
-  for (int64_t bit = layout.first_bit(); bit < std::min(layout.end_bit(), kWarpLanes); bit *= 2)
+  for (int64_t bit = layout.first_bit(); bit < std::min(layout.end_bit(), kWarpLanes); bit *= 2) {
     add(writer.Let(loops::Call("fgc_from_partner", total.type(), {total, bit})));
+  }
   const int64_t apart = std::max(layout.first_bit(), kWarpLanes);
   if (layout.end_bit() <= apart) return;
   const Expr parts = team.Shared(total.type().dtype, kBlockThreads);
@@ -99,16 +103,18 @@ void EmitReduction(Team team, const Stage& stage, const Box& box) {
     const Expr result = writer.Let(piece * layout.slots() + layout.Slot(), "result");
     const Expr exists = writer.Let(loops::Less(result, elements.Number(results)), "exists");
     const Index index = box.place(indexer.Delinearize(elements.Bound(results, result), box.extents));
-    const Expr total = writer.Variable(loops::Constant(ReductionIdentity(op.combiner(), dtype)), "total");
+    const Expr total = writer.Variable(loops::Constant(ReductionIdentity(ReduceOp(op).combiner, dtype)), "total");
     const auto add_group = [&](const Expr& sum, const Expr& group) {
       const Index term =
           finder.OperandIndex(0, index, indexer.Delinearize(team.Positions(terms, lanes, group), summed));
       team.ForElements(stage, op.operands[0], term, lanes,
                        [&](const Expr&) { writer.Assign(sum, elements.Accumulate(sum, term)); });
     };
-    if (terms != 0)
-      writer.If(exists, [&] { AddOwnTerms(writer, layout, elements.Number(groups), op.combiner(), total, add_group); });
-    Pool(team, layout, op.combiner(), total);
+    if (terms != 0) {
+      writer.If(exists,
+                [&] { AddOwnTerms(writer, layout, elements.Number(groups), ReduceOp(op).combiner, total, add_group); });
+    }
+    Pool(team, layout, ReduceOp(op).combiner, total);
     writer.If(layout.ways == 1 ? exists : exists & loops::Equal(layout.Way(), 0), [&] {
       elements.SetAnchor(total);
       elements.Store(stage.root, indexer.Offset(stage.anchor, index),
@@ -130,8 +136,8 @@ void EmitScan(Team team, const Stage& stage) {
   const bool by_block =
       team.Typical(length) > kBlockThreads && team.Typical(Product(outer)) < kWarps * team.multiprocessors();
   const Layout layout{by_block ? kBlockThreads : kWarpLanes, true};
-  const Expr identity = loops::Constant(ReductionIdentity(op.combiner(), wide));
-  const auto join = [&](const Expr& a, const Expr& b) { return elements.Combine(op.combiner(), {a, b}); };
+  const Expr identity = loops::Constant(ReductionIdentity(ScanOp(op).combiner, wide));
+  const auto join = [&](const Expr& a, const Expr& b) { return elements.Combine(ScanOp(op).combiner, {a, b}); };
   const Expr totals = by_block ? team.Shared(wide, kWarps) : Expr();
   const Expr lane = writer.Let(Team::Thread() % kWarpLanes, "lane");
   team.ForPieces(CeilDivide(elements.Number(Product(outer)), layout.slots()), [&](const Expr& piece) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "compiler/schedule/device_products.h"
+#include "compiler/schedule/gpu_contractions.h"
 #include "compiler/schedule/indexer.h"
 
 namespace fgc::cuda {
@@ -70,8 +70,9 @@ class Chooser {
   Chooser(const Stages& stages, const FunctionPlan& function)
       : stages_(stages), function_(function), steps_(function.steps), jumps_to_(function.label_count) {
     for (size_t s = 0; s < steps_.size(); ++s) {
-      for (const int label : steps_[s].kind == kLabel ? std::vector<int>{} : steps_[s].labels)
+      for (const int label : steps_[s].kind == kLabel ? std::vector<int>{} : steps_[s].labels) {
         jumps_to_[label].push_back(s);
+      }
     }
   }
 
@@ -141,8 +142,9 @@ class Chooser {
     for (bool changed = true; std::exchange(changed, false);) {
       for (const Step& step : steps_ | std::views::reverse) {
         for (const Move& move : step.moves) {
-          if (IsScalar(move.to) && !chosen_.carried_on_device.contains(move.to) && is_on_host(move.to))
+          if (IsScalar(move.to) && !chosen_.carried_on_device.contains(move.to) && is_on_host(move.to)) {
             changed |= chosen_.needed_by_host.insert(move.from).second;
+          }
         }
       }
     }
@@ -156,8 +158,9 @@ class Chooser {
       for (size_t s = 0; s < steps_.size(); ++s) {
         const Step& step = steps_[s];
         if (step.kind == kScalar && (ReadsMemory(step) || chosen_.steps_in_loops.contains(s) ||
-                                     std::ranges::any_of(ScalarsOf(stages_, step), stays)))
+                                     std::ranges::any_of(ScalarsOf(stages_, step), stays))) {
           changed |= made.insert(step.stage->root).second;
+        }
         for (const Move& move : step.moves) {
           if (!stays(move.from) || chosen_.needed_by_host.contains(move.to)) continue;
           chosen_.carried_on_device.insert(move.to);
@@ -210,9 +213,10 @@ bool SuitsOneBlock(const Stages& stages, const FunctionPlan& function, const Ste
     return StaticSize(module.type(value).shape) && function.buffers[function.buffer_of.at(value)].slot == 0;
   };
   if (step.kind == kOp) return step.op->kind == OpKind::kCheck;
-  if (step.kind == kKernel)
+  if (step.kind == kKernel) {
     return step.kernel.cycles <= most_cycles && !CallsLibrary(stages, step.kernel) &&
            std::ranges::all_of(step.writes, is_placed);
+  }
   return std::ranges::all_of(step.moves, [&](const Move& move) {
     const std::optional<int64_t> size = StaticSize(module.type(move.from).shape);
     return module.type(move.to).rank() == 0 ||

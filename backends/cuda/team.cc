@@ -68,8 +68,9 @@ void Team::ForLanes(const Lanes& lanes, absl::FunctionRef<void(const Expr&)> bod
 bool Team::MoveQuad(std::string function, ValueId storage, const Polynomial& offset, const Lanes& lanes,
                     absl::FunctionRef<Expr()> held) const {
   if (lanes.count == 1 || indexer().Stride(offset, SymbolOf(lanes.variable)) != 1 ||
-      !elements_.CanNumber(offset - lanes.variable))
+      !elements_.CanNumber(offset - lanes.variable)) {
     return false;
+  }
   const auto [memory, first] = elements_.Locate(storage, offset - lanes.variable);
   const auto [quad, rest] = first.Split(kVectorLanes);
   if (rest == 0) writer().Do(std::move(function), {held(), memory, elements_.Number(quad)});
@@ -102,8 +103,9 @@ void Team::ForElements(const Stage& stage, ValueId value, const Index& index, co
   const auto is_common = [&](const Polynomial& margin) {
     return !indexer().DependsOn(margin, SymbolOf(lanes.variable)) && elements_.CanNumber(margin);
   };
-  if (lanes.count == 1 || accesses.margins.empty() || !std::ranges::all_of(accesses.margins, is_common))
+  if (lanes.count == 1 || accesses.margins.empty() || !std::ranges::all_of(accesses.margins, is_common)) {
     return each(false);
+  }
   writer().If(elements_.AllNatural(accesses.margins), [&] { each(true); }, [&] { each(false); });
 }
 

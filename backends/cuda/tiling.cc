@@ -16,8 +16,9 @@ std::vector<Tile> Candidates() {
       for (const int64_t depth : {16, 32, 64, 128}) {
         const Tile tile{rows, columns, depth, 4, 4};
         if (tile.threads() <= FGC_BLOCK_THREADS && tile.groups() <= depth && depth <= 16 * tile.groups() &&
-            tile.shared_bytes() <= Tile::kMostSharedBytes)
+            tile.shared_bytes() <= Tile::kMostSharedBytes) {
           tiles.push_back(tile);
+        }
       }
     }
   }

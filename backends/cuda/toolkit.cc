@@ -41,8 +41,9 @@ Checked<native::Toolchain> SimulatorToolchain(const std::string& compiler) {
 // The last also keeps its PTX, which the driver compiles for any later GPU.
 std::vector<std::string> ArchitectureFlags(const Device& device) {
   std::vector<std::string> flags;
-  for (const int number : device.architectures)
+  for (const int number : device.architectures) {
     flags.push_back(absl::StrCat("-gencode=arch=compute_", number, ",code=sm_", number));
+  }
   flags.push_back(absl::StrCat("-gencode=arch=compute_", device.architectures.back(), ",code=compute_",
                                device.architectures.back()));
   return flags;
@@ -62,8 +63,9 @@ Checked<Device> DescribeGpu(Device device) {
   const auto start = reinterpret_cast<int (*)(unsigned)>(find("cuInit"));
   const auto get = reinterpret_cast<int (*)(int*, int)>(find("cuDeviceGet"));
   const auto ask = reinterpret_cast<int (*)(int*, int, int)>(find("cuDeviceGetAttribute"));
-  if (start == nullptr || get == nullptr || ask == nullptr)
+  if (start == nullptr || get == nullptr || ask == nullptr) {
     return Unavailable("there is no NVIDIA driver: libcuda.so.1 cannot be loaded", "install one");
+  }
   int gpu = 0;
   int status = start(0);
   if (status == 0) status = get(&gpu, 0);
@@ -76,8 +78,9 @@ Checked<Device> DescribeGpu(Device device) {
   device.shared_bytes = std::min<int64_t>(device.shared_bytes, attribute(kSharedBytesOnRequest));
   device.architectures = {10 * attribute(kMajor) + attribute(kMinor)};
   if (status == kNoDevice) return Unavailable("NVIDIA's driver finds no GPU", "check CUDA_VISIBLE_DEVICES");
-  if (status != 0)
+  if (status != 0) {
     return Unavailable(absl::StrCat("NVIDIA's driver failed with its error ", status), "see what nvidia-smi says");
+  }
   return device;
 }
 
@@ -88,11 +91,12 @@ Checked<native::Toolchain> FindToolchain(const std::string& compiler, const Devi
   native::Recipe recipe{
       .help = "install CUDA 12.1 or later and put its nvcc on the PATH or in $CUDACXX, or use --engine cuda-sim"};
   recipe.command = native::FindCommand(wanted, {"nvcc", "/usr/local/cuda/bin/nvcc"});
-  if (recipe.command.empty())
+  if (recipe.command.empty()) {
     return Diagnostic{
         Code::kCompilerUnavailable,
         absl::StrCat("compiling CUDA needs `", wanted.empty() ? "nvcc" : wanted, "`, which was not found")}
         .Help(recipe.help);
+  }
   recipe.c_flags = {"-Xcompiler=" + absl::StrJoin(native::kLanguageFlags, ",")};
   recipe.cuda_flags = ArchitectureFlags(device);
   recipe.cuda_flags.insert(recipe.cuda_flags.end(),

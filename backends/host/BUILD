@@ -10,6 +10,7 @@ cc_module(
         ":stage_loops",
         ":tiling",
         "//compiler/base:limits",
+        "//compiler/ir:core_ops",
         "//compiler/ir:core_types",
     ],
 )
@@ -91,6 +92,7 @@ cc_module(
     deps = [
         ":stage_loops",
         "//compiler/eval:evaluate",
+        "//compiler/ir:core_ops",
         "@env//:abseil",
     ],
 )
@@ -101,6 +103,7 @@ cc_module(
         ":loop_nest",
         ":transposing",
         "//compiler/eval:evaluate",
+        "//compiler/ir:core_ops",
     ],
 )
 

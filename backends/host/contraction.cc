@@ -7,6 +7,7 @@
 #include "backends/host/micro_kernel.h"
 #include "backends/host/tiling.h"
 #include "compiler/base/limits.h"
+#include "compiler/ir/core_ops.h"
 #include "compiler/ir/core_types.h"
 
 namespace fgc::host {
@@ -28,7 +29,7 @@ class Contraction {
         finder_(elements_.stages(), stage, indexer_),
         op_(*module_.definition(stage.anchor)),
         extents_(indexer_.Extents(stage.anchor)),
-        roles_(Roles(op_.Integers("lhs"), op_.Integers("rhs"), static_cast<int>(extents_.size()))),
+        roles_(Roles(ContractOp(op_).lhs_labels, ContractOp(op_).rhs_labels, static_cast<int>(extents_.size()))),
         row_axes_(Unfixed(roles_.rows)),
         rows_(Product(Pick(extents_, row_axes_))),
         outer_(extents_.size()),
@@ -249,10 +250,12 @@ class Contraction {
       accesses.memory.push_back({stage_.root, indexer_.Offset(stage_.domain(), index)});
       for (const auto& [storage, offset, guarded] : accesses.memory) {
         if (row == 0 || elements_.IsLocal(storage) || !indexer_.DependsOn(offset, SymbolOf(row)) ||
-            indexer_.Stride(offset, SymbolOf(column)) != 1 || !elements_.CanNumber(offset))
+            indexer_.Stride(offset, SymbolOf(column)) != 1 || !elements_.CanNumber(offset)) {
           continue;
-        for (int64_t line = 0; line < width_; line += kPanelWidth)
+        }
+        for (int64_t line = 0; line < width_; line += kPanelWidth) {
           writer_.Do("fgc_prefetch", {elements_.AddressOf(storage, offset + line)});
+        }
       }
     };
     writer_.For(0, tiling_.rows, 1, fetch, static_cast<int>(tiling_.rows));
@@ -278,7 +281,7 @@ class Contraction {
     });
   }
 
-  bool IsPacked() const { return op_.attributes.contains("panels"); }
+  bool IsPacked() const { return ContractOp(op_).panels.has_value(); }
   ValueId StorageOf(int operand) const { return module_.Viewed(op_.operands[operand]); }
 
   Polynomial OffsetOf(int operand, const Index& index, const Index& summed) {
@@ -316,7 +319,7 @@ class Contraction {
     };
     std::vector<Level> merged;
     Polynomial packed_stride = kPanelWidth;
-    const Ints order = packed ? op_.Integers("panels") : roles_.summed;
+    const Ints order = packed ? *ContractOp(op_).panels : roles_.summed;
     for (const int64_t label : order | std::views::reverse) {
       const size_t axis = label - extents_.size();
       if (extents[axis] == 1) continue;

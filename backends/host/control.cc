@@ -59,8 +59,9 @@ class ControlWriter : public native::FunctionWriter {
     const KernelFunction callee = EmitKernel(stages(), kernel, context_.target, context_.library);
     std::vector<Expr> arguments;
     if (kernel.parallel) arguments = {thread()};
-    for (const auto& [value, by_pointer] : callee.arguments)
+    for (const auto& [value, by_pointer] : callee.arguments) {
       arguments.push_back(by_pointer ? Pointer(value) : Scalar(value));
+    }
     const bool everyone = kernel.parallel || !plan().threaded;
     writer().If(everyone ? loops::True() : loops::Equal(loops::Call("fgc_part", {}, {thread()}), 0),
                 [&] { writer().Do(callee.name, arguments); });

@@ -24,7 +24,8 @@ void EmitStage(LoopNest& nest, const Stage& stage, const Row& row, Library& libr
       return EmitSort(nest, stage);
     case Stage::Kind::kWrite:
       return EmitWrite(nest, stage);
-    default:
+    case Stage::Kind::kScalar:
+    case Stage::Kind::kMap:
       return EmitMap(nest, stage, row);
   }
 }
@@ -40,8 +41,9 @@ void EmitRows(LoopNest& nest, const Kernel& kernel, Library& library) {
       const DType dtype = elements.stages().module().type(value).dtype;
       elements.SetLocal(value, elements.writer().Array(dtype, size, "row"), row[0] * size);
     }
-    for (const Kernel::Part& part : kernel.parts)
+    for (const Kernel::Part& part : kernel.parts) {
       EmitStage(nest, *part.stage, {part.row_axes, elements.indexer().Delinearize(row[0], extents(part))}, library);
+    }
   });
 }
 
@@ -50,8 +52,9 @@ void EmitRows(LoopNest& nest, const Kernel& kernel, Library& library) {
 KernelFunction EmitKernel(const Stages& stages, const Kernel& kernel, const Target& target, Library& library) {
   loops::KernelWriter frame(stages, kernel);
   std::optional<Share> share;
-  if (kernel.parallel)
+  if (kernel.parallel) {
     share = {frame.writer().Parameter(loops::Type::Of(loops::Type::Form::kThread), "thread"), kernel.balanced};
+  }
   const loops::Function function = frame.Write([&] {
     LoopNest nest(frame.elements(), target, share);
     kernel.parts.size() == 1 ? EmitStage(nest, *kernel.parts[0].stage, {}, library) : EmitRows(nest, kernel, library);

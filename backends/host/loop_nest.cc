@@ -86,8 +86,9 @@ void LoopNest::ForEach(std::span<const Polynomial> extents, absl::FunctionRef<vo
   if (Product(extents) == 0) return;
   // A divided loop takes as many axes as it needs to have plenty of pieces.
   size_t taken = std::min<size_t>(1, extents.size());
-  while (share_ && taken < extents.size() && Product(extents.first(taken)).constant().value_or(0) < kPlentyOfPieces)
+  while (share_ && taken < extents.size() && Product(extents.first(taken)).constant().value_or(0) < kPlentyOfPieces) {
     ++taken;
+  }
   const Polynomial count = Product(extents.first(taken));
 
   const auto trip = [&](const Expr& at) {
@@ -111,8 +112,9 @@ void LoopNest::ForEach(std::span<const Polynomial> extents, absl::FunctionRef<vo
 void LoopNest::ForOuter(const Index& extents, const InnerLoop& inner, absl::FunctionRef<void(const Index&)> body) {
   const std::span<const Polynomial> outer = std::span(extents).first(inner.first_axis);
   const int64_t pieces = Product(outer).constant().value_or(kFewestPieces);
-  if (pieces >= kFewestPieces || inner.extent.constant().value_or(INT64_MAX) < kPlentyOfPieces)
+  if (pieces >= kFewestPieces || inner.extent.constant().value_or(INT64_MAX) < kPlentyOfPieces) {
     return ForEach(outer, body);
+  }
   const std::optional<Share> share = std::exchange(share_, std::nullopt);
   ForEach(outer, [&](const Index& index) {
     share_ = share;

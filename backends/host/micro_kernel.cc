@@ -45,8 +45,9 @@ class MicroKernel {
     const int64_t size = std::ssize(tile_.rows) * vectors_;
     sums_.resize(std::clamp<int64_t>(kSumsInFlight / size, 1, kUnrolledSteps));
     for (std::vector<Expr>& set : sums_) {
-      while (std::ssize(set) < size)
+      while (std::ssize(set) < size) {
         set.push_back(writer_.Variable(loops::Splat(loops::Constant(Tensor::Scalar(DType::kF32, 0))), "sum"));
+      }
     }
     Sum(tile_.levels, 0, 0);
     const auto place = [&](int64_t i) {
@@ -89,8 +90,9 @@ class MicroKernel {
         has_remainder_ ? writer_.Let(level.count / kUnrolledSteps * kUnrolledSteps, "end") : level.count;
     writer_.For(0, unrolled, kUnrolledSteps, [&](const Expr& k) {
       for (const Expr& upcoming : tile_.upcoming) {
-        for (int64_t line = 0; line < tile_.lines; ++line)
+        for (int64_t line = 0; line < tile_.lines; ++line) {
           writer_.Do("fgc_prefetch", {loops::Address(upcoming, line * kPanelWidth)});
+        }
         writer_.Assign(upcoming, loops::Address(upcoming, tile_.pace));
       }
       for (int64_t ahead = 0; ahead < kUnrolledSteps; ++ahead) step(k, ahead);
@@ -112,8 +114,9 @@ class MicroKernel {
         right[vector] = writer_.Let(
             loops::LoadVector(loops::Address(tile_.rhs, offset), std::min(lanes_, tile_.width - column)), "b");
       }
-      if (!left[row].valid())
+      if (!left[row].valid()) {
         left[row] = writer_.Let(loops::Splat(loops::Load(loops::Address(tile_.rows[row], lhs_at))), "a");
+      }
       const Expr& sum = sums[row * vectors_ + vector];
       writer_.Assign(sum, loops::MultiplyAdd(left[row], right[vector], sum));
     }

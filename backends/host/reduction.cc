@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/eval/evaluate.h"
+#include "compiler/ir/core_ops.h"
 
 namespace fgc::host {
 namespace {
@@ -81,8 +82,8 @@ class Reduction {
         row_(row),
         finder_(elements_.stages(), stage, indexer_),
         op_(*elements_.stages().module().definition(stage.anchor)),
-        identity_(
-            loops::Constant(ReductionIdentity(op_.combiner(), elements_.stages().module().type(stage.anchor).dtype))),
+        identity_(loops::Constant(
+            ReductionIdentity(ReduceOp(op_).combiner, elements_.stages().module().type(stage.anchor).dtype))),
         summed_(finder_.Summed()) {
     const Index all = indexer_.Extents(stage.anchor);
     kept_ = Pick(all, OtherAxes(std::ssize(all), row.axes));
@@ -117,7 +118,7 @@ class Reduction {
   // For one of `ways` totals among which the terms are dealt out.
   Total NewTotal(bool vector, int64_t ways) {
     const bool is_long = Product(summed_).constant().value_or(INT64_MAX) / ways > Total::kBatch;
-    const bool batched = is_long && op_.combiner() == kAdd && identity_.type().dtype == DType::kF32;
+    const bool batched = is_long && ReduceOp(op_).combiner == kAdd && identity_.type().dtype == DType::kF32;
     return {writer_, vector ? loops::Splat(identity_) : identity_, batched};
   }
 
@@ -170,8 +171,9 @@ class Reduction {
     if (outer_axes == 0 || summed_.empty()) return std::nullopt;
     const size_t axis = outer_axes - 1;
     if (!kept_[axis].constant() || Product(summed_).constant().value_or(INT64_MAX) > Total::kBatch ||
-        summed_.back() == 1 || summed_.back().constant() > kWidestWindow)
+        summed_.back() == 1 || summed_.back().constant() > kWidestWindow) {
       return std::nullopt;
+    }
     const Index rest = indexer_.Variables(kept_);
     const Index taps = indexer_.Variables(summed_);
     const Accesses accesses = finder_.OfPoint(Full(rest), taps);
@@ -271,7 +273,7 @@ class Reduction {
     const std::string partners = absl::StrCat("fgc_partners_v", Name(vector.type().dtype));
     for (int64_t distance = 1; distance < nest_.target().lanes; distance *= 2) {
       const Expr other = loops::Call(partners, vector.type(), {vector, distance});
-      vector = writer_.Let(loops::Apply(op_.combiner(), {vector, other}));
+      vector = writer_.Let(loops::Apply(ReduceOp(op_).combiner, {vector, other}));
     }
     return writer_.Let(loops::Lane(vector, 0));
   }
@@ -280,7 +282,7 @@ class Reduction {
   Expr Combine(std::span<const Expr> parts) {
     if (parts.size() == 1) return parts[0];
     const Expr left = Combine(parts.first(parts.size() / 2));
-    return writer_.Let(loops::Apply(op_.combiner(), {left, Combine(parts.subspan(parts.size() / 2))}));
+    return writer_.Let(loops::Apply(ReduceOp(op_).combiner, {left, Combine(parts.subspan(parts.size() / 2))}));
   }
 
   LoopNest& nest_;

@@ -5,6 +5,7 @@
 
 #include "backends/host/transposing.h"
 #include "compiler/eval/evaluate.h"
+#include "compiler/ir/core_ops.h"
 
 namespace fgc::host {
 namespace {
@@ -66,7 +67,7 @@ void EmitMap(LoopNest& nest, const Stage& stage, const Row& row) {
 void EmitConcat(LoopNest& nest, const Stage& stage) {
   Indexer& indexer = nest.elements().indexer();
   const Op& op = *nest.elements().stages().module().definition(stage.root);
-  const int64_t axis = op.Integer("axis");
+  const int64_t axis = ConcatOp(op).axis;
   Polynomial start = 0;
   for (const ValueId part : op.operands) {
     LoopNest loops = nest;  // Each part is divided between threads.
@@ -86,11 +87,11 @@ void EmitScan(LoopNest& nest, const Stage& stage) {
   const DType wide = IsFloat(dtype) ? DType::kF64 : dtype;  // A long running sum would lose its last terms.
   const Index extents = elements.indexer().Extents(stage.root);
   nest.ForEach(std::span(extents).first(extents.size() - 1), [&](const Index& row) {
-    const Expr total = writer.Variable(loops::Constant(ReductionIdentity(op.combiner(), wide)), "total");
+    const Expr total = writer.Variable(loops::Constant(ReductionIdentity(ScanOp(op).combiner, wide)), "total");
     writer.For(0, elements.Number(extents.back()), 1, [&](const Expr& at) {
       const Index index = Interleave(Axes(std::ssize(row)), row, {elements.Bound(extents.back(), at)});
       writer.Assign(total,
-                    loops::Apply(op.combiner(), {total, loops::Cast(elements.Get(op.operands[0], index), wide)}));
+                    loops::Apply(ScanOp(op).combiner, {total, loops::Cast(elements.Get(op.operands[0], index), wide)}));
       elements.Store(stage.root, elements.indexer().Offset(stage.root, index), loops::Cast(total, dtype));
     });
   });
@@ -107,7 +108,7 @@ void EmitSort(LoopNest& nest, const Stage& stage) {
     elements.writer().Do(
         "fgc_sort_" + std::string(Name(elements.stages().module().type(keys).dtype)),
         {elements.AddressOf(elements.stages().Storage(keys), row[0] * extents.back()), elements.Number(extents.back()),
-         op.Integer("descending"), elements.AddressOf(stage.root, row[0] * count), elements.Number(count)});
+         int64_t{SortOp(op).descending}, elements.AddressOf(stage.root, row[0] * count), elements.Number(count)});
   });
 }
 
@@ -116,25 +117,25 @@ void EmitWrite(LoopNest& nest, const Stage& stage) {
   Indexer& indexer = elements.indexer();
   const Op& op = *elements.stages().module().definition(stage.root);
   if (op.kind == kUpdate) {
-    return EmitCopy(nest, stage, op.operands[1], {}, [&](Index index) {
-      for (size_t axis = 0; axis < index.size(); ++axis)
-        index[axis] = index[axis] + indexer.Of(Dim(op.operands[2 + axis]));
+    return EmitCopy(nest, stage, UpdateOp(op).patch, {}, [&](Index index) {
+      for (size_t axis = 0; axis < index.size(); ++axis) {
+        index[axis] = index[axis] + indexer.Of(Dim(UpdateOp(op).starts[axis]));
+      }
       return indexer.Offset(stage.root, index);
     });
   }
   const Index extents = indexer.Extents(stage.root);
-  const Index table = indexer.Extents(op.operands[1]);
+  const Index table = indexer.Extents(ScatterOp(op).indices);
   nest.ForEach(std::span(table).first(1), [&](const Index& row) {
     Index place;
     for (int64_t axis = 0; axis < *table[1].constant(); ++axis) {
       place.push_back(
-          elements.Bound(extents[axis], elements.GetClamped(op.operands[1], {row[0], axis}, extents[axis])));
+          elements.Bound(extents[axis], elements.GetClamped(ScatterOp(op).indices, {row[0], axis}, extents[axis])));
     }
     const auto offset = [&](const Index& index) {
       return indexer.Offset(stage.root, Interleave(Axes(std::ssize(place)), place, {index.begin() + 1, index.end()}));
     };
-    EmitCopy(nest, stage, op.operands[2], {{0}, row}, offset,
-             op.attributes.contains("with") ? std::optional(op.combiner()) : std::nullopt);
+    EmitCopy(nest, stage, ScatterOp(op).rows, {{0}, row}, offset, ScatterOp(op).combiner);
   });
 }
 

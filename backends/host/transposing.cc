@@ -23,8 +23,9 @@ std::optional<size_t> FindAxisToTranspose(LoopNest& nest, const Index& extents, 
     };
     const auto tested = [&](const Polynomial& margin) { return indexer.DependsOn(margin, variable); };
     if (std::ranges::all_of(std::span(accesses.memory).subspan(1), runs) &&
-        std::ranges::none_of(accesses.margins, tested))
+        std::ranges::none_of(accesses.margins, tested)) {
       return axis;
+    }
   }
   return std::nullopt;
 }

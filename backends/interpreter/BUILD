@@ -4,11 +4,13 @@ package(default_visibility = ["//:above_backends"])
 
 cc_module(
     name = "interpreter",
+    hot = True,
     deps = [
         "//backends:executable",
         "//compiler/eval:evaluate",
+        "//compiler/ir:core_ops",
         "//compiler/ir:module",
-        "//compiler/ir:run_time_faults",
+        "//compiler/ir:run_time_errors",
         "@env//:abseil",
     ],
 )

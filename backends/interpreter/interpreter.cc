@@ -7,7 +7,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/log/check.h"
 #include "compiler/eval/evaluate.h"
-#include "compiler/ir/run_time_faults.h"
+#include "compiler/ir/core_ops.h"
+#include "compiler/ir/run_time_errors.h"
 
 namespace fgc {
 namespace {
@@ -41,8 +42,9 @@ class LastUses {
     for (const OpId id : module.regions[region].ops) {
       reached_[region.index] = id;
       module.ForEachUse(module.ops[id], [&](ValueId value) {
-        if (const auto use = latest_.find(value); use != latest_.end())
+        if (const auto use = latest_.find(value); use != latest_.end()) {
           use->second.op = reached_[use->second.home.index];
+        }
       });
       for (const RegionId inner : module.ops[id].regions) Visit(module, inner);
       for (const ValueId result : module.ops[id].results) {
@@ -154,8 +156,9 @@ class Interpreter : public Executable {
 
   Ints ShapeOf(ValueId value) const {
     Ints shape;
-    for (const Dim dim : module_.type(value).shape)
+    for (const Dim dim : module_.type(value).shape) {
       shape.push_back(dim.is_static() ? dim.size : Get(dim.value).Integer(0));
+    }
     return shape;
   }
 
@@ -171,9 +174,10 @@ class Interpreter : public Executable {
   Checked<> Exchange(const Op& op, const Tensors& operands) {
     if (!options_.exchange) return NoPeers(module_.origin(op));
     Tensors results;
-    for (const ValueId result : op.results)
+    for (const ValueId result : op.results) {
       results.push_back(Tensor::Zeros(module_.type(result).dtype, ShapeOf(result)));
-    FGC_TRY(options_.exchange(Collective::Of(op), operands, results));
+    }
+    FGC_TRY(options_.exchange(CollectiveOp(op).collective, operands, results));
     return Finish(results);
   }
 
@@ -181,8 +185,9 @@ class Interpreter : public Executable {
     const OpId id = Current();
     const Op& op = module_.ops[id];
     Tensors operands;
-    for (const ValueId operand : std::span(op.operands).subspan(op.kind == kCall ? 1 : 0))
+    for (const ValueId operand : std::span(op.operands).subspan(op.kind == kCall ? 1 : 0)) {
       operands.push_back(Get(operand));
+    }
     switch (op.kind) {
       case kCheck: {
         if (operands[0].Integer(0) != 0) return Finish({});
@@ -191,7 +196,7 @@ class Interpreter : public Executable {
         return WithDetails(FailedCheck(module_, op), details);
       }
       case kPrint:
-        if (options_.print) options_.print(op.Texts("texts"), operands);
+        if (options_.print) options_.print(PrintOp(op).texts, operands);
         return Finish({});
       case kCollective:
         return Exchange(op, operands);
@@ -202,8 +207,9 @@ class Interpreter : public Executable {
       case kUnpack:
         return Finish(records_[operands[0].Integer(0) - 1]);
       case kCall:
-        if (std::ssize(frames_) > limits::kCallDepth)
+        if (std::ssize(frames_) > limits::kCallDepth) {
           return WithDetails(CallTooDeep(module_.origin(op)), Ints{limits::kCallDepth});
+        }
         EnterFunction(module_.callee(op), operands);
         return {};
       case kBlock:
@@ -217,8 +223,9 @@ class Interpreter : public Executable {
         Unwind(op.target);
         return Finish(operands);
       case kRepeat:
-        if (++trips_ > options_.max_trips)
-          return WithDetails(TooManyTrips(module_.origin(op)), Ints{options_.max_trips});
+        if (++trips_ > options_.max_trips) {
+          return WithDetails(TooManyIterations(module_.origin(op)), Ints{options_.max_trips});
+        }
         Unwind(op.target);
         Enter(op.target, module_.ops[op.target].regions[0], operands);
         return {};
@@ -228,10 +235,14 @@ class Interpreter : public Executable {
         if (!frames_.empty()) return Finish(operands);
         results_ = std::move(operands);
         return {};
-      default:
-        CHECK(IsTensorOp(op.kind)) << "reached " << Name(op.kind);
+      case FGC_TENSOR_OPS:
         return Compute(op, operands);
+      case kPrimitive:
+      case kApply:
+      case kUnreachable:
+        break;
     }
+    UnexpectedOp(op.kind);
   }
 
   Module module_;

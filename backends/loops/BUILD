@@ -30,6 +30,7 @@ cc_module(
     name = "elements",
     deps = [
         ":writer",
+        "//compiler/ir:core_ops",
         "//compiler/schedule:accesses",
     ],
 )

@@ -75,9 +75,31 @@ std::string_view Infix(const Expr& expr) {
       return " < ";
     case kLe:
       return " <= ";
-    default:
-      return "";
+    case kNeg:
+    case kAbs:
+    case kFloor:
+    case kSqrt:
+    case kExp:
+    case kLog:
+    case kSin:
+    case kCos:
+    case kTanh:
+    case kErf:
+    case kErfc:
+    case kNot:
+    case kCast:
+    case kPow:
+    case kAtan2:
+    case kMax:
+    case kMin:
+    case kShl:
+    case kShr:
+    case kSelect:
+    case FGC_OTHER_TENSOR_OPS:
+    case FGC_NON_TENSOR_OPS:
+      break;
   }
+  return "";
 }
 
 std::string Text(const Expr& expr);
@@ -123,8 +145,9 @@ std::string ApplyText(const Expr& expr) {
   if (expr->op == kCast) return CastText(operands[0], type);
   if (expr->op == kNeg) return "-" + Atom(operands[0]);
   if (expr->op == kNot) return (type.is_vector() ? "~" : "!") + Atom(operands[0]);
-  if (expr->op == kSelect && !type.is_vector())
+  if (expr->op == kSelect && !type.is_vector()) {
     return absl::StrCat(Atom(operands[0]), " ? ", Atom(operands[1]), " : ", Atom(operands[2]));
+  }
   return HelperCall(Name(expr->op), type, operands);
 }
 
@@ -165,8 +188,9 @@ std::string Text(const Expr& expr) {
 
 std::string AssignmentText(const Expr& place, const Expr& value) {
   const std::vector<Expr>& parts = place->operands;
-  if (place->kind == Expr::Kind::kLoad && place.type().is_vector())
+  if (place->kind == Expr::Kind::kLoad && place.type().is_vector()) {
     return HelperCall("store", place.type(), {parts[0], parts[1], value});
+  }
   if (place->kind == Expr::Kind::kLoad) return absl::StrCat(ElementText(parts[0]), " = ", Text(value));
   if (place->kind != Expr::Kind::kLane) return absl::StrCat(Text(place), " = ", Text(value));
   return absl::StrCat(Atom(parts[0]), "[", Text(parts[1]),
@@ -210,9 +234,10 @@ void PrintStatement(const Statement& statement, Language language, int depth, st
       return absl::StrAppend(&out, "/* ", Harmless(statement.text), " */\n");
     case kFor: {
       const std::string variable = Text(operands[0]);
-      if (statement.number > 0)
+      if (statement.number > 0) {
         absl::StrAppend(&out, language == Language::kC ? "#pragma GCC unroll " : "#pragma unroll ", statement.number,
                         "\n", indent);
+      }
       absl::StrAppend(&out, "for (int64_t ", variable, " = ", Text(operands[1]), "; ", variable, " < ",
                       Text(operands[2]), "; ", variable, " += ", Text(operands[3]), ") ");
       break;

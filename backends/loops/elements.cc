@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "compiler/ir/core_ops.h"
+
 namespace fgc::loops {
 
 using enum OpKind;
@@ -25,15 +27,16 @@ Expr Elements::Scalar(ValueId value) {
 Expr Elements::Divide(const Indexer::Atom& atom) {
   const OpKind op = atom.kind == Indexer::Atom::Kind::kQuotient ? kDiv : kRem;
   const auto is_short = [](const Polynomial& bound) { return bound.constant().value_or(INT64_MAX) <= INT32_MAX; };
-  if (!for_device_ || !is_short(atom.b) || !is_short(indexer_.Highest(atom.a)))
+  if (!for_device_ || !is_short(atom.b) || !is_short(indexer_.Highest(atom.a))) {
     return Apply(op, {Number(atom.a), Number(atom.b)});
+  }
   const Expr divisor = Constant(Tensor::IntegerScalar(DType::kU32, *atom.b.constant()));
   return Cast(Apply(op, {Cast(Number(atom.a), DType::kU32), divisor}), DType::kI64);
 }
 
 Expr Elements::Combine(OpKind op, std::vector<Expr> operands) const {
   const DType dtype = operands[0].type().dtype;
-  const bool may_overflow = (op == kNeg || (op >= kAdd && op <= kMul)) && IsInteger(dtype);
+  const bool may_overflow = (op == kNeg || IsPolynomial(op)) && IsInteger(dtype);
   if (!for_device_ || !may_overflow) return Apply(op, std::move(operands));
   for (Expr& operand : operands) operand = Cast(operand, ByteSize(dtype) == 8 ? DType::kU64 : DType::kU32);
   return Cast(Apply(op, std::move(operands)), dtype);
@@ -101,7 +104,7 @@ Expr Elements::Get(ValueId value, const Index& index) {
 
 Expr Elements::Accumulate(const Expr& total, Index index) {
   const Op& reduction = *module_.definition(stage_->anchor);
-  if (!stage_->is_dot_product) return Combine(reduction.combiner(), {total, Get(reduction.operands[0], index)});
+  if (!stage_->is_dot_product) return Combine(ReduceOp(reduction).combiner, {total, Get(reduction.operands[0], index)});
   for (const OpId view : module_.ViewChain(reduction.operands[0])) index = indexer_.Through(module_.ops[view], index);
   const Op& product = *module_.definition(module_.Viewed(reduction.operands[0]));
   Memo memo;
@@ -118,16 +121,18 @@ Expr Elements::Evaluate(ValueId value, const Index& index, Memo& memo) {
   if (value == stage_->anchor) return anchor_;
   if (index.empty() && value != stage_->root) return Scalar(value);
   Expr& known = memo[{value, index}];
-  if (!known.valid())
+  if (!known.valid()) {
     known = writer_.Let(value != stage_->root && stages_.IsStored(value) ? Read(value, index)
                                                                          : Compute(value, index, memo));
+  }
   return known;
 }
 
 Expr Elements::Read(ValueId value, const Index& index) {
   const Polynomial offset = indexer_.Offset(value, index);
-  if (const auto known = preloaded_.find({stages_.Storage(value), offset}); known != preloaded_.end())
+  if (const auto known = preloaded_.find({stages_.Storage(value), offset}); known != preloaded_.end()) {
     return known->second;
+  }
   if (!Varies({offset})) return Load(AddressOf(stages_.Storage(value), offset));
   if (indexer_.Stride(offset, lanes_->variable) != 1) return LaneByLane(value, index);
   return LoadVector(AddressOf(stages_.Storage(value), offset), lanes_->count);
@@ -146,10 +151,10 @@ Expr Elements::Compute(ValueId value, const Index& index, Memo& memo) {
   if (op.kind == kGather) {
     auto [table, indices] = SplitGatherIndex(module_, op, index);
     if (Varies(indices)) return LaneByLane(value, index);
-    const int64_t axis = op.Integer("axis");
-    const Polynomial extent = indexer_.Extents(op.operands[0])[axis];
-    table[axis] = Bound(extent, GetClamped(op.operands[1], indices, extent));
-    return Evaluate(op.operands[0], table, memo);
+    const GatherOp gather(op);
+    const Polynomial extent = indexer_.Extents(gather.table)[gather.axis];
+    table[gather.axis] = Bound(extent, GetClamped(gather.indices, indices, extent));
+    return Evaluate(gather.table, table, memo);
   }
   std::vector<Expr> operands;
   for (const ValueId operand : op.operands) operands.push_back(Evaluate(operand, index, memo));
@@ -163,7 +168,7 @@ Expr Elements::Padded(const Op& op, const Index& index, Memo& memo) {
   if (inside_) std::erase_if(margins, [](const Polynomial& margin) { return !margin.constant(); });
   if (margins.empty()) return Evaluate(op.operands[0], inner, memo);
   if (Varies(margins)) return LaneByLane(op.result(), index);
-  const Expr fill = Scalar(op.operands[1]);
+  const Expr fill = Scalar(PadOp(op).fill);
   Expr element = writer_.Variable(Varies(index) ? Splat(fill) : fill);
   writer_.If(AllNatural(margins), [&] { writer_.Assign(element, Get(op.operands[0], inner)); });
   return element;

@@ -12,26 +12,15 @@ Expr Truth(bool value) { return Constant(Tensor::IntegerScalar(DType::kBool, val
 
 Expr FoldNumbers(OpKind op, int64_t a, int64_t b) {
   int64_t result = 0;
-  switch (op) {
-    case kAdd:
-      return __builtin_add_overflow(a, b, &result) ? Expr() : result;
-    case kSub:
-      return __builtin_sub_overflow(a, b, &result) ? Expr() : result;
-    case kMul:
-      return __builtin_mul_overflow(a, b, &result) ? Expr() : result;
-    case kDiv:
-      return b > 0 ? a / b : Expr();
-    case kRem:
-      return b > 0 ? a % b : Expr();
-    case kMin:
-      return std::min(a, b);
-    case kLt:
-      return Truth(a < b);
-    case kEq:
-      return Truth(a == b);
-    default:
-      return {};
-  }
+  if (op == kAdd) return __builtin_add_overflow(a, b, &result) ? Expr() : result;
+  if (op == kSub) return __builtin_sub_overflow(a, b, &result) ? Expr() : result;
+  if (op == kMul) return __builtin_mul_overflow(a, b, &result) ? Expr() : result;
+  if (op == kDiv) return b > 0 ? a / b : Expr();
+  if (op == kRem) return b > 0 ? a % b : Expr();
+  if (op == kMin) return std::min(a, b);
+  if (op == kLt) return Truth(a < b);
+  if (op == kEq) return Truth(a == b);
+  return {};
 }
 
 // Keeps indices short, and lets a caller see that a loop is empty or a branch is decided.

@@ -10,7 +10,7 @@ cc_module(
         ":program",
         "//backends:executable",
         "//backends/runtime",
-        "//compiler/ir:run_time_faults",
+        "//compiler/ir:run_time_errors",
         "@env//:abseil",
     ],
 )
@@ -41,7 +41,8 @@ cc_module(
     name = "function_writer",
     deps = [
         ":step_writer",
-        "//compiler/ir:run_time_faults",
+        "//compiler/ir:core_ops",
+        "//compiler/ir:run_time_errors",
         "@env//:abseil",
     ],
 )
@@ -72,7 +73,7 @@ cc_module(
         ":program",
         "//backends/loops:elements",
         "//compiler/ir:core_types",
-        "//compiler/ir:run_time_faults",
+        "//compiler/ir:run_time_errors",
         "//compiler/schedule:plan",
     ],
 )

@@ -56,8 +56,10 @@ uint64_t BytesIn(const fs::directory_entry& entry) {
   if (entry.is_symlink(error)) return 0;
   if (const uint64_t bytes = entry.file_size(error); !error) return bytes;
   uint64_t bytes = 0;
-  for (fs::directory_iterator inner(entry, error); !error && inner != fs::directory_iterator(); inner.increment(error))
+  for (fs::directory_iterator inner(entry, error); !error && inner != fs::directory_iterator();
+       inner.increment(error)) {
     bytes += BytesIn(*inner);
+  }
   return bytes;
 }
 
@@ -94,8 +96,9 @@ uint64_t CacheLimit() {
 
 void MakeCachePrivate(const std::string& folder) {
   struct stat facts{};
-  if (stat(folder.c_str(), &facts) != 0 || !S_ISDIR(facts.st_mode) || (facts.st_mode & (S_IRWXG | S_IRWXO)) == 0)
+  if (stat(folder.c_str(), &facts) != 0 || !S_ISDIR(facts.st_mode) || (facts.st_mode & (S_IRWXG | S_IRWXO)) == 0) {
     return;
+  }
   // The user may have named a folder that has other uses, such as /tmp.
   bool is_cache_alone = facts.st_uid == geteuid() && (facts.st_mode & S_ISVTX) == 0;
   std::error_code error;

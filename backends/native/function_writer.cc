@@ -3,7 +3,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/ir/run_time_faults.h"
+#include "compiler/ir/core_ops.h"
+#include "compiler/ir/run_time_errors.h"
 
 namespace fgc::native {
 namespace {
@@ -60,8 +61,9 @@ Expr FunctionWriter::BufferPointer(int index, DType dtype) {
 
 Expr FunctionWriter::Pointer(ValueId storage) {
   const DType dtype = module().type(storage).dtype;
-  if (const auto owned = function().buffer_of.find(storage); owned != function().buffer_of.end())
+  if (const auto owned = function().buffer_of.find(storage); owned != function().buffer_of.end()) {
     return BufferPointer(owned->second, dtype);
+  }
   const auto weight = weight_numbers_.find(storage);
   if (weight != weight_numbers_.end()) return loops::PointerTo(WeightMemory(weight->second), dtype);
   return Variable(storage, loops::Type::Pointer(dtype));
@@ -88,8 +90,9 @@ void FunctionWriter::Reserve(int slot, const Expr& real_bytes, const Op& op) {
 
 void FunctionWriter::MakeRoom(int buffer, ValueId value) {
   const Op* op = module().definition(value);
-  if (const int slot = function().buffers[buffer].slot; slot != 0)
+  if (const int slot = function().buffers[buffer].slot; slot != 0) {
     Reserve(slot, Bytes(value, DType::kF64), op != nullptr ? *op : Op{});
+  }
 }
 
 // `pointers` may say where each tensor's elements are instead.
@@ -176,11 +179,12 @@ void FunctionWriter::EmitCall(const Op& op) {
 void FunctionWriter::EmitPrint(const Op& op) {
   const Expr words = writer().Array(DType::kI64, Words(op.operands) + 1, "words");
   std::vector<Expr> pointers;
-  for (const ValueId value : op.operands)
+  for (const ValueId value : op.operands) {
     pointers.push_back(module().type(value).rank() > 0 ? PrintedMemory(value) : Expr());
+  }
   WriteWords(words, op.operands, pointers);
   writer().Do("fgc_print", {thread_, std::ssize(info().prints), words});
-  info().prints.push_back({op.Texts("texts"), Types(op.operands)});
+  info().prints.push_back({PrintOp(op).texts, Types(op.operands)});
 }
 
 Expr FunctionWriter::Exchange(const Op& op) {
@@ -188,7 +192,7 @@ Expr FunctionWriter::Exchange(const Op& op) {
   tensors.insert(tensors.end(), op.results.begin(), op.results.end());
   const Expr words = writer().Array(DType::kI64, Words(tensors), "words");
   WriteWords(words, tensors);
-  info().exchanges.push_back({Collective::Of(op), Types(op.operands), Types(op.results)});
+  info().exchanges.push_back({CollectiveOp(op).collective, Types(op.operands), Types(op.results)});
   return loops::Call("fgc_exchange", kFlag, {thread_, std::ssize(info().exchanges) - 1, words});
 }
 
@@ -202,12 +206,23 @@ void FunctionWriter::EmitOp(const Op& op) {
     case OpKind::kPack:
       return EmitPack(op);
     case OpKind::kUnpack:
-      return ReadWords(loops::Reinterpret(Scalar(op.operands[0]), loops::kWords), op.results, false);
+      return ReadWords(loops::Reinterpret(Scalar(UnpackOp(op).record), loops::kWords), op.results, false);
     case OpKind::kCall:
       return writer().Scope([&] { EmitCall(op); });
-    default:
+    case OpKind::kReturn:
       WriteWords(results_, std::span(op.operands).first(op.operands.size() - function().state.size()));
       return writer().Return(Status(0));
+    case OpKind::kCheck:  // The rest have steps of their own.
+    case FGC_TENSOR_OPS:
+    case OpKind::kPrimitive:
+    case OpKind::kApply:
+    case OpKind::kBlock:
+    case OpKind::kLoop:
+    case OpKind::kSwitch:
+    case OpKind::kExit:
+    case OpKind::kRepeat:
+    case OpKind::kUnreachable:
+      UnexpectedOp(op.kind);
   }
 }
 

@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "backends/runtime/fgc_runtime.h"
-#include "compiler/ir/run_time_faults.h"
+#include "compiler/ir/run_time_errors.h"
 
 namespace fgc::native {
 namespace {
@@ -77,8 +77,9 @@ class NativeProgram : public Executable {
     Ints words(count * info_.results.size());
     const int fault =
         fgc_call_each(instance_, &count, arguments_.data(), std::ssize(arguments_) / count, words.data(), &stop);
-    for (size_t i = 0; i < count * info_.results.size(); ++i)
+    for (size_t i = 0; i < count * info_.results.size(); ++i) {
       results.push_back(Tensor::View(info_.results[i % info_.results.size()].dtype, {}, &words[i], nullptr).Real(0));
+    }
     return Outcome(fault);
   }
 
@@ -117,11 +118,12 @@ class NativeProgram : public Executable {
   Checked<> Outcome(int fault) {
     if (fault == 0) return {};
     if (!exchanged_.ok()) return std::exchange(exchanged_, {});
-    if (fault == FGC_DEVICE_FAULT)
+    if (fault == FGC_DEVICE_FAULT) {
       return Diagnostic{Code::kDeviceUnavailable, fgc_trouble(instance_)}.Help(
           "see what nvidia-smi says, or use --engine host");
+    }
     const Diagnostic& reason = info_.faults[fault - 1];
-    if (reason.code == Code::kTooManyTrips) return WithDetails(reason, {&options_.max_trips, 1});
+    if (reason.code == Code::kTooManyIterations) return WithDetails(reason, {&options_.max_trips, 1});
     return WithDetails(reason, {fgc_fault_details(instance_), FGC_FAULT_DETAILS});
   }
 

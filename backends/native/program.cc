@@ -34,8 +34,9 @@ std::string JoinSources(std::span<const std::string_view> files) {
   for (const std::string_view file : files) {
     for (const std::string_view line : absl::StrSplit(file, '\n')) {
       if (!line.starts_with("#include \"") && !line.starts_with("#define _GNU_SOURCE") &&
-          !line.starts_with("/* NOLINT"))
+          !line.starts_with("/* NOLINT")) {
         absl::StrAppend(&text, line, "\n");
+      }
     }
   }
   return text;

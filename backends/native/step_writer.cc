@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "compiler/ir/core_types.h"
-#include "compiler/ir/run_time_faults.h"
+#include "compiler/ir/run_time_errors.h"
 
 namespace fgc::native {
 
@@ -31,8 +31,9 @@ void StepWriter::EmitMoves(const std::vector<Move>& moves) {
     const Type& type = module().type(move.to);
     if (type.rank() == 0) assign(move.to, Scalar(move.from));
     for (int axis = 0; axis < type.rank(); ++axis) {
-      if (module().binds(move.to, type.shape[axis]))
+      if (module().binds(move.to, type.shape[axis])) {
         assign(type.shape[axis].value, Extent(module().type(move.from).shape[axis]));
+      }
     }
     if (move.through < 0) continue;
     MakeRoom(move.through, move.from);
@@ -69,7 +70,7 @@ void StepWriter::Emit(const Step& step) {
     case Step::Kind::kLabel:
       return writer().Label(step.labels[0]);
     case Step::Kind::kJump:
-      if (step.op != nullptr) FailUnless(CountTrip(), TooManyTrips(module().origin(*step.op)), {});
+      if (step.op != nullptr) FailUnless(CountTrip(), TooManyIterations(module().origin(*step.op)), {});
       return writer().Goto(step.labels[0]);
     case Step::Kind::kBranch:
       // The first arm comes next.

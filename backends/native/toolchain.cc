@@ -82,8 +82,9 @@ Checked<std::string> Combine(Command command, std::span<const Object> objects, c
                              const std::string& help) {
   const std::unique_ptr<ScratchFolder> scratch = FGC_TRY(ScratchFolder::Create());
   const std::string output = command.emplace_back(scratch->path() + "/library");
-  for (const auto& [name, bytes] : objects)
+  for (const auto& [name, bytes] : objects) {
     FGC_TRY(WriteScratchFile(command.emplace_back(absl::StrCat(scratch->path(), "/", name, ".o")), bytes));
+  }
   FGC_TRY(Run(command, last, output + ".log", help));
   return ReadCompiled(command[0], output, help);
 }
@@ -128,8 +129,9 @@ Toolchain::Toolchain(Recipe recipe) : recipe_(std::move(recipe)) {
   struct stat facts{};
   stat(recipe_.command[0].c_str(), &facts);
   identity_ = absl::StrCat(facts.st_size, " ", facts.st_mtime);
-  for (const Command* words : {&recipe_.command, &recipe_.c_flags, &recipe_.cuda_flags})
+  for (const Command* words : {&recipe_.command, &recipe_.c_flags, &recipe_.cuda_flags}) {
     absl::StrAppend(&identity_, " ", absl::StrJoin(*words, " "));
+  }
   for (const Object& header : recipe_.headers) identity_ = ContentHash({identity_, header.bytes});
   for (const Unit& unit : recipe_.support) identity_ = ContentHash({identity_, unit.text});
 }
@@ -149,8 +151,9 @@ Checked<Object> Toolchain::Compile(const Unit& unit, const std::string& name, co
 Checked<std::vector<Object>> Toolchain::CompileObjects(std::vector<Unit> units, Cache& cache,
                                                        absl::FunctionRef<void(std::string_view)> progress) const {
   const std::unique_ptr<ScratchFolder> scratch = FGC_TRY(ScratchFolder::Create());
-  for (const auto& [name, text] : recipe_.headers)
+  for (const auto& [name, text] : recipe_.headers) {
     FGC_TRY(WriteScratchFile(absl::StrCat(scratch->path(), "/", name), text));
+  }
   std::ranges::copy(recipe_.support, std::back_inserter(units));
   const auto key = [&](const Unit& unit) {
     return ContentHash(

@@ -66,8 +66,9 @@ std::vector<Type> Contents::results() const {
 
 std::vector<std::string> Contents::libraries() const {
   std::set<std::string> flags;
-  for (const Signature& signature : signatures)
+  for (const Signature& signature : signatures) {
     flags.insert(signature.programs[0].libraries.begin(), signature.programs[0].libraries.end());
+  }
   return {flags.begin(), flags.end()};
 }
 
@@ -89,10 +90,12 @@ Checked<> AddPrograms(Contents& contents, const std::vector<Module>& cores, Nati
   for (size_t s = 0; s < cores.size(); ++s) {
     const Split split = Schedule(cores[s], contents.targets[0]);
     Signature& signature = contents.signatures[s] = {InputsOf(cores[s]), cores[s].interface.ranks_of_results};
-    for (const Tensor& weight : FGC_TRY(preparer.ComputeWeights(split)))
+    for (const Tensor& weight : FGC_TRY(preparer.ComputeWeights(split))) {
       signature.weight_offsets.push_back(writer.Place(weight));
-    for (size_t t = 0; t < contents.targets.size(); ++t)
+    }
+    for (size_t t = 0; t < contents.targets.size(); ++t) {
       signature.programs.push_back(Generate(split.main, contents.targets[t], {.prefix = contents.ProgramPrefix(s, t)}));
+    }
   }
   contents.state = cores[0].interface.state;
   for (const NamedTensor& item : contents.state) contents.state_offsets.push_back(writer.Place(item.tensor));

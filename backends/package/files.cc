@@ -120,8 +120,9 @@ Checked<> AddLibraries(const Contents& contents, const Sources& sources, Form fo
 Checked<Files> MakeCode(const Contents& contents, Form form, const NativeOptions& options, bool off_disk) {
   const Sources sources = WriteSources(contents);
   Files files;
-  if (form != Form::kLoadable)
+  if (form != Form::kLoadable) {
     files = {{contents.name + ".h", sources.header}, {std::string(kExample), sources.example}};
+  }
   if (form == Form::kSource) {
     AddSources(contents, sources, files);
   } else {

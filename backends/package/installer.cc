@@ -39,8 +39,9 @@ Checked<> Rename(const fs::path& from, const fs::path& to) {
 Checked<> RequireRoomFor(const std::string& folder) {
   std::error_code error;
   if (!fs::is_directory(folder, error) || fs::is_empty(folder, error) || Exists(fs::path(folder) / kUnfinished) ||
-      HoldsPackage(folder))
+      HoldsPackage(folder)) {
     return {};
+  }
   return Diagnostic{Code::kWrongUsage, "the folder holds other files than a package, which this could overwrite"}
       .InFile(folder)
       .Help("name a new folder");

@@ -20,8 +20,9 @@ Checked<> Verify(const fs::path& path, std::string_view contents, const Manifest
     return Diagnostic{Code::kMalformedFile, message}.InFile(path).Help(std::string(kRemedy));
   };
   const std::string name = path.filename();
-  if (name == LibraryName(manifest.name) && static_cast<double>(contents.size()) < manifest.library_bytes)
+  if (name == LibraryName(manifest.name) && static_cast<double>(contents.size()) < manifest.library_bytes) {
     return fault("the package's library is cut short");
+  }
   if (manifest.checksums.empty() || manifest.Records(name, contents)) return {};
   return fault("this file is damaged, or has been changed: it does not match its checksum in the package's manifest");
 }

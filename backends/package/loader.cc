@@ -42,8 +42,9 @@ class Library {
     const std::string name = LibraryName(manifest.name);
     const std::string path = absl::StrCat(folder, "/", name);
     const std::string help = "copy or compile it again, without --emit-source";
-    if (std::ranges::count(manifest.files, name) == 0)
+    if (std::ranges::count(manifest.files, name) == 0) {
       return Diagnostic{Code::kUnreadableFile, "cannot load the package: it has no library"}.InFile(path).Help(help);
+    }
     copy_ = FGC_TRY(CopyVerified(folder, manifest, name));
     handle_ = dlopen(copy_->path().c_str(), RTLD_NOW | RTLD_LOCAL);
     void* api = handle_ != nullptr ? dlsym(handle_, (manifest.name + "_api").c_str()) : nullptr;
@@ -66,8 +67,9 @@ class LoadedPackage : public Executable {
   }
 
   Checked<> Open(const Manifest& manifest, const FgcSettings& settings) {
-    if (std::ranges::count(manifest.files, kUnwrittenWeights) > 0)
+    if (std::ranges::count(manifest.files, kUnwrittenWeights) > 0) {
       unwritten_ = FGC_TRY(ReadSafetensors(FGC_TRY(CopyVerified(folder_, manifest, std::string(kUnwrittenWeights)))));
+    }
     api_ = FGC_TRY(library_.Open(folder_, manifest));
     const std::string weights = absl::StrCat(folder_, "/", WeightsName(manifest.name));
     // A library copies and verifies its own weights, unless it is too old to have checksums. Then it maps them.
@@ -86,22 +88,26 @@ class LoadedPackage : public Executable {
 
   Checked<> Call(std::span<const Tensor> inputs, std::span<NamedTensor>) override {
     inputs_.clear();
-    for (const Tensor& input : inputs)
+    for (const Tensor& input : inputs) {
       inputs_.push_back({static_cast<int32_t>(input.dtype()), input.rank(), input.shape().data(), input.data()});
+    }
     FgcError error;
     if (api_->call(instance_, inputs_.data(), static_cast<int>(inputs_.size()), results_.data(), api_->result_count,
-                   &error) == 0)
+                   &error) == 0) {
       return {};
-    if (FindCode(error.code) == &Describe(Code::kDeviceUnavailable))
+    }
+    if (FindCode(error.code) == &Describe(Code::kDeviceUnavailable)) {
       return Reported(error, folder_, "see what nvidia-smi says, or compile it without --engine");
+    }
     return Reported(error, folder_, "this depends on the inputs of the call, so check their shapes and values");
   }
 
   std::vector<Tensor> Results() const override {
     std::vector<Tensor> results;
-    for (const auto& [dtype, rank, shape, data] : results_)
+    for (const auto& [dtype, rank, shape, data] : results_) {
       results.push_back(
           Tensor::View(static_cast<DType>(dtype), {shape, shape + rank}, data != nullptr ? data : this, nullptr));
+    }
     return results;
   }
 
@@ -109,9 +115,10 @@ class LoadedPackage : public Executable {
     NamedTensors state = unwritten_;
     for (int i = 0; i < api_->state_count; ++i) {
       const auto& [name, dtype, rank, shape] = api_->state_ports[i];
-      if (name != kGeneratorName)
+      if (name != kGeneratorName) {
         state.push_back(
             {name, Tensor::View(static_cast<DType>(dtype), {shape, shape + rank}, api_->state(instance_, i), nullptr)});
+      }
     }
     return state;
   }
@@ -143,8 +150,9 @@ Checked<Model> LoadPackage(const std::string& folder, const RunOptions& options,
   auto loaded = std::make_unique<LoadedPackage>(folder);
   FGC_TRY(loaded->Open(manifest, {options.threads, options.max_trips, seed}));
   Model model;
-  for (const FgcPort& port : std::span(loaded->api().inputs, loaded->api().input_count))
+  for (const FgcPort& port : std::span(loaded->api().inputs, loaded->api().input_count)) {
     model.inputs.push_back({port.name, TypeOf(port)});
+  }
   model.interface.ranks_of_results.assign(loaded->api().result_count, 1);
   model.executable = std::move(loaded);
   return model;

@@ -61,8 +61,9 @@ std::string ManifestText(const Contents& contents, Checksums checksums, size_t l
   for (const char* list : {"inputs", "results", "state"}) manifest[list] = Json::array();
   for (const auto& [name, type] : contents.inputs) manifest["inputs"].push_back(Describe(type, {{"name", name}}));
   for (const Type& type : contents.results()) manifest["results"].push_back(Describe(type));
-  for (const auto& [name, tensor] : contents.state)
+  for (const auto& [name, tensor] : contents.state) {
     manifest["state"].push_back(Describe(Type::Of(tensor), {{"name", name}}));
+  }
   manifest["structure"] = Json::parse(contents.structure);
   manifest["library_bytes"] = library_bytes;
   manifest["weights_bytes"] = contents.weights_bytes;
@@ -82,16 +83,18 @@ Checked<Manifest> ReadManifest(const std::string& folder) {
   constexpr size_t kLargest = size_t{1} << 26;
   const std::string path = fs::path(folder) / kManifest;
   Checked<File> file = MappedFile::Open(path);
-  if (!file.ok())
+  if (!file.ok()) {
     return Diagnostic{Code::kUnreadableFile, absl::StrCat("this is a folder with no ", kManifest, ", so not a package")}
         .InFile(folder)
         .Help("name the model's file, or what `fgc compile` wrote");
+  }
   const auto shallow = [](int depth, auto, const auto&) { return depth < 3; };
   const nlohmann::json json = nlohmann::json::parse(DecodeText((*file)->bytes().substr(0, kLargest)), shallow, false);
   const auto field = [&](const char* key) { return json.contains(key) ? json[key] : nlohmann::json(); };
-  if (field("format").is_number() && field("format") > kFormat)
+  if (field("format").is_number() && field("format") > kFormat) {
     return Diagnostic{Code::kMalformedFile, "a later release of fgc wrote this package"}.InFile(path).Help(
         "use that release, or compile the model again");
+  }
   // These two came together, so a manifest that has only one is damaged.
   const bool has_checksums = json.contains("xxh64") || json.contains("weights_bytes");
   const nlohmann::json checksums = has_checksums ? field("xxh64") : nlohmann::json::object();

@@ -86,8 +86,9 @@ std::string DescriptionText(const Contents& contents) {
   std::string text;
   int64_t words = 0;
   for (size_t s = 0; s < contents.signatures.size(); ++s) {
-    for (size_t t = 0; t < contents.targets.size(); ++t)
+    for (size_t t = 0; t < contents.targets.size(); ++t) {
       absl::StrAppend(&text, "extern const FgcProgram ", contents.ProgramPrefix(s, t), "fgc_program;\n");
+    }
     std::vector<Type> types;
     for (const Input& input : contents.signatures[s].inputs) types.push_back(input.type);
     words = std::max(words, native::WordCount(types) + 2 * std::ssize(contents.state));
@@ -134,9 +135,10 @@ Sources WriteSources(const Contents& contents) {
                            .name = name});
   for (size_t s = 0; s < contents.signatures.size(); ++s) {
     for (size_t t = 0; t < contents.targets.size(); ++t) {
-      for (int number = 0; const native::Unit& unit : contents.signatures[s].programs[t].units)
+      for (int number = 0; const native::Unit& unit : contents.signatures[s].programs[t].units) {
         sources.units.push_back({unit.text, unit.optimised, absl::StrCat(contents.ProgramPrefix(s, t), number++),
                                  contents.targets[t].compiler_flags, unit.is_cuda});
+      }
     }
   }
   for (native::Unit& unit : sources.units) unit.flags.emplace_back("-fvisibility=hidden");

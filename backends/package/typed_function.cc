@@ -53,8 +53,9 @@ class Writer {
  public:
   void AddInput(const std::string& given_name, const Type& type) {
     std::string name = "in_" + Identifier(given_name);
-    while (name.find("_extent") != std::string::npos || !names_.insert(name).second)
+    while (name.find("_extent") != std::string::npos || !names_.insert(name).second) {
       name = absl::StrCat("in_", serial_++);
+    }
     const std::string element = loops::ScalarTypeText(type.dtype);
     Document(name, type);
     int64_t size = 1;

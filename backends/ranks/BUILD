@@ -25,13 +25,16 @@ cc_module(
     linkopts = ["-ldl"],
     deps = [
         ":launch",
+        ":seats",
         ":transport",
+        "//compiler/base:allowance",
         "@env//:abseil",
     ],
 )
 
 cc_module(
     name = "exchanger",
+    hot = True,
     deps = [
         ":transport",
         "//compiler/ir:collective",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/log/log.h"
 #include "absl/strings/str_cat.h"
 
 namespace fgc::ranks {
@@ -39,8 +40,14 @@ void Combine(OpKind combiner, const Tensor& parts, Tensor& total) {
       return CombineAs<uint32_t>(combiner, parts, total);
     case DType::kU64:
       return CombineAs<uint64_t>(combiner, parts, total);
-    default:
+    case DType::kU8:
       return CombineAs<uint8_t>(combiner, parts, total);
+    case DType::kBool:
+    case DType::kI16:
+    case DType::kU16:
+    case DType::kF16:
+    case DType::kBF16:
+      LOG(FATAL) << "ApplyCollective should have widened " << Name(total.dtype());
   }
 }
 
@@ -75,11 +82,13 @@ Checked<> Exchanger::operator()(const Collective& collective, std::span<const Te
                                                       ", but the job has ", Count(devices_, "rank"))}
         .Help("give the export of every rank, and their count with --devices");
   }
-  if (collective.kind == kAllGather)
+  if (collective.kind == kAllGather) {
     return transport_->AllGather(peers, operands[0].data(), results[0].mutable_data(), operands[0].byte_size());
-  if (collective.kind == kAllToAll)
+  }
+  if (collective.kind == kAllToAll) {
     return transport_->AllToAll(peers, operands[0].data(), results[0].mutable_data(),
                                 operands[0].byte_size() / std::ssize(peers));
+  }
   if (collective.kind == kReduceScatter) return ReduceScatter(collective, peers, operands[0], results[0]);
   if (operands.size() == 1 && results.size() == 1) {
     std::copy_n(operands[0].data(), operands[0].byte_size(), results[0].mutable_data());
@@ -90,8 +99,9 @@ Checked<> Exchanger::operator()(const Collective& collective, std::span<const Te
     int64_t size = 0;
     for (const Tensor& operand : operands) size += operand.size();
     if (bucket.elided()) bucket = Tensor::Zeros(operands[0].dtype(), {size});
-    for (std::byte* next = bucket.mutable_data(); const Tensor& operand : operands)
+    for (std::byte* next = bucket.mutable_data(); const Tensor& operand : operands) {
       next = std::copy_n(operand.data(), operand.byte_size(), next);
+    }
     FGC_TRY(AllReduce(collective, peers, bucket));
   }
   if (collective.phase == Collective::Phase::kWait) FGC_TRY(transport_->Wait(collective.ticket));

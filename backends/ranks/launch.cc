@@ -53,22 +53,26 @@ void AddLibrariesBeside(const fs::path& program, std::vector<std::string>& paths
   utsname system{};
   uname(&system);
   for (const std::string& folder :
-       {std::string("lib"), std::string("lib64"), absl::StrCat("lib/", system.machine, "-linux-gnu")})
+       {std::string("lib"), std::string("lib64"), absl::StrCat("lib/", system.machine, "-linux-gnu")}) {
     paths.push_back(program.parent_path().parent_path() / folder / kLibrary);
+  }
 }
 
 }  // namespace
 
 std::optional<Launch> FindLaunch() {
   // mpirun comes first, since within a Slurm job its ranks inherit the variables of the step that holds its daemons.
-  if (const std::optional<int64_t> size = NumberIn("OMPI_COMM_WORLD_SIZE"))
+  if (const std::optional<int64_t> size = NumberIn("OMPI_COMM_WORLD_SIZE")) {
     return Launch{"mpirun", NumberIn("OMPI_COMM_WORLD_RANK").value_or(0), size, true};
+  }
   const std::optional<int64_t> tasks_of_step = NumberIn("SLURM_STEP_NUM_TASKS");
   const char* launcher = NumberIn("SLURM_PROCID") ? "srun" : "the launcher";
-  if (const std::optional<int64_t> rank = NumberIn("PMIX_RANK"))
+  if (const std::optional<int64_t> rank = NumberIn("PMIX_RANK")) {
     return Launch{launcher, *rank, tasks_of_step ? tasks_of_step : NumberIn("SLURM_NTASKS"), true};
-  if (const std::optional<int64_t> size = NumberIn("PMI_SIZE"))
+  }
+  if (const std::optional<int64_t> size = NumberIn("PMI_SIZE")) {
     return Launch{launcher, NumberIn("PMI_RANK").value_or(0), size};
+  }
   // SLURM_NTASKS alone is no sign: a batch script has it too, and runs once.
   if (tasks_of_step) return Launch{launcher, NumberIn("SLURM_PROCID").value_or(0), tasks_of_step};
   return std::nullopt;

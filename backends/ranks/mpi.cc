@@ -172,8 +172,9 @@ class MpiJob : public Job {
       const int64_t part = std::min(longest, bytes - done);
       for (int64_t i = 0; i < sent.count; ++i) std::copy_n(sent.data + i * bytes + done, part, &outgoing[i * part]);
       FGC_TRY(MoveAtOnce(name, group, outgoing.data(), incoming.data(), part));
-      for (int64_t i = 0; i < std::ssize(peers); ++i)
+      for (int64_t i = 0; i < std::ssize(peers); ++i) {
         std::copy_n(&incoming[i * part], part, received + i * bytes + done);
+      }
     }
     return {};
   }

@@ -81,8 +81,9 @@ class Ranks : public Executable {
     if (!layout.is_split()) return {};
     whole = Tensor::Zeros(like.dtype(), like.shape());
     if (std::ssize(ranks_) == mesh_.devices()) {
-      for (const Rank& rank : ranks_)
+      for (const Rank& rank : ranks_) {
         PutSlice(rank.state[which].tensor.data(), layout, mesh_, rank.transport->rank(), whole);
+      }
     } else {
       Ints digits;
       for (const Ints& axis : layout.axes) std::ranges::copy(axis, std::back_inserter(digits));
@@ -90,8 +91,9 @@ class Ranks : public Executable {
       const Tensor& own = ranks_[0].state[which].tensor;
       Tensor all = Tensor::Zeros(like.dtype(), like.shape());
       FGC_TRY(ranks_[0].transport->AllGather(peers, own.data(), all.mutable_data(), own.byte_size()));
-      for (int64_t i = 0; i < std::ssize(peers); ++i)
+      for (int64_t i = 0; i < std::ssize(peers); ++i) {
         PutSlice(all.data() + i * own.byte_size(), layout, mesh_, peers[i], whole);
+      }
     }
     whole = whole.Reshaped(whole_shapes_[which]);
     return {};

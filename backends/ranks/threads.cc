@@ -71,9 +71,10 @@ class ThreadTransport : public Transport {
     }
     for (const int64_t peer : peers) {
       const std::vector<std::byte> message = FGC_TRY(Receive(peer));
-      if (std::ssize(message) != bytes)
+      if (std::ssize(message) != bytes) {
         return Mismatch(
             absl::StrCat("rank ", peer, " sent ", message.size(), " bytes where rank ", rank_, " expected ", bytes));
+      }
       received = std::ranges::copy(message, received).out;
     }
     return {};
@@ -87,8 +88,9 @@ class ThreadTransport : public Transport {
       post_->NoticeIfStuck();
       post_->arrivals[rank_].wait(lock, [&] { return !box.empty() || post_->is_stuck; });
     }
-    if (box.empty())
+    if (box.empty()) {
       return Mismatch(absl::StrCat("rank ", rank_, " waits for rank ", peer, ", which will send it nothing"));
+    }
     std::vector<std::byte> message = std::move(box.front());
     box.pop_front();
     return message;

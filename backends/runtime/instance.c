@@ -192,8 +192,9 @@ static int exchange(FgcThread* thread, int64_t which, const int64_t* words) {
   FgcInstance* instance = instance_of(thread);
   Request request = {&instance->options, which, words};
   barrier(thread);
-  if (thread->index == 0)
+  if (thread->index == 0) {
     instance->exchanged = request.options->exchange != NULL && call_back((Worker*)thread, ask_for_exchange, &request);
+  }
   barrier(thread);
   return instance->exchanged;
 }

@@ -89,8 +89,9 @@ int Entry(FgcThread* thread, FgcFrame* /*frame*/, int64_t* arguments, int64_t* /
   while (work.is_scalar) services.check_in(thread);
   int64_t trips = 0;
   for (; trips < work.most_trips && (!work.ends_when_alone || thread->count > 1); ++trips) {
-    for (int64_t i = kCells * thread->index / thread->count; i < kCells * (thread->index + 1) / thread->count; ++i)
+    for (int64_t i = kCells * thread->index / thread->count; i < kCells * (thread->index + 1) / thread->count; ++i) {
       ++work.cells[i];
+    }
     services.barrier(thread);
     for (int64_t i = services.claim(thread, kCells); i >= 0; i = services.claim(thread, 0)) ++work.cells[i];
     services.barrier(thread);

@@ -113,8 +113,9 @@ int fgc_team_begin_call(FgcTeam* team, FgcThread* thread) {
 
 int fgc_team_wait(FgcTeam* team, FgcThread* thread) {
   /* A review that falls due within a short call is left to the start of the next, where the team can also grow. */
-  if (thread->index == 0 && team->gives_way && rough_time() >= team->next_review + kShortestReviewPeriod)
+  if (thread->index == 0 && team->gives_way && rough_time() >= team->next_review + kShortestReviewPeriod) {
     call_meeting(team);
+  }
   return cross(team, thread, 0);
 }
 

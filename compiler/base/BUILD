@@ -23,6 +23,7 @@ fgc_test(
 
 cc_module(
     name = "bulk_hash",
+    hot = True,
     deps = [
         ":hash",
         "@env//:xxhash",
@@ -86,6 +87,7 @@ cc_module(
 
 cc_module(
     name = "numpy",
+    hot = True,
     deps = [
         ":file",
         ":tensor",
@@ -104,6 +106,7 @@ cc_module(
 
 cc_module(
     name = "polynomial",
+    hot = True,
     deps = ["@env//:abseil"],
 )
 
@@ -113,8 +116,10 @@ cc_module(
 
 cc_module(
     name = "tensor",
+    hot = True,
     implementation_deps = [":allowance"],
     deps = [
+        ":allowance",
         ":dtype",
         ":limits",
         "@env//:abseil",

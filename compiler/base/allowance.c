@@ -140,8 +140,9 @@ static int64_t least_limit(const char* root, const char* controller, LimitReader
   size_t capacity = 0;
   while (getline(&line, &capacity, mounts) > 0) {
     GroupMount mount;
-    if (read_mount(line, version, controller, &mount))
+    if (read_mount(line, version, controller, &mount)) {
       limit = lesser_limit(limit, least_limit_in(root, mount, group, read_limit));
+    }
   }
   free(line);
   (void)fclose(mounts);

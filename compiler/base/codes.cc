@@ -376,7 +376,7 @@ func @again(%n) {
   return %s
 }
 )fg"},
-    {Code::kTooManyTrips, "E0504", "too-many-trips", "recursion",
+    {Code::kTooManyIterations, "E0504", "too-many-trips", "recursion",
      "The loops of one call, tail recursion included, went round more often than --max-trips allows. Most often the "
      "inputs never meet the condition for stopping.",
      "fgc run example.fg --value n=1 --max-trips 1000", R"fg(

@@ -47,7 +47,7 @@ enum class Code : uint8_t {
   kEndlessRecursion,
   kUnboundedSpecialization,
   kCallTooDeep,
-  kTooManyTrips,
+  kTooManyIterations,
   kDepthLimit,
   kInputCount,
   kInputShape,

@@ -54,8 +54,9 @@ std::string DecodeText(std::string_view bytes) {
     wide = ToUtf8(bytes, "UTF-16LE");
   }
   std::string text = wide ? *std::move(wide) : FromMixedEncodings(absl::StripPrefix(bytes, "\xEF\xBB\xBF"));
-  if (text.find('\r') != std::string::npos)
+  if (text.find('\r') != std::string::npos) {
     absl::StrReplaceAll({{"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}}, &text);
+  }
   return text;
 }
 

@@ -119,8 +119,9 @@ bool MappedFile::Settle() const {
 Checked<> MappedFile::RequireUnchanged() const {
   struct stat now{};
   if (!opened_ || (fstat(descriptor_, &now) == 0 && now.st_size == opened_->st_size &&
-                   now.st_mtim.tv_sec == opened_->st_mtim.tv_sec && now.st_mtim.tv_nsec == opened_->st_mtim.tv_nsec))
+                   now.st_mtim.tv_sec == opened_->st_mtim.tv_sec && now.st_mtim.tv_nsec == opened_->st_mtim.tv_nsec)) {
     return {};
+  }
   return Changed(path_);
 }
 

@@ -44,8 +44,9 @@ std::optional<int> DescriptorAt(const fs::path& path) {
   int descriptor = 0;
   std::error_code ignored;
   if (absl::SimpleAtoi(path.filename().native(), &descriptor) &&
-      fs::equivalent(FolderOf(path), "/proc/self/fd", ignored))
+      fs::equivalent(FolderOf(path), "/proc/self/fd", ignored)) {
     return descriptor;
+  }
   return std::nullopt;
 }
 
@@ -153,8 +154,9 @@ Checked<> ReplaceFile(const std::string& path, absl::FunctionRef<std::string(int
   flock(descriptor, LOCK_EX);
   FGC_TRY(Fill(path, descriptor, write));
   if (exists && !mode) CopyPermissions(earlier, descriptor);
-  if ((fsync(descriptor) != 0 && errno != EINVAL) || std::rename(unfinished.path().c_str(), target.c_str()) != 0)
+  if ((fsync(descriptor) != 0 && errno != EINVAL) || std::rename(unfinished.path().c_str(), target.c_str()) != 0) {
     return Unwritable(path, LastError());
+  }
   SyncFolder(FolderOf(target));
   return {};
 }

@@ -113,8 +113,9 @@ Checked<> ReadMember(zip_t* archive, size_t archive_size, zip_uint64_t index, Nu
   zip_stat_t facts;
   if (zip_stat_index(archive, index, 0, &facts) != 0) return Malformed(zip_strerror(archive));
   const std::string name(absl::StripSuffix(facts.name, ".npy"));
-  if (facts.size / kBestDeflation > archive_size)
+  if (facts.size / kBestDeflation > archive_size) {
     return Malformed(absl::StrCat("array `", name, "` claims more bytes than the archive can hold"));
+  }
   if (facts.size > static_cast<uint64_t>(budget)) {
     return Diagnostic{Code::kLimitExceeded, absl::StrCat("array `", name, "` unpacks to over half of the memory")}.Help(
         "split the data into several archives; each is one call");
@@ -205,7 +206,7 @@ class ArchiveFile {
 
  private:
   zip_int64_t Serve(void* data, zip_uint64_t size, zip_source_cmd_t command) {
-    switch (command) {
+    switch (static_cast<int>(command)) {  // libzip has many more commands, which need no answer.
       case ZIP_SOURCE_SUPPORTS:
         return ZIP_SOURCE_SUPPORTS_WRITABLE;
       case ZIP_SOURCE_WRITE:

@@ -17,8 +17,9 @@ namespace fs = std::filesystem;
 std::string IdentityOf(const std::string& path) {
   if (path.empty()) return {};
   struct stat facts{};
-  if (stat(path.c_str(), &facts) == 0)
+  if (stat(path.c_str(), &facts) == 0) {
     return S_ISREG(facts.st_mode) ? absl::StrCat(facts.st_dev, ":", facts.st_ino) : "";
+  }
   std::error_code ignored;
   return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
 }

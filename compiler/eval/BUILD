@@ -4,18 +4,20 @@ package(default_visibility = ["//:above_compiler"])
 
 cc_module(
     name = "elementwise",
+    hot = True,
     deps = [
         "//compiler/base:tensor",
         "//compiler/ir:op_kind",
-        "@env//:abseil",
     ],
 )
 
 cc_module(
     name = "evaluate",
+    hot = True,
     deps = [
         ":elementwise",
         "//compiler/base:tensor",
+        "//compiler/ir:core_ops",
         "//compiler/ir:core_types",
         "//compiler/ir:module",
     ],

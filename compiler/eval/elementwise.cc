@@ -3,27 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "absl/log/check.h"
-
 namespace fgc {
 namespace {
 
 using enum OpKind;
-
-template <typename T>
-bool Compare(OpKind kind, T a, T b) {
-  switch (kind) {
-    case kEq:
-      return a == b;
-    case kNe:
-      return a != b;
-    case kLt:
-      return a < b;
-    default:
-      CHECK(kind == kLe) << Name(kind);
-      return a <= b;
-  }
-}
 
 void Convert(const Tensor& from, Tensor& to, int64_t index) {
   if (IsFloat(from.dtype()) || IsFloat(to.dtype())) {
@@ -77,9 +60,27 @@ double ApplyToReals(OpKind kind, double a, double b) {
       return std::isnan(a) || a > b ? a : b;
     case kMin:
       return std::isnan(a) || a < b ? a : b;
-    default:
-      return Compare(kind, a, b) ? 1 : 0;
+    case kEq:
+      return a == b ? 1 : 0;
+    case kNe:
+      return a != b ? 1 : 0;
+    case kLt:
+      return a < b ? 1 : 0;
+    case kLe:
+      return a <= b ? 1 : 0;
+    case kNot:
+    case kAnd:
+    case kOr:
+    case kXor:
+    case kShl:
+    case kShr:
+    case kCast:
+    case kSelect:
+    case FGC_OTHER_TENSOR_OPS:
+    case FGC_NON_TENSOR_OPS:
+      break;
   }
+  UnexpectedOp(kind);
 }
 
 int64_t ApplyToIntegers(OpKind kind, DType dtype, int64_t a, int64_t b) {
@@ -119,9 +120,32 @@ int64_t ApplyToIntegers(OpKind kind, DType dtype, int64_t a, int64_t b) {
       return static_cast<int64_t>(static_cast<unsigned __int128>(x) << shift);
     case kShr:
       return static_cast<int64_t>(x >> shift);
-    default:
-      return Compare(kind, x, y) ? 1 : 0;
+    case kEq:
+      return x == y ? 1 : 0;
+    case kNe:
+      return x != y ? 1 : 0;
+    case kLt:
+      return x < y ? 1 : 0;
+    case kLe:
+      return x <= y ? 1 : 0;
+    case kFloor:
+    case kSqrt:
+    case kExp:
+    case kLog:
+    case kSin:
+    case kCos:
+    case kTanh:
+    case kErf:
+    case kErfc:
+    case kPow:
+    case kAtan2:
+    case kCast:
+    case kSelect:
+    case FGC_OTHER_TENSOR_OPS:
+    case FGC_NON_TENSOR_OPS:
+      break;
   }
+  UnexpectedOp(kind);
 }
 
 Tensor EvaluateElementwise(OpKind kind, std::span<const Tensor> operands, DType dtype) {

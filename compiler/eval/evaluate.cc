@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "compiler/eval/elementwise.h"
+#include "compiler/ir/core_ops.h"
 #include "compiler/ir/core_types.h"
 
 namespace fgc {
@@ -17,21 +18,21 @@ namespace {
 using enum OpKind;
 
 // Where the elements of some shape lie in a tensor.
-struct Layout {
+struct Strided {
   Ints strides;
   int64_t offset = 0;
 };
 
-Layout Dense(const Ints& shape) {
-  Layout layout{Ints(shape.size())};
-  std::exclusive_scan(shape.rbegin(), shape.rend(), layout.strides.rbegin(), int64_t{1}, std::multiplies<>());
-  return layout;
+Strided Dense(const Ints& shape) {
+  Strided strided{Ints(shape.size())};
+  std::exclusive_scan(shape.rbegin(), shape.rend(), strided.strides.rbegin(), int64_t{1}, std::multiplies<>());
+  return strided;
 }
 
-Layout StartingAt(const Ints& shape, std::span<const Tensor> starts) {
-  Layout layout = Dense(shape);
-  for (size_t axis = 0; axis < starts.size(); ++axis) layout.offset += starts[axis].Integer(0) * layout.strides[axis];
-  return layout;
+Strided StartingAt(const Ints& shape, std::span<const Tensor> starts) {
+  Strided strided = Dense(shape);
+  for (size_t axis = 0; axis < starts.size(); ++axis) strided.offset += starts[axis].Integer(0) * strided.strides[axis];
+  return strided;
 }
 
 void CopyRun(const Tensor& source, int64_t from, Tensor& target, int64_t to, int64_t count) {
@@ -39,7 +40,7 @@ void CopyRun(const Tensor& source, int64_t from, Tensor& target, int64_t to, int
   std::memcpy(target.mutable_data() + to * bytes, source.data() + from * bytes, count * bytes);
 }
 
-void Copy(const Ints& shape, const Tensor& source, Layout from, Tensor& target, Layout to) {
+void Copy(const Ints& shape, const Tensor& source, Strided from, Tensor& target, Strided to) {
   Ints index(shape.size());
   for (int64_t left = Product(shape); left > 0; --left) {
     CopyRun(source, from.offset, target, to.offset, 1);
@@ -54,9 +55,9 @@ void Copy(const Ints& shape, const Tensor& source, Layout from, Tensor& target, 
   }
 }
 
-Tensor Read(const Tensor& source, const Ints& shape, const Layout& layout) {
+Tensor Read(const Tensor& source, const Ints& shape, const Strided& strided) {
   Tensor result = Tensor::Zeros(source.dtype(), shape);
-  Copy(shape, source, layout, result, Dense(shape));
+  Copy(shape, source, strided, result, Dense(shape));
   return result;
 }
 
@@ -67,25 +68,25 @@ Tensor Transpose(const Tensor& x, const Ints& order) {
 
 Tensor Broadcast(const Tensor& x, const Ints& shape, const Ints& axes) {
   const Ints strides = Dense(x.shape()).strides;
-  Layout layout{Ints(shape.size())};
-  for (int axis = 0; axis < x.rank(); ++axis) layout.strides[axes[axis]] = x.shape()[axis] == 1 ? 0 : strides[axis];
-  return Read(x, shape, layout);
+  Strided strided{Ints(shape.size())};
+  for (int axis = 0; axis < x.rank(); ++axis) strided.strides[axes[axis]] = x.shape()[axis] == 1 ? 0 : strides[axis];
+  return Read(x, shape, strided);
 }
 
-Tensor Slice(const Op& op, std::span<const Tensor> operands, const Ints& shape) {
-  Layout layout = StartingAt(operands[0].shape(), operands.subspan(1));
-  std::ranges::transform(layout.strides, op.Integers("strides"), layout.strides.begin(), std::multiplies<>());
-  return Read(operands[0], shape, layout);
+Tensor Slice(const SliceAttrs& attrs, std::span<const Tensor> operands, const Ints& shape) {
+  Strided strided = StartingAt(operands[0].shape(), operands.subspan(1));
+  std::ranges::transform(strided.strides, attrs.strides, strided.strides.begin(), std::multiplies<>());
+  return Read(operands[0], shape, strided);
 }
 
-Tensor Window(const Op& op, const Tensor& x, const Ints& shape) {
+Tensor Window(const WindowAttrs& attrs, const Tensor& x, const Ints& shape) {
   const Ints dense = Dense(x.shape()).strides;
-  Layout layout{{dense[0]}};
-  for (const Ints& steps : {op.Integers("strides"), op.Integers("dilations")}) {
-    for (size_t i = 0; i < steps.size(); ++i) layout.strides.push_back(steps[i] * dense[i + 1]);
+  Strided strided{{dense[0]}};
+  for (const Ints& steps : {attrs.strides, attrs.dilations}) {
+    for (size_t i = 0; i < steps.size(); ++i) strided.strides.push_back(steps[i] * dense[i + 1]);
   }
-  layout.strides.push_back(1);
-  return Read(x, shape, layout);
+  strided.strides.push_back(1);
+  return Read(x, shape, strided);
 }
 
 Tensor Pad(std::span<const Tensor> operands, const Ints& shape) {
@@ -97,7 +98,7 @@ Tensor Pad(std::span<const Tensor> operands, const Ints& shape) {
 
 Tensor Concat(std::span<const Tensor> parts, int64_t axis, const Ints& shape) {
   Tensor result = Tensor::Zeros(parts[0].dtype(), shape);
-  Layout place = Dense(shape);
+  Strided place = Dense(shape);
   for (const Tensor& part : parts) {
     Copy(part.shape(), part, Dense(part.shape()), result, place);
     place.offset += part.shape()[axis] * place.strides[axis];
@@ -133,8 +134,9 @@ Tensor Reduce(OpKind combiner, const Tensor& x, const Ints& axes, const Ints& sh
       result.SetReal(row, total);
     } else {
       int64_t total = result.Integer(row);
-      for (int64_t i = 0; i < length; ++i)
+      for (int64_t i = 0; i < length; ++i) {
         total = ApplyToIntegers(combiner, x.dtype(), total, rows.Integer(row * length + i));
+      }
       result.SetInteger(row, total);
     }
   }
@@ -195,7 +197,8 @@ void MultiplyRows(const Tensor& lhs, const Tensor& rhs, const Ints& sizes, int64
   }
 }
 
-Tensor Contract(const Tensor& lhs, const Ints& lhs_labels, const Tensor& rhs, const Ints& rhs_labels,
+// Floats are summed in double precision and integers in 64 bits, which no accumulator is wider than.
+Tensor Contract(const Tensor& lhs, const Ints& lhs_labels, const Tensor& rhs, const Ints& rhs_labels, DType dtype,
                 const Ints& shape) {
   const auto [batch, rows, columns, summed] = Roles(lhs_labels, rhs_labels, static_cast<int>(shape.size()));
   const Tensor left = Transpose(lhs, AxesOfLabels(lhs_labels, {batch, rows, summed}));
@@ -203,7 +206,7 @@ Tensor Contract(const Tensor& lhs, const Ints& lhs_labels, const Tensor& rhs, co
   const int64_t depth = Product(Pick(lhs.shape(), AxesOfLabels(lhs_labels, {summed})));
   const Ints sizes{Product(Pick(shape, batch)), Product(Pick(shape, rows)), Product(Pick(shape, columns))};
   const Ints order = AxesOfLabels(Axes(std::ssize(shape)), {batch, rows, columns});
-  Tensor result = Tensor::Zeros(lhs.dtype(), Pick(shape, order));
+  Tensor result = Tensor::Zeros(dtype, Pick(shape, order));
   if (IsFloat(lhs.dtype())) {
     MultiplyRows<double, &Tensor::Real, &Tensor::SetReal>(left, right, sizes, depth, result);
   } else {
@@ -212,8 +215,8 @@ Tensor Contract(const Tensor& lhs, const Ints& lhs_labels, const Tensor& rhs, co
   return Transpose(result, InversePermutation(order));
 }
 
-Tensor Convolution(const Op& op, const Tensor& x, const Tensor& filter, const Ints& shape) {
-  const int64_t groups = op.Integer("groups");
+Tensor Convolution(const ConvolutionAttrs& attrs, const Tensor& x, const Tensor& filter, const Ints& shape) {
+  const int64_t groups = attrs.groups;
   Ints windows(shape.begin(), shape.end() - 1);
   const int64_t positions = Product(windows);
   windows.insert(windows.end(), filter.shape().begin(), filter.shape().end() - 2);
@@ -222,8 +225,9 @@ Tensor Convolution(const Op& op, const Tensor& x, const Tensor& filter, const In
   const int64_t inputs = x.shape().back() / groups;
   const int64_t outputs = shape.back() / groups;
   // The labels are: position, group, output channel, tap, input channel.
-  return Contract(Window(op, x, windows).Reshaped({positions, taps, groups, inputs}), {0, 3, 1, 4},
-                  filter.Reshaped({taps, inputs, groups, outputs}), {3, 4, 1, 2}, {positions, groups, outputs})
+  return Contract(Window({attrs.strides, attrs.dilations}, x, windows).Reshaped({positions, taps, groups, inputs}),
+                  {0, 3, 1, 4}, filter.Reshaped({taps, inputs, groups, outputs}), {3, 4, 1, 2}, x.dtype(),
+                  {positions, groups, outputs})
       .Reshaped(shape);
 }
 
@@ -234,7 +238,7 @@ Tensor Update(std::span<const Tensor> operands) {
   return result;
 }
 
-Tensor Scatter(const Op& op, const Tensor& x, const Tensor& indices, const Tensor& updates) {
+Tensor Scatter(const ScatterAttrs& attrs, const Tensor& x, const Tensor& indices, const Tensor& updates) {
   Tensor result = x.Clone();
   const int64_t depth = indices.shape()[1];
   const int64_t run = Product(std::span(x.shape()).subspan(depth));
@@ -244,8 +248,9 @@ Tensor Scatter(const Op& op, const Tensor& x, const Tensor& indices, const Tenso
       place = place * x.shape()[axis] + Clamped(indices, row * depth + axis, x.shape()[axis]);
     }
     Tensor patch = Read(updates, {run}, {{1}, row * run});
-    if (op.attributes.contains("with")) {
-      patch = EvaluateElementwise(op.combiner(), std::array{Read(result, {run}, {{1}, place * run}), patch}, x.dtype());
+    if (attrs.combiner) {
+      patch =
+          EvaluateElementwise(*attrs.combiner, std::array{Read(result, {run}, {{1}, place * run}), patch}, x.dtype());
     }
     CopyRun(patch, 0, result, place * run, run);
   }
@@ -267,43 +272,55 @@ Tensor ReductionIdentity(OpKind combiner, DType dtype) {
 }
 
 Tensor Evaluate(const Op& op, std::span<const Tensor> operands, DType dtype, const Ints& shape) {
-  if (IsElementwise(op.kind)) return EvaluateElementwise(op.kind, operands, dtype);
-  if (op.kind == kIota) return Iota(dtype, shape[0]);
-  const Tensor& x = operands[0];
+  // The op may be in no module, and so have no operands of its own for a view to name.
+  const CoreAttrs& attrs = op.attrs();
   switch (op.kind) {
+    case FGC_ELEMENTWISE_OPS:
+      return EvaluateElementwise(op.kind, operands, dtype);
     case kBroadcast:
-      return Broadcast(x, shape, op.Integers("axes"));
+      return Broadcast(operands[0], shape, std::get<BroadcastAttrs>(attrs).axes);
     case kTranspose:
-      return Transpose(x, op.Integers("order"));
-    case kMaterialize:
-    case kLayout:
+      return Transpose(operands[0], std::get<TransposeAttrs>(attrs).order);
     case kReshape:
-      return x.Reshaped(shape);
+    case kMaterialize:
+    case kShard:
+    case kMark:
+      return operands[0].Reshaped(shape);
     case kSlice:
-      return Slice(op, operands, shape);
+      return Slice(std::get<SliceAttrs>(attrs), operands, shape);
     case kWindow:
-      return Window(op, x, shape);
+      return Window(std::get<WindowAttrs>(attrs), operands[0], shape);
     case kPad:
       return Pad(operands, shape);
     case kGather:
-      return Gather(x, operands[1], op.Integer("axis"), shape);
+      return Gather(operands[0], operands[1], std::get<AxisAttrs>(attrs).axis, shape);
     case kConcat:
-      return Concat(operands, op.Integer("axis"), shape);
-    case kReduce:
-      return Reduce(op.combiner(), x, op.Integers("axes"), shape);
-    case kContract:
-      return Contract(x, op.Integers("lhs"), operands[1], op.Integers("rhs"), shape);
-    case kConvolution:
-      return Convolution(op, x, operands[1], shape);
-    case kScatter:
-      return Scatter(op, x, operands[1], operands[2]);
+      return Concat(operands, std::get<AxisAttrs>(attrs).axis, shape);
+    case kIota:
+      return Iota(dtype, shape[0]);
+    case kReduce: {
+      const auto& reduce = std::get<ReduceAttrs>(attrs);
+      return Reduce(reduce.combiner, operands[0], reduce.axes, shape);
+    }
     case kScan:
-      return Scan(op.combiner(), x);
+      return Scan(std::get<ScanAttrs>(attrs).combiner, operands[0]);
     case kSort:
-      return Sort(x, op.Integer("descending") != 0, shape);
-    default:
+      return Sort(operands[0], std::get<SortAttrs>(attrs).descending, shape);
+    case kContract: {
+      const auto& contract = std::get<ContractAttrs>(attrs);
+      return Contract(operands[0], contract.lhs_labels, operands[1], contract.rhs_labels, dtype, shape);
+    }
+    case kConvolution:
+      return Convolution(std::get<ConvolutionAttrs>(attrs), operands[0], operands[1], shape);
+    case kScatter:
+      return Scatter(std::get<ScatterAttrs>(attrs), operands[0], operands[1], operands[2]);
+    case kUpdate:
       return Update(operands);
+    case kComposite:  // ExpandComposites comes first.
+    case FGC_NON_TENSOR_OPS:
+      break;
   }
+  UnexpectedOp(op.kind);
 }
 
 }  // namespace fgc

@@ -92,7 +92,7 @@ cc_module(
         "//compiler/ir:module",
         "//compiler/ir:parser",
         "//compiler/ir:verifier",
-        "//compiler/ops:aliases",
+        "//compiler/passes:aliases",
         "@env//:abseil",
     ],
 )

@@ -70,8 +70,9 @@ Checked<Literal> TakeLegacyItem(const mindir::Attribute& attribute, std::string_
 Checked<Literal> ReadLegacyLiteral(const mindir::Attribute& attribute) {
   std::string_view layout = attribute.ref_attr_name();
   if (absl::ConsumePrefix(&layout, "scalar:")) return TakeLegacyItem(attribute, layout, 0);
-  if (layout.starts_with("tensor:") || layout.starts_with("type:"))
+  if (layout.starts_with("tensor:") || layout.starts_with("type:")) {
     return ReadTensorLiteral(attribute, 0, layout.starts_with("type:"));
+  }
   if (layout.starts_with("Monad:")) return Literal{Token{}};
   return layout == "none" ? Literal{None{}} : Literal{Opaque{"a Python object"}};
 }
@@ -124,8 +125,9 @@ Type StatedType(const mindir::Tensor& tensor) {
   constexpr int64_t kUnknownRank = -2;
   const std::optional<DType> dtype = ToDType(tensor.data_type());
   if (!dtype) return Type::Unstated();
-  if (tensor.dims_size() == 1 && tensor.dims(0) == kUnknownRank)
+  if (tensor.dims_size() == 1 && tensor.dims(0) == kUnknownRank) {
     return {.dtype = *dtype, .kind = Type::Kind::kUnranked};
+  }
   Type type{*dtype};
   Ints bounds;
   for (const int64_t extent : tensor.dims()) {

@@ -39,8 +39,9 @@ Checked<std::string_view> WithoutTrailer(std::string_view bytes) {
   uint32_t stated = 0;
   for (const char byte : bytes.substr(bytes.size() - sizeof stated)) stated = stated << 8 | static_cast<uint8_t>(byte);
   bytes.remove_suffix(trailer.size());
-  if (stated != 0 && stated != crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()))
+  if (stated != 0 && stated != crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size())) {
     return Damaged("its checksum does not match");
+  }
   return bytes;
 }
 
@@ -109,8 +110,9 @@ Checked<> Add(const Entry& entry, File owner, Checkpoint& read) {
 
 Checked<> VerifyChecksum(const NamedTensors& tensors) {
   const auto stated = std::ranges::find(tensors, kChecksumName, &NamedTensor::name);
-  if (stated == tensors.end() || stated->tensor.bytes() == ChecksumOf({tensors.begin(), stated}).tensor.bytes())
+  if (stated == tensors.end() || stated->tensor.bytes() == ChecksumOf({tensors.begin(), stated}).tensor.bytes()) {
     return {};
+  }
   return Damaged("its checksum does not match")
       .Help(absl::StrCat("copy it again; or, if it was changed on purpose, save it without `", kChecksumName, "`"));
 }
@@ -130,8 +132,9 @@ Checked<Checkpoint> ReadStrategies(std::string_view bytes) {
   checkpoint::Strategies plan;
   if (!plan.ParseFromString(bytes)) return Damaged("its strategies do not decode");
   Checkpoint read;
-  for (const checkpoint::OperatorStrategy& item : plan.operators())
+  for (const checkpoint::OperatorStrategy& item : plan.operators()) {
     read.strategies[item.name()] = ListsOf(item.operands().slices());
+  }
   for (const checkpoint::WeightLayout& item : plan.layouts()) {
     const std::vector<Ints> matrix = ListsOf(item.grid().device_matrix());
     std::vector<Ints> map = ListsOf(item.grid().tensor_map());
@@ -206,8 +209,9 @@ Checked<> WriteCheckpoint(const std::string& path, std::span<const NamedTensor> 
     }
   }
   if (key.empty()) return WriteFile(path, parts);
-  if (const std::optional<std::string> encrypted = Encrypt(absl::StrJoin(parts, ""), key))
+  if (const std::optional<std::string> encrypted = Encrypt(absl::StrJoin(parts, ""), key)) {
     return WriteFile(path, *encrypted);
+  }
   return Diagnostic{Code::kUnwritableFile, "cannot encrypt the checkpoint"}.InFile(path).Help(
       "check that OpenSSL's configuration allows AES-GCM");
 }

@@ -71,10 +71,12 @@ bool Append(const Block& block, Mode mode, std::string_view key, std::string& pl
   bool ok = EVP_DecryptInit_ex(context.get(), cipher, nullptr, Bytes(key), Bytes(block.vector)) == 1 &&
             EVP_DecryptUpdate(context.get(), Bytes(plain) + start, &count, Bytes(block.text),
                               static_cast<int>(block.text.size())) == 1;
-  if (ok && !block.tag.empty())
+  if (ok && !block.tag.empty()) {
     ok = EVP_CIPHER_CTX_ctrl(context.get(), EVP_CTRL_GCM_SET_TAG, kVectorBytes, Bytes(block.tag)) == 1;
-  if (ok && (mode != kAesGcm || !block.tag.empty()))
+  }
+  if (ok && (mode != kAesGcm || !block.tag.empty())) {
     ok = EVP_DecryptFinal_ex(context.get(), Bytes(plain) + start + count, &rest) == 1;
+  }
   plain.resize(ok ? start + count + rest : start);
   return ok;
 }
@@ -127,8 +129,9 @@ Checked<std::string> Decrypt(std::string_view bytes, std::string_view key) {
   std::vector<Block> blocks;
   while (!bytes.empty()) {
     const std::optional<Block> block = TakeBlock(bytes);
-    if (!block)
+    if (!block) {
       return Diagnostic{Code::kMalformedFile, "the encrypted file is cut short or damaged"}.Help("copy it again");
+    }
     blocks.push_back(*block);
   }
   const bool ambiguous = blocks[0].mode == kAesGcm && blocks[0].tag.empty();

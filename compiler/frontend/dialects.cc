@@ -86,13 +86,15 @@ void NormalisePrimitive(const Module& module, Op& op) {
 void KeepAxesOfReshapedSums(Module& module) {
   std::vector<bool> used_whole(module.values.size());
   for (const Op& op : module.ops) {
-    for (size_t i = op.primitive == "Reshape" ? 1 : 0; i < op.operands.size(); ++i)
+    for (size_t i = op.primitive == "Reshape" ? 1 : 0; i < op.operands.size(); ++i) {
       used_whole[op.operands[i].index] = true;
+    }
   }
   for (Op& op : module.ops) {
     if ((op.primitive != "ReduceSum" && op.primitive != "SumExt") || op.operands.size() < 2 ||
-        used_whole[op.result().index] || module.values[op.operands[1]].is_global())
+        used_whole[op.result().index] || module.values[op.operands[1]].is_global()) {
       continue;
+    }
     if (op.operands.size() > 2) {
       op.operands[2] = module.AddConstant({true});
     } else {
@@ -105,8 +107,9 @@ void KeepAxesOfReshapedSums(Module& module) {
 // A read of Ascend's overflow flag waits for the gradients by a Depend. They become its operand, to be tested instead.
 void WatchGradients(const Module& module, Op& read) {
   const Op* wait = read.operands.size() == 1 ? module.definition(read.operands[0]) : nullptr;
-  if (wait != nullptr && wait->primitive == "Depend" && wait->operands.size() == 2)
+  if (wait != nullptr && wait->primitive == "Depend" && wait->operands.size() == 2) {
     read.operands.push_back(wait->operands[1]);
+  }
 }
 
 // Some operators write their first operand without a token: the older read of that flag, and those by which a gradient
@@ -137,8 +140,9 @@ void PassStatisticsByReference(Module& module) {
   };
   for (Op& op : module.ops) {
     if (op.primitive != "BatchNormExt" || op.operands.size() != kOperands ||
-        module.values[op.operands[kIsTraining]].literal != Literal{true})
+        module.values[op.operands[kIsTraining]].literal != Literal{true}) {
       continue;
+    }
     const Op* mean = load(op.operands[kMean]);
     const Op* variance = load(op.operands[kVariance]);
     if (mean == nullptr || variance == nullptr) continue;

@@ -54,8 +54,9 @@ class Reader {
   // The first type that a value is seen with stands, since each graph is printed for one context.
   void Record(ValueId value, std::string_view type) {
     dump_.types.resize(module_.values.size());
-    if (dump_.types[value.index].kind == RecordedType::Kind::kUntyped)
+    if (dump_.types[value.index].kind == RecordedType::Kind::kUntyped) {
       dump_.types[value.index] = ReadRecordedType(type);
+    }
   }
 
   bool InLibrary(const Location& location) {
@@ -72,8 +73,9 @@ class Reader {
       // Where several lines are listed, a `def` only names the function that the node was inlined through.
       const bool only_names =
           node.places.size() > 1 && absl::StripLeadingAsciiWhitespace(place->quote).starts_with("def ");
-      if (!only_names && (origin.location.line == 0 || !InLibrary(*place) || InLibrary(origin.location)))
+      if (!only_names && (origin.location.line == 0 || !InLibrary(*place) || InLibrary(origin.location))) {
         origin.location = *std::move(place);
+      }
     }
     return origin;
   }
@@ -121,8 +123,9 @@ class Reader {
       }
       return module_.AddConstant({Opaque{absl::StrCat("@", text)}});
     }
-    if (!text.starts_with('%') && !text.starts_with("$("))
+    if (!text.starts_with('%') && !text.starts_with("$(")) {
       return module_.AddConstant(ReadRecordedConstant(absl::StripSuffix(text, "@null")));
+    }
     std::optional<FuncId> owner = function;
     if (absl::ConsumePrefix(&text, "$(")) {
       const std::pair<std::string_view, std::string_view> parts =
@@ -146,8 +149,9 @@ class Reader {
     // 2.10 gives one name to all the parameters of a gradient's graph, whose calls pass them on in their order.
     absl::flat_hash_map<std::string_view, std::vector<ValueId>> namesakes;
     const std::vector<ListedParameter>& parameters = listing_.graphs[function.index].parameters;
-    for (size_t i = 0; i < parameters.size(); ++i)
+    for (size_t i = 0; i < parameters.size(); ++i) {
       namesakes[parameters[i].name].push_back(module_.body(function).parameters[i]);
+    }
     for (size_t i = 0; i < std::min(nodes.size(), module_.body(function).ops.size()); ++i) {
       const ListedNode& node = nodes[i];
       Op& op = module_.ops[module_.body(function).ops[i]];
@@ -174,9 +178,10 @@ class Reader {
       for (const std::string_view attribute :
            op.kind == OpKind::kPrimitive ? SplitList(node.attributes) : std::vector<std::string_view>()) {
         const size_t end = attribute.find_first_of(":=");
-        if (end != std::string_view::npos)
+        if (end != std::string_view::npos) {
           op.attributes[std::string(attribute.substr(0, end))] =
               ReadRecordedConstant(absl::StripAsciiWhitespace(attribute.substr(end + 1)));
+        }
       }
     }
   }
@@ -221,8 +226,9 @@ Checked<Dump> ReadDump(std::string_view text, const std::string& path) {
         .InFile(path)
         .Help("give the log and the source without it");
   }
-  if (listing.graphs.empty())
+  if (listing.graphs.empty()) {
     return Diagnostic{Code::kMalformedFile, "the dump holds no graph"}.InFile(path).Help("copy the whole file again");
+  }
   return Reader(std::move(listing), path).Run();
 }
 

@@ -38,8 +38,9 @@ ListedParameter ReadParameter(std::string_view line) {
 
 void ReadCall(std::string_view text, ListedNode& node) {
   // 2.0 and 1.x repeat a captured node where it is used, behind the name of its own graph.
-  if (text.starts_with("$(") && text.substr(std::min(FindClosing(text, 1), text.size())).starts_with("):"))
+  if (text.starts_with("$(") && text.substr(std::min(FindClosing(text, 1), text.size())).starts_with("):")) {
     text.remove_prefix(FindClosing(text, 1) + 2);
+  }
   size_t open = text.starts_with("$(") ? FindClosing(text, 1) : 0;
   while ((open = text.find_first_of("([{", open)) != kNowhere && text[open] != '(') open = FindClosing(text, open);
   node.callee = text.substr(0, open);
@@ -48,8 +49,9 @@ void ReadCall(std::string_view text, ListedNode& node) {
   const std::string_view rest = text.substr(open + 1 + node.operands.size());
   node.attributes = Bracketed(After(rest, " primitive_attrs: "));
   if (const size_t square = node.callee.find('[');
-      square != kNowhere && absl::StrContains(node.callee.substr(square), '='))
+      square != kNowhere && absl::StrContains(node.callee.substr(square), '=')) {
     node.attributes = Bracketed(node.callee.substr(square));
+  }
   if (absl::StrContains(rest, " #(")) node.operand_types = Bracketed(rest.substr(rest.find(" #(") + 2));
   if (absl::StrContains(rest, " # fg_")) node.graph_names = Before(rest.substr(rest.find(" # fg_") + 3), " #");
   node.scope = Before(After(rest, "#scope: "), " @ctx");
@@ -114,8 +116,9 @@ class Lister {
         line.starts_with("fg_") ? line.substr(0, line.find_first_of("[(")) : Before(Before(line, " parent: "), "(");
     ListedGraph& graph = listing_.graphs.emplace_back(ListedGraph{name, title_.empty() ? name : title_, place_});
     title_ = place_ = {};
-    for (const std::string_view parameter : SplitList(Before(After(line, "("), ") {")))
+    for (const std::string_view parameter : SplitList(Before(After(line, "("), ") {"))) {
       graph.parameters.push_back({parameter, After(parameter, "_")});
+    }
   }
 
   void ReadComment(std::string_view line) {
@@ -152,8 +155,9 @@ class Lister {
 
 size_t FindFirstGraph(std::string_view text) {
   size_t first = kNowhere;
-  for (const std::string_view opening : {"\nsubgraph @", "\nfuncgraph fg_"})
+  for (const std::string_view opening : {"\nsubgraph @", "\nfuncgraph fg_"}) {
     first = std::min(first, text.starts_with(opening.substr(1)) ? 0 : text.find(opening));
+  }
   return first;
 }
 

@@ -74,8 +74,9 @@ RecordedType ReadType(std::string_view element, std::string_view shape, int dept
     return {kTensor, shape.empty() ? Type{*dtype, {}, Type::Kind::kUnranked} : ReadTensorType(*dtype, Inside(shape)),
             is_weight};
   }
-  if (std::string_view rest = element; absl::ConsumePrefix(&rest, "Keyword[key : "))
+  if (std::string_view rest = element; absl::ConsumePrefix(&rest, "Keyword[key : ")) {
     return {.kind = kKeyword, .keyword = std::string(rest.substr(0, rest.find(',')))};
+  }
   if ((!element.starts_with("Tuple[") && !element.starts_with("List[")) || depth == kDeepest) return {kOther};
   RecordedType tuple{kTuple};
   const std::vector<std::string_view> shapes = SplitList(Inside(shape));
@@ -83,9 +84,10 @@ RecordedType ReadType(std::string_view element, std::string_view shape, int dept
     int64_t copies = ConsumeCopies(item);
     // Copies of a tuple could multiply without bound, unless the text spells out a shape for each.
     if (copies > kMostItems || (copies > std::ssize(shapes) && (depth > 0 || !shapes.empty()))) return {kOther};
-    for (; copies > 0; --copies)
+    for (; copies > 0; --copies) {
       tuple.items.push_back(
           ReadType(item, tuple.items.size() < shapes.size() ? shapes[tuple.items.size()] : "", depth + 1));
+    }
     if (std::ssize(tuple.items) > kMostItems) return {kOther};
   }
   return tuple;
@@ -127,8 +129,9 @@ Literal ReadConstant(std::string_view text, int depth) {
   const std::optional<DType> dtype = ReadDType(text.substr(0, text.find('(')));
   if (dtype && !text.ends_with(')')) return absl::ascii_isupper(text[0]) ? Literal{*dtype} : Literal{std::string(text)};
   const std::string_view number = dtype ? Inside(text) : text;
-  if (absl::SimpleAtoi(number, &integer) && (!dtype || !IsFloat(*dtype)))
+  if (absl::SimpleAtoi(number, &integer) && (!dtype || !IsFloat(*dtype))) {
     return dtype == DType::kBool ? Literal{integer != 0} : Literal{integer};
+  }
   return absl::SimpleAtod(number, &real) ? Literal{real} : Literal{std::string(text)};
 }
 
@@ -176,8 +179,9 @@ Literal ReadRecordedConstant(std::string_view text) { return ReadConstant(text, 
 
 std::optional<Location> ReadRecordedPlace(std::string_view text, std::string_view quote) {
   size_t end = text.find_first_of(":(");
-  while (end != std::string_view::npos && (end + 1 == text.size() || !absl::ascii_isdigit(text[end + 1])))
+  while (end != std::string_view::npos && (end + 1 == text.size() || !absl::ascii_isdigit(text[end + 1]))) {
     end = text.find_first_of(":(", end + 1);
+  }
   if (end == std::string_view::npos) return std::nullopt;
   Location place{std::string(text.substr(0, end))};
   text.remove_prefix(end + 1);

@@ -10,7 +10,7 @@
 #include "compiler/frontend/mindir.h"
 #include "compiler/ir/parser.h"
 #include "compiler/ir/verifier.h"
-#include "compiler/ops/aliases.h"
+#include "compiler/passes/aliases.h"
 
 namespace fgc {
 namespace {
@@ -53,8 +53,9 @@ Diagnostic Foreign(const MappedFile& file) {
                  "give a model, and pass this file with --weights");
   }
   for (const Lookalike& kind : kLookalikes) {
-    if (file.bytes().starts_with(kind.start))
+    if (file.bytes().starts_with(kind.start)) {
       return fault(absl::StrCat("this is not a model that fgc reads: it is ", kind.what), kind.help);
+    }
   }
   return fault("this is not a MindIR model, text IR, a dump, or the log of a failure", kExportHelp);
 }

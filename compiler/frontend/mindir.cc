@@ -58,8 +58,9 @@ class Reader {
           "give the NAME_graph.mindir that MindSpore writes for a large model, with its NAME_variables folder beside "
           "it");
     }
-    if (!MergeModel(file_->bytes(), decoded_))
+    if (!MergeModel(file_->bytes(), decoded_)) {
       return DamagedModel(absl::StrCat("its ", file_->bytes().size(), " bytes do not decode"));
+    }
     owners_.resize(decoded_.weight_bytes.size(), file_);
     module_.release = model_.model_version();
     FGC_TRY(CheckHeader());
@@ -68,8 +69,9 @@ class Reader {
     for (const mindir::Graph& graph : model_.functions()) graphs.push_back(&graph);
     for (const mindir::Primitive& primitive : model_.primitives()) primitives_[primitive.name()] = &primitive;
     // Everything is declared first, because a graph may cite itself, a later graph, or a node that it captures.
-    for (const mindir::Graph* graph : graphs)
+    for (const mindir::Graph* graph : graphs) {
       values_[graph->name()] = module_.AddConstant({module_.AddFunction(graph->name())});
+    }
     for (const FuncId function : module_.functions.ids()) FGC_TRY(Declare(*graphs[function.index], function));
     for (int i = 0; i < model_.graph().parameter_size(); ++i) FGC_TRY(DeclareWeight(i));
     for (const auto& [node, op] : nodes_) FGC_TRY(Connect(*node, module_.ops[op]));
@@ -88,10 +90,12 @@ class Reader {
 
   Checked<> CheckHeader() const {
     if (!model_.has_graph()) return DamagedModel("it has no graph");
-    if (model_.has_little_endian() && !model_.little_endian())
+    if (model_.has_little_endian() && !model_.little_endian()) {
       return Unsupported("is big-endian", "export it on a little-endian machine");
-    if (model_.mind_ir_version() > kNewestEncoding)
+    }
+    if (model_.mind_ir_version() > kNewestEncoding) {
       return Unsupported(absl::StrCat("uses version ", model_.mind_ir_version(), " of MindIR"));
+    }
     return {};
   }
 
@@ -99,8 +103,9 @@ class Reader {
   Checked<> MergeOldDataFiles() {
     std::string_view stem = file_->path();
     if (!decoded_.weight_bytes.empty() || !absl::ConsumeSuffix(&stem, "_graph.mindir") ||
-        !IsBefore(module_.release, {1, 6}))
+        !IsBefore(module_.release, {1, 6})) {
       return {};
+    }
     for (int number = 0;; ++number) {
       const std::string suffix = absl::StrCat("_variables/data_", number);
       std::error_code ignored;
@@ -196,8 +201,9 @@ class Reader {
       Literal::Tuple pair(2);
       for (const mindir::Attribute& entry : dict.values()) {
         const bool is_map = entry.name() == "tensor_map";
-        if ((is_map || entry.name() == "device_matrix") && !entry.values().empty())
+        if ((is_map || entry.name() == "device_matrix") && !entry.values().empty()) {
           pair[is_map ? 1 : 0] = FGC_TRY(ReadLiteral(entry.values(0)));
+        }
       }
       layouts.push_back({std::move(pair)});
     }
@@ -212,8 +218,9 @@ class Reader {
       op.attributes[attribute.name()] = FGC_TRY(ReadLiteral(attribute));
     } else if (op.primitive == "ShapeCalc") {
       op.primitive = absl::StrCat("ShapeCalc_", absl::StripPrefix(attribute.functor().name(), "ShapeCalc_"));
-      if (!attribute.functor().values().empty())
+      if (!attribute.functor().values().empty()) {
         op.attributes["state"] = FGC_TRY(ReadLiteral(attribute.functor().values(0)));
+      }
     }
     return {};
   }
@@ -243,8 +250,9 @@ class Reader {
   }
 
   Checked<> AddReturn(const mindir::Graph& graph, FuncId function) {
-    if (graph.output_size() != 1)
+    if (graph.output_size() != 1) {
       return DamagedModel(absl::StrCat("graph `", graph.name(), "` does not have one result"));
+    }
     const ValueId result = FGC_TRY(Find(graph.output(0).name()));
     module_.AddOp(module_.functions[function].body, {OpKind::kReturn, {result}});
     return {};
@@ -256,14 +264,16 @@ class Reader {
       std::string_view key = entry.key();
       if (!absl::ConsumePrefix(&key, "fgc.")) continue;
       Literal::Tuple names;
-      for (const std::string_view name : absl::StrSplit(entry.value(), '\n', absl::SkipEmpty()))
+      for (const std::string_view name : absl::StrSplit(entry.value(), '\n', absl::SkipEmpty())) {
         names.push_back({std::string(name)});
+      }
       intent[std::string(key)] = {std::move(names)};
     }
     const auto is_norm = [](const Op& op) { return op.primitive.starts_with("BatchNorm"); };
     const auto is_training = [](const mindir::Attribute& flag) { return flag.name() == "training" && flag.i() != 0; };
-    if (std::ranges::any_of(module_.ops, is_norm) && std::ranges::any_of(model_.graph().attribute(), is_training))
+    if (std::ranges::any_of(module_.ops, is_norm) && std::ranges::any_of(model_.graph().attribute(), is_training)) {
       intent["training"] = {true};
+    }
   }
 
   File file_;
@@ -281,8 +291,9 @@ class Reader {
 
 Checked<Module> ReadMindir(const File& file, Opener& opener) {
   Checked<Module> module = Reader(file, opener).Run();
-  if (!module.ok() && module.failure().origin.location.file.empty())
+  if (!module.ok() && module.failure().origin.location.file.empty()) {
     return std::move(module).failure().InFile(file->path());
+  }
   return module;
 }
 

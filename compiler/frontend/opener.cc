@@ -42,9 +42,10 @@ Checked<File> Opener::Open(const std::string& path) {
     bytes_to_copy_ -= std::ssize(file->bytes());
     return opened_.emplace_back(FGC_TRY(file->Snapshot()));
   }
-  if (key_.empty())
+  if (key_.empty()) {
     return Diagnostic{Code::kWrongKey, "the file is encrypted"}.InFile(path).Help(
         "put its key in a file, and pass --key-file");
+  }
   Checked<std::string> plain = Decrypt(file->bytes(), key_);
   FGC_TRY(file->RequireUnchanged());
   if (!plain.ok()) return std::move(plain).failure().InFile(path);

@@ -99,8 +99,9 @@ Checked<NamedTensors> ReadSafetensors(const File& file, std::vector<std::string>
   }
   const auto metadata = header.find("__metadata__");
   if (metadata != header.end() && metadata->contains("crc_num") &&
-      (*metadata)["crc_num"] != absl::StrCat(CrcOf(entries)))
+      (*metadata)["crc_num"] != absl::StrCat(CrcOf(entries))) {
     return Damaged("its checksum does not match");
+  }
   NamedTensors tensors;
   for (const Entry& entry : entries) {
     if (entry.tensor) {

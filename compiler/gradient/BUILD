@@ -6,8 +6,9 @@ cc_module(
     name = "activity",
     deps = [
         "//compiler/base:graph_algorithms",
+        "//compiler/ir:core_ops",
         "//compiler/ir:module",
-        "//compiler/ops:composites",
+        "//compiler/math:composites",
     ],
 )
 
@@ -25,7 +26,8 @@ cc_module(
     deps = [
         ":adjoints",
         ":rules",
-        "//compiler/ops:arrays",
+        "//compiler/ir:core_ops",
+        "//compiler/math:arrays",
     ],
 )
 
@@ -34,8 +36,9 @@ cc_module(
     deps = [
         ":backward",
         "//compiler/base:diagnostic",
+        "//compiler/ir:core_ops",
         "//compiler/ir:module",
-        "//compiler/ops:arrays",
+        "//compiler/math:arrays",
         "//compiler/passes:simplify",
         "//compiler/passes:wrapper",
     ],
@@ -45,7 +48,7 @@ cc_module(
     name = "records",
     deps = [
         "//compiler/ir:builder",
-        "//compiler/ops:arrays",
+        "//compiler/math:arrays",
     ],
 )
 
@@ -53,9 +56,10 @@ cc_module(
     name = "rules",
     deps = [
         ":adjoints",
+        "//compiler/ir:core_ops",
         "//compiler/ir:core_types",
-        "//compiler/ops:composites",
-        "//compiler/ops:convolving",
+        "//compiler/math:composites",
+        "//compiler/math:convolution",
     ],
 )
 
@@ -63,6 +67,7 @@ cc_module(
     name = "tape",
     deps = [
         ":activity",
+        "//compiler/ir:core_ops",
         "@env//:abseil",
     ],
 )

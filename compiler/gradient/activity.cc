@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "compiler/ops/composites.h"
+#include "compiler/ir/core_ops.h"
+#include "compiler/math/composites.h"
 
 namespace fgc {
 namespace {
@@ -35,7 +36,7 @@ std::span<const ValueId> Moved(const Op& op) {
   if (op.kind == kSelect) return all.subspan(1);
   if (op.kind == kConcat) return all;
   if (op.kind == kPad || op.kind == kUpdate) return all.first(2);
-  return all.first(IsIndexMap(op.kind) || op.kind == kMaterialize || op.kind == kLayout ? 1 : 0);
+  return all.first(IsIndexMap(op.kind) || IsAnnotation(op.kind) ? 1 : 0);
 }
 
 }  // namespace
@@ -43,8 +44,9 @@ std::span<const ValueId> Moved(const Op& op) {
 Activity::Activity(const Module& module, std::span<const ValueId> sources)
     : module_(module), edges_(module.values.size()) {
   for (const Function& function : module.functions) results_.push_back(AddNodes(function.results.size()));
-  for (const FuncId function : module.functions.ids())
+  for (const FuncId function : module.functions.ids()) {
     module.Walk(module.functions[function].body, [&](OpId op) { LinkCarried(module.ops[op], function); });
+  }
 
   std::vector<int> starts;
   for (const Op& op : module.ops) {
@@ -76,27 +78,35 @@ void Activity::LinkCarried(const Op& op, FuncId function) {
     for (int i = 0; i < nodes.count; ++i) edges_[nodes.first + i].push_back(op.results[i].index);
   };
   const auto fields = [&](size_t count) {
-    const auto found = fields_.find(op.Text("layout"));
-    return found != fields_.end() ? found->second : fields_[op.Text("layout")] = AddNodes(count);
+    const auto found = fields_.find(RecordLayout(op));
+    return found != fields_.end() ? found->second : fields_[RecordLayout(op)] = AddNodes(count);
   };
   switch (op.kind) {
     case kLoop:
-      return pass(op.operands, module_.regions[op.regions[0]].parameters);
     case kRepeat:
-      return pass(op.operands, module_.regions[module_.ops[op.target].regions[0]].parameters);
     case kExit:
-      return pass(op.operands, module_.ops[op.target].results);
+      return pass(op.operands, module_.Destinations(op));
     case kReturn:
       return send(results_[function.index]);
     case kCall:
-      pass(std::span(op.operands).subspan(1), module_.body(module_.callee(op)).parameters);
+      pass(CallOp(op).arguments, module_.body(module_.callee(op)).parameters);
       return receive(results_[module_.callee(op).index]);
     case kPack:
       return send(fields(op.operands.size()));
     case kUnpack:
       return receive(fields(op.results.size()));
-    default:
+    case FGC_TENSOR_OPS:
       for (const ValueId operand : Moved(op)) edges_[operand.index].push_back(op.result().index);
+      return;
+    case kPrimitive:
+    case kApply:
+    case kCheck:
+    case kPrint:
+    case kCollective:
+    case kBlock:
+    case kSwitch:
+    case kUnreachable:
+      return;
   }
 }
 

@@ -8,12 +8,13 @@ Value Adjoints::Primal(ValueId value) {
   if (tape_.Lasts(value)) return lookup_(value);
   Value& primal = local_.primals[value];
   if (primal.valid()) return primal;
-  if (const auto field = restored_.find(value); field != restored_.end())
+  if (const auto field = restored_.find(value); field != restored_.end()) {
     return primal = b_.Reshape(field->second, TypeOf(value).shape);
+  }
   const Op& op = *source().definition(value);
   Values operands;
   for (const ValueId operand : op.operands) operands.push_back(Primal(operand));
-  return primal = b_.Emit(op.kind, operands, op.attributes, TypeOf(value));
+  return primal = b_.Emit(op, operands, TypeOf(value));
 }
 
 Type Adjoints::TypeOf(ValueId value) {

@@ -4,7 +4,8 @@
 #include <ranges>
 
 #include "compiler/gradient/rules.h"
-#include "compiler/ops/arrays.h"
+#include "compiler/ir/core_ops.h"
+#include "compiler/math/arrays.h"
 
 namespace fgc {
 
@@ -22,8 +23,9 @@ void Backward::Declare(FuncId function) {
   const FuncId reversed = functions_[function] = target.AddFunction(source_.functions[function].name + "_backward");
   const std::vector<Type> seeds = Pick(source_.functions[function].results, tape_.activity().ActiveResults(function));
   for (const Type& type : Joined({{DType::kI64}}, seeds)) target.AddParameter(target.functions[reversed].body, type);
-  for (const ValueId use : tape_.ActiveUses(function))
+  for (const ValueId use : tape_.ActiveUses(function)) {
     target.functions[reversed].results.push_back(source_.type(use).Pattern());
+  }
 }
 
 Values Backward::Entry(std::map<OpId, Value> records, Value seed, std::span<const ValueId> sources) {
@@ -93,13 +95,15 @@ void Backward::ReverseRest(const Scope& scope, Value record) {
       Values sums;
       adjoints_.Inside(uses, before, [&] {
         if (ran != 0) ReverseScope(*next, record);
-        for (const ValueId use : uses)
+        for (const ValueId use : uses) {
           sums.push_back(ran == 0 && arrives(use) ? b_.Filler(types[sums.size()]) : adjoints_.SumOrZeros(use));
+        }
       });
       return sums;
     });
-    for (size_t i = 0; i < uses.size(); ++i)
+    for (size_t i = 0; i < uses.size(); ++i) {
       arrives(uses[i]) ? void(seeds[position(uses[i])] = after[i]) : adjoints_.Set(uses[i], after[i]);
+    }
   }
   ReverseNest(scope.last, seeds);
 }
@@ -113,8 +117,9 @@ void Backward::ReverseOps(std::span<const OpId> ops) {
     if (IsTensorOp(op.kind) && IsFloat(seeds[0].dtype())) {
       PullBack(op, seeds[0], ops[0], adjoints_);
     } else if (op.kind == kSelect) {  // Between handles.
-      adjoints_.Add(op.operands[1], Where(adjoints_.Primal(op.operands[0]), seeds[0], 0));
-      adjoints_.Add(op.operands[2], Where(adjoints_.Primal(op.operands[0]), 0, seeds[0]));
+      const SelectOp select(op);
+      adjoints_.Add(select.then, Where(adjoints_.Primal(select.condition), seeds[0], 0));
+      adjoints_.Add(select.otherwise, Where(adjoints_.Primal(select.condition), 0, seeds[0]));
     } else if (HasRegions(op.kind)) {
       ReverseNest(id, seeds);
     } else {
@@ -137,7 +142,7 @@ void Backward::ReverseSwitch(OpId id) {
   std::vector<Type> types;
   for (const ValueId use : uses) types.push_back(adjoints_.TypeOf(use));
   const Values before = Sums(uses);
-  const Value selector = adjoints_.Primal(op.operands[0]);
+  const Value selector = adjoints_.Primal(SwitchOp(op).selector);
   std::vector<Ints> arms_with_sum(uses.size());
   const Values after = b_.Choose(selector, static_cast<int>(op.regions.size()), types, [&](int arm) {
     Values sums;
@@ -145,15 +150,17 @@ void Backward::ReverseSwitch(OpId id) {
       ReverseScope(tape_.FirstScope(op.regions[arm]), records_.at(id));
       sums = Sums(uses);
     });
-    for (size_t i = 0; i < uses.size(); ++i)
+    for (size_t i = 0; i < uses.size(); ++i) {
       sums[i].valid() ? arms_with_sum[i].push_back(arm) : void(sums[i] = b_.Filler(types[i]));
+    }
     return sums;
   });
   for (size_t i = 0; i < uses.size(); ++i) {
     const bool in_every_arm = arms_with_sum[i].size() == op.regions.size();
     Value has_sum = b_.Scalar(DType::kBool, in_every_arm ? 1 : 0);
-    for (const int64_t arm : in_every_arm ? Ints{} : arms_with_sum[i])
+    for (const int64_t arm : in_every_arm ? Ints{} : arms_with_sum[i]) {
       has_sum = has_sum | Equal(Cast(selector, DType::kI64), b_.Index(arm));
+    }
     adjoints_.Set(uses[i], Where(has_sum, after[i], 0));
   }
 }
@@ -171,8 +178,9 @@ void Backward::ReverseLoop(OpId id) {
   std::vector<Type> types;
   for (const Value sum : initial) types.push_back(sum.type());
   // The last trip does not repeat, so it reads none of these.
-  for (const ValueId parameter : parameters)
+  for (const ValueId parameter : parameters) {
     initial.push_back(b_.Filler(types.emplace_back(adjoints_.OpenTypeOf(parameter))));
+  }
 
   const auto trip = [&](OpId loop, const Values& carried) {
     Values& seeds = seeds_[{kRepeat, id}] = Values(op.operands.size());
@@ -199,16 +207,18 @@ void Backward::ReverseCall(OpId id) {
   const std::vector<ValueId>& parameters = source_.body(callee).parameters;
   for (size_t i = 0; const ValueId use : tape_.ActiveUses(callee)) {
     const auto parameter = std::ranges::find(parameters, use);
-    adjoints_.Add(parameter != parameters.end() ? op.operands[1 + (parameter - parameters.begin())] : use, terms[i++]);
+    adjoints_.Add(parameter != parameters.end() ? CallOp(op).arguments[parameter - parameters.begin()] : use,
+                  terms[i++]);
   }
 }
 
 void Backward::ReverseRecord(const Op& op) {
-  const std::string& layout = op.Text("layout");
+  const std::string& layout = RecordLayout(op);
   const Ints active = tape_.activity().ActiveFields(layout);
-  if (op.kind == kUnpack)
-    return adjoints_.Add(op.operands[0],
+  if (op.kind == kUnpack) {
+    return adjoints_.Add(UnpackOp(op).record,
                          record_gradients_.Leaf(layout, adjoints_.SumsOrZeros(Pick(op.results, active))));
+  }
   const std::vector<ValueId> fields = Pick(op.operands, active);
   Values zeros;
   for (const ValueId field : fields) zeros.push_back(b_.Zeros(adjoints_.TypeOf(field)));

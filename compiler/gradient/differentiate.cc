@@ -4,7 +4,8 @@
 #include <ranges>
 
 #include "compiler/gradient/backward.h"
-#include "compiler/ops/arrays.h"
+#include "compiler/ir/core_ops.h"
+#include "compiler/math/arrays.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/passes/wrapper.h"
 
@@ -43,8 +44,9 @@ class Recorder : public Wrapper {
   void Declare(FuncId function) {
     Module& target = b_.module();
     const FuncId recording = functions_[function] = target.AddFunction(source().functions[function].name + "_forward");
-    for (const ValueId parameter : source().body(function).parameters)
+    for (const ValueId parameter : source().body(function).parameters) {
       target.AddParameter(target.functions[recording].body, source().type(parameter).Pattern());
+    }
     target.functions[recording].results = Joined(source().functions[function].results, {{DType::kI64}});
     backward_.Declare(function);
   }
@@ -66,9 +68,9 @@ class Recorder : public Wrapper {
   void RecordOp(OpId id) {
     const Op& op = source().ops[id];
     b_.set_origin(op.origin);
-    const Values results =
-        op.kind == kCall ? b_.Call(functions_.at(source().callee(op)), LookupAll(std::span(op.operands).subspan(1)))
-                         : RecordNest(id);
+    const Values results = op.kind == kCall
+                               ? b_.Call(functions_.at(source().callee(op)), LookupAll(CallOp(op).arguments))
+                               : RecordNest(id);
     BindAll(op.results, results);
     records_[id] = results.back();
   }
@@ -81,8 +83,9 @@ class Recorder : public Wrapper {
       RecordScope({tape_.FirstScope(op.regions[region]), id, true, earlier_trip});
     };
     if (op.kind == kBlock) return b_.Block(results, [&](OpId label) { fill(label, 0); });
-    if (op.kind == kSwitch)
-      return b_.Switch(Lookup(op.operands[0]), static_cast<int>(op.regions.size()), results, fill);
+    if (op.kind == kSwitch) {
+      return b_.Switch(Lookup(SwitchOp(op).selector), static_cast<int>(op.regions.size()), results, fill);
+    }
     const std::vector<ValueId>& parameters = source().regions[op.regions[0]].parameters;
     const Values initial = Joined(LookupAll(op.operands), {b_.Index(0)});
     return b_.Loop(initial, Joined(CarriedTypes(parameters), {{DType::kI64}}), results,

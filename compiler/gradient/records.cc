@@ -1,6 +1,6 @@
 #include "compiler/gradient/records.h"
 
-#include "compiler/ops/arrays.h"
+#include "compiler/math/arrays.h"
 
 namespace fgc {
 namespace {

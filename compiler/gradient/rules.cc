@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <numbers>
 
+#include "compiler/ir/core_ops.h"
 #include "compiler/ir/core_types.h"
-#include "compiler/ops/composites.h"
-#include "compiler/ops/convolving.h"
+#include "compiler/math/composites.h"
+#include "compiler/math/convolution.h"
 
 namespace fgc {
 namespace {
@@ -61,9 +62,25 @@ Value OfElementwise(OpKind kind, const Values& x, Value y, Value dy, size_t whic
       return Times(dy, (which == 0 ? other : -other) / (Square(x[0]) + Square(x[1])));
     case kSelect:
       return which == 1 ? Where(x[0], dy, 0) : Where(x[0], 0, dy);
-    default:  // The two sides of a tie in `max` or `min` get half each.
+    case kMax:
+    case kMin:  // The two sides of a tie get half each.
       return Where(Equal(own, other), 0.5 * dy, Where(kind == kMax ? Less(own, other) : Less(other, own), 0, dy));
+    case kFloor:  // These are flat, or give no float, so Activity never asks for their gradients.
+    case kNot:
+    case kAnd:
+    case kOr:
+    case kXor:
+    case kShl:
+    case kShr:
+    case kEq:
+    case kNe:
+    case kLt:
+    case kLe:
+    case FGC_OTHER_TENSOR_OPS:
+    case FGC_NON_TENSOR_OPS:
+      break;
   }
+  UnexpectedOp(kind);
 }
 
 Value OfBroadcast(const Shape& shape, const Ints& axes, Value dy) {
@@ -95,16 +112,16 @@ struct Factors {
   Value others;
 };
 
-Value OfReduction(const Op& op, Value x, Value y, Value dy) {
-  const Ints axes = op.Integers("axes");
+Value OfReduction(const ReduceAttrs& reduce, Value x, Value y, Value dy) {
+  const Ints& axes = reduce.axes;
   const auto spread = [&](Value reduced) { return Spread(reduced, x.shape(), axes); };
-  if (op.combiner() == kAdd) return spread(dy);
-  if (op.combiner() == kMul) {
+  if (reduce.combiner == kAdd) return spread(dy);
+  if (reduce.combiner == kMul) {
     const Factors factors(x);
     return spread(dy) * factors.AllBut(spread(Sum(factors.zeros, axes)), spread(Reduce(kMul, factors.others, axes)));
   }
   // Pooling gives all to a window's first extreme. Other ties share.
-  if (x.MadeBy(kWindow) != nullptr) return Where(IsFirstExtreme(op.combiner(), x, axes), spread(dy), 0);
+  if (x.MadeBy(kWindow) != nullptr) return Where(IsFirstExtreme(reduce.combiner, x, axes), spread(dy), 0);
   const Value wins = Equal(x, spread(y));
   return Where(wins, spread(dy / Sum(Cast(wins, x.dtype()), axes)), 0);
 }
@@ -125,32 +142,36 @@ Value OfScan(OpKind combiner, Value x, Value y, Value dy) {
   return ScatterFlat(b.Zeros(x.type()), FlatIndices(x.shape(), leader, last), dy, kAdd);
 }
 
-Value OfContraction(const Op& op, const Values& x, Value dy, size_t which) {
-  const Ints own = op.Integers(which == 0 ? "lhs" : "rhs");
-  const Ints other = op.Integers(which == 0 ? "rhs" : "lhs");
+Value OfContraction(const ContractAttrs& contract, const Values& x, Value dy, size_t which) {
+  const Ints& own = which == 0 ? contract.lhs_labels : contract.rhs_labels;
+  const Ints& other = which == 0 ? contract.rhs_labels : contract.lhs_labels;
   const int64_t count = std::ssize(LabelExtents(x[which].shape(), own, x[1 - which].shape(), other));
   const Ints renamed = InversePermutation(Joined(own, OtherAxes(count, own)));
-  return dy.builder().Contract(dy, Pick(renamed, Axes(dy.rank())), x[1 - which], Pick(renamed, other), x[which].rank());
+  // The operands may be narrower than the result.
+  const Value factor = Cast(x[1 - which], dy.dtype());
+  return Cast(dy.builder().Contract(dy, Pick(renamed, Axes(dy.rank())), factor, Pick(renamed, other), x[which].rank()),
+              x[which].dtype());
 }
 
-Value OfScatter(const Op& op, const Values& x, Value y, Value dy, size_t which) {
+Value OfScatter(std::optional<OpKind> combiner, const Values& x, Value y, Value dy, size_t which) {
   Builder& b = dy.builder();
   const Value indices = x[1];
   const Value rows = x[2];
   const int64_t depth = indices.dim(1).size;
   Value flat = b.Full(DType::kI64, {indices.dim(0)}, 0);
-  for (int64_t axis = 0; axis < depth; ++axis)
+  for (int64_t axis = 0; axis < depth; ++axis) {
     flat = flat * Length(dy, axis) + Clamp(Cast(Row(indices, 1, b.Index(axis)), DType::kI64), 0, Length(dy, axis) - 1);
+  }
   const auto at_rows = [&](Value whole) { return b.Gather(MergeAxes(whole, 0, depth), flat, 0); };
-  if (!op.attributes.contains("with")) {
+  if (!combiner) {
     if (which == 0) return b.Scatter(dy, indices, b.Zeros(rows.type()));
     const Value numbers = b.Iota(DType::kI64, indices.dim(0));
     const Value stays =
         Equal(at_rows(b.Scatter(b.Full(DType::kI64, Dims(dy, 0, depth), 0), indices, numbers)), numbers);
     return Where(Along(stays, rows.shape(), 0), at_rows(dy), 0);
   }
-  if (op.combiner() == kAdd) return which == 0 ? dy : at_rows(dy);
-  if (op.combiner() == kMul) {
+  if (combiner == kAdd) return which == 0 ? dy : at_rows(dy);
+  if (combiner == kMul) {
     if (which == 0) return b.Scatter(dy, indices, rows, kMul);
     const Factors factors(rows);
     return at_rows(dy) * factors.AllBut(at_rows(b.Scatter(b.Zeros(dy.type()), indices, factors.zeros, kAdd)),
@@ -173,15 +194,15 @@ class Rules {
     for (const ValueId operand : op.operands) x_.push_back(adjoints.Primal(operand));
   }
 
-  void Apply(size_t which) {
-    if (op_.kind == kSlice) return AddToSlice();
-    if (op_.kind == kGather) return AddToRows();
-    if (op_.kind == kWindow || (op_.kind == kConvolution && which == 0)) return AddToImage();
-    adjoints_.Add(op_.operands[which], Term(which));
-  }
+  void Apply(size_t which) { adjoints_.Add(op_.operands[which], Term(which)); }
 
  private:
-  Values OperandsFrom(int first) const { return {x_.begin() + first, x_.end()}; }
+  Value Primal(ValueId value) const { return adjoints_.Primal(value); }
+  Values Primals(std::span<const ValueId> values) const {
+    Values primals;
+    for (const ValueId value : values) primals.push_back(Primal(value));
+    return primals;
+  }
 
   // The op that makes the value, if it is of this kind and in the scope that is being reversed.
   const Op* InScope(ValueId value, OpKind kind) const {
@@ -196,101 +217,149 @@ class Rules {
   }
 
   void AddToRows() {
-    const Value sum = Reshape(adjoints_.SumOrZeros(Whole()), x_[0].shape());
-    adjoints_.Set(Whole(), ScatterAxis(sum, x_[1], dy_, op_.Integer("axis"), kAdd));
+    const GatherOp gather(op_);
+    const Value sum = Reshape(adjoints_.SumOrZeros(Whole()), Primal(gather.table).shape());
+    adjoints_.Set(Whole(), ScatterAxis(sum, Primal(gather.indices), dy_, gather.axis, kAdd));
   }
 
   void AddToSlice() {
     constexpr int64_t kSmallShare = 4;
     Value patch = dy_;
-    Values starts = OperandsFrom(1);
-    for (int64_t axis = 0; const int64_t stride : op_.Integers("strides")) {
+    const SliceOp slice(op_);
+    Values starts = Primals(slice.starts);
+    for (int64_t axis = 0; const int64_t stride : slice.strides) {
       if (stride < 0) starts[axis] = starts[axis] + (Length(patch, axis) - 1) * b_.Index(stride);
       patch = Dilate(stride < 0 ? Reverse(patch, {axis}) : patch, axis, std::abs(stride));
       ++axis;
     }
     const bool is_small = StaticSize(patch.shape()).value_or(0) * kSmallShare < StaticSize(x_[0].shape()).value_or(1);
-    if (!is_small || !adjoints_.Sum(Whole()).valid())
+    if (!is_small || !adjoints_.Sum(Whole()).valid()) {
       return adjoints_.Add(Whole(), b_.Pad(patch, b_.Scalar(patch.dtype(), 0), starts, x_[0].shape()));
+    }
     const Value sum = Reshape(adjoints_.Sum(Whole()), x_[0].shape());
     adjoints_.Set(Whole(), b_.Update(sum, Patch(sum, starts, patch.shape()) + patch, starts));
   }
 
-  Geometry Slide(const Shape& taps) const {
-    return {*StaticExtents(taps), op_.Integers("strides"), op_.Integers("dilations")};
-  }
   int spatial_rank() const { return x_[0].rank() - 2; }
 
-  // Nothing is computed for the padding round an image.
-  void AddToImage() {
+  // The input of a `window` or a `convolution`, inside any padding, for which nothing need be computed.
+  struct Image {
+    ValueId value;
+    Values before;
+    Shape extents;
+  };
+
+  Image Unpadded(ValueId input) {
     const int rank = spatial_rank();
-    ValueId image = op_.operands[0];
-    Values before(rank, b_.Index(0));
-    const Op* pad = InScope(image, kPad);
+    Image image{input, Values(rank, b_.Index(0))};
     const auto ends = [&](ValueId value) { return Pick(adjoints_.TypeOf(value).shape, {0, rank + 1}); };
-    if (pad != nullptr && !adjoints_.IsActive(pad->operands[1]) && ends(pad->operands[0]) == ends(image)) {
-      image = pad->operands[0];
-      for (int axis = 0; axis < rank; ++axis) before[axis] = adjoints_.Primal(pad->operands[3 + axis]);
+    if (const Op* maker = InScope(input, kPad)) {
+      if (const PadOp pad(*maker); !adjoints_.IsActive(pad.fill) && ends(pad.input) == ends(input)) {
+        image = {pad.input, Primals(pad.before.subspan(1, rank))};
+      }
     }
-    const Shape extents = SpatialDims(adjoints_.Primal(image));
-    if (op_.kind == kWindow)
-      return adjoints_.Add(image, SumWindows(dy_, Slide(Dims(dy_, 1 + rank, 1 + 2 * rank)), before, extents));
-    const Value filter = b_.Transpose(x_[1], Joined({rank + 1, rank}, Axes(rank)));
-    adjoints_.Add(image,
-                  ConvolveTransposed(dy_, filter, Slide(Dims(x_[1], 0, rank)), op_.Integer("groups"), before, extents));
+    image.extents = SpatialDims(Primal(image.value));
+    return image;
   }
 
-  Value OfFilter() {
-    const Value windows =
-        b_.Window(x_[0], Dims(x_[1], 0, spatial_rank()), op_.Integers("strides"), op_.Integers("dilations"));
+  void AddToImage(const WindowOp& window) {
+    const int rank = spatial_rank();
+    const Image image = Unpadded(window.input);
+    const Geometry geometry{*StaticExtents(Dims(dy_, 1 + rank, 1 + 2 * rank)), window.strides, window.dilations};
+    adjoints_.Add(image.value, SumWindows(dy_, geometry, image.before, image.extents));
+  }
+
+  void AddToImage(const ConvolutionOp& convolution) {
+    const int rank = spatial_rank();
+    const Image image = Unpadded(convolution.input);
+    const Value filter = Primal(convolution.filter);
+    const Geometry geometry{*StaticExtents(Dims(filter, 0, rank)), convolution.strides, convolution.dilations};
+    const Value outputs_first = b_.Transpose(filter, Joined({rank + 1, rank}, Axes(rank)));
+    adjoints_.Add(image.value,
+                  ConvolveTransposed(dy_, outputs_first, geometry, convolution.groups, image.before, image.extents));
+  }
+
+  Value OfFilter(const ConvolutionOp& convolution) {
+    const Shape taps = Dims(Primal(convolution.filter), 0, spatial_rank());
+    const Value windows = b_.Window(Primal(convolution.input), taps, convolution.strides, convolution.dilations);
     const Value dy = Reshape(dy_, Joined(Dims(windows, 0, 1 + spatial_rank()), {dy_.dim(-1)}));
-    return CorrelateWindows(windows, dy, op_.Integer("groups"));
+    return CorrelateWindows(windows, dy, convolution.groups);
   }
 
   Value OfPart(size_t which) {
-    const int64_t axis = op_.Integer("axis");
+    const int64_t axis = ConcatOp(op_).axis;
     Value start = b_.Index(0);
     for (const Value earlier : std::span(x_).first(which)) start = start + Length(earlier, axis);
     return b_.SliceAxis(dy_, axis, start, x_[which].dim(axis));
   }
 
+  // The gradient where `part` was placed, and the gradient with zeros there.
+  Value Inside(ValueId part, std::span<const ValueId> starts) {
+    return Patch(dy_, Primals(starts), Primal(part).shape());
+  }
+  Value Outside(ValueId part, std::span<const ValueId> starts) {
+    return b_.Update(dy_, b_.Zeros(Primal(part).type()), Primals(starts));
+  }
+
+  // What the op adds to the gradient of an operand. It is invalid if the rule has added that in place.
   Value Term(size_t which) {
-    const Value y = adjoints_.Primal(op_.result());
-    const auto inside = [&](Value part) { return Patch(dy_, OperandsFrom(2), part.shape()); };
-    const auto outside = [&](Value part) { return b_.Update(dy_, b_.Zeros(part.type()), OperandsFrom(2)); };
     switch (op_.kind) {
+      case FGC_ELEMENTWISE_OPS:
+        return OfElementwise(op_.kind, x_, y(), dy_, which);
       case kBroadcast:
-        return OfBroadcast(x_[0].shape(), op_.Integers("axes"), dy_);
+        return OfBroadcast(x_[0].shape(), BroadcastOp(op_).axes, dy_);
       case kTranspose:
-        return b_.Transpose(dy_, InversePermutation(op_.Integers("order")));
+        return b_.Transpose(dy_, InversePermutation(TransposeOp(op_).order));
       case kReshape:
       case kMaterialize:
+      case kMark:
         return dy_;
-      case kLayout:
-        return b_.Emit(kLayout, {dy_}, {{"to", op_.attributes.at("from")}, {"from", op_.attributes.at("to")}},
-                       dy_.type());
-      case kPad:
-        return which == 0 ? inside(x_[0]) : Sum(outside(x_[0]));
-      case kUpdate:
-        return which == 0 ? outside(x_[1]) : inside(x_[1]);
+      case kShard: {
+        const ShardOp shard(op_);
+        return b_.Emit(MakeOp(kShard, ShardAttrs{.to = shard.from, .from = shard.to}), {dy_}, dy_.type());
+      }
+      case kSlice:
+        AddToSlice();
+        return {};
+      case kGather:
+        AddToRows();
+        return {};
+      case kWindow:
+        AddToImage(WindowOp(op_));
+        return {};
+      case kPad: {
+        const PadOp pad(op_);
+        return which == 0 ? Inside(pad.input, pad.before) : Sum(Outside(pad.input, pad.before));
+      }
+      case kUpdate: {
+        const UpdateOp update(op_);
+        return which == 0 ? Outside(update.patch, update.starts) : Inside(update.patch, update.starts);
+      }
       case kConcat:
         return OfPart(which);
       case kComposite:
-        return CompositeGradient(op_, x_[0], y, dy_);
+        return CompositeGradient(op_, x_[0], y(), dy_);
       case kReduce:
-        return OfReduction(op_, x_[0], y, dy_);
+        return OfReduction(ReduceOp(op_), x_[0], y(), dy_);
       case kScan:
-        return OfScan(op_.combiner(), x_[0], y, dy_);
+        return OfScan(ScanOp(op_).combiner, x_[0], y(), dy_);
       case kContract:
-        return OfContraction(op_, x_, dy_, which);
+        return OfContraction(ContractOp(op_), x_, dy_, which);
       case kConvolution:
-        return OfFilter();
+        if (which == 1) return OfFilter(ConvolutionOp(op_));
+        AddToImage(ConvolutionOp(op_));
+        return {};
       case kScatter:
-        return OfScatter(op_, x_, y, dy_, which);
-      default:
-        return OfElementwise(op_.kind, x_, y, dy_, which);
+        return OfScatter(ScatterOp(op_).combiner, x_, y(), dy_, which);
+      case kIota:  // These give no float.
+      case kSort:
+      case FGC_NON_TENSOR_OPS:
+        break;
     }
+    UnexpectedOp(op_.kind);
   }
+
+  Value y() const { return Primal(op_.result()); }
 
   const Op& op_;
   Value dy_;
@@ -308,8 +377,9 @@ void PullBack(const Op& op, Value dy, OpId first, Adjoints& adjoints) {
   // A patch of the gradient is read before it is overwritten, or the rest would have to be copied.
   if (op.kind == kUpdate || op.kind == kScatter) std::ranges::reverse(order);
   for (const int64_t which : order) {
-    if (adjoints.IsActive(op.operands[which]) && IsFloat(adjoints.source().type(op.operands[which]).dtype))
+    if (adjoints.IsActive(op.operands[which]) && IsFloat(adjoints.source().type(op.operands[which]).dtype)) {
       rules.Apply(which);
+    }
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
+#include "compiler/ir/core_ops.h"
 
 namespace fgc {
 
@@ -23,7 +24,7 @@ Tape::Tape(const Module& module, const Activity& activity)
   CHECK(module.ops[entry.last].kind == kReturn) << "an entry returns only at its end";
   for (const ValueId value : Defined(entry)) lasting_[value.index] = true;
   for (const Op& op : module.ops) {
-    while ((op.kind == kPack || op.kind == kUnpack) && op.Text("layout").starts_with(prefix_)) prefix_ += "'";
+    while ((op.kind == kPack || op.kind == kUnpack) && RecordLayout(op).starts_with(prefix_)) prefix_ += "'";
   }
 }
 
@@ -73,7 +74,8 @@ bool Tape::IsWorkedOutAgain(ValueId value) const {
   if (op == nullptr) return false;
   if (op->kind == kSlice) return Lasts(module_.Viewed(value));
   return IsView(op->kind) || op->kind == kIota ||
-         (op->kind >= kAdd && op->kind <= kMin && module_.type(value) == Type{DType::kI64});
+         (IsElementwise(op->kind) && TraitsOf(op->kind).arity == 2 && TraitsOf(op->kind).domain == OpDomain::kNumbers &&
+          module_.type(value) == Type{DType::kI64});
 }
 
 std::vector<ValueId> Tape::SavedValues(const Scope& scope) const {
@@ -96,13 +98,15 @@ std::vector<ValueId> Tape::ActiveUses(std::span<const OpId> ops) const {
   const auto visit = [&](OpId id) {
     const Op& op = module_.ops[id];
     defined.insert(op.results.begin(), op.results.end());
-    if (op.kind == kLoop)
+    if (op.kind == kLoop) {
       defined.insert(module_.regions[op.regions[0]].parameters.begin(),
                      module_.regions[op.regions[0]].parameters.end());
+    }
     if (!IsTerminator(op.kind) && op.kind != kLoop && !activity_.AnyResultIsActive(op)) return;
     used.insert(op.operands.begin(), op.operands.end());
-    if (op.kind == kCall)
+    if (op.kind == kCall) {
       used.insert(weights_used_[module_.callee(op).index].begin(), weights_used_[module_.callee(op).index].end());
+    }
   };
   for (const OpId op : ops) {
     visit(op);

@@ -16,6 +16,8 @@ cc_module(
     srcs = ["fold.cc"],
     hdrs = ["fold.h"],
     deps = [
+        ":attribute_fields",
+        ":core_ops",
         ":core_types",
         ":module",
         "//compiler/eval:evaluate",
@@ -30,7 +32,10 @@ cc_module(
 
 cc_module(
     name = "core_types",
-    deps = [":module"],
+    deps = [
+        ":core_ops",
+        ":module",
+    ],
 )
 
 cc_module(
@@ -70,11 +75,15 @@ cc_module(
 
 cc_module(
     name = "op_kind",
+    deps = ["@env//:abseil"],
 )
 
 cc_module(
     name = "parser",
     deps = [
+        ":attribute_fields",
+        ":core_ops",
+        ":core_types",
         ":lexer",
         ":module",
         ":printer",
@@ -87,6 +96,7 @@ cc_module(
 cc_module(
     name = "printer",
     deps = [
+        ":attribute_fields",
         ":module",
         "@env//:abseil",
     ],
@@ -104,16 +114,8 @@ cc_module(
     name = "rewriter",
     deps = [
         ":builder",
+        ":core_ops",
         ":module",
-        "@env//:abseil",
-    ],
-)
-
-cc_module(
-    name = "run_time_faults",
-    deps = [
-        ":module",
-        "//compiler/base:diagnostic",
         "@env//:abseil",
     ],
 )
@@ -131,6 +133,7 @@ cc_module(
 cc_module(
     name = "verifier",
     deps = [
+        ":core_ops",
         ":core_types",
         ":module",
         "//compiler/base:diagnostic",
@@ -145,10 +148,45 @@ cc_module(
 
 cc_module(
     name = "collective",
-    deps = [":builder"],
+    deps = [
+        ":op_kind",
+        "//compiler/base:tensor",
+    ],
 )
 
 fgc_test(
     name = "fold_test",
-    deps = [":builder"],
+    deps = [
+        ":builder",
+        ":core_ops",
+        ":core_types",
+        "//compiler/eval:evaluate",
+    ],
+)
+
+cc_module(
+    name = "attribute_fields",
+    deps = [
+        ":core_ops",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "core_ops",
+    deps = [
+        ":collective",
+        ":module",
+        "//compiler/base:codes",
+    ],
+)
+
+cc_module(
+    name = "run_time_errors",
+    deps = [
+        ":core_ops",
+        ":module",
+        "//compiler/base:diagnostic",
+        "@env//:abseil",
+    ],
 )

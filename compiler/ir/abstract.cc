@@ -41,8 +41,9 @@ struct Abstract::Node {
 namespace {
 
 std::string StaticText(const Literal& literal) {
-  if (const auto* text = literal.As<std::string>())
+  if (const auto* text = literal.As<std::string>()) {
     return absl::StrCat("the string \"", absl::Utf8SafeCEscape(*text), "\"");
+  }
   if (const auto* dtype = literal.As<DType>()) return absl::StrCat("the dtype ", Name(*dtype));
   if (const auto* opaque = literal.As<Opaque>()) return opaque->what;
   return literal.As<Token>() != nullptr ? "an effect token" : "None";
@@ -257,8 +258,9 @@ std::string Place::Text() const { return absl::StrCat(site.index, ".", absl::Str
 
 std::string Abstract::Skeleton() const {
   if ((node_->list && !has_reference()) || is(kSequence)) return "list";
-  if (is(kReference))
+  if (is(kReference)) {
     return absl::StrCat(Name(dtype()), "/", rank(), is_view() ? " of " : " in ", place().Text(), items()[0].Skeleton());
+  }
   if (is(kTensor)) return absl::StrCat(Name(dtype()), "/", rank());
   if (is(kNumber)) return std::string(Name(dtype()));
   if (!is(kTuple) && !is(kChoice)) return Text();
@@ -291,9 +293,11 @@ std::string Abstract::Text(SymbolNames names) const {
       const std::string text = absl::StrJoin(items(), ", ", format);
       return text.size() > kLongestTuple ? "a tuple of " + Count(std::ssize(items()), "item") : "(" + text + ")";
     }
-    default:
-      return "a function";
+    case kFunction:
+    case kClosure:
+      break;
   }
+  return "a function";
 }
 
 std::optional<Abstract> Join(const Abstract& a, const Abstract& b) {

@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/ir/attribute_fields.h"
+#include "compiler/ir/core_ops.h"
 #include "compiler/ir/core_types.h"
 #include "compiler/ir/fold.h"
 
@@ -34,18 +36,18 @@ bool IsUniform(const Tensor& tensor) {
 class Builder::Sharing {
  public:
   struct Key {
-    OpKind kind;
-    std::vector<ValueId> operands;
-    Attributes attributes;
+    Op op;
     Type type;
 
-    friend bool operator==(const Key&, const Key&) = default;
+    friend bool operator==(const Key& a, const Key& b) {
+      return a.op.kind == b.op.kind && a.op.operands == b.op.operands && a.type == b.type &&
+             a.op.attrs() == b.op.attrs();
+    }
 
     template <typename State>
     friend State AbslHashValue(State state, const Key& key) {
-      for (const auto& [name, literal] : key.attributes) state = State::combine(std::move(state), literal.Hash());
       for (const Dim dim : key.type.shape) state = State::combine(std::move(state), dim.size, dim.value);
-      return State::combine(std::move(state), key.kind, key.operands);
+      return State::combine(std::move(state), key.op.kind, key.op.operands, Hash(key.op.attrs()));
     }
   };
 
@@ -130,18 +132,18 @@ OpId Builder::Add(Op op, const Values& operands, const std::vector<Type>& result
   return id;
 }
 
-Values Builder::Append(Op op, const Values& operands, const std::vector<Type>& results) {
-  if (op.kind == OpKind::kCheck && operands[0].splat() == 1.0) return {};
-  doomed_ |= op.kind == OpKind::kCheck && operands[0].splat() == 0.0;
-  return Wrap(module_.ops[Add(std::move(op), operands, results)].results);
+Values Builder::Append(const Op& like, const Values& operands, const std::vector<Type>& results) {
+  if (like.kind == OpKind::kCheck && operands[0].splat() == 1.0) return {};
+  doomed_ |= like.kind == OpKind::kCheck && operands[0].splat() == 0.0;
+  return Wrap(module_.ops[Add({.kind = like.kind, .core_attrs = like.core_attrs}, operands, results)].results);
 }
 
-Value Builder::Emit(OpKind kind, const Values& operands, Attributes attributes, const Type& type) {
+Value Builder::Emit(const Op& like, const Values& operands, const Type& type) {
   const auto is_scalar = [](Value operand) { return operand.rank() == 0; };
   if (doomed_ && !std::ranges::all_of(operands, is_scalar)) return Zeros(type);
-  Op op{kind, Ids(operands), std::move(attributes)};
+  Op op{.kind = like.kind, .operands = Ids(operands), .core_attrs = like.core_attrs};
   if (const Value folded = Fold(*this, op, type).value; folded.valid()) return folded;
-  Sharing::Key key{kind, op.operands, op.attributes, type};
+  Sharing::Key key{op, type};
   if (const ValueId shared = sharing_->Find(key); shared.valid()) return {*this, shared};
   const ValueId result = module_.ops[Add(std::move(op), operands, {type})].result();
   sharing_->Record(std::move(key), region_, result);
@@ -165,7 +167,7 @@ Value Builder::Zeros(const Type& pattern) {
 
 Value Builder::Filler(const Type& pattern) {
   if (pattern.rank() == 0 || !StaticSize(pattern.shape)) return Zeros(pattern);
-  return Emit(OpKind::kBroadcast, {Scalar(pattern.dtype, 0)}, {{"axes", Literal::Of({})}, {"filler", {true}}}, pattern);
+  return Emit(MakeOp(OpKind::kBroadcast, BroadcastAttrs{.is_filler = true}), {Scalar(pattern.dtype, 0)}, pattern);
 }
 
 Dim Builder::AsDim(Value extent) {
@@ -187,23 +189,23 @@ Value Builder::Map(OpKind kind, Values operands) {
   for (Value& operand : operands) {
     if (operand.rank() == 0) operand = Broadcast(operand, shape, {});
   }
-  return Emit(kind, operands, {}, {IsComparison(kind) ? DType::kBool : operands.back().dtype(), shape});
+  return Emit({kind}, operands, {IsComparison(kind) ? DType::kBool : operands.back().dtype(), shape});
 }
 
-Value Builder::Cast(Value x, DType dtype) { return Emit(OpKind::kCast, {x}, {}, {dtype, x.shape()}); }
+Value Builder::Cast(Value x, DType dtype) { return Emit({OpKind::kCast}, {x}, {dtype, x.shape()}); }
 
 Value Builder::Broadcast(Value x, const Shape& shape, const Ints& axes) {
-  return Emit(OpKind::kBroadcast, {x}, {{"axes", Literal::Of(axes)}}, {x.dtype(), shape});
+  return Emit(MakeOp(OpKind::kBroadcast, BroadcastAttrs{axes}), {x}, {x.dtype(), shape});
 }
 
 Value Builder::Transpose(Value x, const Ints& order) {
-  return Emit(OpKind::kTranspose, {x}, {{"order", Literal::Of(order)}}, {x.dtype(), Pick(x.shape(), order)});
+  return Emit(MakeOp(OpKind::kTranspose, TransposeAttrs{order}), {x}, {x.dtype(), Pick(x.shape(), order)});
 }
 
-Value Builder::Reshape(Value x, const Shape& shape) { return Emit(OpKind::kReshape, {x}, {}, {x.dtype(), shape}); }
+Value Builder::Reshape(Value x, const Shape& shape) { return Emit({OpKind::kReshape}, {x}, {x.dtype(), shape}); }
 
 Value Builder::Slice(Value x, const Values& starts, const Shape& shape, const Ints& strides) {
-  return Emit(OpKind::kSlice, Prepend({x}, starts), {{"strides", Literal::Of(strides)}}, {x.dtype(), shape});
+  return Emit(MakeOp(OpKind::kSlice, SliceAttrs{strides}), Prepend({x}, starts), {x.dtype(), shape});
 }
 
 Value Builder::SliceAxis(Value x, int64_t axis, Value start, Dim length) {
@@ -227,18 +229,17 @@ Value Builder::Window(Value x, const Shape& taps, const Ints& strides, const Int
   Shape shape = WindowCounts(x, taps, strides, dilations);
   shape.insert(shape.end(), taps.begin(), taps.end());
   shape.push_back(x.dim(-1));
-  return Emit(OpKind::kWindow, {x}, {{"strides", Literal::Of(strides)}, {"dilations", Literal::Of(dilations)}},
-              {x.dtype(), shape});
+  return Emit(MakeOp(OpKind::kWindow, WindowAttrs{strides, dilations}), {x}, {x.dtype(), shape});
 }
 
 Value Builder::Pad(Value x, Value fill, const Values& before, const Shape& shape) {
-  return Emit(OpKind::kPad, Prepend({x, fill}, before), {}, {x.dtype(), shape});
+  return Emit({OpKind::kPad}, Prepend({x, fill}, before), {x.dtype(), shape});
 }
 
 Value Builder::Gather(Value x, Value indices, int64_t axis) {
   Shape shape = x.shape();
   shape.insert(shape.erase(shape.begin() + axis), indices.shape().begin(), indices.shape().end());
-  return Emit(OpKind::kGather, {x, indices}, {{"axis", {axis}}}, {x.dtype(), shape});
+  return Emit(MakeOp(OpKind::kGather, AxisAttrs{axis}), {x, indices}, {x.dtype(), shape});
 }
 
 Value Builder::Concat(const Values& parts, int64_t axis) {
@@ -246,71 +247,66 @@ Value Builder::Concat(const Values& parts, int64_t axis) {
   for (const Value part : parts) length = length + Extent(part.dim(axis));
   Type type = parts[0].type();
   type.shape[axis] = AsDim(length);
-  return Emit(OpKind::kConcat, parts, {{"axis", {axis}}}, type);
+  return Emit(MakeOp(OpKind::kConcat, AxisAttrs{axis}), parts, type);
 }
 
-Value Builder::Iota(DType dtype, Dim length) { return Emit(OpKind::kIota, {}, {}, {dtype, {length}}); }
+Value Builder::Iota(DType dtype, Dim length) { return Emit({OpKind::kIota}, {}, {dtype, {length}}); }
 
 Value Builder::Reduce(OpKind combiner, Value x, Ints axes) {
   std::ranges::sort(axes);
-  return Emit(OpKind::kReduce, {x}, {{"with", {std::string(Name(combiner))}}, {"axes", Literal::Of(axes)}},
+  return Emit(MakeOp(OpKind::kReduce, ReduceAttrs{combiner, axes}), {x},
               {x.dtype(), Pick(x.shape(), OtherAxes(x.rank(), axes))});
 }
 
 Value Builder::Scan(OpKind combiner, Value x) {
-  return Emit(OpKind::kScan, {x}, {{"with", {std::string(Name(combiner))}}}, x.type());
+  return Emit(MakeOp(OpKind::kScan, ScanAttrs{combiner}), {x}, x.type());
 }
 
 Value Builder::Sort(Value x, Dim count, bool descending) {
   Shape shape = x.shape();
   shape.back() = count;
-  return Emit(OpKind::kSort, {Cast(x, SortKeyType(x.dtype()))}, {{"descending", {int64_t{descending}}}},
-              {DType::kI64, shape});
+  return Emit(MakeOp(OpKind::kSort, SortAttrs{descending}), {Cast(x, SortKeyType(x.dtype()))}, {DType::kI64, shape});
 }
 
-Value Builder::Contract(Value lhs, const Ints& lhs_labels, Value rhs, const Ints& rhs_labels, int rank) {
+Value Builder::Contract(Value lhs, const Ints& lhs_labels, Value rhs, const Ints& rhs_labels, int rank,
+                        std::optional<DType> accumulator) {
   Shape shape = LabelExtents(lhs.shape(), lhs_labels, rhs.shape(), rhs_labels);
   shape.resize(rank);
-  return Emit(OpKind::kContract, {lhs, rhs}, {{"lhs", Literal::Of(lhs_labels)}, {"rhs", Literal::Of(rhs_labels)}},
-              {lhs.dtype(), shape});
+  const DType dtype = accumulator.value_or(lhs.dtype());
+  return Emit(MakeOp(OpKind::kContract, ContractAttrs{lhs_labels, rhs_labels, DefaultAccumulator(dtype)}), {lhs, rhs},
+              {dtype, shape});
 }
 
 Value Builder::Convolution(Value x, Value filter, const Ints& strides, const Ints& dilations, int64_t groups) {
   Shape shape = WindowCounts(x, filter.shape(), strides, dilations);
   shape.push_back(filter.dim(-1));
-  return Emit(OpKind::kConvolution, {x, filter},
-              {{"strides", Literal::Of(strides)}, {"dilations", Literal::Of(dilations)}, {"groups", {groups}}},
+  return Emit(MakeOp(OpKind::kConvolution, ConvolutionAttrs{strides, dilations, groups}), {x, filter},
               {x.dtype(), shape});
 }
 
 Value Builder::Scatter(Value x, Value indices, Value updates, std::optional<OpKind> combiner) {
-  Attributes attributes;
-  if (combiner) attributes["with"] = {std::string(Name(*combiner))};
-  return Emit(OpKind::kScatter, {x, indices, updates}, std::move(attributes), x.type());
+  return Emit(MakeOp(OpKind::kScatter, ScatterAttrs{combiner}), {x, indices, updates}, x.type());
 }
 
 Value Builder::Update(Value x, Value patch, const Values& starts) {
-  return Emit(OpKind::kUpdate, Prepend({x, patch}, starts), {}, x.type());
+  return Emit({OpKind::kUpdate}, Prepend({x, patch}, starts), x.type());
 }
 
 void Builder::Check(Value condition, Code code, std::string message, Values details) {
   for (Value& detail : details) detail = Cast(detail, DType::kI64);
-  const Attributes attributes{{"code", {std::string(Describe(code).id)}}, {"message", {std::move(message)}}};
-  Append({.kind = OpKind::kCheck, .attributes = attributes}, Prepend({condition}, details));
+  Append(MakeOp(OpKind::kCheck, CheckAttrs{code, std::move(message)}), Prepend({condition}, details));
 }
 
 void Builder::Print(const std::vector<std::string>& texts, const Values& values) {
-  Literal::Tuple literals;
-  for (const std::string& text : texts) literals.push_back({text});
-  Append({.kind = OpKind::kPrint, .attributes = {{"texts", {std::move(literals)}}}}, values);
+  Append(MakeOp(OpKind::kPrint, PrintAttrs{texts}), values);
 }
 
 Value Builder::Pack(const std::string& layout, const Values& fields) {
-  return Append({.kind = OpKind::kPack, .attributes = {{"layout", {layout}}}}, fields, {{DType::kI64}})[0];
+  return Append(MakeOp(OpKind::kPack, RecordAttrs{layout}), fields, {{DType::kI64}})[0];
 }
 
 Values Builder::Unpack(const std::string& layout, Value record, const std::vector<Type>& fields) {
-  return Append({.kind = OpKind::kUnpack, .attributes = {{"layout", {layout}}}}, {record}, fields);
+  return Append(MakeOp(OpKind::kUnpack, RecordAttrs{layout}), {record}, fields);
 }
 
 Values Builder::Call(FuncId callee, const Values& arguments) {
@@ -366,12 +362,12 @@ Values Builder::For(Value count, const Values& initial, absl::FunctionRef<Values
   std::vector<Type> parameters = types;
   parameters.insert(parameters.begin(), {DType::kI64});
   return Loop(Prepend({Index(0)}, initial), parameters, types, [&](OpId loop, const Values& state) {
-    const Value trip = state[0];
+    const Value iteration = state[0];
     const Values carried(state.begin() + 1, state.end());
-    Switch(Less(trip, count), 2, {}, [&](OpId, int more) {
+    Switch(Less(iteration, count), 2, {}, [&](OpId, int more) {
       if (more == 0) return Exit(loop, carried);
-      const Values next = body(trip, carried);
-      Repeat(loop, Prepend({trip + 1}, next));
+      const Values next = body(iteration, carried);
+      Repeat(loop, Prepend({iteration + 1}, next));
     });
     Unreachable();
   });

@@ -67,7 +67,7 @@ class Builder {
   Value Scalar(DType dtype, double value) { return Constant(Tensor::Scalar(dtype, value)); }
   Value Index(int64_t value) { return Constant(Tensor::IntegerScalar(DType::kI64, value)); }
   Value Full(DType dtype, const Shape& shape, double value) { return Broadcast(Scalar(dtype, value), shape, {}); }
-  // Open extents are taken as 0.
+  // Dynamic extents are taken as 0.
   Value Zeros(const Type& pattern);
   // Takes up a place that nothing reads. Scalars are tags and flags, which are read anyway, so they are zeros.
   Value Filler(const Type& pattern);
@@ -99,14 +99,15 @@ class Builder {
 
   Value Iota(DType dtype, Dim length);
   // x itself, laid out in memory and not fused into its users.
-  Value Materialize(Value x) { return Emit(OpKind::kMaterialize, {x}, {}, x.type()); }
+  Value Materialize(Value x) { return Emit({OpKind::kMaterialize}, {x}, x.type()); }
   Value Reduce(OpKind combiner, Value x, Ints axes);
   // Running totals along the last axis.
   Value Scan(OpKind combiner, Value x);
   // The positions of the `count` least or greatest elements of each row, in order. Ties keep their order.
   Value Sort(Value x, Dim count, bool descending);
-  // core_types.h explains the labels.
-  Value Contract(Value lhs, const Ints& lhs_labels, Value rhs, const Ints& rhs_labels, int rank);
+  // core_ops.h explains the labels. The result has the dtype of `accumulator`, or else that of the operands.
+  Value Contract(Value lhs, const Ints& lhs_labels, Value rhs, const Ints& rhs_labels, int rank,
+                 std::optional<DType> accumulator = std::nullopt);
   // x is [batch, positions..., channels] and the filter [taps..., channels / groups, outputs].
   Value Convolution(Value x, Value filter, const Ints& strides, const Ints& dilations, int64_t groups);
   // x with `x[indices[i]] = updates[i]` for each row i in turn, or with the two combined.
@@ -132,7 +133,7 @@ class Builder {
   Values Switch(Value selector, int arms, const std::vector<Type>& results, absl::FunctionRef<void(OpId, int)> arm);
   // A switch whose arms all end by giving values.
   Values Choose(Value selector, int arms, const std::vector<Type>& results, absl::FunctionRef<Values(int)> arm);
-  // Runs `body(trip, carried)` for each trip below `count`, and gives what the last one carried.
+  // Runs `body(iteration, carried)` for each iteration below `count`, and gives what the last one carried.
   Values For(Value count, const Values& initial, absl::FunctionRef<Values(Value, const Values&)> body);
 
   void Exit(OpId target, const Values& results);
@@ -140,10 +141,10 @@ class Builder {
   void Return(const Values& results);
   void Unreachable();
 
-  // Any tensor op, for callers that already know its attributes and type.
-  Value Emit(OpKind kind, const Values& operands, Attributes attributes, const Type& type);
+  // Any tensor op, with the kind and the attributes of `like`, for callers that already know its type.
+  Value Emit(const Op& like, const Values& operands, const Type& type);
   // Any other op without regions.
-  Values Append(Op op, const Values& operands, const std::vector<Type>& results = {});
+  Values Append(const Op& like, const Values& operands, const std::vector<Type>& results = {});
 
  private:
   class Sharing;

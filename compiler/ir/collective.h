@@ -2,10 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
-#include <vector>
 
-#include "compiler/ir/builder.h"
+#include "compiler/base/tensor.h"
+#include "compiler/ir/op_kind.h"
 
 namespace fgc {
 
@@ -21,15 +22,12 @@ struct Collective {
   enum class Phase : uint8_t { kWhole, kStart, kWait };
 
   Kind kind = Kind::kAllReduce;
-  // A count and a stride for each digit of a rank's number in which its peers differ, the most significant first.
+  // A count and a stride for each mesh axis along which a rank's peers lie, the outermost first.
   Ints group;
   OpKind combiner = OpKind::kAdd;  // One of add, mul, max and min.
   Phase phase = Phase::kWhole;
   int64_t ticket = 0;
 
-  static Collective Of(const Op& op);
-
-  std::string_view name() const;
   bool reduces() const { return kind == Kind::kAllReduce || kind == Kind::kReduceScatter; }
   int64_t peers() const;
   // In order, with the rank itself.
@@ -37,12 +35,11 @@ struct Collective {
   // What one rank sends around a ring, for operands of this size.
   double BytesSent(double operand_bytes) const;
 
-  Values Emit(Builder& builder, const Values& operands, const std::vector<Type>& results, Attributes more = {}) const;
-  // For one tensor of any dtype and rank.
-  Value Apply(Value x, const Attributes& more = {}) const;
+  bool operator==(const Collective&) const = default;
 };
 
-// Whether it may be dropped if nothing uses its results.
-inline bool IsWholeCollective(const Op& op) { return op.kind == OpKind::kCollective && op.Integer("phase") == 0; }
+// As MindSpore spells it, such as `AllReduce`.
+std::string_view Name(Collective::Kind kind);
+std::optional<Collective::Kind> ParseCollectiveKind(std::string_view name);
 
 }  // namespace fgc

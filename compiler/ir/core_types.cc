@@ -4,6 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "compiler/ir/core_ops.h"
+
 namespace fgc {
 namespace {
 
@@ -14,6 +16,31 @@ bool AreDistinctBelow(const Ints& axes, int64_t limit) {
       axes, [&](int64_t axis) { return axis >= 0 && axis < limit && std::ranges::count(axes, axis) == 1; });
 }
 
+bool IsIn(OpDomain domain, DType dtype) {
+  switch (domain) {
+    case OpDomain::kAny:
+      break;
+    case OpDomain::kNumbers:
+      return dtype != DType::kBool;
+    case OpDomain::kFloats:
+      return IsFloat(dtype);
+    case OpDomain::kIntegers:
+      return IsInteger(dtype);
+    case OpDomain::kBits:
+      return !IsFloat(dtype);
+    case OpDomain::kBools:
+      return dtype == DType::kBool;
+  }
+  return true;
+}
+
+// Whether a contraction can multiply and sum an operand in `accumulator`, which must hold each of its values.
+bool Accumulates(DType operand, DType accumulator) {
+  return !IsHalf(accumulator) && IsFloat(operand) == IsFloat(accumulator) &&
+         (operand == accumulator ||
+          (ByteSize(operand) < ByteSize(accumulator) && Promote(operand, accumulator) == accumulator));
+}
+
 class Rule {
  public:
   Rule(const Module& module, const Op& op) : op_(op), result_(module.type(op.result())) {
@@ -21,173 +48,186 @@ class Rule {
   }
 
   bool Holds() const {
+    using enum OpKind;
     const auto is_tensor = [](const Type& type) { return type.kind == Type::Kind::kTensor; };
     if (!is_tensor(result_) || !std::ranges::all_of(operands_, is_tensor)) return false;
-    if (op_.kind == OpKind::kIota) return operands_.empty() && result_.rank() == 1 && IsInteger(result_.dtype);
-    if (operands_.empty()) return false;
-    if (IsElementwise(op_.kind)) return Elementwise();
-    return op_.kind == OpKind::kSort ? Sort() : x().dtype == result_.dtype && Structured();
+    switch (op_.kind) {
+      case FGC_ELEMENTWISE_OPS:
+        return Takes(TraitsOf(op_.kind).arity) && Elementwise();
+      case kBroadcast:
+        return Takes(1) && KeepsDType() && Broadcast(BroadcastOp(op_));
+      case kTranspose:
+        return Takes(1) && KeepsDType() && Transpose(TransposeOp(op_));
+      case kReshape:
+        return Takes(1) && KeepsDType() && KeepsSize();
+      case kSlice:
+        return EndsWithOffsets(1) && KeepsDType() && std::ssize(SliceOp(op_).strides) == x().rank();
+      case kWindow:
+        return Takes(1) && KeepsDType() && Window(WindowOp(op_));
+      case kPad:
+        return EndsWithOffsets(2) && KeepsDType() && operands_[1] == Type{x().dtype};
+      case kGather:
+        return Takes(2) && KeepsDType() && Gather(GatherOp(op_));
+      case kConcat:
+        return !operands_.empty() && Concat(ConcatOp(op_));
+      case kMaterialize:
+      case kMark:
+        return Takes(1) && x() == result_;
+      case kShard:
+        return Takes(1) && x() == result_ && Shard(ShardOp(op_));
+      case kComposite:
+        return Takes(1) && x() == result_ && AreDistinctBelow(CompositeOp(op_).axes, x().rank());
+      case kIota:
+        return Takes(0) && result_.rank() == 1 && IsInteger(result_.dtype);
+      case kReduce:
+        return Takes(1) && KeepsDType() && Reduce(ReduceOp(op_));
+      case kScan:
+        return Takes(1) && Combines(ScanOp(op_).combiner) && x() == result_ && x().rank() > 0;
+      case kSort:
+        return Takes(1) && Sort();
+      case kContract:
+        return Takes(2) && Contract(ContractOp(op_));
+      case kConvolution:
+        return Takes(2) && KeepsDType() && Convolution(ConvolutionOp(op_));
+      case kScatter:
+        return Takes(3) && x() == result_ && Scatter(ScatterOp(op_));
+      case kUpdate:
+        return EndsWithOffsets(2) && x() == result_ && operands_[1].dtype == x().dtype &&
+               operands_[1].rank() == x().rank();
+      case FGC_NON_TENSOR_OPS:
+        break;
+    }
+    UnexpectedOp(op_.kind);
   }
 
  private:
   const Type& x() const { return operands_[0]; }
   bool Takes(size_t count) const { return operands_.size() == count; }
+  bool KeepsDType() const { return x().dtype == result_.dtype; }
 
-  // The attribute if it is a list of integers, else a list that no rule accepts.
-  Ints List(std::string_view name) const {
-    const auto found = op_.attributes.find(name);
-    const auto* items = found == op_.attributes.end() ? nullptr : found->second.As<Literal::Tuple>();
-    const auto is_integer = [](const Literal& item) { return item.As<int64_t>() != nullptr; };
-    return items != nullptr && std::ranges::all_of(*items, is_integer) ? op_.Integers(name) : Ints(1000, -1);
+  bool KeepsSize() const {
+    const std::optional<int64_t> from = StaticSize(x().shape);
+    const std::optional<int64_t> to = StaticSize(result_.shape);
+    return !from || !to || from == to;
   }
-
-  template <typename T>
-  T Single(std::string_view name, const T& otherwise) const {
-    const auto found = op_.attributes.find(name);
-    return found != op_.attributes.end() && found->second.As<T>() != nullptr ? *found->second.As<T>() : otherwise;
-  }
-
-  bool HasAxis() const { return AreDistinctBelow({Single<int64_t>("axis", -1)}, x().rank()); }
 
   // Whether the operands from `first` on are one i64 for each axis.
   bool EndsWithOffsets(size_t first) const {
-    return Takes(first + x().rank()) && x().rank() == result_.rank() &&
+    return Takes(first + result_.rank()) && x().rank() == result_.rank() &&
            std::all_of(operands_.begin() + static_cast<int>(first), operands_.end(),
                        [](const Type& type) { return type == Type{DType::kI64}; });
   }
 
   bool Elementwise() const {
     if (!std::ranges::all_of(operands_, [&](const Type& type) { return type.shape == result_.shape; })) return false;
-    const OpKind kind = op_.kind;
-    if (kind == OpKind::kCast) return Takes(1);
-    if (kind == OpKind::kSelect) {
-      return Takes(3) && x().dtype == DType::kBool && operands_[1] == result_ && operands_[2] == result_;
+    if (op_.kind == OpKind::kCast) return true;
+    if (op_.kind == OpKind::kSelect) {
+      return x().dtype == DType::kBool && operands_[1] == result_ && operands_[2] == result_;
     }
-    if (!Takes(kind < OpKind::kAdd ? 1 : 2) || operands_.back().dtype != x().dtype) return false;
-    if (IsComparison(kind)) return result_.dtype == DType::kBool;
-    if (result_.dtype != x().dtype) return false;
-    if (kind == OpKind::kNot) return x().dtype == DType::kBool;
-    if (kind == OpKind::kAnd || kind == OpKind::kOr) return !IsFloat(x().dtype);
-    if (kind >= OpKind::kXor && kind <= OpKind::kShr) return IsInteger(x().dtype);
-    if (kind == OpKind::kFloor || kind == OpKind::kSqrt || IsTranscendental(kind)) return IsFloat(x().dtype);
-    return x().dtype != DType::kBool;
+    return operands_.back().dtype == x().dtype && IsIn(TraitsOf(op_.kind).domain, x().dtype) &&
+           result_.dtype == (IsComparison(op_.kind) ? DType::kBool : x().dtype);
   }
 
-  bool Broadcast() const {
-    const Ints axes = List("axes");
-    if (!Takes(1) || std::ssize(axes) != x().rank() || !AreDistinctBelow(axes, result_.rank())) return false;
-    return std::ranges::equal(x().shape, Pick(result_.shape, axes),
+  bool Broadcast(const BroadcastAttrs& attrs) const {
+    if (std::ssize(attrs.axes) != x().rank() || !AreDistinctBelow(attrs.axes, result_.rank())) return false;
+    return std::ranges::equal(x().shape, Pick(result_.shape, attrs.axes),
                               [](Dim from, Dim to) { return from == to || from == 1 || !from.is_static(); });
   }
 
-  bool Concat() const {
-    if (!HasAxis() || x().rank() != result_.rank()) return false;
-    const Ints others = OtherAxes(x().rank(), {op_.Integer("axis")});
+  bool Transpose(const TransposeAttrs& attrs) const {
+    return std::ssize(attrs.order) == x().rank() && AreDistinctBelow(attrs.order, x().rank()) &&
+           Pick(x().shape, attrs.order) == result_.shape;
+  }
+
+  // Whether the strides and the dilations cover the axes between the batch and the channels.
+  bool Slides(const Ints& strides, const Ints& dilations) const {
+    return x().rank() >= 3 && std::ssize(strides) == x().rank() - 2 && std::ssize(dilations) == x().rank() - 2 &&
+           result_.rank() > 0 && result_.shape[0] == x().shape[0];
+  }
+
+  bool Window(const WindowAttrs& attrs) const {
+    return Slides(attrs.strides, attrs.dilations) && result_.rank() == 2 * x().rank() - 2 &&
+           result_.shape.back() == x().shape.back();
+  }
+
+  bool Convolution(const ConvolutionAttrs& attrs) const {
+    const Type& filter = operands_[1];
+    return Slides(attrs.strides, attrs.dilations) && attrs.groups > 0 && filter.dtype == x().dtype &&
+           filter.rank() == x().rank() && result_.rank() == x().rank() && result_.shape.back() == filter.shape.back();
+  }
+
+  bool Gather(const AxisAttrs& attrs) const {
+    const Type& indices = operands_[1];
+    if (!AreDistinctBelow({attrs.axis}, x().rank()) || !IsInteger(indices.dtype)) return false;
+    Shape shape = x().shape;
+    shape.insert(shape.erase(shape.begin() + attrs.axis), indices.shape.begin(), indices.shape.end());
+    return shape == result_.shape;
+  }
+
+  bool Concat(const AxisAttrs& attrs) const {
+    if (!AreDistinctBelow({attrs.axis}, result_.rank())) return false;
+    const Ints others = OtherAxes(result_.rank(), {attrs.axis});
     return std::ranges::all_of(operands_, [&](const Type& part) {
-      return part.dtype == result_.dtype && part.rank() == x().rank() &&
+      return part.dtype == result_.dtype && part.rank() == result_.rank() &&
              Pick(part.shape, others) == Pick(result_.shape, others);
     });
   }
 
-  bool Gather() const {
-    if (!Takes(2) || !HasAxis() || !IsInteger(operands_[1].dtype)) return false;
-    Shape shape = x().shape;
-    shape.insert(shape.erase(shape.begin() + op_.Integer("axis")), operands_[1].shape.begin(),
-                 operands_[1].shape.end());
-    return shape == result_.shape;
+  bool Shard(const ShardAttrs& attrs) const {
+    return std::ssize(attrs.to) == x().rank() && std::ssize(attrs.from) == x().rank();
   }
 
-  bool Combines() const {
+  bool Combines(OpKind combiner) const {
     using enum OpKind;
-    const OpKind with = ParseCoreOp(Single<std::string>("with", "")).value_or(kApply);
-    return x().dtype == DType::kBool ? with == kAnd || with == kOr
-                                     : with == kAdd || with == kMul || with == kMax || with == kMin;
+    return x().dtype == DType::kBool ? combiner == kAnd || combiner == kOr
+                                     : combiner == kAdd || combiner == kMul || combiner == kMax || combiner == kMin;
+  }
+
+  bool Reduce(const ReduceAttrs& attrs) const {
+    return Combines(attrs.combiner) && AreDistinctBelow(attrs.axes, x().rank()) &&
+           Pick(x().shape, OtherAxes(x().rank(), attrs.axes)) == result_.shape;
   }
 
   bool Sort() const {
-    return Takes(1) && x().rank() > 0 && SortKeyType(x().dtype) == x().dtype && result_.dtype == DType::kI64 &&
-           result_.rank() == x().rank() && Single<int64_t>("descending", -1) >= 0 &&
-           std::equal(x().shape.begin(), x().shape.end() - 1, result_.shape.begin());
+    return x().rank() > 0 && SortKeyType(x().dtype) == x().dtype && result_.dtype == DType::kI64 &&
+           result_.rank() == x().rank() && std::equal(x().shape.begin(), x().shape.end() - 1, result_.shape.begin());
   }
 
-  bool Reduce() const {
-    return Takes(1) && Combines() && AreDistinctBelow(List("axes"), x().rank()) &&
-           Pick(x().shape, OtherAxes(x().rank(), List("axes"))) == result_.shape;
-  }
-
-  bool Contract() const {
-    const Ints lhs = List("lhs");
-    const Ints rhs = List("rhs");
-    if (!Takes(2) || std::ssize(lhs) != x().rank() || std::ssize(rhs) != operands_[1].rank()) return false;
-    const int64_t most = std::ssize(lhs) + std::ssize(rhs);
-    if (!AreDistinctBelow(lhs, most) || !AreDistinctBelow(rhs, most) || operands_[1].dtype != x().dtype) return false;
-    Shape extents = LabelExtents(x().shape, lhs, operands_[1].shape, rhs);
-    if (Pick(extents, lhs) != x().shape || Pick(extents, rhs) != operands_[1].shape) return false;
+  bool Contract(const ContractAttrs& attrs) const {
+    const Type& lhs = operands_[0];
+    const Type& rhs = operands_[1];
+    const bool rounds_back = result_.dtype == lhs.dtype && result_.dtype == rhs.dtype;
+    if (!Accumulates(lhs.dtype, attrs.accumulator) || !Accumulates(rhs.dtype, attrs.accumulator) ||
+        (result_.dtype != attrs.accumulator && !rounds_back)) {
+      return false;
+    }
+    const Ints& left = attrs.lhs_labels;
+    const Ints& right = attrs.rhs_labels;
+    if (std::ssize(left) != lhs.rank() || std::ssize(right) != rhs.rank()) return false;
+    const int64_t most = std::ssize(left) + std::ssize(right);
+    if (!AreDistinctBelow(left, most) || !AreDistinctBelow(right, most)) return false;
+    Shape extents = LabelExtents(lhs.shape, left, rhs.shape, right);
+    if (Pick(extents, left) != lhs.shape || Pick(extents, right) != rhs.shape) return false;
     for (int64_t label = result_.rank(); label < std::ssize(extents); ++label) {
-      if (!Has(lhs, label) || !Has(rhs, label)) return false;
+      if (!Has(left, label) || !Has(right, label)) return false;
+    }
+    if (attrs.panels && !std::ranges::is_permutation(*attrs.panels, Roles(left, right, result_.rank()).summed)) {
+      return false;
     }
     extents.resize(result_.rank());
     return extents == result_.shape;
   }
 
-  // Whether `strides` and `dilations` cover the axes between the batch and the channels.
-  bool Slides() const {
-    return x().rank() >= 3 && std::ssize(List("strides")) == x().rank() - 2 &&
-           std::ssize(List("dilations")) == x().rank() - 2 && result_.rank() > 0 && result_.shape[0] == x().shape[0];
-  }
-
-  bool Scatter() const {
-    if (!Takes(3) || x() != result_ || !IsInteger(operands_[1].dtype) || operands_[1].rank() != 2) return false;
-    if (op_.attributes.contains("with") && !Combines()) return false;
-    const int64_t depth = operands_[1].shape[1].size;
+  bool Scatter(const ScatterAttrs& attrs) const {
+    const Type& indices = operands_[1];
+    if (!IsInteger(indices.dtype) || indices.rank() != 2 || (attrs.combiner && !Combines(*attrs.combiner))) {
+      return false;
+    }
+    const int64_t depth = indices.shape[1].size;
     if (depth < 0 || depth > x().rank()) return false;
     Shape shape(x().shape.begin() + depth, x().shape.end());
-    shape.insert(shape.begin(), operands_[1].shape[0]);
+    shape.insert(shape.begin(), indices.shape[0]);
     return operands_[2] == Type{x().dtype, shape};
-  }
-
-  bool Structured() const {
-    switch (op_.kind) {
-      case OpKind::kBroadcast:
-        return Broadcast();
-      case OpKind::kTranspose:
-        return Takes(1) && std::ssize(List("order")) == x().rank() && AreDistinctBelow(List("order"), x().rank()) &&
-               Pick(x().shape, List("order")) == result_.shape;
-      case OpKind::kReshape: {
-        const std::optional<int64_t> from = StaticSize(x().shape);
-        const std::optional<int64_t> to = StaticSize(result_.shape);
-        return Takes(1) && (!from || !to || from == to);
-      }
-      case OpKind::kSlice:
-        return EndsWithOffsets(1) && std::ssize(List("strides")) == x().rank();
-      case OpKind::kWindow:
-        return Takes(1) && Slides() && result_.rank() == 2 * x().rank() - 2 && result_.shape.back() == x().shape.back();
-      case OpKind::kPad:
-        return EndsWithOffsets(2) && operands_[1] == Type{x().dtype};
-      case OpKind::kGather:
-        return Gather();
-      case OpKind::kConcat:
-        return Concat();
-      case OpKind::kMaterialize:
-      case OpKind::kLayout:
-      case OpKind::kComposite:
-        return Takes(1) && x() == result_;
-      case OpKind::kReduce:
-        return Reduce();
-      case OpKind::kScan:
-        return Takes(1) && Combines() && x() == result_ && x().rank() > 0;
-      case OpKind::kContract:
-        return Contract();
-      case OpKind::kConvolution:
-        return Takes(2) && Slides() && Single<int64_t>("groups", 0) > 0 && operands_[1].dtype == x().dtype &&
-               operands_[1].rank() == x().rank() && result_.rank() == x().rank() &&
-               result_.shape.back() == operands_[1].shape.back();
-      case OpKind::kScatter:
-        return Scatter();
-      default:
-        return EndsWithOffsets(2) && x() == result_ && operands_[1].dtype == x().dtype &&
-               operands_[1].rank() == x().rank();
-    }
   }
 
   const Op& op_;
@@ -222,13 +262,26 @@ LabelRoles Roles(const Ints& lhs_labels, const Ints& rhs_labels, int result_rank
   for (const int64_t label : Axes(result_rank)) {
     if (!Has(lhs_labels, label)) {
       roles.columns.push_back(label);
+    } else if (Has(rhs_labels, label)) {
+      roles.batch.push_back(label);
     } else {
-      (Has(rhs_labels, label) ? roles.batch : roles.rows).push_back(label);
+      roles.rows.push_back(label);
     }
   }
   std::ranges::copy_if(lhs_labels, std::back_inserter(roles.summed),
                        [&](int64_t label) { return label >= result_rank; });
   return roles;
+}
+
+Shape LabelExtents(const Module& module, const Op& contraction) {
+  const ContractOp contract(contraction);
+  return LabelExtents(module.type(contract.lhs).shape, contract.lhs_labels, module.type(contract.rhs).shape,
+                      contract.rhs_labels);
+}
+
+LabelRoles Roles(const Module& module, const Op& contraction) {
+  const ContractOp contract(contraction);
+  return Roles(contract.lhs_labels, contract.rhs_labels, module.type(contraction.result()).rank());
 }
 
 Ints AxesOfLabels(const Ints& labels, std::initializer_list<Ints> wanted) {

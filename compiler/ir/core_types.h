@@ -10,18 +10,19 @@ namespace fgc {
 // The most integers that a `check` can put into its message.
 inline constexpr size_t kCheckDetails = 3;
 
-// Safe on any op. Run-time extents are compared by identity, and sums and products of them are taken on trust.
+// Safe on any tensor op that has the attributes of its kind. Dynamic extents are compared by identity, and sums and
+// products of them are taken on trust.
 bool FollowsTypeRule(const Module& module, const Op& op);
 
-// Whether the op makes a tensor that only takes up a place, such as a capture of a closure that was not chosen.
-inline bool IsFiller(const Op& op) { return op.kind == OpKind::kBroadcast && op.attributes.contains("filler"); }
+// The dtype in which a contraction with this result is summed, unless it says otherwise.
+inline DType DefaultAccumulator(DType result) { return IsHalf(result) ? DType::kF32 : result; }
 
 // A sort takes only the wider types, so that backends need few versions of it. This one holds every value of `dtype`.
 DType SortKeyType(DType dtype);
 
-// A contraction gives each operand axis a label. Label i is axis i of the result; labels past its rank are summed.
-// This returns each label's extent.
+// The extent of each label of a contraction.
 Shape LabelExtents(const Shape& lhs, const Ints& lhs_labels, const Shape& rhs, const Ints& rhs_labels);
+Shape LabelExtents(const Module& module, const Op& contraction);
 
 // The labels of a contraction, by the part that they play.
 struct LabelRoles {
@@ -32,6 +33,7 @@ struct LabelRoles {
 };
 
 LabelRoles Roles(const Ints& lhs_labels, const Ints& rhs_labels, int result_rank);
+LabelRoles Roles(const Module& module, const Op& contraction);
 
 // The axes that carry `wanted`, in that order.
 Ints AxesOfLabels(const Ints& labels, std::initializer_list<Ints> wanted);

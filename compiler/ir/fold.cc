@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "compiler/eval/evaluate.h"
+#include "compiler/ir/core_ops.h"
 #include "compiler/ir/core_types.h"
 
 namespace fgc {
@@ -24,10 +25,10 @@ Ints NonUnitAxes(const Shape& shape) {
 // The order of a transpose, or nothing.
 Ints OrderOf(Value value) {
   const Op* transpose = value.MadeBy(kTranspose);
-  return transpose != nullptr ? transpose->Integers("order") : Ints{};
+  return transpose != nullptr ? TransposeOp(*transpose).order : Ints{};
 }
 
-Ints AxesOf(Value broadcast) { return broadcast.MadeBy(kBroadcast)->Integers("axes"); }
+Ints AxesOf(Value broadcast) { return BroadcastOp(*broadcast.MadeBy(kBroadcast)).axes; }
 bool IsBroadcast(Value value) { return value.MadeBy(kBroadcast) != nullptr; }
 bool IsBroadcastScalar(Value value) { return IsBroadcast(value) && value.operand(0).rank() == 0; }
 
@@ -52,9 +53,8 @@ class Folder {
 
  private:
   Value x() const { return operands_[0]; }
-  Values From(int first) const { return {operands_.begin() + first, operands_.end()}; }
-  bool AreZero(int first) const {
-    return std::ranges::all_of(From(first), [](Value v) { return v.splat() == 0.0; });
+  bool AreZero(std::span<const ValueId> offsets) const {
+    return std::ranges::all_of(b_.Wrap(offsets), [](Value offset) { return offset.splat() == 0.0; });
   }
 
   // The other operand, if one of the two is `unit`.
@@ -63,62 +63,85 @@ class Folder {
     return x().splat() == unit ? operands_[1] : Value();
   }
 
+  Value InputIf(bool holds) const { return holds ? x() : Value(); }
+
+  // An elementwise op whose operands decide it.
+  Value Arithmetic() {
+    const OpKind kind = op_.kind;
+    const bool exact = !IsFloat(x().dtype());  // -0 + 0 is not -0, and NaN differs from itself.
+    if (kind == kOr || (kind == kAdd && exact)) return Without(0);
+    if (kind == kAnd && (x().splat() == 0.0 || operands_[1].splat() == 0.0)) return b_.Zeros(type_);
+    if (kind == kMul || (kind == kAnd && x().dtype() == DType::kBool)) return Without(1);
+    if (kind == kSub) return InputIf(exact && operands_[1].splat() == 0.0);
+    if (kind == kDiv) return InputIf(operands_[1].splat() == 1.0);
+    if ((kind == kEq || kind == kLe) && exact && x().id() == operands_[1].id()) {
+      return b_.Full(DType::kBool, type_.shape, 1);
+    }
+    if (kind == kSelect) return DecidedSelect(SelectOp(op_));
+    return kind == kCast ? NeedlessCast() : Value();
+  }
+
+  Value DecidedSelect(const SelectOp& select) const {
+    const std::optional<double> condition = Value(b_, select.condition).splat();
+    if (condition == 0.0) return {b_, select.otherwise};
+    return condition || select.then == select.otherwise ? Value(b_, select.then) : Value();
+  }
+
+  // Widening a half loses nothing, so narrowing it again gives it back.
+  Value NeedlessCast() const {
+    const bool undoes = IsHalf(type_.dtype) && x().dtype() == DType::kF32 && x().MadeBy(kCast) != nullptr &&
+                        x().operand(0).type() == type_;
+    return undoes ? x().operand(0) : InputIf(x().type() == type_);
+  }
+
+  // An op that does nothing, given its operands and attributes.
   Value Identity() {
     const bool same_type = x().type() == type_;
-    const bool exact = !IsFloat(x().dtype());  // -0 + 0 is not -0, and NaN differs from itself.
-    const auto when = [&](bool holds) { return holds ? x() : Value(); };
     switch (op_.kind) {
-      case kAdd:
-        return exact ? Without(0) : Value();
-      case kOr:
-        return Without(0);
-      case kMul:
-        return Without(1);
-      case kAnd:
-        if (x().splat() == 0.0 || operands_[1].splat() == 0.0) return b_.Zeros(type_);
-        return x().dtype() == DType::kBool ? Without(1) : Value();
+      case FGC_ELEMENTWISE_OPS:
+        return Arithmetic();
       case kGather:  // There is nothing to clamp an index to, and any that is given has failed its check.
-        return x().dim(op_.Integer("axis")) == 0 ? b_.Zeros(type_) : Value();
+        return x().dim(GatherOp(op_).axis) == 0 ? b_.Zeros(type_) : Value();
       case kScatter:
-        return when(operands_[1].dim(0) == 0);
-      case kUpdate:
-        return operands_[1].type() == type_ ? operands_[1] : Value();
-      case kSub:
-        return when(exact && operands_[1].splat() == 0.0);
-      case kDiv:
-        return when(operands_[1].splat() == 1.0);
-      case kEq:
-      case kLe:
-        return exact && x().id() == operands_[1].id() ? b_.Full(DType::kBool, type_.shape, 1) : Value();
-      case kSelect:
-        if (x().splat()) return operands_[x().splat() == 0.0 ? 2 : 1];
-        return operands_[1].id() == operands_[2].id() ? operands_[1] : Value();
-      case kCast:  // Widening a half loses nothing, so narrowing it again gives it back.
-        if (IsHalf(type_.dtype) && x().dtype() == DType::kF32 && x().MadeBy(kCast) != nullptr &&
-            x().operand(0).type() == type_)
-          return x().operand(0);
-        [[fallthrough]];
+        return InputIf(Value(b_, ScatterOp(op_).indices).dim(0) == 0);
+      case kUpdate: {
+        const Value patch(b_, UpdateOp(op_).patch);
+        return patch.type() == type_ ? patch : Value();
+      }
       case kReshape:
-        return when(same_type);
+        return InputIf(same_type);
       case kBroadcast:
-        return when(same_type && std::ranges::is_sorted(op_.Integers("axes")));
-      case kSlice:
-        return when(same_type && AreZero(1) && op_.Integers("strides") == Ints(type_.rank(), 1));
+        return InputIf(same_type && std::ranges::is_sorted(BroadcastOp(op_).axes));
+      case kSlice: {
+        const SliceOp slice(op_);
+        return InputIf(same_type && AreZero(slice.starts) && slice.strides == Ints(type_.rank(), 1));
+      }
       case kPad:
-        return when(same_type && AreZero(2));
+        return InputIf(same_type && AreZero(PadOp(op_).before));
       case kConcat:
-        return when(operands_.size() == 1);
+        return InputIf(operands_.size() == 1);
       case kTranspose:
         return std::ranges::is_sorted(MovedAxes()) ? b_.Reshape(x(), type_.shape) : Value();
       case kReduce:
-        return StaticSize(Pick(x().shape(), op_.Integers("axes"))) == 1 ? b_.Reshape(x(), type_.shape) : Value();
-      default:
-        return {};
+        return StaticSize(Pick(x().shape(), ReduceOp(op_).axes)) == 1 ? b_.Reshape(x(), type_.shape) : Value();
+      case kWindow:
+      case kMaterialize:
+      case kShard:
+      case kMark:
+      case kIota:
+      case kComposite:
+      case kScan:
+      case kSort:
+      case kContract:
+      case kConvolution:
+      case FGC_NON_TENSOR_OPS:
+        break;
     }
+    return {};
   }
 
   // The order of a transpose, less its axes of extent 1, which move no element.
-  Ints MovedAxes() const { return Pick(op_.Integers("order"), NonUnitAxes(type_.shape)); }
+  Ints MovedAxes() const { return Pick(TransposeOp(op_).order, NonUnitAxes(type_.shape)); }
 
   Value Constants() {
     const std::optional<Ints> shape = StaticExtents(type_.shape);
@@ -148,25 +171,28 @@ class Folder {
     const Ints from = NonUnitAxes(x().shape());
     const Ints to = NonUnitAxes(type_.shape);
     if (Pick(x().shape(), from) != Pick(type_.shape, to) || x().operand(0).shape() != Pick(x().shape(), AxesOf(x())) ||
-        std::ranges::count(x().operand(0).shape(), Dim(1)) > 0)
+        std::ranges::count(x().operand(0).shape(), Dim(1)) > 0) {
       return {};
+    }
     return b_.Broadcast(x().operand(0), type_.shape, Pick(to, AxesOfLabels(from, {AxesOf(x())})));
   }
 
   // Two index maps in a row are one.
   Value Compose() {
     if (op_.kind == kReshape && IsBroadcast(x())) return ReshapedBroadcast();
-    if (op_.kind == kReshape)
+    if (op_.kind == kReshape) {
       return x().MadeBy(kReshape) != nullptr ? b_.Reshape(x().operand(0), type_.shape) : Value();
+    }
     const Ints inner = OrderOf(x());
     if (op_.kind == kTranspose) {
-      const Ints order = op_.Integers("order");
+      const Ints order = TransposeOp(op_).order;
       if (!inner.empty()) return b_.Transpose(x().operand(0), Pick(inner, order));
-      if (IsBroadcast(x()))
+      if (IsBroadcast(x())) {
         return b_.Broadcast(x().operand(0), type_.shape, Pick(InversePermutation(order), AxesOf(x())));
+      }
     }
     if (op_.kind != kBroadcast) return {};
-    const Ints axes = op_.Integers("axes");
+    const Ints axes = BroadcastOp(op_).axes;
     // A fixed extent other than 1 is not stretched, so it is the result's extent under another name.
     Shape named = Pick(type_.shape, axes);
     for (int axis = 0; axis < x().rank(); ++axis) {
@@ -184,7 +210,7 @@ class Folder {
   // Shapes travel as vectors. Taking their parts out again lets each extent keep its own name.
   Value PartOfConcat() {
     if (op_.kind != kSlice || type_.shape != Shape{1} || x().MadeBy(kConcat) == nullptr) return {};
-    std::optional<double> at = operands_[1].splat();
+    std::optional<double> at = Value(b_, SliceOp(op_).starts[0]).splat();
     for (const Value part : b_.Wrap(x().MadeBy(kConcat)->operands)) {
       if (!at || !part.dim(0).is_static()) break;
       const auto length = static_cast<double>(part.dim(0).size);
@@ -202,12 +228,14 @@ class Folder {
     const auto alike = [&](Value value) {
       return value.operand(0).shape() == shape && AxesOf(value) == AxesOf(widest);
     };
-    if (!std::ranges::all_of(operands_, [&](Value value) { return IsBroadcastScalar(value) || alike(value); }))
+    if (!std::ranges::all_of(operands_, [&](Value value) { return IsBroadcastScalar(value) || alike(value); })) {
       return {};
+    }
     Values small;
-    for (const Value value : operands_)
+    for (const Value value : operands_) {
       small.push_back(alike(value) ? value.operand(0) : b_.Broadcast(value.operand(0), shape, {}));
-    return b_.Broadcast(b_.Emit(op_.kind, small, {}, {type_.dtype, shape}), type_.shape, AxesOf(widest));
+    }
+    return b_.Broadcast(b_.Emit(op_, small, {type_.dtype, shape}), type_.shape, AxesOf(widest));
   }
 
   // Transposes sink below the ops that use them, until they cancel or a contraction absorbs them. A convolution is
@@ -224,46 +252,47 @@ class Folder {
       if (!std::ranges::all_of(operands_, comes_free)) return {};
       Values inner;
       for (const Value value : operands_) inner.push_back(b_.Transpose(value, inverse));
-      Attributes attributes;
-      if (op_.kind == kConcat) attributes["axis"] = {order[op_.Integer("axis")]};
-      return b_.Transpose(b_.Emit(op_.kind, inner, attributes, {type_.dtype, undone()}), order);
+      const Op sunk = op_.kind == kConcat ? MakeOp(kConcat, AxisAttrs{order[ConcatOp(op_).axis]}) : op_;
+      return b_.Transpose(b_.Emit(sunk, inner, {type_.dtype, undone()}), order);
     }
     const Value source = found->operand(0);
-    switch (op_.kind) {
-      case kSlice:
-        return b_.Transpose(b_.Slice(source, Pick(From(1), inverse), undone(), Pick(op_.Integers("strides"), inverse)),
-                            order);
-      case kPad:
-        return b_.Transpose(b_.Pad(source, operands_[1], Pick(From(2), inverse), undone()), order);
-      case kComposite: {
-        Ints axes = Pick(order, op_.Integers("axes"));
-        std::ranges::sort(axes);
-        Attributes attributes = op_.attributes;
-        attributes["axes"] = Literal::Of(axes);
-        return b_.Transpose(b_.Emit(kComposite, {source}, attributes, source.type()), order);
-      }
-      case kReduce: {
-        const Ints kept = Pick(order, OtherAxes(source.rank(), op_.Integers("axes")));
-        Ints ranks;
-        for (const int64_t axis : kept)
-          ranks.push_back(std::ranges::count_if(kept, [&](int64_t other) { return other < axis; }));
-        return b_.Transpose(b_.Reduce(op_.combiner(), source, Pick(order, op_.Integers("axes"))), ranks);
-      }
-      default:
-        return {};
+    if (op_.kind == kSlice) {
+      const SliceOp slice(op_);
+      const Values starts = Pick(b_.Wrap(slice.starts), inverse);
+      return b_.Transpose(b_.Slice(source, starts, undone(), Pick(slice.strides, inverse)), order);
     }
+    if (op_.kind == kPad) {
+      const PadOp pad(op_);
+      return b_.Transpose(b_.Pad(source, {b_, pad.fill}, Pick(b_.Wrap(pad.before), inverse), undone()), order);
+    }
+    if (op_.kind == kComposite) {
+      CompositeAttrs attrs = CompositeOp(op_);
+      attrs.axes = Pick(order, attrs.axes);
+      std::ranges::sort(attrs.axes);
+      return b_.Transpose(b_.Emit(MakeOp(kComposite, attrs), {source}, source.type()), order);
+    }
+    return op_.kind == kReduce ? ReduceBeforeTranspose(ReduceOp(op_), source, order) : Value();
+  }
+
+  Value ReduceBeforeTranspose(const ReduceAttrs& reduce, Value source, const Ints& order) {
+    const Ints kept = Pick(order, OtherAxes(source.rank(), reduce.axes));
+    Ints ranks;
+    for (const int64_t axis : kept) {
+      ranks.push_back(std::ranges::count_if(kept, [&](int64_t other) { return other < axis; }));
+    }
+    return b_.Transpose(b_.Reduce(reduce.combiner, source, Pick(order, reduce.axes)), ranks);
   }
 
   Value AbsorbIntoContraction() {
-    Values operands = operands_;
-    Attributes attributes = op_.attributes;
-    for (const auto& [side, name] : {std::pair(0, "lhs"), std::pair(1, "rhs")}) {
-      if (const Ints order = OrderOf(operands[side]); !order.empty()) {
-        attributes[name] = Literal::Of(Pick(op_.Integers(name), InversePermutation(order)));
-        operands[side] = operands[side].operand(0);
-      }
-    }
-    return b_.Emit(kContract, operands, attributes, type_);
+    ContractAttrs attrs = ContractOp(op_);
+    const auto absorb = [](Value operand, Ints& labels) {
+      const Ints order = OrderOf(operand);
+      if (order.empty()) return operand;
+      labels = Pick(labels, InversePermutation(order));
+      return operand.operand(0);
+    };
+    const Values operands{absorb(operands_[0], attrs.lhs_labels), absorb(operands_[1], attrs.rhs_labels)};
+    return b_.Emit(MakeOp(kContract, attrs), operands, type_);
   }
 
   Builder& b_;
@@ -275,7 +304,7 @@ class Folder {
 }  // namespace
 
 Folded Fold(Builder& builder, const Op& op, const Type& type) {
-  if (op.kind == kMaterialize || op.kind == kLayout) return {};
+  if (IsAnnotation(op.kind)) return {};
   if (op.kind != kBroadcast && std::ranges::count(type.shape, Dim(0)) > 0) return {builder.Zeros(type), "empty"};
   if (op.kind == kIota) return {};
   Folder folder(builder, op, type);

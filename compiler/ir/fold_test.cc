@@ -7,6 +7,7 @@
 
 #include "catch2/catch_test_macros.hpp"
 #include "compiler/eval/evaluate.h"
+#include "compiler/ir/core_ops.h"
 #include "compiler/ir/core_types.h"
 
 namespace fgc {
@@ -18,7 +19,7 @@ struct Request {
   OpKind kind;
   Values operands;
   Type type;
-  Attributes attributes;
+  CoreAttrs attrs = NoAttrs{};
 };
 
 // Asks for random ops on earlier results. What the builder gives must equal the op that was asked for.
@@ -37,12 +38,12 @@ class Chain {
         OneOf({&Chain::Map, &Chain::Map, &Chain::Cast, &Chain::Transpose, &Chain::Transpose, &Chain::Reshape,
                &Chain::Broadcast, &Chain::Slice, &Chain::Pad, &Chain::Concat, &Chain::Reduce, &Chain::Contract});
     const Request request = (this->*ask)(last_);
-    Op op{request.kind, {}, request.attributes};
+    Op op = MakeOp(request.kind, request.attrs);
     for (const Value operand : request.operands) op.operands.push_back(operand.id());
     op.results = {module_.AddParameter(module_.regions.Add({}), request.type)};
     if (!FollowsTypeRule(module_, op)) return {};
     const std::string_view rule = Fold(b_, op, request.type).rule;
-    last_ = b_.Emit(request.kind, request.operands, request.attributes, request.type);
+    last_ = b_.Emit(op, request.operands, request.type);
     INFO(Name(op.kind) << " by the rule `" << rule << "`");
     REQUIRE(last_.type() == request.type);
     const Tensor wanted = Apply(op);
@@ -85,8 +86,9 @@ class Chain {
   Value Fresh(const Type& type) {
     if (Below(5) == 0) return b_.Full(type.dtype, type.shape, static_cast<double>(Below(3)));
     Tensor tensor = Tensor::Zeros(type.dtype, *StaticExtents(type.shape));
-    for (int64_t i = 0; i < tensor.size(); ++i)
+    for (int64_t i = 0; i < tensor.size(); ++i) {
       tensor.SetReal(i, Below(20) == 0 ? OneOf<double>({-0.0, NAN, INFINITY}) : static_cast<double>(Below(7) - 3));
+    }
     return Below(5) == 0 ? b_.Constant(tensor) : Value(b_, module_.AddWeight("w", tensor));
   }
 
@@ -101,7 +103,7 @@ class Chain {
     const Op maker = *op;
     Values operands = b_.Wrap(maker.operands);
     operands[0] = Fresh(Type(operands[0].type()));
-    return b_.Emit(maker.kind, operands, maker.attributes, Type(x.type()));
+    return b_.Emit(maker, operands, Type(x.type()));
   }
 
   Request Map(Value x) {
@@ -109,7 +111,7 @@ class Chain {
     if (const Op* op = module_.definition(x.id()); op != nullptr && IsElementwise(op->kind) && op->kind != kCast) {
       kind = OneOf({kind, op->kind});
     }
-    if (kind < kAdd) return {kind, {x}, x.type()};
+    if (TraitsOf(kind).arity == 1) return {kind, {x}, x.type()};
     if (kind == kSelect) return {kind, {b_.Cast(Like(x), DType::kBool), x, Like(x)}, x.type()};
     const Type type{IsComparison(kind) ? DType::kBool : x.dtype(), x.shape()};
     return {kind, Below(2) == 0 ? Values{x, Like(x)} : Values{Like(x), x}, type};
@@ -121,7 +123,7 @@ class Chain {
 
   Request Transpose(Value x) {
     const Ints order = Shuffled(x.rank());
-    return {kTranspose, {x}, {x.dtype(), Pick(x.shape(), order)}, {{"order", Literal::Of(order)}}};
+    return {kTranspose, {x}, {x.dtype(), Pick(x.shape(), order)}, TransposeAttrs{order}};
   }
 
   Request Reshape(Value x) {
@@ -138,7 +140,7 @@ class Chain {
     for (int axis = 0; axis < x.rank(); ++axis) {
       if (x.dim(axis) != 1) shape[axes[axis]] = x.dim(axis);
     }
-    return {kBroadcast, {x}, {x.dtype(), shape}, {{"axes", Literal::Of(axes)}}};
+    return {kBroadcast, {x}, {x.dtype(), shape}, BroadcastAttrs{axes}};
   }
 
   Request Slice(Value x) {
@@ -151,7 +153,7 @@ class Chain {
       request.operands.push_back(b_.Index(start));
       request.type.shape.emplace_back(OneOf({most, std::min<int64_t>(most, 1)}));
     }
-    request.attributes["strides"] = Literal::Of(strides);
+    request.attrs = SliceAttrs{strides};
     return request;
   }
 
@@ -168,7 +170,7 @@ class Chain {
   Request Concat(Value x) {
     if (x.rank() == 0) return Reshape(x);
     const int64_t axis = Below(x.rank());
-    Request request{kConcat, {x, Like(x)}, x.type(), {{"axis", {axis}}}};
+    Request request{kConcat, {x, Like(x)}, x.type(), AxisAttrs{axis}};
     request.type.shape[axis] = 2 * x.dim(axis).size;
     return request;
   }
@@ -178,9 +180,9 @@ class Chain {
     Ints axes = Shuffled(x.rank());
     axes.resize(Below(x.rank() + 1));
     std::ranges::sort(axes);
-    const std::string combiner(Name(IsFloat(x.dtype()) ? kMax : OneOf({kAdd, kMin})));
+    const OpKind combiner = IsFloat(x.dtype()) ? kMax : OneOf({kAdd, kMin});
     const Type type{x.dtype(), Pick(x.shape(), OtherAxes(x.rank(), axes))};
-    return {kReduce, {IsFloat(x.dtype()) ? x + 0 : x}, type, {{"with", {combiner}}, {"axes", Literal::Of(axes)}}};
+    return {kReduce, {IsFloat(x.dtype()) ? x + 0 : x}, type, ReduceAttrs{combiner, axes}};
   }
 
   Request Contract(Value x) {
@@ -188,8 +190,8 @@ class Chain {
     Shape shape = Pick(x.shape(), InversePermutation(labels));
     shape.resize(Below(x.rank() + 1));
     const Value whole = b_.Cast(x, DType::kI32);
-    const Attributes attributes{{"lhs", Literal::Of(labels)}, {"rhs", Literal::Of(labels)}};
-    return {kContract, {whole, Like(whole)}, {DType::kI32, shape}, attributes};
+
+    return {kContract, {whole, Like(whole)}, {DType::kI32, shape}, ContractAttrs{labels, labels, DType::kI32}};
   }
 
   std::mt19937 random_;

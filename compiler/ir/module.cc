@@ -56,28 +56,6 @@ bool Type::Admits(const Type& other) const {
          });
 }
 
-int64_t Op::Integer(std::string_view name) const { return std::get<int64_t>(attributes.find(name)->second.value); }
-
-Ints Op::Integers(std::string_view name) const {
-  Ints integers;
-  for (const Literal& item : std::get<Literal::Tuple>(attributes.find(name)->second.value)) {
-    integers.push_back(std::get<int64_t>(item.value));
-  }
-  return integers;
-}
-
-const std::string& Op::Text(std::string_view name) const {
-  return std::get<std::string>(attributes.find(name)->second.value);
-}
-
-std::vector<std::string> Op::Texts(std::string_view name) const {
-  std::vector<std::string> texts;
-  for (const Literal& item : std::get<Literal::Tuple>(attributes.find(name)->second.value)) {
-    texts.push_back(std::get<std::string>(item.value));
-  }
-  return texts;
-}
-
 FuncId Module::AddFunction(std::string name) { return functions.Add({std::move(name), regions.Add({})}); }
 
 ValueId Module::AddConstant(Literal literal) {
@@ -129,6 +107,13 @@ void Module::Walk(RegionId region, absl::FunctionRef<void(OpId)> visit) const {
   }
 }
 
+std::span<const ValueId> Module::Destinations(const Op& op) const {
+  if (op.kind == OpKind::kLoop) return regions[op.regions[0]].parameters;
+  if (op.kind == OpKind::kRepeat) return Destinations(ops[op.target]);
+  if (op.kind == OpKind::kExit) return ops[op.target].results;
+  return {};
+}
+
 std::vector<std::set<ValueId>> Module::WeightsByFunction() const {
   std::vector<std::set<ValueId>> used(functions.size());
   std::set<std::pair<FuncId, FuncId>> calls;
@@ -150,8 +135,9 @@ std::vector<std::set<ValueId>> Module::WeightsByFunction() const {
 
 std::vector<OpId> Module::ViewChain(ValueId value) const {
   std::vector<OpId> chain;
-  while (definition(value) != nullptr && IsView(definition(value)->kind))
+  while (definition(value) != nullptr && IsView(definition(value)->kind)) {
     value = ops[chain.emplace_back(values[value].op)].operands[0];
+  }
   return chain;
 }
 
@@ -171,8 +157,9 @@ void Module::ForEachUse(const Op& op, absl::FunctionRef<void(ValueId)> visit) co
 
 std::vector<Input> InputsOf(const Module& module) {
   std::vector<Input> inputs;
-  for (const ValueId input : module.body(Module::kEntry).parameters)
+  for (const ValueId input : module.body(Module::kEntry).parameters) {
     inputs.push_back({module.values[input].name, module.type(input).Pattern()});
+  }
   inputs.resize(inputs.size() - module.interface.state.size());
   return inputs;
 }

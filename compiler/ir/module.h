@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -96,22 +98,21 @@ struct ValueInfo {
   bool is_global() const { return kind == Kind::kConstant || kind == Kind::kWeight; }
 };
 
+struct CoreAttrs;
+
+// core_ops.h names the operands and the attributes of each core op.
 struct Op {
   OpKind kind = OpKind::kPrimitive;
   std::vector<ValueId> operands;  // kApply and kCall take the callee first.
-  Attributes attributes;
+  Attributes attributes;          // Of a graph op: whatever its file gives it.
   std::string primitive;
   std::vector<ValueId> results;
   std::vector<RegionId> regions;
   OpId target;  // The enclosing op that kExit leaves or kRepeat restarts.
   OriginId origin;
+  std::shared_ptr<const CoreAttrs> core_attrs;  // Copies of an op share them. Null if there are none.
 
-  // Attributes that the verifier has vouched for.
-  int64_t Integer(std::string_view name) const;
-  Ints Integers(std::string_view name) const;
-  const std::string& Text(std::string_view name) const;
-  std::vector<std::string> Texts(std::string_view name) const;
-  OpKind combiner() const { return *ParseCoreOp(Text("with")); }
+  const CoreAttrs& attrs() const;
   ValueId result() const { return results[0]; }
 };
 
@@ -173,6 +174,9 @@ struct Module {
   // Visits the ops of a region and of those inside it, each before its own regions.
   void Walk(RegionId region, absl::FunctionRef<void(OpId)> visit) const;
   FuncId callee(const Op& call) const { return *values[call.operands[0]].literal.As<FuncId>(); }
+  // Where a `loop`, a `repeat` or an `exit` sends its operands: the loop's parameters, or the results of the op that is
+  // left. For any other op there are none.
+  std::span<const ValueId> Destinations(const Op& op) const;
   // By function: the weights that it uses, itself or through its calls.
   std::vector<std::set<ValueId>> WeightsByFunction() const;
   // The views that make a value, last first, and what lies under them.

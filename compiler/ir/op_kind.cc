@@ -1,31 +1,39 @@
 #include "compiler/ir/op_kind.h"
 
 #include <algorithm>
-#include <array>
+
+#include "absl/log/log.h"
 
 namespace fgc {
 namespace {
 
-constexpr auto kNames = std::to_array<std::string_view>(
-    {"primitive", "apply",       "neg",    "abs",    "floor",    "sqrt",        "exp",     "log",         "sin",
-     "cos",       "tanh",        "erf",    "erfc",   "not",      "cast",        "add",     "sub",         "mul",
-     "div",       "rem",         "pow",    "atan2",  "max",      "min",         "and",     "or",          "xor",
-     "shl",       "shr",         "eq",     "ne",     "lt",       "le",          "select",  "broadcast",   "transpose",
-     "reshape",   "slice",       "window", "pad",    "gather",   "concat",      "iota",    "materialize", "composite",
-     "layout",    "reduce",      "scan",   "sort",   "contract", "convolution", "scatter", "update",      "check",
-     "print",     "collective",  "pack",   "unpack", "call",     "block",       "loop",    "switch",      "exit",
-     "repeat",    "unreachable", "return"});
+constexpr bool HasRowInItsGroup(OpKind kind) {
+  switch (kind) {
+    case FGC_ELEMENTWISE_OPS:
+      return IsElementwise(kind);
+    case FGC_OTHER_TENSOR_OPS:
+      return IsTensorOp(kind) && !IsElementwise(kind);
+    case FGC_NON_TENSOR_OPS:
+      return !IsTensorOp(kind);
+  }
+  return false;
+}
 
-static_assert(kNames.size() == static_cast<size_t>(OpKind::kReturn) + 1);
+static_assert(kOpTraits.back().kind == OpKind::kReturn && std::ranges::all_of(kOpTraits,
+                                                                              [](const OpTraits& row) {
+                                                                                return &TraitsOf(row.kind) == &row &&
+                                                                                       HasRowInItsGroup(row.kind);
+                                                                              }),
+              "kOpTraits needs a row for each op, in the order of OpKind, that agrees with the groups of labels");
 
 }  // namespace
 
-std::string_view Name(OpKind kind) { return kNames[static_cast<size_t>(kind)]; }
-
 std::optional<OpKind> ParseCoreOp(std::string_view name) {
-  const auto* found = std::find(kNames.begin() + static_cast<int>(OpKind::kNeg), kNames.end(), name);
-  if (found == kNames.end()) return std::nullopt;
-  return static_cast<OpKind>(found - kNames.begin());
+  const auto* found = std::ranges::find(kOpTraits, name, &OpTraits::name);
+  if (found == kOpTraits.end() || found->op_class == OpClass::kGraph) return std::nullopt;
+  return found->kind;
 }
+
+void UnexpectedOp(OpKind kind) { LOG(FATAL) << "`" << Name(kind) << "` cannot be here"; }
 
 }  // namespace fgc

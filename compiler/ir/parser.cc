@@ -10,6 +10,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/base/limits.h"
+#include "compiler/ir/attribute_fields.h"
+#include "compiler/ir/core_ops.h"
+#include "compiler/ir/core_types.h"
 #include "compiler/ir/lexer.h"
 #include "compiler/ir/printer.h"
 
@@ -65,9 +68,9 @@ class Parser {
   }
 
   Diagnostic Expected(std::string_view what) const {
-    const std::string found = next_.kind == kEnd       ? "the end of the text"
-                              : next_.kind == kInvalid ? "an unfinished name or string"
-                                                       : "`" + absl::CHexEscape(next_.text.substr(0, 40)) + "`";
+    std::string found = "`" + absl::CHexEscape(next_.text.substr(0, 40)) + "`";
+    if (next_.kind == kEnd) found = "the end of the text";
+    if (next_.kind == kInvalid) found = "an unfinished name or string";
     return Fault(next_, absl::StrCat("expected ", what, ", but found ", found)).Help("docs/ir.md has the grammar");
   }
 
@@ -140,8 +143,9 @@ class Parser {
 
   Checked<Dim> ParseDim() {
     const bool open = Accept("?");
-    if (next_.kind != kLocal || module_.dialect != Dialect::kCore)
+    if (next_.kind != kLocal || module_.dialect != Dialect::kCore) {
       return open ? Dim() : Dim(FGC_TRY(ParseCount("an extent")));
+    }
     if (!open) return Dim(FGC_TRY(ParseOperand()));
     binders_.push_back(Take());
     return Dim();
@@ -343,6 +347,17 @@ class Parser {
     });
   }
 
+  // Turns the literals that a core op was written with into the struct for its kind.
+  Checked<> TypeAttributes(Op& op, const Lexeme& start) const {
+    if (op.kind == OpKind::kContract && !op.results.empty()) {
+      op.attributes.try_emplace("accumulator", Literal{DefaultAccumulator(module_.type(op.result()).dtype)});
+    }
+    Checked<CoreAttrs> attrs = FromLiterals(op.kind, std::exchange(op.attributes, {}));
+    if (!attrs.ok()) return std::move(attrs).failure().At({.location = {module_.path, start.line, start.column}});
+    op.core_attrs = MakeOp(op.kind, *attrs).core_attrs;
+    return {};
+  }
+
   Checked<> ParseOrigin(Origin& origin) {
     if (Accept("scope")) origin.scope = FGC_TRY(Expect(kString, "a scope")).text;
     if (!Accept("at")) return {};
@@ -368,6 +383,7 @@ class Parser {
       module_.AddResult(id, typed ? FGC_TRY(ParseType()) : Type::Unstated());
       binders.push_back(binders_);
     }
+    if (module_.dialect == Dialect::kCore) FGC_TRY(TypeAttributes(op, start));
     op.origin = module_.origins.Add({.location = {module_.path, start.line, start.column}});
     FGC_TRY(ParseOrigin(module_.origins[op.origin]));
 

@@ -10,6 +10,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "compiler/ir/attribute_fields.h"
 
 namespace fgc {
 namespace {
@@ -136,10 +137,11 @@ class Printer {
 
   void PrintAttributes(const Op& op) {
     const auto attribute = [&](const auto& entry) { return Word(entry.first) + " = " + LiteralText(entry.second); };
-    if (!op.attributes.empty()) absl::StrAppend(&out_, " {", Join(op.attributes, attribute), "}");
+    const Attributes& attributes = module_.dialect == Dialect::kCore ? ToLiterals(op.attrs()) : op.attributes;
+    if (!attributes.empty()) absl::StrAppend(&out_, " {", Join(attributes, attribute), "}");
   }
 
-  void PrintOp(OpId id, int depth) {
+  void PrintStatement(OpId id, int depth) {
     const Op& op = module_.ops[id];
     std::span<const ValueId> operands = op.operands;
     if (op.kind == OpKind::kReturn) {
@@ -176,7 +178,7 @@ class Printer {
     out_ += " {\n";
     for (const OpId op : region.ops) {
       Indent(depth + 1);
-      PrintOp(op, depth + 1);
+      PrintStatement(op, depth + 1);
       out_ += "\n";
     }
     Indent(depth);

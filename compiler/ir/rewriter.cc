@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/log/check.h"
+#include "compiler/ir/core_ops.h"
 
 namespace fgc {
 
@@ -84,8 +85,9 @@ void Rewriter::Bind(ValueId value, Value replacement) {
   values_[value.index] = replacement.id();
   const Shape& shape = source_.type(value).shape;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    if (source_.binds(value, shape[axis]))
+    if (source_.binds(value, shape[axis])) {
       values_[shape[axis].value.index] = builder_.Extent(replacement.dim(axis)).id();
+    }
   }
 }
 
@@ -131,7 +133,8 @@ void Rewriter::CopyNest(OpId id) {
   const std::vector<Type> types = CarriedTypes(results);
   const auto fill = [&](OpId copy, int region) { CopyRegion(id, region, copy); };
   if (op.kind == OpKind::kSwitch) {
-    return BindAll(results, builder_.Switch(Lookup(op.operands[0]), static_cast<int>(op.regions.size()), types, fill));
+    return BindAll(results,
+                   builder_.Switch(Lookup(SwitchOp(op).selector), static_cast<int>(op.regions.size()), types, fill));
   }
   const std::vector<ValueId>& all = source_.regions[op.regions[0]].parameters;
   const std::vector<ValueId> parameters = Kept(all, all);
@@ -143,30 +146,40 @@ void Rewriter::CopyNest(OpId id) {
 }
 
 void Rewriter::Rewrite(OpId id) {
+  using enum OpKind;
   const Op& op = source_.ops[id];
-  if (IsTensorOp(op.kind)) {
-    const Values operands = LookupAll(op.operands);
-    return Bind(op.result(), builder_.Emit(op.kind, operands, op.attributes, MapType(op.result())));
-  }
-  if (HasRegions(op.kind)) return CopyNest(id);
   switch (op.kind) {
-    case OpKind::kExit:
-      return builder_.Exit(labels_[op.target.index], LookupAll(Kept(op.operands, source_.ops[op.target].results)));
-    case OpKind::kRepeat: {
-      const Region& body = source_.regions[source_.ops[op.target].regions[0]];
-      return builder_.Repeat(labels_[op.target.index], LookupAll(Kept(op.operands, body.parameters)));
+    case FGC_TENSOR_OPS: {
+      const Values operands = LookupAll(op.operands);
+      return Bind(op.result(), builder_.Emit(op, operands, MapType(op.result())));
     }
-    case OpKind::kCall: {
-      Values arguments = LookupAll(std::span(op.operands).subspan(1));
+    case kBlock:
+    case kLoop:
+    case kSwitch:
+      return CopyNest(id);
+    case kExit:
+      return builder_.Exit(labels_[op.target.index], LookupAll(Kept(op.operands, source_.Destinations(op))));
+    case kRepeat:
+      return builder_.Repeat(labels_[op.target.index], LookupAll(Kept(op.operands, source_.Destinations(op))));
+    case kCall: {
+      Values arguments = LookupAll(CallOp(op).arguments);
       std::ranges::copy(LookupAll(Captures(source_.callee(op))), std::back_inserter(arguments));
       return BindAll(op.results, builder_.Call(MapFunction(source_.callee(op)), arguments));
     }
-    default: {
+    case kCheck:
+    case kPrint:
+    case kCollective:
+    case kPack:
+    case kUnpack:
+    case kUnreachable:
+    case kReturn: {
       std::vector<Type> types;
       for (const ValueId result : op.results) types.push_back(MapType(result));
-      BindAll(op.results,
-              builder_.Append({.kind = op.kind, .attributes = op.attributes}, LookupAll(op.operands), types));
+      return BindAll(op.results, builder_.Append(op, LookupAll(op.operands), types));
     }
+    case kPrimitive:
+    case kApply:
+      UnexpectedOp(op.kind);
   }
 }
 

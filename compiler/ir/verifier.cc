@@ -5,10 +5,16 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/ir/core_ops.h"
 #include "compiler/ir/core_types.h"
 
 namespace fgc {
 namespace {
+
+// A count and a stride for each mesh axis.
+bool IsGroup(const Ints& group) {
+  return group.size() % 2 == 0 && std::ranges::all_of(group, [](int64_t number) { return number > 0; });
+}
 
 class Verifier {
  public:
@@ -60,26 +66,26 @@ class Verifier {
   bool CallFits(const Op& op) const {
     const FuncId* callee = op.operands.empty() ? nullptr : module_.values[op.operands[0]].literal.As<FuncId>();
     const auto same = [&](ValueId result, const Type& pattern) { return module_.type(result).Pattern() == pattern; };
-    return callee != nullptr && Fits(std::span(op.operands).subspan(1), module_.body(*callee).parameters) &&
+    return callee != nullptr && Fits(CallOp(op).arguments, module_.body(*callee).parameters) &&
            std::ranges::equal(op.results, module_.functions[*callee].results, same);
   }
 
   bool IsScalar(ValueId value, DType dtype) const { return module_.type(value) == Type{dtype}; }
 
   bool WellTyped(const Op& op) const {
-    const auto parameters = [&](const Op& owner) { return std::span(module_.regions[owner.regions[0]].parameters); };
     const auto plain = [&](RegionId region) { return module_.regions[region].parameters.empty(); };
     const auto is_index = [&](ValueId value) { return IsScalar(value, DType::kI64); };
     const bool targeted = op.target.valid() && open_[op.target.index];
+    if (op.attrs().index() != DefaultAttrs(op.kind).index()) return false;
     switch (op.kind) {
       case OpKind::kCheck:
         return !op.operands.empty() && op.operands.size() <= 1 + kCheckDetails &&
-               IsScalar(op.operands[0], DType::kBool) &&
-               std::ranges::all_of(std::span(op.operands).subspan(1), is_index);
+               IsScalar(CheckOp(op).condition, DType::kBool) && std::ranges::all_of(CheckOp(op).details, is_index);
       case OpKind::kPrint:
-        return op.results.empty();
+        return op.results.empty() && PrintOp(op).texts.size() == op.operands.size() + 1;
       case OpKind::kCollective:
-        return std::ranges::all_of(op.operands, [&](ValueId operand) { return module_.type(operand).rank() > 0; });
+        return IsGroup(CollectiveOp(op).collective.group) &&
+               std::ranges::all_of(op.operands, [&](ValueId operand) { return module_.type(operand).rank() > 0; });
       case OpKind::kPack:
         return op.results.size() == 1 && is_index(op.result());
       case OpKind::kUnpack:
@@ -89,24 +95,27 @@ class Verifier {
       case OpKind::kBlock:
         return op.operands.empty() && op.regions.size() == 1 && plain(op.regions[0]);
       case OpKind::kLoop:
-        return op.regions.size() == 1 && Fits(op.operands, parameters(op));
+        return op.regions.size() == 1 && Fits(op.operands, module_.Destinations(op));
       case OpKind::kSwitch:
         return op.operands.size() == 1 && !op.regions.empty() && std::ranges::all_of(op.regions, plain) &&
                (is_index(op.operands[0]) || (IsScalar(op.operands[0], DType::kBool) && op.regions.size() == 2));
       case OpKind::kExit:
-        return targeted && Fits(op.operands, module_.ops[op.target].results);
+        return targeted && Fits(op.operands, module_.Destinations(op));
       case OpKind::kRepeat:
-        return targeted && module_.ops[op.target].kind == OpKind::kLoop &&
-               Fits(op.operands, parameters(module_.ops[op.target]));
+        return targeted && module_.ops[op.target].kind == OpKind::kLoop && Fits(op.operands, module_.Destinations(op));
       case OpKind::kUnreachable:
         return op.operands.empty();
       case OpKind::kReturn:
         return std::ranges::equal(
             op.operands, module_.functions[function_].results,
             [&](ValueId value, const Type& pattern) { return pattern.Admits(module_.type(value)); });
-      default:
-        return IsTensorOp(op.kind) && FollowsTypeRule(module_, op);
+      case FGC_TENSOR_OPS:
+        return FollowsTypeRule(module_, op);
+      case OpKind::kPrimitive:
+      case OpKind::kApply:
+        break;
     }
+    return false;
   }
 
   Checked<> VerifyOp(OpId id) {
@@ -135,8 +144,9 @@ class Verifier {
     SetVisible(region.parameters, true);
     for (const OpId id : region.ops) {
       const Op& op = module_.ops[id];
-      if (IsTerminator(op.kind) != (id == region.ops.back()))
+      if (IsTerminator(op.kind) != (id == region.ops.back())) {
         return Fault(op, "is out of place: one terminator ends a region");
+      }
       FGC_TRY(VerifyOp(id));
       SetVisible(op.results, true);
     }

@@ -8,11 +8,12 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/base/limits.h"
+#include "compiler/ir/core_ops.h"
 #include "compiler/lower/outlining.h"
 #include "compiler/lower/structure.h"
+#include "compiler/math/arrays.h"
 #include "compiler/ops/application.h"
-#include "compiler/ops/arrays.h"
-#include "compiler/ops/registry.h"
+#include "compiler/primitives/registry.h"
 
 namespace fgc {
 namespace {
@@ -73,15 +74,15 @@ class Program {
       PrimitiveUse& use = (*uses_)[builder_.origin()];
       if (!are_results) use = {op};
       for (Value* tensor : tensors) {
-        const int64_t port = are_results ? -1 : std::ssize(use.operands);
+        const int64_t port = are_results ? MarkAttrs::kResult : std::ssize(use.operands);
         if (!are_results) use.operands.push_back(tensor->shape());
         // Lowerings read the numbers in a list of sizes or axes.
         const bool is_list = IsInteger(tensor->dtype()) && tensor->rank() == 1 &&
                              (tensor->constant() != nullptr || tensor->splat() ||
                               tensor->MadeBy(OpKind::kConcat) != nullptr || tensor->dim(0) == 1);
-        if (!is_list)
-          *tensor = builder_.Emit(OpKind::kLayout, {*tensor},
-                                  {{"port", {port}}, {"use", {int64_t{builder_.origin().index}}}}, tensor->type());
+        if (!is_list) {
+          *tensor = builder_.Emit(MakeOp(OpKind::kMark, MarkAttrs{port, builder_.origin()}), {*tensor}, tensor->type());
+        }
       }
     };
   }
@@ -254,8 +255,9 @@ class Body {
     const auto placed = [&](ValueId site, const Lowered& value) {
       return graph_.writes.ops.empty() ? value : held_.Convert(value, GivePlaces(site, graph_.writes, current.places));
     };
-    for (size_t i = 0; i < parameters.size(); ++i)
+    for (size_t i = 0; i < parameters.size(); ++i) {
       parameters[i] = placed(module.body(current.graph).parameters[i], parameters[i]);
+    }
     std::vector<Lowered> results;
     const auto lookup = [&](ValueId id) {
       const ValueInfo& value = module.values[id];
@@ -333,8 +335,9 @@ void Program::LowerEntry() {
   const Abstract signature = ParameterTuple(graph_.blocks[TypedGraph::kEntry]);
   const FuncId entry = core_.AddFunction("main");
   auto input = module.body(Module::kEntry).parameters.begin();
-  for (const Type& type : SlotTypes(signature))
+  for (const Type& type : SlotTypes(signature)) {
     core_.AddParameter(core_.functions[entry].body, type, module.values[*input++].name);
+  }
   const Lowered operands{signature, builder_.BeginFunction(entry)};
   for (const auto& [place, type] : lasting_) {
     const NamedTensor& first = core_.interface.state.emplace_back(
@@ -345,8 +348,9 @@ void Program::LowerEntry() {
     representation_.cells()[place] = Reshape({builder_, flat}, ToShape(first.tensor.shape()));
   }
   Shape symbols;
-  for (const Value slot : operands.slots)
+  for (const Value slot : operands.slots) {
     std::ranges::remove_copy_if(slot.shape(), std::back_inserter(symbols), &Dim::is_static);
+  }
   representation_.set_symbols(std::move(symbols));
   Values results = Call(TypedGraph::kEntry, operands).slots;
   for (Value& result : results) {

@@ -158,8 +158,9 @@ Checked<Abstracts> Call::Tensors(std::string_view name) const {
 }
 
 Checked<Extents> Call::Sizes(std::string_view name) const {
-  if ((*this)[name].is(kSequence))
+  if ((*this)[name].is(kSequence)) {
     return Unsupported(absl::StrCat("a `", name, "` whose length is known only at run time"));
+  }
   std::optional<Extents> sizes = AsIntegers((*this)[name]);
   if (!sizes) return WrongKind(name, "a tuple of integers");
   return *std::move(sizes);

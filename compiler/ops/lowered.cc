@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
-#include "compiler/ops/arrays.h"
+#include "compiler/math/arrays.h"
 
 namespace fgc {
 namespace {
@@ -38,8 +38,9 @@ Abstracts Leaves(const Abstract& type) {
 
 Type PatternOf(const Abstract& leaf) {
   Type pattern{leaf.dtype()};
-  for (const Extent& extent : leaf.shape())
+  for (const Extent& extent : leaf.shape()) {
     pattern.shape.push_back(extent.constant() ? Dim(*extent.constant()) : Dim());
+  }
   return pattern;
 }
 
@@ -74,8 +75,9 @@ std::vector<Lowered> Lowered::Items() const {
 Values Lowered::Stacks() const {
   Builder& b = slots[0].builder();
   Values stacks;
-  for (const Value stack : std::span(slots).subspan(1))
+  for (const Value stack : std::span(slots).subspan(1)) {
     stacks.push_back(b.SliceAxis(stack, 0, b.Index(0), ToDim(slots[0])));
+  }
   return stacks;
 }
 
@@ -124,8 +126,9 @@ Value Representation::WithInputExtents(Value slot, const Abstract& leaf) {
 Lowered Representation::Receive(const Abstract& type, const Values& varying) {
   Lowered value{type};
   auto next = varying.begin();
-  for (const Abstract& leaf : Leaves(type))
+  for (const Abstract& leaf : Leaves(type)) {
     value.slots.push_back(IsKnown(leaf) ? KnownValue(leaf) : WithInputExtents(*next++, leaf));
+  }
   return value;
 }
 
@@ -171,8 +174,9 @@ Values Representation::Stack(const Lowered& tuple, const Abstract& sequence) {
     Shape row = types[slot].shape;
     row[0] = 1;
     Values rows;
-    for (size_t at = slot; at < tuple.slots.size(); at += types.size())
+    for (size_t at = slot; at < tuple.slots.size(); at += types.size()) {
       rows.push_back(b_.Reshape(tuple.slots[at], row));
+    }
     slots.push_back(rows.empty() ? b_.Zeros(types[slot]) : b_.Concat(rows, 0));
   }
   return slots;

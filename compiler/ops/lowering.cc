@@ -173,8 +173,9 @@ Value Lowering::CheckedIndices(Value indices, Dim extent, bool allow_negative) c
   if (indices.rank() > 0 && StaticSize(indices.shape()) == 1) {
     return b.Reshape(CheckedIndices(b.Reshape(indices, {}), extent, allow_negative), indices.shape());
   }
-  if (indices.dtype() == DType::kU64)
+  if (indices.dtype() == DType::kU64) {
     indices = Min(indices, static_cast<double>(limits::kElements));  // Or it would wrap.
+  }
   const bool narrow =
       indices.rank() > 0 && indices.dtype() == DType::kI32 && extent.is_static() && extent.size <= INT32_MAX;
   indices = b.Cast(indices, narrow ? DType::kI32 : DType::kI64);

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/ops/arrays.h"
+#include "compiler/math/arrays.h"
 #include "compiler/ops/call.h"
 #include "compiler/ops/lowered.h"
 

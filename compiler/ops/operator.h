@@ -69,7 +69,7 @@ struct Operator {
   std::function<Values(Lowering&)> lower;
   Role role = Role::kComputes;
 
-  bool carries() const { return role >= Role::kCarries; }
+  bool carries() const { return role == Role::kCarries || role == Role::kOrders; }
 };
 
 using Operators = std::vector<Operator>;

@@ -75,14 +75,15 @@ void AddRows(std::span<const PointwiseRow> rows, Operators& operators) {
     const auto lower = [&row](Lowering& call) {
       return Values{Cast(row.compute(Operands(call, AllNames(call), row.domain)), call.result().dtype())};
     };
-    for (const std::string_view name : absl::StrSplit(row.names, ' '))
+    for (const std::string_view name : absl::StrSplit(row.names, ' ')) {
       operators.push_back({name, row.signature, infer, lower});
+    }
   }
 }
 
 Operator Pointwise(std::string_view name, const char* signature, Names operands, Domain domain,
                    Checked<Value> (*compute)(Lowering&, const Values&)) {
-  return Recipe(name, signature, [=, operands = std::move(operands)](Lowering& call) -> Result {
+  return Decomposition(name, signature, [=, operands = std::move(operands)](Lowering& call) -> Result {
     Names given = operands;
     std::erase_if(given, [&](std::string_view operand) { return IsLeftOut(call, operand); });
     const DType dtype = FGC_TRY(Infer(call, given, domain)).dtype();

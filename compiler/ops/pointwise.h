@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/ops/recipe.h"
+#include "compiler/ops/decomposition.h"
 
 namespace fgc {
 

@@ -3,20 +3,19 @@ load("//tools/bazel:rules.bzl", "cc_module")
 package(default_visibility = ["//:above_compiler"])
 
 cc_module(
-    name = "layout",
-    deps = ["//compiler/ir:module"],
-)
-
-cc_module(
     name = "axis_map",
-    deps = ["//compiler/ir:module"],
+    deps = [
+        "//compiler/ir:core_ops",
+        "//compiler/ir:module",
+    ],
 )
 
 cc_module(
     name = "buckets",
     deps = [
-        ":layout",
+        ":sharding",
         "//compiler/ir:collective",
+        "//compiler/ir:core_ops",
         "//compiler/ir:module",
         "//compiler/ir:rewriter",
     ],
@@ -25,11 +24,12 @@ cc_module(
 cc_module(
     name = "partition",
     deps = [
-        ":layout",
         ":propagation",
         ":redistribution",
+        ":sharding",
+        "//compiler/ir:core_ops",
         "//compiler/ir:rewriter",
-        "//compiler/ops:arrays",
+        "//compiler/math:arrays",
         "//compiler/passes:simplify",
         "//compiler/passes:wrapper",
     ],
@@ -39,17 +39,24 @@ cc_module(
     name = "propagation",
     deps = [
         ":axis_map",
-        ":layout",
         ":redistribution",
+        ":sharding",
+        "//compiler/ir:core_ops",
     ],
 )
 
 cc_module(
     name = "redistribution",
     deps = [
-        ":layout",
+        ":sharding",
         "//compiler/ir:builder",
-        "//compiler/ir:collective",
-        "//compiler/ops:arrays",
+        "//compiler/ir:core_ops",
+        "//compiler/math:arrays",
+        "//compiler/math:collectives",
     ],
+)
+
+cc_module(
+    name = "sharding",
+    deps = ["//compiler/ir:module"],
 )

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/ir/core_ops.h"
+
 namespace fgc {
 namespace {
 
@@ -37,21 +39,22 @@ class Mapper {
   }
 
   // For an op that moves a tensor by these offsets, along the axes where it does not.
-  void Shifted(size_t operands, size_t first_offset) {
+  void Shifted(size_t operands, std::span<const ValueId> offsets) {
     Alike(operands, [&](int64_t axis) {
-      return ShapeOf(operands - 1)[axis] == result_[axis] && IsZero(module_, op_.operands[first_offset + axis]) &&
-             (op_.kind != kSlice || op_.Integers("strides")[axis] == 1);
+      return ShapeOf(operands - 1)[axis] == result_[axis] && IsZero(module_, offsets[axis]) &&
+             (op_.kind != kSlice || SliceOp(op_).strides[axis] == 1);
     });
   }
 
   void Reshape() {
     std::ranges::fill(map_.result, kWhole);
-    for (const auto& [from, to] : RegroupedAxes(ShapeOf(0), result_))
+    for (const auto& [from, to] : RegroupedAxes(ShapeOf(0), result_)) {
       map_.operands[0][from[0]] = map_.result[to[0]] = to[0];
+    }
   }
 
   void Broadcast() {
-    const Ints axes = op_.Integers("axes");
+    const Ints axes = BroadcastOp(op_).axes;
     for (size_t axis = 0; axis < axes.size(); ++axis) {
       if (ShapeOf(0)[axis] == result_[axes[axis]]) map_.operands[0][axis] = axes[axis];
       if (!ShapeOf(0)[axis].is_static()) map_.operands[0][axis] = map_.result[axes[axis]] = kWhole;
@@ -62,7 +65,10 @@ class Mapper {
     const bool mixes_channels = op_.kind == kConvolution;
     for (int64_t& label : std::span(map_.result).subspan(1, rank() - 2)) label = kWhole;
     map_.operands[0].front() = 0;
-    if (mixes_channels && op_.Integer("groups") > 1) return void(map_.result.back() = kWhole);
+    if (mixes_channels && ConvolutionOp(op_).groups > 1) {
+      map_.result.back() = kWhole;
+      return;
+    }
     map_.operands[0].back() = mixes_channels ? rank() : rank() - 1;
     if (!mixes_channels) return;
     map_.operands[1].end()[-2] = rank();
@@ -71,26 +77,26 @@ class Mapper {
 
   // A rank that lacks a row gives zeros for it.
   void Gather() {
-    const int64_t axis = op_.Integer("axis");
+    const int64_t axis = GatherOp(op_).axis;
     const auto inserted = std::ssize(ShapeOf(1));
     for (int64_t i = 0; i < inserted; ++i) map_.operands[1][i] = axis + i;
-    for (int64_t i = 0; i < std::ssize(ShapeOf(0)); ++i)
-      map_.operands[0][i] = i < axis ? i : i == axis ? rank() : i + inserted - 1;
+    for (int64_t i = 0; i < std::ssize(ShapeOf(0)); ++i) map_.operands[0][i] = i < axis ? i : i + inserted - 1;
+    map_.operands[0][axis] = rank();
   }
 
   // A sum can also be split by its destinations, each rank dropping the rows of others. Into zeros, it can by its rows.
   void Scatter() {
     const int64_t depth = ShapeOf(1)[1].size;
-    const bool adds = op_.attributes.contains("with") && op_.combiner() == kAdd;
+    const bool adds = ScatterOp(op_).combiner == kAdd;
     Alike(1, [&](int64_t axis) { return axis >= depth || (adds && depth == 1); });
     std::copy(map_.result.begin() + depth, map_.result.end(), map_.operands[2].begin() + 1);
-    if (adds && IsZero(module_, op_.operands[0])) map_.operands[1][0] = map_.operands[2][0] = rank();
+    if (adds && IsZero(module_, ScatterOp(op_).input)) map_.operands[1][0] = map_.operands[2][0] = rank();
   }
 
   void Reduce() {
-    map_.combiner = op_.combiner();
+    map_.combiner = ReduceOp(op_).combiner;
     map_.operands[0] = Axes(std::ssize(ShapeOf(0)));
-    map_.result = OtherAxes(std::ssize(ShapeOf(0)), op_.Integers("axes"));
+    map_.result = OtherAxes(std::ssize(ShapeOf(0)), ReduceOp(op_).axes);
   }
 
   void Fill() {
@@ -98,22 +104,23 @@ class Mapper {
       case kBroadcast:
         return Broadcast();
       case kTranspose:
-        return void(map_.operands[0] = InversePermutation(op_.Integers("order")));
+        map_.operands[0] = InversePermutation(TransposeOp(op_).order);
+        return;
       case kReshape:
         return Reshape();
       case kSlice:
-        return Shifted(1, 1);
+        return Shifted(1, SliceOp(op_).starts);
       case kPad:
-        return Shifted(1, 2);
+        return Shifted(1, PadOp(op_).before);
       case kUpdate:
-        return Shifted(2, 2);
+        return Shifted(2, UpdateOp(op_).starts);
       case kWindow:
       case kConvolution:
         return Slide();
       case kGather:
         return Gather();
       case kConcat:
-        return Alike(op_.operands.size(), [&](int64_t axis) { return axis != op_.Integer("axis"); });
+        return Alike(op_.operands.size(), [&](int64_t axis) { return axis != ConcatOp(op_).axis; });
       case kScan:
       case kSort:
         return Alike(1, [&](int64_t axis) { return axis + 1 < rank(); });
@@ -123,11 +130,17 @@ class Mapper {
       case kReduce:
         return Reduce();
       case kContract:
-        return void(map_.operands = {op_.Integers("lhs"), op_.Integers("rhs")});
+        map_.operands = {ContractOp(op_).lhs_labels, ContractOp(op_).rhs_labels};
+        return;
       case kScatter:
         return Scatter();
-      default:
+      case FGC_ELEMENTWISE_OPS:
+      case kMaterialize:
+      case kShard:
+      case kMark:
         return Alike(op_.operands.size(), [](int64_t) { return true; });
+      case FGC_NON_TENSOR_OPS:
+        UnexpectedOp(op_.kind);
     }
   }
 
@@ -165,8 +178,13 @@ std::vector<std::pair<Ints, Ints>> RegroupedAxes(const Shape& from, const Shape&
       continue;
     }
     if (dim.size <= 0) break;
-    (takes_from ? open.first : open.second).push_back((takes_from ? i : j) - 1);
-    (takes_from ? size_from : size_to) *= dim.size;
+    if (takes_from) {
+      open.first.push_back(i - 1);
+      size_from *= dim.size;
+    } else {
+      open.second.push_back(j - 1);
+      size_to *= dim.size;
+    }
     if (size_from == size_to) groups.push_back(std::exchange(open, {}));
   }
   return groups;

@@ -6,8 +6,9 @@
 #include <set>
 
 #include "compiler/ir/collective.h"
+#include "compiler/ir/core_ops.h"
 #include "compiler/ir/rewriter.h"
-#include "compiler/partition/layout.h"
+#include "compiler/partition/sharding.h"
 
 namespace fgc {
 namespace {
@@ -28,10 +29,11 @@ class Fuser : public Rewriter {
                           std::ranges::any_of(op.results, [&](ValueId result) { return is_urgent[result.index]; });
       for (const ValueId operand : urgent ? op.operands : std::vector<ValueId>{}) is_urgent[operand.index] = true;
       if (urgent || op.kind != kCollective) continue;
-      const Collective collective = Collective::Of(op);
+      const Collective collective = CollectiveOp(op).collective;
       if (collective.kind == Collective::Kind::kAllReduce && collective.combiner == kAdd &&
-          StaticSize(module.type(op.result()).shape))
+          StaticSize(module.type(op.result()).shape)) {
         sums_.insert(id);
+      }
     }
   }
 
@@ -49,11 +51,11 @@ class Fuser : public Rewriter {
     using enum Collective::Phase;
     bucket.collective.phase = phase;
     const Op& first = *source().definition(bucket.sums[0]);
-    Attributes notes = first.attributes;
-    notes["bucket"] = {true};
+    CollectiveAttrs attrs{bucket.collective, CollectiveOp(first).purpose};
+    attrs.purpose.is_bucket = true;
     builder().set_origin(first.origin);
-    return bucket.collective.Emit(builder(), phase == kWait ? Values{} : bucket.operands,
-                                  phase == kStart ? std::vector<Type>{} : Patterns(bucket.operands), notes);
+    return builder().Append(MakeOp(kCollective, attrs), phase == kWait ? Values{} : bucket.operands,
+                            phase == kStart ? std::vector<Type>{} : Patterns(bucket.operands));
   }
 
   void Start(Bucket& bucket) {
@@ -62,14 +64,16 @@ class Fuser : public Rewriter {
 
   void Add(const Op& op) {
     const Type& type = source().type(op.result());
-    const Ints group = op.Integers("group");
+    const Ints group = CollectiveOp(op).collective.group;
     auto bucket = std::ranges::find_if(buckets_, [&](const Bucket& open) {
       return !open.is_started && open.collective.group == group && open.dtype == type.dtype;
     });
-    if (bucket != buckets_.end() && options_.cuts.empty() && bucket->bytes + ByteCount(type) > options_.bytes)
+    if (bucket != buckets_.end() && options_.cuts.empty() && bucket->bytes + ByteCount(type) > options_.bytes) {
       Start(*std::exchange(bucket, buckets_.end()));
-    if (bucket == buckets_.end())
+    }
+    if (bucket == buckets_.end()) {
       bucket = buckets_.insert(buckets_.end(), {{.group = group, .ticket = tickets_++}, type.dtype});
+    }
     bucket->sums.push_back(op.result());
     bucket->operands.push_back(Lookup(op.operands[0]));
     bucket->bytes += ByteCount(type);
@@ -78,9 +82,10 @@ class Fuser : public Rewriter {
   }
 
   void Finish() {
-    for (Bucket& bucket : buckets_)
+    for (Bucket& bucket : buckets_) {
       BindAll(bucket.sums, Emit(bucket, bucket.is_started && options_.overlaps ? Collective::Phase::kWait
                                                                                : Collective::Phase::kWhole));
+    }
     buckets_.clear();
     for (const OpId id : std::exchange(put_off_, {})) {
       builder().set_origin(source().ops[id].origin);
@@ -120,6 +125,6 @@ class Fuser : public Rewriter {
 
 }  // namespace
 
-Module FuseSums(const Module& module, const BucketOptions& options) { return Fuser(module, options).Run(); }
+Module BucketAllReduces(const Module& module, const BucketOptions& options) { return Fuser(module, options).Run(); }
 
 }  // namespace fgc

@@ -12,9 +12,6 @@ struct BucketOptions {
 };
 
 // Takes each sum at the top of the entry that no product waits for.
-Module FuseSums(const Module& module, const BucketOptions& options);
-
-// Whether FuseSums made the op.
-inline bool IsBucket(const Op& op) { return op.attributes.contains("bucket"); }
+Module BucketAllReduces(const Module& module, const BucketOptions& options);
 
 }  // namespace fgc

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "compiler/ir/core_ops.h"
 #include "compiler/ir/rewriter.h"
-#include "compiler/ops/arrays.h"
+#include "compiler/math/arrays.h"
 #include "compiler/partition/propagation.h"
 #include "compiler/partition/redistribution.h"
 #include "compiler/passes/simplify.h"
@@ -41,8 +42,9 @@ class Partitioner : public Rewriter {
     for (const ValueId parameter : body.parameters) {
       Type type = source().type(parameter).Pattern();
       const auto written = std::ranges::find(layouts_.state, parameter, &Written::parameter);
-      if (written != layouts_.state.end() && written->shaped.valid())
+      if (written != layouts_.state.end() && written->shaped.valid()) {
         type.shape = {*StaticSize(MapType(written->shaped).shape)};
+      }
       target.AddParameter(target.functions[entry].body, type, source().values[parameter].name);
     }
     BindAll(body.parameters, builder().BeginFunction(entry));
@@ -55,7 +57,7 @@ class Partitioner : public Rewriter {
 
  private:
   const Mesh& mesh() const { return done_.mesh; }
-  const Layout& Of(ValueId value) const { return layouts_.of_value[value.index]; }
+  const Sharding& Of(ValueId value) const { return layouts_.of_value[value.index]; }
 
   Type MapType(ValueId value) override {
     Type type = Rewriter::MapType(value);
@@ -79,25 +81,27 @@ class Partitioner : public Rewriter {
     return open.valid();
   }
 
-  Value Bring(ValueId value, const Layout& wanted) {
+  Value Bring(ValueId value, const Sharding& wanted) {
     if (Of(value) == wanted) return Rewriter::Lookup(value);
     const Op* maker = source().definition(value);
     if (layouts_.CameFrom(source(), value, wanted)) return Rewriter::Lookup(maker->operands[0]);
-    if (const auto known = brought_.find({value, wanted}); known != brought_.end() && IsOpen(known->second.second))
+    if (const auto known = brought_.find({value, wanted}); known != brought_.end() && IsOpen(known->second.second)) {
       return known->second.first;
+    }
     // What is reduced for one user is reduced for all.
     const bool settles_first = !Of(value).partial.empty() && wanted.partial.empty() && wanted != Of(value).Settled() &&
                                brought_.contains({value, Of(value).Settled()});
     const Value x = settles_first ? Bring(value, Of(value).Settled()) : Rewriter::Lookup(value);
-    const Attributes notes{{"from", {int64_t{maker != nullptr ? maker->origin.index : -1}}}};
-    const Value moved = Redistribute(x, settles_first ? Of(value).Settled() : Of(value), wanted, mesh(), rank_, notes);
+    const CollectivePurpose purpose{maker != nullptr ? maker->origin : OriginId{}};
+    const Value moved =
+        Redistribute(x, settles_first ? Of(value).Settled() : Of(value), wanted, mesh(), rank_, purpose);
     brought_[{value, wanted}] = {moved, regions_[current_.index]};
     return moved;
   }
 
   // The operands of the present op, or the last of them, as it wants them.
   Values LookupAll(std::span<const ValueId> values) override {
-    const std::span<const Layout> wanted = std::span(layouts_.wanted[current_.index]).last(values.size());
+    const std::span<const Sharding> wanted = std::span(layouts_.wanted[current_.index]).last(values.size());
     Values found;
     for (size_t i = 0; i < values.size(); ++i) found.push_back(Bring(values[i], wanted[i]));
     return found;
@@ -119,7 +123,7 @@ class Partitioner : public Rewriter {
 
   void LookUpOwnRows(const Op& op, int64_t axis, const Ints& digits) {
     const Values operands = LookupAll(op.operands);
-    const auto [indices, is_own] = Localise(operands[1], source().type(op.operands[0]).shape[axis].size, digits);
+    const auto [indices, is_own] = Localise(operands[1], source().type(GatherOp(op).table).shape[axis].size, digits);
     const Value rows = builder().Gather(operands[0], indices, axis);
     Bind(op.result(),
          Where(builder().Broadcast(is_own, rows.shape(), AxisRange(axis, axis + indices.rank())), rows, 0));
@@ -135,12 +139,14 @@ class Partitioner : public Rewriter {
   void Rewrite(OpId id) override {
     current_ = id;
     const Op& op = source().ops[id];
-    const std::vector<Layout>& wanted = layouts_.wanted[id.index];
-    if (op.kind == kLayout) return Bind(op.result(), LookupAll(op.operands)[0]);
-    if (op.kind == kGather && !wanted[0].axes[op.Integer("axis")].empty())
-      return LookUpOwnRows(op, op.Integer("axis"), wanted[0].axes[op.Integer("axis")]);
-    if (op.kind == kScatter && source().type(op.operands[1]).shape[1] == 1 && !wanted[0].axes[0].empty())
+    const std::vector<Sharding>& wanted = layouts_.wanted[id.index];
+    if (op.kind == kShard || op.kind == kMark) return Bind(op.result(), LookupAll(op.operands)[0]);
+    if (op.kind == kGather && !wanted[0].axes[GatherOp(op).axis].empty()) {
+      return LookUpOwnRows(op, GatherOp(op).axis, wanted[0].axes[GatherOp(op).axis]);
+    }
+    if (op.kind == kScatter && source().type(ScatterOp(op).indices).shape[1] == 1 && !wanted[0].axes[0].empty()) {
       return AddToOwnRows(op, wanted[0].axes[0]);
+    }
     Rewriter::Rewrite(id);
   }
 
@@ -151,7 +157,7 @@ class Partitioner : public Rewriter {
     const Op* op = source().definition(flat);
     const ValueId next = op != nullptr && op->kind == kReshape && source().type(flat) != type ? op->operands[0] : flat;
     if (source().type(next) == type) return Flatten(Bring(next, Of(like)));
-    return Flatten(Redistribute(Reshape(Bring(flat, Layout::Whole(1)), type.shape), Layout::Whole(type.rank()),
+    return Flatten(Redistribute(Reshape(Bring(flat, Sharding::Whole(1)), type.shape), Sharding::Whole(type.rank()),
                                 Of(like), mesh(), rank_));
   }
 
@@ -163,8 +169,8 @@ class Partitioner : public Rewriter {
       const Op* maker = source().definition(result);
       builder().set_origin(maker != nullptr ? maker->origin : OriginId{});
       const Value settled = Bring(result, Of(result).Settled());
-      results.push_back(Redistribute(settled, Of(result).Settled(), Layout::Whole(settled.rank()), mesh(), rank_,
-                                     {{"delivers", {true}}}));
+      results.push_back(Redistribute(settled, Of(result).Settled(), Sharding::Whole(settled.rank()), mesh(), rank_,
+                                     {.delivers = true}));
     }
     for (const Written& weight : layouts_.state) results.push_back(NextState(weight, operands[results.size()]));
     builder().module().functions[Module::kEntry].results = Patterns(results);
@@ -177,7 +183,7 @@ class Partitioner : public Rewriter {
   std::vector<RegionId> regions_;  // By op.
   OpId current_;
   Value rank_;
-  std::map<std::pair<ValueId, Layout>, std::pair<Value, RegionId>> brought_;
+  std::map<std::pair<ValueId, Sharding>, std::pair<Value, RegionId>> brought_;
 };
 
 }  // namespace
@@ -187,20 +193,21 @@ Module Partitioned::ForRank(int64_t rank) const {
   for (const ValueId id : own.weights) {
     ValueInfo& weight = own.values[id];
     if (weight.name == kRankName) weight.literal = {Tensor::IntegerScalar(DType::kI64, rank)};
-    if (const auto part = weights.find(weight.name); part != weights.end())
+    if (const auto part = weights.find(weight.name); part != weights.end()) {
       weight.literal = {SliceFor(part->second.whole, part->second.layout, mesh, rank)};
+    }
   }
   return own;
 }
 
 Partitioned Partition(const Module& module, const Mesh& mesh) { return Partitioner(module, mesh).Build(); }
 
-Module GatherResults(const Module& module, const std::vector<Layout>& layouts, const Mesh& mesh) {
+Module GatherResults(const Module& module, const std::vector<Sharding>& layouts, const Mesh& mesh) {
   Wrapper wrapper(module);
   Values results = wrapper.Call(wrapper.CopyInputs());
   for (size_t i = 0; i < results.size(); ++i) {
     if (std::ssize(layouts[i].axes) > results[i].rank()) results[i] = Unsqueeze(results[i], 0);
-    results[i] = Redistribute(results[i], layouts[i], Layout::Whole(results[i].rank()), mesh, {});
+    results[i] = Redistribute(results[i], layouts[i], Sharding::Whole(results[i].rank()), mesh, {});
   }
   return wrapper.Finish(results);
 }

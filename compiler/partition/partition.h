@@ -5,16 +5,15 @@
 #include <string>
 #include <vector>
 
-#include "compiler/partition/layout.h"
+#include "compiler/partition/sharding.h"
 
 namespace fgc {
 
-// It takes whole inputs and gives whole results. Each collective has the attribute `from`, the origin of what it moves,
-// and those that only make a result whole have `delivers`.
+// It takes whole inputs and gives whole results.
 struct Partitioned {
   struct Part {
     Tensor whole;  // Of state, only the shape that `layout` applies to.
-    Layout layout;
+    Sharding layout;
   };
 
   Mesh mesh{1};
@@ -29,6 +28,6 @@ struct Partitioned {
 Partitioned Partition(const Module& module, const Mesh& mesh);
 
 // For the export of one rank, whose results lie in these ways: makes them whole.
-Module GatherResults(const Module& module, const std::vector<Layout>& layouts, const Mesh& mesh);
+Module GatherResults(const Module& module, const std::vector<Sharding>& layouts, const Mesh& mesh);
 
 }  // namespace fgc

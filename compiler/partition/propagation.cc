@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "compiler/ir/core_ops.h"
 #include "compiler/partition/axis_map.h"
 #include "compiler/partition/redistribution.h"
 
@@ -14,7 +15,8 @@ namespace {
 using enum OpKind;
 
 Request ReadRequest(const Op& op) {
-  return {Layout::Of(op.attributes.at("to")), op.attributes.contains("stores"), op.attributes.contains("reads")};
+  const ShardOp shard(op);
+  return {{shard.to}, shard.stores, shard.reads};
 }
 
 class Propagator {
@@ -23,7 +25,7 @@ class Propagator {
       : module_(module), mesh_(mesh), ask_(ask), uses_(module.values.size()) {
     for (const Op& op : module.ops) {
       for (const ValueId operand : op.operands) ++uses_[operand.index];
-      if (op.kind == kLayout && !ask && op.attributes.contains("stores")) kept_[{op.operands[0]}] = ReadRequest(op).to;
+      if (op.kind == kShard && !ask && ShardOp(op).stores) kept_[{op.operands[0]}] = ReadRequest(op).to;
     }
     found_.state = WrittenWeights(module);
     for (const Written& weight : found_.state) state_.insert(weight.shaped);
@@ -56,28 +58,30 @@ class Propagator {
   };
 
   struct Choice {
-    std::vector<Layout> operands;
-    Layout result;
+    std::vector<Sharding> operands;
+    Sharding result;
   };
 
-  const Layout& Of(ValueId value) const { return found_.of_value[value.index]; }
-  Layout Whole(ValueId value) const { return Layout::Whole(module_.type(value).rank()); }
+  const Sharding& Of(ValueId value) const { return found_.of_value[value.index]; }
+  Sharding Whole(ValueId value) const { return Sharding::Whole(module_.type(value).rank()); }
 
-  Layout Kept(const Place& place, ValueId like) const {
+  Sharding Kept(const Place& place, ValueId like) const {
     const auto known = kept_.find(place);
     return known != kept_.end() ? known->second : Whole(like);
   }
 
   // The first split that reaches a place is the one that it keeps.
-  Layout Send(ValueId value, const Place& place, ValueId like) {
+  Sharding Send(ValueId value, const Place& place, ValueId like) {
     if (may_learn_ && Of(value).is_split() && StaticSize(module_.type(like).shape) &&
-        kept_.try_emplace(place, Of(value).Settled()).second)
+        kept_.try_emplace(place, Of(value).Settled()).second) {
       learnt_ = true;
+    }
     return Kept(place, like);
   }
 
-  std::vector<Layout> Carry(const Op& op, const std::vector<ValueId>& places) {
-    std::vector<Layout> wanted;
+  std::vector<Sharding> Carry(const Op& op) {
+    const std::span<const ValueId> places = module_.Destinations(op);
+    std::vector<Sharding> wanted;
     for (size_t i = 0; i < places.size(); ++i) {
       const bool is_new = joined_.insert(places[i]).second;
       const bool had_learnt = learnt_;
@@ -88,41 +92,48 @@ class Propagator {
   }
 
   // The next value of a written weight is a flattened one, or one that has a single axis.
-  void LearnState(const Op& exit, std::vector<Layout>& wanted) {
+  void LearnState(const Op& exit, std::vector<Sharding>& wanted) {
     for (size_t i = 0, first = exit.operands.size() - found_.state.size(); i < found_.state.size(); ++i) {
       const ValueId shaped = found_.state[i].shaped;
       if (!shaped.valid()) continue;
       ValueId next = exit.operands[first + i];
       if (const Op* op = module_.definition(next);
-          op != nullptr && op->kind == kReshape && module_.type(shaped).rank() != 1)
+          op != nullptr && op->kind == kReshape && module_.type(shaped).rank() != 1) {
         next = op->operands[0];
+      }
       if (module_.type(next) == module_.type(shaped) && !ask_) Send(next, {shaped}, shaped);
       wanted[first + i] = Of(exit.operands[first + i]);
     }
   }
 
+  Choice Choose(OpId id) {
+    const Op& op = module_.ops[id];
+    if (op.kind == kShard || (op.kind == kMark && ask_)) return Asked(id);
+    return op.kind == kReshape ? Reshaped(op) : Cheapest(op);
+  }
+
   void Visit(OpId id) {
     const Op& op = module_.ops[id];
-    std::vector<Layout>& wanted = found_.wanted[id.index];
+    std::vector<Sharding>& wanted = found_.wanted[id.index];
     if (IsTensorOp(op.kind)) {
-      Choice choice = op.kind == kLayout ? Asked(id) : op.kind == kReshape ? Reshaped(op) : Cheapest(op);
+      Choice choice = Choose(id);
       wanted = std::move(choice.operands);
       found_.of_value[op.result().index] = std::move(choice.result);
       return;
     }
     for (const ValueId operand : op.operands) wanted.push_back(Whole(operand));
-    if (op.kind == kLoop || op.kind == kRepeat)
-      wanted = Carry(op, module_.regions[(op.kind == kLoop ? op : module_.ops[op.target]).regions[0]].parameters);
-    if (op.kind == kExit) wanted = Carry(op, module_.ops[op.target].results);
+    if (op.kind == kLoop || op.kind == kRepeat || op.kind == kExit) wanted = Carry(op);
     if (op.kind == kReturn && module_.body(Module::kEntry).ops.back() == id) LearnState(op, wanted);
-    for (size_t i = 0; op.kind == kPack && i < op.operands.size(); ++i)
-      wanted[i] = Send(op.operands[i], {{}, op.Text("layout"), i}, op.operands[i]);
-    for (size_t i = 0; op.kind == kUnpack && i < op.results.size(); ++i)
-      found_.of_value[op.results[i].index] = Kept({{}, op.Text("layout"), i}, op.results[i]);
+    for (size_t i = 0; op.kind == kPack && i < op.operands.size(); ++i) {
+      wanted[i] = Send(op.operands[i], {{}, RecordLayout(op), i}, op.operands[i]);
+    }
+    for (size_t i = 0; op.kind == kUnpack && i < op.results.size(); ++i) {
+      found_.of_value[op.results[i].index] = Kept({{}, RecordLayout(op), i}, op.results[i]);
+    }
   }
 
   // Parts are combined as late as may be, when it is known how the result should lie, but only once.
-  Layout StillPartial(Layout layout, ValueId source) const {
+  Sharding StillPartial(Sharding layout, ValueId source) const {
     for (const int64_t digit : uses_[source.index] == 1 ? Of(source).partial : Ints{}) {
       if (!layout.Splits(digit)) layout.partial.push_back(digit);
     }
@@ -134,7 +145,7 @@ class Propagator {
     const ValueId x = module_.ops[id].operands[0];
     const Request request = ask_ ? ask_(id, found_.of_value) : ReadRequest(module_.ops[id]);
     if (request.stores) found_.of_value[x.index] = request.to;
-    const Layout layout = StillPartial(request.to, x);
+    const Sharding layout = StillPartial(request.to, x);
     return {{layout}, layout};
   }
 
@@ -144,8 +155,8 @@ class Propagator {
     if (state_.contains(op.result())) return {{Whole(x)}, Kept({op.result()}, op.result())};
     Shape from = module_.type(x).shape;
     Shape to = module_.type(op.result()).shape;
-    Layout before = Whole(x);
-    Layout after = Whole(op.result());
+    Sharding before = Whole(x);
+    Sharding after = Whole(op.result());
     for (const auto& [old_axes, new_axes] : RegroupedAxes(from, to)) {
       auto next = new_axes.begin();
       for (const int64_t axis : old_axes) {
@@ -164,7 +175,7 @@ class Propagator {
     return {{StillPartial(before, x)}, StillPartial(after, x)};
   }
 
-  double BytesToBring(ValueId value, const Layout& wanted) const {
+  double BytesToBring(ValueId value, const Sharding& wanted) const {
     return found_.CameFrom(module_, value, wanted) ? 0 : BytesToShift(module_.type(value), Of(value), wanted, mesh_);
   }
 
@@ -180,12 +191,13 @@ class Propagator {
         if (label == AxisMap::kWhole || (!may_leave_parts && !is_kept(label))) continue;
         Ints& own = digits[label];
         for (auto [mine, next] = std::ranges::mismatch(own, arriving);
-             mine == own.end() && next != arriving.end() && taken.insert(*next).second; mine = own.end())
+             mine == own.end() && next != arriving.end() && taken.insert(*next).second; mine = own.end()) {
           own.push_back(*next++);
+        }
       }
     }
     const auto spelled = [&](const Ints& labels) {
-      Layout layout;
+      Sharding layout;
       for (const int64_t label : labels) layout.axes.push_back(label == AxisMap::kWhole ? Ints{} : digits[label]);
       return layout;
     };
@@ -199,7 +211,7 @@ class Propagator {
 
   // A transpose of parts, their sum with parts that lie alike, and their further reduction are all still parts.
   void KeepParts(const Op& op, const AxisMap& map, Choice& choice) const {
-    const Layout first = StillPartial(choice.operands[0], op.operands[0]);
+    const Sharding first = StillPartial(choice.operands[0], op.operands[0]);
     const bool is_linear =
         op.kind == kTranspose || (op.kind == kReduce && first.combiner == map.combiner) ||
         (op.kind == kAdd && first.combiner == kAdd && first == StillPartial(choice.operands[1], op.operands[1]));
@@ -237,7 +249,7 @@ class Propagator {
   const Asker& ask_;
   std::vector<int> uses_;
   std::set<ValueId> state_;
-  std::map<Place, Layout> kept_;
+  std::map<Place, Sharding> kept_;
   std::set<ValueId> joined_;  // The places that something has reached in this turn.
   bool learnt_ = false;
   bool may_learn_ = true;
@@ -246,9 +258,9 @@ class Propagator {
 
 }  // namespace
 
-bool Propagated::CameFrom(const Module& module, ValueId value, const Layout& layout) const {
+bool Propagated::CameFrom(const Module& module, ValueId value, const Sharding& layout) const {
   const Op* maker = module.definition(value);
-  return maker != nullptr && maker->kind == kLayout && !maker->attributes.contains("reads") &&
+  return maker != nullptr && (maker->kind == kMark || (maker->kind == kShard && !ShardOp(*maker).reads)) &&
          of_value[maker->operands[0].index] == layout;
 }
 

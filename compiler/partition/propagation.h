@@ -6,13 +6,13 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/partition/layout.h"
+#include "compiler/partition/sharding.h"
 
 namespace fgc {
 
 // What a `layout` op asks for. Its attributes have the same names.
 struct Request {
-  Layout to;
+  Sharding to;
   bool stores = false;  // Its operand is a weight, which is kept in this layout.
   bool reads = false;   // Its operand is an input, of which each rank is taken to have read only this part.
 };
@@ -24,16 +24,16 @@ struct Written {
 };
 
 struct Propagated {
-  std::vector<Layout> of_value;
-  std::vector<std::vector<Layout>> wanted;  // By op, of each operand.
+  std::vector<Sharding> of_value;
+  std::vector<std::vector<Sharding>> wanted;  // By op, of each operand.
   std::vector<Written> state;
 
   // Whether a `layout` op made the value from one that lies as `layout` says, which can then be had for nothing.
-  bool CameFrom(const Module& module, ValueId value, const Layout& layout) const;
+  bool CameFrom(const Module& module, ValueId value, const Sharding& layout) const;
 };
 
 // It is told the layouts so far.
-using Asker = std::function<Request(OpId, const std::vector<Layout>&)>;
+using Asker = std::function<Request(OpId, const std::vector<Sharding>&)>;
 
 // Without an asker, it reads the requests from the ops. Functions take and give whole tensors.
 Propagated Propagate(const Module& module, const Mesh& mesh, const Asker& ask = nullptr);

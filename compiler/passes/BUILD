@@ -5,8 +5,7 @@ package(default_visibility = ["//:above_compiler"])
 cc_module(
     name = "carried_values",
     deps = [
-        "//compiler/ir:collective",
-        "//compiler/ir:core_types",
+        "//compiler/ir:core_ops",
         "//compiler/ir:module",
     ],
 )
@@ -15,18 +14,9 @@ cc_module(
     name = "simplify",
     deps = [
         ":carried_values",
-        "//compiler/ir:collective",
+        "//compiler/ir:core_ops",
         "//compiler/ir:module",
         "//compiler/ir:rewriter",
-    ],
-)
-
-cc_module(
-    name = "expand",
-    deps = [
-        "//compiler/ir:module",
-        "//compiler/ir:rewriter",
-        "//compiler/ops:composites",
     ],
 )
 
@@ -34,7 +24,7 @@ cc_module(
     name = "wrapper",
     deps = [
         "//compiler/ir:rewriter",
-        "//compiler/ops:arrays",
+        "//compiler/math:arrays",
         "@env//:abseil",
     ],
 )
@@ -45,18 +35,35 @@ cc_module(
 )
 
 cc_module(
-    name = "finite",
+    name = "aliases",
+    deps = [
+        "//compiler/ir:writes",
+        "//compiler/primitives:registry",
+    ],
+)
+
+cc_module(
+    name = "expand_composites",
+    deps = [
+        "//compiler/ir:module",
+        "//compiler/ir:rewriter",
+        "//compiler/math:composites",
+    ],
+)
+
+cc_module(
+    name = "finite_checks",
     deps = [
         ":boundaries",
         "//compiler/ir:module",
         "//compiler/ir:rewriter",
-        "//compiler/ops:mathematics",
+        "//compiler/math:mathematics",
         "@env//:abseil",
     ],
 )
 
 cc_module(
-    name = "precision",
+    name = "mixed_precision",
     deps = [
         ":boundaries",
         "//compiler/base:diagnostic",

@@ -9,8 +9,7 @@ namespace fgc {
 
 // Whether the op makes new numbers, and does not only move them.
 inline bool Computes(const Op& op) {
-  return IsTensorOp(op.kind) && !IsIndexMap(op.kind) && op.kind != OpKind::kMaterialize && op.kind != OpKind::kLayout &&
-         op.kind != OpKind::kUpdate;
+  return IsTensorOp(op.kind) && !IsIndexMap(op.kind) && !IsAnnotation(op.kind) && op.kind != OpKind::kUpdate;
 }
 
 // Whether what lies under the operand's views was made by another primitive than the op's own.

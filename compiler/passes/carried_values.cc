@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/ir/collective.h"
-#include "compiler/ir/core_types.h"
+#include "compiler/ir/core_ops.h"
 
 namespace fgc {
 
@@ -30,7 +29,7 @@ Dim CarriedValues::Resolve(Dim value) const {
   return value;
 }
 
-void CarriedValues::Receive(const std::vector<ValueId>& places, const std::vector<ValueId>& values) {
+void CarriedValues::Receive(std::span<const ValueId> places, std::span<const ValueId> values) {
   const auto receive = [&](ValueId place, Dim value) {
     if (incoming_[place.index].empty()) places_.push_back(place);
     incoming_[place.index].push_back(value);
@@ -51,8 +50,7 @@ void CarriedValues::Receive(const std::vector<ValueId>& places, const std::vecto
 
 void CarriedValues::Record(OpId id) {
   const Op& op = module_.ops[id];
-  const auto parameters = [&](const Op& loop) -> const auto& { return module_.regions[loop.regions[0]].parameters; };
-  const auto define = [&](const std::vector<ValueId>& values) {
+  const auto define = [&](std::span<const ValueId> values) {
     for (const ValueId value : values) {
       defined_at_[value.index] = clock_;
       for (const Dim dim : module_.type(value).shape) {
@@ -64,17 +62,17 @@ void CarriedValues::Record(OpId id) {
   define(op.results);
   switch (op.kind) {
     case OpKind::kLoop:
-      define(parameters(op));
-      return Receive(parameters(op), op.operands);
+      define(module_.Destinations(op));
+      [[fallthrough]];
     case OpKind::kRepeat:
-      return Receive(parameters(module_.ops[op.target]), op.operands);
+      return Receive(module_.Destinations(op), op.operands);
     case OpKind::kExit:
       if (exits_[op.target.index]++ == 0) first_exit_at_[op.target.index] = clock_;
-      return Receive(module_.ops[op.target].results, op.operands);
+      return Receive(module_.Destinations(op), op.operands);
     case OpKind::kPack:
-      return records_[op.Text("layout")].packs.push_back(&op);
+      return records_[RecordLayout(op)].packs.push_back(&op);
     case OpKind::kUnpack:
-      records_.try_emplace(op.Text("layout"));
+      records_.try_emplace(RecordLayout(op));
       return;
     case OpKind::kCollective:
       if (IsWholeCollective(op)) return;
@@ -86,7 +84,11 @@ void CarriedValues::Record(OpId id) {
     case OpKind::kReturn:
       needed_.insert(needed_.end(), op.operands.begin(), op.operands.end());
       return;
-    default:
+    case FGC_TENSOR_OPS:
+    case OpKind::kPrimitive:
+    case OpKind::kApply:
+    case OpKind::kBlock:
+    case OpKind::kUnreachable:
       return;
   }
 }
@@ -108,12 +110,12 @@ bool CarriedValues::FindRedundant(ValueId place) {
 
 // A field is needed where a record that is needed has it, and some unpack wants it.
 void CarriedValues::NeedFields(const Op& op, ValueId result) {
-  Layout& layout = records_.at(op.Text("layout"));
+  Layout& layout = records_.at(RecordLayout(op));
   if (op.kind == OpKind::kPack) {
     for (const size_t field : layout.live) needed_.push_back(op.operands[field]);
     return;
   }
-  needed_.push_back(op.operands[0]);
+  needed_.push_back(UnpackOp(op).record);
   const size_t field = std::ranges::find(op.results, result) - op.results.begin();
   if (!layout.live.insert(field).second) return;
   for (const Op* pack : layout.packs) {

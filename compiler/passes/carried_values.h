@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/ir/core_ops.h"
 #include "compiler/ir/module.h"
 
 namespace fgc {
@@ -21,7 +22,7 @@ class CarriedValues {
   // Whether a result, a check or a branch depends on the value.
   bool IsLive(ValueId value) const { return live_[value.index]; }
   bool IsFieldLive(const Op& pack_or_unpack, size_t field) const {
-    return records_.at(pack_or_unpack.Text("layout")).live.contains(field);
+    return records_.at(RecordLayout(pack_or_unpack)).live.contains(field);
   }
   int ExitCount(OpId op) const { return exits_[op.index]; }
   // Whether the op starts after the first exit from `nest`, in the order of the text.
@@ -34,7 +35,7 @@ class CarriedValues {
   };
 
   void Record(OpId id);
-  void Receive(const std::vector<ValueId>& places, const std::vector<ValueId>& values);
+  void Receive(std::span<const ValueId> places, std::span<const ValueId> values);
   bool FindRedundant(ValueId place);
   void MarkLive();
   void NeedFields(const Op& op, ValueId result);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "compiler/ir/collective.h"
+#include "compiler/ir/core_ops.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/carried_values.h"
 
@@ -51,8 +51,8 @@ class Simplifier : public Rewriter {
     for (size_t i = 0; const ValueId field : packs ? op.operands : op.results) {
       if (carried_.IsFieldLive(op, i++)) fields.push_back(field);
     }
-    if (packs) return Bind(op.result(), builder().Pack(op.Text("layout"), LookupAll(fields)));
-    BindAll(fields, builder().Unpack(op.Text("layout"), Lookup(op.operands[0]), CarriedTypes(fields)));
+    if (packs) return Bind(op.result(), builder().Pack(RecordLayout(op), LookupAll(fields)));
+    BindAll(fields, builder().Unpack(RecordLayout(op), Lookup(UnpackOp(op).record), CarriedTypes(fields)));
   }
 
   void Rewrite(OpId id) override {
@@ -63,7 +63,7 @@ class Simplifier : public Rewriter {
     if (on_records) return ShrinkRecord(op);
     if (op.kind == OpKind::kBlock) return ShrinkBlock(id);
     if (op.kind == OpKind::kSwitch) {
-      if (const std::optional<double> arm = Lookup(op.operands[0]).splat()) {
+      if (const std::optional<double> arm = Lookup(SwitchOp(op).selector).splat()) {
         // An index out of range is behind a check that fails first.
         return CopyAsBlock(id, static_cast<int>(std::clamp(*arm, 0.0, static_cast<double>(op.regions.size() - 1))));
       }

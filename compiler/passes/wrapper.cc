@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/log/check.h"
-#include "compiler/ops/arrays.h"
+#include "compiler/math/arrays.h"
 
 namespace fgc {
 
@@ -63,8 +63,9 @@ Values Wrapper::Call(const Values& inputs) {
   RewriteEntry(std::span(body.ops).first(body.ops.size() - 1));
   builder().set_origin({});
   Values results = LookupAll(last.operands);
-  for (size_t cell = cells_.size(); cell-- > first_cell; results.pop_back())
+  for (size_t cell = cells_.size(); cell-- > first_cell; results.pop_back()) {
     cells_[cell].after = Reshape(results.back(), cells_[cell].before.shape());
+  }
   return results;
 }
 

@@ -7,6 +7,7 @@ cc_module(
     deps = [
         ":indexer",
         ":stages",
+        "//compiler/ir:core_ops",
         "//compiler/ir:core_types",
     ],
 )
@@ -28,33 +29,8 @@ cc_module(
     name = "contraction",
     deps = [
         "//compiler/ir:builder",
+        "//compiler/ir:core_ops",
         "//compiler/ir:core_types",
-    ],
-)
-
-cc_module(
-    name = "device_products",
-    deps = [
-        ":contraction",
-        ":indexer",
-        ":target",
-        "//compiler/base:limits",
-    ],
-)
-
-cc_module(
-    name = "frozen",
-    deps = [
-        "//compiler/ir:module",
-        "//compiler/ir:rewriter",
-    ],
-)
-
-cc_module(
-    name = "halves",
-    deps = [
-        "//compiler/ir:module",
-        "//compiler/ir:rewriter",
     ],
 )
 
@@ -62,8 +38,8 @@ cc_module(
     name = "indexer",
     deps = [
         "//compiler/base:polynomial",
+        "//compiler/ir:core_ops",
         "//compiler/ir:module",
-        "@env//:abseil",
     ],
 )
 
@@ -75,6 +51,7 @@ cc_module(
         ":stages",
         ":target",
         "//compiler/base:limits",
+        "//compiler/ir:core_ops",
         "//compiler/ir:core_types",
         "@env//:abseil",
     ],
@@ -83,25 +60,6 @@ cc_module(
 cc_module(
     name = "liveness",
     deps = [":plan"],
-)
-
-cc_module(
-    name = "lookups",
-    deps = [
-        ":frozen",
-        "//compiler/ir:module",
-        "//compiler/ir:rewriter",
-    ],
-)
-
-cc_module(
-    name = "narrow",
-    deps = [
-        ":target",
-        "//compiler/ir:builder",
-        "//compiler/ops:mathematics",
-        "@env//:abseil",
-    ],
 )
 
 cc_module(
@@ -121,45 +79,22 @@ cc_module(
         ":barriers",
         ":bufferize",
         ":plan",
+        "//compiler/ir:core_ops",
         "//compiler/ir:core_types",
         "@env//:abseil",
     ],
 )
 
 cc_module(
-    name = "products",
-    deps = [
-        ":device_products",
-        ":frozen",
-        ":indexer",
-        ":narrow",
-        ":target",
-        ":winograd",
-        "//compiler/base:limits",
-        "//compiler/ir:core_types",
-        "//compiler/ir:module",
-        "//compiler/ir:rewriter",
-    ],
-)
-
-cc_module(
-    name = "row_sums",
-    deps = [
-        "//compiler/ir:module",
-        "//compiler/ir:rewriter",
-    ],
-)
-
-cc_module(
     name = "schedule",
     deps = [
-        ":frozen",
-        ":halves",
-        ":lookups",
-        ":products",
-        ":row_sums",
-        ":summaries",
+        ":contraction_lowering",
+        ":embedding_folding",
+        ":sparse_gradients",
+        ":split_k",
         ":target",
+        ":weight_folding",
+        ":widen_halves",
         "//compiler/passes:simplify",
     ],
 )
@@ -167,21 +102,11 @@ cc_module(
 cc_module(
     name = "stages",
     deps = [
-        ":device_products",
+        ":gpu_contractions",
         ":indexer",
         ":target",
+        "//compiler/ir:core_ops",
         "//compiler/ir:module",
-    ],
-)
-
-cc_module(
-    name = "summaries",
-    deps = [
-        ":frozen",
-        ":target",
-        "//compiler/ir:core_types",
-        "//compiler/ir:module",
-        "//compiler/ir:rewriter",
     ],
 )
 
@@ -194,7 +119,7 @@ cc_module(
     deps = [
         ":target",
         "//compiler/ir:builder",
-        "//compiler/ops:mathematics",
+        "//compiler/math:mathematics",
         "@env//:abseil",
     ],
 )
@@ -202,4 +127,90 @@ cc_module(
 fgc_test(
     name = "indexer_test",
     deps = [":indexer"],
+)
+
+cc_module(
+    name = "contraction_lowering",
+    deps = [
+        ":gpu_contractions",
+        ":indexer",
+        ":pixel_grouping",
+        ":target",
+        ":weight_folding",
+        ":winograd",
+        "//compiler/base:limits",
+        "//compiler/ir:core_ops",
+        "//compiler/ir:core_types",
+        "//compiler/ir:module",
+        "//compiler/ir:rewriter",
+    ],
+)
+
+cc_module(
+    name = "embedding_folding",
+    deps = [
+        ":weight_folding",
+        "//compiler/ir:core_ops",
+        "//compiler/ir:module",
+        "//compiler/ir:rewriter",
+    ],
+)
+
+cc_module(
+    name = "gpu_contractions",
+    deps = [
+        ":contraction",
+        ":indexer",
+        ":target",
+        "//compiler/base:limits",
+        "//compiler/ir:core_ops",
+    ],
+)
+
+cc_module(
+    name = "pixel_grouping",
+    deps = [
+        ":target",
+        "//compiler/ir:builder",
+        "//compiler/math:mathematics",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "sparse_gradients",
+    deps = [
+        "//compiler/ir:core_ops",
+        "//compiler/ir:module",
+        "//compiler/ir:rewriter",
+    ],
+)
+
+cc_module(
+    name = "split_k",
+    deps = [
+        ":target",
+        ":weight_folding",
+        "//compiler/ir:core_ops",
+        "//compiler/ir:core_types",
+        "//compiler/ir:module",
+        "//compiler/ir:rewriter",
+    ],
+)
+
+cc_module(
+    name = "weight_folding",
+    deps = [
+        "//compiler/ir:module",
+        "//compiler/ir:rewriter",
+    ],
+)
+
+cc_module(
+    name = "widen_halves",
+    deps = [
+        "//compiler/ir:core_ops",
+        "//compiler/ir:module",
+        "//compiler/ir:rewriter",
+    ],
 )

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
+#include "compiler/ir/core_ops.h"
 #include "compiler/ir/core_types.h"
 
 namespace fgc {
 
 GatherParts SplitGatherIndex(const Module& module, const Op& gather, const Index& index) {
-  const auto first = index.begin() + gather.Integer("axis");
-  const auto last = first + module.type(gather.operands[1]).rank();
+  const auto first = index.begin() + GatherOp(gather).axis;
+  const auto last = first + module.type(GatherOp(gather).indices).rank();
   GatherParts parts{{index.begin(), first}, {first, last}};
   parts.table.emplace_back();
   parts.table.insert(parts.table.end(), last, index.end());
@@ -26,10 +27,11 @@ void AccessFinder::Visit(ValueId value, const Index& index, bool guarded, Access
   found.computes_much |= IsTranscendental(op.kind);
   if (op.kind == OpKind::kGather) {
     auto [table, indices] = SplitGatherIndex(module_, op, index);
-    const int64_t axis = op.Integer("axis");
-    Visit(op.operands[1], indices, guarded, found);
-    table[axis] = indexer_.Variable(indexer_.Extents(op.operands[0])[axis], indexer_.Offset(op.operands[1], indices));
-    Visit(op.operands[0], table, guarded, found);
+    const GatherOp gather(op);
+    Visit(gather.indices, indices, guarded, found);
+    table[gather.axis] =
+        indexer_.Variable(indexer_.Extents(gather.table)[gather.axis], indexer_.Offset(gather.indices, indices));
+    Visit(gather.table, table, guarded, found);
   } else if (IsView(op.kind) || op.kind == OpKind::kPad) {
     const Index inner = indexer_.Through(op, index);
     const Index margins = op.kind == OpKind::kPad ? indexer_.Margins(value, inner) : Index{};
@@ -55,9 +57,10 @@ Accesses AccessFinder::OfPoint(const Index& index, const Index& summed) {
     for (int i = 0; i < std::ssize(operands); ++i) Visit(operands[i], OperandIndex(i, index, summed), false, found);
     return found;
   }
-  for (const int i : {0, 1})
+  for (const int i : {0, 1}) {
     found.memory.push_back(
         {module_.Viewed(operands[i]), indexer_.ViewedOffset(operands[i], OperandIndex(i, index, summed))});
+  }
   return found;
 }
 
@@ -65,11 +68,10 @@ Index AccessFinder::Summed() const {
   if (!stage_.anchor.valid()) return {};
   const Op& op = *module_.definition(stage_.anchor);
   const Index extents = indexer_.Extents(op.operands[0]);
-  if (op.kind == OpKind::kReduce) return Pick(extents, op.Integers("axes"));
-  const Ints labels = op.Integers("lhs");
-  Ints summed = Roles(labels, op.Integers("rhs"), module_.type(stage_.anchor).rank()).summed;
+  if (op.kind == OpKind::kReduce) return Pick(extents, ReduceOp(op).axes);
+  Ints summed = Roles(module_, op).summed;
   std::ranges::sort(summed);
-  return Pick(extents, AxesOfLabels(labels, {summed}));
+  return Pick(extents, AxesOfLabels(ContractOp(op).lhs_labels, {summed}));
 }
 
 Index AccessFinder::RootIndex(const Index& index) const {
@@ -80,8 +82,10 @@ Index AccessFinder::OperandIndex(int operand, const Index& index, const Index& s
   const Op& op = *module_.definition(stage_.anchor);
   Index all = index;
   all.insert(all.end(), summed.begin(), summed.end());
-  if (op.kind == OpKind::kContract) return Pick(all, op.Integers(operand == 0 ? "lhs" : "rhs"));
-  const Ints axes = op.Integers("axes");
+  if (op.kind == OpKind::kContract) {
+    return Pick(all, operand == 0 ? ContractOp(op).lhs_labels : ContractOp(op).rhs_labels);
+  }
+  const Ints axes = ReduceOp(op).axes;
   return Pick(all, InversePermutation(AxesOfLabels(Axes(std::ssize(all)), {OtherAxes(std::ssize(all), axes), axes})));
 }
 

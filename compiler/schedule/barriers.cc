@@ -51,8 +51,9 @@ Touches TouchesOf(const Stages& stages, const FunctionPlan& function, const Step
   if (step.kind == Step::Kind::kMoves) return touches;
   for (const ValueId value : step.reads) touch(value, false);
   for (const ValueId value : step.writes) touch(value, true);
-  if (op == OpKind::kPack || op == OpKind::kUnpack)
+  if (op == OpKind::kPack || op == OpKind::kUnpack) {
     touches.insert({Touch::kRecords, 0, 1, op == OpKind::kPack, op == OpKind::kPack});
+  }
   return touches;
 }
 

@@ -112,8 +112,9 @@ class Bufferizer {
   void OverwriteLargeOperands(const Kernel& kernel) {
     constexpr int64_t kLarge = 1 << 16;
     for (const auto& [root, storage] : kernel.overwritable) {
-      if (FixedBytes(root).value_or(kLarge) >= kLarge && !MapsShortRows(root))
+      if (FixedBytes(root).value_or(kLarge) >= kLarge && !MapsShortRows(root)) {
         Coalesce(GroupOf(storage), GroupOf(root));
+      }
     }
   }
 
@@ -133,8 +134,9 @@ class Bufferizer {
 
   void Coalesce(int a, int b) {
     if (a < 0 || b < 0 || a == b || groups_[a].bytes != groups_[b].bytes ||
-        Overlap(RangeBeside(a, b), RangeBeside(b, a)))
+        Overlap(RangeBeside(a, b), RangeBeside(b, a))) {
       return;
+    }
     if (groups_[a].state.valid() && groups_[b].state.valid()) return;
     if (groups_[a].members.size() < groups_[b].members.size()) std::swap(a, b);
     const Group gone = std::exchange(groups_[b], {});

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/ir/core_ops.h"
+
 namespace fgc {
 
 void Factor::Reorder(std::initializer_list<Ints> groups) {
@@ -17,11 +19,11 @@ void Contraction::Transpose(const Ints& order) {
   }
 }
 
-Value Contraction::Emit(Attributes attributes) const {
-  attributes["lhs"] = Literal::Of(lhs.labels);
-  attributes["rhs"] = Literal::Of(rhs.labels);
-  return lhs.value.builder().Emit(OpKind::kContract, {lhs.value, rhs.value}, attributes,
-                                  {DType::kF32, Pick(extents(), Axes(rank))});
+Value Contraction::Emit(ContractAttrs attrs) const {
+  attrs.lhs_labels = lhs.labels;
+  attrs.rhs_labels = rhs.labels;
+  return lhs.value.builder().Emit(MakeOp(OpKind::kContract, attrs), {lhs.value, rhs.value},
+                                  {attrs.accumulator, Pick(extents(), Axes(rank))});
 }
 
 Value Contraction::MultiplyAndSum() const {

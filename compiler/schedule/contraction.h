@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/ir/builder.h"
+#include "compiler/ir/core_ops.h"
 #include "compiler/ir/core_types.h"
 
 namespace fgc {
@@ -26,8 +27,8 @@ struct Contraction {
   // Axis i of the result becomes what axis `order[i]` was.
   void Transpose(const Ints& order);
 
-  // The op itself, with a result of f32.
-  Value Emit(Attributes attributes = {}) const;
+  // The op itself, with a result of the type of the accumulator. It fills in the labels.
+  Value Emit(ContractAttrs attrs = {}) const;
   // An elementwise product and a sum in its place.
   Value MultiplyAndSum() const;
 };

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "absl/log/check.h"
+#include "compiler/ir/core_ops.h"
 
 namespace fgc {
 
@@ -44,7 +44,7 @@ std::optional<Polynomial> Indexer::Expand(ValueId value, int depth) {
   if (info.kind == ValueInfo::Kind::kConstant) return module_.tensor(value)->Integer(0);
   if (info.kind == ValueInfo::Kind::kExtent) return Intern({.kind = kValue, .value = value});
   const Op* op = module_.definition(value);
-  if (op == nullptr || depth == 0 || op->kind < OpKind::kAdd || op->kind > OpKind::kMul) return std::nullopt;
+  if (op == nullptr || depth == 0 || !IsPolynomial(op->kind)) return std::nullopt;
   const std::optional<Polynomial> a = Expand(op->operands[0], depth - 1);
   const std::optional<Polynomial> b = Expand(op->operands[1], depth - 1);
   if (!a || !b) return std::nullopt;
@@ -97,8 +97,9 @@ Polynomial Indexer::Linearize(std::span<const Polynomial> index, std::span<const
 std::pair<Polynomial, Polynomial> Indexer::Divide(const Polynomial& offset, const Polynomial& extent) {
   if (extent == 0) return {0, 0};  // There is no element to find.
   if (extent == 1) return {offset, 0};
-  if (const auto number = offset.constant(), by = extent.constant(); number && by)
+  if (const auto number = offset.constant(), by = extent.constant(); number && by) {
     return {*number / *by, *number % *by};
+  }
   auto [quotient, rest] = offset.Split(extent);
   if (IsNatural(rest) && IsNatural(extent - 1 - rest)) return {quotient, rest};
   if (!IsNatural(rest)) {
@@ -156,10 +157,10 @@ Index Indexer::Through(const Op& op, const Index& index) {
     case OpKind::kReshape:
       return Reindex(index, Extents(op.result()), extents);
     case OpKind::kTranspose:
-      return Pick(index, InversePermutation(op.Integers("order")));
+      return Pick(index, InversePermutation(TransposeOp(op).order));
     case OpKind::kBroadcast: {
-      const Index wide = Pick(Extents(op.result()), op.Integers("axes"));
-      inner = Pick(index, op.Integers("axes"));
+      const Index wide = Pick(Extents(op.result()), BroadcastOp(op).axes);
+      inner = Pick(index, BroadcastOp(op).axes);
       for (size_t axis = 0; axis < inner.size(); ++axis) {
         if (extents[axis] == 1) inner[axis] = 0;
         if (extents[axis] != wide[axis] && !assume_equal_) inner[axis] = inner[axis] * Intern({kIsWide, extents[axis]});
@@ -167,30 +168,49 @@ Index Indexer::Through(const Op& op, const Index& index) {
       return inner;
     }
     case OpKind::kSlice: {
-      const Ints strides = op.Integers("strides");
-      for (size_t axis = 0; axis < inner.size(); ++axis)
-        inner[axis] = index[axis] * strides[axis] + Of(Dim(op.operands[1 + axis]));
+      const SliceOp slice(op);
+      for (size_t axis = 0; axis < inner.size(); ++axis) {
+        inner[axis] = index[axis] * slice.strides[axis] + Of(Dim(slice.starts[axis]));
+      }
       return inner;
     }
     case OpKind::kPad:
-      for (size_t axis = 0; axis < inner.size(); ++axis) inner[axis] = index[axis] - Of(Dim(op.operands[2 + axis]));
+      for (size_t axis = 0; axis < inner.size(); ++axis) inner[axis] = index[axis] - Of(Dim(PadOp(op).before[axis]));
       return inner;
-    default: {
-      CHECK(op.kind == OpKind::kWindow) << Name(op.kind);
-      const Ints strides = op.Integers("strides");
-      const Ints dilations = op.Integers("dilations");
+    case OpKind::kWindow: {
+      const Ints strides = WindowOp(op).strides;
+      const Ints dilations = WindowOp(op).dilations;
       inner = {index[0]};
-      for (size_t i = 0; i < strides.size(); ++i)
+      for (size_t i = 0; i < strides.size(); ++i) {
         inner.push_back(index[1 + i] * strides[i] + index[1 + strides.size() + i] * dilations[i]);
+      }
       inner.push_back(index.back());
       return inner;
     }
+    case OpKind::kGather:
+    case OpKind::kConcat:
+    case OpKind::kMaterialize:
+    case OpKind::kShard:
+    case OpKind::kMark:
+    case OpKind::kIota:
+    case OpKind::kComposite:
+    case OpKind::kReduce:
+    case OpKind::kScan:
+    case OpKind::kSort:
+    case OpKind::kContract:
+    case OpKind::kConvolution:
+    case OpKind::kScatter:
+    case OpKind::kUpdate:
+    case FGC_ELEMENTWISE_OPS:
+    case FGC_NON_TENSOR_OPS:
+      break;
   }
+  UnexpectedOp(op.kind);
 }
 
 std::vector<std::pair<Polynomial, Polynomial>> Indexer::OpenBroadcasts(const Op& broadcast) {
   const Index extents = Extents(broadcast.operands[0]);
-  const Index wide = Pick(Extents(broadcast.result()), broadcast.Integers("axes"));
+  const Index wide = Pick(Extents(broadcast.result()), BroadcastOp(broadcast).axes);
   std::vector<std::pair<Polynomial, Polynomial>> pairs;
   for (size_t axis = 0; axis < extents.size(); ++axis) {
     if (extents[axis] != 1 && extents[axis] != wide[axis]) pairs.emplace_back(extents[axis], wide[axis]);

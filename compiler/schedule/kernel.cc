@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "compiler/base/limits.h"
+#include "compiler/ir/core_ops.h"
 #include "compiler/ir/core_types.h"
 #include "compiler/schedule/accesses.h"
 
@@ -25,11 +26,10 @@ std::optional<double> Points(const Module& module, const Stage& stage) {
   const Op& op = *module.definition(stage.domain());
   Shape shape = module.type(op.result()).shape;
   if (stage.kind == kReduce || stage.kind == kSort) shape = module.type(op.operands[0]).shape;
-  if (stage.kind == kWrite) shape = module.type(op.operands[op.kind == OpKind::kScatter ? 2 : 1]).shape;
-  if (stage.kind == kContract) {
-    shape = LabelExtents(module.type(op.operands[0]).shape, op.Integers("lhs"), module.type(op.operands[1]).shape,
-                         op.Integers("rhs"));
+  if (stage.kind == kWrite) {
+    shape = module.type(op.kind == OpKind::kScatter ? ScatterOp(op).rows : UpdateOp(op).patch).shape;
   }
+  if (stage.kind == kContract) shape = LabelExtents(module, op);
   double points = 1;
   for (const Dim dim : shape) points *= static_cast<double>(dim.size);
   return StaticExtents(shape) ? std::optional(points) : std::nullopt;
@@ -96,8 +96,9 @@ std::vector<std::pair<Polynomial, Ints>> KernelGrower::RowCuts(const Stage& stag
       const Polynomial rows = Product(Pick(extents, axes));
       // An open count may turn out to be 1, which matters if that leaves one thread much to do.
       const bool is_short = Multiple(Product(Pick(extents, OtherAxes(std::ssize(extents), axes)))) <= kShortRow;
-      if (extents[axis] != 1 && (Multiple(rows) >= kFewestRows || (!rows.constant() && is_short)) && suits(axes))
+      if (extents[axis] != 1 && (Multiple(rows) >= kFewestRows || (!rows.constant() && is_short)) && suits(axes)) {
         cuts.emplace_back(rows, axes);
+      }
     }
   };
   if (stage.kind != kContract) {
@@ -105,7 +106,7 @@ std::vector<std::pair<Polynomial, Ints>> KernelGrower::RowCuts(const Stage& stag
     return cuts;
   }
   const Op& op = *stages_.module().definition(stage.anchor);
-  const LabelRoles roles = Roles(op.Integers("lhs"), op.Integers("rhs"), static_cast<int>(extents.size()));
+  const LabelRoles roles = Roles(stages_.module(), op);
   add_prefixes(Axes(std::ssize(extents) - 1), [&](const Ints& axes) {
     Ints left = roles.rows;
     std::erase_if(left, [&](int64_t axis) { return axis <= axes.back(); });
@@ -125,16 +126,18 @@ std::vector<std::pair<Polynomial, Ints>> KernelGrower::DeviceRowCuts(const Stage
   if (stage.kind != kContract) {
     for (const int64_t last : Axes(std::ssize(extents))) choices.push_back(Axes(last + 1));
   } else if (const Op& op = *stages_.module().definition(stage.anchor); !stages_.WalksOperands(op)) {
-    const LabelRoles roles = Roles(op.Integers("lhs"), op.Integers("rhs"), static_cast<int>(extents.size()));
-    if (roles.rows.size() == 1 && !roles.batch.empty())
+    const LabelRoles roles = Roles(stages_.module(), op);
+    if (roles.rows.size() == 1 && !roles.batch.empty()) {
       choices = {AxesOfLabels(Axes(std::ssize(extents)), {roles.batch, roles.rows})};
+    }
   }
   std::vector<std::pair<Polynomial, Ints>> cuts;
   for (const Ints& axes : choices) {
     const Polynomial rows = Product(Pick(extents, axes));
     const bool is_short = stage.kind == kContract || Multiple(points) <= kShortRow * Multiple(rows);
-    if (extents[axes.back()] != 1 && (is_short || Multiple(rows) >= target_.device->multiprocessors))
+    if (extents[axes.back()] != 1 && (is_short || Multiple(rows) >= target_.device->multiprocessors)) {
       cuts.emplace_back(rows, axes);
+    }
   }
   return cuts;
 }
@@ -150,9 +153,9 @@ int64_t KernelGrower::ScratchBytes() const {
 int64_t KernelGrower::SharedOperandBytes(const Stage& stage, const Ints& row_axes) const {
   if (stage.kind != kContract || target_.device) return 0;
   const Op& op = *stages_.module().definition(stage.anchor);
-  const Ints labels = op.Integers("rhs");
+  const Ints labels = ContractOp(op).rhs_labels;
   if (std::ranges::all_of(row_axes, [&](int64_t axis) { return std::ranges::count(labels, axis) > 0; })) return 0;
-  const Type& type = stages_.module().type(op.operands[1]);
+  const Type& type = stages_.module().type(ContractOp(op).rhs);
   return StaticSize(type.shape).value_or(limits::kElements) * ByteSize(type.dtype);
 }
 
@@ -227,8 +230,9 @@ void KernelGrower::FindOverwritable(Kernel& kernel) {
       if (module.type(read).dtype != module.type(stage.root).dtype ||
           Product(indexer_.Extents(read)) != Product(extents) || is_operand ||
           std::ranges::any_of(accesses.memory, strays) || std::any_of(member + 1, members_.end(), reads_it) ||
-          std::ranges::count(members_, read, &Stage::root) > 0)
+          std::ranges::count(members_, read, &Stage::root) > 0) {
         continue;
+      }
       Choice* choice = std::any_of(members_.begin(), member, reads_it) ? &choices_.back() : nullptr;
       if (choice == nullptr ||
           (choice->row_sizes.contains(stage.root) && choice->read_strides[read] == choice->row_sizes[stage.root])) {

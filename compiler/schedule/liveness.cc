@@ -90,8 +90,9 @@ std::map<ValueId, LiveRange> FindLiveRanges(const FunctionPlan& function) {
   for (int s = 0; s < std::ssize(function.steps); ++s) {
     const Step& step = function.steps[s];
     for (const ValueId value : step.writes) events[value].writes.push_back(s);
-    for (const ValueId value : step.reads)
+    for (const ValueId value : step.reads) {
       events[value].reads.emplace_back(s, 2 * s + (step.kind == Step::Kind::kMoves ? 0 : 1));
+    }
   }
   const Flow flow(function);
   std::map<ValueId, LiveRange> ranges;

@@ -19,8 +19,9 @@ void PrintStep(const Module& module, const Step& step, std::string& out) {
     }
     case kMoves:
       for (const Move& move : step.moves) {
-        if (move.copies)
+        if (move.copies) {
           absl::StrAppend(&out, "  copy ", module.type(move.from).Text(), move.through >= 0 ? " twice\n" : "\n");
+        }
       }
       return;
     case kOp:

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "compiler/ir/core_ops.h"
 #include "compiler/ir/core_types.h"
 #include "compiler/schedule/barriers.h"
 #include "compiler/schedule/bufferize.h"
@@ -68,8 +69,9 @@ class Sequencer {
     step.writes = step.kernel.Writes();
     const Stage* first = step.kernel.parts[0].stage;
     plan_.steps.push_back(std::move(step));
-    if (module_.type(first->root).rank() == 0)
+    if (module_.type(first->root).rank() == 0) {
       plan_.steps.push_back({.kind = kScalar, .stage = first, .reads = {first->root}});
+    }
   }
 
   void CloseKernel() {
@@ -94,8 +96,9 @@ class Sequencer {
     if (open_ && open_->TryAdd(stage)) return;
     if (stage.kind == Stage::Kind::kWrite) AddMoves({module_.definition(stage.root)->operands[0]}, {stage.root});
     if (open_ && open_->Feeds(stage)) CloseKernel();
-    if (stage.kind == Stage::Kind::kScalar)
+    if (stage.kind == Stage::Kind::kScalar) {
       return plan_.steps.push_back({.kind = kScalar, .stage = &stage, .reads = stage.reads});
+    }
     KernelGrower grower(stages_, stage, target_);
     if (!grower.IsOpen() || (open_ && open_->Dwarfs(stage))) return AddKernel(grower);
     CloseKernel();

@@ -1,18 +1,18 @@
 #include "compiler/schedule/schedule.h"
 
 #include "compiler/passes/simplify.h"
-#include "compiler/schedule/halves.h"
-#include "compiler/schedule/lookups.h"
-#include "compiler/schedule/products.h"
-#include "compiler/schedule/row_sums.h"
-#include "compiler/schedule/summaries.h"
+#include "compiler/schedule/contraction_lowering.h"
+#include "compiler/schedule/embedding_folding.h"
+#include "compiler/schedule/sparse_gradients.h"
+#include "compiler/schedule/split_k.h"
+#include "compiler/schedule/widen_halves.h"
 
 namespace fgc {
 
 Split Schedule(const Module& core, const Target& target) {
-  const Module looked_up = CompactRowSums(ProjectTables(WidenHalves(core)));
-  const Module reordered = SplitSummaries(HoistSummaries(looked_up), target);
-  return SplitFrozen(Simplify(ArrangeProducts(reordered, target)));
+  const Module looked_up = CompactSparseGradients(FoldEmbeddings(WidenHalves(core)));
+  const Module reordered = SplitK(HoistReductions(looked_up), target);
+  return FoldWeights(Simplify(LowerContractions(reordered, target)));
 }
 
 }  // namespace fgc

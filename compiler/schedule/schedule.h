@@ -1,8 +1,8 @@
 // The passes between the core and the plan, in their order.
 #pragma once
 
-#include "compiler/schedule/frozen.h"
 #include "compiler/schedule/target.h"
+#include "compiler/schedule/weight_folding.h"
 
 namespace fgc {
 

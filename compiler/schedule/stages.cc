@@ -7,7 +7,8 @@
 #include <set>
 #include <span>
 
-#include "compiler/schedule/device_products.h"
+#include "compiler/ir/core_ops.h"
+#include "compiler/schedule/gpu_contractions.h"
 #include "compiler/schedule/indexer.h"
 
 namespace fgc {
@@ -71,7 +72,7 @@ class Stages::Chooser {
   bool IsDotProduct(const Stage& stage) const {
     if (stage.kind != Stage::Kind::kReduce) return false;
     const Op* op = module_.definition(stage.anchor);
-    if (op->combiner() != kAdd || !IsFloat(module_.type(stage.anchor).dtype)) return false;
+    if (ReduceOp(*op).combiner != kAdd || !IsFloat(module_.type(stage.anchor).dtype)) return false;
     do {
       const ValueId operand = op->operands[0];
       if (stages_.IsStored(operand) || uses_[operand.index] > 1) return false;
@@ -110,9 +111,25 @@ class Stages::Chooser {
       case kScatter:
       case kUpdate:
         return Stage::Kind::kWrite;
-      default:
+      case FGC_ELEMENTWISE_OPS:
+      case kBroadcast:
+      case kTranspose:
+      case kReshape:
+      case kSlice:
+      case kWindow:
+      case kPad:
+      case kGather:
+      case kMaterialize:
+      case kShard:
+      case kMark:
+      case kIota:
+      case kComposite:
+      case kConvolution:  // Only estimates of cost see one, since LowerContractions leaves none.
         return scalar ? Stage::Kind::kScalar : Stage::Kind::kMap;
+      case FGC_NON_TENSOR_OPS:
+        break;
     }
+    UnexpectedOp(op.kind);
   }
 
   // Reading a tensor after it is overwritten would force the write to copy all of it first.
@@ -128,10 +145,12 @@ class Stages::Chooser {
   // store.
   bool IsWorthRepeating(const Op& op, const Demand& demand, RegionId region) const {
     constexpr int kMostCopies = 3;
-    if (stages_.for_device_ && op.kind == kCast && IsHalf(module_.type(op.operands[0]).dtype))
+    if (stages_.for_device_ && op.kind == kCast && IsHalf(module_.type(op.operands[0]).dtype)) {
       return demand.region == region;
-    if (op.kind < kAdd || op.kind > kMul || demand.region != region || demand.spread || demand.copies == kMostCopies)
+    }
+    if (!IsPolynomial(op.kind) || demand.region != region || demand.spread || demand.copies == kMostCopies) {
       return false;
+    }
     const auto is_spread = [&](ValueId value) {
       return module_.definition(value) != nullptr && module_.definition(value)->kind == kBroadcast;
     };
@@ -149,8 +168,9 @@ class Stages::Chooser {
     // A GPU's tile tests a pad's margins as it loads, which costs less than a launch to store the pad.
     if (op.kind == kPad) return alone || (stages_.for_device_ && demand.region == region);
     if (!alone || demand.repeatedly) return IsWorthRepeating(op, demand, region);
-    if (op.kind == kReduce || op.kind == kContract)
+    if (op.kind == kReduce || op.kind == kContract) {
       return demand.source == nullptr && stages_.stages_[demand.stage].kind == Stage::Kind::kMap;
+    }
     return IsElementwise(op.kind) || op.kind == kGather;
   }
 

@@ -24,8 +24,9 @@ Target HostInstructionSet() {
   const std::vector<Target> targets = TargetsOf(kHostArchitecture);
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512bw"))
+      __builtin_cpu_supports("avx512bw")) {
     return targets[0];
+  }
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return targets[1];
 #endif
   return targets.back();

@@ -5,7 +5,7 @@
 #include <numbers>
 #include <vector>
 
-#include "compiler/ops/mathematics.h"
+#include "compiler/math/mathematics.h"
 
 namespace fgc {
 namespace {
@@ -131,8 +131,9 @@ Value WinogradConvolution(Value x, Value filter, int tile, absl::FunctionRef<Val
   Value padded =
       b.Pad(x, b.Scalar(DType::kF32, 0), origin, {x.dim(0), covered[1].size + 2, covered[2].size + 2, x.dim(3)});
   // Most tiles of a small map touch its border, so a padded copy costs less than testing each read.
-  if (padded.MadeBy(OpKind::kPad) != nullptr || padded.MadeBy(OpKind::kTranspose) != nullptr)
+  if (padded.MadeBy(OpKind::kPad) != nullptr || padded.MadeBy(OpKind::kTranspose) != nullptr) {
     padded = b.Materialize(padded);
+  }
   const Value tiles = b.Window(padded, {side, side}, {tile, tile}, {1, 1});
   const Value unsafe = FindUnsafeTiles(padded, result, tile);
   const Value direct = ConvolveUnsafeTiles(tiles, unsafe, {tile, tile, filter.dim(3)}, convolve);

@@ -34,8 +34,9 @@ void CheckFile(std::string_view name, std::string_view bytes) {
   if (!AddPath(Save(name, bytes), gathered).ok()) return;
   const CheckOptions options{.source_folders = {Folder()}, .measures_cost = true};
   const Diagnostics found = Check(std::move(gathered), {}, options, [](std::string_view) {}).diagnostics;
-  for (const Diagnostic& diagnostic : found)
+  for (const Diagnostic& diagnostic : found) {
     CHECK_EQ(RenderText(diagnostic, false).find('\x1B'), std::string::npos) << "the file could command a terminal";
+  }
 }
 
 void CheckInput(std::string_view bytes) { CheckFile("input", bytes); }

@@ -1,3 +1,47 @@
+load(":precompiled_header.bzl", "precompiled_header")
+
+# clang-tidy does without this, so it still finds a missing #include.
+precompiled_header(
+    name = "common_headers",
+    headers = [
+        "<absl/container/flat_hash_map.h>",
+        "<absl/container/flat_hash_set.h>",
+        "<absl/functional/function_ref.h>",
+        "<absl/log/check.h>",
+        "<absl/strings/ascii.h>",
+        "<absl/strings/match.h>",
+        "<absl/strings/numbers.h>",
+        "<absl/strings/str_cat.h>",
+        "<absl/strings/str_format.h>",
+        "<absl/strings/str_join.h>",
+        "<absl/strings/str_replace.h>",
+        "<absl/strings/str_split.h>",
+        "<absl/strings/strip.h>",
+        "<algorithm>",
+        "<array>",
+        "<cmath>",
+        "<cstdint>",
+        "<cstring>",
+        "<deque>",
+        "<filesystem>",
+        "<functional>",
+        "<map>",
+        "<memory>",
+        "<numeric>",
+        "<optional>",
+        "<ranges>",
+        "<set>",
+        "<span>",
+        "<string>",
+        "<string_view>",
+        "<utility>",
+        "<variant>",
+        "<vector>",
+    ],
+    library = "@env//:abseil",
+    visibility = ["//visibility:public"],
+)
+
 # What the linters need on disk besides the checkout.
 filegroup(
     name = "generated_sources",

@@ -2,12 +2,21 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
 
-def cc_module(name, **kwargs):
-    """A library made of NAME.h and, when there is one, NAME.cc."""
+def cc_module(name, hot = False, **kwargs):
+    """A library made of NAME.h and, when there is one, NAME.cc.
+
+    Args:
+      name: The stem of its files.
+      hot: It loops over the elements of tensors, so it is optimised for speed. Other C++ is optimised for size, which
+        compiles much sooner.
+      **kwargs: For cc_library.
+    """
     cc_library(
         name = name,
         srcs = native.glob([name + ".cc"], allow_empty = True) + kwargs.pop("srcs", []),
         hdrs = [name + ".h"] + kwargs.pop("hdrs", []),
+        cxxopts = ["-O2"] if hot else ["-include", "$(BINDIR)/tools/bazel/common_headers.h"],
+        deps = kwargs.pop("deps", []) + ["//tools/bazel:common_headers"],
         linkstatic = True,
         **kwargs
     )

@@ -8,7 +8,7 @@
 #include "analysis/lint/valid_sizes.h"
 #include "compiler/base/words.h"
 #include "compiler/ir/verifier.h"
-#include "compiler/ops/registry.h"
+#include "compiler/primitives/registry.h"
 
 namespace fgc {
 namespace {
@@ -24,15 +24,17 @@ class Checker {
 
   void Script(const std::string& path) {
     const replay::SourceFile* script = sources_.Open(path);
-    if (script == nullptr)
+    if (script == nullptr) {
       return Append({Diagnostic{Code::kLimitExceeded, "the script is too large or too deeply nested"}.InFile(path).Help(
           "docs/limits.md lists the limits")});
+    }
     int networks = 0;
     const Diagnostics found = explain::CheckScript(*script, sources_, networks);
     Append(found);
-    if (!HasError(found))
+    if (!HasError(found)) {
       report_.verdicts.push_back(absl::StrCat(
           path, ": no errors found; it ", networks == 0 ? "calls no network that fgc can follow" : "calls a network"));
+    }
   }
 
   void Model(const std::string& path, const std::vector<Dump>& stages) {
@@ -63,8 +65,9 @@ class Checker {
     const auto is_unlisted = [](const ValueInfo& value) { return value.literal.As<Opaque>() != nullptr; };
     if (!dump.cut_short && std::ranges::none_of(module.ops, is_python) &&
         std::ranges::none_of(InputsOf(module), is_untyped) && std::ranges::none_of(module.values, is_unlisted) &&
-        Verify(module).ok())
+        Verify(module).ok()) {
       return Model(module.path, {});
+    }
     Append(
         {Diagnostic{Code::kPartialEvidence,
                     dump.cut_short ? "this dump is cut short, and records no failure"
@@ -110,8 +113,9 @@ class Checker {
       Append(overruns = cost::CheckBudgets(costs, options_.budgets, path));
       if (options_.measures_cost) report_.costs.emplace_back(path, std::move(costs));
     }
-    if (overruns.empty())
+    if (overruns.empty()) {
       report_.verdicts.push_back(absl::StrCat(path, ": no errors; it gives ", flow.Text(analysis->graph.result())));
+    }
   }
 
   const SourceOptions& source_;

@@ -45,8 +45,9 @@ Checked<> AddFolder(const std::string& folder, Gathered& gathered) {
     return std::chrono::floor<std::chrono::minutes>(fs::last_write_time(path, ignored));
   });
   std::ranges::copy(FindDumps(folder) | std::views::take(1), std::back_inserter(paths));
-  for (const std::string& path : paths)
+  for (const std::string& path : paths) {
     FGC_TRY(AddOutput(ReadOutput(*FGC_TRY(MappedFile::Open(path))), path, gathered));
+  }
   if (gathered.has_failure()) return {};
   return Diagnostic{Code::kUnreadableFile, "this folder has no rank_*/om/analyze_fail.ir, and no log of a failure"}
       .InFile(folder)
@@ -72,8 +73,9 @@ Checked<bool> AddOutput(const std::string& text, const std::string& path, Gather
     failure.log_path = path;
   }
   // MindSpore may fail again as it writes the graphs, and leave only the head.
-  if (first_graph == std::string::npos && own_head < text.size())
+  if (first_graph == std::string::npos && own_head < text.size()) {
     failure.dump_log = explain::ReadLog(text.substr(own_head));
+  }
   if (first_graph == std::string::npos) return has_log || (own_head < text.size() && failure.dump_log.failed());
   Dump dump = FGC_TRY(ReadDump(text, path));
   const bool records_failure =

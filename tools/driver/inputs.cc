@@ -12,7 +12,7 @@
 #include "absl/strings/strip.h"
 #include "compiler/base/numpy.h"
 #include "compiler/ir/parser.h"
-#include "compiler/ir/run_time_faults.h"
+#include "compiler/ir/run_time_errors.h"
 
 namespace fgc {
 namespace {
@@ -59,13 +59,15 @@ Checked<> RequireFit(const Input& input, const Tensor& given) {
 Checked<> Convert(const Input& input, Tensor& given, std::vector<std::string>& notes) {
   const DType wanted = input.type.dtype;
   if (given.dtype() == wanted ||
-      !(IsFloat(wanted) ? IsFloat(given.dtype()) : IsInteger(wanted) && IsInteger(given.dtype())))
+      !(IsFloat(wanted) ? IsFloat(given.dtype()) : IsInteger(wanted) && IsInteger(given.dtype()))) {
     return {};
+  }
   const Tensor converted = given.As(wanted);
   for (int64_t i = 0, size = given.size(); i < size; ++i) {
     if (IsFloat(wanted) ? std::isinf(converted.Real(i)) == std::isinf(given.Real(i))
-                        : converted.Real(i) == given.Real(i))
+                        : converted.Real(i) == given.Real(i)) {
       continue;
+    }
     return Diagnostic{Code::kInputDType, absl::StrCat("input `", input.name, "` holds ", given.ElementText(i),
                                                       ", which does not fit the model's ", NumpyName(wanted))}
         .Help("check the data, or export the model for a wider type");
@@ -108,8 +110,9 @@ Checked<> ApplyValue(const std::vector<Input>& inputs, std::string_view assignme
   const std::vector<std::string_view> numbers = absl::StrSplit(assignment.substr(equals + 1), ',');
   Ints shape = WithOpenExtents(type, 1);
   const auto open = std::ranges::find(type.shape, Dim());
-  if (open != type.shape.end())
+  if (open != type.shape.end()) {
     shape[open - type.shape.begin()] = std::max<int64_t>(1, std::ssize(numbers) / std::max<int64_t>(1, Product(shape)));
+  }
   Tensor& tensor = slots[position].emplace(Tensor::Zeros(type.dtype, shape));
   if (numbers.size() != 1 && std::ssize(numbers) != tensor.size()) {
     return Diagnostic{Code::kInputShape, absl::StrCat("input `", name, "` is ", type.Text(), ", but is given ",
@@ -181,8 +184,9 @@ Checked<Arguments> GatherArguments(const std::vector<Input>& inputs, const std::
   for (const std::string& assignment : values) FGC_TRY(ApplyValue(inputs, assignment, slots));
   Arguments arguments;
   if (!file.empty()) {
-    if (Checked<> applied = ApplyFile(inputs, file, slots, arguments.notes); !applied.ok())
+    if (Checked<> applied = ApplyFile(inputs, file, slots, arguments.notes); !applied.ok()) {
       return std::move(applied).failure().InFile(file);
+    }
   }
   std::mt19937 random;  // NOLINT(bugprone-random-generator-seed): runs must repeat.
   std::vector<std::string> seeded;
@@ -194,8 +198,9 @@ Checked<Arguments> GatherArguments(const std::vector<Input>& inputs, const std::
     }
     arguments.tensors.push_back(*slots[i]);
   }
-  if (!seeded.empty())
+  if (!seeded.empty()) {
     arguments.notes.push_back(absl::StrCat("using seeded values for `", absl::StrJoin(seeded, "`, `"), "`"));
+  }
   return arguments;
 }
 

@@ -6,9 +6,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "compiler/ops/registry.h"
 #include "compiler/partition/buckets.h"
 #include "compiler/passes/wrapper.h"
+#include "compiler/primitives/registry.h"
 #include "compiler/schedule/schedule.h"
 #include "tools/driver/packaging.h"
 
@@ -28,8 +28,9 @@ void Annotate(Module& graph, const JitOptions& options) {
     }
     const auto group = op.attributes.find("group");
     const auto* name = group != op.attributes.end() ? group->second.As<std::string>() : nullptr;
-    if (name != nullptr && absl::EndsWith(*name, "world_group"))
+    if (name != nullptr && absl::EndsWith(*name, "world_group")) {
       op.attributes["group_rank_ids"] = Literal::Of(Axes(options.workers));
+    }
   }
 }
 
@@ -39,8 +40,9 @@ std::vector<Ints> WrittenConstants(const Module& graph) {
   for (const Op& op : graph.ops) {
     if (op.primitive != "TensorMove" || op.operands.empty()) continue;
     const ValueInfo& source = graph.values[op.operands[0]];
-    if (source.kind == ValueInfo::Kind::kConstant && source.literal.As<Tensor>() != nullptr)
+    if (source.kind == ValueInfo::Kind::kConstant && source.literal.As<Tensor>() != nullptr) {
       shapes.push_back(source.literal.As<Tensor>()->shape());
+    }
   }
   return shapes;
 }
@@ -93,8 +95,9 @@ Module MakeSettingsState(const Module& core, std::vector<std::string>& names) {
 // The caller owns the state, so the prepared weights are written straight to where they stay.
 Module WriteResultsToState(const Module& prepare) {
   Wrapper wrapper(prepare);
-  for (const Value result : wrapper.Call({}))
+  for (const Value result : wrapper.Call({})) {
     wrapper.AddState("", Tensor::Elided(result.dtype(), *StaticExtents(result.shape()))).after = result;
+  }
   return wrapper.Finish({});
 }
 
@@ -119,14 +122,15 @@ Checked<JitLibrary> Compile(const Module& module, const ModelOptions& model, Nat
 
 Checked<> AddLibraries(const Analysis& analysis, const ModelOptions& model, JitProgram& program) {
   Module core = MakeSettingsState(FGC_TRY(LowerToCore(analysis)), program.settings);
-  core = FuseSums(core, {.overlaps = false});
+  core = BucketAllReduces(core, {.overlaps = false});
   program.inputs = InputsOf(core);
   program.structure = StructureOf(analysis.graph.result());
   const std::unique_ptr<NativeEngine> engine = FGC_TRY(NativeEngine::Create(model.native, {}));
   const Split split = Schedule(core, model.native.target);
   program.main = FGC_TRY(Compile(split.main, model, *engine, &split.weights));
-  if (!split.prepare.functions[Module::kEntry].results.empty())
+  if (!split.prepare.functions[Module::kEntry].results.empty()) {
     program.preparation = FGC_TRY(Compile(WriteResultsToState(split.prepare), model, *engine));
+  }
   return {};
 }
 

@@ -72,12 +72,14 @@ class Packager {
            model_.native.compiler, BuildIdentity()});
       packaged.folder = fs::path(model_.native.cache_folder) / (key + ".package");
       native::NoteUse(packaged.folder);
-      if (std::optional<std::vector<std::string>> files = FilesIfSound(packaged.folder))
+      if (std::optional<std::vector<std::string>> files = FilesIfSound(packaged.folder)) {
         return Packaged{packaged.folder, *name, {*std::move(files)}};
+      }
       native::TrimCache(model_.native.cache_folder);
     }
-    for (const ValueId weight : graph->weights)
+    for (const ValueId weight : graph->weights) {
       contents_.unwritten.push_back({graph->values[weight].name, *graph->tensor(weight)});
+    }
     if (!(options_.derive ? Derive(*std::move(graph)) : LowerEachSignature(*graph))) return std::nullopt;
     KeepUnwrittenIfFew();
     package::Destination destination{packaged.folder, is_cached, model_.source.weights};
@@ -92,11 +94,13 @@ class Packager {
   bool is_encrypted() const { return !model_.source.key_file.empty(); }
 
   Checked<> ValidateOptions() const {
-    if (model_.engine == Engine::kInterpreter)
+    if (model_.engine == Engine::kInterpreter) {
       return Diagnostic{Code::kWrongUsage, "the interpreter has no code to package"}.Help("use another engine");
-    if (model_.engine != Engine::kHost && !options_.cpu.empty())
+    }
+    if (model_.engine != Engine::kHost && !options_.cpu.empty()) {
       return Diagnostic{Code::kWrongUsage, "--cpu chooses the host engine's code, and this package is for a GPU"}.Help(
           "leave one of them out");
+    }
     if (options_.descriptor) return {};
     if (!options_.folder.empty()) return package::RequireRoomFor(options_.folder);
     if (!is_encrypted() && !options_.derive && !model_.native.cache_folder.empty()) return {};
@@ -106,8 +110,9 @@ class Packager {
   static std::optional<std::vector<std::string>> FilesIfSound(const std::string& folder) {
     Checked<package::Manifest> manifest = package::ReadManifest(folder);
     if (!manifest.ok() || !package::FindDamage(folder, *manifest).empty() ||
-        !package::HasLoadableLibrary(folder, *manifest))
+        !package::HasLoadableLibrary(folder, *manifest)) {
       return std::nullopt;
+    }
     return manifest->files;
   }
 
@@ -136,19 +141,22 @@ class Packager {
   bool LowerEachSignature(const Module& graph) {
     const std::vector<ValueId> unranked = UnrankedInputs(graph);
     std::vector<Ints> choices = unranked.empty() ? std::vector<Ints>(1) : RanksToTry(unranked.size());
-    if (unranked.size() > 2)
+    if (unranked.size() > 2) {
       std::erase_if(choices, [](const Ints& ranks) { return std::ranges::count(ranks, ranks[0]) < std::ssize(ranks); });
+    }
     Diagnostics first_faults;
     for (const Ints& ranks : choices) {
       Module ranked = graph;
-      for (size_t i = 0; i < ranks.size(); ++i)
+      for (size_t i = 0; i < ranks.size(); ++i) {
         ranked.values[unranked[i]].type = {graph.type(unranked[i]).dtype, Shape(ranks[i])};
+      }
       Diagnostics found;
       if (!LowerSignature(std::move(ranked), found) && first_faults.empty()) first_faults = std::move(found);
     }
     if (cores_.empty()) CollectErrors(first_faults, diagnostics_);
-    for (Input& input : contents_.inputs)
+    for (Input& input : contents_.inputs) {
       input.type.kind = input.type.kind == Type::Kind::kUnranked ? input.type.kind : Type::Kind::kTensor;
+    }
     return !cores_.empty();
   }
 
@@ -173,8 +181,9 @@ class Packager {
     if (is_encrypted()) preparer->KeepOffDisk();
     model_.native.progress("scheduling kernels");
     FGC_TRY(package::AddPrograms(contents_, cores_, *preparer));
-    if (!options_.descriptor)
+    if (!options_.descriptor) {
       return package::WritePackage(contents_, options_.form, destination, model_.native, is_encrypted());
+    }
     FGC_TRY(package::SendPackage(contents_, *options_.descriptor, model_.native, is_encrypted()));
     return package::Installed{};
   }
@@ -190,11 +199,12 @@ class Packager {
 
 std::string StructureOf(const Abstract& result) {
   using enum Abstract::Kind;
-  if (result.is(kTuple))
+  if (result.is(kTuple)) {
     return absl::StrCat(
         "[",
         absl::StrJoin(result.items(), ",", [](std::string* out, const Abstract& item) { *out += StructureOf(item); }),
         "]");
+  }
   return result.is(kNumber) ? R"("number")" : result.is(kTensor) || result.is(kChoice) ? R"("tensor")" : "null";
 }
 

@@ -7,7 +7,6 @@
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "analysis/specializer/specializer.h"
 #include "backends/interpreter/interpreter.h"
 #include "compiler/base/hash.h"
 #include "compiler/base/limits.h"
@@ -17,6 +16,7 @@
 #include "compiler/ir/verifier.h"
 #include "compiler/lower/lower.h"
 #include "compiler/passes/simplify.h"
+#include "compiler/specializer/specializer.h"
 #include "tools/driver/inputs.h"
 #include "tools/driver/weights.h"
 
@@ -29,8 +29,9 @@ Checked<> Retype(Module& module, const std::string& assignment) {
     return Diagnostic{Code::kWrongUsage, absl::StrCat("--input ", assignment, " ", problem)}.Help(std::move(help));
   };
   Checked<Type> type = ParseType(assignment.substr(equals + 1));
-  if (equals == std::string::npos || !type.ok())
+  if (equals == std::string::npos || !type.ok()) {
     return fault("is not a name and a type", "write it as 'x=f32[8,3,224,224]', with ? for an open extent");
+  }
   const std::vector<Input> inputs = InputsOf(module);
   const std::optional<size_t> position = FindInput(inputs, assignment.substr(0, equals));
   if (!position) return fault("names no input of the model", DescribeInputs(inputs));
@@ -44,8 +45,9 @@ Checked<Module> ReadFiles(const std::string& path, const SourceOptions& options,
   for (const std::string& assignment : options.input_types) FGC_TRY(Retype(module, assignment));
   std::vector<File> files;
   for (const std::string& weights : options.weights) files.push_back(FGC_TRY(opener.Open(weights)));
-  if (!files.empty())
+  if (!files.empty()) {
     std::ranges::move(FGC_TRY(ReplaceWeights(module, files, options.allow_missing)), std::back_inserter(notes));
+  }
   return module;
 }
 
@@ -174,8 +176,9 @@ void PutErrorsFirst(Diagnostics& diagnostics) { std::ranges::stable_partition(di
 
 void ModelOptions::ChooseEngine(Engine chosen, bool tf32) {
   engine = chosen;
-  if (chosen >= Engine::kCuda)
+  if (chosen == Engine::kCuda || chosen == Engine::kCudaSimulator) {
     native.target = DeviceTarget({.tf32 = tf32, .simulated = chosen == Engine::kCudaSimulator});
+  }
 }
 
 Checked<std::shared_ptr<Opener>> OpenerFor(const SourceOptions& options) {
@@ -193,8 +196,9 @@ std::optional<Module> ReadModule(const std::string& path, const SourceOptions& o
   const std::shared_ptr<Opener> opener = Collect(OpenerFor(options), diagnostics).value_or(nullptr);
   std::optional<Module> module =
       opener ? Collect(Read(path, options, *opener, diagnostics), diagnostics) : std::nullopt;
-  for (const File& file : module ? opener->opened() : std::vector<File>{})
+  for (const File& file : module ? opener->opened() : std::vector<File>{}) {
     contents = ContentHash({contents, file->bytes()});
+  }
   return module;
 }
 
@@ -261,8 +265,9 @@ Checked<> RequireElements(const Module& module) {
 }
 
 Checked<Model> MakeModel(Module core, const ModelOptions& options) {
-  if (options.engine == Engine::kInterpreter)
+  if (options.engine == Engine::kInterpreter) {
     return Model{InputsOf(core), core.interface, MakeInterpreter(std::move(core), options.run)};
+  }
   std::string contents = ContentHash({Print(core, {0})});
   for (const Tensor* tensor : TensorsOf(core)) contents = ContentHash({contents, tensor->bytes()});
   const std::unique_ptr<NativeEngine> engine = FGC_TRY(NativeEngine::Create(options.native, options.run));

@@ -61,8 +61,9 @@ std::string QuoteOf(const Location& location) {
 // The cells of a terminal that the text takes. Characters from U+3000 on are mostly wide.
 size_t Cells(std::string_view text) {
   size_t cells = 0;
-  for (const char byte : Printable(text))
+  for (const char byte : Printable(text)) {
     cells += (byte & 0xC0) == 0x80 ? 0 : static_cast<uint8_t>(byte) >= 0xE3 ? 2 : 1;
+  }
   return cells;
 }
 
@@ -171,12 +172,14 @@ std::string RenderText(const Diagnostic& diagnostic, bool colour) {
   if (!callers.empty()) notes.push_back("called from " + absl::StrJoin(callers, ", from "));
   const std::string edit =
       diagnostic.edit.line > 0 ? absl::StrCat(" (", PlaceText({diagnostic.edit.file, diagnostic.edit.line}), ")") : "";
-  if (!diagnostic.help.empty())
+  if (!diagnostic.help.empty()) {
     notes.push_back(absl::StrCat(excerpts.Paint("1;36", "help"), edit, ": ", Printable(diagnostic.help)));
+  }
   std::string out = absl::StrCat(excerpts.Paint(excerpts.Tone(), Heading(diagnostic)), ": ",
                                  excerpts.Paint("1", Printable(diagnostic.message)), "\n");
-  if (const std::string place = OriginText(diagnostic.origin, true); !place.empty())
+  if (const std::string place = OriginText(diagnostic.origin, true); !place.empty()) {
     absl::StrAppend(&out, excerpts.Margin("--> "), place, "\n");
+  }
   out += excerpts.Text();
   for (const std::string& note : notes) absl::StrAppend(&out, excerpts.Margin(" = "), note, "\n");
   return out;

@@ -129,8 +129,9 @@ Checked<sharding::Given> ReadStrategies(const std::string& path) {
 Checked<std::shared_ptr<ranks::Job>> JoinJob(int64_t devices) {
   const std::optional<ranks::Launch> launch = ranks::FindLaunch();
   // srun starts ordinary programs too, so its only task runs every rank itself.
-  if (!launch || (launch->size == 1 && (devices == 1 || launch->launcher == "srun")))
+  if (!launch || (launch->size == 1 && (devices == 1 || launch->launcher == "srun"))) {
     return std::shared_ptr<ranks::Job>();
+  }
   if (launch->size && launch->size != devices) return WrongCountOfRanks(*launch, *launch->size, devices);
   std::shared_ptr<ranks::Job> job = FGC_TRY(ranks::Job::Join(*launch));
   if (job->size() != devices) return WrongCountOfRanks(*launch, job->size(), devices);
@@ -144,8 +145,9 @@ Checked<Model> MakeShardedModel(const Module& annotated, const ModelOptions& opt
   Partitioned program = sharding::Distribute(annotated, settings);
   for (NamedTensor& item : program.module.interface.state) item.tensor = Tensor::Zeros(item.tensor.dtype(), {0});
   std::vector<ranks::Rank> local;
-  for (const std::shared_ptr<ranks::Transport>& transport : transports)
+  for (const std::shared_ptr<ranks::Transport>& transport : transports) {
     local.push_back({transport, FGC_TRY(MakeRank(program.ForRank(transport->rank()), transport, options)).executable});
+  }
   return Model{InputsOf(annotated), annotated.interface,
                ranks::Together(std::move(local), program.mesh, std::move(program.state))};
 }

@@ -28,8 +28,9 @@ struct Prefixes {
 
 std::vector<size_t> PartStarts(std::string_view name) {
   std::vector<size_t> starts{0};
-  for (size_t dot = name.find('.'); dot != std::string_view::npos; dot = name.find('.', dot + 1))
+  for (size_t dot = name.find('.'); dot != std::string_view::npos; dot = name.find('.', dot + 1)) {
     starts.push_back(dot + 1);
+  }
   return starts;
 }
 
@@ -42,8 +43,9 @@ Prefixes FindPrefixes(const ByName& wanted, const ByName& given) {
     for (const auto& [name, tensor] : in_file ? given : wanted) {
       for (const size_t start : PartStarts(name)) {
         const auto match = bare.find(std::string_view(name).substr(start));
-        if (match == bare.end() || (start > 0 && match->second.shape() != tensor.shape()) || (start == 0 && !in_file))
+        if (match == bare.end() || (start > 0 && match->second.shape() != tensor.shape()) || (start == 0 && !in_file)) {
           continue;
+        }
         ++matches[in_file ? Prefixes{"", name.substr(0, start)} : Prefixes{name.substr(0, start), ""}];
       }
     }
@@ -176,8 +178,9 @@ Checked<Diagnostics> ReplaceWeights(Module& module, std::span<const File> files,
   const std::string& path = files.back()->path();
   if (found.misshapen.empty() && (found.missing.empty() || (allow_missing && !used.empty()))) {
     Diagnostics notes;
-    for (std::string& sentence : found.Sentences())
+    for (std::string& sentence : found.Sentences()) {
       notes.push_back(Diagnostic{Code::kWeightsAdapted, std::move(sentence)}.InFile(path));
+    }
     return notes;
   }
   Diagnostic fault{Code::kWeightsMismatch,

@@ -56,8 +56,9 @@ int BenchCommand(const Invocation& invocation) {
       GatherArguments(instance->inputs(), invocation.files.empty() ? "" : invocation.files[0], invocation.values),
       diagnostics);
   const Clock::time_point gathered = Clock::now();
-  if (!arguments || !instance->Prepare(arguments->tensors, diagnostics))
+  if (!arguments || !instance->Prepare(arguments->tensors, diagnostics)) {
     return Conclude(diagnostics, invocation.format);
+  }
   const double compile_ms = Milliseconds((opened - start) + (Clock::now() - gathered));
   const std::optional<Json> report = Collect(Measure(invocation, *instance, *arguments, compile_ms), diagnostics);
   if (!report) return Conclude(diagnostics, invocation.format);

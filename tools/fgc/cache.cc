@@ -9,8 +9,9 @@ namespace fgc {
 
 int CacheCommand(const Invocation& invocation) {
   const std::string& folder = invocation.model.native.cache_folder;
-  if (const Checked<> cleared = invocation.clear ? native::ClearCache(folder) : Checked<>(); !cleared.ok())
+  if (const Checked<> cleared = invocation.clear ? native::ClearCache(folder) : Checked<>(); !cleared.ok()) {
     return Conclude({cleared.failure()}, invocation.format);
+  }
   const std::vector<native::CachedItem> items = native::ListCache(folder);
   const uint64_t bytes = TotalBytes(items);
   const uint64_t limit = native::CacheLimit();

@@ -53,8 +53,9 @@ std::string Summary(const CheckReport& report) {
 }
 
 std::string ReportText(const CheckReport& report, Format format) {
-  if (format == Format::kJson || format == Format::kSarif)
+  if (format == Format::kJson || format == Format::kSarif) {
     return JsonText(format == Format::kJson ? ToJson(report) : ToSarif(report.diagnostics));
+  }
   std::string text;
   for (const Diagnostic& diagnostic : report.diagnostics) {
     text += format == Format::kGithub  ? ToAnnotation(diagnostic)
@@ -85,8 +86,9 @@ Checked<int> GatherFromCommand(const std::vector<std::string>& command, Gathered
   const fs::file_time_type start = fs::file_time_type::clock::now() - std::chrono::milliseconds(20);
   const Watched watched = FGC_TRY(Watch(command));
   if (watched.status == 0) return 0;
-  for (const std::string* text : {&watched.errors, &watched.output})
+  for (const std::string* text : {&watched.errors, &watched.output}) {
     FGC_TRY(AddOutput(DecodeOutput(*text), "", gathered));
+  }
   const char* folder = std::getenv("MS_OM_PATH");
   for (const std::string& path : FindDumps(folder != nullptr ? folder : ".")) {
     std::error_code ignored;

@@ -52,8 +52,9 @@ std::string FullText(const Diagnostic& diagnostic) {
     return place.line > 0 ? absl::StrCat(" (", Printable(place.file), ":", place.line, ")") : "";
   };
   std::string text = Printable(diagnostic.message);
-  for (const Label& label : diagnostic.labels)
+  for (const Label& label : diagnostic.labels) {
     absl::StrAppend(&text, "\n", Printable(label.message), at(label.origin.location));
+  }
   return diagnostic.help.empty() ? text
                                  : absl::StrCat(text, "\nhelp", at(diagnostic.edit), ": ", Printable(diagnostic.help));
 }
@@ -124,9 +125,10 @@ std::string ToAnnotation(const Diagnostic& diagnostic) {
   const Location& place = diagnostic.origin.location;
   std::string line =
       absl::StrCat("::", diagnostic.severity() == Severity::kNote ? "notice" : Name(diagnostic.severity()), " ");
-  if (!place.file.empty())
+  if (!place.file.empty()) {
     absl::StrAppend(&line, "file=", absl::StrReplaceAll(escaped(Printable(place.file)), {{":", "%3A"}, {",", "%2C"}}),
                     ",");
+  }
   if (place.line > 0) absl::StrAppend(&line, "line=", place.line, ",");
   if (place.column > 0) absl::StrAppend(&line, "col=", Characters(place, place.column - 1) + 1, ",");
   return absl::StrCat(line, "title=", info.id, " ", info.name, "::", escaped(FullText(diagnostic)), "\n");

@@ -23,14 +23,16 @@ Checked<Lists> ReadLists(const std::string& path) {
   if (!parsed) return fault(std::string(parsed.error().description()), parsed.error().source());
   Lists lists{{"deny", {}}, {"allow", {}}, {"budget", {}}, {"source", {}}};
   for (const auto& [section, settings] : parsed.table()) {
-    if (section != "check" || !settings.is_table())
+    if (section != "check" || !settings.is_table()) {
       return fault(absl::StrCat("there is no section `", section.str(), "`"), section.source());
+    }
     for (const auto& [key, value] : *settings.as_table()) {
       const auto list = lists.find(std::string(key.str()));
       if (list == lists.end()) return fault(absl::StrCat("there is no setting `check.", key.str(), "`"), key.source());
       const toml::array* items = value.as_array();
-      if (items == nullptr || (!items->empty() && !items->is_homogeneous<std::string>()))
+      if (items == nullptr || (!items->empty() && !items->is_homogeneous<std::string>())) {
         return fault(absl::StrCat("`", key.str(), "` is not a list of strings"), key.source());
+      }
       for (const toml::node& item : *items) list->second.push_back(item.as_string()->get());
     }
   }

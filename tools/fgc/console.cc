@@ -50,8 +50,9 @@ Json Record(const Diagnostic& diagnostic) {
   AddOrigin(diagnostic.origin, !info.blames_model(), json);
   json["model"] = OrNull(json["file"].is_null() ? diagnostic.origin.location.file : "");
   json["labels"] = Json::array();
-  for (const Label& label : diagnostic.labels)
+  for (const Label& label : diagnostic.labels) {
     AddOrigin(label.origin, false, json["labels"].emplace_back(Json{{"message", label.message}}));
+  }
   json["help"] = OrNull(diagnostic.help);
   json["edit"] =
       diagnostic.edit.line > 0 ? Json{{"file", diagnostic.edit.file}, {"line", diagnostic.edit.line}} : Json();

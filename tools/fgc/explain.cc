@@ -4,7 +4,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "compiler/ops/registry.h"
+#include "compiler/primitives/registry.h"
 #include "nlohmann/json.hpp"
 #include "tools/driver/render.h"
 #include "tools/fgc/commands.h"

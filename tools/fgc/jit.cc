@@ -59,12 +59,14 @@ class Reporter {
                 {"faults", ToJson(info.faults)}};
     for (const char* list : {"weights", "state", "prints", "exchanges"}) report[list] = Json::array();
     for (const JitWeight& weight : library.weights) report["weights"].push_back(FGC_TRY(Report(weight)));
-    for (const auto& [name, tensor] : library.interface.state)
+    for (const auto& [name, tensor] : library.interface.state) {
       report["state"].push_back({{"name", name}, {"size", tensor.size()}, {"bytes", tensor.byte_size()}});
-    for (const auto& [texts, values] : info.prints)
+    }
+    for (const auto& [texts, values] : info.prints) {
       report["prints"].push_back({{"texts", texts}, {"values", Describe(values)}});
+    }
     for (const auto& [collective, operands, results] : info.exchanges) {
-      report["exchanges"].push_back({{"kind", collective.name()},
+      report["exchanges"].push_back({{"kind", Name(collective.kind)},
                                      {"combiner", Name(collective.combiner)},
                                      {"peers", collective.peers()},
                                      {"operands", Describe(operands)},

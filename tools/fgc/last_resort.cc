@@ -20,8 +20,9 @@ namespace {
 }
 
 void OnFatalSignal(int signal) {
-  if (signal == SIGBUS)
+  if (signal == SIGBUS) {
     Leave("fgc: a file was cut short or became unreadable while it was in use; run the command again\n", kUsageOrFile);
+  }
   Leave("fgc: internal error. This is a bug in fgc; please report it with the command and the model\n", kBugInFgc);
 }
 

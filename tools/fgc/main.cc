@@ -55,8 +55,9 @@ class CommandLine {
       std::cerr << app_.help();
       return kUsageOrFile;
     }
-    if (const Checked<> prepared = PrepareOutputs(command_, invocation_); !prepared.ok())
+    if (const Checked<> prepared = PrepareOutputs(command_, invocation_); !prepared.ok()) {
       return Conclude({prepared.failure()}, invocation_.format);
+    }
     invocation_.model.native.progress = ShowProgress;
     return RunSharded(command_, invocation_);
   }

@@ -26,8 +26,9 @@ Paths NamedInputs(const Invocation& invocation) {
   const train::TrainOptions& train = invocation.train;
   Paths inputs{invocation.subject, invocation.strategies, invocation.configuration, invocation.profile,
                source.key_file,    train.scoring.data,    train.validation.data,    train.schedule.file};
-  for (const Paths* more : {&invocation.files, &source.weights})
+  for (const Paths* more : {&invocation.files, &source.weights}) {
     inputs.insert(inputs.end(), more->begin(), more->end());
+  }
   // A command that `check` runs may read any of its words.
   std::error_code ignored;
   for (const std::string& word : invocation.command) {
@@ -41,8 +42,9 @@ Paths NamedOutputs(const Invocation& invocation, bool is_run) {
   if (!is_run) {
     outputs.push_back(invocation.output);
   } else if (!invocation.output.empty()) {
-    for (size_t call = 0; call < std::max<size_t>(invocation.files.size(), 1); ++call)
+    for (size_t call = 0; call < std::max<size_t>(invocation.files.size(), 1); ++call) {
       outputs.push_back(ResultPath(invocation.output, call));
+    }
   }
   return outputs;
 }
@@ -67,8 +69,9 @@ bool IsReport(const std::string& text) {
 
 bool IsMeantForChecking(const MappedFile& file) {
   if (file.path().ends_with(".py") || LooksLikeModel(file.bytes()) || LooksLikeWeights(file) ||
-      IsEncrypted(file.bytes()))
+      IsEncrypted(file.bytes())) {
     return true;
+  }
   const std::string text = ReadOutput(file);
   if (IsReport(text)) return false;
   Gathered gathered;
@@ -95,8 +98,9 @@ std::vector<std::string> ResultsFrom(const std::string& folder, size_t calls) {
   std::set<size_t> later;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    if (size_t call = 0; RE2::FullMatch(entry->path().filename().native(), result, &call) && call >= calls)
+    if (size_t call = 0; RE2::FullMatch(entry->path().filename().native(), result, &call) && call >= calls) {
       later.insert(call);
+    }
   }
   Paths paths;
   for (const size_t call : later) paths.push_back(ResultPath(folder, call));

@@ -52,8 +52,9 @@ void PrintBreakdown(const Json& rows, const char* title) {
                                 rate > 0 ? absl::StrFormat("%.1f", rate) : "",
                                 name.empty() ? "(outside any cell)" : Printable(name)));
   }
-  if (rows.size() > kMostRows)
+  if (rows.size() > kMostRows) {
     PrintResult(absl::StrFormat("and %d more; --format json lists all\n", rows.size() - kMostRows));
+  }
 }
 
 }  // namespace

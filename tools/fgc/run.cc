@@ -103,8 +103,9 @@ class Run {
 
 int RunCommand(const Invocation& invocation) {
   Diagnostics diagnostics;
-  if (!invocation.save.empty() && !Collect(RequireWeightsSuffix(invocation.save), diagnostics))
+  if (!invocation.save.empty() && !Collect(RequireWeightsSuffix(invocation.save), diagnostics)) {
     return Conclude(diagnostics, invocation.format);
+  }
   ModelOptions options = invocation.model;
   options.run.print = ShowPrinted;
   // The weights that are saved must come from the files that the calls were made with.

@@ -40,15 +40,15 @@ std::string Summary(const Transfer& transfer) {
   const std::string what = transfer.weights.empty()
                                ? transfer.operands[0].Text()
                                : absl::StrCat("the gradients of ", Count(std::ssize(transfer.weights), "weight"));
-  return absl::StrCat(transfer.collective.name(), " of ", what, " between ", transfer.collective.peers(),
+  return absl::StrCat(Name(transfer.collective.kind), " of ", what, " between ", transfer.collective.peers(),
                       " ranks: ", BytesText(transfer.bytes));
 }
 
 Json ToJson(const std::vector<Transfer>& transfers) {
   Json list = Json::array();
   for (const Transfer& transfer : transfers) {
-    Json& entry = list.emplace_back(
-        Json{{"op", transfer.collective.name()}, {"ranks", transfer.collective.PeersOf(0)}, {"bytes", transfer.bytes}});
+    Json& entry = list.emplace_back(Json{
+        {"op", Name(transfer.collective.kind)}, {"ranks", transfer.collective.PeersOf(0)}, {"bytes", transfer.bytes}});
     for (const Type& type : transfer.operands) entry["operands"].push_back(type.Text());
     entry["from"] = transfer.from.scope.empty() ? Json() : Json(transfer.from.scope);
     entry["to"] = transfer.to.scope.empty() ? Json() : Json(transfer.to.scope);
@@ -92,8 +92,10 @@ class Report {
   Report(const Module& graph, const sharding::Plan& plan, const sharding::Options& options)
       : graph_(graph), plan_(plan), options_(options) {
     pass_ = EstimateCost(Distribute(plan.module, options), options.machine);
-    if (const std::optional<Module> step = options.for_inference ? std::nullopt : sharding::AsTrainingStep(plan.module))
+    if (const std::optional<Module> step =
+            options.for_inference ? std::nullopt : sharding::AsTrainingStep(plan.module)) {
       step_ = EstimateCost(Distribute(*step, options), options.machine);
+    }
   }
 
   Json Strategies() const {
@@ -109,8 +111,9 @@ class Report {
       Ints& shape = slices[name] = graph_.tensor(weight)->shape();
       const auto split = plan_.weights.find(name);
       for (size_t axis = 0;
-           split != plan_.weights.end() && split->second.counts.size() == shape.size() && axis < shape.size(); ++axis)
+           split != plan_.weights.end() && split->second.counts.size() == shape.size() && axis < shape.size(); ++axis) {
         shape[axis] /= split->second.counts[axis];
+      }
     }
     Json report{{"devices", options_.devices},
                 {"strategies", Strategies()},
@@ -124,11 +127,13 @@ class Report {
   std::string Text() const {
     std::string text;
     size_t width = 0;
-    for (const sharding::Plan::Choice& choice : plan_.choices)
+    for (const sharding::Plan::Choice& choice : plan_.choices) {
       width = std::max(width, sharding::Text(choice.strategy).size());
-    for (const auto& [node, strategy, source] : plan_.choices)
+    }
+    for (const auto& [node, strategy, source] : plan_.choices) {
       absl::StrAppendFormat(&text, "%-*s  %-7s  %s\n", static_cast<int>(width), sharding::Text(strategy), Name(source),
                             Printable(ScopeOf(node)));
+    }
     return text + CostText("one call:", pass_, true) +
            (step_ ? CostText("a step of gradient descent:", *step_, false) : "");
   }
@@ -149,15 +154,17 @@ class Report {
   std::string Page(const Diagnostics& diagnostics) const {
     Module shown = graph_;
     std::map<std::string, std::vector<std::string>> caused;
-    for (const Transfer& transfer : pass_.transfers)
+    for (const Transfer& transfer : pass_.transfers) {
       caused[transfer.to.scope].push_back(Summary(transfer) + Cause(transfer));
+    }
     for (const auto& [node, strategy, source] : plan_.choices) {
       Attributes& attributes = shown.ops[node].attributes;
       attributes["sharding"] = {absl::StrCat(sharding::Text(strategy), ", by ", Name(source))};
       if (caused.contains(ScopeOf(node))) attributes["collectives"] = {absl::StrJoin(caused[ScopeOf(node)], "; ")};
     }
-    if (!plan_.choices.empty())
+    if (!plan_.choices.empty()) {
       shown.ops[plan_.choices.back().node].attributes["cost"] = {Totals(step_ ? *step_ : pass_).dump()};
+    }
     return DrawPage(shown, diagnostics, fgc::ToJson(diagnostics), Json());
   }
 
@@ -201,8 +208,9 @@ int ShardCommand(const Invocation& invocation) {
   PutErrorsFirst(diagnostics);
   if (HasError(diagnostics)) return Conclude(diagnostics, invocation.format, true);
   const Report report(*analysis->module, *plan, invocation.model.shard);
-  if (!invocation.output.empty() && !Collect(WritePlan(report, invocation.output, diagnostics), diagnostics))
+  if (!invocation.output.empty() && !Collect(WritePlan(report, invocation.output, diagnostics), diagnostics)) {
     return Conclude(diagnostics, invocation.format);
+  }
   return Succeed(invocation.format == Format::kJson ? report.Everything() : Json(), diagnostics, invocation.format,
                  report.Text());
 }

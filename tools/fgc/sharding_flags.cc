@@ -90,8 +90,9 @@ int RunSharded(int (*command)(const Invocation&), Invocation& invocation) {
     return command(invocation);
   }
   if (launch && launch->rank > 0) LetFirstRankSpeak();
-  if (const Checked<> prepared = Prepare(invocation, command == ShardCommand); !prepared.ok())
+  if (const Checked<> prepared = Prepare(invocation, command == ShardCommand); !prepared.ok()) {
     return Conclude({prepared.failure()}, invocation.format);
+  }
   const int status = command(invocation);
   // After a failure, the others may be waiting for this rank, and finishing would wait for them.
   if (invocation.model.job != nullptr && (status == kDone || status > kBugInFgc)) invocation.model.job->Finish();

@@ -4,15 +4,15 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "analysis/specializer/printer.h"
 #include "backends/cuda/launches.h"
 #include "compiler/base/decoding.h"
 #include "compiler/base/file.h"
 #include "compiler/frontend/opener.h"
 #include "compiler/ir/printer.h"
-#include "compiler/ops/registry.h"
+#include "compiler/primitives/registry.h"
 #include "compiler/schedule/planner.h"
 #include "compiler/schedule/schedule.h"
+#include "compiler/specializer/printer.h"
 #include "nlohmann/json.hpp"
 #include "tools/driver/render.h"
 #include "tools/driver/weights.h"
@@ -28,8 +28,9 @@ Json Summarise(Module module) {
   Json summary{{"file", module.path},
                {"release", module.release.empty() ? Json() : Json(module.release)},
                {"inputs", Json::array()}};
-  for (const auto& [name, type] : InputsOf(module))
+  for (const auto& [name, type] : InputsOf(module)) {
     summary["inputs"].push_back({{"name", name}, {"type", type.Text()}});
+  }
   int64_t elements = 0;
   int64_t bytes = 0;
   for (const ValueId weight : module.weights) {
@@ -67,11 +68,13 @@ std::string SummaryText(const Json& summary) {
                                Count(weights["bytes"], "byte")));
   line("graphs", summary["graphs"].dump());
   std::vector<std::string> uses;
-  for (const auto& [name, count] : summary["primitives"].items())
+  for (const auto& [name, count] : summary["primitives"].items()) {
     uses.push_back(absl::StrCat(name, " x", count.dump()));
+  }
   line("primitives", absl::StrJoin(uses, ", "));
-  if (!summary["unsupported"].empty())
+  if (!summary["unsupported"].empty()) {
     line("unsupported", absl::StrJoin(summary["unsupported"].get<std::vector<std::string>>(), ", "));
+  }
   return text;
 }
 
@@ -119,10 +122,11 @@ Checked<Json> ReadProfile(const std::string& path) {
 
 // A model with errors is drawn too, with them in place.
 Checked<> WritePage(const Invocation& invocation, const Module& module) {
-  if (module.dialect == Dialect::kCore)
+  if (module.dialect == Dialect::kCore) {
     return Diagnostic{Code::kWrongUsage, "core IR cannot be drawn"}
         .InFile(module.path)
         .Help("use the model that it was made from");
+  }
   const Json profile = FGC_TRY(ReadProfile(invocation.profile));
   Gathered gathered;
   FGC_TRY(AddPath(invocation.subject, gathered));
@@ -146,8 +150,9 @@ Checked<> ShowWeights(const Checkpoint& weights, Format format) {
     json["texts"][name] = value;
     absl::StrAppend(&text, Printable(name), ": \"", Printable(value), "\"\n");
   }
-  for (const std::string& name : weights.unread)
+  for (const std::string& name : weights.unread) {
     absl::StrAppend(&text, Printable(name), ": of a type that fgc does not read\n");
+  }
   if (!weights.strategies.empty() || !weights.layouts.empty()) {
     text = absl::StrCat("a strategy checkpoint: ", Count(std::ssize(weights.strategies), "strategy", "strategies"),
                         " of operators, and ", Count(std::ssize(weights.layouts), "layout"), " of weights\n");
@@ -177,9 +182,10 @@ int ShowCommand(const Invocation& invocation) {
   if (invocation.output.ends_with(".html") || invocation.output.ends_with(".htm")) {
     return Collect(WritePage(invocation, *module), diagnostics) ? kDone : Conclude(diagnostics, invocation.format);
   }
-  if (!invocation.profile.empty())
+  if (!invocation.profile.empty()) {
     return Conclude({Diagnostic{Code::kWrongUsage, "a profile is shown only on a page"}.Help("add -o graph.html")},
                     invocation.format);
+  }
   if (!invocation.ir) {
     const Json summary = Summarise(*std::move(module));
     invocation.format == Format::kJson ? PrintJson(summary) : PrintResult(SummaryText(summary));

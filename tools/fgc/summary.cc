@@ -43,8 +43,9 @@ std::string Summary(const Tensor& tensor) {
   const auto element = [&](std::string* out, int64_t i) {
     *out += IsFloat(tensor.dtype()) ? absl::StrCat(tensor.Real(i)) : tensor.ElementText(i);
   };
-  if (tensor.size() <= kMostListed)
+  if (tensor.size() <= kMostListed) {
     return absl::StrCat(tensor.TypeText(), " = ", absl::StrJoin(Axes(tensor.size()), ", ", element));
+  }
   const Statistics found = Measure(tensor);
   return absl::StrCat(tensor.TypeText(), " min ", found.least, ", mean ", found.mean, ", max ", found.most,
                       found.not_finite > 0 ? absl::StrCat(", and ", found.not_finite, " NaN or infinite") : "");

@@ -65,8 +65,9 @@ void ListWeights(std::string_view title, const std::vector<std::string>& names) 
   constexpr size_t kLastListed = 2;
   if (names.empty()) return;
   std::vector<std::string> shown = names;
-  if (shown.size() > 2 * (kFirstListed + kLastListed))
+  if (shown.size() > 2 * (kFirstListed + kLastListed)) {
     *shown.erase(shown.begin() + kFirstListed, shown.end() - kLastListed - 1) = "...";
+  }
   PrintAside(absl::StrCat(title, " ", Count(std::ssize(names), "weight"), ": ", absl::StrJoin(shown, ", ")));
 }
 
@@ -94,14 +95,16 @@ std::optional<train::Network> ReadNetwork(const Invocation& invocation, ModelOpt
   if (opener == nullptr) return std::nullopt;
   opener->CopyUpTo(most_copied);
   std::optional<Module> graph = ReadModule(invocation.subject, model.source, diagnostics);
-  if (!graph || !Collect(train::PrepareForOptimizer(*graph, invocation.train.optimizer, Note), diagnostics))
+  if (!graph || !Collect(train::PrepareForOptimizer(*graph, invocation.train.optimizer, Note), diagnostics)) {
     return std::nullopt;
+  }
   if (invocation.format != Format::kJson) Conclude(std::exchange(diagnostics, {}), Format::kText);
   const PrecisionOptions& precision = invocation.train.scoring.precision;
-  if (precision.mixes() && !invocation.model.native.target.device)
+  if (precision.mixes() && !invocation.model.native.target.device) {
     Note(
         "fgc does half-precision arithmetic on a CPU in float32 and rounds it, so --amp reproduces the numerics and "
         "gives no speed");
+  }
   return train::Network(*std::move(graph), precision, invocation.model.shard);
 }
 
@@ -119,11 +122,13 @@ std::string Ending(const Outcome& outcome) {
                                   : outcome.end == Outcome::End::kStoppedEarly ? "stopped early"
                                                                                : "interrupted",
                                   " after ", Count(outcome.steps, "step"));
-  if (outcome.skipped_steps > 0)
+  if (outcome.skipped_steps > 0) {
     absl::StrAppend(&text, ", of which ", outcome.skipped_steps, " overflowed and changed nothing");
+  }
   if (!outcome.checkpoint.empty()) absl::StrAppend(&text, "; the checkpoint is ", Printable(outcome.checkpoint));
-  if (!outcome.checkpoint.empty() && outcome.end == Outcome::End::kInterrupted)
+  if (!outcome.checkpoint.empty() && outcome.end == Outcome::End::kInterrupted) {
     text += ", and --resume goes on from it";
+  }
   return text + "\n";
 }
 
@@ -134,8 +139,9 @@ int TrainCommand(const Invocation& invocation) {
   Diagnostics diagnostics;
   train::TrainOptions options = invocation.train;
   options.scoring.seed = invocation.seed;
-  if (!Collect(train::Complete(options), diagnostics) || !Collect(RequireKernels(invocation.model), diagnostics))
+  if (!Collect(train::Complete(options), diagnostics) || !Collect(RequireKernels(invocation.model), diagnostics)) {
     return Fail(diagnostics, invocation.format);
+  }
   ModelOptions model = OptionsFor(invocation);
   // The files are copied where there is room, so that a long run outlasts an export over them.
   const std::optional<train::Network> network = ReadNetwork(invocation, model, MemoryLimit() / 8, diagnostics);
@@ -158,8 +164,9 @@ int TrainCommand(const Invocation& invocation) {
     ListWeights("the model itself updates", roles.written);
     if (options.optimizer.method) ListWeights("no gradient reaches", roles.unreached);
     if (!roles.decayed.empty()) Note("weight decay applies even where no gradient reaches, as in MindSpore");
-    if (!roles.trained.empty() && roles.frozen.empty() && !network->intent().is_recorded)
+    if (!roles.trained.empty() && roles.frozen.empty() && !network->intent().is_recorded) {
       Note("mindspore.export records neither requires_grad nor stop_gradient; fgc.export records both");
+    }
   };
   listeners.epoch = [&](const train::EpochRecord& record) {
     if (invocation.format != Format::kJson) {
@@ -173,8 +180,9 @@ int TrainCommand(const Invocation& invocation) {
       invocation.model.job != nullptr ? invocation.model.job->AgreeOn(caught_signal) : caught_signal;
   const std::optional<Outcome> outcome = Collect(train::Train(*network, options, model, listeners, stop), diagnostics);
   if (!outcome) return Fail(diagnostics, invocation.format);
-  if (outcome->steps > 0 && outcome->skipped_steps == outcome->steps)
+  if (outcome->steps > 0 && outcome->skipped_steps == outcome->steps) {
     Note("every step overflowed, so nothing was learnt; lower --initial-loss-scale");
+  }
   report["end"] = std::array{"finished", "stopped-early", "interrupted"}[static_cast<int>(outcome->end)];
   report["steps"] = outcome->steps;
   report["skipped_steps"] = outcome->skipped_steps;

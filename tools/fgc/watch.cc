@@ -31,8 +31,9 @@ bool Relay(int from, int to, std::string& kept) {
   const ssize_t size = read(from, buffer.data(), buffer.size());
   if (size <= 0) return size < 0 && errno == EINTR;
   for (ssize_t done = 0, written = 0; done < size && (written >= 0 || errno == EINTR);
-       done += std::max<ssize_t>(written, 0))
+       done += std::max<ssize_t>(written, 0)) {
     written = write(to, buffer.data() + done, size - done);
+  }
   kept.append(buffer.data(), size);
   if (kept.size() > 2 * kKeptBytes) kept.erase(0, kept.size() - kKeptBytes);
   return true;
@@ -82,8 +83,10 @@ Checked<Watched> Watch(const std::vector<std::string>& command) {
     const int ready = poll(streams.data(), streams.size(), child > 0 ? kPatienceMs : 0);
     if (child == 0) reads_after_end = ready > 0 ? reads_after_end + 1 : kMostReadsAfterEnd;
     for (int i = 0; i < 2 && ready > 0; ++i) {
-      if (streams[i].revents != 0 && !Relay(streams[i].fd, STDOUT_FILENO + i, i == 0 ? watched.output : watched.errors))
+      if (streams[i].revents != 0 &&
+          !Relay(streams[i].fd, STDOUT_FILENO + i, i == 0 ? watched.output : watched.errors)) {
         close(std::exchange(streams[i].fd, -1));
+      }
     }
   }
   std::ignore = std::signal(SIGINT, on_interrupt);

@@ -31,11 +31,11 @@ cc_module(
         ":style",
     ],
     deps = [
-        "//analysis/specializer",
         "//compiler/base:words",
         "//compiler/frontend:dump",
         "//compiler/frontend:graph_names",
         "//compiler/ir:module",
+        "//compiler/specializer",
         "@env//:abseil",
         "@env//:json",
     ],

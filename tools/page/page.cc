@@ -6,10 +6,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "analysis/specializer/specializer.h"
 #include "compiler/base/words.h"
 #include "compiler/frontend/dump.h"
 #include "compiler/frontend/graph_names.h"
+#include "compiler/specializer/specializer.h"
 #include "nlohmann/json.hpp"
 
 namespace fgc {
@@ -28,11 +28,13 @@ constexpr std::string_view kScript =
     ;
 
 std::string ConstantText(const Literal& literal) {
-  if (const auto* items = literal.As<Literal::Tuple>())
+  if (const auto* items = literal.As<Literal::Tuple>()) {
     return "(" +
            absl::StrJoin(*items, ", ", [](std::string* out, const Literal& item) { *out += ConstantText(item); }) + ")";
-  if (const auto* tensor = literal.As<Tensor>())
+  }
+  if (const auto* tensor = literal.As<Tensor>()) {
     return tensor->rank() == 0 && !tensor->elided() ? tensor->ElementText(0) : tensor->TypeText();
+  }
   if (const auto* flag = literal.As<bool>()) return *flag ? "true" : "false";
   if (const auto* integer = literal.As<int64_t>()) return absl::StrCat(*integer);
   if (const auto* real = literal.As<double>()) return absl::StrCat(*real);
@@ -85,8 +87,9 @@ class Drawing {
           origin.location.line > 0 && own.location.line == origin.location.line && !IsLibraryPath(own.location.file);
       if (same_line && on_the_line.is_null()) on_the_line = node;
       if (origin.location.line > 0 ? same_line && own.location.column == origin.location.column
-                                   : !origin.scope.empty() && own.scope == origin.scope)
+                                   : !origin.scope.empty() && own.scope == origin.scope) {
         return node;
+      }
     }
     return on_the_line;
   }
@@ -102,9 +105,10 @@ class Drawing {
     std::map<ValueId, bool> only_orders;
     for (const OpId id : ops) {
       const Op& op = module_.ops[id];
-      for (size_t i = 0; i < op.operands.size(); ++i)
+      for (size_t i = 0; i < op.operands.size(); ++i) {
         only_orders.try_emplace(op.operands[i], true).first->second &=
             op.primitive == "UpdateState" || (op.primitive == "Depend" && i > 0);
+      }
     }
     std::vector<bool> shown;
     for (const OpId id : ops) {
@@ -157,10 +161,12 @@ class Drawing {
     std::vector<std::string> details;
     for (ValueId operand : op.operands) {
       while (module_.definition(operand) != nullptr && PassesOn(*module_.definition(operand)) &&
-             module_.definition(operand)->operands[0] < operand)
+             module_.definition(operand)->operands[0] < operand) {
         operand = module_.definition(operand)->operands[0];
-      if (module_.definition(operand) != nullptr && PassesOn(*module_.definition(operand)))
+      }
+      if (module_.definition(operand) != nullptr && PassesOn(*module_.definition(operand))) {
         operand = module_.definition(operand)->operands[0];
+      }
       const ValueInfo& value = module_.values[operand];
       if (const auto* graph = value.literal.As<FuncId>()) {
         node["calls"].push_back(graph->index);
@@ -170,8 +176,9 @@ class Drawing {
         details.push_back(Shortened(ConstantText(value.literal), kLongestDetail));
       }
     }
-    for (const auto& [name, literal] : op.attributes)
+    for (const auto& [name, literal] : op.attributes) {
       details.push_back(absl::StrCat(name, " = ", Shortened(ConstantText(literal), kLongestDetail)));
+    }
     node["details"] = absl::StrJoin(details, ", ");
   }
 
@@ -187,15 +194,17 @@ class Drawing {
 std::string DrawPage(const Module& module, const Diagnostics& diagnostics, Json records, const Json& profile) {
   const Drawing drawing(module);
   Json graphs = Json::array();
-  for (const Function& graph : module.functions)
+  for (const Function& graph : module.functions) {
     graphs.push_back({{"name", graph.name}, {"meaning", DecodeGraphName(graph.name).meaning}});
+  }
   for (size_t i = 0; i < diagnostics.size(); ++i) {
     records[i]["node"] = drawing.NodeAt(diagnostics[i].origin);
     for (size_t at = 0; at < diagnostics[i].labels.size(); ++at) {
       const auto& [message, origin] = diagnostics[i].labels[at];
-      if (origin.location.line > 0)
+      if (origin.location.line > 0) {
         records[i]["labels"][at]["message"] =
             absl::StrCat(message, " (", origin.location.file, ":", origin.location.line, ")");
+      }
     }
   }
   const Json data{{"title", module.path},

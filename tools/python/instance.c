@@ -187,8 +187,9 @@ static void destroy(PyObject* object) {
 static PyObject* copy_to_array(Instance* self, const FgcTensor* tensor) {
   PyObject* shape = PyTuple_New(tensor->rank);
   if (shape == NULL) return NULL;
-  for (int32_t axis = 0; axis < tensor->rank; ++axis)
+  for (int32_t axis = 0; axis < tensor->rank; ++axis) {
     PyTuple_SetItem(shape, axis, PyLong_FromLongLong(tensor->shape[axis]));
+  }
   PyObject* array =
       PyObject_CallFunctionObjArgs(self->empty, shape, PyTuple_GetItem(self->dtypes, tensor->dtype), NULL);
   Py_DecRef(shape);
@@ -291,8 +292,9 @@ static PyObject* copy_state(PyObject* object, PyObject* arguments) {
   PyObject* array = NULL;
   Py_buffer buffer;
   if (!is_open(self) || !PyArg_ParseTuple(arguments, "iOp", &which, &array, &writes) ||
-      PyObject_GetBuffer(array, &buffer, writes ? PyBUF_SIMPLE : PyBUF_WRITABLE) != 0)
+      PyObject_GetBuffer(array, &buffer, writes ? PyBUF_SIMPLE : PyBUF_WRITABLE) != 0) {
     return NULL;
+  }
   /* Finding the state may fetch it from a GPU, which a call on another thread could be using. */
   if (!take_lock(self)) {
     PyBuffer_Release(&buffer);

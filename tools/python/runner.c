@@ -130,8 +130,9 @@ static PyObject* call_on(Runner* self, const FgcProgram* program, const void* co
 
 static PyObject* call(PyObject* object, PyObject* arguments) {
   Runner* self = (Runner*)object;
-  if (self->host != NULL)
+  if (self->host != NULL) {
     return PyErr_Format(PyExc_RuntimeError, "a signal's handler cannot call jitted code while it interrupts some");
+  }
   Library* library = NULL;
   Py_buffer weights;
   Py_buffer words;

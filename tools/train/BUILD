@@ -16,6 +16,7 @@ cc_module(
     name = "batch_flow",
     deps = [
         "//compiler/base:diagnostic",
+        "//compiler/ir:core_ops",
         "//compiler/ir:typed_graph",
         "//compiler/lower",
         "//compiler/partition:axis_map",
@@ -27,7 +28,6 @@ cc_module(
     deps = [
         ":epoch",
         ":options",
-        "//compiler/base:file",
         "//compiler/base:overwrite_guard",
         "//compiler/frontend:checkpoint",
         "//compiler/frontend:opener",
@@ -38,6 +38,7 @@ cc_module(
 
 cc_module(
     name = "dataset",
+    hot = True,
     deps = [
         ":array_file",
         "//compiler/base:diagnostic",
@@ -52,7 +53,7 @@ cc_module(
     deps = [
         ":epoch",
         ":state",
-        "//compiler/passes:finite",
+        "//compiler/passes:finite_checks",
         "@env//:abseil",
     ],
 )
@@ -63,7 +64,7 @@ cc_module(
         ":network",
         ":objective",
         "//compiler/ir:verifier",
-        "//compiler/passes:expand",
+        "//compiler/passes:expand_composites",
         "//compiler/passes:simplify",
         "//tools/driver:sharding",
         "@env//:abseil",
@@ -108,7 +109,7 @@ cc_module(
         ":intent",
         "//analysis/sharding:plan",
         "//compiler/lower",
-        "//compiler/passes:precision",
+        "//compiler/passes:mixed_precision",
         "//compiler/passes:simplify",
         "//tools/driver:pipeline",
         "@env//:abseil",
@@ -120,8 +121,8 @@ cc_module(
     deps = [
         ":dataset",
         ":options",
-        "//compiler/ops:composites",
-        "//compiler/passes:finite",
+        "//compiler/math:composites",
+        "//compiler/passes:finite_checks",
         "//compiler/passes:simplify",
         "//compiler/passes:wrapper",
         "@env//:abseil",
@@ -132,9 +133,10 @@ cc_module(
     name = "optimizer",
     deps = [
         ":options",
-        "//compiler/ops:mathematics",
-        "//compiler/ops:registry",
+        "//compiler/ir:core_ops",
+        "//compiler/math:mathematics",
         "//compiler/passes:wrapper",
+        "//compiler/primitives:registry",
         "@env//:abseil",
     ],
 )
@@ -143,7 +145,7 @@ cc_module(
     name = "options",
     deps = [
         "//compiler/base:diagnostic",
-        "//compiler/passes:precision",
+        "//compiler/passes:mixed_precision",
         "//tools/driver:weights",
         "@env//:abseil",
     ],
@@ -190,7 +192,7 @@ cc_module(
         "//compiler/gradient:activity",
         "//compiler/gradient:differentiate",
         "//compiler/ir:module",
-        "//compiler/ops:mathematics",
+        "//compiler/math:mathematics",
         "//compiler/passes:wrapper",
         "@env//:abseil",
     ],
@@ -217,7 +219,7 @@ cc_module(
     deps = [
         ":options",
         "//compiler/ir:module",
-        "//compiler/ops:registry",
+        "//compiler/primitives:registry",
         "@env//:abseil",
     ],
 )
@@ -226,6 +228,7 @@ cc_module(
     name = "layouts",
     deps = [
         "//compiler/eval:evaluate",
+        "//compiler/ir:core_ops",
         "//compiler/ir:module",
         "//compiler/ir:rewriter",
         "//compiler/passes:simplify",

@@ -51,12 +51,14 @@ Checked<std::vector<StoredArray>> ReadArrays(const std::string& path,
     return arrays;
   }
   for (fs::directory_iterator entry(path, error), end; !error && entry != end; entry.increment(error)) {
-    if (entry->path().extension() == ".npy" && !entry->path().filename().string().starts_with('.'))
+    if (entry->path().extension() == ".npy" && !entry->path().filename().string().starts_with('.')) {
       FGC_TRY(add(entry->path(), entry->path().stem(), NumpyText::kRefuse));
+    }
   }
-  if (error)
+  if (error) {
     return Diagnostic{Code::kUnreadableFile, "cannot read the folder: " + error.message()}.InFile(path).Help(
         "check its permissions");
+  }
   std::ranges::sort(arrays, {}, &StoredArray::name);
   return arrays;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "compiler/ir/core_ops.h"
 #include "compiler/lower/lower.h"
 #include "compiler/partition/axis_map.h"
 
@@ -30,7 +31,7 @@ struct Fact {
   friend bool operator==(const Fact&, const Fact&) = default;
 };
 
-// A forward data-flow analysis, over a module in which `layout` ops mark each primitive's operands and results.
+// A forward data-flow analysis, over a module in which `mark` ops show each primitive's operands and results.
 class Tracer {
  public:
   Tracer(const Module& core, const PrimitiveUses& uses, int64_t batch)
@@ -44,13 +45,15 @@ class Tracer {
     const std::vector<ValueId>& parameters = core_.body(Module::kEntry).parameters;
     for (const ValueId input : std::span(parameters).first(parameters.size() - core_.interface.state.size())) {
       const Shape& shape = core_.type(input).shape;
-      if (!shape.empty() && shape[0].size > 0 && shape[0].size % batch_ == 0)
+      if (!shape.empty() && shape[0].size > 0 && shape[0].size % batch_ == 0) {
         facts_[input.index].at = {kKnown, 0, shape[0].size / batch_};
+      }
     }
     do {
       changed_ = false;
-      for (const FuncId function : core_.functions.ids())
+      for (const FuncId function : core_.functions.ids()) {
         core_.Walk(core_.functions[function].body, [&](OpId op) { Visit(core_.ops[op], function); });
+      }
     } while (changed_);
     ReadMarks();
     const std::vector<Fact>& results = returned_[Module::kEntry];
@@ -91,26 +94,31 @@ class Tracer {
     };
     switch (op.kind) {
       case kLoop:
-        return pass(op.operands, core_.regions[op.regions[0]].parameters);
       case kRepeat:
-        return pass(op.operands, core_.regions[core_.ops[op.target].regions[0]].parameters);
       case kExit:
-        return pass(op.operands, core_.ops[op.target].results);
+        return pass(op.operands, core_.Destinations(op));
       case kSwitch:
-        return outcome_.Inherit(facts_[op.operands[0].index]);
+        return outcome_.Inherit(facts_[SwitchOp(op).selector.index]);
       case kReturn:
         return send(returned_[function]);
       case kCall:
-        pass(std::span(op.operands).subspan(1), core_.body(core_.callee(op)).parameters);
+        pass(CallOp(op).arguments, core_.body(core_.callee(op)).parameters);
         return receive(returned_[core_.callee(op)]);
       case kPack:
-        return send(fields_[op.Text("layout")]);
+        return send(fields_[RecordLayout(op)]);
       case kUnpack:
-        return receive(fields_[op.Text("layout")]);
+        return receive(fields_[RecordLayout(op)]);
       case kCollective:
         return pass(op.operands, op.results);
-      default:
-        if (IsTensorOp(op.kind)) Merge(facts_[op.result().index], Compute(op), op);
+      case FGC_TENSOR_OPS:
+        return Merge(facts_[op.result().index], Compute(op), op);
+      case kPrimitive:
+      case kApply:
+      case kCheck:
+      case kPrint:
+      case kBlock:
+      case kUnreachable:
+        return;
     }
   }
 
@@ -137,11 +145,12 @@ class Tracer {
     const Fact mixed_in_place{at, &op};
     const Fact lost{{kLost}};
     if (op.kind == kReshape) return Regrouped(op, at);
-    if (op.kind == kComposite)
-      return std::ranges::count(op.Integers("axes"), at.axis) == 0 || IsInNorm(op) ? in_place : mixed_in_place;
-    if (op.kind == kGather && operand == 0 && op.Integer("axis") == at.axis) {
+    if (op.kind == kComposite) {
+      return std::ranges::count(CompositeOp(op).axes, at.axis) == 0 || IsInNorm(op) ? in_place : mixed_in_place;
+    }
+    if (op.kind == kGather && operand == 0 && GatherOp(op).axis == at.axis) {
       // Each example most likely picks from its own rows, if it has indices of its own.
-      return AxisOf(op.operands[1]).kind == kKnown ? Fact{.doubt = &op} : Fact{{kLost}, nullptr, &op};
+      return AxisOf(GatherOp(op).indices).kind == kKnown ? Fact{.doubt = &op} : Fact{{kLost}, nullptr, &op};
     }
     const AxisMap map = MapAxes(core_, op);
     const int64_t label = map.operands[operand][at.axis];
@@ -157,8 +166,9 @@ class Tracer {
     if (IsInNorm(op) || (map.combiner != kAdd && map.combiner != kMul && !is_random_)) return {};
     int64_t count = 1;
     for (size_t axis = 0; const Dim extent : ShapeOf(op.operands[operand])) {
-      if (std::ranges::count(map.result, map.operands[operand][axis++]) == 0)
+      if (std::ranges::count(map.result, map.operands[operand][axis++]) == 0) {
         count *= std::max<int64_t>(extent.size, 1);
+      }
     }
     flow_.counts.insert(count);
     return {.mixer = &op};
@@ -167,8 +177,9 @@ class Tracer {
   bool MovesWholeBatches(const Op& op, const BatchAxis& at) const {
     const auto is_whole = [&](ValueId value) { return HoldsWholeBatches(ShapeOf(value)[at.axis], at); };
     if (op.kind == kConcat) return std::ranges::all_of(op.operands, is_whole);
-    const Tensor* start = core_.tensor(op.operands[1 + at.axis]);
-    return is_whole(op.result()) && op.Integers("strides")[at.axis] == 1 && start != nullptr &&
+    const SliceOp slice(op);
+    const Tensor* start = core_.tensor(slice.starts[at.axis]);
+    return is_whole(op.result()) && slice.strides[at.axis] == 1 && start != nullptr &&
            HoldsWholeBatches(start->Integer(0), at);
   }
 
@@ -196,13 +207,14 @@ class Tracer {
     std::set<OpId> keep_some;
     for (const Op& op : core_.ops) {
       const auto use = uses_.find(op.origin);
-      if (op.kind != kLayout || use == uses_.end()) continue;
-      const int64_t port = op.Integer("port");
+      if (op.kind != kMark || use == uses_.end()) continue;
+      const int64_t port = MarkOp(op).port;
       if (port > 0 || (port < 0 && !has_result.insert(op.origin).second)) continue;
       BatchAxis& at = (port == 0 ? flow_.taken : flow_.given)[use->second.op];
       at = Join(at, AxisOf(op.result()));
-      if (port == 0 && at.kind == kLost && IsInNorm(op) && facts_[op.result().index].at.kind != kLost)
+      if (port == 0 && at.kind == kLost && IsInNorm(op) && facts_[op.result().index].at.kind != kLost) {
         outcome_.Inherit({.mixer = &op});  // One norm is used with its examples in two places.
+      }
       const Dim length = at.kind == kKnown && AxisOf(op.result()) == at ? ShapeOf(op.result())[at.axis] : Dim();
       if (port == 0) {
         taken_length[op.origin] = length;

@@ -20,8 +20,9 @@ constexpr std::string_view kFormatName = "fgc.format";
 
 Checked<SavedRun> ReadWhole(const std::string& path, const std::string& key) {
   const NamedTensors tensors = FGC_TRY(ReadCheckpoint(FGC_TRY(Opener(key).Open(path)))).tensors;
-  if (tensors.empty() || tensors.back().name != kChecksumName)
+  if (tensors.empty() || tensors.back().name != kChecksumName) {
     return Diagnostic{Code::kMalformedFile, "it is cut short, or fgc did not write it"};
+  }
   SavedRun run{path};
   for (const auto& [name, tensor] : tensors) run.tensors[name] = tensor;
   return run;
@@ -31,8 +32,9 @@ std::vector<std::string> NamesIn(const std::string& folder) {
   std::vector<std::string> names;
   std::error_code error;
   for (fs::directory_iterator entry(folder.empty() ? "." : folder, error); !error && entry != fs::directory_iterator();
-       entry.increment(error))
+       entry.increment(error)) {
     names.push_back(entry->path().filename());
+  }
   return names;
 }
 
@@ -66,8 +68,9 @@ std::string Checkpoints::PathFor(int64_t epoch, int64_t step) const {
 std::optional<Checkpoints::Place> Checkpoints::PlaceOf(std::string_view name) const {
   static const RE2& rest = *new RE2(R"(-([1-9]\d*)_([1-9]\d*)\.ckpt)", RE2::Latin1);
   Place place;
-  if (absl::ConsumePrefix(&name, options_.prefix) && RE2::FullMatch(name, rest, &place.first, &place.second))
+  if (absl::ConsumePrefix(&name, options_.prefix) && RE2::FullMatch(name, rest, &place.first, &place.second)) {
     return place;
+  }
   return std::nullopt;
 }
 
@@ -91,9 +94,10 @@ Checked<std::optional<SavedRun>> Checkpoints::NewestWhole(const Notify& notify) 
       continue;
     }
     const auto format = run->tensors.find(kFormatName);
-    if (format == run->tensors.end() || format->second.size() != 1 || format->second.Integer(0) != kFormat)
+    if (format == run->tensors.end() || format->second.size() != 1 || format->second.Integer(0) != kFormat) {
       return Diagnostic{Code::kMalformedFile, "a later release of fgc wrote this checkpoint"}.InFile(path).Help(
           "resume with that release, or start from its weights with --weights");
+    }
     latest_ = path;
     return std::optional(*std::move(run));
   }
@@ -108,10 +112,11 @@ Checked<> Checkpoints::Write(int64_t epoch, int64_t step, NamedTensors tensors) 
   // What is in the way is damaged, or another run's.
   std::error_code error;
   if (fs::exists(path, error)) fs::rename(path, NameAside(path), error);
-  if (error)
+  if (error) {
     return Diagnostic{Code::kUnwritableFile, "cannot move this file out of the way: " + error.message()}
         .InFile(path)
         .Help("check the folder's permissions");
+  }
   FGC_TRY(WriteCheckpoint(path, tensors, options_.key));
   whole_.insert(latest_ = path);
   if (options_.regular()) RemoveOld();

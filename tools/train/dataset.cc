@@ -61,19 +61,22 @@ Checked<> Dataset::Match(const std::vector<StoredArray>& arrays, const std::vect
     keys.push_back(absl::StrCat("`", key, "`"));
     const std::optional<size_t> input = FindInput(inputs, key);
     if (!input) continue;
-    if (!columns_[*input].key.empty())
+    if (!columns_[*input].key.empty()) {
       return Fault(absl::StrCat("input `", inputs[*input].name, "` is given twice"), DescribeInputs(inputs));
+    }
     columns_[*input] = {key, array, mapping};
   }
   const auto labels = std::ranges::find(arrays, "label", &StoredArray::name);
-  if (labels != arrays.end() && !columns_.empty() && columns_.back().key.empty())
+  if (labels != arrays.end() && !columns_.empty() && columns_.back().key.empty()) {
     columns_.back() = {labels->name, labels->tensor, labels->mapping};
+  }
   const size_t missing = std::ranges::find(columns_, "", &Column::key) - columns_.begin();
   if (missing == columns_.size()) return {};
   const std::string held = keys.empty() ? "there are none" : "there are only " + absl::StrJoin(keys, ", ");
-  if (missing == inputs.size())
+  if (missing == inputs.size()) {
     return Fault("no array of numbers is called `label`; " + held,
                  "save the targets under that key, or pass --loss output if the model gives its own loss");
+  }
   const bool may_take_labels = missing + 1 == inputs.size() && missing > 0 && labels != arrays.end();
   return Fault(absl::StrCat("no array of numbers is called `", inputs[missing].name, "` or `", missing, "`; ", held),
                may_take_labels ? "if the model takes the labels and gives its own loss, pass --loss output; if it is a "
@@ -104,9 +107,10 @@ Checked<> Dataset::Classify(const Input& input, Column& column) const {
 Checked<> Dataset::Count(const std::vector<Input>& inputs, std::optional<int64_t> batch_size) {
   constexpr int64_t kUsualBatch = 32;
   const bool stacked = std::ranges::count(columns_, kStacked, &Column::kind) > 0;
-  if (stacked && batch_size)
+  if (stacked && batch_size) {
     return Fault("each row of the data is the input of a whole call, so there is no batch to resize",
                  "leave out --batch-size");
+  }
   int64_t exported = stacked ? 1 : 0;
   for (const Input& input : inputs) exported = std::gcd(exported, HasFixedLead(input) ? input.type.shape[0].size : 0);
 
@@ -116,9 +120,10 @@ Checked<> Dataset::Count(const std::vector<Input>& inputs, std::optional<int64_t
     if (column.kind == kFixed) continue;
     if (column.array.rank() == 0) return Fault("`label` is one number", "give a label for each example");
     const int64_t rows = column.array.shape()[0];
-    if (rows == 0)
+    if (rows == 0) {
       return Fault(absl::StrCat("the data set is empty: `", column.key, "` has no rows"),
                    "check the step that made it");
+    }
     if (column.kind == kBatched && i < inputs.size() && HasFixedLead(inputs[i])) {
       column.rows_per_example = inputs[i].type.shape[0].size / exported;
     } else if (column.kind == kBatched && first != nullptr) {
@@ -126,10 +131,11 @@ Checked<> Dataset::Count(const std::vector<Input>& inputs, std::optional<int64_t
     }
     if (first == nullptr) examples_ = std::max<int64_t>(rows / (first = &column)->rows_per_example, 1);
     if (rows == examples_ * column.rows_per_example) continue;
-    if (first == &column)
+    if (first == &column) {
       return Fault(absl::StrCat("`", column.key, "` has ", rows, " rows, which is no multiple of the ",
                                 column.rows_per_example, " that a call takes"),
                    "leave out the last few");
+    }
     return Fault(absl::StrCat("the arrays have unequal lengths: `", first->key, "` has ", first->array.shape()[0],
                               " rows, but `", column.key, "` has ", rows),
                  "give each array a row for every example");
@@ -172,8 +178,9 @@ Checked<> Dataset::RequireFinite(std::span<const int64_t> examples) const {
 int64_t Dataset::bytes_gathered(bool shuffles) const {
   int64_t bytes = 0;
   for (const Column& column : columns_) {
-    if (shuffles || column.mapping != nullptr)
+    if (shuffles || column.mapping != nullptr) {
       bytes += Product(column.ShapeFor(batch_size_)) * ByteSize(column.array.dtype());
+    }
   }
   return bytes;
 }

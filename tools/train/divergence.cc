@@ -5,7 +5,7 @@
 #include <ranges>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/passes/finite.h"
+#include "compiler/passes/finite_checks.h"
 #include "tools/train/state.h"
 
 namespace fgc::train {
@@ -43,8 +43,9 @@ Checked<> RequireFiniteWeights(const NamedTensors& state, const std::vector<std:
 Diagnostic ExplainDivergence(const Module& loss, const Dataset& data, const Ints& examples, const NamedTensors& state,
                              const std::vector<std::string>& weights, const ModelOptions& options) {
   if (const Checked<> found = data.RequireFinite(examples); !found.ok()) return found.failure();
-  if (Checked<> found = RequireFiniteWeights(state, weights); !found.ok())
+  if (Checked<> found = RequireFiniteWeights(state, weights); !found.ok()) {
     return std::move(found).failure().InFile(loss.path);
+  }
   Checked<Batch> batch = data.Take(examples);
   if (!batch.ok()) return batch.failure();
   Checked<> found = RequireFiniteLayers(loss, *batch, state, weights, options);

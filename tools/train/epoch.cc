@@ -5,7 +5,7 @@
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/ir/verifier.h"
-#include "compiler/passes/expand.h"
+#include "compiler/passes/expand_composites.h"
 #include "compiler/passes/simplify.h"
 #include "tools/driver/sharding.h"
 
@@ -33,8 +33,9 @@ constexpr std::string_view kOpenTheBatch = "export it with None as the batch's e
 Checked<Module> FullForward(const Network& network, const Dataset& data, Mode mode) {
   Checked<Module> forward = network.Forward(data.TypesFor(data.batch_size()), mode, mode == Mode::kAsExported);
   if (forward.ok() || forward.failure().code == Code::kInvalidStrategy || data.exported_batch_size() == 0 ||
-      data.exported_batch_size() == data.batch_size())
+      data.exported_batch_size() == data.batch_size()) {
     return forward;
+  }
   return std::move(forward)
       .failure()
       .With({absl::StrCat("the model was exported for batches of ", data.exported_batch_size())})
@@ -72,8 +73,9 @@ Checked<std::optional<ShortBatch>> PlanShortBatch(const Network& network, const 
   const bool may_resize = is_static && !network.MayHoldCount(flow, room);
   if (may_resize && !network.MayHoldExtent(room)) batch = resize(nullptr);
   if (!batch && may_resize && (!may_pad || flow.mixer || flow.doubt)) {
-    if (std::optional<Network> shorter = network.ForShortBatch(flow, left, room))
+    if (std::optional<Network> shorter = network.ForShortBatch(flow, left, room)) {
       batch = resize(std::make_shared<const Network>(*std::move(shorter)));
+    }
   }
   if (batch) return batch;
 
@@ -81,17 +83,19 @@ Checked<std::optional<ShortBatch>> PlanShortBatch(const Network& network, const 
   if (may_pad && !flow.mixer) {
     notify(
         absl::StrCat(cause, ", so the last batch of ", left, " is filled up with copies, which the loss leaves out"));
-    if (flow.doubt)
+    if (flow.doubt) {
       notify(absl::StrCat("fgc cannot tell whether ", Named(*flow.doubt),
                           " mixes the examples of a batch; if it does, it sees those copies, so ", kOpenTheBatch));
+    }
     auto filled = std::make_shared<const Network>(network.ForFilledBatch(flow, left, room));
     Module forward = FGC_TRY(filled->Forward(data.TypesFor(room), mode));
     return std::optional(ShortBatch{std::move(forward), {left, room}, std::move(filled)});
   }
   if (may_pad) absl::StrAppend(&cause, ", and ", Named(*flow.mixer), " mixes the examples of a batch");
-  if (data.examples() < room)
+  if (data.examples() < room) {
     return data.Fault(absl::StrCat(cause, ", but there are only ", Count(left, "example")),
                       absl::StrCat("give at least one whole batch, or ", kOpenTheBatch));
+  }
   notify(absl::StrCat(cause, ", so the last ", Count(left, "example"), " of each epoch will be left out; to use them, ",
                       kOpenTheBatch));
   return batch;
@@ -128,10 +132,11 @@ Checked<Epoch> Epoch::Create(const Network& network, Dataset data, Mode mode, bo
   const int64_t exported = epoch.data_.exported_batch_size();
   const bool may_hold_size = exported > 0 && network.MayHoldExtent(exported);
   const Module full = FGC_TRY(FullForward(network, epoch.data_, mode));
-  if (may_hold_size && room != exported)
+  if (may_hold_size && room != exported) {
     notify(absl::StrCat("the export's batch is ", exported,
                         ", and its graph has a constant that may be made from that; if it is, batches of ", room,
                         " give wrong results, so ", kOpenTheBatch));
+  }
   if (epoch.full_steps_ > 0) epoch.full_ = FGC_TRY(compile(full, {room, room}));
   if (epoch.data_.examples() % room == 0) return epoch;
   const std::optional<ShortBatch> last = FGC_TRY(PlanShortBatch(network, epoch.data_, full, mode, may_pad, notify));

@@ -41,19 +41,21 @@ Checked<Evaluator> Evaluator::Create(const Network& network, const ScoringOption
   const Dataset data =
       FGC_TRY(Dataset::Open(options.data, network.inputs(), options.loss != Loss::kOutput, options.batch_size));
   const Loss loss = options.loss ? *options.loss : UsualLoss(data);
-  if (!options.loss)
+  if (!options.loss) {
     notify(absl::StrCat("the loss is ", loss == Loss::kMse ? "mse" : "cross-entropy",
                         ", going by the labels' dtype; --loss names another"));
+  }
   Evaluator evaluator;
   evaluator.metrics_ = FGC_TRY(ParseMetrics(options.metrics.empty() ? UsualMetrics(loss) : options.metrics));
   evaluator.seed_ = options.seed;
   const auto build = [&](const Module& forward, BatchSize size) -> Checked<Module> {
     const Module scored =
         FGC_TRY(AddMetrics(forward, data, size, {loss, options.class_axis, notify}, evaluator.metrics_));
-    if (IsRandom(scored))
+    if (IsRandom(scored)) {
       notify(
           "the model draws random numbers even with its dropout off, so its metrics depend on --seed; evaluate an "
           "export made after set_train(False)");
+    }
     return ReadWeightsFromState(scored, {changing.begin(), changing.end()});
   };
   evaluator.epoch_ =

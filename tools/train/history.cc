@@ -71,8 +71,9 @@ size_t History::ReadBack(std::string_view text, int64_t steps) {
     };
     if (number(record, "step") > static_cast<double>(steps)) break;
     if (record.contains("step")) curves_.training.push_back({number(record, "step"), number(record, "loss")});
-    if (record.contains("validation") && !curves_.training.empty())
+    if (record.contains("validation") && !curves_.training.empty()) {
       curves_.validation.push_back({curves_.training.back().step, number(record["validation"], "loss")});
+    }
     length += line.size() + 1;
   }
   return length;
@@ -85,28 +86,32 @@ void History::Add(const StepRecord& record) {
   absl::StrAppend(&unwritten_, R"({"step": )", record.step, R"(, "epoch": )", record.epoch, R"(, "loss": )",
                   Number(record.loss));
   if (record.rate) absl::StrAppend(&unwritten_, R"(, "lr": )", Number(*record.rate));
-  if (record.loss_scale)
+  if (record.loss_scale) {
     absl::StrAppend(&unwritten_, R"(, "loss_scale": )", Number(*record.loss_scale), R"(, "overflow": )",
                     record.overflow ? "true" : "false");
+  }
   unwritten_ += "}\n";
 }
 
 void History::Add(const EpochRecord& record) {
-  if (plots_ && !record.validation.empty())
+  if (plots_ && !record.validation.empty()) {
     curves_.validation.push_back({static_cast<double>(last_step_), record.validation[0].value});
+  }
   if (file_ == nullptr) return;
   absl::StrAppend(&unwritten_, R"({"epoch": )", record.epoch, R"(, "mean_loss": )", Number(record.loss));
-  for (const Measurement& measured : record.validation)
+  for (const Measurement& measured : record.validation) {
     absl::StrAppend(&unwritten_, &measured == record.validation.data() ? R"(, "validation": {")" : R"(, ")",
                     measured.metric.name, R"(": )", Number(measured.value));
+  }
   unwritten_ += record.validation.empty() ? "}\n" : "}}\n";
 }
 
 Checked<> History::Flush() {
   const std::string text = std::exchange(unwritten_, {});
   if (text.empty() ||
-      (std::fwrite(text.data(), 1, text.size(), file_.get()) == text.size() && std::fflush(file_.get()) == 0))
+      (std::fwrite(text.data(), 1, text.size(), file_.get()) == text.size() && std::fflush(file_.get()) == 0)) {
     return {};
+  }
   return Unwritable(path_);
 }
 

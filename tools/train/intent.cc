@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "compiler/ops/registry.h"
+#include "compiler/primitives/registry.h"
 
 namespace fgc::train {
 namespace {
@@ -112,20 +112,22 @@ Checked<> SettleNorms(Module& graph, bool is_training, const OptimizerOptions& o
             "export it after net.set_train(); or pass `--batch-norm batch` to use and learn each batch's statistics, "
             "as Model.train does, or `--batch-norm running` to keep the running ones as they are");
   }
-  if (!has_norms)
+  if (!has_norms) {
     return Diagnostic{Code::kWrongUsage, "--batch-norm needs a model that has one"}
         .InFile(graph.path)
         .Help("leave it out");
+  }
   for (Op* norm : options.statistics == kRunning ? active : idle) {
     if (options.statistics == kRunning) {
       SetArgument(graph, *norm, "is_training", {false});
       continue;
     }
     SwitchToBatchStatistics(graph, *norm);
-    if (!norm->attributes.contains(kFixed))
+    if (!norm->attributes.contains(kFixed)) {
       notify(
           "an export in inference mode has no dropout, and its batch norms may have the default momentum in place of "
           "their own; to keep those, export after set_train()");
+    }
   }
   return {};
 }
@@ -166,9 +168,10 @@ Checked<> PrepareForOptimizer(Module& graph, const OptimizerOptions& options, co
         .Help("export the whole step, such as a TrainOneStepCell, and leave out --optimizer");
   }
   FGC_TRY(SettleNorms(graph, intent.is_training, options, notify));
-  if (!intent.left_out.empty())
+  if (!intent.left_out.empty()) {
     notify(absl::StrCat("the model was exported without set_train(), so it trains without its ",
                         absl::StrJoin(intent.left_out, " and ")));
+  }
   return {};
 }
 

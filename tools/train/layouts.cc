@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/eval/evaluate.h"
+#include "compiler/ir/core_ops.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/simplify.h"
 
@@ -10,8 +11,7 @@ namespace fgc::train {
 namespace {
 
 Tensor Transposed(const Tensor& x, const Ints& order) {
-  return Evaluate({.kind = OpKind::kTranspose, .attributes = {{"order", Literal::Of(order)}}}, {&x, 1}, x.dtype(),
-                  Pick(x.shape(), order));
+  return Evaluate(MakeOp(OpKind::kTranspose, TransposeAttrs{order}), {&x, 1}, x.dtype(), Pick(x.shape(), order));
 }
 
 // Each use sees a transpose back, which cancels its own.
@@ -26,9 +26,10 @@ class Turner : public Rewriter {
     const auto order = orders_.find(info.name);
     if (info.kind != ValueInfo::Kind::kWeight || order == orders_.end()) return Rewriter::Import(global);
     Value& turned = turned_[global];
-    if (!turned.valid())
+    if (!turned.valid()) {
       turned = {builder(),
                 builder().module().AddWeight(info.name, Transposed(*source().tensor(global), order->second))};
+    }
     return builder().Transpose(turned, InversePermutation(order->second));
   }
 
@@ -42,14 +43,16 @@ Layouts::Layouts(const Module& module, std::span<const std::string> trained) {
   std::map<std::string, std::set<Ints>> uses;
   for (const Op& op : module.ops) {
     for (const ValueId operand : op.operands) {
-      if (module.values[operand].kind == ValueInfo::Kind::kWeight)
-        uses[module.values[operand].name].insert(op.kind == OpKind::kTranspose ? op.Integers("order") : Ints{});
+      if (module.values[operand].kind == ValueInfo::Kind::kWeight) {
+        uses[module.values[operand].name].insert(op.kind == OpKind::kTranspose ? TransposeOp(op).order : Ints{});
+      }
     }
   }
   for (const auto& [name, orders] : uses) {
     weights_.insert(name);
-    if (orders.size() == 1 && !orders.begin()->empty() && std::ranges::count(trained, name) > 0)
+    if (orders.size() == 1 && !orders.begin()->empty() && std::ranges::count(trained, name) > 0) {
       orders_[name] = *orders.begin();
+    }
   }
   for (const NamedTensor& item : module.interface.state) weights_.insert(item.name);
 }

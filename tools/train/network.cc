@@ -37,8 +37,9 @@ bool MayHold(const Literal& literal, double extent) {
 bool MayHold(const Module& graph, const Op& op, int64_t extent) {
   // The constants of these are positions, or the geometry of a window.
   if (op.primitive.ends_with("GetItem") || op.primitive == "Transpose" || op.primitive.starts_with("Conv") ||
-      op.primitive.find("Pool") != std::string::npos)
+      op.primitive.find("Pool") != std::string::npos) {
     return false;
+  }
   for (const ValueId operand : op.operands) {
     const ValueInfo& value = graph.values[operand];
     if (value.kind == ValueInfo::Kind::kConstant && MayHold(value.literal, static_cast<double>(extent))) return true;
@@ -78,8 +79,9 @@ bool Network::MayHoldCount(const BatchFlow& flow, int64_t room) const {
   std::set<float> factors;
   for (const int64_t count : counts) {
     const auto n = static_cast<double>(count);
-    for (const double factor : {n, n - 1, n / (n - 1)})
+    for (const double factor : {n, n - 1, n / (n - 1)}) {
       factors.insert({static_cast<float>(factor), static_cast<float>(1 / factor)});
+    }
   }
   factors.erase(1);
   const auto is_factor = [&](ValueId operand) {
@@ -97,8 +99,9 @@ Network Network::ForFilledBatch(const BatchFlow& flow, int64_t examples, int64_t
   Network filled = *this;
   for (const auto& [id, at] : flow.taken) {
     Op& op = filled.graph_.ops[id];
-    if (op.primitive.starts_with("BatchNorm") && at.kind == BatchAxis::Kind::kKnown)
+    if (op.primitive.starts_with("BatchNorm") && at.kind == BatchAxis::Kind::kKnown) {
       op.attributes.insert_or_assign("filled_batch", Literal::Of(Ints{examples, room, at.axis, at.stride}));
+    }
   }
   return filled;
 }
@@ -108,8 +111,9 @@ std::optional<Network> Network::ForShortBatch(const BatchFlow& flow, int64_t exa
   for (const OpId id : graph_.ops.ids()) {
     const Op& op = graph_.ops[id];
     // A slice of the whole batch is cut to fit a shorter one, and the other constants here belong to other axes.
-    if (flow.keep_all.contains(id) && (absl::StrContains(op.primitive, "Slice") || op.primitive.starts_with("Split")))
+    if (flow.keep_all.contains(id) && (absl::StrContains(op.primitive, "Slice") || op.primitive.starts_with("Split"))) {
       continue;
+    }
     const Literal::Tuple* shape = FixedShape(graph_, op);
     const BatchAxis at = flow.given.contains(id) ? flow.given.at(id) : BatchAxis{};
     if ((shape == nullptr || at.kind == BatchAxis::Kind::kLost) && MayHold(graph_, op, room)) return std::nullopt;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/passes/precision.h"
+#include "compiler/passes/mixed_precision.h"
 #include "tools/driver/pipeline.h"
 #include "tools/train/batch_flow.h"
 #include "tools/train/intent.h"

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/ops/composites.h"
-#include "compiler/passes/finite.h"
+#include "compiler/math/composites.h"
+#include "compiler/passes/finite_checks.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/passes/wrapper.h"
 
@@ -24,8 +24,9 @@ struct Score {
 };
 
 Checked<Value> FirstResult(const Module& forward, const Values& results) {
-  if (!results.empty() && IsFloat(results[0].dtype()))
+  if (!results.empty() && IsFloat(results[0].dtype())) {
     return Cast(results[0], Promote(results[0].dtype(), DType::kF32));
+  }
   return Diagnostic{Code::kDTypeMismatch, "the model's first result is not a tensor of floats of one rank"}
       .InFile(forward.path)
       .Help("export it so that it gives its logits, its predictions or its loss first");
@@ -63,8 +64,9 @@ class Scorer {
 
   Checked<Score> Measure(const Metric& metric) {
     if (metric.kind == Metric::Kind::kLoss) return LossOf(task_.loss);
-    if (metric.kind != Metric::Kind::kAccuracy)
+    if (metric.kind != Metric::Kind::kAccuracy) {
       return LossOf(metric.kind == Metric::Kind::kMae ? Loss::kL1 : Loss::kMse);
+    }
     if (task_.loss == Loss::kBceWithLogits && metric.top == 1) {
       const Value agrees = Equal(Less(0, z_), Less(0.5, FGC_TRY(Targets()))) & !IsNan(z_);
       return Total(Cast(agrees, z_.dtype()));
@@ -89,10 +91,11 @@ class Scorer {
   Checked<> RequireEachLabel(absl::FunctionRef<bool(double)> holds, std::string_view wanted, std::string help) const {
     const Tensor& array = label_column().array;
     for (int64_t i = 0, size = array.size(); i < size; ++i) {
-      if (!holds(array.Real(i)))
+      if (!holds(array.Real(i))) {
         return data_.Fault(
             absl::StrCat("row ", label_column().RowOf(i), " of `label` holds ", array.ElementText(i), ", but ", wanted),
             std::move(help));
+      }
     }
     return {};
   }
@@ -100,8 +103,9 @@ class Scorer {
   // The labels in the result's own shape.
   Checked<Value> Targets() {
     Value fits = Equal(b_.Size(labels_.shape()), b_.Size(z_.shape()));
-    for (int axis = 0; labels_.rank() == z_.rank() && axis < z_.rank(); ++axis)
+    for (int axis = 0; labels_.rank() == z_.rank() && axis < z_.rank(); ++axis) {
       fits = fits & Equal(Length(labels_, axis), Length(z_, axis));
+    }
     FGC_TRY(RequireFit(fits, "give a target for each element of the result"));
     return Reshape(Cast(labels_, z_.dtype()), z_.shape());
   }
@@ -123,22 +127,26 @@ class Scorer {
 
   // The class of each row of logits.
   Checked<Value> Classes() {
-    if (task_.class_axis && (ClassAxis() < 0 || ClassAxis() >= z_.rank()))
+    if (task_.class_axis && (ClassAxis() < 0 || ClassAxis() >= z_.rank())) {
       return Diagnostic{Code::kWrongUsage, absl::StrCat("the model's result is ", z_.type().Text(),
                                                         ", which has no axis ", *task_.class_axis)}
           .Help("change --class-axis");
-    if (!task_.class_axis && z_.rank() > 2 && (HasShares() || z_.dim(1) == z_.dim(-1)))
+    }
+    if (!task_.class_axis && z_.rank() > 2 && (HasShares() || z_.dim(1) == z_.dim(-1))) {
       task_.notify(
           absl::StrCat("the classes of ", z_.type().Text(),
                        " are taken to lie along axis 1, as in MindSpore; if they are last, pass --class-axis -1"));
+    }
     FGC_TRY(RequireFit(b_.Scalar(DType::kBool, z_.rank() > 0 && z_.dim(ClassAxis()) != 1 ? 1 : 0),
                        "classes need a logit each; for one logit, use --loss bce-with-logits"));
     const int64_t axis = ClassAxis();
-    if (HasShares())
+    if (HasShares()) {
       FGC_TRY(
           RequireEachLabel(IsShare, "a class's share lies from 0 to 1", "give one-hot rows, or a class for each row"));
-    if (HasShares())
+    }
+    if (HasShares()) {
       return LabelOfExtreme(kMax, FGC_TRY(Targets()), Positions(b_, z_.shape(), axis, DType::kI32), {axis});
+    }
     FGC_TRY(
         RequireFit(Equal(b_.Size(labels_.shape()), b_.Size(RowsFor(axis))), "give one class for each row of logits"));
     const auto count = static_cast<double>(z_.dim(axis).is_static() ? z_.dim(axis).size : INT32_MAX);
@@ -152,9 +160,10 @@ class Scorer {
                              "number the classes from 0; a row whose label is -100 is left out"));
     if (ignores_all) return data_.Fault("every label is -100, so no row counts", "check the step that made them");
     const Value classes = Reshape(Cast(labels_, DType::kI32), RowsFor(axis));
-    if (!z_.dim(axis).is_static())
+    if (!z_.dim(axis).is_static()) {
       b_.Check(All(Less(Cast(classes, DType::kI64), Length(z_, axis))), Code::kBadData,
                "a label is past the model's $0 classes", {Length(z_, axis)});
+    }
     return classes;
   }
 

@@ -2,8 +2,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "compiler/ops/mathematics.h"
-#include "compiler/ops/optimizers.h"
+#include "compiler/ir/core_ops.h"
+#include "compiler/math/mathematics.h"
+#include "compiler/primitives/optimizers.h"
 
 namespace fgc::train {
 namespace {
@@ -44,9 +45,10 @@ Method Describe(const OptimizerOptions& o) {
       return {optimizers::RmsProp,
               {{"square", "mean_square", 1}, {"velocity", "moment"}},
               {{"decay", o.rho.value_or(0.9)}, {"momentum", momentum}, {"epsilon", o.epsilon.value_or(1e-10)}}};
-    default:
-      return {optimizers::Adagrad, {{"sum", "accum", 0.1}}};
+    case kAdagrad:
+      break;
   }
+  return {optimizers::Adagrad, {{"sum", "accum", 0.1}}};
 }
 
 Tensor Filled(const Type& type, double value) {
@@ -89,7 +91,7 @@ void Clip(Values& gradients, double most) {
 Value DescendInRows(Value table, Value gradient, Value rate) {
   if (gradient.splat() == 0.0) return table;
   const Op* scatter = gradient.MadeBy(OpKind::kScatter);
-  if (scatter == nullptr || !scatter->attributes.contains("with") || scatter->combiner() != OpKind::kAdd) return {};
+  if (scatter == nullptr || ScatterOp(*scatter).combiner != OpKind::kAdd) return {};
   const Value rest = DescendInRows(table, gradient.operand(0), rate);
   return rest.valid() ? table.builder().Scatter(rest, gradient.operand(1),
                                                 -Cast(rate, table.dtype()) * gradient.operand(2), OpKind::kAdd)
@@ -101,9 +103,10 @@ Value DescendInRows(Value table, Value gradient, Value rate) {
 Optimizer::Optimizer(Wrapper& wrapper, const OptimizerOptions& options, std::vector<Weight> weights)
     : b_(wrapper.builder()), options_(options), weights_(std::move(weights)), slots_(weights_.size()) {
   for (const Slot& slot : Describe(options).slots) {
-    for (size_t i = 0; i < weights_.size(); ++i)
+    for (size_t i = 0; i < weights_.size(); ++i) {
       slots_[i][slot.name] = &wrapper.AddState(absl::StrCat(slot.prefix, ".", weights_[i].name),
                                                Filled(weights_[i].cell->before.type(), slot.first));
+    }
   }
   for (const std::string_view name : {"beta1_power", "beta2_power"}) {
     if (options.method == kAdam) powers_[name] = &wrapper.AddState(std::string(name), Filled({DType::kF32, {1}}, 1));

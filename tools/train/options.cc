@@ -125,8 +125,9 @@ Checked<> RequireFolderOf(const std::string& path) {
   const std::filesystem::path folder = std::filesystem::path(path).parent_path();
   std::error_code ignored;
   if ((folder.empty() || std::filesystem::is_directory(folder, ignored)) &&
-      !std::filesystem::is_directory(path, ignored))
+      !std::filesystem::is_directory(path, ignored)) {
     return {};
+  }
   return Diagnostic{Code::kUnwritableFile, "cannot write here: this is a folder, or lies in one that does not exist"}
       .InFile(path)
       .Help("name a file in a folder that exists");
@@ -163,8 +164,9 @@ Checked<> Validate(const ScoringOptions& options) {
 
 Checked<TrainOptions> Complete(TrainOptions options) {
   using enum LossScaleOptions::Kind;
-  if (options.validation.monitor != "loss" && !options.validation.data.empty())
+  if (options.validation.monitor != "loss" && !options.validation.data.empty()) {
     options.scoring.metrics.push_back(options.validation.monitor);
+  }
   FGC_TRY(Validate(options.scoring));
   FGC_TRY(RequireRanges(options));
   FGC_TRY(RequireUsed(options));
@@ -173,9 +175,10 @@ Checked<TrainOptions> Complete(TrainOptions options) {
   FGC_TRY(Require(options.sink_size == -1 || options.sink_size.value_or(1) > 0,
                   absl::StrCat("--sink-size cannot be ", options.sink_size.value_or(0)),
                   "give a number of steps, or -1 for a whole epoch"));
-  for (const int64_t epoch : options.validation.epochs)
+  for (const int64_t epoch : options.validation.epochs) {
     FGC_TRY(Require(epoch >= 1 && epoch <= options.epochs,
                     absl::StrCat("--validate-at ", epoch, " is not an epoch of this run"), "epochs count from 1"));
+  }
   const std::string& prefix = options.checkpoints.prefix;
   FGC_TRY(Require(!prefix.empty() && prefix.find('/') == std::string::npos,
                   "--checkpoint-prefix must be part of a file's name", "name the folder with --checkpoint-dir"));

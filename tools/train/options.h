@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "compiler/base/diagnostic.h"
-#include "compiler/passes/precision.h"
+#include "compiler/passes/mixed_precision.h"
 
 namespace fgc::train {
 

@@ -9,10 +9,11 @@ Checked<Module> MakePackagedStep(Module graph, TrainOptions options, const Notif
   options.scoring.loss = Loss::kOutput;
   options.schedule.rate = 0;
   options = FGC_TRY(Complete(std::move(options)));
-  if (!UnrankedInputs(graph).empty())
+  if (!UnrankedInputs(graph).empty()) {
     return Diagnostic{Code::kUnknownRank, "a training step needs the ranks of its inputs"}
         .InFile(graph.path)
         .Help("give their types with --input");
+  }
   std::vector<Type> types;
   for (const Input& input : InputsOf(graph)) types.push_back(input.type);
   FGC_TRY(PrepareForOptimizer(graph, options.optimizer, notify));

@@ -84,8 +84,9 @@ std::string DrawSvg(Curves curves) {
     absl::StrAppendFormat(&svg, "<path d=\"M%g %.1fH%g\" stroke=\"#ddd\"/>\n", kLeft, y(loss), kRight);
     text(kLeft - 8, y(loss) + 4, "end", "#444", absl::StrFormat("%g", loss));
   }
-  for (int i = 0; i <= steps.ticks(); ++i)
+  for (int i = 0; i <= steps.ticks(); ++i) {
     text(x(i * steps.tick), kBottom + 18, "middle", "#444", absl::StrFormat("%g", i * steps.tick));
+  }
   text((kLeft + kRight) / 2, kBottom + 38, "middle", "#444", "step");
   const auto draw = [&](const Points& points, std::string_view colour, double left, const std::string& title) {
     if (points.empty()) return;

@@ -78,16 +78,19 @@ Checked<Position> Restore(const SavedRun& run, const DataOrder& order, const Nam
   for (const NamedTensors& wanted : {Encode({}, order, 0), state, fixed}) {
     for (const auto& [name, tensor] : wanted) {
       const auto found = run.tensors.find(name);
-      if (found == run.tensors.end() || found->second.TypeText() != tensor.TypeText())
+      if (found == run.tensors.end() || found->second.TypeText() != tensor.TypeText()) {
         return misfit(absl::StrCat("it has no `", name, "` of ", tensor.TypeText()));
+      }
     }
   }
   const Tensor& saved_order = run.tensors.at("fgc.data_order");
-  if (saved_order != AsTensor(order))
+  if (saved_order != AsTensor(order)) {
     return misfit(absl::StrCat("it had ", Describe(saved_order), ", and this one has ", Describe(AsTensor(order))));
+  }
   for (const auto& [name, tensor] : fixed) {
-    if (run.tensors.at(name).bytes() != tensor.bytes())
+    if (run.tensors.at(name).bytes() != tensor.bytes()) {
       return misfit(absl::StrCat("it has other values for `", name, "`, which this one does not train"));
+    }
   }
   for (auto& [name, tensor] : state) tensor = run.tensors.at(name).Clone();
   Position position;

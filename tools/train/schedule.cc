@@ -19,12 +19,14 @@ Checked<Schedule> Schedule::Create(const ScheduleOptions& options, int64_t updat
   if (options.file.empty()) return schedule;
   const NamedTensors arrays = FGC_TRY(ReadNumpy(FGC_TRY(FGC_TRY(MappedFile::Open(options.file))->Snapshot())));
   bool sound = arrays.size() == 1 && arrays[0].tensor.rank() == 1 && arrays[0].tensor.size() > 0;
-  for (int64_t i = 0; sound && i < arrays[0].tensor.size(); ++i)
+  for (int64_t i = 0; sound && i < arrays[0].tensor.size(); ++i) {
     sound = std::isfinite(arrays[0].tensor.Real(i)) && arrays[0].tensor.Real(i) >= 0;
-  if (!sound)
+  }
+  if (!sound) {
     return Diagnostic{Code::kMalformedFile, "this is not one list of rates of 0 or more"}
         .InFile(options.file)
         .Help("save it with numpy.save");
+  }
   schedule.listed_ = arrays[0].tensor;
   return schedule;
 }
@@ -34,8 +36,9 @@ double Schedule::Rate(int64_t update) const {
   if (listed_) return listed_->Real(std::min(update, listed_->size() - 1));
   const double most = *options_.rate;
   const double least = options_.least_rate;
-  if (update < options_.warmup_steps)
+  if (update < options_.warmup_steps) {
     return most * static_cast<double>(update + 1) / static_cast<double>(options_.warmup_steps);
+  }
   const double periods =
       static_cast<double>(update - options_.warmup_steps) / static_cast<double>(*options_.decay_steps);
   switch (options_.kind) {
@@ -45,10 +48,12 @@ double Schedule::Rate(int64_t update) const {
       return std::lerp(least, most, (1 + std::cos(std::numbers::pi * std::min(periods, 1.0))) / 2);
     case kLinear:
       return std::lerp(most, least, std::min(periods, 1.0));
-    default:
-      return std::max(least, most * std::pow(options_.decay_rate.value_or(kUsualDecay),
-                                             options_.kind == kStep ? std::floor(periods) : periods));
+    case kExponential:
+    case kStep:
+      break;
   }
+  return std::max(least, most * std::pow(options_.decay_rate.value_or(kUsualDecay),
+                                         options_.kind == kStep ? std::floor(periods) : periods));
 }
 
 }  // namespace fgc::train

@@ -22,8 +22,9 @@ Module ReadWeightsFromState(const Module& module, const std::set<std::string>& c
   }
   const Values results = wrapper.Call(wrapper.CopyInputs());
   for (size_t i = 0; i < wrapper.cells().size(); ++i) {
-    if (wrapper.builder().module().interface.state[i].name != kGeneratorName)
+    if (wrapper.builder().module().interface.state[i].name != kGeneratorName) {
       wrapper.cells()[i].after = wrapper.cells()[i].before;
+    }
   }
   return Simplify(wrapper.Finish(results));
 }

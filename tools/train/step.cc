@@ -8,7 +8,7 @@
 #include "compiler/base/words.h"
 #include "compiler/gradient/activity.h"
 #include "compiler/gradient/differentiate.h"
-#include "compiler/ops/mathematics.h"
+#include "compiler/math/mathematics.h"
 #include "compiler/passes/wrapper.h"
 #include "tools/train/optimizer.h"
 
@@ -45,8 +45,9 @@ Checked<> RequireEachThaws(const std::vector<std::string>& patterns, const Named
     const auto thaws = [&](const std::string& name) {
       return name == pattern || (covers(name) && std::ranges::count(intent.frozen, name) == 0);
     };
-    if (std::ranges::none_of(intent.frozen, covers) || std::ranges::any_of(weights, thaws, &NamedTensor::name))
+    if (std::ranges::none_of(intent.frozen, covers) || std::ranges::any_of(weights, thaws, &NamedTensor::name)) {
       continue;
+    }
     return Diagnostic{Code::kWrongUsage,
                       absl::StrCat("--train-only ", pattern, " covers only weights with requires_grad=False")}
         .InFile(path)
@@ -147,9 +148,10 @@ class StepBuilder {
 
   void AddAccumulators(const std::vector<Optimizer::Weight>& weights) {
     summed_ = &AddNumber("accumulated_steps", DType::kI32, 0);
-    for (const auto& [name, cell] : weights)
+    for (const auto& [name, cell] : weights) {
       sums_.push_back(&wrapper_.AddState("accumulated." + name,
                                          Tensor::Zeros(cell->before.dtype(), *StaticExtents(cell->before.shape()))));
+    }
   }
 
   void Accumulate(const Values& gradients, absl::FunctionRef<void(const Values&)> update) {
@@ -212,8 +214,9 @@ Checked<Roles> AssignRoles(const Module& loss, const NamedTensors& weights, cons
   const Activity activity(loss, floats);
   Roles roles;
   for (const ValueId weight : floats) {
-    if (options.method && activity.IsActive(weight) && !is_frozen(loss.values[weight].name))
+    if (options.method && activity.IsActive(weight) && !is_frozen(loss.values[weight].name)) {
       roles.trained.push_back(loss.values[weight].name);
+    }
   }
   for (const auto& [name, tensor] : weights) {
     if (!IsFloat(tensor.dtype()) || std::ranges::count(roles.trained, name) > 0) continue;
@@ -221,20 +224,24 @@ Checked<Roles> AssignRoles(const Module& loss, const NamedTensors& weights, cons
      : is_frozen(name)                                                      ? roles.frozen
                                                                             : roles.unreached)
         .push_back(name);
-    if (intent.is_recorded && options.weight_decay > 0 && !roles.unreached.empty() && roles.unreached.back() == name)
+    if (intent.is_recorded && options.weight_decay > 0 && !roles.unreached.empty() && roles.unreached.back() == name) {
       roles.decayed.push_back({name, tensor});
+    }
   }
   const auto fault = [&](std::string message, std::string help) -> Diagnostic {
     return Diagnostic{Code::kWrongUsage, std::move(message)}.InFile(loss.path).Help(std::move(help));
   };
   if (options.method && (std::ranges::count(weights, kUpdateCount, &NamedTensor::name) > 0 ||
-                         (roles.trained.empty() && roles.frozen.empty() && !roles.written.empty())))
+                         (roles.trained.empty() && roles.frozen.empty() && !roles.written.empty()))) {
     return fault("the model is a whole step, with an optimizer of its own",
                  "leave out --optimizer and its settings, or export the network alone");
-  if (options.method && roles.trained.empty())
+  }
+  if (options.method && roles.trained.empty()) {
     return fault("no weight is left to train", "the loss must depend on a float weight that is not frozen");
-  if (!options.method && roles.written.empty())
+  }
+  if (!options.method && roles.written.empty()) {
     return fault("the model updates no weight itself", "name an optimizer with --optimizer");
+  }
   return roles;
 }
 

@@ -32,8 +32,9 @@ class Trainer {
     FGC_TRY(FindStart());
     Checked<> trained = Loop();
     const Checked<> recorded = WriteRecords();
-    if (!trained.ok() && !checkpoints_.latest().empty())
+    if (!trained.ok() && !checkpoints_.latest().empty()) {
       return std::move(trained).failure().With({"the last good checkpoint is " + checkpoints_.latest()});
+    }
     FGC_TRY(trained);
     FGC_TRY(recorded);
     return Conclude();
@@ -72,9 +73,10 @@ class Trainer {
     state_ = StartState(std::move(epoch_.first_state()), scoring.seed);
     learning_ = has_optimizer() ? roles->trained : roles->written;
     const int64_t updates = (options_.epochs - options_.initial_epoch) * epoch_.steps() / options_.optimizer.accumulate;
-    if (updates == 0)
+    if (updates == 0) {
       return Diagnostic{Code::kWrongUsage, "the run has fewer steps than --accumulate, so it would make no update"}
           .Help("lower that, or raise --epochs");
+    }
     schedule_ = FGC_TRY(Schedule::Create(options_.schedule, epoch_.steps() / options_.optimizer.accumulate, updates));
     if (options_.validation.data.empty()) return {};
     ScoringOptions validating = scoring;
@@ -119,8 +121,9 @@ class Trainer {
         state_ = UserState();
         at_ = FGC_TRY(Restore(*saved, data_order(), FixedWeights(), state_));
         state_ = layouts_.ToStep(std::move(state_));
-        if (options_.validation.restores_best && at_.best < HUGE_VAL)
+        if (options_.validation.restores_best && at_.best < HUGE_VAL) {
           best_ = FGC_TRY(RestoreBest(*saved, ChangingWeights()));
+        }
       }
       listeners_.note(saved ? absl::StrCat("resuming from ", saved->path, ", after step ", at_.step)
                             : "there is no checkpoint to resume from, so this run starts at the beginning");
@@ -138,10 +141,12 @@ class Trainer {
     const int64_t bytes = epoch_.data().bytes_gathered(options_.shuffles) + kBytesOfAStep * (std::ssize(state_) + 64);
     int64_t count = std::min(epoch_.StepsAlike(step_in_epoch), (options_.sink_size ? kMostBytes : kUsualBytes) / bytes);
     if (options_.sink_size > 0) count = std::min(count, *options_.sink_size);
-    if (!options_.sink_size)
+    if (!options_.sink_size) {
       count = std::min(count, step_ms_.empty() ? 1 : static_cast<int64_t>(kUsualMs / std::max(step_ms_.back(), 1e-3F)));
-    if (const std::optional<int64_t> every = options_.checkpoints.every)
+    }
+    if (const std::optional<int64_t> every = options_.checkpoints.every) {
       count = std::min(count, *every - step % *every);
+    }
     return std::max<int64_t>(count, 1);
   }
 
@@ -171,8 +176,9 @@ class Trainer {
       ReportProgress(Clock::now() - start, at_.step - steps_before);
       if (at_.step_in_epoch == epoch_.steps()) FGC_TRY(EndEpoch());
       const std::optional<int64_t> every = options_.checkpoints.every;
-      if (options_.checkpoints.regular() && (every ? at_.step % *every == 0 : at_.step_in_epoch == 0))
+      if (options_.checkpoints.regular() && (every ? at_.step % *every == 0 : at_.step_in_epoch == 0)) {
         FGC_TRY(WriteCheckpoint());
+      }
     }
     if (at_.step > 0 && (options_.checkpoints.regular() || IsInterrupted())) return WriteCheckpoint();
     return {};
@@ -222,11 +228,12 @@ class Trainer {
     constexpr int64_t kMostListed = 64;
     if (gave_up_) return fault;
     const std::string when = absl::StrCat("step ", at_.step + 1, ", in epoch ", at_.epoch + 1);
-    if (fault.code != Code::kNotFinite)
+    if (fault.code != Code::kNotFinite) {
       return std::move(fault).With(
           {absl::StrCat("at ", when, ", on examples ",
                         absl::StrJoin(std::span(examples).first(std::min(kMostListed, std::ssize(examples))), ", "),
                         std::ssize(examples) > kMostListed ? ", ..." : "")});
+    }
     const Epoch::Program& program = epoch_.ProgramFor(at_.step_in_epoch);
     const Network& network = program.adapted != nullptr ? *program.adapted : network_;
     const Module loss = *AddLoss(*network.Forward(epoch_.data().TypesFor(program.size.room), Mode::kAsExported),
@@ -283,8 +290,9 @@ class Trainer {
   Checked<> RequireFinite() {
     FGC_TRY(RecallState(state_));
     Checked<> finite = RequireFiniteWeights(state_, learning_);
-    if (!finite.ok())
+    if (!finite.ok()) {
       return std::move(finite).failure().InFile(network_.path()).With({absl::StrCat("after step ", at_.step)});
+    }
     return {};
   }
 
@@ -296,8 +304,9 @@ class Trainer {
     std::ranges::move(UserState(), std::back_inserter(tensors));
     NamedTensors extras = Encode(at_, data_order(), epoch_.steps());
     if (best_) std::ranges::move(Encode(*best_), std::back_inserter(tensors));
-    if (has_optimizer())
+    if (has_optimizer()) {
       extras.push_back({"learning_rate", Tensor::Scalar(DType::kF32, schedule_.Rate(updates_done()))});
+    }
     for (NamedTensor& extra : extras) {
       if (std::ranges::count(tensors, extra.name, &NamedTensor::name) == 0) tensors.push_back(std::move(extra));
     }
@@ -321,8 +330,9 @@ class Trainer {
     outcome.steps = at_.step;
     outcome.skipped_steps = at_.overflows;
     outcome.checkpoint = checkpoints_.latest();
-    for (const int64_t step : {int64_t{0}, epoch_.steps() - 1})
+    for (const int64_t step : {int64_t{0}, epoch_.steps() - 1}) {
       std::ranges::copy(epoch_.ProgramFor(step).executable->TakeProfile(), std::back_inserter(outcome.kernels));
+    }
     outcome.profiled_steps = steps_here_;
     std::ranges::sort(step_ms_);
     if (!step_ms_.empty()) outcome.median_step_ms = step_ms_[step_ms_.size() / 2];

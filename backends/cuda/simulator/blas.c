@@ -83,13 +83,15 @@ static cudaError_t perform_gemm(const void* data) {
     const uint8_t* a = open_matrix(&gemm->a, item);
     const uint8_t* b = open_matrix(&gemm->b, item);
     fgc_f32* c = (fgc_f32*)open_matrix(&gemm->c, item);
-    if (c == NULL || (gemm->depth > 0 && (a == NULL || b == NULL)))
+    if (c == NULL || (gemm->depth > 0 && (a == NULL || b == NULL))) {
       return sim_fail(cudaErrorLaunchFailure, "a matrix is not all in device memory");
+    }
     for (int64_t column = 0; column < gemm->c.columns; ++column) {
       for (int64_t row = 0; row < gemm->c.rows; ++row) {
         float sum = 0;
-        for (int64_t k = 0; k < gemm->depth; ++k)
+        for (int64_t k = 0; k < gemm->depth; ++k) {
           sum += element(gemm, &gemm->a, a, row, k) * element(gemm, &gemm->b, b, k, column);
+        }
         fgc_f32* result = c + row + column * gemm->c.lead;
         *result = gemm->alpha * sum + (gemm->beta != 0 ? gemm->beta * *result : 0);
       }
@@ -120,8 +122,9 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cublasOperat
                      compute == CUBLAS_COMPUTE_32F_FAST_TF32};
   const int types_fit = type_a == type_b && type_c == CUDA_R_32F && (type_a == CUDA_R_32F || !gemm.is_tf32);
   if (!is_valid(&gemm.a) || !is_valid(&gemm.b) || !is_valid(&gemm.c) || !types_fit || batch < 0 ||
-      algorithm != CUBLAS_GEMM_DEFAULT || handle->stream == NULL || (sim_is_capturing() && handle->workspace == NULL))
+      algorithm != CUBLAS_GEMM_DEFAULT || handle->stream == NULL || (sim_is_capturing() && handle->workspace == NULL)) {
     return CUBLAS_STATUS_INVALID_VALUE;
+  }
   return sim_enqueue(handle->stream, perform_gemm, &gemm, sizeof gemm) == cudaSuccess ? CUBLAS_STATUS_SUCCESS
                                                                                       : CUBLAS_STATUS_ALLOC_FAILED;
 }

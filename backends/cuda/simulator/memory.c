@@ -37,8 +37,9 @@ static void allow(uint8_t* bytes, size_t size) {
 }
 
 void sim_close_all(void) {
-  for (; open_count > 0; --open_count)
+  for (; open_count > 0; --open_count) {
     ASAN_POISON_MEMORY_REGION(open_ranges[open_count - 1].bytes, open_ranges[open_count - 1].size);
+  }
 }
 #else
 static void allow(const uint8_t* bytes, size_t size) { (void)bytes, (void)size; }
@@ -61,8 +62,9 @@ cudaError_t cudaMemGetInfo(size_t* spare, size_t* total) {
 cudaError_t sim_allocate(void** memory, size_t bytes) {
   const size_t number = first_free != 0 ? first_free : numbers_used;
   void* block = NULL;
-  if (number >> kNumberBits != 0 || bytes > capacity() - bytes_held || posix_memalign(&block, 256, bytes) != 0)
+  if (number >> kNumberBits != 0 || bytes > capacity() - bytes_held || posix_memalign(&block, 256, bytes) != 0) {
     return sim_fail(cudaErrorMemoryAllocation, "out of memory");
+  }
   first_free = allocations[number].next_free;
   numbers_used += number == numbers_used;
   allocations[number] = (Allocation){memset(block, 0xFF, bytes), bytes, 0}; /* NaNs, in any float type. */
@@ -87,8 +89,9 @@ static Allocation* allocation_of(const void* address) {
 
 cudaError_t sim_release(void* memory) {
   Allocation* allocation = allocation_of(memory);
-  if (allocation == NULL || offset_of(memory) != 0)
+  if (allocation == NULL || offset_of(memory) != 0) {
     return sim_fail(cudaErrorInvalidValue, "this was not allocated on the device");
+  }
   free(allocation->bytes);
   bytes_held -= allocation->size;
   *allocation = (Allocation){NULL, 0, first_free};

@@ -59,8 +59,9 @@ static char* gather(const void* from, size_t bytes, ncclComm_t communicator, cud
   char* own = all != NULL ? all + bytes * communicator->peers : NULL;
   if (all != NULL && cudaMemcpyAsync(own, from, bytes, cudaMemcpyDeviceToHost, stream) == cudaSuccess &&
       cudaStreamSynchronize(stream) == cudaSuccess &&
-      communicator->gather(communicator->context, own, all, (int64_t)bytes))
+      communicator->gather(communicator->context, own, all, (int64_t)bytes)) {
     return all;
+  }
   free(all);
   return NULL;
 }
@@ -99,8 +100,9 @@ static char* reduce(const void* from, size_t count, ncclDataType_t type, ncclRed
                     cudaStream_t stream) {
   const size_t bytes = count * kElementBytes[type];
   char* all = gather(from, bytes, communicator, stream);
-  for (size_t peer = 1; all != NULL && peer < communicator->peers; ++peer)
+  for (size_t peer = 1; all != NULL && peer < communicator->peers; ++peer) {
     combine(all, all + peer * bytes, count, type, combiner);
+  }
   return all;
 }
 
@@ -151,7 +153,8 @@ ncclResult_t ncclGroupEnd(void) {
   const size_t peers = group.communicator->peers;
   if (group.calls != 2 * peers) return ncclInvalidUsage;
   char* all = gather(group.from, peers * group.bytes, group.communicator, group.stream);
-  for (size_t peer = 0; all != NULL && peer < peers; ++peer)
+  for (size_t peer = 0; all != NULL && peer < peers; ++peer) {
     memmove(all + peer * group.bytes, all + (peer * peers + group.communicator->place) * group.bytes, group.bytes);
+  }
   return deliver(group.to, all, 0, peers * group.bytes, group.stream);
 }

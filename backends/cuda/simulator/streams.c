@@ -161,8 +161,9 @@ static cudaError_t perform_copy(const void* data) {
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, enum cudaMemcpyKind kind, cudaStream_t stream) {
   if (sim_is_on_device(to) != (kind != cudaMemcpyDeviceToHost) ||
-      sim_is_on_device(from) != (kind != cudaMemcpyHostToDevice))
+      sim_is_on_device(from) != (kind != cudaMemcpyHostToDevice)) {
     return refuse("the addresses do not fit the direction of the copy");
+  }
   if (kind != cudaMemcpyDeviceToDevice && stream->captured != NULL) return refuse_in_capture();
   const Copy copy = {to, from, bytes};
   return kind == cudaMemcpyHostToDevice ? enqueue_pair(stream, perform_copy, &copy, sizeof copy, from, bytes)
@@ -183,8 +184,9 @@ static cudaError_t perform_launch(const void* data) {
 
 cudaError_t cudaFuncSetAttribute(const void* kernel, enum cudaFuncAttribute attribute, int value) {
   enum { kMostShared = 99 << 10 }; /* On sm_86, which has the least of those that packages run on. */
-  if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize || value > kMostShared)
+  if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize || value > kMostShared) {
     return refuse("a block cannot have so much shared memory");
+  }
   ((SimKernel*)kernel)->shared_limit = value;
   return cudaSuccess;
 }
@@ -193,12 +195,15 @@ cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** p
                              cudaStream_t stream) {
   enum { kUsualShared = 48 << 10, kMostParameterBytes = 32764 };
   const Launch launch = {kernel, grid.x, block.x, shared_bytes};
-  if (grid.x == 0 || grid.x > INT32_MAX || block.x == 0 || block.x > 1024)
+  if (grid.x == 0 || grid.x > INT32_MAX || block.x == 0 || block.x > 1024) {
     return refuse("the grid or the block is empty or too large");
-  if (grid.y * grid.z * block.y * block.z != 1 || block.x % 32 != 0)
+  }
+  if (grid.y * grid.z * block.y * block.z != 1 || block.x % 32 != 0) {
     return refuse("the simulator runs whole warps in one dimension");
-  if (shared_bytes > kUsualShared && shared_bytes > launch.kernel->shared_limit)
+  }
+  if (shared_bytes > kUsualShared && shared_bytes > launch.kernel->shared_limit) {
     return refuse("the kernel has not asked for so much shared memory");
+  }
   if (launch.kernel->parameter_bytes > kMostParameterBytes) return refuse("the kernel has too many arguments");
   return enqueue_pair(stream, perform_launch, &launch, sizeof launch, parameters[0], launch.kernel->parameter_bytes);
 }
@@ -220,14 +225,16 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* instance, cudaGraph_t graph, unsigned long long flags) {
   cudaError_t error = flags == 0 ? new_list(instance) : refuse("the simulator knows no such flag");
-  for (const Work* work = graph->first; work != NULL && error == cudaSuccess; work = work->next)
+  for (const Work* work = graph->first; work != NULL && error == cudaSuccess; work = work->next) {
     error = append(*instance, work->perform, work->data, work->bytes);
+  }
   return error;
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t instance, cudaStream_t stream) {
   cudaError_t error = cudaSuccess;
-  for (const Work* work = instance->first; work != NULL && error == cudaSuccess; work = work->next)
+  for (const Work* work = instance->first; work != NULL && error == cudaSuccess; work = work->next) {
     error = sim_enqueue(stream, work->perform, work->data, work->bytes);
+  }
   return error;
 }

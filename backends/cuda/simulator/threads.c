@@ -77,8 +77,9 @@ uint8_t* fgc_reach(uint8_t* address, int64_t bytes, int alignment) {
   if (address == NULL && bytes <= 0) return NULL;
   uint8_t* memory = sim_open(address, bytes);
   if (!sim_is_on_device(address)) sim_abandon("was given the host's memory");
-  if (memory == NULL || (uintptr_t)address % alignment != 0)
+  if (memory == NULL || (uintptr_t)address % alignment != 0) {
     sim_abandon("was given memory that is not allocated or not aligned");
+  }
   return memory;
 }
 

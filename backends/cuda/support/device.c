@@ -58,8 +58,9 @@ static int make_room(Device* device, FgcSlot* slot, double bytes, const char* pu
   *slot = (FgcSlot){NULL, 0};
   if (bytes > kMoreThanAnyDevice) return 0;
   if ((double)roomy > bytes) *slot = (FgcSlot){fgc_stream_allocate(&device->stream, roomy, NULL), roomy};
-  if (slot->data == NULL)
+  if (slot->data == NULL) {
     *slot = (FgcSlot){fgc_stream_allocate(&device->stream, (int64_t)bytes, purpose), (int64_t)bytes};
+  }
   if (slot->data == NULL) slot->capacity = 0;
   return slot->data != NULL;
 }
@@ -132,8 +133,9 @@ void* fgc_device_allocate(FgcThread* thread, int64_t bytes) {
   if (device->chunk_used + bytes > device->chunk->slots[0].capacity) {
     FgcFrame* chunk = extend_on_device(thread, device->chunk);
     if (chunk == NULL ||
-        !make_room(device, chunk->slots, (double)(bytes > kSmallestChunk ? bytes : kSmallestChunk), NULL))
+        !make_room(device, chunk->slots, (double)(bytes > kSmallestChunk ? bytes : kSmallestChunk), NULL)) {
       return NULL;
+    }
     device->chunk = chunk;
     device->chunk_used = 0;
   }
@@ -146,8 +148,9 @@ static void launch(FgcStream* stream, int64_t* words) {
   const void* kernel = FGC_ADDRESS(words[0]);
   void* parameters[] = {words + 3};
   if (words[2] > kSharedWithoutAsking &&
-      !FGC_CHECK(stream, cudaFuncSetAttribute, kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)words[2]))
+      !FGC_CHECK(stream, cudaFuncSetAttribute, kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)words[2])) {
     return;
+  }
   const dim3 grid = {(unsigned)words[1], 1, 1};
   const dim3 block = {FGC_BLOCK_THREADS, 1, 1};
   FGC_CHECK(stream, cudaLaunchKernel, kernel, grid, block, parameters, words[2], stream->handle);
@@ -184,9 +187,10 @@ void* fgc_device_download(FgcThread* thread, const void* elements, int64_t bytes
 }
 
 static void return_state(Device* device, Argument* argument) {
-  if (argument->lender != NULL)
+  if (argument->lender != NULL) {
     fgc_stream_transfer(&device->stream, argument->lender, argument->copy.data, argument->bytes,
                         cudaMemcpyDeviceToHost);
+  }
   argument->lender = NULL;
 }
 
@@ -204,8 +208,9 @@ static int recall(FgcDeviceLink* link, const void* state) {
 static void close_device(FgcDeviceLink* link) {
   Device* device = owner_of(link);
   if (device->stream.handle != NULL) fgc_stream_enter(&device->stream);
-  for (int64_t i = 0; device->arguments != NULL && i < device->model->argument_count; ++i)
+  for (int64_t i = 0; device->arguments != NULL && i < device->model->argument_count; ++i) {
     release(device, device->arguments[i].copy.data);
+  }
   for (int64_t i = 0; device->results != NULL && i < device->model->result_count; ++i) free(device->results[i].data);
   free_device_frames(device, device->frames);
   free_device_frames(device, device->chunks);
@@ -232,19 +237,22 @@ static int open_device(Device* device) {
   device->frames = new_device_frame(device);
   device->chunks = new_device_frame(device);
   if (!device->weight_offsets || !device->arguments || !device->argument_words || !device->results || !device->frames ||
-      !device->chunks)
+      !device->chunks) {
     return fgc_stream_fail(stream, "there is not enough memory");
+  }
   if (!fgc_stream_open(stream, device->thread.rank) ||
       !FGC_CHECK(stream, cudaMallocHost, (void**)&device->fetched,
-                 sizeof(FgcStatus) + model->table_words * sizeof(int64_t)))
+                 sizeof(FgcStatus) + model->table_words * sizeof(int64_t))) {
     return 0;
+  }
   device->status = fgc_stream_allocate(stream, sizeof(FgcStatus), "scalars");
   int64_t* offsets = device->weight_offsets;
   for (int64_t i = 0; i < model->weight_count; ++i) offsets[i + 1] = offsets[i] + aligned(model->weight_bytes[i]);
   device->weight_memory = fgc_stream_allocate(stream, offsets[model->weight_count] + 1, "the weights");
-  for (int64_t i = 0; device->weight_memory != NULL && i < model->weight_count; ++i)
+  for (int64_t i = 0; device->weight_memory != NULL && i < model->weight_count; ++i) {
     fgc_stream_transfer(stream, device->weight_memory + offsets[i], device->thread.weights[i], model->weight_bytes[i],
                         cudaMemcpyHostToDevice);
+  }
   return fgc_stream_finish(stream);
 }
 
@@ -328,8 +336,9 @@ int fgc_device_call(const FgcDeviceModel* model, FgcThread* caller, const int64_
   FGC_TIMER(stream->handle, 1);
 
   if (fault == 0) download_results(device, results);
-  for (int64_t i = 0; !caller->keeps_state && i < model->argument_count; ++i)
+  for (int64_t i = 0; !caller->keeps_state && i < model->argument_count; ++i) {
     return_state(device, &device->arguments[i]);
+  }
   fgc_device_fetch(&device->thread, NULL, 0);
   if (stream->trouble[0] != '\0') return FGC_DEVICE_FAULT;
   /* The host went on past a check that failed on the device, so that one came first. */

@@ -42,8 +42,9 @@ static int connect_peers(FgcStream* stream, Communicator* communicator, void* he
   while (((const int64_t*)heard)[place] != rank) ++place;
   ncclUniqueId name = {{0}};
   if ((place == 0 && !FGC_CHECK_NCCL(stream, ncclGetUniqueId, &name)) ||
-      !gather_on_host(communicator, &name, heard, sizeof name))
+      !gather_on_host(communicator, &name, heard, sizeof name)) {
     return 0;
+  }
   memcpy(&name, heard, sizeof name);
   if (!FGC_CHECK_NCCL(stream, ncclCommInitRank, &communicator->handle, (int)communicator->peers, name, place)) return 0;
 #ifdef FGC_SIMULATED_NCCL_H_
@@ -59,8 +60,9 @@ static ncclComm_t find_communicator(FgcThread* thread, const FgcCollective* coll
   }
   Communicator* communicator = malloc(sizeof(Communicator));
   void* heard = calloc(collective->peers, sizeof(ncclUniqueId));
-  if (communicator != NULL)
+  if (communicator != NULL) {
     *communicator = (Communicator){stream->nccl.state, thread, collective->meeting, collective->peers, NULL};
+  }
   const int connected = communicator != NULL && heard != NULL ? connect_peers(stream, communicator, heard)
                                                               : fgc_stream_fail(stream, "there is not enough memory");
   free(heard);
@@ -82,16 +84,20 @@ static int start_one(FgcStream* stream, ncclComm_t handle, const FgcCollective* 
   char* to = FGC_ADDRESS(tensor[1]);
   const size_t count = tensor[2];
   if (count == 0) return 1;
-  if (collective->kind == 0)
+  if (collective->kind == 0) {
     return FGC_CHECK_NCCL(stream, ncclAllReduce, from, to, count, type, combiner, handle, stream->handle);
-  if (collective->kind == 1)
+  }
+  if (collective->kind == 1) {
     return FGC_CHECK_NCCL(stream, ncclAllGather, from, to, count, type, handle, stream->handle);
-  if (collective->kind == 2)
+  }
+  if (collective->kind == 2) {
     return FGC_CHECK_NCCL(stream, ncclReduceScatter, from, to, count, type, combiner, handle, stream->handle);
+  }
   for (int peer = 0; peer < collective->peers; ++peer) {
     if (!FGC_CHECK_NCCL(stream, ncclSend, from + peer * count, count, type, peer, handle, stream->handle) ||
-        !FGC_CHECK_NCCL(stream, ncclRecv, to + peer * count, count, type, peer, handle, stream->handle))
+        !FGC_CHECK_NCCL(stream, ncclRecv, to + peer * count, count, type, peer, handle, stream->handle)) {
       return 0;
+    }
   }
   return 1;
 }
@@ -105,7 +111,8 @@ uint8_t fgc_device_exchange(FgcThread* thread, const int64_t* words) {
   ncclComm_t handle = fgc_stream_submit(stream) ? find_communicator(thread, &collective) : NULL;
   if (handle == NULL || !check_nccl(stream, ncclGroupStart(), "ncclGroupStart")) return 0;
   int started = 1;
-  for (int64_t i = 0; started && i < collective.tensors; ++i)
+  for (int64_t i = 0; started && i < collective.tensors; ++i) {
     started = start_one(stream, handle, &collective, tensors + 3 * i);
+  }
   return check_nccl(stream, ncclGroupEnd(), "ncclGroupEnd") && started;
 }

@@ -65,6 +65,7 @@ static void multiply(FgcStream* stream, int64_t* words) {
 
 void fgc_device_multiply(FgcThread* thread, const int64_t* words) {
   FgcStream* stream = fgc_device_stream(thread);
-  if (stream->cublas.state != NULL || open_library(stream))
+  if (stream->cublas.state != NULL || open_library(stream)) {
     fgc_stream_add(stream, multiply, words, sizeof(FgcProduct) / sizeof *words);
+  }
 }

@@ -30,9 +30,10 @@ void* fgc_stream_allocate(FgcStream* stream, int64_t bytes, const char* purpose)
   (void)cudaGetLastError();
   size_t spare = 0;
   size_t total = 0;
-  if (purpose != NULL && FGC_CHECK(stream, cudaMemGetInfo, &spare, &total))
+  if (purpose != NULL && FGC_CHECK(stream, cudaMemGetInfo, &spare, &total)) {
     fgc_stream_fail(stream, "the GPU has too little memory: %zu of its %zu bytes are free, and %lld are needed for %s",
                     spare, total, (long long)bytes, purpose);
+  }
   return NULL;
 }
 
@@ -41,14 +42,16 @@ int fgc_stream_enter(FgcStream* stream) { return FGC_CHECK(stream, cudaSetDevice
 int fgc_stream_open(FgcStream* stream, int64_t rank) {
   int devices = 0;
   const cudaError_t status = cudaGetDeviceCount(&devices);
-  if (status == cudaErrorInsufficientDriver || status == cudaErrorStubLibrary)
+  if (status == cudaErrorInsufficientDriver || status == cudaErrorStubLibrary) {
     return fgc_stream_fail(stream, "there is no NVIDIA driver, or it is older than the CUDA that compiled this model");
+  }
   if (status == cudaErrorNoDevice) return fgc_stream_fail(stream, "NVIDIA's driver finds no GPU");
   if (!fgc_stream_check(stream, status, "cudaGetDeviceCount")) return 0;
   stream->gpu = (int)(rank % devices);
   if (!fgc_stream_enter(stream) ||
-      !FGC_CHECK(stream, cudaStreamCreateWithFlags, &stream->handle, cudaStreamNonBlocking))
+      !FGC_CHECK(stream, cudaStreamCreateWithFlags, &stream->handle, cudaStreamNonBlocking)) {
     return 0;
+  }
   stream->staged_on_device = fgc_stream_allocate(stream, sizeof stream->staged, "scalars");
   return is_sound(stream);
 }
@@ -69,29 +72,33 @@ void fgc_stream_close(FgcStream* stream) {
 }
 
 static void perform_run(FgcStream* stream) {
-  for (int64_t* piece = stream->run; piece != stream->run + stream->length && is_sound(stream); piece += 2 + piece[1])
-    ((FgcWork)(intptr_t)piece[0])(stream, piece + 2); /* NOLINT(performance-no-int-to-ptr) */
+  for (int64_t* piece = stream->run; piece != stream->run + stream->length && is_sound(stream); piece += 2 + piece[1]) {
+    ((FgcWork)(intptr_t)piece[0])(stream, piece + 2);
+  } /* NOLINT(performance-no-int-to-ptr) */
 }
 
 static void capture_run(FgcStream* stream, FgcReplay* replay) {
   replay->run = malloc(stream->length * sizeof(int64_t));
   if (replay->run == NULL ||
-      !FGC_CHECK(stream, cudaStreamBeginCapture, stream->handle, cudaStreamCaptureModeThreadLocal))
+      !FGC_CHECK(stream, cudaStreamBeginCapture, stream->handle, cudaStreamCaptureModeThreadLocal)) {
     return;
+  }
   memcpy(replay->run, stream->run, stream->length * sizeof(int64_t));
   replay->length = stream->length;
   perform_run(stream);
   cudaGraph_t graph = NULL;
-  if (FGC_CHECK(stream, cudaStreamEndCapture, stream->handle, &graph))
+  if (FGC_CHECK(stream, cudaStreamEndCapture, stream->handle, &graph)) {
     FGC_CHECK(stream, cudaGraphInstantiate, &replay->graph, graph, 0);
+  }
   if (graph != NULL) FGC_CHECK(stream, cudaGraphDestroy, graph);
 }
 
 /* The graph of the present run, if it has been seen before. The first time also lets CUDA load its kernels. */
 static cudaGraphExec_t find_graph(FgcStream* stream) {
   uint64_t hash = 1;
-  for (int64_t i = 0; i < stream->length; ++i)
+  for (int64_t i = 0; i < stream->length; ++i) {
     hash = ((hash << 5 | hash >> 59) ^ (uint64_t)stream->run[i]) * 0x9E3779B97F4A7C15U;
+  }
   for (FgcReplay* replay = stream->replays; replay != stream->replays + FGC_REPLAYS; ++replay) {
     if (replay->hash != hash) continue;
     if (replay->run == NULL) capture_run(stream, replay);
@@ -108,9 +115,10 @@ static cudaGraphExec_t find_graph(FgcStream* stream) {
 int fgc_stream_submit(FgcStream* stream) {
   enum { kFewestReplayed = 3 };
   /* The source is pageable, so CUDA has taken its copy by the time that it returns. */
-  if (stream->staged_count > 0 && is_sound(stream))
+  if (stream->staged_count > 0 && is_sound(stream)) {
     FGC_CHECK(stream, cudaMemcpyAsync, stream->staged_on_device, stream->staged, stream->staged_count * sizeof(int64_t),
               cudaMemcpyHostToDevice, stream->handle);
+  }
   cudaGraphExec_t graph = stream->pieces >= kFewestReplayed && is_sound(stream) ? find_graph(stream) : NULL;
   if (graph != NULL) FGC_CHECK(stream, cudaGraphLaunch, graph, stream->handle);
   if (graph == NULL) perform_run(stream);

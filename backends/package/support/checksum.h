@@ -43,10 +43,12 @@ static inline uint64_t xxh_stripes(const char* next, const char* end) {
 static inline uint64_t xxh64(const char* data, size_t bytes) {
   size_t done = bytes - bytes % 32;
   uint64_t hash = (done > 0 ? xxh_stripes(data, data + done) : kXxhPrime5) + bytes;
-  for (; bytes - done >= 8; done += 8)
+  for (; bytes - done >= 8; done += 8) {
     hash = xxh_rotate(hash ^ xxh_round(0, xxh_load(data + done, 8)), 27) * kXxhPrime1 + kXxhPrime4;
-  for (; bytes - done >= 4; done += 4)
+  }
+  for (; bytes - done >= 4; done += 4) {
     hash = xxh_rotate(hash ^ xxh_load(data + done, 4) * kXxhPrime1, 23) * kXxhPrime2 + kXxhPrime3;
+  }
   for (; done < bytes; ++done) hash = xxh_rotate(hash ^ xxh_load(data + done, 1) * kXxhPrime5, 11) * kXxhPrime1;
   hash = (hash ^ hash >> 33) * kXxhPrime2;
   hash = (hash ^ hash >> 29) * kXxhPrime3;

@@ -88,11 +88,13 @@ static int choose_cpu(int64_t* chosen, FgcError* error) {
 /* It reads only the header of the weights. */
 static int check_header(const char* weights, size_t bytes, FgcError* error) {
   const int has_header = weights != NULL && bytes >= FGC_HEADER_BYTES;
-  if (has_header && memcmp(weights, kPackage->weights_header, FGC_MARK_BYTES) != 0)
+  if (has_header && memcmp(weights, kPackage->weights_header, FGC_MARK_BYTES) != 0) {
     return fail(error, "E0002", "this is not the weights file of a package");
-  if (has_header && memcmp(weights, kPackage->weights_header, FGC_HEADER_BYTES) != 0)
+  }
+  if (has_header && memcmp(weights, kPackage->weights_header, FGC_HEADER_BYTES) != 0) {
     return fail(error, "E0605",
                 "the weights belong to another package; use those that were compiled with this library");
+  }
   if (has_header && (int64_t)bytes == kPackage->weights_bytes) return 0;
   fail(error, "E0002",
        (int64_t)bytes < kPackage->weights_bytes ? "the weights are cut short" : "the weights are damaged");
@@ -195,8 +197,9 @@ static int start_runner(FgcModelInstance* instance, int64_t which, FgcError* err
   if (runner->runtime != NULL) return 0;
   if (runner->weights == NULL) runner->weights = (const void**)calloc(signature->weight_count + 1, sizeof(void*));
   if (runner->weights == NULL) return out_of_memory(error);
-  for (int64_t i = 0; i < signature->weight_count; ++i)
+  for (int64_t i = 0; i < signature->weight_count; ++i) {
     runner->weights[i] = instance->model->weights + signature->weight_offsets[i];
+  }
   const FgcOptions options = {
       .threads = instance->settings.threads,
       .max_trips = instance->settings.max_trips > 0 ? instance->settings.max_trips : kUsualTrips,
@@ -267,8 +270,9 @@ void fgc_model_reset(FgcModelInstance* instance) {
     fgc_model_state(instance, i); /* So that a GPU takes it anew. */
     memcpy(instance->state[i], instance->model->weights + kPackage->state_offsets[i], state_bytes(i));
   }
-  if (kPackage->generator >= 0)
+  if (kPackage->generator >= 0) {
     memcpy(instance->state[kPackage->generator], &instance->settings.seed, sizeof(uint64_t));
+  }
 }
 
 static void say_type(FgcError* error, int32_t dtype, int32_t rank, const int64_t* shape) {
@@ -363,9 +367,10 @@ int fgc_model_call(FgcModelInstance* instance, const FgcTensor* inputs, int inpu
     if (check_input(&api->inputs[i], &inputs[i], error)) return 1;
   }
   const int64_t which = find_signature(inputs, input_count);
-  if (which < 0)
+  if (which < 0) {
     return fail(error, "E0402",
                 "the package has no code for inputs of these ranks; give them to `fgc compile` with --input");
+  }
   if (start_runner(instance, which, error)) return 1;
 
   const FgcSignature* signature = &kPackage->signatures[which];

@@ -91,16 +91,18 @@ static void compare_reals(const Answers* answers, FgcTensor got, FgcTensor want)
     }
   }
   if (scale == 0) scale = kScaleOfZeros;
-  if (error > answers->tolerance * scale)
+  if (error > answers->tolerance * scale) {
     fail("%s: the error is %.2g of the largest value, over %g", answers->place, error / scale, answers->tolerance);
+  }
 }
 
 static void compare_with_next(Answers* answers, FgcTensor got) {
   const FgcTensor want = read_tensor(answers);
   const size_t bytes = fgc_tensor_bytes(want.dtype, want.rank, want.shape);
   if (got.dtype != want.dtype || got.rank != want.rank ||
-      (want.rank > 0 && memcmp(got.shape, want.shape, want.rank * sizeof(int64_t)) != 0))
+      (want.rank > 0 && memcmp(got.shape, want.shape, want.rank * sizeof(int64_t)) != 0)) {
     fail("%s: the dtype or the shape is wrong", answers->place);
+  }
   if (want.dtype >= FGC_F16) {
     compare_reals(answers, got, want);
   } else if (bytes > 0 && memcmp(got.data, want.data, bytes) != 0) {
@@ -118,8 +120,9 @@ static void check_calls(Answers* answers, FgcModelInstance* instance, int pass) 
   for (int call = 0; call < calls; ++call) {
     FgcError error;
     for (int i = 0; i < api->input_count; ++i) inputs[i] = read_tensor(answers);
-    if (api->call(instance, inputs, api->input_count, results, api->result_count, &error))
+    if (api->call(instance, inputs, api->input_count, results, api->result_count, &error)) {
       fail("pass %d, call %d: error[%s]: %s", pass, call, error.code, error.message);
+    }
     for (int i = 0; i < api->result_count; ++i) {
       (void)snprintf(answers->place, sizeof answers->place, "pass %d, call %d, result %d", pass, call, i);
       compare_with_next(answers, results[i]);
@@ -150,8 +153,9 @@ int main(int argc, char** argv) {
   if (instance == NULL) fail("error[%s]: %s", error.code, error.message);
   for (int pass = 0; pass < kPasses; ++pass) {
     Answers answers = {.file = fopen(argv[2], "rb")};
-    if (answers.file == NULL || fread(&answers.tolerance, sizeof(double), 1, answers.file) != 1)
+    if (answers.file == NULL || fread(&answers.tolerance, sizeof(double), 1, answers.file) != 1) {
       fail("cannot read %s", argv[2]);
+    }
     check_calls(&answers, instance, pass);
     check_state(&answers, instance, pass);
     (void)fclose(answers.file);

@@ -82,10 +82,12 @@ class Convolution {
     cudnnStatus_t status =
         cudnnConvolutionForward(handle_, &kOne, input_, at.input, filter_, at.weights, window_, algorithm_, workspace,
                                 kWorkspaceBytes, residual_share, output_, at.output);
-    if (status == CUDNN_STATUS_SUCCESS)
+    if (status == CUDNN_STATUS_SUCCESS) {
       status = cudnnAddTensor(handle_, &kOne, bias_, at.extra, &kOne, output_, at.output);
-    if (status == CUDNN_STATUS_SUCCESS && has_relu_)
+    }
+    if (status == CUDNN_STATUS_SUCCESS && has_relu_) {
       status = cudnnActivationForward(handle_, activation_, &kOne, output_, at.output, &kZero, output_, at.output);
+    }
     return status;
   }
 
@@ -108,8 +110,9 @@ Convolution FastestConvolution(cudnnHandle_t handle, const Layer& layer, cudaStr
   std::vector<Convolution> ways;
   for (const cudnnTensorFormat_t format : {CUDNN_TENSOR_NCHW, CUDNN_TENSOR_NHWC}) {
     ways.emplace_back(handle, layer.numbers, format, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, true);
-    for (int algorithm = 0; algorithm < CUDNN_CONVOLUTION_FWD_ALGO_COUNT; ++algorithm)
+    for (int algorithm = 0; algorithm < CUDNN_CONVOLUTION_FWD_ALGO_COUNT; ++algorithm) {
       ways.emplace_back(handle, layer.numbers, format, static_cast<cudnnConvolutionFwdAlgo_t>(algorithm), false);
+    }
   }
   const Convolution* fastest = nullptr;
   double least = INFINITY;
@@ -125,8 +128,9 @@ Convolution FastestConvolution(cudnnHandle_t handle, const Layer& layer, cudaStr
 
 Work Convolve(cudnnHandle_t handle, const Layer& layer, cudaStream_t stream, Stopwatch& stopwatch) {
   static std::map<std::vector<int>, Convolution> chosen;
-  if (chosen.count(layer.numbers) == 0)
+  if (chosen.count(layer.numbers) == 0) {
     chosen.emplace(layer.numbers, FastestConvolution(handle, layer, stream, stopwatch));
+  }
   return [way = chosen.at(layer.numbers), at = layer.operands] { REQUIRE(way.Run, at); };
 }
 

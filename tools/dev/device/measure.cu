@@ -52,8 +52,9 @@ class Package {
 
   double Time() {
     FgcError error;
-    if (api_->call(instance_, inputs_.data(), api_->input_count, results_.data(), api_->result_count, &error))
+    if (api_->call(instance_, inputs_.data(), api_->input_count, results_.data(), api_->result_count, &error)) {
       Fail(error.message);
+    }
     return TheStopwatch().Microseconds();
   }
 
@@ -114,7 +115,8 @@ int main(int argc, char** argv) {
   peer ? std::printf("%12.1f%9.2f", WarmMedian(peer_times), WarmMedian(peer_times) / own)
        : std::printf("%12s%9s", "-", "-");
   const double bytes_a_microsecond = 2.0 * kCopiedBytes / WarmMedian(copy_times);
-  if (std::ifstream(folder + "/memory_bound"))
+  if (std::ifstream(folder + "/memory_bound")) {
     std::printf("%7.0f%% of %.0f GB/s", 100 * package.Traffic() / own / bytes_a_microsecond, bytes_a_microsecond / 1e3);
+  }
   std::printf("\n");
 }

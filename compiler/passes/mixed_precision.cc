@@ -1,0 +1,139 @@
+#include "compiler/passes/mixed_precision.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "compiler/ir/rewriter.h"
+#include "compiler/passes/boundaries.h"
+
+namespace fgc {
+namespace {
+
+using enum OpKind;
+using enum PrecisionOptions::Level;
+
+constexpr std::string_view kProducts =
+    "Conv1d Conv2d Conv3d Conv1dTranspose Conv2dTranspose Conv3dTranspose Conv2D Conv2DExt Conv3D Conv2DTranspose "
+    "Conv2DBackpropInput Conv3DTranspose Dense MatMul MatMulExt Mm BatchMatMul BatchMatMulExt Outer LSTM LSTMCell "
+    "RNNCell GRUCell PReLU";
+constexpr std::string_view kBatchNorms = "BatchNorm BatchNormExt";
+constexpr std::string_view kLayerNorms = "LayerNorm LayerNormExt";
+// What `auto` keeps in float32, beside the norms: steps that overflow or lose their digits in a half.
+constexpr std::string_view kDelicate =
+    "Pow PowTensorScalar PowScalarTensor Exp Expm1 Log Log1p Log2 Log10 Reciprocal Rsqrt Sinh Cosh Tan Erfinv Softplus "
+    "SoftplusExt Softmax LogSoftmax LogSoftmaxExt LogSumExp GroupNorm RmsNorm LpNorm LinalgVectorNorm L2Normalize "
+    "CumSum CumsumExt CumProd ReduceSum SumExt ReduceProd ProdExt NLLLoss KLDivLoss L1LossExt MSELossExt SmoothL1Loss "
+    "BinaryCrossEntropy BCEWithLogitsLoss SigmoidCrossEntropyWithLogits SoftmaxCrossEntropyWithLogits "
+    "SparseSoftmaxCrossEntropyWithLogits";
+
+bool IsNamed(const Origin& origin, std::string_view name) {
+  const std::string layer = absl::StrCat(".", origin.Layer(), ".");
+  return origin.primitive == name || origin.scope.find(absl::StrCat("-", name, "/")) != std::string::npos ||
+         layer.starts_with(absl::StrCat(".", name, "."));
+}
+
+bool IsListed(const Origin& origin, std::span<const std::string> names) {
+  return std::ranges::any_of(names, [&](std::string_view name) { return IsNamed(origin, name); });
+}
+
+bool IsListed(const Origin& origin, std::string_view words) {
+  return IsListed(origin, std::vector<std::string>(absl::StrSplit(words, ' ')));
+}
+
+class Mixer : public Rewriter {
+ public:
+  Mixer(const Module& module, const PrecisionOptions& options)
+      : Rewriter(module), options_(options), results_(FindPrimitiveResults(module)), rounded_(module.values.size()) {}
+
+ private:
+  bool IsSingle(ValueId value) const { return source().type(value).dtype == DType::kF32; }
+  bool IsConstant(ValueId value) const {
+    return source().values[source().Viewed(value)].kind == ValueInfo::Kind::kConstant;
+  }
+
+  bool TakesOnlyHalves(const Op& op) const {
+    const auto is_rounded = [&](ValueId operand) { return rounded_[operand.index]; };
+    return std::ranges::any_of(op.operands, is_rounded) && std::ranges::all_of(op.operands, [&](ValueId operand) {
+             return !IsSingle(operand) || IsConstant(operand) || is_rounded(operand);
+           });
+  }
+
+  bool ChoosesHalf(const Op& op) const {
+    const Origin origin = source().origin(op);
+    if (origin.primitive.empty() || IsListed(origin, options_.in_float32)) return false;
+    if (IsListed(origin, options_.in_half)) return true;
+    if (options_.level == kO0) return false;
+    if (IsListed(origin, kBatchNorms)) return !options_.keeps_batch_norm.value_or(options_.level != kO3);
+    if (IsListed(origin, kLayerNorms)) return options_.level == kO3 && options_.keeps_batch_norm != true;
+    if (options_.level == kO2 || options_.level == kO3 || IsListed(origin, kProducts)) return true;
+    return options_.level == kO1 ? origin.primitive == "ReLU" : !IsListed(origin, kDelicate) && TakesOnlyHalves(op);
+  }
+
+  // A primitive's first op decides for all of them.
+  bool RunsInHalf(const Op& op) {
+    const auto [choice, is_new] = halves_.try_emplace(op.origin);
+    if (is_new) choice->second = ChoosesHalf(op);
+    return choice->second;
+  }
+
+  // Constants keep their digits, or a guard such as 1e-9 would be zero. So do a batch norm's running statistics.
+  bool Rounds(const Op& op, ValueId value) const {
+    return IsSingle(value) && !IsConstant(value) &&
+           (source().type(source().Viewed(value)).rank() > 1 ||
+            !source().origins[op.origin].primitive.starts_with("BatchNorm"));
+  }
+
+  Value Rounded(Value x) { return builder().Cast(builder().Cast(x, options_.half), DType::kF32); }
+
+  void Rewrite(OpId id) override {
+    const Op& op = source().ops[id];
+    if (IsIndexMap(op.kind)) rounded_[op.result().index] = TakesOnlyHalves(op);
+    if (!Computes(op) || !RunsInHalf(op)) return Rewriter::Rewrite(id);
+    Builder& b = builder();
+    const bool multiplies = (op.kind == kContract || op.kind == kConvolution) && IsSingle(op.result());
+    Values operands;
+    for (const ValueId operand : op.operands) {
+      const Value x = Lookup(operand);
+      const bool arrives = ComesFromOutside(source(), op, operand) && Rounds(op, operand) && !rounded_[operand.index];
+      operands.push_back(multiplies ? Narrowed(x) : arrives ? Rounded(x) : x);
+    }
+    Type type = MapType(op.result());
+    if (multiplies) type.dtype = options_.half;
+    const Value y = b.Cast(b.Emit(op, operands, type), source().type(op.result()).dtype);
+    const bool leaves = results_[op.result().index] && Rounds(op, op.result());
+    rounded_[op.result().index] = leaves;
+    Bind(op.result(), leaves ? Rounded(y) : y);
+  }
+
+  // Padding stays next to its convolution, whose gradient looks for it there.
+  Value Narrowed(Value x) {
+    if (x.MadeBy(kPad) == nullptr) return builder().Cast(x, options_.half);
+    Values operands = builder().Wrap(x.MadeBy(kPad)->operands);
+    for (Value& operand : std::span(operands).first(2)) operand = builder().Cast(operand, options_.half);
+    return builder().Emit({kPad}, operands, {options_.half, x.shape()});
+  }
+
+  const PrecisionOptions& options_;
+  std::vector<bool> results_;
+  std::vector<bool> rounded_;
+  std::map<OriginId, bool> halves_;
+};
+
+}  // namespace
+
+Checked<Module> MixPrecision(const Module& module, const PrecisionOptions& options) {
+  for (const std::vector<std::string>* names : {&options.in_half, &options.in_float32}) {
+    for (const std::string& name : *names) {
+      if (std::ranges::any_of(module.origins, [&](const Origin& origin) { return IsNamed(origin, name); })) continue;
+      return Diagnostic{Code::kWrongUsage,
+                        absl::StrCat("the model has no primitive, class of cell or layer called `", name, "`")}
+          .InFile(module.path)
+          .Help("`fgc show` lists its primitives, and `fgc check --cost` its layers");
+    }
+  }
+  return Mixer(module, options).Run();
+}
+
+}  // namespace fgc

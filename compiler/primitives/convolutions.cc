@@ -1,0 +1,155 @@
+// Convolutions, their transposes and their gradients. Each is lowered between two transposes that put channels last.
+#include "absl/strings/str_cat.h"
+#include "compiler/math/convolution.h"
+#include "compiler/ops/decomposition.h"
+#include "compiler/primitives/registry.h"
+#include "compiler/primitives/windows.h"
+
+namespace fgc {
+namespace {
+
+// Of a filter that is [outputs, inputs / groups, taps...].
+struct Layer {
+  Geometry geometry;
+  int64_t groups;
+  int64_t outputs;  // Of one group.
+  int64_t inputs;
+};
+
+Checked<Layer> ReadLayer(const Call& call, const Extents& filter) {
+  Ints extents;
+  for (const Extent& extent : filter) {
+    if (extents.emplace_back(extent.constant().value_or(0)) <= 0 || extents.back() > INT32_MAX) {
+      return call.Unsupported("a filter with no fixed size");
+    }
+  }
+  const int64_t groups = FGC_TRY(call.Positive("group"));
+  if (extents[0] % groups != 0) {
+    return call
+        .Fault(Code::kExtentMismatch,
+               absl::StrCat("cannot split ", extents[0], " output channels into ", groups, " groups"))
+        .Help("choose a number of groups that divides them");
+  }
+  const Ints taps(extents.begin() + 2, extents.end());
+  const GeometryNames names{
+      .strides = "stride", .dilations = "dilation", .pads = call.Has("padding") ? "padding" : "pad"};
+  return Layer{FGC_TRY(ReadGeometry(call, static_cast<int>(taps.size()), names, taps)), groups, extents[0] / groups,
+               extents[1]};
+}
+
+// The argument `x` with its channels last, which must number `channels`.
+Checked<Value> ReadImages(Lowering& call, const Extent& channels) {
+  const Abstract& x = call["x"];
+  if (call.Unify(x.dim(1), channels)) {
+    return ChannelsLast(call.WithDim(call.value("x"), 1, *channels.constant(), Code::kContractionMismatch));
+  }
+  return call
+      .Fault(Code::kContractionMismatch,
+             absl::StrCat("takes ", call.Text(channels), " channels but receives ", call.Text(x.dim(1))),
+             {x.dim(1), channels})
+      .Help(x.rank() == 4 && x.dim(3) == channels
+                ? "the input seems to have its channels last; transpose it with (0, 3, 1, 2)"
+                : absl::StrCat("build the layer with in_channels=", call.Text(x.dim(1)), ", or change what feeds it"));
+}
+
+Result Convolve(Lowering& call) {
+  Builder& b = call.builder();
+  const Layer layer = FGC_TRY(ReadLayer(call, call["filter"].shape()));
+  const Geometry& geometry = layer.geometry;
+  const Value x = FGC_TRY(ReadImages(call, layer.groups == 1 ? call["filter"].dim(1) : layer.inputs * layer.groups));
+  const Value filter = b.Transpose(call.value("filter"), Joined(AxisRange(2, x.rank()), {1, 0}));
+  Value y = b.Convolution(Covered(x, PlaceWindows(call, geometry, SpatialDims(x)), 0), filter, geometry.strides,
+                          geometry.dilations, layer.groups);
+  if (call.Has("bias")) y = y + Along(FGC_TRY(call.Shaped("bias", {y.dim(-1)})), y.shape(), y.rank() - 1);
+  return ChannelsFirst(y);
+}
+
+Result ConvolveTransposed(Lowering& call, const Layer& layer, const Shape& extents) {
+  const Value x = FGC_TRY(ReadImages(call, call["filter"].dim(0)));
+  const Values before = PlaceWindows(call, layer.geometry, extents).before;
+  return ChannelsFirst(ConvolveTransposed(x, call.value("filter"), layer.geometry, layer.groups, before, extents));
+}
+
+Result InputGradient(Lowering& call) {
+  const Shape shape = FGC_TRY(call.ReadShape("shape"));
+  FGC_TRY(call.Expect(std::ssize(shape) == call["x"].rank(), "shape", "as long as the rank of `x`"));
+  return ConvolveTransposed(call, FGC_TRY(ReadLayer(call, call["filter"].shape())), {shape.begin() + 2, shape.end()});
+}
+
+Result Conv3DTranspose(Lowering& call) {
+  Builder& b = call.builder();
+  const Layer layer = FGC_TRY(ReadLayer(call, call["filter"].shape()));
+  const Geometry& geometry = layer.geometry;
+  const Ints extra = Joined(Ints(geometry.rank()), FGC_TRY(call.Integers("output_padding")));
+  Values extents;
+  for (int axis = 0; axis < geometry.rank(); ++axis) {
+    const int64_t beyond = geometry.reach(axis) - geometry.strides[axis];
+    const int64_t added = geometry.padding == Geometry::kSame ? 0
+                          : geometry.padding == Geometry::kValid
+                              ? std::max<int64_t>(beyond, 0)
+                              : beyond - geometry.before[axis] - geometry.after[axis];
+    extents.push_back(Length(call.value("x"), 2 + axis) * b.Index(geometry.strides[axis]) + b.Index(added) +
+                      b.Index(extra.end()[axis - geometry.rank()]));
+  }
+  return ConvolveTransposed(call, layer, call.CheckedShape(extents));
+}
+
+struct Gradients {
+  Value dy;  // With its channels last.
+  Value filter;
+};
+
+Checked<Gradients> Correlate(Lowering& call, const Layer& layer) {
+  const int rank = layer.geometry.rank();
+  const Value x = FGC_TRY(ReadImages(call, layer.inputs * layer.groups));
+  const Value windows = Windows(x, layer.geometry, PlaceWindows(call, layer.geometry, SpatialDims(x)), 0);
+  const Value dy = ChannelsLast(
+      FGC_TRY(call.Shaped("dy", Inserted(Dims(windows, 0, rank + 1), 1, Dim(layer.outputs * layer.groups)))));
+  return Gradients{
+      dy, call.builder().Transpose(CorrelateWindows(windows, dy, layer.groups), Joined({rank + 1, rank}, Axes(rank)))};
+}
+
+Result FilterGradient(Lowering& call) {
+  const Extents shape = FGC_TRY(call.Sizes("shape"));
+  FGC_TRY(call.Expect(std::ssize(shape) == call["x"].rank(), "shape", "as long as the rank of `x`"));
+  return FGC_TRY(Correlate(call, FGC_TRY(ReadLayer(call, shape)))).filter;
+}
+
+// Of the input, the filter and the bias.
+Result AllGradients(Lowering& call) {
+  if (FGC_TRY(call.Flag("transposed"))) return call.Unsupported("`transposed`");
+  const Layer layer = FGC_TRY(ReadLayer(call, call["filter"].shape()));
+  const auto [dy, by_filter] = FGC_TRY(Correlate(call, layer));
+  const Shape extents = Dims(call.value("x"), 2);
+  const Value dx = ConvolveTransposed(dy, call.value("filter"), layer.geometry, layer.groups,
+                                      PlaceWindows(call, layer.geometry, extents).before, extents);
+  return Values{ChannelsFirst(dx), by_filter,
+                Cast(Sum(Cast(dy, Promote(dy.dtype(), DType::kF32)), Axes(dy.rank() - 1)), dy.dtype())};
+}
+
+}  // namespace
+
+Operators ConvolutionOperators() {
+  const auto layer = [](std::string_view name, std::string_view operands, Steps steps) {
+    const std::string signature =
+        absl::StrCat(operands, R"(, stride=1, dilation=1, pad_mode="valid", pad=0, pad_list=0, group=1, format=0)");
+    return Decomposition(name, signature.c_str(), std::move(steps));
+  };
+  return {
+      layer("Conv2D", "x: float[4], filter: x[4]", Convolve),
+      layer("Conv3D", "x: float[5], filter: x[5]", Convolve),
+      Decomposition("Conv2DExt", "x: float[4], filter: x[4], bias: x=none, stride=1, padding=0, dilation=1, group=1",
+                    Convolve),
+      Decomposition("ConvolutionGrad",
+                    "dy: float, x: dy[4], filter: dy[4], bias=none, stride=1, padding=0, dilation=1, transposed=false, "
+                    "output_padding=0, group=1, *wanted",
+                    AllGradients),
+      layer("Conv2DBackpropInput", "x: float[4], filter: x[4], shape", InputGradient),
+      layer("Conv3DBackpropInput", "filter: float[5], x: filter[5], shape", InputGradient),
+      layer("Conv3DTranspose", "x: float[5], filter: x[5], output_padding=0", Conv3DTranspose),
+      layer("Conv2DBackpropFilter", "dy: float, x: dy[4], shape", FilterGradient),
+      layer("Conv3DBackpropFilter", "x: float[5], dy: x, shape", FilterGradient),
+  };
+}
+
+}  // namespace fgc

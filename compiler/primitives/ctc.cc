@@ -1,0 +1,134 @@
+// Connectionist temporal classification: the loss of a target over all its alignments to a sequence, and its gradient.
+// The states of an alignment are the target's labels, with a blank before, between and after them.
+#include <cmath>
+
+#include "compiler/math/composites.h"
+#include "compiler/ops/decomposition.h"
+#include "compiler/primitives/registry.h"
+
+namespace fgc {
+namespace {
+
+// The logarithm of 0. It is finite so that the difference of two is a number.
+constexpr double kImpossible = -1e30;
+
+Value Shifted(Value states, int64_t by, double fill) {
+  return PadAxis(states, 1, states.builder().Index(by), states.dim(1), fill);
+}
+
+Value LogOfSum(Value a, Value b, Value c) {
+  const Value most = StopGradient(Max(Max(a, b), c));
+  return most + Log(Exp(a - most) + Exp(b - most) + Exp(c - most));
+}
+
+struct Lattice {
+  Value scores;  // [time, batch, states]
+  Value places;  // Of each score, in the flattened input.
+  // These are [batch, states].
+  Value states;
+  Value last_state;
+  Value duration;
+  Value skips;  // Whether the state may follow the one before the blank before it.
+
+  Value Only(Value chosen) const { return Where(chosen, scores.builder().Scalar(scores.dtype(), 0), kImpossible); }
+
+  // Gives each time's sums over the paths that lead to each state, or that leave it, and the sums after the last time.
+  // A row stands still outside its own duration.
+  Values Sweep(bool backward) const {
+    Builder& b = scores.builder();
+    const Value start = Only(Equal(states, backward ? last_state : b.Index(0)));
+    return b.For(
+        Length(scores, 0), {b.Full(scores.dtype(), scores.shape(), 0), start},
+        [&](Value trip, const Values& carried) -> Values {
+          const Value time = backward ? Length(scores, 0) - 1 - trip : trip;
+          const Value sums = carried[1];
+          const Value far = backward ? Shifted(Where(skips, sums, kImpossible), -2, kImpossible)
+                                     : Where(skips, Shifted(sums, 2, kImpossible), kImpossible);
+          const Value arrived = LogOfSum(sums, Shifted(sums, backward ? -1 : 1, kImpossible), far);
+          const Value next = Where(Less(time, duration), Max(arrived + Row(scores, 0, time), kImpossible), sums);
+          return {b.Update(carried[0], Unsqueeze(backward ? arrived : next, 0), {time, b.Index(0), b.Index(0)}), next};
+        });
+  }
+
+  // The logarithm of each target's probability, from the forward sums after the last time.
+  Value LogProbability(Value sums) const {
+    sums = Where(Equal(states, last_state) | Equal(states + 1, last_state), sums, kImpossible);
+    const Value most = StopGradient(Reduce(OpKind::kMax, sums, {1}));
+    return most + Log(Sum(Exp(sums - Along(most, sums.shape(), 0)), {1}));
+  }
+};
+
+Value IsPossible(Value log_probability) { return !LessEqual(log_probability, kImpossible / 2); }
+
+// A tuple or a vector, with a length for each row that is at most `most`.
+Checked<Value> ReadLengths(const Lowering& call, std::string_view name, Dim rows, Value most) {
+  const Value lengths = call[name].is(Abstract::Kind::kTensor)
+                            ? call.value(name, DType::kI64)
+                            : Vector(call.builder(), FGC_TRY(call.ReadSizes(name)), DType::kI64);
+  return call.CheckedIndices(call.CheckedReshape(lengths, {rows}), ToDim(most + 1), false);
+}
+
+Checked<Lattice> ReadLattice(const Lowering& call) {
+  Builder& b = call.builder();
+  const Value x = call.value("x");
+  const Value targets = call.WithDim(call.value("targets", DType::kI64), 0, x.dim(1));
+  const Shape shape{x.dim(1), ToDim(2 * Length(targets, 1) + 1)};
+  const Value states = Positions(b, shape, 1);
+  const Value last_state =
+      Along(2 * FGC_TRY(ReadLengths(call, "target_lengths", x.dim(1), Length(targets, 1))), shape, 0);
+  const Value duration = Along(FGC_TRY(ReadLengths(call, "input_lengths", x.dim(1), Length(x, 0))), shape, 0);
+  const Value is_label = Equal(states % 2, 1) & Less(states, last_state);
+  const Value given = TakeAlong(PadAxis(targets, 1, b.Index(0), ToDim(Length(targets, 1) + 1)), states / 2, 1);
+  const Value classes = call.CheckedIndices(Where(is_label, given, FGC_TRY(call.ReadSize("blank"))), x.dim(2), false);
+  const Value places = FlatIndices(x.shape(), Spread(classes, Inserted(shape, 0, x.dim(0)), {0}), 2);
+  return Lattice{b.Gather(Flatten(x), places, 0),
+                 places,
+                 states,
+                 last_state,
+                 duration,
+                 is_label & NotEqual(classes, Shifted(classes, 2, -1))};
+}
+
+// Gives each row's loss, and the forward sums as [batch, time, states].
+Result Loss(Lowering& call) {
+  const Lattice lattice = FGC_TRY(ReadLattice(call));
+  const Values sums = lattice.Sweep(false);
+  const Value logarithm = lattice.LogProbability(sums[1]);
+  const Value reached =
+      IsPossible(sums[0]) & Spread(LessEqual(lattice.states, lattice.last_state), sums[0].shape(), {0});
+  return Values{Where(IsPossible(logarithm), -logarithm, FGC_TRY(call.Flag("zero_infinity")) ? 0 : HUGE_VAL),
+                MoveAxis(Where(reached, sums[0], -HUGE_VAL), 0, 1)};
+}
+
+// As in MindSpore and PyTorch, each class's probability is added. The log-softmax before the loss takes that off again.
+Result Gradient(Lowering& call) {
+  Builder& b = call.builder();
+  const Value x = call.value("x");
+  const Lattice lattice = FGC_TRY(ReadLattice(call));
+  const Shape& shape = lattice.scores.shape();
+  call.Require(Less(0, Length(x, 0)), Code::kExtentMismatch, "is given an empty sequence");
+  const Value forward = Max(MoveAxis(FGC_TRY(call.Shaped("sums", {shape[1], shape[0], shape[2]})), 0, 1), kImpossible);
+  const Value logarithm = lattice.LogProbability(b.Gather(forward, Length(x, 0) - 1, 0));
+  const Value shares = Exp(forward + lattice.Sweep(true)[0] - Along(logarithm, shape, 1));
+  Value dx = ScatterFlat(Exp(x), lattice.places, -shares, OpKind::kAdd) *
+             Along(call.CheckedReshape(call.value("dy", x.dtype()), {x.dim(1)}), x.shape(), 1);
+  dx = Where(Along(IsPossible(logarithm), x.shape(), 1), dx, FGC_TRY(call.Flag("zero_infinity")) ? 0 : std::nan(""));
+  return Where(Less(Positions(b, x.shape(), 0), Along(Row(lattice.duration, 1, b.Index(0)), x.shape(), 1)), dx, 0);
+}
+
+}  // namespace
+
+Operators CtcOperators() {
+  return {
+      DecompositionInF32("CTCLossV2",
+                         "x: float[3], targets: int[2], input_lengths, target_lengths, blank=0, zero_infinity=false",
+                         Loss),
+      DecompositionInF32(
+          "CTCLossV2Grad",
+          "dy: float, x: dy[3], targets: int[2], input_lengths, target_lengths, loss, sums: dy[3], blank=0, "
+          "zero_infinity=false",
+          Gradient),
+  };
+}
+
+}  // namespace fgc

@@ -1,0 +1,185 @@
+// Pooling over sliding windows, with its gradients. Like a convolution, each is lowered with its channels last.
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/ops/decomposition.h"
+#include "compiler/primitives/registry.h"
+#include "compiler/primitives/windows.h"
+
+namespace fgc {
+namespace {
+
+using enum OpKind;
+
+struct Pool {
+  Geometry geometry;
+  Placement placement;
+  Shape shape;  // Of the input, channels last.
+
+  Shape extents() const { return {shape.begin() + 1, shape.end() - 1}; }
+  Ints tap_axes() const { return AxisRange(1 + geometry.rank(), 1 + 2 * geometry.rank()); }
+  Shape ResultShape() const { return Joined({shape[0], shape.back()}, placement.counts); }  // Channels first.
+  Value Of(Value x, double fill) const { return Windows(x, geometry, placement, fill); }
+};
+
+// `shape` has its channels first.
+Checked<Pool> ReadPool(const Lowering& call, const Shape& shape) {
+  const Shape extents(shape.begin() + 2, shape.end());
+  const GeometryNames names{call.Has("ksizes") ? "ksizes" : "kernel_size", "strides",
+                            call.Has("dilations") ? "dilations" : "dilation", "pads"};
+  const Geometry geometry = FGC_TRY(ReadGeometry(call, static_cast<int>(extents.size()), names));
+  return Pool{geometry, PlaceWindows(call, geometry, extents), Joined(Joined({shape[0]}, extents), {shape[1]})};
+}
+
+Result MaxPool(Lowering& call) {
+  const Pool pool = FGC_TRY(ReadPool(call, call.value("x").shape()));
+  return ChannelsFirst(Reduce(kMax, pool.Of(ChannelsLast(call.value("x")), -HUGE_VAL), pool.tap_axes()));
+}
+
+// Also gives where each maximum lies, counted flat within its channel.
+Result MaxPoolWithIndices(Lowering& call) {
+  Builder& b = call.builder();
+  const Pool pool = FGC_TRY(ReadPool(call, call.value("x").shape()));
+  const Value windows = pool.Of(ChannelsLast(call.value("x")), -HUGE_VAL);
+  const Value flat = Reshape(b.Iota(DType::kI64, ToDim(b.Size(pool.extents()))), pool.extents());
+  const Value places = pool.Of(b.Broadcast(flat, pool.shape, AxisRange(1, 1 + flat.rank())), HUGE_VAL);
+  // MindSpore has three ways to say int32.
+  const auto* text = call["argmax_type"].Constant<std::string>();
+  const auto* number = call["argmax_type"].Constant<int64_t>();
+  const bool narrow = (text != nullptr && *text == "int32") || (number != nullptr && (*number == 3 || *number == 34));
+  return Values{
+      ChannelsFirst(Reduce(kMax, windows, pool.tap_axes())),
+      ChannelsFirst(Cast(LabelOfExtreme(kMax, windows, places, pool.tap_axes()), narrow ? DType::kI32 : DType::kI64))};
+}
+
+// All of a window's gradient goes to its first maximum.
+Result MaxPoolGrad(Lowering& call) {
+  const Pool pool = FGC_TRY(ReadPool(call, call.value("x").shape()));
+  const Value dy = ChannelsLast(FGC_TRY(call.Shaped("dy", pool.ResultShape())));
+  const Value windows = pool.Of(ChannelsLast(call.value("x")), -HUGE_VAL);
+  const Ints axes = pool.tap_axes();
+  const Value wins = IsFirstExtreme(kMax, windows, axes);
+  return ChannelsFirst(SumWindows(Where(wins, Spread(dy, windows.shape(), axes), 0), pool.geometry,
+                                  pool.placement.before, pool.extents()));
+}
+
+Result MaxPoolGradFromIndices(Lowering& call) {
+  const int first = std::min(2, call["x"].rank() - 2);  // An image may come without a batch.
+  const Value x = MergeAxes(call.value("x"), first, call["x"].rank());
+  const Value dy = FGC_TRY(call.Shaped("dy", call.value("indices").shape()));
+  Value indices = MergeAxes(call.value("indices"), first, dy.rank());
+  for (int axis = 0; axis < first; ++axis) indices = call.WithDim(indices, axis, x.dim(axis));
+  const Value flat = FlatIndices(x.shape(), call.CheckedIndices(indices, x.dim(first), false), first);
+  return ScatterFlat(call.builder().Full(dy.dtype(), call.value("x").shape(), 0), flat, dy, kAdd);
+}
+
+// What each window's sum is divided by: its cells inside the input, or inside the padding too.
+Checked<Value> Divisors(const Lowering& call, const Pool& pool, const Type& result) {
+  Builder& b = call.builder();
+  const int64_t given = call.Has("divisor_override") ? FGC_TRY(call.Integer("divisor_override")) : 0;
+  if (given != 0) return b.Scalar(result.dtype, static_cast<double>(given));
+  const bool counts_padding = call.Has("count_include_pad") && FGC_TRY(call.Flag("count_include_pad"));
+  const Shape& counts = pool.placement.counts;
+  Value cells = b.Full(DType::kI64, counts, 1);
+  for (int axis = 0; axis < pool.geometry.rank(); ++axis) {
+    const Value first = counts_padding ? b.Index(0) : pool.placement.before[axis];
+    const Value end = counts_padding ? pool.placement.with_padding[axis] : first + b.Extent(pool.extents()[axis]);
+    const Value starts = Positions(b, counts, axis) * b.Index(pool.geometry.strides[axis]);
+    const Value taps = b.Index(pool.geometry.taps[axis]);
+    const bool whole = first.splat() == 0.0 && ToDim(end) == pool.placement.covered[axis];
+    cells = cells * (whole ? taps : Min(starts + taps, end) - Max(starts, first));
+  }
+  return b.Broadcast(Cast(cells, result.dtype), result.shape, AxisRange(1, 1 + pool.geometry.rank()));
+}
+
+Result AvgPool(Lowering& call) {
+  const Pool pool = FGC_TRY(ReadPool(call, call.value("x").shape()));
+  const Value sums = Sum(pool.Of(ChannelsLast(call.value("x")), 0), pool.tap_axes());
+  return ChannelsFirst(sums / FGC_TRY(Divisors(call, pool, sums.type())));
+}
+
+Result AvgPoolGrad(Lowering& call) {
+  const Shape shape = call.Has("x") ? call.value("x").shape() : FGC_TRY(call.ReadShape("shape"));
+  FGC_TRY(call.Expect(std::ssize(shape) == call["dy"].rank(), "dy", "of the input's rank"));
+  const Pool pool = FGC_TRY(ReadPool(call, shape));
+  const Value dy = ChannelsLast(FGC_TRY(call.Shaped("dy", pool.ResultShape())));
+  const Shape windows = Joined(Joined(Dims(dy, 0, dy.rank() - 1), ToShape(pool.geometry.taps)), {dy.dim(-1)});
+  const Value shares = Spread(dy / FGC_TRY(Divisors(call, pool, dy.type())), windows, pool.tap_axes());
+  return ChannelsFirst(SumWindows(shares, pool.geometry, pool.placement.before, pool.extents()));
+}
+
+// As [batch, channels, taps, windows].
+Result Unfold(Lowering& call) {
+  const Pool pool = FGC_TRY(ReadPool(call, call.value("x").shape()));
+  return MergeAxes(
+      MergeAxes(call.builder().Transpose(pool.Of(ChannelsLast(call.value("x")), 0), {0, 5, 3, 4, 1, 2}), 4, 6), 2, 4);
+}
+
+// The transpose of Unfold.
+Result Fold(Lowering& call) {
+  const Shape extents = FGC_TRY(call.ReadShape("size"));
+  FGC_TRY(call.Expect(extents.size() == 2, "size", "a height and a width"));
+  const Geometry geometry = FGC_TRY(ReadGeometry(call, 2, {"kernel_size", "stride", "dilation", "padding"}));
+  const Placement placement = PlaceWindows(call, geometry, extents);
+  const Value x = call.WithDim(call.value("x"), 2, geometry.taps[0] * geometry.taps[1]);
+  const Value split = call.CheckedReshape(x, Joined(Joined(Dims(x, 0, 2), ToShape(geometry.taps)), placement.counts));
+  return ChannelsFirst(
+      SumWindows(call.builder().Transpose(split, {0, 4, 5, 2, 3, 1}), geometry, placement.before, extents));
+}
+
+}  // namespace
+
+Operators PoolingOperators() {
+  constexpr const char* kIndicesGrad = "x: float[4..5], dy: x, indices: int[4..5], *geometry";
+  return {
+      Decomposition("MaxPool", R"(x: numeric[4], kernel_size=1, strides=1, pad_mode="valid", format=0)", MaxPool),
+      Decomposition("MaxPool3D",
+                    R"(x: numeric[5], kernel_size=1, strides=1, pad_mode="valid", pad_list=0, ceil_mode=false)",
+                    MaxPool),
+      Decomposition("MaxPoolWithArgmaxV2",
+                    "x: numeric[4], kernel_size, strides=none, pads=0, dilation=1, ceil_mode=false, argmax_type=4",
+                    MaxPoolWithIndices),
+      Decomposition("MaxPoolWithMask",
+                    "x: numeric[4], kernel_size, strides=none, pads=0, dilation=1, ceil_mode=false, argmax_type=35",
+                    MaxPoolWithIndices),
+      Decomposition(
+          "MaxPool3DWithArgmax",
+          R"(x: numeric[5], kernel_size, strides=none, pads=0, dilation=1, ceil_mode=false, argmax_type="int64")",
+          MaxPoolWithIndices),
+      DecompositionInF32("MaxPoolGrad",
+                         R"(x: float[4], y: x, dy: x, kernel_size=1, strides=1, pad_mode="valid", format=0)",
+                         MaxPoolGrad),
+      DecompositionInF32("MaxPool3DGrad",
+                         R"(x: float[5], y: x, dy: x, kernel_size=1, strides=1, pad_mode="valid", pad_list=0)",
+                         MaxPoolGrad),
+      DecompositionInF32("MaxPoolGradWithArgmaxV2", kIndicesGrad, MaxPoolGradFromIndices),
+      DecompositionInF32("MaxPool3DGradWithArgmax", kIndicesGrad, MaxPoolGradFromIndices),
+      DecompositionInF32("MaxPoolGradWithMask", kIndicesGrad, MaxPoolGradFromIndices),
+      DecompositionInF32("AdaptiveMaxPool2DGrad", "dy: float, x: dy[3..4], indices: int[3..4]", MaxPoolGradFromIndices),
+      DecompositionInF32("AvgPool", R"(x: float[4], kernel_size=1, strides=1, pad_mode="valid", format=0)", AvgPool),
+      DecompositionInF32("AvgPool2D",
+                         "x: float[4], kernel_size, strides=none, pads=0, ceil_mode=false, count_include_pad=true, "
+                         "divisor_override=none",
+                         AvgPool),
+      DecompositionInF32(
+          "AvgPool3D",
+          R"(x: float[5], kernel_size=1, strides=1, pad_mode="valid", pad_list=0, ceil_mode=false, count_include_pad=true, divisor_override=0)",
+          AvgPool),
+      DecompositionInF32("AvgPoolGrad",
+                         R"(x: float[4], y: x, dy: x, kernel_size=1, strides=1, pad_mode="valid", format=0)",
+                         AvgPoolGrad),
+      DecompositionInF32(
+          "AvgPool2DGrad",
+          "dy: float, x: dy[4], kernel_size, strides=none, pads=0, ceil_mode=false, count_include_pad=true, "
+          "divisor_override=none",
+          AvgPoolGrad),
+      DecompositionInF32(
+          "AvgPool3DGrad",
+          R"(shape, dy: float[5], kernel_size=1, strides=1, pad_mode="valid", pad_list=0, ceil_mode=false, count_include_pad=true, divisor_override=0)",
+          AvgPoolGrad),
+      Decomposition("Im2Col", "x: tensor[4], ksizes, strides=1, dilations=1, pads=0", Unfold),
+      DecompositionInF32("Col2Im", "x: float[4], size, kernel_size, dilation=1, padding=0, stride=1", Fold),
+  };
+}
+
+}  // namespace fgc

@@ -1,0 +1,203 @@
+// Primitives that reduce over axes.
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/math/composites.h"
+#include "compiler/ops/decomposition.h"
+#include "compiler/primitives/no_axis.h"
+#include "compiler/primitives/registry.h"
+
+namespace fgc {
+namespace {
+
+using enum OpKind;
+
+// Which axes go, and whether each leaves an extent of 1.
+struct Reduction {
+  Ints axes;
+  bool keep_dims = false;
+
+  Value Shaped(Value reduced, Shape shape) const {
+    for (const int64_t axis : axes) shape[axis] = 1;
+    return keep_dims ? Reshape(reduced, shape) : reduced;
+  }
+};
+
+// No axes means all of them, unless `skip_mode` is set. A rank-0 tensor lets axis 0 pass.
+Checked<Reduction> ReadReduction(const Call& call) {
+  const int rank = call["x"].rank();
+  const Ints axes = FGC_TRY(call.AxisList("axis", std::max(rank, 1)));
+  const bool skips = call.Has("skip_mode") && FGC_TRY(call.Flag("skip_mode"));
+  return Reduction{rank == 0 || (axes.empty() && !skips) ? Axes(rank) : axes, FGC_TRY(call.Flag("keep_dims"))};
+}
+
+using Reducer = std::function<Value(Value, const Ints&)>;
+
+// Each axis in turn is reduced or not, as the run decides.
+Checked<Value> ReduceLateAxes(const Lowering& call, Value x, const Reducer& reduce) {
+  Builder& b = call.builder();
+  const Values given = call.sizes("axis");
+  Values chosen(x.rank(), b.Scalar(DType::kBool, 0));
+  Value count = b.Index(0);
+  for (const Value axis : given) {
+    const Value none = Equal(axis, kNoAxis);
+    const Value rank = b.Index(x.rank());
+    call.Require(none | (LessEqual(-rank, axis) & Less(axis, rank)), Code::kAxisOutOfRange, "is given axis $0 of $1",
+                 {axis, rank});
+    for (int i = 0; i < x.rank(); ++i) chosen[i] = chosen[i] | Equal(axis, i) | Equal(axis, i - x.rank());
+  }
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Type open{x.dtype(), Replaced(x.shape(), axis, Dim())};
+    const auto arm = [&](int taken) { return Values{taken != 0 ? Unsqueeze(reduce(x, {axis}), axis) : x}; };
+    x = chosen[axis].splat() ? arm(chosen[axis].splat() == 1.0 ? 1 : 0)[0] : b.Choose(chosen[axis], 2, {open}, arm)[0];
+    count = count + Cast(chosen[axis], DType::kI64);
+  }
+  if (FGC_TRY(call.Flag("keep_dims"))) return x;
+  FGC_TRY(call.Expect(std::ssize(given) <= x.rank(), "axis", "no longer than the rank"));
+  call.Require(Equal(count, b.Index(std::ssize(given))), Code::kAxisOutOfRange, "is given an axis twice");
+  Values extents(x.rank() - given.size(), b.Index(1));
+  Value place = b.Index(0);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    for (int i = 0; i < std::ssize(extents); ++i) {
+      extents[i] = Where(Equal(place, i) & !chosen[axis], Length(x, axis), extents[i]);
+    }
+    place = place + Cast(!chosen[axis], DType::kI64);
+  }
+  return Reshape(x, call.CheckedShape(extents));
+}
+
+bool AreAxesLate(const Call& call) {
+  Checked<Extents> axes = call.Sizes("axis");
+  return axes.ok() &&
+         std::ranges::any_of(*axes, [](const Extent& axis) { return axis == kNoAxis || !axis.constant(); });
+}
+
+enum class Style : uint8_t { kKeepsType, kWidens, kMean, kLogical };
+
+Operator Reducing(std::string_view name, const char* signature, OpKind combiner, Style style) {
+  return Decomposition(name, signature, [=](Lowering& call) -> Result {
+    DType dtype = style == Style::kLogical ? DType::kBool : call["x"].dtype();
+    if (style == Style::kWidens && !IsFloat(dtype)) dtype = DType::kI64;
+    if (call.Has("dtype")) dtype = FGC_TRY(call.ElementType("dtype"));
+    const bool counts =
+        style != Style::kLogical && (dtype == DType::kBool || (style == Style::kMean && !IsFloat(dtype)));
+    const Value x = Cast(call.value("x", dtype), counts ? DType::kI64 : IsHalf(dtype) ? DType::kF32 : dtype);
+    const Reducer reduce = [=](Value v, const Ints& axes) {
+      return style == Style::kMean ? Mean(v, axes) : Reduce(combiner, v, axes);
+    };
+    if (AreAxesLate(call)) return Cast(FGC_TRY(ReduceLateAxes(call, x, reduce)), dtype);
+    const Reduction over = FGC_TRY(ReadReduction(call));
+    return over.Shaped(Cast(reduce(x, over.axes), dtype), x.shape());
+  });
+}
+
+// The place of the extreme, counted through all the reduced axes, and its value.
+Checked<Values> FindExtreme(const Lowering& call, OpKind which, DType index_type) {
+  Builder& b = call.builder();
+  const Reduction over = FGC_TRY(ReadReduction(call));
+  FGC_TRY(call.Expect(over.axes.size() <= 1 || call.IsNone("axis"), "axis", "one axis"));
+  const Value x = call.value("x", call["x"].dtype() == DType::kBool ? DType::kI32 : call["x"].dtype());
+  const Shape reduced = Pick(x.shape(), over.axes);
+  const Dim length = ToDim(b.Size(reduced));
+  call.Require(Less(0, b.Extent(length)), Code::kExtentMismatch, "is given an empty axis");
+  const DType counter = length.is_static() && length.size <= INT32_MAX ? DType::kI32 : DType::kI64;
+  const Value places = b.Broadcast(Reshape(b.Iota(counter, length), reduced), x.shape(), over.axes);
+  return Values{over.Shaped(Cast(LabelOfExtreme(which, x, places, over.axes), index_type), x.shape()),
+                over.Shaped(Cast(Reduce(which, x, over.axes), call["x"].dtype()), x.shape())};
+}
+
+void AddExtremes(OpKind which, const std::array<std::string_view, 4>& names, Operators& operators) {
+  constexpr const char* kSignature = "x: tensor, axis=0, keep_dims=false";
+  const auto index = [=](Lowering& call) -> Result {
+    const DType dtype = call.Has("output_type") ? FGC_TRY(call.ElementType("output_type")) : DType::kI64;
+    return FGC_TRY(FindExtreme(call, which, dtype))[0];
+  };
+  const auto index_first = [=](Lowering& call) -> Result {
+    return FGC_TRY(
+        FindExtreme(call, which, call.Has("index_type") ? FGC_TRY(call.ElementType("index_type")) : DType::kI64));
+  };
+  const auto value_first = [=](Lowering& call) -> Result {
+    return Pick(FGC_TRY(FindExtreme(call, which, DType::kI64)), {1, 0});
+  };
+  operators.insert(operators.end(),
+                   {Decomposition(names[0], "x: tensor, axis=-1, output_type=i32, keep_dims=false", index),
+                    Decomposition(names[1], kSignature, index),
+                    Decomposition(names[2], "x: tensor, axis=0, keep_dims=false, index_type=i64", index_first),
+                    Decomposition(names[3], kSignature, value_first)});
+}
+
+// The variance with `correction` fewer degrees of freedom, and the mean.
+Checked<Values> Moments(const Lowering& call, double correction) {
+  const Reduction over = FGC_TRY(ReadReduction(call));
+  const Value x = call.value("x");
+  const Value mean = Mean(x, over.axes);
+  const Value freedom = Max(Cast(call.builder().Size(Pick(x.shape(), over.axes)), x.dtype()) - correction, 0);
+  const Value variance = Sum(Square(x - Spread(mean, x.shape(), over.axes)), over.axes) / freedom;
+  return Values{over.Shaped(variance, x.shape()), over.Shaped(mean, x.shape())};
+}
+
+Result Variance(Lowering& call) { return FGC_TRY(Moments(call, FGC_TRY(call.Real("correction"))))[0]; }
+Result Deviation(Lowering& call) { return Sqrt(FGC_TRY(Variance(call)).value); }
+
+Result DeviationAndMean(Lowering& call) {
+  const Values moments = FGC_TRY(Moments(call, FGC_TRY(call.Flag("unbiased")) ? 1 : 0));
+  return Values{Sqrt(moments[0]), moments[1]};
+}
+
+Value NormOf(Value x, double p, const Ints& axes) {
+  if (std::isinf(p)) return Reduce(p > 0 ? kMax : kMin, Abs(x), axes);
+  if (p == 0) return Sum(Cast(NotEqual(x, 0), x.dtype()), axes);
+  const Value sum = Sum(Power(Abs(x), x.builder().Scalar(x.dtype(), p)), axes);
+  const Value norm = p == 2 ? Sqrt(sum) : Power(sum, x.builder().Scalar(x.dtype(), 1 / p));
+  return p > 0 ? Where(Equal(sum, 0), 0, norm) : norm;  // The root's slope is infinite at zero.
+}
+
+Result Norm(Lowering& call) {
+  const Reduction over = FGC_TRY(ReadReduction(call));
+  const DType dtype = call.Has("dtype") ? FGC_TRY(call.ElementType("dtype")) : call["x"].dtype();
+  FGC_TRY(call.Expect(IsFloat(dtype), "x", "floats"));
+  Value norm = NormOf(call.value("x", Promote(dtype, DType::kF32)), FGC_TRY(call.Real("p")), over.axes);
+  if (call.Has("epsilon")) norm = Max(norm, FGC_TRY(call.Real("epsilon")));
+  return over.Shaped(Cast(norm, dtype), call.value("x").shape());
+}
+
+Result LogSumExp(Lowering& call) {
+  const Reduction over = FGC_TRY(ReadReduction(call));
+  const Value x = call.value("x");
+  const Value most = StopGradient(Reduce(kMax, x, over.axes));
+  const Value shift = Where(Equal(Abs(most), HUGE_VAL), 0, most);
+  return over.Shaped(shift + Log(Sum(Exp(x - Spread(shift, x.shape(), over.axes)), over.axes)), x.shape());
+}
+
+}  // namespace
+
+Operators ReductionOperators() {
+  using enum Style;
+  constexpr const char* kPlain = "x: tensor, axis=(), keep_dims=false";
+  constexpr const char* kTyped = "x: tensor, axis=(), keep_dims=false, dtype=none";
+  constexpr const char* kCorrected = "x: float, axis=(), correction=1, keep_dims=false";
+  Operators operators{
+      Reducing("ReduceSum", "x: tensor, axis=(), keep_dims=false, skip_mode=false", kAdd, kKeepsType),
+      Reducing("ReduceProd", kPlain, kMul, kKeepsType),
+      Reducing("ReduceMax", kPlain, kMax, kKeepsType),
+      Reducing("ReduceMin", kPlain, kMin, kKeepsType),
+      Reducing("ReduceMean", kPlain, kAdd, kMean),
+      Reducing("ReduceAll", kPlain, kAnd, kLogical),
+      Reducing("ReduceAny", kPlain, kOr, kLogical),
+      Reducing("SumExt", kTyped, kAdd, kWidens),
+      Reducing("ProdExt", kTyped, kMul, kWidens),
+      Reducing("MeanExt", kTyped, kAdd, kMean),
+      DecompositionInF32("Var", kCorrected, Variance),
+      DecompositionInF32("Std", kCorrected, Deviation),
+      DecompositionInF32("ReduceStd", "x: float, axis=(), unbiased=true, keep_dims=false", DeviationAndMean),
+      Decomposition("LpNorm", "x: float, axis=(), p=2, keep_dims=false, epsilon=1e-12", Norm),
+      Decomposition("LinalgVectorNorm", "x: float, p=2, axis=(), keep_dims=false, dtype=none", Norm),
+      DecompositionInF32("LogSumExp", "x: float, axis=(), keep_dims=false", LogSumExp),
+      DecompositionInF32("L2Loss", "x: float", [](Lowering& call) { return 0.5 * Sum(Square(call.value("x"))); }),
+  };
+  AddExtremes(kMax, {"Argmax", "ArgMaxExt", "ArgMaxWithValue", "MaxDim"}, operators);
+  AddExtremes(kMin, {"Argmin", "ArgMinExt", "ArgMinWithValue", "MinDim"}, operators);
+  return operators;
+}
+
+}  // namespace fgc

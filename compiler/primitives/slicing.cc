@@ -1,0 +1,283 @@
+// Primitives that take, replace or split off rectangular parts of a tensor.
+#include <algorithm>
+#include <ranges>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/base/limits.h"
+#include "compiler/math/mathematics.h"
+#include "compiler/ops/decomposition.h"
+#include "compiler/primitives/indices.h"
+#include "compiler/primitives/registry.h"
+
+namespace fgc {
+namespace {
+
+// One item of a Python subscript, with any ellipsis spelled out.
+struct Subscript {
+  enum class Kind : uint8_t { kRange, kIndex, kNewAxis };
+
+  Kind kind = Kind::kRange;
+  int position = 0;  // In `begin` and `end`.
+  int64_t step = 1;
+  bool has_begin = false;
+  bool has_end = false;
+};
+using enum Subscript::Kind;
+
+Checked<std::vector<Subscript>> ReadSubscripts(const Call& call, int rank) {
+  const Ints steps = FGC_TRY(call.Integers("strides"));
+  const auto bad_step = [](int64_t step) { return step == 0 || step < -INT32_MAX || step > INT32_MAX; };
+  if (FGC_TRY(call.Sizes("begin")).size() != steps.size() || FGC_TRY(call.Sizes("end")).size() != steps.size() ||
+      std::ranges::any_of(steps, bad_step) || steps.size() > limits::kRank) {
+    return call.WrongKind("strides", "as long as `begin` and `end`, with no zero");
+  }
+  std::vector<Subscript> items;
+  std::optional<int64_t> ellipsis;
+  for (int i = 0; i < std::ssize(steps); ++i) {
+    const auto bit = [&](std::string_view mask) -> Checked<bool> {
+      return call.Has(mask) && ((FGC_TRY(call.Integer(mask)) >> i) & 1) != 0;
+    };
+    if (FGC_TRY(bit("ellipsis_mask"))) {
+      ellipsis = std::ssize(items);
+    } else if (FGC_TRY(bit("new_axis_mask"))) {
+      items.push_back({kNewAxis});
+    } else {
+      items.push_back({FGC_TRY(bit("shrink_axis_mask")) ? kIndex : kRange, i, steps[i], !FGC_TRY(bit("begin_mask")),
+                       !FGC_TRY(bit("end_mask"))});
+    }
+  }
+  const auto used = static_cast<int>(std::ssize(items) - std::ranges::count(items, kNewAxis, &Subscript::kind));
+  if (used > rank) {
+    return call
+        .Fault(Code::kRankMismatch,
+               absl::StrCat("is given ", Count(used, "index", "indices"), " into ", Count(rank, "axis", "axes")))
+        .Help("add the missing axis, such as a batch axis of extent 1");
+  }
+  items.insert(items.begin() + ellipsis.value_or(std::ssize(items)), rank - used, Subscript{});
+  return items;
+}
+
+Range Resolve(const Subscript& item, Value begin, Value end, Value extent) {
+  return ResolveSlice(item.has_begin ? begin : Value(), item.has_end ? end : Value(), item.step, extent);
+}
+
+// The slice may be folded or prepared where its check has not run, so its start is clamped as well.
+Value SafeIndex(const Lowering& call, Value index, Dim extent) {
+  return Max(Min(call.CheckedIndices(index, extent, true), call.builder().Extent(extent) - 1), 0);
+}
+
+struct Selection {
+  Values starts;
+  Ints steps;
+  Shape extents;  // One for each axis of the whole.
+  Shape shape;    // With indexed axes dropped and new ones added.
+};
+
+Checked<Selection> Select(const Lowering& call, const Shape& whole) {
+  Builder& b = call.builder();
+  const std::vector<Subscript> items = FGC_TRY(ReadSubscripts(call, static_cast<int>(whole.size())));
+  const Values begins = call.sizes("begin");
+  const Values ends = call.sizes("end");
+  Selection part;
+  for (const Subscript& item : items) {
+    if (item.kind == kNewAxis) {
+      part.shape.emplace_back(1);
+      continue;
+    }
+    const Dim extent = whole[part.starts.size()];
+    const Value begin = item.has_begin ? begins[item.position] : b.Index(0);
+    const Range range = item.kind == kIndex
+                            ? Range{SafeIndex(call, begin, extent), b.Index(1)}
+                            : Resolve(item, begin, item.has_end ? ends[item.position] : begin, b.Extent(extent));
+    part.starts.push_back(range.start);
+    part.steps.push_back(item.kind == kIndex ? 1 : item.step);
+    part.extents.push_back(ToDim(range.length));
+    if (item.kind == kRange) part.shape.push_back(part.extents.back());
+  }
+  return part;
+}
+
+Result StridedSlice(Lowering& call) {
+  const Selection part = FGC_TRY(Select(call, call.value("x").shape()));
+  return Reshape(call.builder().Slice(call.value("x"), part.starts, part.extents, part.steps), part.shape);
+}
+
+// x in the selected places of a tensor of zeros.
+Value Embed(Value x, const Selection& part, const Shape& whole) {
+  Builder& b = x.builder();
+  Values starts = part.starts;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    x = Dilate(part.steps[axis] < 0 ? Reverse(x, {axis}) : x, axis, std::abs(part.steps[axis]));
+    if (part.steps[axis] < 0) starts[axis] = starts[axis] + 1 - Length(x, axis);
+  }
+  return PadOrCrop(x, b.Scalar(x.dtype(), 0), starts, whole);
+}
+
+Result StridedSliceGrad(Lowering& call) {
+  const Shape whole = FGC_TRY(call.ReadShape("shape"));
+  const Selection part = FGC_TRY(Select(call, whole));
+  return Embed(call.CheckedReshape(call.value("dy"), part.extents), part, whole);
+}
+
+Result CopySlices(Lowering& call) {
+  Builder& b = call.builder();
+  const Value x = call.value("x");
+  const Selection part = FGC_TRY(Select(call, x.shape()));
+  const Value patch = call.CheckedReshape(call.value("value"), part.extents);
+  if (part.steps == Ints(x.rank(), 1)) return b.Update(x, patch, part.starts);
+  return Where(Embed(b.Full(DType::kBool, patch.shape(), 1), part, x.shape()), Embed(patch, part, x.shape()), x);
+}
+
+// A length of -1 means all the rest.
+Range CheckedRange(const Lowering& call, Value start, Value length, Value extent) {
+  if (length.builder().module().values[length.id()].kind != ValueInfo::Kind::kExtent) {
+    length = Where(Equal(length, -1), extent - start, length);
+  }
+  call.Require(
+      LessEqual(0, start) & LessEqual(0, length) & LessEqual(start, extent) & LessEqual(length, extent - start),
+      Code::kIndexOutOfRange, "is asked for $0 elements from index $1 of an extent of $2", {length, start, extent});
+  return {Max(Min(start, extent - length), 0), length};
+}
+
+Checked<Selection> SelectBox(const Lowering& call) {
+  const Value x = call.value("x");
+  const Values begins = FGC_TRY(call.ReadSizes("begin"));
+  const Values lengths = FGC_TRY(call.ReadSizes("size"));
+  FGC_TRY(call.Expect(std::ssize(begins) == x.rank() && lengths.size() == begins.size(), "begin",
+                      "as long as `size` and the rank of `x`"));
+  Selection part{.steps = Ints(x.rank(), 1)};
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Range range = CheckedRange(call, begins[axis], lengths[axis], Length(x, axis));
+    part.starts.push_back(range.start);
+    part.extents.push_back(ToDim(range.length));
+  }
+  return part;
+}
+
+Result Slice(Lowering& call) {
+  const Selection part = FGC_TRY(SelectBox(call));
+  return call.builder().Slice(call.value("x"), part.starts, part.extents, part.steps);
+}
+
+Result SliceGrad(Lowering& call) {
+  const Selection part = FGC_TRY(SelectBox(call));
+  return Embed(FGC_TRY(call.Shaped("dy", part.extents)), part, call.value("x").shape());
+}
+
+Result Narrow(Lowering& call) {
+  const Value x = call.value("x");
+  const int64_t axis = FGC_TRY(call.Axis("axis", x.rank()));
+  const Value start = FGC_TRY(call.ReadSize("start"));
+  const Range range = CheckedRange(call, Where(Less(start, 0), start + Length(x, axis), start),
+                                   FGC_TRY(call.ReadSize("length")), Length(x, axis));
+  return call.builder().SliceAxis(x, axis, range.start, ToDim(range.length));
+}
+
+Result SliceOneAxis(Lowering& call) {
+  const Value x = call.value("x");
+  const int64_t axis = FGC_TRY(call.Axis("axis", x.rank()));
+  const Subscript item{.step = FGC_TRY(call.Positive("step")), .has_begin = true, .has_end = true};
+  const Range range = Resolve(item, FGC_TRY(call.ReadSize("start")), FGC_TRY(call.ReadSize("end")), Length(x, axis));
+  return call.builder().Slice(x, Replaced(Values(x.rank(), call.builder().Index(0)), axis, range.start),
+                              Replaced(x.shape(), axis, ToDim(range.length)),
+                              Replaced(Ints(x.rank(), 1), axis, item.step));
+}
+
+Result SelectRow(Lowering& call) {
+  const Value x = call.value("x");
+  const int64_t axis = FGC_TRY(call.Axis("axis", x.rank()));
+  return Row(x, axis, SafeIndex(call, FGC_TRY(call.ReadSize("index")), x.dim(axis)));
+}
+
+// `lengths` gives those of the pieces, from the extent that is cut.
+Operator Cutting(std::string_view name, const char* signature,
+                 Checked<Values> (*lengths)(const Lowering&, const Extent&, Value), bool drops_axis = false) {
+  return Decomposition(name, signature, [=](Lowering& call) -> Result {
+    const Value x = call.value("x");
+    const int64_t axis = FGC_TRY(call.Axis("axis", x.rank()));
+    Value start = call.builder().Index(0);
+    Values pieces;
+    for (const Value length : FGC_TRY(lengths(call, call["x"].dim(axis), Length(x, axis)))) {
+      const Value piece = call.builder().SliceAxis(x, axis, start, ToDim(length));
+      pieces.push_back(drops_axis ? Squeeze(piece, {axis}) : piece);
+      start = start + length;
+    }
+    return pieces;
+  });
+}
+
+Checked<> RequireFewPieces(const Call& call, int64_t count) {
+  if (count > limits::kValueParts) return call.Unsupported(absl::StrCat("more than ", limits::kValueParts, " pieces"));
+  return {};
+}
+
+Checked<Values> EqualLengths(const Lowering& call, const Extent&, Value whole) {
+  const int64_t count = FGC_TRY(call.Positive("output_num"));
+  FGC_TRY(RequireFewPieces(call, count));
+  const Value parts = call.builder().Index(count);
+  call.Require(Equal(whole % parts, 0), Code::kExtentMismatch, "cannot cut an extent of $0 into $1 equal pieces",
+               {whole, parts});
+  return Values(count, whole / parts);
+}
+
+Checked<Values> GivenLengths(const Lowering& call, const Extent&, Value whole) {
+  const Values lengths = FGC_TRY(call.ReadSizes("sizes"));
+  Value total = call.builder().Index(0);
+  for (const Value length : lengths) total = total + call.builder().Extent(call.CheckedShape({length})[0]);
+  call.Require(Equal(total, whole), Code::kExtentMismatch, "cannot cut an extent of $0 into pieces that add up to $1",
+               {whole, total});
+  return lengths;
+}
+
+// The last piece may be shorter.
+Checked<Values> LengthsOfAtMost(const Lowering& call, const Extent& whole, int64_t most) {
+  if (!whole.constant()) return call.Unsupported("an axis whose extent is known only at run time");
+  FGC_TRY(RequireFewPieces(call, *whole.constant() / most));
+  Values lengths;
+  for (int64_t left = *whole.constant(); left > 0; left -= most) {
+    lengths.push_back(call.builder().Index(std::min(left, most)));
+  }
+  return lengths;
+}
+
+Checked<Values> UnitLengths(const Lowering& call, const Extent& whole, Value) {
+  return LengthsOfAtMost(call, whole, 1);
+}
+
+Checked<Values> SizedLengths(const Lowering& call, const Extent& whole, Value) {
+  return LengthsOfAtMost(call, whole, FGC_TRY(call.Positive("size")));
+}
+
+Checked<Values> ChunkLengths(const Lowering& call, const Extent& whole, Value) {
+  const int64_t chunks = FGC_TRY(call.Positive("chunks"));
+  return LengthsOfAtMost(call, whole, std::max<int64_t>(1, (whole.constant().value_or(0) + chunks - 1) / chunks));
+}
+
+}  // namespace
+
+Operators SlicingOperators() {
+  return {
+      Decomposition("StridedSlice",
+                    "x: tensor, begin, end, strides, begin_mask=0, end_mask=0, ellipsis_mask=0, new_axis_mask=0, "
+                    "shrink_axis_mask=0",
+                    StridedSlice),
+      Decomposition(
+          "StridedSliceGrad",
+          "dy: tensor, shape, begin, end, strides, begin_mask=0, end_mask=0, ellipsis_mask=0, new_axis_mask=0, "
+          "shrink_axis_mask=0",
+          StridedSliceGrad),
+      Decomposition("TensorCopySlices", "x: tensor, value: x, begin, end, strides", CopySlices),
+      Decomposition("Slice", "x: tensor, begin, size", Slice),
+      Decomposition("SliceGrad", "dy: tensor, x: tensor, begin, size", SliceGrad),
+      Decomposition("Narrow", "x: tensor, axis, start, length", Narrow),
+      Decomposition("SliceExt", "x: tensor, axis, start, end, step=1", SliceOneAxis),
+      Decomposition("SelectExt", "x: tensor, axis, index", SelectRow),
+      Cutting("Split", "x: tensor, axis=0, output_num=1", EqualLengths),
+      Cutting("SplitWithSize", "x: tensor, sizes, axis=0", GivenLengths),
+      Cutting("SplitTensor", "x: tensor, size, axis=0", SizedLengths),
+      Cutting("Chunk", "x: tensor, chunks, axis=0", ChunkLengths),
+      Cutting("Unstack", "x: tensor, axis=0", UnitLengths, true),
+  };
+}
+
+}  // namespace fgc

@@ -1,0 +1,172 @@
+// Optimizers whose gradient is some rows of a table, with their ids. Those rows are read and written where they lie.
+// An id outside the table is skipped, as a look-up of it gives zeros.
+#include <map>
+
+#include "compiler/math/mathematics.h"
+#include "compiler/ops/decomposition.h"
+#include "compiler/primitives/indices.h"
+#include "compiler/primitives/optimizers.h"
+#include "compiler/primitives/registry.h"
+
+namespace fgc {
+namespace {
+
+using enum OpKind;
+using optimizers::Rule;
+
+struct Rows {
+  Value ids;  // Clamped to the table.
+  Value inside;
+  Value gradient;
+};
+
+Value ForEachRow(Value vector, Value rows) { return Along(vector, rows.shape(), 0); }
+
+Checked<Rows> ReadRows(const Lowering& call) {
+  const Value weight = call.value("weight");
+  const Value ids = call.value("indices", DType::kI64);
+  const Value gradient = Cast(FGC_TRY(call.Shaped("gradient", Replaced(weight.shape(), 0, ids.dim(0)))),
+                              Promote(weight.dtype(), DType::kF32));
+  call.Require(Less(0, Length(weight, 0)), Code::kExtentMismatch, "is given an empty table");
+  const Value clamped = Clamp(ids, 0, Length(weight, 0) - 1);
+  return Rows{clamped, Equal(clamped, ids), gradient};
+}
+
+// Each repeat of an id gets the sum of all its gradients. So the repeats write the same row, and no extent depends on
+// the ids.
+Rows SumRepeats(const Rows& rows) {
+  Builder& b = rows.ids.builder();
+  const Value first = FirstPlaces(rows.ids);
+  const auto sum = [&](Value x) {
+    return b.Gather(ScatterAxis(b.Full(x.dtype(), x.shape(), 0), first, x, 0, kAdd), first, 0);
+  };
+  return {rows.ids, Less(0, sum(Cast(rows.inside, DType::kI64))),
+          sum(Where(ForEachRow(rows.inside, rows.gradient), rows.gradient, 0))};
+}
+
+// The weight and its running statistics, which are the first arguments.
+Checked<Values> ReadTables(const Lowering& call) {
+  Values tables;
+  for (const Parameter& parameter : call.definition().signature.parameters()) {
+    if (parameter.by_reference) tables.push_back(FGC_TRY(call.Shaped(parameter.name, call.value("weight").shape())));
+  }
+  return tables;
+}
+
+Values WriteTables(Lowering& call, Values tables) {
+  for (size_t i = 0; i < tables.size(); ++i) {
+    tables[i] = call.Write(call.definition().signature.parameters()[i].name, tables[i]);
+  }
+  return tables;
+}
+
+class RowStep : public optimizers::Step {
+ public:
+  RowStep(const Lowering& call, const Rows& rows, Values tables)
+      : call_(call), rows_(rows), tables_(std::move(tables)) {
+    for (size_t i = 0; i < tables_.size(); ++i) places_[call.definition().signature.parameters()[i].name] = i;
+    for (const Value table : tables_) {
+      before_.push_back(Cast(call.builder().Gather(table, rows.ids, 0), rows.gradient.dtype()));
+    }
+  }
+
+  Value operator[](std::string_view name) const override {
+    if (name == "gradient") return rows_.gradient;
+    return places_.contains(name) ? before_[places_.at(name)] : call_.Beside(name, rows_.gradient);
+  }
+  bool Has(std::string_view name) const override { return call_.Has(name); }
+  Checked<bool> Flag(std::string_view name) const override { return call_.Flag(name); }
+  Value Set(std::string_view name, Value next) override {
+    Value& table = tables_[places_.at(name)];
+    const Value kept = Where(ForEachRow(rows_.inside, next), next, (*this)[name]);
+    table = ScatterAxis(table, rows_.ids, Cast(kept, table.dtype()), 0, std::nullopt);
+    return next;
+  }
+
+  // Gives the tables after the step.
+  Checked<Values> Take(Rule rule) {
+    Set("weight", (*this)["weight"] - FGC_TRY(rule(*this)));
+    return tables_;
+  }
+
+ private:
+  const Lowering& call_;
+  Rows rows_;
+  Values tables_;
+  Values before_;
+  std::map<std::string_view, size_t> places_;
+};
+
+// MindSpore's fused primitives take one step for each id.
+Operator Summing(std::string_view name, const char* signature, Rule rule) {
+  return Decomposition(name, signature, [=](Lowering& call) -> Result {
+    RowStep step(call, SumRepeats(FGC_TRY(ReadRows(call))), FGC_TRY(ReadTables(call)));
+    return WriteTables(call, FGC_TRY(step.Take(rule)));
+  });
+}
+
+// The others take one for each row of the gradient, so a repeated id moves several times.
+Operator InTurn(std::string_view name, const char* signature, Rule rule) {
+  return Decomposition(name, signature, [=](Lowering& call) -> Result {
+    Builder& b = call.builder();
+    const Rows rows = FGC_TRY(ReadRows(call));
+    const Values tables = FGC_TRY(ReadTables(call));
+    FGC_TRY(RowStep(call, rows, tables).Take(rule));  // A fault cannot leave the loop, so it is looked for here.
+    return WriteTables(call, b.For(Length(rows.ids, 0), tables, [&](Value trip, const Values& carried) {
+      const auto one = [&](Value x) { return b.SliceAxis(x, 0, trip, 1); };
+      return *RowStep(call, {one(rows.ids), one(rows.inside), one(rows.gradient)}, carried).Take(rule);
+    }));
+  });
+}
+
+// Adam for a gradient that is zero in all other rows. Those still decay and move, but no whole gradient is made.
+Result SparseAdam(Lowering& call) {
+  Builder& b = call.builder();
+  const Rows rows = SumRepeats(FGC_TRY(ReadRows(call)));
+  const Values tables = FGC_TRY(ReadTables(call));
+  const DType dtype = rows.gradient.dtype();
+  const auto scalar = [&](std::string_view name) { return call.ReadScalar(name, dtype); };
+  const auto add_to_rows = [&](Value table, Value terms) {
+    return ScatterAxis(table, rows.ids, b.Gather(table, rows.ids, 0) + terms, 0, std::nullopt);
+  };
+  const Value beta1 = FGC_TRY(scalar("beta1"));
+  const Value beta2 = FGC_TRY(scalar("beta2"));
+  const Value epsilon = FGC_TRY(scalar("epsilon"));
+  const Value rate =
+      FGC_TRY(scalar("lr")) * Sqrt(1 - FGC_TRY(scalar("beta2_power"))) / (1 - FGC_TRY(scalar("beta1_power")));
+  const Value fresh = (1 - beta1) * rows.gradient;
+  const Value mean = add_to_rows(Cast(tables[1], dtype) * beta1, fresh);
+  const Value square = add_to_rows(Cast(tables[2], dtype) * beta2, (1 - beta2) * Square(rows.gradient));
+  const bool nesterov = FGC_TRY(call.Flag("use_nesterov"));
+  Value weight = Cast(tables[0], dtype) - rate * (nesterov ? mean * beta1 : mean) / (Sqrt(square) + epsilon);
+  if (nesterov) weight = add_to_rows(weight, -rate * fresh / (Sqrt(b.Gather(square, rows.ids, 0)) + epsilon));
+  return WriteTables(call, {weight, mean, square});
+}
+
+}  // namespace
+
+Operators SparseOptimizerOperators() {
+  using namespace optimizers;
+  constexpr const char* kAdam =
+      "&weight: float[1..], &m: weight, &v: weight, beta1_power: value, beta2_power: value, lr: value, beta1: value, "
+      "beta2: value, epsilon: value, gradient: float, indices: int[1], use_locking=false, use_nesterov=false";
+  constexpr const char* kFtrl =
+      "&weight: float[1..], &sum: weight, &linear: weight, gradient: float, indices: int[1], lr: value, l1: value, "
+      "l2: value, lr_power: value";
+  constexpr const char* kProximal =
+      "&weight: float[1..], &sum: weight, lr: value, l1: value, l2: value, gradient: float, indices: int[1]";
+  return {
+      Decomposition("FusedSparseAdam", kAdam, SparseAdam),
+      Summing("FusedSparseLazyAdam", kAdam, Adam),
+      Summing("FusedSparseFtrl", kFtrl, Ftrl),
+      Summing("FusedSparseProximalAdagrad", kProximal, ProximalAdagrad),
+      InTurn("SparseApplyFtrl", kFtrl, Ftrl),
+      InTurn("SparseApplyProximalAdagrad", kProximal, ProximalAdagrad),
+      InTurn("SparseApplyAdagradV2",
+             "&weight: float[1..], &sum: weight, gradient: float, indices: int[1], lr: value, epsilon: value, "
+             "update_slots=true",
+             Adagrad),
+  };
+}
+
+}  // namespace fgc

@@ -1,0 +1,58 @@
+load("//tools/bazel:rules.bzl", "cc_module")
+
+package(default_visibility = ["//:above_compiler"])
+
+cc_module(
+    name = "closure_conversion",
+    deps = [
+        "//compiler/base:diagnostic",
+        "//compiler/base:graph_algorithms",
+        "//compiler/ir:module",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "printer",
+    deps = [
+        "//compiler/ir:typed_graph",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "report",
+    deps = [
+        ":trace",
+        "//compiler/base:diagnostic",
+        "//compiler/base:limits",
+        "//compiler/ir:typed_graph",
+        "//compiler/primitives:registry",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "specializer",
+    deps = [
+        ":closure_conversion",
+        ":report",
+        ":trace",
+        "//compiler/base:diagnostic",
+        "//compiler/base:limits",
+        "//compiler/ir:typed_graph",
+        "//compiler/ops:application",
+        "//compiler/ops:call",
+        "//compiler/passes:aliases",
+        "//compiler/primitives:registry",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "trace",
+    deps = [
+        "//compiler/base:diagnostic",
+        "//compiler/ir:typed_graph",
+    ],
+)
