@@ -145,3 +145,8 @@ cc_module(
     name = "words",
     deps = ["@env//:abseil"],
 )
+
+cc_module(
+    name = "log",
+    deps = ["@env//:spdlog"],
+)
