@@ -66,7 +66,7 @@ class Meter {
       if (std::exchange(block, node.block) != node.block) {
         alive = Bytes(Abstract::Tuple(flow.graph().blocks[block].parameters));
       }
-      costs_.exact &= !node.Is({"Switch", "switch_layer"}) &&
+      costs_.exact &= !node.Has(PrimitiveTrait::kBranches) &&
                       (!node.result.is(Abstract::Kind::kTensor) || Product(node.result.shape()).constant());
       if (!lint::Computes(*node.op)) continue;
       Cost& row = Row(module.origin(*node.op).Layer());
@@ -106,7 +106,7 @@ class Meter {
   static std::vector<const lint::Node*> Feeders(const lint::Node& node) {
     std::vector<const lint::Node*> feeders;
     for (const lint::Node* producer : node.producers) {
-      if (producer != nullptr && producer->Is({"MakeTuple", "make_list"})) {
+      if (producer != nullptr && producer->Has(PrimitiveTrait::kBuildsTuple)) {
         feeders.insert(feeders.end(), producer->producers.begin(), producer->producers.end());
       } else {
         feeders.push_back(producer);

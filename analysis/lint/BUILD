@@ -8,7 +8,9 @@ cc_module(
         "//compiler/ir:references",
         "//compiler/ir:typed_graph",
         "//compiler/ops:call",
+        "//compiler/primitives:graph_ops",
         "//compiler/primitives:registry",
+        "//compiler/primitives:traits",
         "@env//:abseil",
     ],
 )
@@ -23,6 +25,7 @@ cc_module(
     deps = [
         ":dataflow",
         "//compiler/frontend:graph_names",
+        "//compiler/primitives:graph_ops",
         "//compiler/specializer:closure_conversion",
         "@env//:abseil",
     ],

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "analysis/lint/lint.h"
 #include "compiler/frontend/graph_names.h"
+#include "compiler/primitives/graph_ops.h"
 #include "compiler/specializer/closure_conversion.h"
 
 namespace fgc::lint {
@@ -25,7 +26,7 @@ class CheapArms {
         return operand.is(kTensor) && operand.shape() == node.result.shape() && !operand.weight().valid();
       };
       const bool is_elementwise = node.result.is(kTensor) && std::ranges::any_of(node.operands, has_shape) &&
-                                  !node.Is({"MatMul", "BatchMatMul", "Dense", "Conv2D", "Conv3D"});
+                                  !node.Has(PrimitiveTrait::kExpensive);
       if (node.op->kind == OpKind::kReturn && type && node.operands[0].is(kTensor)) {
         type = Abstract::Tensor(node.operands[0].dtype(), node.operands[0].shape());
       } else if (!is_elementwise || node.op->kind != OpKind::kPrimitive || flow.graph().writes.graphs.contains(graph) ||
@@ -54,7 +55,7 @@ void LintControl(const Dataflow& flow, Diagnostics& found) {
   const Components cycles = StrongComponents(GraphReferences(module));
   const CheapArms cheap(flow);
   for (const Node& node : flow.nodes()) {
-    if (!node.Is({"Switch", "switch_layer"}) || !node.result.is(kFunction) || node.result.items().size() < 2) continue;
+    if (!node.Has(PrimitiveTrait::kBranches) || !node.result.is(kFunction) || node.result.items().size() < 2) continue;
     const FuncId graph = flow.graph().blocks[node.block].graph;
     const int64_t staying = std::ranges::count_if(node.result.items(), [&](const Abstract& arm) {
       return cycles.of_node[arm.graph().index] == cycles.of_node[graph.index];
@@ -68,7 +69,7 @@ void LintControl(const Dataflow& flow, Diagnostics& found) {
                                  test != nullptr && Computes(*test->op) ? "the result of " + test->op->primitive
                                                                         : "a value that is known only at run time"),
                     module.origin(*node.op)};
-    if (node.Is({"Switch"}) && cheap.Agree(node.result)) {
+    if (node.Is(prim::kSwitch) && cheap.Agree(node.result)) {
       found.push_back(Diagnostic{
           Code::kBranchCouldSelect,
           absl::StrCat("both arms of this branch in `", name.function, "` are a few elementwise steps with no effects"),

@@ -4,20 +4,15 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/ir/references.h"
+#include "compiler/primitives/graph_ops.h"
 #include "compiler/primitives/registry.h"
 
 namespace fgc::lint {
 
-bool Node::Is(std::initializer_list<std::string_view> names) const {
-  return std::ranges::any_of(names, [&](std::string_view name) {
-    const std::string_view rest = std::string_view(op->primitive).substr(std::min(name.size(), op->primitive.size()));
-    return op->primitive.starts_with(name) && (rest.empty() || rest == "Ext" || rest == "V2" || rest == "View");
-  });
-}
-
 bool Computes(const Op& op) {
   const Operator* definition = FindOperator(op.primitive);
-  return op.kind == OpKind::kPrimitive && op.primitive != "Load" && (definition == nullptr || !definition->carries());
+  return op.kind == OpKind::kPrimitive && op.primitive != prim::kLoad &&
+         (definition == nullptr || !definition->carries());
 }
 
 Dataflow::Dataflow(const TypedGraph& graph) : graph_(graph) {
@@ -34,14 +29,15 @@ void Dataflow::AddBlock(BlockId id) {
     const Op& op = module().ops[op_id];
     const Abstract result = makers.size() < block.results.size() ? block.results[makers.size()] : Abstract();
     Node& node = nodes_.emplace_back(Node{op_id, &op, id, {}, Convert(result, ReadReference)});
-    const bool passes_on = node.Is({"Load", "Depend", "TupleGetItem"}) && !op.operands.empty();
+    const bool passes_on =
+        (node.Is(prim::kLoad) || node.Is(prim::kDepend) || node.Is(prim::kTupleGetItem)) && !op.operands.empty();
     Node* first = nullptr;
     for (const ValueId operand : op.operands) {
       node.operands.push_back(Convert(ValueIn(block, operand), ReadReference));
       Node* producer = module().values[operand].op.valid() ? makers[graph_.positions[operand.index]] : nullptr;
       if (node.producers.empty()) first = producer;
       node.producers.push_back(producer);
-      if (producer != nullptr && !passes_on && !node.Is({"UpdateState"})) producer->users.push_back(&node);
+      if (producer != nullptr && !passes_on && !node.Is(prim::kUpdateState)) producer->users.push_back(&node);
     }
     makers.push_back(passes_on ? first : &node);
   }

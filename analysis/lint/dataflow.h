@@ -8,6 +8,7 @@
 
 #include "compiler/ir/typed_graph.h"
 #include "compiler/ops/call.h"
+#include "compiler/primitives/traits.h"
 
 namespace fgc::lint {
 
@@ -21,8 +22,8 @@ struct Node {
   std::vector<const Node*> producers;  // By operand. Null for what comes from outside the block.
   std::vector<const Node*> users;
 
-  // Whether its primitive is one of these, or the `Ext`, `V2` or `View` form of one.
-  bool Is(std::initializer_list<std::string_view> names) const;
+  bool Is(std::string_view primitive) const { return op->primitive == primitive; }
+  bool Has(PrimitiveTrait trait) const { return HasTrait(op->primitive, trait); }
   const Node* producer(size_t position) const { return position < producers.size() ? producers[position] : nullptr; }
 };
 

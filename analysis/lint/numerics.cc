@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "analysis/lint/lint.h"
+#include "compiler/primitives/graph_ops.h"
 
 namespace fgc::lint {
 namespace {
@@ -19,8 +20,7 @@ bool Holds(const Abstract& value, DType dtype) { return value.is(kTensor) && val
 
 // Past the steps that only move elements or change their width.
 const Node* Source(const Node* node) {
-  while (node != nullptr &&
-         node->Is({"Reshape", "Cast", "ExpandDims", "Squeeze", "Flatten", "BroadcastTo", "StopGradient"})) {
+  while (node != nullptr && node->Has(PrimitiveTrait::kKeepsValues)) {
     node = node->producer(0);
   }
   return node;
@@ -28,24 +28,24 @@ const Node* Source(const Node* node) {
 
 // `x - max(x)`, with which a softmax begins.
 bool SubtractsMaximum(const Node* node) {
-  const Node* maximum = node != nullptr && node->Is({"Sub"}) ? Source(node->producer(1)) : nullptr;
-  return maximum != nullptr && maximum->Is({"ReduceMax", "ArgMaxWithValue", "MaxDim", "Max", "Maximum"});
+  const Node* maximum =
+      node != nullptr && node->Has(PrimitiveTrait::kSubtraction) ? Source(node->producer(1)) : nullptr;
+  return maximum != nullptr && maximum->Has(PrimitiveTrait::kMaximum);
 }
 
 void HalfRange(const Dataflow& flow, const Node& node, Diagnostics& found) {
   if (!Holds(node.result, DType::kF16) || node.operands.empty()) return;
   const Node* exponent = Source(node.producer(0));
-  const bool is_bounded = SubtractsMaximum(exponent) ||
-                          (exponent != nullptr && exponent->Is({"Neg", "Tanh", "Sigmoid", "ClampScalar", "ClampTensor",
-                                                                "Minimum", "LogSoftmax", "Log"}));
-  if (node.Is({"Exp"}) && !is_bounded) {
+  const bool is_bounded =
+      SubtractsMaximum(exponent) || (exponent != nullptr && exponent->Has(PrimitiveTrait::kTamesExponent));
+  if (node.Is(prim::kExp) && !is_bounded) {
     found.push_back(
         flow.At(node, Code::kHalfPrecisionRange,
                 "takes an exponential in float16, which overflows for anything above 11.1")
             .Help("use ops.softmax if that is what this is; or subtract the maximum first, or cast to float32"));
   }
   const int64_t terms = SizeOf(node.result) > 0 ? SizeOf(node.operands[0]) / SizeOf(node.result) : 0;
-  if (node.Is({"ReduceSum", "Sum"}) && terms > kLargestHalf) {
+  if (node.Has(PrimitiveTrait::kSum) && terms > kLargestHalf) {
     found.push_back(flow.At(node, Code::kHalfPrecisionRange,
                             absl::StrCat("adds up ", terms, " values in float16, which overflows at ", kLargestHalf,
                                          " even if each is 1"))
@@ -57,7 +57,7 @@ void Promotion(const Dataflow& flow, const Node& node, Diagnostics& found) {
   if (!Holds(node.result, DType::kF64) || node.operands.size() < 2) return;
   for (const size_t table : {0, 1}) {
     const Node* cast = node.producer(1 - table);
-    const bool is_cast = cast != nullptr && cast->Is({"Cast"}) && !cast->operands.empty();
+    const bool is_cast = cast != nullptr && cast->Is(prim::kCast) && !cast->operands.empty();
     const Abstract& other = is_cast ? cast->operands[0] : node.operands[1 - table];
     const bool is_stored = node.operands[table].literal() != nullptr || node.operands[table].weight().valid();
     if (!Holds(node.operands[table], DType::kF64) || !is_stored || !other.is(kTensor) || !IsFloat(other.dtype()) ||
@@ -83,7 +83,7 @@ bool EndsInOneNumber(const Node& node) {
 }
 
 void OuterBroadcast(const Dataflow& flow, const Node& node, Diagnostics& found) {
-  if (!node.Is({"Sub", "SquaredDifference", "Equal"}) || node.operands.size() < 2 || !node.result.is(kTensor) ||
+  if (!node.Has(PrimitiveTrait::kComparesPairs) || node.operands.size() < 2 || !node.result.is(kTensor) ||
       node.result.rank() != 2) {
     return;
   }
@@ -96,7 +96,7 @@ void OuterBroadcast(const Dataflow& flow, const Node& node, Diagnostics& found) 
     }
     // A column that was made on purpose asks for all the pairs.
     const Node* maker = node.producer(first);
-    if ((maker != nullptr && maker->Is({"ExpandDims", "Reshape", "StridedSlice"})) || !EndsInOneNumber(node)) continue;
+    if ((maker != nullptr && maker->Has(PrimitiveTrait::kAddsAxes)) || !EndsInOneNumber(node)) continue;
     found.push_back(
         flow.At(node, Code::kOuterBroadcast,
                 absl::StrCat("broadcasts ", flow.Text(column), " with ", flow.Text(row), " into a table of all pairs, ",
@@ -107,13 +107,12 @@ void OuterBroadcast(const Dataflow& flow, const Node& node, Diagnostics& found) 
 
 void DoubleSoftmax(const Dataflow& flow, const Node& node, Diagnostics& found) {
   const bool by_hand =
-      SubtractsMaximum(&node) && std::ranges::any_of(node.users, [](const Node* user) { return user->Is({"Exp"}); });
-  if (!by_hand &&
-      !node.Is({"Softmax", "LogSoftmax", "SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits"})) {
+      SubtractsMaximum(&node) && std::ranges::any_of(node.users, [](const Node* user) { return user->Is(prim::kExp); });
+  if (!by_hand && !node.Has(PrimitiveTrait::kSoftmax) && !node.Has(PrimitiveTrait::kSoftmaxLoss)) {
     return;
   }
   const Node* first = Source(node.producer(0));
-  if (first == nullptr || !first->Is({"Softmax"})) return;
+  if (first == nullptr || !first->Is(prim::kSoftmax)) return;
   found.push_back(flow.At(node, Code::kDoubleSoftmax,
                           by_hand ? "begins a softmax of what is already the result of one"
                                   : "applies a softmax to what is already the result of one")
@@ -122,7 +121,7 @@ void DoubleSoftmax(const Dataflow& flow, const Node& node, Diagnostics& found) {
 }
 
 void SoftmaxOfOne(const Dataflow& flow, const Node& node, Diagnostics& found) {
-  const std::optional<Call> call = node.Is({"Softmax", "LogSoftmax"}) ? flow.View(node) : std::nullopt;
+  const std::optional<Call> call = node.Has(PrimitiveTrait::kSoftmax) ? flow.View(node) : std::nullopt;
   if (!call || !node.result.is(kTensor)) return;
   const Abstract& x = node.result;
   Checked<Ints> axes = call->AxisList("axis", x.rank());

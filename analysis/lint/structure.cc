@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "analysis/lint/lint.h"
+#include "compiler/primitives/graph_ops.h"
 
 namespace fgc::lint {
 namespace {
@@ -14,8 +15,7 @@ using enum Abstract::Kind;
 
 bool Differentiates(const Module& module) {
   const auto is_backward = [](const Op& op) {
-    const std::string& name = op.primitive;
-    return name.ends_with("Grad") || name.starts_with("Apply") || name.starts_with("Adam") || name == "SGD";
+    return HasTrait(op.primitive, PrimitiveTrait::kGradient) || HasTrait(op.primitive, PrimitiveTrait::kOptimizer);
   };
   return std::ranges::any_of(module.ops, is_backward) || std::ranges::any_of(module.origins, [](const Origin& origin) {
            return origin.scope.starts_with("Gradients/");
@@ -25,11 +25,11 @@ bool Differentiates(const Module& module) {
 // Those that something computes with, calls with or returns. Loading a weight, or ordering effects, is no use of it.
 std::set<ValueId> UsedValues(const Module& module) {
   const auto only_passes = [](const Op& op) {
-    return op.primitive == "Load" || op.primitive == "MakeTuple" || op.primitive == "Depend";
+    return op.primitive == prim::kLoad || op.primitive == prim::kMakeTuple || op.primitive == prim::kDepend;
   };
   std::vector<ValueId> pending;
   for (const Op& op : module.ops) {
-    if (!only_passes(op) && op.primitive != "UpdateState") {
+    if (!only_passes(op) && op.primitive != prim::kUpdateState) {
       pending.insert(pending.end(), op.operands.begin(), op.operands.end());
     }
   }
@@ -84,8 +84,8 @@ void Unused(const Dataflow& flow, Diagnostics& found) {
 void TrainingMode(const Dataflow& flow, Diagnostics& found) {
   if (Differentiates(flow.module())) return;
   for (const Node& node : flow.nodes()) {
-    const bool drops = node.Is({"Dropout", "Dropout2D", "Dropout3D"});
-    const std::optional<Call> call = drops || node.Is({"BatchNorm"}) ? flow.View(node) : std::nullopt;
+    const bool drops = node.Has(PrimitiveTrait::kDropout);
+    const std::optional<Call> call = drops || node.Has(PrimitiveTrait::kBatchNorm) ? flow.View(node) : std::nullopt;
     if (!call) continue;
     Checked<double> kept = drops ? call->Real("keep_prob") : 1.0;
     Checked<bool> trains = drops ? Checked(kept.ok() && *kept < 1) : call->Flag("is_training");
@@ -106,7 +106,7 @@ void MutatedConstants(const Dataflow& flow, Diagnostics& found) {
     const Abstract target = flow.ValueIn(flow.graph().blocks[node.block], node.op->operands[0]);
     const Op* copy = module.definition(target.is(kReference) ? target.place().site : node.op->operands[0]);
     // The frontend has put a copy, which has no origin, in the constant's place.
-    if (copy == nullptr || copy->primitive != "TensorMove" || copy->origin.valid() || copy->operands.empty() ||
+    if (copy == nullptr || copy->primitive != prim::kTensorMove || copy->origin.valid() || copy->operands.empty() ||
         module.values[copy->operands[0]].kind != ValueInfo::Kind::kConstant) {
       continue;
     }

@@ -27,6 +27,7 @@ cc_module(
         ":finding",
         ":tracer",
         ":wording",
+        "//compiler/primitives:traits",
         "@env//:abseil",
     ],
 )
@@ -56,6 +57,7 @@ cc_module(
         "//compiler/base:limits",
         "//compiler/base:words",
         "//compiler/primitives:registry",
+        "//compiler/primitives:traits",
         "@env//:abseil",
     ],
 )

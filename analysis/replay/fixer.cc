@@ -9,6 +9,7 @@
 #include "absl/strings/strip.h"
 #include "analysis/replay/blame.h"
 #include "analysis/replay/wording.h"
+#include "compiler/primitives/traits.h"
 
 namespace fgc::replay {
 namespace {
@@ -235,7 +236,8 @@ class Fixer : public Blame {
     const bool has_weight = std::ranges::any_of(tensors_, &Value::is_weight);
     for (const Value& tensor : tensors_ | std::views::reverse) {
       const int rank = tensor.type.rank();
-      const bool convolves = definition_.name.starts_with("Conv") || definition_.name == "BatchNorm";
+      const bool convolves =
+          HasTrait(definition_.name, PrimitiveTrait::kConvolution) || definition_.name == "BatchNorm";
       if (rank < 2 || (tensor.is_weight() && site_.layer != nullptr) ||
           (!convolves && finding_.diagnostic.code != Code::kContractionMismatch)) {
         continue;

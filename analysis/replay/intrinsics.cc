@@ -10,6 +10,7 @@
 #include "analysis/replay/wording.h"
 #include "compiler/base/limits.h"
 #include "compiler/primitives/registry.h"
+#include "compiler/primitives/traits.h"
 
 namespace fgc::replay {
 namespace {
@@ -54,7 +55,7 @@ Value Infer(Interpreter& in, const Arguments& arguments) {
     // Under to_float(), MindSpore casts more than the model does.
     finding.sure &= !in.precision || finding.diagnostic.code != Code::kDTypeMismatch;
     // MindSpore lets these name an axis twice.
-    const bool takes_repeats = definition->name.starts_with("Reduce") || definition->name == "Squeeze";
+    const bool takes_repeats = HasTrait(definition->name, PrimitiveTrait::kAllowsRepeatedAxes);
     finding.sure &= !takes_repeats || !finding.diagnostic.message.ends_with(" twice");
     const bool is_fault = finding.sure;
     in.Report(std::move(finding));

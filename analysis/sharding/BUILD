@@ -81,6 +81,7 @@ cc_module(
         ":operators",
         ":options",
         "//compiler/base:limits",
+        "//compiler/primitives:traits",
         "@env//:abseil",
     ],
 )

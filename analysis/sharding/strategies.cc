@@ -8,13 +8,15 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "compiler/base/limits.h"
+#include "compiler/primitives/traits.h"
 
 namespace fgc::sharding {
 namespace {
 
-// MindSpore writes the strategy of OneHot for its result.
+// The tensors that a strategy for this primitive describes.
 const std::vector<Port>& Described(const Op& node, const Operation& operation) {
-  return node.primitive.starts_with("OneHot") && !operation.results.empty() ? operation.results : operation.operands;
+  const bool by_result = HasTrait(node.primitive, PrimitiveTrait::kShardedByResult);
+  return by_result && !operation.results.empty() ? operation.results : operation.operands;
 }
 
 // A number stands for a list of one.

@@ -40,6 +40,8 @@ cc_module(
     name = "dialects",
     deps = [
         "//compiler/ir:module",
+        "//compiler/primitives:graph_ops",
+        "//compiler/primitives:traits",
         "@env//:abseil",
     ],
 )
@@ -106,6 +108,7 @@ cc_module(
         ":wire",
         "//compiler/base:limits",
         "//compiler/ir:module",
+        "//compiler/primitives:traits",
         "//proto:mindir",
         "@env//:abseil",
     ],

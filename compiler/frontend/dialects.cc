@@ -6,6 +6,8 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "compiler/primitives/graph_ops.h"
+#include "compiler/primitives/traits.h"
 
 namespace fgc {
 namespace {
@@ -86,13 +88,13 @@ void NormalisePrimitive(const Module& module, Op& op) {
 void KeepAxesOfReshapedSums(Module& module) {
   std::vector<bool> used_whole(module.values.size());
   for (const Op& op : module.ops) {
-    for (size_t i = op.primitive == "Reshape" ? 1 : 0; i < op.operands.size(); ++i) {
+    for (size_t i = op.primitive == prim::kReshape ? 1 : 0; i < op.operands.size(); ++i) {
       used_whole[op.operands[i].index] = true;
     }
   }
   for (Op& op : module.ops) {
-    if ((op.primitive != "ReduceSum" && op.primitive != "SumExt") || op.operands.size() < 2 ||
-        used_whole[op.result().index] || module.values[op.operands[1]].is_global()) {
+    if (!HasTrait(op.primitive, PrimitiveTrait::kSum) || op.operands.size() < 2 || used_whole[op.result().index] ||
+        module.values[op.operands[1]].is_global()) {
       continue;
     }
     if (op.operands.size() > 2) {
@@ -107,7 +109,7 @@ void KeepAxesOfReshapedSums(Module& module) {
 // A read of Ascend's overflow flag waits for the gradients by a Depend. They become its operand, to be tested instead.
 void WatchGradients(const Module& module, Op& read) {
   const Op* wait = read.operands.size() == 1 ? module.definition(read.operands[0]) : nullptr;
-  if (wait != nullptr && wait->primitive == "Depend" && wait->operands.size() == 2) {
+  if (wait != nullptr && wait->primitive == prim::kDepend && wait->operands.size() == 2) {
     read.operands.push_back(wait->operands[1]);
   }
 }
@@ -117,10 +119,12 @@ void WatchGradients(const Module& module, Op& read) {
 void FollowWritesWithoutTokens(Module& module) {
   for (Op& op : module.ops) {
     if (op.primitive == "NPUGetFloatStatusV2") WatchGradients(module, op);
-    if (op.primitive != "Depend" || op.operands.size() != 2 || module.definition(op.operands[1]) == nullptr) continue;
+    if (op.primitive != prim::kDepend || op.operands.size() != 2 || module.definition(op.operands[1]) == nullptr) {
+      continue;
+    }
     Op& write = module.ops[module.values[op.operands[1]].op];
     const bool reads_flag = write.primitive == "NPUGetFloatStatus";
-    if (!reads_flag && !write.primitive.starts_with("Inplace")) continue;
+    if (!reads_flag && !HasTrait(write.primitive, PrimitiveTrait::kMintInPlace)) continue;
     if (write.operands.empty() || write.operands[0] != op.operands[0]) continue;
     if (reads_flag) WatchGradients(module, write);
     op.operands[0] = op.operands[1];
@@ -130,22 +134,18 @@ void FollowWritesWithoutTokens(Module& module) {
 // `mint`'s batch norm is given its running statistics as loaded values, and has no token, yet in training it updates
 // them.
 void PassStatisticsByReference(Module& module) {
-  constexpr size_t kMean = 3;
-  constexpr size_t kVariance = 4;
-  constexpr size_t kIsTraining = 5;
+  using batch_norm::kIsTraining, batch_norm::kMean, batch_norm::kVariance;
   constexpr size_t kOperands = 8;
-  const auto load = [&](ValueId value) {
-    const Op* source = module.definition(value);
-    return source != nullptr && source->primitive == "Load" && source->operands.size() == 2 ? source : nullptr;
-  };
   for (Op& op : module.ops) {
     if (op.primitive != "BatchNormExt" || op.operands.size() != kOperands ||
         module.values[op.operands[kIsTraining]].literal != Literal{true}) {
       continue;
     }
-    const Op* mean = load(op.operands[kMean]);
-    const Op* variance = load(op.operands[kVariance]);
-    if (mean == nullptr || variance == nullptr) continue;
+    const Op* mean = DefiningLoad(module, op.operands[kMean]);
+    const Op* variance = DefiningLoad(module, op.operands[kVariance]);
+    if (mean == nullptr || variance == nullptr || mean->operands.size() != 2 || variance->operands.size() != 2) {
+      continue;
+    }
     op.operands[kMean] = mean->operands[0];
     op.operands[kVariance] = variance->operands[0];
     op.operands.push_back(variance->operands[1]);

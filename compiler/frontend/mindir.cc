@@ -15,6 +15,7 @@
 #include "compiler/frontend/attributes.h"
 #include "compiler/frontend/dialects.h"
 #include "compiler/frontend/wire.h"
+#include "compiler/primitives/traits.h"
 #include "proto/mindir.pb.h"
 
 namespace fgc {
@@ -269,7 +270,7 @@ class Reader {
       }
       intent[std::string(key)] = {std::move(names)};
     }
-    const auto is_norm = [](const Op& op) { return op.primitive.starts_with("BatchNorm"); };
+    const auto is_norm = [](const Op& op) { return IsBatchNormOrGradient(op.primitive); };
     const auto is_training = [](const mindir::Attribute& flag) { return flag.name() == "training" && flag.i() != 0; };
     if (std::ranges::any_of(module_.ops, is_norm) && std::ranges::any_of(model_.graph().attribute(), is_training)) {
       intent["training"] = {true};

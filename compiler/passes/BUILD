@@ -38,7 +38,9 @@ cc_module(
     name = "aliases",
     deps = [
         "//compiler/ir:writes",
+        "//compiler/primitives:graph_ops",
         "//compiler/primitives:registry",
+        "//compiler/primitives:traits",
     ],
 )
 
@@ -69,6 +71,8 @@ cc_module(
         "//compiler/base:diagnostic",
         "//compiler/ir:module",
         "//compiler/ir:rewriter",
+        "//compiler/primitives:graph_ops",
+        "//compiler/primitives:traits",
         "@env//:abseil",
     ],
 )

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/primitives/graph_ops.h"
 #include "compiler/primitives/registry.h"
+#include "compiler/primitives/traits.h"
 
 namespace fgc {
 namespace {
@@ -116,19 +118,19 @@ class Unifier {
     const int result = op.result().index;
     const std::string& name = op.primitive;
     const Operator* definition = FindOperator(name);
-    if (op.kind == OpKind::kApply || name == "Partial") {
+    if (op.kind == OpKind::kApply || name == prim::kPartial) {
       int rest = Use(op.operands[0]);
       for (const ValueId argument : std::span(op.operands).subspan(1)) rest = Pass(rest, Use(argument));
       Unite(result, op.kind == OpKind::kApply ? Child(rest, kResult) : rest);
-    } else if (name == "MakeTuple" || name == "make_list") {
+    } else if (HasTrait(name, PrimitiveTrait::kBuildsTuple)) {
       for (int64_t i = 0; i < std::ssize(op.operands); ++i) Unite(Child(result, i), Use(op.operands[i]));
-    } else if (name == "TupleGetItem" || name == "list_getitem") {
+    } else if (HasTrait(name, PrimitiveTrait::kPicksItem)) {
       const auto* index = module_.values[op.operands.back()].literal.As<int64_t>();
       index != nullptr && *index >= 0 ? Unite(result, Child(Use(op.operands[0]), *index))
                                       : void(picked_late_.emplace_back(Use(op.operands[0]), result));
-    } else if (name == "switch_layer") {
+    } else if (name == prim::kSwitchLayer) {
       picked_late_.emplace_back(Use(op.operands.back()), result);
-    } else if (name == "Switch") {
+    } else if (name == prim::kSwitch) {
       for (const ValueId option : std::span(op.operands).subspan(1)) Unite(result, Use(option));
     } else if (definition != nullptr && definition->role == kViews) {
       picked_late_.emplace_back(result, Use(op.operands[0]));  // It may give a tuple of views.
@@ -193,7 +195,7 @@ class Unifier {
 std::set<ValueId> ChangedByStatements(const Module& module, const Writes& writes) {
   std::set<ValueId> used;
   for (const Op& op : module.ops) {
-    if (op.primitive != "UpdateState") used.insert(op.operands.begin(), op.operands.end());
+    if (op.primitive != prim::kUpdateState) used.insert(op.operands.begin(), op.operands.end());
   }
   std::set<ValueId> changed;
   for (const OpId id : writes.ops) {
@@ -225,7 +227,8 @@ void CopyWrittenConstants(Module& module) {
       if (!shared || !copy.valid()) {
         const RegionId body = module.functions[shared ? Module::kEntry : graph].body;
         copy =
-            module.AddResult(module.AddOp(body, {.operands = {constant}, .primitive = "TensorMove"}), Type::Unstated());
+            module.AddResult(module.AddOp(body, {.operands = {constant}, .primitive = std::string(prim::kTensorMove)}),
+                             Type::Unstated());
         std::ranges::rotate(module.regions[body].ops, module.regions[body].ops.end() - 1);
       }
       for (ValueId* operand : operands) *operand = copy;

@@ -1,12 +1,14 @@
 #include "compiler/passes/mixed_precision.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/boundaries.h"
+#include "compiler/primitives/graph_ops.h"
+#include "compiler/primitives/traits.h"
 
 namespace fgc {
 namespace {
@@ -14,33 +16,25 @@ namespace {
 using enum OpKind;
 using enum PrecisionOptions::Level;
 
-constexpr std::string_view kProducts =
-    "Conv1d Conv2d Conv3d Conv1dTranspose Conv2dTranspose Conv3dTranspose Conv2D Conv2DExt Conv3D Conv2DTranspose "
-    "Conv2DBackpropInput Conv3DTranspose Dense MatMul MatMulExt Mm BatchMatMul BatchMatMulExt Outer LSTM LSTMCell "
-    "RNNCell GRUCell PReLU";
-constexpr std::string_view kBatchNorms = "BatchNorm BatchNormExt";
-constexpr std::string_view kLayerNorms = "LayerNorm LayerNormExt";
-// What `auto` keeps in float32, beside the norms: steps that overflow or lose their digits in a half.
-constexpr std::string_view kDelicate =
-    "Pow PowTensorScalar PowScalarTensor Exp Expm1 Log Log1p Log2 Log10 Reciprocal Rsqrt Sinh Cosh Tan Erfinv Softplus "
-    "SoftplusExt Softmax LogSoftmax LogSoftmaxExt LogSumExp GroupNorm RmsNorm LpNorm LinalgVectorNorm L2Normalize "
-    "CumSum CumsumExt CumProd ReduceSum SumExt ReduceProd ProdExt NLLLoss KLDivLoss L1LossExt MSELossExt SmoothL1Loss "
-    "BinaryCrossEntropy BCEWithLogitsLoss SigmoidCrossEntropyWithLogits SoftmaxCrossEntropyWithLogits "
-    "SparseSoftmaxCrossEntropyWithLogits";
+// The classes of cells that MindSpore's white list has beside primitives. All that runs inside one prefers halves.
+constexpr auto kCellsThatPreferHalf =
+    std::to_array<std::string_view>({"Conv1d", "Conv2d", "Conv3d", "Conv1dTranspose", "Conv2dTranspose",
+                                     "Conv3dTranspose", "LSTMCell", "RNNCell", "GRUCell"});
 
+// Whether the name is that of the origin's primitive, of the class of a cell around it, or of a layer around it.
 bool IsNamed(const Origin& origin, std::string_view name) {
   const std::string layer = absl::StrCat(".", origin.Layer(), ".");
   return origin.primitive == name || origin.scope.find(absl::StrCat("-", name, "/")) != std::string::npos ||
          layer.starts_with(absl::StrCat(".", name, "."));
 }
 
-bool IsListed(const Origin& origin, std::span<const std::string> names) {
+template <typename Names>
+bool IsListed(const Origin& origin, const Names& names) {
   return std::ranges::any_of(names, [&](std::string_view name) { return IsNamed(origin, name); });
 }
 
-bool IsListed(const Origin& origin, std::string_view words) {
-  return IsListed(origin, std::vector<std::string>(absl::StrSplit(words, ' ')));
-}
+// A cell that has the name of a primitive, such as nn.Dense or nn.LogSoftmax, is treated as that primitive is.
+bool IsOfKind(const Origin& origin, PrimitiveTrait trait) { return IsListed(origin, PrimitivesWith(trait)); }
 
 class Mixer : public Rewriter {
  public:
@@ -65,10 +59,12 @@ class Mixer : public Rewriter {
     if (origin.primitive.empty() || IsListed(origin, options_.in_float32)) return false;
     if (IsListed(origin, options_.in_half)) return true;
     if (options_.level == kO0) return false;
-    if (IsListed(origin, kBatchNorms)) return !options_.keeps_batch_norm.value_or(options_.level != kO3);
-    if (IsListed(origin, kLayerNorms)) return options_.level == kO3 && options_.keeps_batch_norm != true;
-    if (options_.level == kO2 || options_.level == kO3 || IsListed(origin, kProducts)) return true;
-    return options_.level == kO1 ? origin.primitive == "ReLU" : !IsListed(origin, kDelicate) && TakesOnlyHalves(op);
+    if (IsOfKind(origin, PrimitiveTrait::kBatchNorm)) return !options_.keeps_batch_norm.value_or(options_.level != kO3);
+    if (IsOfKind(origin, PrimitiveTrait::kLayerNorm)) return options_.level == kO3 && options_.keeps_batch_norm != true;
+    if (options_.level == kO2 || options_.level == kO3) return true;
+    if (IsOfKind(origin, PrimitiveTrait::kPrefersHalf) || IsListed(origin, kCellsThatPreferHalf)) return true;
+    if (options_.level == kO1) return origin.primitive == prim::kRelu;
+    return !IsOfKind(origin, PrimitiveTrait::kNeedsFloat32) && TakesOnlyHalves(op);
   }
 
   // A primitive's first op decides for all of them.
@@ -82,7 +78,7 @@ class Mixer : public Rewriter {
   bool Rounds(const Op& op, ValueId value) const {
     return IsSingle(value) && !IsConstant(value) &&
            (source().type(source().Viewed(value)).rank() > 1 ||
-            !source().origins[op.origin].primitive.starts_with("BatchNorm"));
+            !IsBatchNormOrGradient(source().origins[op.origin].primitive));
   }
 
   Value Rounded(Value x) { return builder().Cast(builder().Cast(x, options_.half), DType::kF32); }

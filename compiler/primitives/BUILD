@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "cc_module")
+load("//tools/bazel:rules.bzl", "cc_module", "fgc_test")
 
 package(default_visibility = ["//:above_compiler"])
 
@@ -41,6 +41,8 @@ cc_module(
     ],
     hdrs = ["optimizers.h"],
     deps = [
+        ":annotations",
+        ":derived",
         ":indices",
         ":no_axis",
         ":windows",
@@ -73,5 +75,36 @@ cc_module(
     deps = [
         "//compiler/math:convolution",
         "//compiler/ops:lowering",
+    ],
+)
+
+cc_module(
+    name = "annotations",
+)
+
+cc_module(
+    name = "derived",
+    deps = ["@env//:abseil"],
+)
+
+cc_module(
+    name = "graph_ops",
+    deps = ["//compiler/ir:module"],
+)
+
+cc_module(
+    name = "traits",
+    deps = [
+        ":derived",
+        "@env//:abseil",
+    ],
+)
+
+fgc_test(
+    name = "traits_test",
+    deps = [
+        ":graph_ops",
+        ":registry",
+        ":traits",
     ],
 )

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/ops/decomposition.h"
+#include "compiler/primitives/annotations.h"
 #include "compiler/primitives/registry.h"
 
 namespace fgc {
@@ -15,7 +16,7 @@ using enum Collective::Kind;
 
 // MindSpore's groups are the ranks that differ along some axes of its device matrix.
 Checked<Collective> ReadGroup(const Lowering& call, Collective::Kind kind) {
-  const Ints ranks = FGC_TRY(call.Integers("group_rank_ids"));
+  const Ints ranks = FGC_TRY(call.Integers(annotation::kGroupRankIds));
   const auto fits = [](int64_t rank) { return rank >= 0 && rank < limits::kDevices; };
   if (ranks.empty() || !std::ranges::all_of(ranks, fits)) {
     return call.Unsupported("a group that does not list its ranks");

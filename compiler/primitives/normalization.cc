@@ -2,6 +2,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/math/composites.h"
 #include "compiler/ops/decomposition.h"
+#include "compiler/primitives/annotations.h"
 #include "compiler/primitives/registry.h"
 
 namespace fgc {
@@ -69,7 +70,7 @@ struct Filling {
 
 std::optional<Filling> FillingOf(const Lowering& call, const Channels& channels) {
   const Attributes& attributes = call.module().ops[call.id()].attributes;
-  const auto filled = attributes.find("filled_batch");
+  const auto filled = attributes.find(annotation::kFilledBatch);
   const auto* items = filled != attributes.end() ? filled->second.As<Literal::Tuple>() : nullptr;
   if (items == nullptr || items->size() != 4) return std::nullopt;
   const auto item = [&](size_t i) { return (*items)[i].As<int64_t>() != nullptr ? *(*items)[i].As<int64_t>() : -1; };

@@ -5,6 +5,7 @@
 
 #include "compiler/math/composites.h"
 #include "compiler/ops/decomposition.h"
+#include "compiler/primitives/annotations.h"
 #include "compiler/primitives/registry.h"
 
 namespace fgc {
@@ -37,7 +38,7 @@ std::optional<uint64_t> OwnSeed(const Lowering& call) {
     Checked<int64_t> given = call.Has(name) ? call.Integer(name) : Checked<int64_t>(seed != nullptr ? *seed : 0);
     word = word * kOddMultiplier + static_cast<uint64_t>(given.ok() ? *given : 0);
   }
-  return word != 0 && attributes.contains("own_seeds") ? std::optional(word) : std::nullopt;
+  return word != 0 && attributes.contains(annotation::kOwnSeeds) ? std::optional(word) : std::nullopt;
 }
 
 Value DrawBits(Lowering& call, const Shape& shape) {

@@ -1,17 +1,14 @@
 #include "compiler/primitives/registry.h"
 
 #include <algorithm>
-#include <array>
 
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "compiler/ops/lowering.h"
+#include "compiler/primitives/derived.h"
 
 namespace fgc {
 namespace {
-
-Operator Same(Operator original) { return original; }
 
 Operator AsView(Operator pure) {
   pure.signature = pure.signature.Referring();
@@ -19,74 +16,17 @@ Operator AsView(Operator pure) {
   return pure;
 }
 
-// Primitives that are another one under a new name, or its in-place or view form.
-struct Derived {
-  const char* names;  // With spaces between.
-  Operator (*derive)(Operator);
-  std::string_view original;
-};
-
-constexpr auto kDerived = std::to_array<Derived>({
-    {"AdaptiveAvgPool2DExt", Same, "AdaptiveAvgPool2D"},
-    {"BatchMatMulExt", Same, "BatchMatMul"},
-    {"BitwiseNot", Same, "Invert"},
-    {"ClampTensor", Same, "ClampScalar"},
-    {"Conv2DTranspose", Same, "Conv2DBackpropInput"},
-    {"DivMods", Same, "DivMod"},
-    {"DynamicBroadcastGradientArgs", Same, "ShapeCalc_BroadcastGradientArgs"},
-    {"DynamicBroadcastTo", Same, "BroadcastTo"},
-    {"GatherNdExt", Same, "GatherNd"},
-    {"Identity Clone Contiguous", Same, "TensorMove"},
-    {"InplaceCopy InplaceFillScalar InplaceFillTensor InplaceZero", Same, "Assign"},
-    {"LogSoftmaxExt", Same, "LogSoftmax"},
-    {"MaskedFillScalar", Same, "MaskedFill"},
-    {"Max", Same, "ReduceMax"},
-    {"Min", Same, "ReduceMin"},
-    {"Mm", Same, "MatMul"},
-    {"NPUClearFloatStatusV2", Same, "NPUClearFloatStatus"},
-    {"NPUGetFloatStatusV2", Same, "NPUGetFloatStatus"},
-    {"Repeat", Same, "Tile"},
-    {"ResizeBilinear", Same, "ResizeBilinearV2"},
-    {"ScalarToTensor TupleToTensor ListToTensor", Same, "Cast"},
-    {"ScatterValue", Same, "Scatter"},
-    {"ShapeCalc_g_prod_ext", Same, "ShapeCalc_g_reduce_prod"},
-    {"ShapeCalc_g_sumgrad_shapecalc", Same, "ShapeCalc_ReduceShape"},
-    {"SparseGatherV2", Same, "Gather"},
-    {"StackExt", Same, "Stack"},
-    {"TensorSummary HistogramSummary ImageSummary", Same, "ScalarSummary"},
-    {"TrilExt", Same, "Tril"},
-
-    {"AssignAdd InplaceAddExt InplaceAddsExt", InPlace, "AddExt"},
-    {"AssignSub InplaceSubExt InplaceSubScalar", InPlace, "SubExt"},
-    {"InplaceMul InplaceMuls", InPlace, "Mul"},
-    {"InplaceDiv InplaceDivs", InPlace, "Div"},
-    {"InplaceFloorDivide InplaceFloorDivides", InPlace, "FloorDiv"},
-    {"InplaceRemainderTensorScalar InplaceRemainderTensorTensor", InPlace, "FloorMod"},
-    {"InplaceClampScalar InplaceClampTensor", InPlace, "ClampScalar"},
-    {"InplaceMaskedFillScalar InplaceMaskedFillTensor", InPlace, "MaskedFill"},
-    {"InplaceExp", InPlace, "Exp"},
-    {"InplaceReLU", InPlace, "ReLU"},
-    {"InplaceIndexAddExt", InPlace, "IndexAddExt"},
-    {"InplaceScatterSrc", InPlace, "Scatter"},
-    {"InplaceScatterAdd", InPlace, "ScatterAddExt"},
-    {"ScatterNdUpdate", InPlace, "TensorScatterUpdate"},
-    {"ScatterNdAdd", InPlace, "TensorScatterAdd"},
-    {"ScatterNdSub", InPlace, "TensorScatterSub"},
-    {"ScatterNdMax", InPlace, "TensorScatterMax"},
-    {"ScatterNdMin", InPlace, "TensorScatterMin"},
-
-    {"BroadcastToView", AsView, "BroadcastTo"},
-    {"ChunkView", AsView, "Chunk"},
-    {"ExpandDimsView", AsView, "ExpandDims"},
-    {"NarrowView", AsView, "Narrow"},
-    {"SelectExtView", AsView, "SelectExt"},
-    {"SliceExtView", AsView, "SliceExt"},
-    {"SplitTensorView", AsView, "SplitTensor"},
-    {"SplitWithSizeView", AsView, "SplitWithSize"},
-    {"TransposeExtView", AsView, "TransposeExt"},
-    {"TransposeView", AsView, "Transpose"},
-    {"UnstackExtView", AsView, "Unstack"},
-});
+Operator Derive(Operator original, DerivedPrimitive::Form form) {
+  switch (form) {
+    case DerivedPrimitive::Form::kInPlace:
+      return InPlace(std::move(original));
+    case DerivedPrimitive::Form::kView:
+      return AsView(std::move(original));
+    case DerivedPrimitive::Form::kAlias:
+      break;
+  }
+  return original;
+}
 
 Operators Collect() {
   Operators operators;
@@ -102,11 +42,10 @@ Operators Collect() {
         TupleIndexOperators}) {
     std::ranges::move(family(), std::back_inserter(operators));
   }
-  for (const auto& [names, derive, original] : kDerived) {
+  for (const auto& [name, form, original] : DerivedPrimitives()) {
     const auto found = std::ranges::find(operators, original, &Operator::name);
     CHECK(found != operators.end()) << original;
-    const Operator derived = derive(*found);
-    for (const std::string_view name : absl::StrSplit(names, ' ')) operators.emplace_back(derived).name = name;
+    operators.emplace_back(Derive(*found, form)).name = name;
   }
   std::ranges::sort(operators, {}, &Operator::name);
   CHECK(std::ranges::adjacent_find(operators, {}, &Operator::name) == operators.end());

@@ -8,6 +8,7 @@ cc_module(
         "//compiler/base:diagnostic",
         "//compiler/base:graph_algorithms",
         "//compiler/ir:module",
+        "//compiler/primitives:graph_ops",
         "@env//:abseil",
     ],
 )
@@ -44,6 +45,7 @@ cc_module(
         "//compiler/ops:application",
         "//compiler/ops:call",
         "//compiler/passes:aliases",
+        "//compiler/primitives:graph_ops",
         "//compiler/primitives:registry",
         "@env//:abseil",
     ],

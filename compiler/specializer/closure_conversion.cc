@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/primitives/graph_ops.h"
 
 namespace fgc {
 namespace {
@@ -83,7 +84,7 @@ class Converter {
           operand = local(operand);
           continue;
         }
-        Op partial{.operands = {operand}, .primitive = "Partial", .origin = module_.ops[id].origin};
+        Op partial{.operands = {operand}, .primitive = std::string(prim::kPartial), .origin = module_.ops[id].origin};
         for (const ValueId captured : captures_[named->index]) partial.operands.push_back(local(captured));
         operand = module_.AddResult(module_.AddOp(body, std::move(partial)), Type::Unstated());
       }

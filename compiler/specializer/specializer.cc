@@ -12,6 +12,7 @@
 #include "compiler/ops/application.h"
 #include "compiler/ops/call.h"
 #include "compiler/passes/aliases.h"
+#include "compiler/primitives/graph_ops.h"
 #include "compiler/primitives/registry.h"
 #include "compiler/specializer/closure_conversion.h"
 #include "compiler/specializer/report.h"
@@ -29,7 +30,7 @@ using Point = std::pair<BlockId, int>;
 int FindTailCall(const Module& module, FuncId graph) {
   const std::vector<OpId>& ops = module.body(graph).ops;
   const Op* call = module.definition(module.ops[ops.back()].operands[0]);
-  while (call != nullptr && call->primitive == "Depend" && !call->operands.empty()) {
+  while (call != nullptr && call->primitive == prim::kDepend && !call->operands.empty()) {
     call = module.definition(call->operands[0]);
   }
   for (int position = static_cast<int>(ops.size()) - 2; position >= 0; --position) {

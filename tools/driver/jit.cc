@@ -8,7 +8,10 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/partition/buckets.h"
 #include "compiler/passes/wrapper.h"
+#include "compiler/primitives/annotations.h"
+#include "compiler/primitives/graph_ops.h"
 #include "compiler/primitives/registry.h"
+#include "compiler/primitives/traits.h"
 #include "compiler/schedule/schedule.h"
 #include "tools/driver/packaging.h"
 
@@ -21,15 +24,18 @@ constexpr std::string_view kSummaryMark = "\x1f";  // As in fgc/library.py.
 void Annotate(Module& graph, const JitOptions& options) {
   for (Op& op : graph.ops) {
     const Operator* definition = FindOperator(op.primitive);
-    if (definition != nullptr && definition->role == Operator::Role::kDraws) op.attributes["own_seeds"] = {true};
-    if (absl::EndsWith(op.primitive, "Summary")) {  // The caller gets it as a print, and hands it to MindSpore.
+    if (definition != nullptr && definition->role == Operator::Role::kDraws) {
+      op.attributes[annotation::kOwnSeeds] = {true};
+    }
+    if (HasTrait(op.primitive, PrimitiveTrait::kSummary)) {
+      // The caller gets it as a print, and hands it to MindSpore.
       op.operands.insert(op.operands.begin(), graph.AddConstant({absl::StrCat(kSummaryMark, op.primitive)}));
-      op.primitive = "Print";
+      op.primitive = prim::kPrint;
     }
     const auto group = op.attributes.find("group");
     const auto* name = group != op.attributes.end() ? group->second.As<std::string>() : nullptr;
     if (name != nullptr && absl::EndsWith(*name, "world_group")) {
-      op.attributes["group_rank_ids"] = Literal::Of(Axes(options.workers));
+      op.attributes[annotation::kGroupRankIds] = Literal::Of(Axes(options.workers));
     }
   }
 }
@@ -38,7 +44,7 @@ void Annotate(Module& graph, const JitOptions& options) {
 std::vector<Ints> WrittenConstants(const Module& graph) {
   std::vector<Ints> shapes;
   for (const Op& op : graph.ops) {
-    if (op.primitive != "TensorMove" || op.operands.empty()) continue;
+    if (op.primitive != prim::kTensorMove || op.operands.empty()) continue;
     const ValueInfo& source = graph.values[op.operands[0]];
     if (source.kind == ValueInfo::Kind::kConstant && source.literal.As<Tensor>() != nullptr) {
       shapes.push_back(source.literal.As<Tensor>()->shape());

@@ -51,6 +51,7 @@ cc_module(
         "//compiler/frontend:opener",
         "//compiler/ir:printer",
         "//compiler/primitives:registry",
+        "//compiler/primitives:traits",
         "//compiler/schedule",
         "//compiler/schedule:planner",
         "//compiler/specializer:printer",

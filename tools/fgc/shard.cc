@@ -8,6 +8,7 @@
 #include "analysis/sharding/estimate.h"
 #include "analysis/sharding/plan.h"
 #include "analysis/sharding/strategies.h"
+#include "compiler/primitives/traits.h"
 #include "nlohmann/json.hpp"
 #include "tools/driver/render.h"
 #include "tools/fgc/commands.h"
@@ -143,8 +144,9 @@ class Report {
     std::string text;
     for (const auto& [node, strategy, source] : plan_.choices) {
       const Op& op = graph_.ops[node];
-      const std::string spelt =
-          op.primitive.starts_with("OneHot") ? sharding::Text(Strategy{strategy[0], {}, {}}) : sharding::Text(strategy);
+      const std::string spelt = HasTrait(op.primitive, PrimitiveTrait::kShardedByResult)
+                                    ? sharding::Text(Strategy{strategy[0], {}, {}})
+                                    : sharding::Text(strategy);
       absl::StrAppend(&text, "ops.", Printable(op.primitive), "().shard(", spelt, ")  # ", Printable(ScopeOf(node)),
                       "\n");
     }

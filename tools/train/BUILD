@@ -20,6 +20,7 @@ cc_module(
         "//compiler/ir:typed_graph",
         "//compiler/lower",
         "//compiler/partition:axis_map",
+        "//compiler/primitives:traits",
     ],
 )
 
@@ -111,8 +112,10 @@ cc_module(
         "//compiler/lower",
         "//compiler/passes:mixed_precision",
         "//compiler/passes:simplify",
+        "//compiler/primitives:annotations",
+        "//compiler/primitives:graph_ops",
+        "//compiler/primitives:traits",
         "//tools/driver:pipeline",
-        "@env//:abseil",
     ],
 )
 
@@ -219,7 +222,10 @@ cc_module(
     deps = [
         ":options",
         "//compiler/ir:module",
+        "//compiler/primitives:annotations",
+        "//compiler/primitives:graph_ops",
         "//compiler/primitives:registry",
+        "//compiler/primitives:traits",
         "@env//:abseil",
     ],
 )

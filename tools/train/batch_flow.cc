@@ -6,6 +6,7 @@
 #include "compiler/ir/core_ops.h"
 #include "compiler/lower/lower.h"
 #include "compiler/partition/axis_map.h"
+#include "compiler/primitives/traits.h"
 
 namespace fgc::train {
 namespace {
@@ -68,7 +69,7 @@ class Tracer {
  private:
   const Shape& ShapeOf(ValueId value) const { return core_.type(value).shape; }
   const BatchAxis& AxisOf(ValueId value) const { return facts_[value.index].at; }
-  bool IsInNorm(const Op& op) const { return core_.origin(op).primitive.starts_with("BatchNorm"); }
+  bool IsInNorm(const Op& op) const { return IsBatchNormOrGradient(core_.origin(op).primitive); }
   bool HoldsWholeBatches(Dim extent, const BatchAxis& at) const {
     return extent.is_static() && extent.size % (batch_ * at.stride) == 0;
   }

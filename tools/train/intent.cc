@@ -4,18 +4,17 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "compiler/primitives/annotations.h"
+#include "compiler/primitives/graph_ops.h"
 #include "compiler/primitives/registry.h"
+#include "compiler/primitives/traits.h"
 
 namespace fgc::train {
 namespace {
 
 using enum OptimizerOptions::Statistics;
 
-// The positions of a batch norm's running statistics, which are the last of its tensors.
-constexpr size_t kMean = 3;
-constexpr size_t kVariance = 4;
-
-constexpr std::string_view kFixed = "fgc_fixed_statistics";
+using batch_norm::kMean, batch_norm::kVariance;
 
 bool IsSet(const Attributes& attributes, std::string_view name) {
   const auto found = attributes.find(name);
@@ -57,26 +56,26 @@ void SetArgument(Module& graph, Op& op, std::string_view name, const Literal& va
 }
 
 bool IsBatchNorm(const Op& op) {
-  return op.primitive.starts_with("BatchNorm") && op.primitive.find("Grad") == std::string::npos &&
-         op.operands.size() > kVariance && PositionOf(op, "is_training");
+  return HasTrait(op.primitive, PrimitiveTrait::kBatchNorm) && op.operands.size() > kVariance;
 }
 
 bool UsesBatchStatistics(const Module& graph, Op& norm) {
-  const ValueId* operand = ConstantArgument(graph, norm, *PositionOf(norm, "is_training"));
+  const ValueId* operand = ConstantArgument(graph, norm, batch_norm::kIsTraining);
   return operand != nullptr ? graph.values[*operand].literal == Literal{true} : IsSet(norm.attributes, "is_training");
 }
 
 // In inference mode a norm gets copies of its statistics, and in training mode the weights themselves.
 ValueId Unloaded(const Module& graph, ValueId value) {
-  const Op* load = graph.definition(value);
-  return load != nullptr && load->primitive == "Load" && !load->operands.empty() ? load->operands[0] : value;
+  const Op* load = DefiningLoad(graph, value);
+  return load != nullptr ? load->operands[0] : value;
 }
 
 // Whether set_train() could have switched it. Statistics that are constants are fixed in any mode.
 bool MayFollowMode(const Module& graph, const Op& norm) {
-  return !IsSet(norm.attributes, kFixed) && std::ranges::none_of(std::array{kMean, kVariance}, [&](size_t position) {
-    return graph.values[Unloaded(graph, norm.operands[position])].kind == ValueInfo::Kind::kConstant;
-  });
+  return !IsSet(norm.attributes, annotation::kFixedStatistics) &&
+         std::ranges::none_of(std::array{kMean, kVariance}, [&](size_t position) {
+           return graph.values[Unloaded(graph, norm.operands[position])].kind == ValueInfo::Kind::kConstant;
+         });
 }
 
 void SwitchToBatchStatistics(Module& graph, Op& norm) {
@@ -93,7 +92,7 @@ Checked<> SettleNorms(Module& graph, bool is_training, const OptimizerOptions& o
   std::vector<Op*> idle;
   bool has_norms = false;
   for (Op& op : graph.ops) {
-    is_training |= op.primitive.starts_with("Dropout");
+    is_training |= HasTrait(op.primitive, PrimitiveTrait::kDropout);
     if (!IsBatchNorm(op)) continue;
     has_norms = true;
     if (UsesBatchStatistics(graph, op)) {
@@ -104,7 +103,10 @@ Checked<> SettleNorms(Module& graph, bool is_training, const OptimizerOptions& o
   }
   if (!options.statistics) {
     // A norm with use_batch_statistics=True is active in any mode, so it shows nothing if the mode is on record.
-    if (idle.empty() || is_training || (!active.empty() && !idle[0]->attributes.contains(kFixed))) return {};
+    if (idle.empty() || is_training ||
+        (!active.empty() && !idle[0]->attributes.contains(annotation::kFixedStatistics))) {
+      return {};
+    }
     return Diagnostic{Code::kWrongUsage,
                       "the model was exported without set_train(), so its batch norms are in inference mode"}
         .At(graph.origin(*idle[0]))
@@ -123,7 +125,7 @@ Checked<> SettleNorms(Module& graph, bool is_training, const OptimizerOptions& o
       continue;
     }
     SwitchToBatchStatistics(graph, *norm);
-    if (!norm->attributes.contains(kFixed)) {
+    if (!norm->attributes.contains(annotation::kFixedStatistics)) {
       notify(
           "an export in inference mode has no dropout, and its batch norms may have the default momentum in place of "
           "their own; to keep those, export after set_train()");
@@ -142,15 +144,17 @@ Intent IntentOf(const Module& graph) {
 
 void StopMarkedGradients(Module& graph) {
   for (Op& op : graph.ops) {
-    if (op.primitive != "Depend" || op.operands.empty() || !IsSet(op.attributes, "fgc_stops_gradient")) continue;
-    op.primitive = "StopGradient";
+    if (op.primitive != prim::kDepend || op.operands.empty() || !IsSet(op.attributes, annotation::kStopsGradient)) {
+      continue;
+    }
+    op.primitive = prim::kStopGradient;
     op.operands.resize(1);
   }
 }
 
 void SwitchToInference(Module& graph) {
   for (Op& op : graph.ops) {
-    if (op.primitive.ends_with("Grad")) continue;
+    if (HasTrait(op.primitive, PrimitiveTrait::kGradient)) continue;
     SetArgument(graph, op, "is_training", {false});
     SetArgument(graph, op, "keep_prob", {1.0});
   }

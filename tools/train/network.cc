@@ -4,10 +4,12 @@
 #include <cmath>
 #include <map>
 
-#include "absl/strings/match.h"
 #include "analysis/sharding/plan.h"
 #include "compiler/lower/lower.h"
 #include "compiler/passes/simplify.h"
+#include "compiler/primitives/annotations.h"
+#include "compiler/primitives/graph_ops.h"
+#include "compiler/primitives/traits.h"
 
 namespace fgc::train {
 namespace {
@@ -36,8 +38,8 @@ bool MayHold(const Literal& literal, double extent) {
 
 bool MayHold(const Module& graph, const Op& op, int64_t extent) {
   // The constants of these are positions, or the geometry of a window.
-  if (op.primitive.ends_with("GetItem") || op.primitive == "Transpose" || op.primitive.starts_with("Conv") ||
-      op.primitive.find("Pool") != std::string::npos) {
+  if (op.primitive == prim::kTupleGetItem || op.primitive == prim::kTranspose ||
+      HasTrait(op.primitive, PrimitiveTrait::kConvolution) || HasTrait(op.primitive, PrimitiveTrait::kPooling)) {
     return false;
   }
   for (const ValueId operand : op.operands) {
@@ -50,8 +52,9 @@ bool MayHold(const Module& graph, const Op& op, int64_t extent) {
 
 // The extents that a Reshape has as a constant.
 const Literal::Tuple* FixedShape(const Module& graph, const Op& op) {
-  return op.primitive == "Reshape" && op.operands.size() > 1 ? graph.values[op.operands[1]].literal.As<Literal::Tuple>()
-                                                             : nullptr;
+  return op.primitive == prim::kReshape && op.operands.size() > 1
+             ? graph.values[op.operands[1]].literal.As<Literal::Tuple>()
+             : nullptr;
 }
 
 Checked<Module> Whole(const TypedGraph& graph) { return Simplify(FGC_TRY(Lower(graph, true))); }
@@ -90,8 +93,7 @@ bool Network::MayHoldCount(const BatchFlow& flow, int64_t room) const {
     return !std::isnan(number) && factors.contains(number);
   };
   return std::ranges::any_of(graph_.ops, [&](const Op& op) {
-    return (absl::StrContains(op.primitive, "Mul") || absl::StrContains(op.primitive, "Div")) &&
-           std::ranges::any_of(op.operands, is_factor);
+    return HasTrait(op.primitive, PrimitiveTrait::kScales) && std::ranges::any_of(op.operands, is_factor);
   });
 }
 
@@ -99,8 +101,8 @@ Network Network::ForFilledBatch(const BatchFlow& flow, int64_t examples, int64_t
   Network filled = *this;
   for (const auto& [id, at] : flow.taken) {
     Op& op = filled.graph_.ops[id];
-    if (op.primitive.starts_with("BatchNorm") && at.kind == BatchAxis::Kind::kKnown) {
-      op.attributes.insert_or_assign("filled_batch", Literal::Of(Ints{examples, room, at.axis, at.stride}));
+    if (IsBatchNormOrGradient(op.primitive) && at.kind == BatchAxis::Kind::kKnown) {
+      op.attributes.insert_or_assign(annotation::kFilledBatch, Literal::Of(Ints{examples, room, at.axis, at.stride}));
     }
   }
   return filled;
@@ -111,7 +113,7 @@ std::optional<Network> Network::ForShortBatch(const BatchFlow& flow, int64_t exa
   for (const OpId id : graph_.ops.ids()) {
     const Op& op = graph_.ops[id];
     // A slice of the whole batch is cut to fit a shorter one, and the other constants here belong to other axes.
-    if (flow.keep_all.contains(id) && (absl::StrContains(op.primitive, "Slice") || op.primitive.starts_with("Split"))) {
+    if (flow.keep_all.contains(id) && HasTrait(op.primitive, PrimitiveTrait::kSlicing)) {
       continue;
     }
     const Literal::Tuple* shape = FixedShape(graph_, op);
