@@ -43,7 +43,10 @@ alias(
     visibility = ["//visibility:public"],
 )
 
-exports_files(["examples/cube_root.mindir"])
+exports_files([
+    "docs/operators.md",
+    "examples/cube_root.mindir",
+])
 
 # Tests hold these to what the program does.
 filegroup(
@@ -52,5 +55,5 @@ filegroup(
         "docs/*",
         "examples/*",
     ]),
-    visibility = ["//tests:__pkg__"],
+    visibility = ["//tests:__subpackages__"],
 )

@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from harness import Fgc
+from support.harness import Fgc
 
 # A test that names a count of threads gets that count, however few cores are free.
 os.environ["FGC_EXACT_THREADS"] = "1"

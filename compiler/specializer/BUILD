@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "cc_module")
+load("//tools/bazel:rules.bzl", "cc_module", "fgc_test")
 
 package(default_visibility = ["//:above_compiler"])
 
@@ -54,5 +54,25 @@ cc_module(
     deps = [
         "//compiler/base:diagnostic",
         "//compiler/ir:typed_graph",
+    ],
+)
+
+fgc_test(
+    name = "work_order_test",
+    data = [
+        "//tests/filetests:runnable",
+        "//tests/testdata:models",
+        "//tests/testdata:programs",
+        "//tests/testdata:sharding",
+        "//tests/testdata:training",
+    ],
+    deps = [
+        ":printer",
+        ":specializer",
+        "//compiler/frontend:load",
+        "//compiler/frontend:opener",
+        "//compiler/ir:printer",
+        "//compiler/lower",
+        "//tests/support:must",
     ],
 )

@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from harness import needs
+from support.harness import needs
 
 # Each prints what the shell offers for the line in $LINE.
 SCRIPTS = {

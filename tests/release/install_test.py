@@ -10,10 +10,10 @@ from pathlib import Path
 import fgc
 import numpy as np
 import pytest
-from harness import TESTS
-from learning import B, W, X, linear
+from support.harness import ROOT
+from support.learning import B, W, X, linear
 
-CUBE_ROOT = TESTS.parent / "examples/cube_root.mindir"
+CUBE_ROOT = ROOT / "examples/cube_root.mindir"
 COUNTER = "weight $n = i64[2](0, 0) func @main(%by: i64[2]) { %y = AssignAdd($n, %by) return %y }"
 
 

@@ -11,11 +11,11 @@ import fgc
 import numpy as np
 import pytest
 from fgc._native import checksum
-from harness import TESTS
+from support.harness import TESTDATA
 
 SCALED = "weight $w = f32[2]({0}, {0}) func @main(%x: f32[2]) {{ %y = Mul(%x, $w) %z = {1}(%y) return %z }}"
-CONTAINERS = (TESTS / "fixtures/containers").absolute()
-OLD_PACKAGE = (TESTS / "fixtures/format_1/package").absolute()
+CONTAINERS = TESTDATA / "containers"
+OLD_PACKAGE = TESTDATA / "format_1/package"
 
 
 def write_model(scale=10, last="Abs"):

@@ -64,7 +64,7 @@ filegroup(
         "//backends/runtime:sources_text",
         "//proto:checkpoint_sources",
         "//proto:mindir_sources",
-        "//tests:roots_package",
+        "//tests/e2e:roots_package",
         "//tools/page:frame",
         "//tools/page:script",
         "//tools/page:style",

@@ -1,4 +1,4 @@
-"""Runs the corpus cases that tests/corpus.txt claims, on every engine and as packages."""
+"""Runs the corpus cases that corpus_claims.txt lists, on every engine and as packages."""
 
 import argparse
 import fnmatch
@@ -14,7 +14,7 @@ ENGINES = ("interpreter", "host", "cuda-sim")
 SAMPLE_STRIDE = 3
 PACKAGED = ("control", "dynamic", "effects", "ops", "steps")
 PACKAGE_SAMPLE = 25  # Cases of each family, at most.
-CLAIMS = Path(__file__).resolve().parents[2] / "tests" / "corpus.txt"
+CLAIMS = Path(__file__).with_name("corpus_claims.txt")
 
 
 def claimed_cases(corpus: Path) -> list[str]:

@@ -14,14 +14,14 @@ TESTS = Path(__file__).resolve().parents[2] / "tests"
 STATE = Path(os.environ["FGC_DEV_DIR"]) / "fuzz"
 LONGEST = 40_000
 SEEDS = {
-    "mindir": ["fixtures/**/*.mindir"],
-    "text": ["files/**/*.fg", "programs/*.fg"],
-    "dump": ["failures/*/analyze_fail.*", "fixtures/dumps/*.ir"],
-    "log": ["failures/*/log.txt"],
-    "script": ["failures/*/program.txt"],
-    "checkpoint": ["fixtures/**/*.ckpt", "fixtures/**/*.safetensors"],
-    "numpy": ["fixtures/containers/*.npz", "fixtures/mint_*/*.npz"],
-    "manifest": ["fixtures/**/manifest.json"],
+    "mindir": ["testdata/**/*.mindir"],
+    "text": ["filetests/**/*.fg", "testdata/programs/*.fg"],
+    "dump": ["testdata/failures/*/analyze_fail.*", "testdata/dumps/*.ir"],
+    "log": ["testdata/failures/*/log.txt"],
+    "script": ["testdata/failures/*/program.txt"],
+    "checkpoint": ["testdata/**/*.ckpt", "testdata/**/*.safetensors"],
+    "numpy": ["testdata/containers/*.npz", "testdata/models/mint_*/*.npz"],
+    "manifest": ["testdata/**/manifest.json"],
 }
 # The sanitizers make fgc ten or more times slower, and three times larger. `./dev damage` holds it to the real limits.
 LIMITS = [f"-max_len={LONGEST}", "-timeout=120", "-rss_limit_mb=6000", "-malloc_limit_mb=2000"]

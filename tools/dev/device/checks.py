@@ -22,7 +22,7 @@ from device.packages import Writer
 FAMILIES = ("control", "ops", "effects", "dynamic", "steps")
 OPEN_EXTENTS = (3, 21)
 # `fgc compile` builds a step only from a model that gives its own loss.
-OWN_LOSS = ROOT / "tests/fixtures/fit/own_loss_tied_weight@2.10"
+OWN_LOSS = ROOT / "tests/testdata/training/own_loss_tied_weight@2.10"
 STEPS = {
     "adam": "--optimizer adam",
     "clipped_momentum": "--optimizer momentum --momentum 0.9 --weight-decay 0.02 --clip-norm 0.5",
@@ -139,10 +139,10 @@ def add_checks(writer: Writer, corpus: Path, count: int) -> None:
     if corpus.is_dir():
         add_corpus(writer, {family: corpus / family for family in FAMILIES}, count)
     else:
-        print(f"There is no corpus in {corpus}, so the sample is of tests/fixtures.")
-        add_corpus(writer, {"fixtures": ROOT / "tests/fixtures"}, count * len(FAMILIES))
+        print(f"There is no corpus in {corpus}, so the sample is of tests/testdata/models.")
+        add_corpus(writer, {"models": ROOT / "tests/testdata/models"}, count * len(FAMILIES))
     add_training_steps(writer)
-    for program in sorted(ROOT.glob("tests/programs/*.fg")):
+    for program in sorted(ROOT.glob("tests/testdata/programs/*.fg")):
         add_text(writer, f"programs-{program.stem}", program.read_text(), [], 1e-4)
     for name, (text, flags, tolerance) in OWN_PROGRAMS.items():
         add_text(writer, name, text, flags, tolerance)

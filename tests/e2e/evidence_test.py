@@ -1,0 +1,212 @@
+"""Logs, dumps and sources as they really arrive."""
+
+import html
+import json
+import random
+import shutil
+
+import pytest
+from support.harness import TESTDATA
+
+FAILURES = TESTDATA / "failures"
+CASE = FAILURES / "classifier_width@2.10"
+LOG, DUMP, PROGRAM = ((CASE / name).read_text() for name in ("log.txt", "analyze_fail.ir", "program.txt"))
+DUMPS = TESTDATA / "dumps"
+
+
+def diagnostics(fgc, *words, status=1):
+    return fgc.diagnostics("check", *words, status=status)
+
+
+def each_line(prefix):
+    return lambda text: "".join(prefix + line for line in text.splitlines(keepends=True)).encode()
+
+
+def interleaved(text):
+    silent = [
+        "Traceback (most recent call last):",
+        '  File "net.py", line 3, in f',
+        "RuntimeError: Connection reset by peer",
+    ]
+    lines = [f"[rank1]: {line}" for line in text.splitlines()]
+    for position, line in enumerate(silent):
+        lines.insert(7 * position, f"[rank0]: {line}")
+    return "\n".join(lines).encode()
+
+
+MANGLINGS = {
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "colour": lambda text: "".join(f"\x1b[31m{line}\x1b[0m\n" for line in text.splitlines()).encode(),
+    "github": each_line("2026-01-02T03:04:05.6789012Z "),
+    "jenkins": each_line("[2026-01-02T03:04:05.678Z] "),
+    "compose": each_line("trainer-1  | "),
+    "quoted": each_line("> "),
+    "pasted": lambda text: f"It fails like this:\n\n```\n{html.escape(text)}```\nAny ideas?\n".encode(),
+    "windows": lambda text: text.replace("/home/user/project/", "C:\\Users\\me\\project\\").encode(),
+}
+
+
+@pytest.mark.parametrize("mangle", MANGLINGS.values(), ids=MANGLINGS)
+@pytest.mark.parametrize("text", [LOG, DUMP], ids=["log", "dump"])
+def test_a_mangled_file_gives_the_clean_result(text, mangle, fgc):
+    fgc.write("net.py", PROGRAM)
+    clean = diagnostics(fgc, fgc.write("clean", text))
+    assert clean[0]["edit"] == {"file": "net.py", "line": 29}
+    assert diagnostics(fgc, fgc.write("mangled", mangle(text))) == clean
+
+
+def test_the_rank_that_failed_is_told_from_those_that_waited(fgc):
+    assert diagnostics(fgc, fgc.write("ranks", interleaved(LOG))) == diagnostics(fgc, fgc.write("one", LOG))
+
+
+def test_comments_in_gbk(fgc):
+    line, comment = "x = ops.relu(self.fc1(x))", "  # 全连接层"
+    fgc.write("net.py", PROGRAM.replace(line, line + comment).encode("gbk"))
+    fgc.write("dump", DUMP.encode().replace(line.encode(), (line + comment).encode("gbk")))
+    printed = fgc("check", "dump", status=1)
+    assert line + comment in printed
+    assert "in_channels=3136" in printed
+
+
+def test_a_name_keeps_its_number(fgc):
+    log = """Traceback (most recent call last):
+  File "net.py", line 3, in construct
+AttributeError: 'Net' object has no attribute 'fc_1'
+"""
+    assert diagnostics(fgc, fgc.write("log.txt", log))[0]["message"] == "there is no attribute `fc_1`"
+
+
+def test_large_counts_are_exact(fgc):
+    log = "ValueError: x_shape must be equal to out_shape, but got x_shape: [const vector][32, 64, 28, 28], "
+    log += "and out_shape: [const vector][32, 50177]"
+    (error,) = diagnostics(fgc, fgc.write("log.txt", f"Traceback (most recent call last):\n{log}\n"))
+    assert error["message"].endswith(": 1605632 elements, and 1605664")
+
+
+def test_an_entry_of_the_log_is_quoted_without_its_heading(fgc):
+    log = "[ERROR] PARALLEL(1,2,python):2026-01-02-03:04:05 [mindspore/ccsrc/stages.cc:12] Init] the count is odd\n"
+    assert diagnostics(fgc, fgc.write("log.txt", log))[0]["message"] == "MindSpore stopped: the count is odd"
+
+
+@pytest.mark.parametrize("folder", ["project", "mindspore_demo"])
+def test_an_exception_that_wraps_the_compilers_is_seen_through(folder, fgc):
+    log = f"""Traceback (most recent call last):
+  File "/home/user/{folder}/net.py", line 3, in main
+  File "/env/lib/python3.9/site-packages/mindspore/nn/cell.py", line 7, in __call__
+ValueError: For 'MatMul' the input dimensions must be equal, but got 'x1_col': 18 and 'x2_row': 20.
+
+The above exception was the direct cause of the following exception:
+
+Traceback (most recent call last):
+  File "/home/user/{folder}/net.py", line 5, in main
+RuntimeError: the step failed
+"""
+    (error,) = diagnostics(fgc, fgc.write("log.txt", log))
+    assert (error["name"], error["line"]) == ("contraction-mismatch", 3)
+
+
+def test_a_notebook(fgc):
+    log = """ValueError                                Traceback (most recent call last)
+Cell In[7], line 2
+      1 net = Net()
+----> 2 net(images)
+
+File ~/env/lib/python3.11/site-packages/mindspore/nn/cell.py:1409, in Cell.__call__(self, *args)
+-> 1409     out = self.compile_and_run(*args)
+
+ValueError: For 'MatMul' the input dimensions must be equal, but got 'x1_col': 18 and 'x2_row': 20.
+"""
+    (error,) = diagnostics(fgc, fgc.write("pasted", log))
+    assert (error["name"], error["file"], error["line"]) == ("contraction-mismatch", "Cell In[7]", 2)
+
+
+def test_a_log_and_a_dump_in_one_file(fgc):
+    apart = diagnostics(fgc, fgc.write("log", LOG), fgc.write("dump", DUMP))
+    assert diagnostics(fgc, fgc.write("issue", LOG + DUMP)) == apart
+
+
+def test_the_folder_of_a_run(fgc):
+    (fgc.folder / "run/rank_0/om").mkdir(parents=True)
+    (fgc.folder / "run/src").mkdir()
+    fgc.write("run/rank_0/om/analyze_fail.ir", DUMP)
+    fgc.write("run/src/net.py", PROGRAM)
+    assert diagnostics(fgc, "run")[0]["edit"] == {"file": "run/src/net.py", "line": 29}
+    assert "no log of a failure" in fgc.error("check", "run/src", status=2)["message"]
+
+
+@pytest.mark.parametrize("dump", ["classifier_width@2.10", "classifier_width@2.0"])
+@pytest.mark.parametrize("log", ["uneven_shards@2.10", "two_towers@2.7", "empty_mask@2.10"])
+def test_a_stale_dump_is_ignored(log, dump, fgc):
+    *errors, warning = diagnostics(fgc, FAILURES / log / "log.txt", FAILURES / dump / "analyze_fail.ir")
+    assert warning["name"] == "stale-dump"
+    assert errors == diagnostics(fgc, FAILURES / log / "log.txt")
+
+
+def test_a_source_that_has_changed_is_not_used(fgc):
+    fgc.write("net.py", "import os\n" + PROGRAM)
+    error, note = diagnostics(fgc, fgc.write("log", LOG))
+    assert (error["file"], error["line"], error["edit"]) == ("/home/user/project/net.py", 34, None)
+    assert "has changed" in note["message"]
+
+
+def test_a_dump_supplies_the_inputs_that_the_source_loads(fgc):
+    fgc.write("net.py", PROGRAM.replace("np.random.rand(*shape).astype(dtype)", "np.load('images.npy')"))
+    assert diagnostics(fgc, "net.py", status=0)[0]["name"] == "partial-evidence"
+    assert "fgc has checked" in diagnostics(fgc, fgc.write("dump", DUMP))[0]["help"]
+
+
+def test_a_dump_finds_the_layer_that_the_source_configures_at_run_time(fgc):
+    fgc.write("net.py", PROGRAM.replace("32 * 7 * 7", "int(input())"))
+    (error,) = diagnostics(fgc, fgc.write("dump", DUMP))
+    assert error["edit"] == {"file": "net.py", "line": 29}
+    assert "3136 = 16 x 14 x 14" in json.dumps(error)
+
+
+def test_a_dump_that_is_cut_short(fgc):
+    error, note = diagnostics(fgc, fgc.write("dump", DUMP[: DUMP.index("-> 7") + 200]))
+    assert "3136" in error["message"]
+    assert "cut short" in note["message"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "classifier_width@2.0/analyze_fail.ir",
+        "old_dense_width@1.0/analyze_fail.dat",
+        "two_towers@2.7/analyze_fail.ir",
+        "two_towers@2.7/log.txt",
+        "convnet_three@2.0/program.txt",
+    ],
+)
+def test_damaged_evidence_never_crashes(name, fgc):
+    rng, original = random.Random(name), (FAILURES / name).read_bytes()
+    for _ in range(40):
+        damaged = bytearray(original[: rng.randrange(len(original) // 2, 2 * len(original))])
+        for _ in range(rng.randrange(1, 30)):
+            at, source = rng.randrange(len(damaged)), rng.randrange(len(original))
+            damaged[at : at + rng.randrange(12)] = original[source : source + rng.randrange(12)]
+        fgc("check", fgc.write("damaged.py" if "program" in name else "damaged", bytes(damaged)), status=None)
+        assert fgc.status in (0, 1, 2)
+
+
+def test_a_validate_dump_gives_an_export_its_lines(fgc):
+    model = DUMPS / "closure_loop.mindir"
+    assert {note["line"] for note in diagnostics(fgc, model, status=0)} == {None}
+    found = diagnostics(fgc, model, DUMPS / "closure_loop_validate.ir", status=0)
+    assert [note["line"] for note in found if note["name"] == "data-dependent-control"] == [25, 26, 29]
+    assert "stale-dump" in {
+        note["name"] for note in diagnostics(fgc, model, DUMPS / "masked_gradient_validate.ir", status=0)
+    }
+
+
+def test_a_dump_is_inferred_again_as_graph_ir(fgc):
+    fgc("show", DUMPS / "masked_gradient_validate.ir", "-o", "graph.fg")
+    assert "no errors; it gives f32[1, 5]" in fgc("check", "graph.fg")
+    shutil.copyfile(DUMPS / "closure_loop_validate.ir", fgc.folder / "validate.ir")
+    assert (
+        diagnostics(fgc, "validate.ir", "--input", "x=f32[2,4]", "--allow", "warnings")[0]["name"]
+        == "broadcast-mismatch"
+    )
+    assert "not yet all primitives" in fgc("check", DUMPS / "closure_loop_resolve.ir")
