@@ -17,7 +17,7 @@ namespace fgc {
 namespace {
 
 using native::Cache;
-using native::Program;
+using native::ProgramSource;
 using native::Unit;
 
 Target HostOf(const Target& target) { return target.device ? HostTarget() : target; }
@@ -48,7 +48,7 @@ std::vector<std::string_view> PaddedBytes(std::span<const Tensor> weights) {
   return parts;
 }
 
-Program Generate(const Module& scheduled, const Target& target, const native::GenerateOptions& options) {
+ProgramSource Generate(const Module& scheduled, const Target& target, const native::GenerateOptions& options) {
   return (target.device ? cuda::Generate : host::Generate)(scheduled, target, options);
 }
 
@@ -77,7 +77,8 @@ std::string NativeEngine::ManifestName(std::string_view key) const {
          ".model";
 }
 
-Checked<Cache::Entry> NativeEngine::Compile(const Program& program, const Toolchain& toolchain, std::string& name) {
+Checked<Cache::Entry> NativeEngine::Compile(const ProgramSource& program, const Toolchain& toolchain,
+                                            std::string& name) {
   name = ContentHash({HashOf(program.units), toolchain.identity()}) + ".so";
   if (std::optional<Cache::Entry> entry = cache_.Get(name)) return *std::move(entry);
   const std::vector<native::Object> objects =
@@ -85,11 +86,11 @@ Checked<Cache::Entry> NativeEngine::Compile(const Program& program, const Toolch
   return cache_.Put(name, FGC_TRY(toolchain.Link(objects, program.libraries)));
 }
 
-Program NativeEngine::GeneratePreparation(const Split& split) const {
+ProgramSource NativeEngine::GeneratePreparation(const FoldedModule& split) const {
   return Generate(split.prepare, HostOf(options_.target), {.runs_once = true});
 }
 
-Checked<std::vector<Tensor>> NativeEngine::ComputeWeights(const Split& split, const Program& prepare) {
+Checked<std::vector<Tensor>> NativeEngine::ComputeWeights(const FoldedModule& split, const ProgramSource& prepare) {
   std::shared_ptr<Executable> preparer;
   std::vector<Tensor> computed;
   if (!prepare.info.results.empty()) {
@@ -110,7 +111,7 @@ Checked<std::vector<Tensor>> NativeEngine::ComputeWeights(const Split& split, co
   return weights;
 }
 
-Checked<Cache::Entry> NativeEngine::Prepare(const Split& split, std::string_view contents, Manifest& manifest) {
+Checked<Cache::Entry> NativeEngine::Prepare(const FoldedModule& split, std::string_view contents, Manifest& manifest) {
   int64_t size = 0;
   const auto place = [&](const Tensor& tensor) {
     manifest.weight_offsets.push_back(std::exchange(size, size + RoundUp(tensor.byte_size(), kWeightAlignment)));
@@ -118,7 +119,7 @@ Checked<Cache::Entry> NativeEngine::Prepare(const Split& split, std::string_view
   for (const ValueId weight : split.main.weights) place(*split.main.tensor(weight));
   for (const NamedTensor& state : split.main.interface.state) place(state.tensor);
   // The weights outlive a change of fgc that leaves their preparation alone.
-  const Program program = GeneratePreparation(split);
+  const ProgramSource program = GeneratePreparation(split);
   manifest.weights =
       ContentHash({contents, HashOf(program.units), Print(split.prepare, {0}), Print(split.main, {0})}) + ".weights";
   if (std::optional<Cache::Entry> entry = cache_.Get(manifest.weights)) return *std::move(entry);
@@ -150,7 +151,7 @@ std::optional<Model> NativeEngine::Find(std::string_view key, const std::string&
   const std::optional<Cache::Entry> weights = cache_.Get(manifest.weights);
   if (!library || !weights) return std::nullopt;
   for (const std::string& alias : aliases) std::ignore = cache_.Put(ManifestName(alias), entry->contents);
-  for (Diagnostic& fault : manifest.program.faults) {
+  for (Diagnostic& fault : manifest.program.errors) {
     if (fault.origin.location.file == manifest.path) fault.origin.location.file = path;
   }
   Checked<Model> model = Open(std::move(manifest), *library, *weights);
@@ -159,8 +160,8 @@ std::optional<Model> NativeEngine::Find(std::string_view key, const std::string&
 
 Checked<Model> NativeEngine::Build(const Module& core, std::string_view contents, std::span<const std::string> keys) {
   options_.progress("scheduling kernels");
-  const Split split = Schedule(core, options_.target);
-  Program program = Generate(split.main, options_.target, {.profile = options_.profile});
+  const FoldedModule split = Schedule(core, options_.target);
+  ProgramSource program = Generate(split.main, options_.target, {.profile = options_.profile});
   Manifest manifest{
       .inputs = InputsOf(core), .interface = core.interface, .program = std::move(program.info), .path = core.path};
   const Cache::Entry library = FGC_TRY(Compile(program, toolchain_, manifest.library));

@@ -31,7 +31,8 @@ inline constexpr int64_t kWeightAlignment = 64;
 std::vector<std::string_view> PaddedBytes(std::span<const Tensor> weights);
 
 // By the backend that the target belongs to.
-native::Program Generate(const Module& scheduled, const Target& target, const native::GenerateOptions& options = {});
+native::ProgramSource Generate(const Module& scheduled, const Target& target,
+                               const native::GenerateOptions& options = {});
 Checked<native::Toolchain> FindToolchain(const std::string& compiler, const Target& target);
 
 class NativeEngine {
@@ -58,22 +59,22 @@ class NativeEngine {
   Checked<Model> Build(const Module& core, std::string_view contents, std::span<const std::string> keys);
 
   // The shared library alone, through the cache.
-  Checked<Cache::Entry> Compile(const native::Program& program) {
+  Checked<Cache::Entry> Compile(const native::ProgramSource& program) {
     std::string name;
     return Compile(program, toolchain_, name);
   }
 
   // The contents of each of `split.main`'s weights.
-  Checked<std::vector<Tensor>> ComputeWeights(const Split& split) {
+  Checked<std::vector<Tensor>> ComputeWeights(const FoldedModule& split) {
     return ComputeWeights(split, GeneratePreparation(split));
   }
 
  private:
-  native::Program GeneratePreparation(const Split& split) const;
-  Checked<std::vector<Tensor>> ComputeWeights(const Split& split, const native::Program& prepare);
+  native::ProgramSource GeneratePreparation(const FoldedModule& split) const;
+  Checked<std::vector<Tensor>> ComputeWeights(const FoldedModule& split, const native::ProgramSource& prepare);
   std::string ManifestName(std::string_view key) const;
-  Checked<Cache::Entry> Compile(const native::Program& program, const Toolchain& toolchain, std::string& name);
-  Checked<Cache::Entry> Prepare(const Split& split, std::string_view contents, Manifest& manifest);
+  Checked<Cache::Entry> Compile(const native::ProgramSource& program, const Toolchain& toolchain, std::string& name);
+  Checked<Cache::Entry> Prepare(const FoldedModule& split, std::string_view contents, Manifest& manifest);
   Checked<Model> Open(Manifest manifest, const Cache::Entry& library, const Cache::Entry& weights);
 
   NativeOptions options_;

@@ -45,10 +45,10 @@ std::string Tables(const Module& module, const std::vector<Type>& results) {
 
 }  // namespace
 
-native::Program Generate(const Module& module, const Target& target, const native::GenerateOptions& options) {
+native::ProgramSource Generate(const Module& module, const Target& target, const native::GenerateOptions& options) {
   const Plan plan = MakePlan(module, target);
   Library library;
-  native::Program program{.info = native::StartInfo(module)};
+  native::ProgramSource program{.info = native::StartInfo(module)};
   if (std::ranges::any_of(module.ops, IsForLibrary)) program.libraries.emplace_back("-lcublas");
   if (std::ranges::count(module.ops, OpKind::kCollective, &Op::kind) > 0) program.libraries.emplace_back("-lnccl");
   int64_t table_words = 0;
@@ -57,7 +57,7 @@ native::Program Generate(const Module& module, const Target& target, const nativ
     EmitControl(function, itinerary, {plan, *target.device, options.profile, library, program.info});
     table_words = std::max(table_words, itinerary.table_words());
   }
-  for (Diagnostic& fault : program.info.faults) {
+  for (Diagnostic& fault : program.info.errors) {
     if (fault.code == Code::kOutOfMemory) fault.message += " on the GPU";
   }
   const std::string ending =

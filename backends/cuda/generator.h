@@ -7,6 +7,6 @@
 namespace fgc::cuda {
 
 // The program is called like the host's, on the host's memory. The text is the same for the simulator.
-native::Program Generate(const Module& module, const Target& target, const native::GenerateOptions& options = {});
+native::ProgramSource Generate(const Module& module, const Target& target, const native::GenerateOptions& options = {});
 
 }  // namespace fgc::cuda

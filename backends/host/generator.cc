@@ -7,7 +7,7 @@
 
 namespace fgc::host {
 
-native::Program Generate(const Module& module, const Target& target, const native::GenerateOptions& options) {
+native::ProgramSource Generate(const Module& module, const Target& target, const native::GenerateOptions& options) {
   constexpr size_t kMostUnits = 16;
   constexpr double kMostUnoptimisedCycles = 200'000;
   const Plan plan = MakePlan(module, target);

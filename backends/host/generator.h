@@ -6,7 +6,7 @@
 
 namespace fgc::host {
 
-// For either module of a Split.
-native::Program Generate(const Module& module, const Target& target, const native::GenerateOptions& options = {});
+// For either module of a FoldedModule.
+native::ProgramSource Generate(const Module& module, const Target& target, const native::GenerateOptions& options = {});
 
 }  // namespace fgc::host

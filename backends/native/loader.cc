@@ -122,7 +122,7 @@ class NativeProgram : public Executable {
       return Diagnostic{Code::kDeviceUnavailable, fgc_trouble(instance_)}.Help(
           "see what nvidia-smi says, or use --engine host");
     }
-    const Diagnostic& reason = info_.faults[fault - 1];
+    const Diagnostic& reason = info_.errors[fault - 1];
     if (reason.code == Code::kTooManyIterations) return WithDetails(reason, {&options_.max_trips, 1});
     return WithDetails(reason, {fgc_fault_details(instance_), FGC_FAULT_DETAILS});
   }

@@ -28,7 +28,7 @@ namespace native {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProgramInfo::Exchange, collective, operands, results)
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProgramInfo::Print, texts, values)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProgramInfo, results, exchanges, prints, faults, kernels)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProgramInfo, results, exchanges, prints, errors, kernels)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, library, weights, weight_offsets, inputs, interface, program, path)
 // NOLINTEND
 

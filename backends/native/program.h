@@ -39,11 +39,11 @@ struct ProgramInfo {
   std::vector<Type> results;  // Without the state.
   std::vector<Exchange> exchanges;
   std::vector<Print> prints;
-  Diagnostics faults;  // The entry returns one more than a position here.
+  Diagnostics errors;  // The entry returns one more than a position here.
   std::vector<KernelTime> kernels;
 };
 
-struct Program {
+struct ProgramSource {
   std::vector<Unit> units;  // Together they define `fgc_program`.
   ProgramInfo info;
   std::vector<std::string> libraries;  // Of NVIDIA's, as flags for the linker.

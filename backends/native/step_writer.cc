@@ -16,9 +16,9 @@ Expr StepWriter::Bytes(ValueId value, DType counted_in) {
 
 // Every thread decides alike, so all of them leave together.
 void StepWriter::FailUnless(const Expr& condition, Diagnostic fault, std::vector<Expr> details) {
-  info().faults.push_back(std::move(fault));
+  info().errors.push_back(std::move(fault));
   details.resize(kCheckDetails, 0);
-  writer().If(loops::Not(condition), [&] { Fail(std::ssize(info().faults), details); });
+  writer().If(loops::Not(condition), [&] { Fail(std::ssize(info().errors), details); });
 }
 
 // All the sources are read before any destination is written.

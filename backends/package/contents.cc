@@ -88,7 +88,7 @@ Checked<> AddPrograms(Contents& contents, const std::vector<Module>& cores, Nati
   WeightsWriter writer(contents);
   contents.signatures.resize(cores.size());
   for (size_t s = 0; s < cores.size(); ++s) {
-    const Split split = Schedule(cores[s], contents.targets[0]);
+    const FoldedModule split = Schedule(cores[s], contents.targets[0]);
     Signature& signature = contents.signatures[s] = {InputsOf(cores[s]), cores[s].interface.ranks_of_results};
     for (const Tensor& weight : FGC_TRY(preparer.ComputeWeights(split))) {
       signature.weight_offsets.push_back(writer.Place(weight));

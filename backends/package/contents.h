@@ -16,7 +16,7 @@ struct Signature {
   std::vector<Input> inputs;
   std::vector<int> ranks_of_results;
   Ints weight_offsets;
-  std::vector<native::Program> programs;  // For each target.
+  std::vector<native::ProgramSource> programs;  // For each target.
 };
 
 struct Contents {

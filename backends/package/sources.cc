@@ -73,7 +73,7 @@ std::string SignatureText(const Contents& contents, size_t which) {
   };
   const auto code = [&](int64_t target) {
     return absl::Substitute("{&$0fgc_program, $1}", contents.ProgramPrefix(which, target),
-                            List("FgcFault", signature.programs[target].info.faults, fault));
+                            List("FgcFault", signature.programs[target].info.errors, fault));
   };
   return absl::Substitute(
       "{$0,\n    $1,\n    $2, $3, $4,\n    $5}", Ports(signature.inputs),

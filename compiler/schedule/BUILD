@@ -90,6 +90,7 @@ cc_module(
     deps = [
         ":contraction_lowering",
         ":embedding_folding",
+        ":reduction_hoisting",
         ":sparse_gradients",
         ":split_k",
         ":target",
@@ -210,6 +211,15 @@ cc_module(
     name = "widen_halves",
     deps = [
         "//compiler/ir:core_ops",
+        "//compiler/ir:module",
+        "//compiler/ir:rewriter",
+    ],
+)
+
+cc_module(
+    name = "reduction_hoisting",
+    deps = [
+        ":weight_folding",
         "//compiler/ir:module",
         "//compiler/ir:rewriter",
     ],

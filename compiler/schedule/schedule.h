@@ -7,6 +7,6 @@
 namespace fgc {
 
 // Arranges the products for the target, and separates the work on the weights, which is always the host's.
-Split Schedule(const Module& core, const Target& target);
+FoldedModule Schedule(const Module& core, const Target& target);
 
 }  // namespace fgc

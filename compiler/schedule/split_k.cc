@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "compiler/ir/core_ops.h"
 #include "compiler/ir/core_types.h"
@@ -126,96 +125,8 @@ class Splitter : public Rewriter {
   std::map<ValueId, std::pair<Value, int64_t>> unfinished_;  // The parts of a sum, and the axis that they lie along.
 };
 
-class Hoister : public Rewriter {
- public:
-  explicit Hoister(const Module& module) : Rewriter(module), frozen_(FindFrozen(module)), uses_(module.values.size()) {
-    for (const Op& op : module.ops) {
-      for (const ValueId operand : op.operands) ++uses_[operand.index];
-    }
-    for (const Region& region : module.regions) Plan(region);
-  }
-
- private:
-  // What a sum is made from, seen through the ops that can move with it.
-  struct Sources {
-    int last = -1;  // The position of the last one in the region.
-    int64_t largest = 0;
-  };
-
-  // An op whose extents or offsets are worked out at run time may depend on a check before it.
-  bool MovesAlong(const Op& op) const {
-    const auto is_fixed = [&](ValueId operand) {
-      return source().type(operand).rank() > 0 || source().values[operand].is_global();
-    };
-    if (!IsTensorOp(op.kind) || !StaticSize(source().type(op.result()).shape)) return false;
-    if (IsElementwise(op.kind)) return uses_[op.result().index] == 1;
-    return (IsView(op.kind) || op.kind == kPad) && std::ranges::all_of(op.operands, is_fixed);
-  }
-
-  void Trace(const Op& op, const std::map<OpId, int>& positions, int depth, Sources& found) const {
-    for (const ValueId operand : op.operands) {
-      const auto position = positions.find(source().values[operand].op);
-      if (depth > 0 && position != positions.end() && MovesAlong(source().ops[position->first])) {
-        Trace(source().ops[position->first], positions, depth - 1, found);
-        continue;
-      }
-      if (position != positions.end()) found.last = std::max(found.last, position->second);
-      if (!frozen_[operand.index]) {
-        found.largest = std::max(found.largest, StaticSize(source().type(operand).shape).value_or(0));
-      }
-    }
-  }
-
-  void Plan(const Region& region) {
-    constexpr int kLongestChain = 8;
-    constexpr int64_t kShrinkage = 4;
-    std::map<OpId, int> positions;
-    int last_product = -1;
-    for (int position = 0; position < std::ssize(region.ops); ++position) {
-      const OpId id = region.ops[position];
-      const Op& op = source().ops[id];
-      positions[id] = position;
-      const std::optional<int64_t> size =
-          op.kind == kReduce || op.kind == kContract ? StaticSize(source().type(op.result()).shape) : std::nullopt;
-      Sources sources;
-      if (size && StaticSize(source().type(op.operands[0]).shape)) Trace(op, positions, kLongestChain, sources);
-      if (sources.last >= 0 && sources.last < last_product &&
-          sources.largest >= std::max(kLarge, kShrinkage * size.value_or(0))) {
-        followers_[region.ops[sources.last]].push_back(id);
-      }
-      if (op.kind == kContract || op.kind == kConvolution) last_product = position;
-    }
-  }
-
-  void CopyEarly(OpId id) {
-    for (const ValueId operand : source().ops[id].operands) {
-      const OpId needed = source().values[operand].op;
-      if (needed.valid() && !started_.contains(needed)) CopyEarly(needed);
-    }
-    RewriteOps({&id, 1});
-  }
-
-  void Rewrite(OpId id) override {
-    if (!started_.insert(id).second) return;
-    Rewriter::Rewrite(id);
-    const auto followers = followers_.find(id);
-    if (followers == followers_.end()) return;
-    for (const OpId sum : followers->second) {
-      CopyEarly(sum);
-      // Or it would be fused into its user, and so move back.
-      Bind(source().ops[sum].result(), builder().Materialize(Lookup(source().ops[sum].result())));
-    }
-  }
-
-  std::vector<bool> frozen_;
-  std::vector<int> uses_;
-  std::map<OpId, std::vector<OpId>> followers_;
-  std::set<OpId> started_;
-};
-
 }  // namespace
 
 Module SplitK(const Module& module, const Target& target) { return Splitter(module, target).Run(); }
-Module HoistReductions(const Module& module) { return Hoister(module).Run(); }
 
 }  // namespace fgc

@@ -10,7 +10,4 @@ namespace fgc {
 // thread that made it. The parts depend on the shapes alone, so results are the same at any thread count.
 Module SplitK(const Module& module, const Target& target);
 
-// Moves each such sum up to where its operands are made. They are then still in cache, and their memory is free sooner.
-Module HoistReductions(const Module& module);
-
 }  // namespace fgc

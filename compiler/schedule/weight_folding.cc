@@ -126,9 +126,9 @@ std::vector<bool> FindFrozen(const Module& module) {
   return frozen;
 }
 
-Split FoldWeights(const Module& module) {
+FoldedModule FoldWeights(const Module& module) {
   MainMaker maker(module);
-  Split split{.main = maker.Run()};
+  FoldedModule split{.main = maker.Run()};
   std::vector<ValueId> computed;
   for (const ValueId value : maker.wanted()) {
     const Tensor* given = module.tensor(value);

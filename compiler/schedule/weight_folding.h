@@ -10,7 +10,7 @@ namespace fgc {
 // By value: whether it is the same on every call, and of a fixed shape.
 std::vector<bool> FindFrozen(const Module& module);
 
-struct Split {
+struct FoldedModule {
   // Where a weight of `main` gets its elements: from this tensor, or else from the next result of `prepare`.
   std::vector<std::optional<Tensor>> weights;
   // Its weights are the source's weights and tensor constants, and its constants are all scalars. So too in `main`.
@@ -19,6 +19,6 @@ struct Split {
 };
 
 // Neither module's code depends on what the weights hold.
-Split FoldWeights(const Module& module);
+FoldedModule FoldWeights(const Module& module);
 
 }  // namespace fgc

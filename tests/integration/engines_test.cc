@@ -132,7 +132,7 @@ TEST_CASE("every pass gives a module that verifies, and whose text round-trips")
   std::mt19937 random(Targets().size());
   const Analysis analysis = AnalyseProgram(EachProgram(), random);
   const Module core = Must(LowerToCore(analysis));
-  const Split split = Schedule(core, HostTarget());
+  const FoldedModule split = Schedule(core, HostTarget());
   for (const Module& module :
        {Must(Lower(analysis.graph)), core, LowerContractions(core, HostTarget()), split.prepare, split.main}) {
     Must(Verify(module));

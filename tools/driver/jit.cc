@@ -110,7 +110,7 @@ JitWeight Describe(const std::string& name, const std::optional<Tensor>& tensor)
 // A weight's elements are the module's own, unless `sources` has an entry for each.
 Checked<JitLibrary> Compile(const Module& module, const ModelOptions& model, NativeEngine& engine,
                             const std::vector<std::optional<Tensor>>* sources = nullptr) {
-  native::Program program = Generate(module, model.native.target);
+  native::ProgramSource program = Generate(module, model.native.target);
   JitLibrary library{FGC_TRY(engine.Compile(program)), std::move(program.info), {}, module.interface};
   for (const ValueId weight : module.weights) {
     library.weights.push_back(Describe(module.values[weight].name, sources != nullptr
@@ -126,7 +126,7 @@ Checked<> AddLibraries(const Analysis& analysis, const ModelOptions& model, JitP
   program.inputs = InputsOf(core);
   program.structure = StructureOf(analysis.graph.result());
   const std::unique_ptr<NativeEngine> engine = FGC_TRY(NativeEngine::Create(model.native, {}));
-  const Split split = Schedule(core, model.native.target);
+  const FoldedModule split = Schedule(core, model.native.target);
   program.main = FGC_TRY(Compile(split.main, model, *engine, &split.weights));
   if (!split.prepare.functions[Module::kEntry].results.empty()) {
     program.preparation = FGC_TRY(Compile(WriteResultsToState(split.prepare), model, *engine));

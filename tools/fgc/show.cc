@@ -83,7 +83,7 @@ Checked<std::string> LateStageText(const Invocation& invocation, const Analysis&
   const Target& target = invocation.model.native.target;
   const Module core = FGC_TRY(LowerToCore(analysis));
   if (invocation.stage == IrStage::kCore) return Print(core, options);
-  const Split split = Schedule(core, target);
+  const FoldedModule split = Schedule(core, target);
   if (invocation.stage == IrStage::kScheduled) return Print(split.main, options);
   if (invocation.stage == IrStage::kPlan) {
     const Plan plan = MakePlan(split.main, target);
