@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "cc_module")
+load("//tools/bazel:rules.bzl", "cc_module", "fgc_test")
 
 package(default_visibility = ["//:above_compiler"])
 
@@ -8,6 +8,7 @@ cc_module(
         "//compiler/base:diagnostic",
         "//compiler/base:graph_algorithms",
         "//compiler/ir:module",
+        "//compiler/primitives:graph_ops",
         "@env//:abseil",
     ],
 )
@@ -44,6 +45,7 @@ cc_module(
         "//compiler/ops:application",
         "//compiler/ops:call",
         "//compiler/passes:aliases",
+        "//compiler/primitives:graph_ops",
         "//compiler/primitives:registry",
         "@env//:abseil",
     ],
@@ -54,5 +56,25 @@ cc_module(
     deps = [
         "//compiler/base:diagnostic",
         "//compiler/ir:typed_graph",
+    ],
+)
+
+fgc_test(
+    name = "work_order_test",
+    data = [
+        "//tests/filetests:runnable",
+        "//tests/testdata:models",
+        "//tests/testdata:programs",
+        "//tests/testdata:sharding",
+        "//tests/testdata:training",
+    ],
+    deps = [
+        ":printer",
+        ":specializer",
+        "//compiler/frontend:load",
+        "//compiler/frontend:opener",
+        "//compiler/ir:printer",
+        "//compiler/lower",
+        "//tests/support:must",
     ],
 )
