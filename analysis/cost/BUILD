@@ -6,7 +6,7 @@ cc_module(
     name = "cost",
     deps = [
         "//analysis/lint:dataflow",
-        "//compiler/ir:core_ops",
+        "//compiler/ir:flops",
         "@env//:abseil",
         "@env//:re2",
     ],

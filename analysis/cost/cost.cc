@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "compiler/ir/core_ops.h"
+#include "compiler/ir/flops.h"
 #include "re2/re2.h"
 
 namespace fgc::cost {
@@ -18,31 +18,6 @@ constexpr auto kFields = std::to_array<std::pair<std::string_view, int64_t Cost:
     {{"nodes", &Cost::nodes}, {"weights", &Cost::weights}, {"flops", &Cost::flops}, {"memory", &Cost::memory}});
 
 int64_t Sum(int64_t a, double b) { return static_cast<int64_t>(std::min(static_cast<double>(a) + b, kLargest)); }
-
-double Elements(const Type& type) {
-  double count = 1;
-  for (const Dim dim : type.shape) count *= dim.is_static() ? static_cast<double>(dim.size) : 1;
-  return count;
-}
-
-double Flops(const Module& core, const Op& op) {
-  if (op.kind == OpKind::kConvolution) {
-    const Type& filter = core.type(ConvolutionOp(op).filter);
-    return 2 * Elements(core.type(op.result())) * Elements(filter) /
-           std::max(Elements({filter.dtype, {filter.shape.back()}}), 1.0);
-  }
-  if (op.kind == OpKind::kContract) {
-    const Type& result = core.type(op.result());
-    Type summed;
-    const Ints labels = ContractOp(op).lhs_labels;
-    for (size_t axis = 0; axis < labels.size(); ++axis) {
-      if (labels[axis] >= result.rank()) summed.shape.push_back(core.type(ContractOp(op).lhs).shape[axis]);
-    }
-    return 2 * Elements(result) * Elements(summed);
-  }
-  if (op.kind == OpKind::kReduce || op.kind == OpKind::kScan) return Elements(core.type(op.operands[0]));
-  return IsElementwise(op.kind) && IsFloat(core.type(op.result()).dtype) ? Elements(core.type(op.result())) : 0;
-}
 
 int64_t Bytes(const Abstract& value) {
   int64_t bytes = value.is(Abstract::Kind::kTensor) ? ByteSize(value.dtype()) : 0;
@@ -56,6 +31,15 @@ int64_t Bytes(const Abstract& value) {
 class Meter {
  public:
   Costs Run(const lint::Dataflow& flow, const Module& core) {
+    MeasureNodes(flow);
+    MeasureFlops(core);
+    AddUpLayers();
+    return std::move(costs_);
+  }
+
+ private:
+  // Counts each layer's nodes and weights, and follows how many bytes of activations are alive as the nodes run.
+  void MeasureNodes(const lint::Dataflow& flow) {
     const Module& module = flow.module();
     std::set<OpId> counted;
     std::set<ValueId> weighed;
@@ -74,7 +58,8 @@ class Meter {
       for (const Abstract& operand : node.operands) {
         if (operand.weight().valid() && weighed.insert(operand.weight()).second) row.weights += Bytes(operand);
       }
-      row.memory = std::max(row.memory, alive = Sum(alive, static_cast<double>(Bytes(node.result))));
+      alive = Sum(alive, static_cast<double>(Bytes(node.result)));
+      row.memory = std::max(row.memory, alive);
       uses_left[&node] = node.users.size();
       for (const lint::Node* producer : Feeders(node)) {
         if (uses_left.contains(producer) && --uses_left[producer] == 0) alive -= Bytes(producer->result);
@@ -84,6 +69,9 @@ class Meter {
       const std::string& name = module.values[weight].name;
       if (!weighed.contains(weight)) Row(name.substr(0, name.rfind('.'))).weights += module.tensor(weight)->byte_size();
     }
+  }
+
+  void MeasureFlops(const Module& core) {
     for (const FuncId function : core.functions.ids()) {
       core.Walk(core.functions[function].body, [&](OpId id) {
         const double flops = Flops(core, core.ops[id]);
@@ -92,16 +80,17 @@ class Meter {
         row.flops = Sum(row.flops, flops);
       });
     }
+  }
+
+  void AddUpLayers() {
     for (const Cost& row : costs_.layers) {
       for (const auto& [name, field] : kFields) {
         costs_.total.*field = field == &Cost::memory ? std::max(costs_.total.memory, row.memory)
                                                      : Sum(costs_.total.*field, static_cast<double>(row.*field));
       }
     }
-    return std::move(costs_);
   }
 
- private:
   // A node's producers, with those of a tuple's items in place of the tuple's.
   static std::vector<const lint::Node*> Feeders(const lint::Node& node) {
     std::vector<const lint::Node*> feeders;
@@ -156,25 +145,26 @@ Checked<> CheckSpelling(const std::string& budget) {
   return {};
 }
 
+// One error for each budget that is exceeded, with the layers that cost the most.
 Diagnostics CheckBudgets(const Costs& costs, const std::vector<std::string>& budgets, const std::string& path) {
   constexpr int kMostNamed = 3;
-  Diagnostics faults;
+  Diagnostics errors;
   for (const std::string& text : budgets) {
     const Budget budget = *ReadBudget(text);
     if (static_cast<double>(costs.total.*budget.field) <= budget.most) continue;
-    Diagnostic fault{Code::kOverBudget,
+    Diagnostic error{Code::kOverBudget,
                      absl::StrCat("the model's ", budget.name, " come to ", Amount(costs.total.*budget.field), " (",
                                   costs.total.*budget.field, "), over the budget ", text)};
     std::vector<Cost> layers = costs.layers;
     std::ranges::stable_sort(layers, std::greater(), budget.field);
     for (const Cost& row : layers | std::views::take(kMostNamed)) {
       if (!row.layer.empty()) {
-        fault.labels.push_back({absl::StrCat("`", row.layer, "` has ", Amount(row.*budget.field))});
+        error.labels.push_back({absl::StrCat("`", row.layer, "` has ", Amount(row.*budget.field))});
       }
     }
-    faults.push_back(std::move(fault).InFile(path).Help("shrink the largest layers, or raise the budget"));
+    errors.push_back(std::move(error).InFile(path).Help("shrink the largest layers, or raise the budget"));
   }
-  return faults;
+  return errors;
 }
 
 std::string Amount(int64_t count) {

@@ -8,7 +8,7 @@
 
 namespace fgc::cost {
 
-// A loop counts as one trip, both arms of a branch count, and an extent that is not known counts as 1.
+// A loop counts as one iteration, both arms of a branch count, and an extent that is not known counts as 1.
 struct Cost {
   std::string layer;
   int64_t nodes = 0;

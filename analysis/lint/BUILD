@@ -18,9 +18,9 @@ cc_module(
 cc_module(
     name = "lint",
     srcs = [
-        "control.cc",
+        "data_dependent_control.cc",
         "numerics.cc",
-        "structure.cc",
+        "usage.cc",
     ],
     deps = [
         ":dataflow",

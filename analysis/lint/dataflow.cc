@@ -21,6 +21,7 @@ Dataflow::Dataflow(const TypedGraph& graph) : graph_(graph) {
   }
 }
 
+// Adds a node for each op that the block reaches, and links it to the nodes that make its operands.
 void Dataflow::AddBlock(BlockId id) {
   const Block& block = graph_.blocks[id];
   std::vector<Node*> makers;  // By position: the node whose result the op gives.

@@ -8,29 +8,31 @@
 
 namespace fgc::lint {
 
-// A flaw in a layer recurs in each copy of the layer, so one warning of a kind lists the places of the others.
+// A mistake in a layer recurs in each copy of that layer. So warnings of one kind are merged into the first, with
+// labels for the others.
 Diagnostics Lint(const Dataflow& flow) {
-  constexpr size_t kMostPlaces = 3;
+  constexpr size_t kMostShown = 3;
   Diagnostics found;
-  for (const auto family : {LintNumerics, LintStructure, LintControl}) family(flow, found);
+  for (const auto family : {LintNumerics, LintUsage, LintDataDependentControl}) family(flow, found);
   Diagnostics merged;
   std::set<std::tuple<Code, Origin, std::string>> seen;
-  std::map<std::pair<Code, std::string>, std::pair<size_t, size_t>> groups;  // To its position, and its size.
+  // Each group's position in `merged`, and its size.
+  std::map<std::pair<Code, std::string>, std::pair<size_t, size_t>> groups;
   for (Diagnostic& diagnostic : found) {
     if (!seen.emplace(diagnostic.code, diagnostic.origin, diagnostic.message).second) continue;
     const bool groups_up = diagnostic.severity() == Severity::kWarning && !diagnostic.origin.scope.empty();
     auto& [position, size] = groups[{diagnostic.code, diagnostic.help}];
     if (!groups_up || size++ == 0) {
-      position = groups_up ? merged.size() : position;
+      if (groups_up) position = merged.size();
       merged.push_back(std::move(diagnostic));
-    } else if (size <= kMostPlaces) {
+    } else if (size <= kMostShown) {
       merged[position].labels.push_back({"the same here", diagnostic.origin});
     }
   }
   for (const auto& [key, group] : groups) {
-    if (group.second > kMostPlaces) {
+    if (group.second > kMostShown) {
       merged[group.first].labels.push_back(
-          {absl::StrCat("and in ", Count(static_cast<int64_t>(group.second - kMostPlaces), "more place"))});
+          {absl::StrCat("and in ", Count(static_cast<int64_t>(group.second - kMostShown), "more place"))});
     }
   }
   std::ranges::stable_sort(merged, {}, &Diagnostic::severity);

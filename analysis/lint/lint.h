@@ -10,7 +10,7 @@ Diagnostics Lint(const Dataflow& flow);
 
 // Each family has a file of its own.
 void LintNumerics(const Dataflow& flow, Diagnostics& found);
-void LintStructure(const Dataflow& flow, Diagnostics& found);
-void LintControl(const Dataflow& flow, Diagnostics& found);
+void LintUsage(const Dataflow& flow, Diagnostics& found);
+void LintDataDependentControl(const Dataflow& flow, Diagnostics& found);
 
 }  // namespace fgc::lint

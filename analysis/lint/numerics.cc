@@ -18,7 +18,7 @@ int64_t SizeOf(const Abstract& value) {
 
 bool Holds(const Abstract& value, DType dtype) { return value.is(kTensor) && value.dtype() == dtype; }
 
-// Past the steps that only move elements or change their width.
+// The node that computed the values, before any steps that only change their shape or dtype.
 const Node* Source(const Node* node) {
   while (node != nullptr && node->Has(PrimitiveTrait::kKeepsValues)) {
     node = node->producer(0);
@@ -33,6 +33,7 @@ bool SubtractsMaximum(const Node* node) {
   return maximum != nullptr && maximum->Has(PrimitiveTrait::kMaximum);
 }
 
+// Warns of an exponential or a long sum that is likely to overflow float16.
 void HalfRange(const Dataflow& flow, const Node& node, Diagnostics& found) {
   if (!Holds(node.result, DType::kF16) || node.operands.empty()) return;
   const Node* exponent = Source(node.producer(0));
@@ -53,6 +54,7 @@ void HalfRange(const Dataflow& flow, const Node& node, Diagnostics& found) {
   }
 }
 
+// Warns where a stored float64 tensor widens a narrower one.
 void Promotion(const Dataflow& flow, const Node& node, Diagnostics& found) {
   if (!Holds(node.result, DType::kF64) || node.operands.size() < 2) return;
   for (const size_t table : {0, 1}) {
@@ -82,6 +84,7 @@ bool EndsInOneNumber(const Node& node) {
   return false;
 }
 
+// Warns where [n, 1] is compared with [n], which gives [n, n], and a reduction then hides the mistake.
 void OuterBroadcast(const Dataflow& flow, const Node& node, Diagnostics& found) {
   if (!node.Has(PrimitiveTrait::kComparesPairs) || node.operands.size() < 2 || !node.result.is(kTensor) ||
       node.result.rank() != 2) {
@@ -94,7 +97,7 @@ void OuterBroadcast(const Dataflow& flow, const Node& node, Diagnostics& found) 
         column.dim(0) != row.dim(0) || row.dim(0) == 1) {
       continue;
     }
-    // A column that was made on purpose asks for all the pairs.
+    // If the user added the axis on purpose, they want all the pairs.
     const Node* maker = node.producer(first);
     if ((maker != nullptr && maker->Has(PrimitiveTrait::kAddsAxes)) || !EndsInOneNumber(node)) continue;
     found.push_back(

@@ -13,7 +13,7 @@ namespace {
 
 using Axis = std::pair<size_t, int>;  // Of an input.
 
-// Outwards from both sizes, as many as can be inferred in about a second.
+// The sizes nearest to these two, as many as can be inferred in about a second.
 std::set<int64_t> SizesToTry(const Module& module, int64_t exported, int64_t wanted) {
   constexpr int64_t kNodesInferred = 60'000;
   const int64_t count = std::clamp<int64_t>(kNodesInferred / (module.ops.size() + 1), 6, 128);
@@ -36,12 +36,17 @@ std::string RunsText(const std::set<int64_t>& sizes) {
     while (sizes.contains(last + 1)) ++last;
     runs.push_back(first == last ? absl::StrCat(first) : absl::StrCat(first, " to ", last));
   }
-  if (runs.size() > kMostRuns) runs.resize(kMostRuns), runs.emplace_back("...");
+  if (runs.size() > kMostRuns) {
+    runs.resize(kMostRuns);
+    runs.emplace_back("...");
+  }
   return runs.empty() ? "none" : absl::StrJoin(runs, ", ");
 }
 
 }  // namespace
 
+// Axes that were changed from and to the same sizes form a group, which is varied while the other groups keep their
+// exported sizes.
 Diagnostics ValidSizes(const Module& retyped, const std::vector<Input>& exported) {
   const std::vector<ValueId>& inputs = retyped.body(Module::kEntry).parameters;
   std::map<std::pair<int64_t, int64_t>, std::vector<Axis>> groups;

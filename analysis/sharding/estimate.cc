@@ -177,7 +177,7 @@ std::optional<Module> AsTrainingStep(const Module& annotated) {
   inputs.push_back(step.builder().Scalar(DType::kF32, 1));
   std::map<std::string_view, ValueId> by_name;
   for (const ValueId weight : gradient->weights) by_name[gradient->values[weight].name] = weight;
-  std::vector<Wrapper::Cell*> cells;
+  std::vector<Wrapper::StateVariable*> cells;
   for (const ValueId weight : weights) {
     const std::string& name = loss.values[weight].name;
     cells.push_back(by_name.contains(name) ? &step.MakeState(by_name[name])

@@ -98,10 +98,10 @@ Tensor Pad(std::span<const Tensor> operands, const Ints& shape) {
 
 Tensor Concat(std::span<const Tensor> parts, int64_t axis, const Ints& shape) {
   Tensor result = Tensor::Zeros(parts[0].dtype(), shape);
-  Strided place = Dense(shape);
+  Strided position = Dense(shape);
   for (const Tensor& part : parts) {
-    Copy(part.shape(), part, Dense(part.shape()), result, place);
-    place.offset += part.shape()[axis] * place.strides[axis];
+    Copy(part.shape(), part, Dense(part.shape()), result, position);
+    position.offset += part.shape()[axis] * position.strides[axis];
   }
   return result;
 }
@@ -243,16 +243,16 @@ Tensor Scatter(const ScatterAttrs& attrs, const Tensor& x, const Tensor& indices
   const int64_t depth = indices.shape()[1];
   const int64_t run = Product(std::span(x.shape()).subspan(depth));
   for (int64_t row = 0; row < indices.shape()[0]; ++row) {
-    int64_t place = 0;
+    int64_t position = 0;
     for (int64_t axis = 0; axis < depth; ++axis) {
-      place = place * x.shape()[axis] + Clamped(indices, row * depth + axis, x.shape()[axis]);
+      position = position * x.shape()[axis] + Clamped(indices, row * depth + axis, x.shape()[axis]);
     }
     Tensor patch = Read(updates, {run}, {{1}, row * run});
     if (attrs.combiner) {
-      patch =
-          EvaluateElementwise(*attrs.combiner, std::array{Read(result, {run}, {{1}, place * run}), patch}, x.dtype());
+      patch = EvaluateElementwise(*attrs.combiner, std::array{Read(result, {run}, {{1}, position * run}), patch},
+                                  x.dtype());
     }
-    CopyRun(patch, 0, result, place * run, run);
+    CopyRun(patch, 0, result, position * run, run);
   }
   return result;
 }

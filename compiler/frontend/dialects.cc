@@ -66,6 +66,7 @@ bool IsTruncatingDiv(const Module& module, const Op& op) {
   return (is_tensor && IsInteger(quotient.dtype)) || IsBefore(module.release, {2, 3});
 }
 
+// Renames the primitive and its attributes, and makes explicit what an older release meant by it.
 void NormalisePrimitive(const Module& module, Op& op) {
   for (const auto& [old_name, name] : kRenamed) {
     if (op.primitive == old_name) op.primitive = name;
@@ -83,8 +84,8 @@ void NormalisePrimitive(const Module& module, Op& op) {
   if (gives_indices && op.operands.size() == 1) op.attributes["index_type"] = {DType::kI32};
 }
 
-// A gradient sums over axes that only the run knows, which would leave the rank unknown, and then reshapes the sum.
-// Keeping the axes gives the same elements.
+// A gradient may sum over axes that are known only at run time, which would leave the rank unknown, and then reshape
+// the sum. Keeping the axes gives the same elements, with a known rank.
 void KeepAxesOfReshapedSums(Module& module) {
   std::vector<bool> used_whole(module.values.size());
   for (const Op& op : module.ops) {
@@ -106,7 +107,8 @@ void KeepAxesOfReshapedSums(Module& module) {
   }
 }
 
-// A read of Ascend's overflow flag waits for the gradients by a Depend. They become its operand, to be tested instead.
+// A read of Ascend's overflow flag waits for the gradients through a Depend. fgc has no such flag, so the gradients
+// become an operand of the read, which tests them itself.
 void WatchGradients(const Module& module, Op& read) {
   const Op* wait = read.operands.size() == 1 ? module.definition(read.operands[0]) : nullptr;
   if (wait != nullptr && wait->primitive == prim::kDepend && wait->operands.size() == 2) {
@@ -114,8 +116,9 @@ void WatchGradients(const Module& module, Op& read) {
   }
 }
 
-// Some operators write their first operand without a token: the older read of that flag, and those by which a gradient
-// fills in a fresh tensor. The graph then uses the operand through a Depend, and we give it the operator's result.
+// Some operators write their first operand without an effect token: the older read of that flag, and those by which a
+// gradient fills in a fresh tensor. The graph then uses the operand through a Depend, which this points at the
+// operator's result instead.
 void FollowWritesWithoutTokens(Module& module) {
   for (Op& op : module.ops) {
     if (op.primitive == "NPUGetFloatStatusV2") WatchGradients(module, op);
@@ -132,7 +135,7 @@ void FollowWritesWithoutTokens(Module& module) {
 }
 
 // `mint`'s batch norm is given its running statistics as loaded values, and has no token, yet in training it updates
-// them.
+// them. This gives it the weights themselves, and the token of their loads.
 void PassStatisticsByReference(Module& module) {
   using batch_norm::kIsTraining, batch_norm::kMean, batch_norm::kVariance;
   constexpr size_t kOperands = 8;

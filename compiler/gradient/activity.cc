@@ -33,14 +33,15 @@ Digraph Reversed(const Digraph& edges) {
 // The operands whose elements an op only moves.
 std::span<const ValueId> Moved(const Op& op) {
   const std::span<const ValueId> all = op.operands;
-  if (op.kind == kSelect) return all.subspan(1);
+  if (op.kind == kSelect) return all.subspan(1);  // All but the condition.
   if (op.kind == kConcat) return all;
-  if (op.kind == kPad || op.kind == kUpdate) return all.first(2);
+  if (op.kind == kPad || op.kind == kUpdate) return all.first(2);  // All but the offsets.
   return all.first(IsIndexMap(op.kind) || IsAnnotation(op.kind) ? 1 : 0);
 }
 
 }  // namespace
 
+// A value is active if the sources reach it, and it reaches the objective, in a graph of what depends on what.
 Activity::Activity(const Module& module, std::span<const ValueId> sources)
     : module_(module), edges_(module.values.size()) {
   for (const Function& function : module.functions) results_.push_back(AddNodes(function.results.size()));
@@ -67,6 +68,8 @@ Activity::Nodes Activity::AddNodes(size_t count) {
   return {static_cast<int>(edges_.size() - count), static_cast<int>(count)};
 }
 
+// Adds an edge wherever a value is only moved, whatever its dtype. These are the edges that the handle of a record can
+// follow.
 void Activity::LinkCarried(const Op& op, FuncId function) {
   const auto pass = [&](std::span<const ValueId> from, std::span<const ValueId> to) {
     for (size_t i = 0; i < from.size(); ++i) edges_[from[i].index].push_back(to[i].index);
@@ -79,7 +82,10 @@ void Activity::LinkCarried(const Op& op, FuncId function) {
   };
   const auto fields = [&](size_t count) {
     const auto found = fields_.find(RecordLayout(op));
-    return found != fields_.end() ? found->second : fields_[RecordLayout(op)] = AddNodes(count);
+    if (found != fields_.end()) return found->second;
+    const Nodes added = AddNodes(count);
+    fields_[RecordLayout(op)] = added;
+    return added;
   };
   switch (op.kind) {
     case kLoop:
@@ -110,6 +116,7 @@ void Activity::LinkCarried(const Op& op, FuncId function) {
   }
 }
 
+// Adds the edges from floats to the floats that are computed from them, and those through the handles of records.
 void Activity::LinkComputed(const Op& op, const std::vector<bool>& handles) {
   const bool on_records = op.kind == kPack || op.kind == kUnpack;
   if (!on_records && (!IsTensorOp(op.kind) || op.kind == kFloor || (op.kind == kComposite && !HasGradient(op)))) return;

@@ -1,5 +1,5 @@
-// Which values need a gradient: those on a path of floats from a source to the objective. The handle of a record that
-// holds such a value is on the path too. No other integer is, and no bool.
+// Activity analysis: which values need a gradient. A value is active if it lies on a path of floats from a source to
+// the objective. So is the handle of a record that holds an active value. No other integer or bool is.
 #pragma once
 
 #include <map>

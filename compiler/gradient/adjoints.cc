@@ -5,7 +5,7 @@
 namespace fgc {
 
 Value Adjoints::Primal(ValueId value) {
-  if (tape_.Lasts(value)) return lookup_(value);
+  if (tape_.IsAvailable(value)) return lookup_(value);
   Value& primal = local_.primals[value];
   if (primal.valid()) return primal;
   if (const auto field = restored_.find(value); field != restored_.end()) {
@@ -25,7 +25,7 @@ Type Adjoints::TypeOf(ValueId value) {
   return type;
 }
 
-Type Adjoints::OpenTypeOf(ValueId value) {
+Type Adjoints::DynamicTypeOf(ValueId value) {
   Type type = source().type(value);
   for (Dim& dim : type.shape) {
     if (dim.value.valid()) dim = source().binds(value, dim) ? Dim() : Builder::AsDim(Primal(dim.value));

@@ -14,7 +14,7 @@ namespace fgc {
 
 class Adjoints {
  public:
-  // `lookup` gives the values that last.
+  // `lookup` gives the forward values that are still in scope, and so are not on the tape.
   Adjoints(const Tape& tape, Builder& builder, RecordGradients& records, std::function<Value(ValueId)> lookup)
       : tape_(tape), b_(builder), records_(records), lookup_(std::move(lookup)) {}
 
@@ -22,12 +22,13 @@ class Adjoints {
   bool IsActive(ValueId value) const { return tape_.activity().IsActive(value); }
 
   void Restore(ValueId value, Value field) { restored_[value] = field; }
+  // The forward pass's value: still in scope, restored from the tape, or else computed again.
   Value Primal(ValueId value);
   Type TypeOf(ValueId value);
-  // With the extents that the value binds left open.
-  Type OpenTypeOf(ValueId value);
+  // With `?` for the extents that the value defines itself.
+  Type DynamicTypeOf(ValueId value);
 
-  // Invalid while there is none.
+  // The value's gradient so far, which is invalid until something has been added.
   Value Sum(ValueId value) const;
   Value SumOrZeros(ValueId value);
   Values SumsOrZeros(std::span<const ValueId> values);

@@ -29,10 +29,10 @@ void Backward::Declare(FuncId function) {
 }
 
 Values Backward::Entry(std::map<OpId, Value> records, Value seed, std::span<const ValueId> sources) {
-  const Scope scope = tape_.FirstScope(source_.functions[Module::kEntry].body);
+  const Segment segment = tape_.FirstSegment(source_.functions[Module::kEntry].body);
   records_ = std::move(records);
-  adjoints_.Add(source_.ops[scope.last].operands[0], seed);
-  ReverseOps(scope.ops);
+  adjoints_.Add(source_.ops[segment.last].operands[0], seed);
+  ReverseOps(segment.ops);
   return adjoints_.SumsOrZeros(sources);
 }
 
@@ -41,10 +41,10 @@ void Backward::AddFunctions() {
     const Values parameters = b_.BeginFunction(reversed);
     Values& seeds = seeds_[{kReturn, {}}] = Values(source_.functions[function].results.size());
     for (size_t i = 0; const int64_t result : tape_.activity().ActiveResults(function)) seeds[result] = parameters[++i];
-    const Scope scope = tape_.FirstScope(source_.functions[function].body);
+    const Segment segment = tape_.FirstSegment(source_.functions[function].body);
     const std::vector<ValueId> uses = tape_.ActiveUses(function);
     adjoints_.Inside({}, {}, [&] {
-      ReverseScope(scope, parameters[0]);
+      ReverseSegment(segment, parameters[0]);
       b_.Return(adjoints_.SumsOrZeros(uses));
     });
   }
@@ -57,44 +57,45 @@ Values Backward::Sums(std::span<const ValueId> values) const {
   return sums;
 }
 
-Value Backward::ReverseScope(const Scope& scope, Value record) {
-  const std::vector<ValueId> saved = tape_.SavedValues(scope);
-  const std::vector<OpId> recorded = tape_.RecordedOps(scope);
+Value Backward::ReverseSegment(const Segment& segment, Value record) {
+  const std::vector<ValueId> saved = tape_.SavedValues(segment);
+  const std::vector<OpId> recorded = tape_.RecordedOps(segment);
   std::vector<Type> types;
   for (const ValueId value : saved) types.push_back(source_.type(value).Pattern());
   types.resize(types.size() + recorded.size() + kLinks, {DType::kI64});
-  const Values fields = b_.Unpack(tape_.Layout(scope), record, types);
+  const Values fields = b_.Unpack(tape_.Layout(segment), record, types);
   auto field = fields.begin();
   for (const ValueId value : saved) adjoints_.Restore(value, *field++);
   for (const OpId op : recorded) records_[op] = *field++;
 
-  const Op& last = source_.ops[scope.last];
+  const Op& last = source_.ops[segment.last];
   if (HasRegions(last.kind)) {
-    records_[scope.last] = field[kInsideLast];
-    ReverseRest(scope, field[kRest]);
+    records_[segment.last] = field[kInsideLast];
+    ReverseRest(segment, field[kRest]);
   } else if (last.kind != kUnreachable) {
     const Values& seeds = seeds_.at({last.kind, last.target});
     for (size_t i = 0; i < seeds.size(); ++i) adjoints_.Add(last.operands[i], seeds[i]);
   }
-  ReverseOps(scope.ops);
-  return field[kEarlierTrip];
+  ReverseOps(segment.ops);
+  return field[kEarlierIteration];
 }
 
-// The scope's last op is a nest. What follows it ran only if it has a record.
-void Backward::ReverseRest(const Scope& scope, Value record) {
-  const std::vector<ValueId>& results = source_.ops[scope.last].results;
+// For a segment whose last op is a control op. Reverses what followed that op, which ran only if it has a record, and
+// then the op itself.
+void Backward::ReverseRest(const Segment& segment, Value record) {
+  const std::vector<ValueId>& results = source_.ops[segment.last].results;
   Values seeds(results.size());
-  if (const std::optional<Scope> next = tape_.NextScope(scope)) {
-    const std::vector<ValueId> uses = tape_.ActiveUses(scope.rest);
+  if (const std::optional<Segment> next = tape_.NextSegment(segment)) {
+    const std::vector<ValueId> uses = tape_.ActiveUses(segment.rest);
     const auto position = [&](ValueId value) { return std::ranges::find(results, value) - results.begin(); };
     const auto arrives = [&](ValueId value) { return position(value) < std::ssize(results); };
     std::vector<Type> types;
-    for (const ValueId use : uses) types.push_back(arrives(use) ? adjoints_.OpenTypeOf(use) : adjoints_.TypeOf(use));
+    for (const ValueId use : uses) types.push_back(arrives(use) ? adjoints_.DynamicTypeOf(use) : adjoints_.TypeOf(use));
     const Values before = Sums(uses);
     const Values after = b_.Choose(NotEqual(record, 0), 2, types, [&](int ran) {
       Values sums;
       adjoints_.Inside(uses, before, [&] {
-        if (ran != 0) ReverseScope(*next, record);
+        if (ran != 0) ReverseSegment(*next, record);
         for (const ValueId use : uses) {
           sums.push_back(ran == 0 && arrives(use) ? b_.Filler(types[sums.size()]) : adjoints_.SumOrZeros(use));
         }
@@ -102,12 +103,17 @@ void Backward::ReverseRest(const Scope& scope, Value record) {
       return sums;
     });
     for (size_t i = 0; i < uses.size(); ++i) {
-      arrives(uses[i]) ? void(seeds[position(uses[i])] = after[i]) : adjoints_.Set(uses[i], after[i]);
+      if (arrives(uses[i])) {
+        seeds[position(uses[i])] = after[i];
+      } else {
+        adjoints_.Set(uses[i], after[i]);
+      }
     }
   }
-  ReverseNest(scope.last, seeds);
+  ReverseControlOp(segment.last, seeds);
 }
 
+// Pulls gradients back through the ops, last first. An op whose results have no gradient is skipped.
 void Backward::ReverseOps(std::span<const OpId> ops) {
   for (const OpId id : ops | std::views::reverse) {
     const Op& op = source_.ops[id];
@@ -116,26 +122,34 @@ void Backward::ReverseOps(std::span<const OpId> ops) {
     b_.set_origin(op.origin);
     if (IsTensorOp(op.kind) && IsFloat(seeds[0].dtype())) {
       PullBack(op, seeds[0], ops[0], adjoints_);
-    } else if (op.kind == kSelect) {  // Between handles.
+    } else if (op.kind == kSelect) {  // It selects between the handles of records.
       const SelectOp select(op);
       adjoints_.Add(select.then, Where(adjoints_.Primal(select.condition), seeds[0], 0));
       adjoints_.Add(select.otherwise, Where(adjoints_.Primal(select.condition), 0, seeds[0]));
     } else if (HasRegions(op.kind)) {
-      ReverseNest(id, seeds);
+      ReverseControlOp(id, seeds);
+    } else if (op.kind == kCall) {
+      ReverseCall(id);
     } else {
-      op.kind == kCall ? ReverseCall(id) : ReverseRecord(op);
+      ReverseRecord(op);
     }
   }
 }
 
-void Backward::ReverseNest(OpId id, const Values& seeds) {
+void Backward::ReverseControlOp(OpId id, const Values& seeds) {
   const Op& op = source_.ops[id];
   seeds_[{kExit, id}] = seeds;
-  if (op.kind == kLoop) return ReverseLoop(id);
-  op.kind == kSwitch ? ReverseSwitch(id) : void(ReverseScope(tape_.FirstScope(op.regions[0]), records_.at(id)));
+  if (op.kind == kLoop) {
+    ReverseLoop(id);
+  } else if (op.kind == kSwitch) {
+    ReverseSwitch(id);
+  } else {
+    ReverseSegment(tape_.FirstSegment(op.regions[0]), records_.at(id));
+  }
 }
 
-// A weight in an arm that was not taken has a gradient of zero. That is not stored, but selected where it is used.
+// Takes the arm that the forward pass took. A value that this arm did not use has a gradient of zero. Those zeros are
+// never stored: a `select` supplies them where the gradient is used.
 void Backward::ReverseSwitch(OpId id) {
   const Op& op = source_.ops[id];
   const std::vector<ValueId> uses = tape_.ActiveUses(op);
@@ -147,11 +161,15 @@ void Backward::ReverseSwitch(OpId id) {
   const Values after = b_.Choose(selector, static_cast<int>(op.regions.size()), types, [&](int arm) {
     Values sums;
     adjoints_.Inside(uses, before, [&] {
-      ReverseScope(tape_.FirstScope(op.regions[arm]), records_.at(id));
+      ReverseSegment(tape_.FirstSegment(op.regions[arm]), records_.at(id));
       sums = Sums(uses);
     });
     for (size_t i = 0; i < uses.size(); ++i) {
-      sums[i].valid() ? arms_with_sum[i].push_back(arm) : void(sums[i] = b_.Filler(types[i]));
+      if (sums[i].valid()) {
+        arms_with_sum[i].push_back(arm);
+      } else {
+        sums[i] = b_.Filler(types[i]);
+      }
     }
     return sums;
   });
@@ -165,35 +183,41 @@ void Backward::ReverseSwitch(OpId id) {
   }
 }
 
-// The loop carries the sums for what its body uses from outside, the gradients of its own parameters, and a record.
+// Runs the iterations from the last to the first, by following their records' links. The new loop carries the gradients
+// of what the body uses from outside, those of its parameters, and the next record.
 void Backward::ReverseLoop(OpId id) {
   const Op& op = source_.ops[id];
-  const Scope body = tape_.FirstScope(op.regions[0]);
+  const Segment body = tape_.FirstSegment(op.regions[0]);
   const std::vector<ValueId> uses = tape_.ActiveUses(op);
   Ints active = Axes(std::ssize(op.operands));
-  std::erase_if(active, [&](int64_t i) { return !adjoints_.IsActive(body.arrivals[i]); });
+  std::erase_if(active, [&](int64_t i) { return !adjoints_.IsActive(body.inputs[i]); });
   const std::vector<ValueId> parameters = Pick(source_.regions[op.regions[0]].parameters, active);
 
   Values initial = adjoints_.SumsOrZeros(uses);
   std::vector<Type> types;
   for (const Value sum : initial) types.push_back(sum.type());
-  // The last trip does not repeat, so it reads none of these.
+  // The last iteration did not end in a `repeat`, so it reads no gradient of the parameters.
   for (const ValueId parameter : parameters) {
-    initial.push_back(b_.Filler(types.emplace_back(adjoints_.OpenTypeOf(parameter))));
+    initial.push_back(b_.Filler(types.emplace_back(adjoints_.DynamicTypeOf(parameter))));
   }
 
-  const auto trip = [&](OpId loop, const Values& carried) {
+  const auto iteration = [&](OpId loop, const Values& carried) {
     Values& seeds = seeds_[{kRepeat, id}] = Values(op.operands.size());
     for (size_t i = uses.size(); const int64_t parameter : active) seeds[parameter] = carried[i++];
     adjoints_.Inside(uses, carried, [&] {
-      const Value earlier = ReverseScope(body, carried.back());
+      const Value earlier = ReverseSegment(body, carried.back());
       const Values sums = adjoints_.SumsOrZeros(Joined(uses, parameters));
-      b_.Switch(Equal(earlier, 0), 2, {},
-                [&](OpId, int first) { first != 0 ? b_.Exit(loop, sums) : b_.Repeat(loop, Joined(sums, {earlier})); });
+      b_.Switch(Equal(earlier, 0), 2, {}, [&](OpId, int is_first) {
+        if (is_first != 0) {
+          b_.Exit(loop, sums);
+        } else {
+          b_.Repeat(loop, Joined(sums, {earlier}));
+        }
+      });
     });
     b_.Unreachable();
   };
-  const Values after = b_.Loop(Joined(initial, {records_.at(id)}), Joined(types, {{DType::kI64}}), types, trip);
+  const Values after = b_.Loop(Joined(initial, {records_.at(id)}), Joined(types, {{DType::kI64}}), types, iteration);
   auto next = after.begin();
   for (const ValueId use : uses) adjoints_.Set(use, *next++);
   for (const int64_t parameter : active) adjoints_.Add(op.operands[parameter], *next++);

@@ -15,16 +15,17 @@ class Backward {
 
   // Adds the function that runs `function` backwards. It takes the record and the gradients of the active results.
   void Declare(FuncId function);
-  // `records` are those of the entry's own calls and nests.
+  // Builds the entry's backward pass, and gives the sources' gradients. `records` are those of its calls and control
+  // ops.
   Values Entry(std::map<OpId, Value> records, Value seed, std::span<const ValueId> sources);
   void AddFunctions();
 
  private:
-  // Gives the record's link to the trip before.
-  Value ReverseScope(const Scope& scope, Value record);
-  void ReverseRest(const Scope& scope, Value record);
+  // Runs one segment backwards, from its record. Gives that record's link to the previous iteration.
+  Value ReverseSegment(const Segment& segment, Value record);
+  void ReverseRest(const Segment& segment, Value record);
   void ReverseOps(std::span<const OpId> ops);
-  void ReverseNest(OpId id, const Values& seeds);
+  void ReverseControlOp(OpId id, const Values& seeds);
   void ReverseSwitch(OpId id);
   void ReverseLoop(OpId id);
   void ReverseCall(OpId id);

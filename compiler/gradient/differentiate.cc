@@ -34,11 +34,11 @@ class Recorder : public Wrapper {
   }
 
  private:
-  struct OpenScope {
-    Scope scope;
-    OpId nest;  // Invalid in a function's own body.
+  struct OpenSegment {
+    Segment segment;
+    OpId control_op;  // Invalid in a function's own body.
     bool is_first = true;
-    Value earlier_trip;
+    Value earlier_iteration;
   };
 
   void Declare(FuncId function) {
@@ -54,7 +54,7 @@ class Recorder : public Wrapper {
   void AddFunctions() override {
     for (const auto& [function, recording] : functions_) {
       BindAll(source().body(function).parameters, b_.BeginFunction(recording));
-      RecordScope({tape_.FirstScope(source().functions[function].body)});
+      RecordSegment({tape_.FirstSegment(source().functions[function].body)});
     }
     backward_.AddFunctions();
   }
@@ -62,7 +62,13 @@ class Recorder : public Wrapper {
   void RewriteEntry(std::span<const OpId> ops) override { RecordOps(ops); }
 
   void RecordOps(std::span<const OpId> ops) {
-    for (const OpId& id : ops) tape_.IsRecorded(id) ? RecordOp(id) : RewriteOps({&id, 1});
+    for (const OpId& id : ops) {
+      if (tape_.IsRecorded(id)) {
+        RecordOp(id);
+      } else {
+        RewriteOps({&id, 1});
+      }
+    }
   }
 
   void RecordOp(OpId id) {
@@ -70,17 +76,19 @@ class Recorder : public Wrapper {
     b_.set_origin(op.origin);
     const Values results = op.kind == kCall
                                ? b_.Call(functions_.at(source().callee(op)), LookupAll(CallOp(op).arguments))
-                               : RecordNest(id);
+                               : RecordControlOp(id);
     BindAll(op.results, results);
     records_[id] = results.back();
   }
 
-  Values RecordNest(OpId id) {
+  // Copies a control op, with the handle of its record as one more result. A loop also carries the record of its
+  // previous iteration.
+  Values RecordControlOp(OpId id) {
     const Op& op = source().ops[id];
     const std::vector<Type> results = Joined(CarriedTypes(op.results), {{DType::kI64}});
-    const auto fill = [&](OpId label, int region, Value earlier_trip = {}) {
+    const auto fill = [&](OpId label, int region, Value earlier_iteration = {}) {
       labels_[id] = label;
-      RecordScope({tape_.FirstScope(op.regions[region]), id, true, earlier_trip});
+      RecordSegment({tape_.FirstSegment(op.regions[region]), id, true, earlier_iteration});
     };
     if (op.kind == kBlock) return b_.Block(results, [&](OpId label) { fill(label, 0); });
     if (op.kind == kSwitch) {
@@ -95,14 +103,17 @@ class Recorder : public Wrapper {
                    });
   }
 
-  void RecordScope(const OpenScope& open) {
+  void RecordSegment(const OpenSegment& open) {
     open_.push_back(open);
-    RecordOps(open.scope.ops);
-    const Op& last = source().ops[open.scope.last];
+    RecordOps(open.segment.ops);
+    const Op& last = source().ops[open.segment.last];
     if (HasRegions(last.kind)) {
-      RecordOp(open.scope.last);
-      const std::optional<Scope> next = tape_.NextScope(open.scope);
-      next ? RecordScope({*next, open.nest, false}) : b_.Unreachable();
+      RecordOp(open.segment.last);
+      if (const std::optional<Segment> next = tape_.NextSegment(open.segment)) {
+        RecordSegment({*next, open.control_op, false});
+      } else {
+        b_.Unreachable();
+      }
     } else {
       Leave(last);
     }
@@ -113,23 +124,27 @@ class Recorder : public Wrapper {
     if (terminator.kind == kUnreachable) return b_.Unreachable();
     b_.set_origin(terminator.origin);
     Values operands = LookupAll(terminator.operands);
-    operands.push_back(PackScopes(terminator.target));
+    operands.push_back(PackSegments(terminator.target));
     if (terminator.kind == kReturn) return b_.Return(operands);
     const OpId label = labels_.at(terminator.target);
-    terminator.kind == kExit ? b_.Exit(label, operands) : b_.Repeat(label, operands);
+    if (terminator.kind == kExit) {
+      b_.Exit(label, operands);
+    } else {
+      b_.Repeat(label, operands);
+    }
   }
 
-  // Makes the record of each scope that a jump leaves, from the inside out.
-  Value PackScopes(OpId target) {
+  // Makes the record of each segment that a jump leaves, from the inside out.
+  Value PackSegments(OpId target) {
     const Value none = b_.Index(0);
     Values links(kLinks, none);
     for (auto open = open_.rbegin();; ++open) {
-      Values fields = LookupAll(tape_.SavedValues(open->scope));
-      for (const OpId op : tape_.RecordedOps(open->scope)) fields.push_back(records_.at(op));
-      links[kEarlierTrip] = open->earlier_trip.valid() ? open->earlier_trip : none;
-      const Value record = b_.Pack(tape_.Layout(open->scope), Joined(fields, links));
-      if (open->is_first && open->nest == target) return record;
-      links[kInsideLast] = open->is_first ? record : records_.at(open[1].scope.last);
+      Values fields = LookupAll(tape_.SavedValues(open->segment));
+      for (const OpId op : tape_.RecordedOps(open->segment)) fields.push_back(records_.at(op));
+      links[kEarlierIteration] = open->earlier_iteration.valid() ? open->earlier_iteration : none;
+      const Value record = b_.Pack(tape_.Layout(open->segment), Joined(fields, links));
+      if (open->is_first && open->control_op == target) return record;
+      links[kInsideLast] = open->is_first ? record : records_.at(open[1].segment.last);
       links[kRest] = open->is_first ? none : record;
     }
   }
@@ -140,7 +155,7 @@ class Recorder : public Wrapper {
   std::map<FuncId, FuncId> functions_;
   std::map<OpId, OpId> labels_;
   std::map<OpId, Value> records_;
-  std::vector<OpenScope> open_;
+  std::vector<OpenSegment> open_;
 };
 
 }  // namespace

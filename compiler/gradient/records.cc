@@ -13,7 +13,7 @@ Values InShapesOf(Values values, const Values& others) {
   return values;
 }
 
-std::vector<Type> OpenTypes(const Values& values) {
+std::vector<Type> DynamicTypes(const Values& values) {
   std::vector<Type> types;
   for (const Value value : values) types.push_back({value.dtype(), Shape(value.rank())});
   return types;
@@ -29,23 +29,23 @@ Value RecordGradients::Leaf(const std::string& layout, const Values& fields) {
   return b_.Pack(prefix_ + " node", {b_.Index(0), b_.Index(0), b_.Pack(prefix_ + " of " + layout, fields)});
 }
 
-// The places that make records of one layout may know different things about their extents, so the function knows none.
+// The ops that make records of one layout may know different extents, so the function takes them all as dynamic.
 Values RecordGradients::Total(const std::string& layout, Value tree, const Values& sums) {
   FuncId& total = totals_[layout];
   if (!total.valid()) {
     Module& module = b_.module();
     total = module.AddFunction("total");
-    module.functions[total].results = OpenTypes(sums);
-    for (const Type& type : OpenTypes(Joined({tree}, sums))) module.AddParameter(module.functions[total].body, type);
+    module.functions[total].results = DynamicTypes(sums);
+    for (const Type& type : DynamicTypes(Joined({tree}, sums))) module.AddParameter(module.functions[total].body, type);
   }
   return InShapesOf(b_.Call(total, Joined({tree}, sums)), sums);
 }
 
 Values RecordGradients::Visit(const std::string& layout, FuncId self, Value tree, const Values& sums) {
   const Values node = b_.Unpack(prefix_ + " node", tree, std::vector<Type>(kFields, {DType::kI64}));
-  return b_.Choose(Equal(node[kContribution], 0), 2, OpenTypes(sums), [&](int has_children) {
+  return b_.Choose(Equal(node[kContribution], 0), 2, DynamicTypes(sums), [&](int has_children) {
     if (has_children != 0) return b_.Call(self, Joined({node[kRight]}, b_.Call(self, Joined({node[kLeft]}, sums))));
-    Values fields = InShapesOf(b_.Unpack(prefix_ + " of " + layout, node[kContribution], OpenTypes(sums)), sums);
+    Values fields = InShapesOf(b_.Unpack(prefix_ + " of " + layout, node[kContribution], DynamicTypes(sums)), sums);
     for (size_t i = 0; i < sums.size(); ++i) fields[i] = Add(sums[i], fields[i]);
     return fields;
   });
@@ -55,7 +55,7 @@ void RecordGradients::AddFunctions() {
   for (const auto& total : totals_) {
     const Values parameters = b_.BeginFunction(total.second);
     const Values sums(parameters.begin() + 1, parameters.end());
-    b_.Return(b_.Choose(Equal(parameters[0], 0), 2, OpenTypes(sums), [&](int empty) {
+    b_.Return(b_.Choose(Equal(parameters[0], 0), 2, DynamicTypes(sums), [&](int empty) {
       return empty != 0 ? sums : Visit(total.first, total.second, parameters[0], sums);
     }));
   }

@@ -21,6 +21,7 @@ Value Over(Value dy, Value divisor) { return divisor.splat().value_or(0) != 0 ? 
 
 Value PowerSlope(Value x, Value exponent) { return Where(Equal(exponent, 0), 0, exponent * Power(x, exponent - 1)); }
 
+// Each `Of` function gives the gradient of operand `which`, from the operands x, the result y and its gradient dy.
 Value OfElementwise(OpKind kind, const Values& x, Value y, Value dy, size_t which) {
   const Value own = x[which];
   const Value other = x[which == 0 ? x.size() - 1 : 0];
@@ -93,14 +94,14 @@ Value OfBroadcast(const Shape& shape, const Ints& axes, Value dy) {
     if (shape[axis] == dy.dim(axis)) continue;
     const Type type{dy.dtype(), Replaced(dy.shape(), axis, shape[axis])};
     const auto arm = [&](int stretched) { return Values{Reshape(stretched != 0 ? Sum(dy, {axis}) : dy, type.shape)}; };
-    // Only the run can tell whether an unknown extent was stretched.
+    // Whether a dynamic extent was stretched from 1 is known only at run time.
     dy = shape[axis].is_static() ? arm(shape[axis] == 1 ? 1 : 0)[0]
                                  : b.Choose(Equal(b.Extent(shape[axis]), 1), 2, {type}, arm)[0];
   }
   return dy;
 }
 
-// For products, which cannot be divided by a factor of zero.
+// Helps with the gradient of a product of elements, which cannot be found by division if a factor is zero.
 struct Factors {
   explicit Factors(Value x) : is_zero(Equal(x, 0)), zeros(Cast(is_zero, x.dtype())), others(Where(is_zero, 1, x)) {}
 
@@ -120,7 +121,8 @@ Value OfReduction(const ReduceAttrs& reduce, Value x, Value y, Value dy) {
     const Factors factors(x);
     return spread(dy) * factors.AllBut(spread(Sum(factors.zeros, axes)), spread(Reduce(kMul, factors.others, axes)));
   }
-  // Pooling gives all to a window's first extreme. Other ties share.
+  // Pooling gives the whole gradient to a window's first extreme, as MindSpore does. In other reductions, ties share
+  // it.
   if (x.MadeBy(kWindow) != nullptr) return Where(IsFirstExtreme(reduce.combiner, x, axes), spread(dy), 0);
   const Value wins = Equal(x, spread(y));
   return Where(wins, spread(dy / Sum(Cast(wins, x.dtype()), axes)), 0);
@@ -153,6 +155,8 @@ Value OfContraction(const ContractAttrs& contract, const Values& x, Value dy, si
               x[which].dtype());
 }
 
+// If rows replace what is there, only the last row that is written to a position gets a gradient. Ties of a maximum or
+// a minimum share it.
 Value OfScatter(std::optional<OpKind> combiner, const Values& x, Value y, Value dy, size_t which) {
   Builder& b = dy.builder();
   const Value indices = x[1];
@@ -204,15 +208,16 @@ class Rules {
     return primals;
   }
 
-  // The op that makes the value, if it is of this kind and in the scope that is being reversed.
-  const Op* InScope(ValueId value, OpKind kind) const {
+  // The op that makes the value, if it is of this kind and in the segment that is being reversed.
+  const Op* InSegment(ValueId value, OpKind kind) const {
     const OpId op = adjoints_.source().values[value].op;
     return op >= first_ && adjoints_.source().ops[op].kind == kind ? &adjoints_.source().ops[op] : nullptr;
   }
 
-  // Where the sum is kept for an op that reads only part of its operand, so that the rest of it is never touched.
+  // The value whose gradient a gather or a slice adds to. It looks through a reshape, so that the addition is in place,
+  // and the rest of the gradient is never touched.
   ValueId Whole() const {
-    const Op* reshape = InScope(op_.operands[0], kReshape);
+    const Op* reshape = InSegment(op_.operands[0], kReshape);
     return (reshape != nullptr ? *reshape : op_).operands[0];
   }
 
@@ -222,6 +227,7 @@ class Rules {
     adjoints_.Set(Whole(), ScatterAxis(sum, Primal(gather.indices), dy_, gather.axis, kAdd));
   }
 
+  // A small slice is added to the gradient in place. A large one is padded with zeros, which can be fused.
   void AddToSlice() {
     constexpr int64_t kSmallShare = 4;
     Value patch = dy_;
@@ -242,7 +248,7 @@ class Rules {
 
   int spatial_rank() const { return x_[0].rank() - 2; }
 
-  // The input of a `window` or a `convolution`, inside any padding, for which nothing need be computed.
+  // The input of a `window` or a `convolution`, without its padding, which needs no gradient.
   struct Image {
     ValueId value;
     Values before;
@@ -253,7 +259,7 @@ class Rules {
     const int rank = spatial_rank();
     Image image{input, Values(rank, b_.Index(0))};
     const auto ends = [&](ValueId value) { return Pick(adjoints_.TypeOf(value).shape, {0, rank + 1}); };
-    if (const Op* maker = InScope(input, kPad)) {
+    if (const Op* maker = InSegment(input, kPad)) {
       if (const PadOp pad(*maker); !adjoints_.IsActive(pad.fill) && ends(pad.input) == ends(input)) {
         image = {pad.input, Primals(pad.before.subspan(1, rank))};
       }

@@ -5,8 +5,8 @@
 
 namespace fgc {
 
-// Adds to the gradients of the op's operands. A rule may look through the ops from `first` on, which are those of the
-// op's own scope.
+// Adds the op's vector-Jacobian product to the gradients of its operands. A rule may look through the ops from `first`
+// on, which are those of the op's own segment.
 void PullBack(const Op& op, Value dy, OpId first, Adjoints& adjoints);
 
 }  // namespace fgc

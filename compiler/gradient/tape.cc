@@ -17,23 +17,27 @@ Tape::Tape(const Module& module, const Activity& activity)
       weights_used_(module.WeightsByFunction()),
       escapes_(module.ops.size()),
       exited_(module.ops.size()),
-      lasting_(module.values.size()) {
+      available_(module.values.size()) {
   std::vector<OpId> open;
   for (const Function& function : module.functions) FindEscapes(function.body, open);
-  const Scope entry = FirstScope(module.functions[Module::kEntry].body);
+  const Segment entry = FirstSegment(module.functions[Module::kEntry].body);
   CHECK(module.ops[entry.last].kind == kReturn) << "an entry returns only at its end";
-  for (const ValueId value : Defined(entry)) lasting_[value.index] = true;
+  for (const ValueId value : Defined(entry)) available_[value.index] = true;
   for (const Op& op : module.ops) {
     while ((op.kind == kPack || op.kind == kUnpack) && RecordLayout(op).starts_with(prefix_)) prefix_ += "'";
   }
 }
 
+// Marks the control ops that a jump passes through on its way further out, and those that an `exit` ends. `open` holds
+// the ones around the region.
 void Tape::FindEscapes(RegionId region, std::vector<OpId>& open) {
   for (const OpId id : module_.regions[region].ops) {
     const Op& op = module_.ops[id];
     if (op.kind == kExit) exited_[op.target.index] = true;
     if (IsTerminator(op.kind) && op.kind != kUnreachable) {
-      for (auto nest = open.rbegin(); nest != open.rend() && *nest != op.target; ++nest) escapes_[nest->index] = true;
+      for (auto control_op = open.rbegin(); control_op != open.rend() && *control_op != op.target; ++control_op) {
+        escapes_[control_op->index] = true;
+      }
     }
     open.push_back(id);
     for (const RegionId inner : op.regions) FindEscapes(inner, open);
@@ -41,14 +45,14 @@ void Tape::FindEscapes(RegionId region, std::vector<OpId>& open) {
   }
 }
 
-Scope Tape::Cut(std::span<const ValueId> arrivals, std::span<const OpId> ops) const {
+Segment Tape::Cut(std::span<const ValueId> inputs, std::span<const OpId> ops) const {
   const auto last = std::find_if(ops.begin(), ops.end() - 1, [&](OpId op) { return escapes_[op.index]; });
-  return {arrivals, {ops.begin(), last}, *last, {last + 1, ops.end()}};
+  return {inputs, {ops.begin(), last}, *last, {last + 1, ops.end()}};
 }
 
-std::optional<Scope> Tape::NextScope(const Scope& scope) const {
-  if (!exited_[scope.last.index]) return std::nullopt;
-  return Cut(module_.ops[scope.last].results, scope.rest);
+std::optional<Segment> Tape::NextSegment(const Segment& segment) const {
+  if (!exited_[segment.last.index]) return std::nullopt;
+  return Cut(module_.ops[segment.last].results, segment.rest);
 }
 
 bool Tape::IsRecorded(OpId id) const {
@@ -56,9 +60,9 @@ bool Tape::IsRecorded(OpId id) const {
   return (op.kind == kCall || HasRegions(op.kind)) && activity_.AnyResultIsActive(op);
 }
 
-std::vector<ValueId> Tape::Defined(const Scope& scope) const {
-  std::vector<ValueId> values(scope.arrivals.begin(), scope.arrivals.end());
-  for (const OpId op : scope.ops) std::ranges::copy(module_.ops[op].results, std::back_inserter(values));
+std::vector<ValueId> Tape::Defined(const Segment& segment) const {
+  std::vector<ValueId> values(segment.inputs.begin(), segment.inputs.end());
+  for (const OpId op : segment.ops) std::ranges::copy(module_.ops[op].results, std::back_inserter(values));
   for (size_t i = 0; i < values.size(); ++i) {
     for (const Dim dim : module_.type(values[i]).shape) {
       if (module_.binds(values[i], dim)) values.push_back(dim.value);
@@ -67,31 +71,33 @@ std::vector<ValueId> Tape::Defined(const Scope& scope) const {
   return values;
 }
 
-// A view costs nothing to take again, unless it is a small part of what would have to be kept instead. Extents are
-// worked out again so that equal ones are still the same value.
-bool Tape::IsWorkedOutAgain(ValueId value) const {
+// Whether the backward pass computes the value again instead of reading it from the tape. A view costs nothing to take
+// again, but for a slice that would keep the whole tensor alive. Extents are computed again so that equal ones stay the
+// same value.
+bool Tape::IsRecomputed(ValueId value) const {
   const Op* op = module_.definition(value);
   if (op == nullptr) return false;
-  if (op->kind == kSlice) return Lasts(module_.Viewed(value));
+  if (op->kind == kSlice) return IsAvailable(module_.Viewed(value));
   return IsView(op->kind) || op->kind == kIota ||
          (IsElementwise(op->kind) && TraitsOf(op->kind).arity == 2 && TraitsOf(op->kind).domain == OpDomain::kNumbers &&
           module_.type(value) == Type{DType::kI64});
 }
 
-std::vector<ValueId> Tape::SavedValues(const Scope& scope) const {
-  std::vector<ValueId> values = Defined(scope);
-  std::erase_if(values, [&](ValueId value) { return IsWorkedOutAgain(value); });
+std::vector<ValueId> Tape::SavedValues(const Segment& segment) const {
+  std::vector<ValueId> values = Defined(segment);
+  std::erase_if(values, [&](ValueId value) { return IsRecomputed(value); });
   return values;
 }
 
-std::vector<OpId> Tape::RecordedOps(const Scope& scope) const {
+std::vector<OpId> Tape::RecordedOps(const Segment& segment) const {
   std::vector<OpId> recorded;
-  std::ranges::copy_if(scope.ops, std::back_inserter(recorded), [&](OpId op) { return IsRecorded(op); });
+  std::ranges::copy_if(segment.ops, std::back_inserter(recorded), [&](OpId op) { return IsRecorded(op); });
   return recorded;
 }
 
-std::string Tape::Layout(const Scope& scope) const { return absl::StrCat(prefix_, scope.last.index); }
+std::string Tape::Layout(const Segment& segment) const { return absl::StrCat(prefix_, segment.last.index); }
 
+// It looks inside regions and, for weights, inside callees.
 std::vector<ValueId> Tape::ActiveUses(std::span<const OpId> ops) const {
   std::set<ValueId> used;
   std::set<ValueId> defined;
@@ -118,11 +124,13 @@ std::vector<ValueId> Tape::ActiveUses(std::span<const OpId> ops) const {
   return uses;
 }
 
-std::vector<ValueId> Tape::ActiveUses(const Op& nest) const {
+std::vector<ValueId> Tape::ActiveUses(const Op& control_op) const {
   std::vector<OpId> ops;
-  for (const RegionId region : nest.regions) std::ranges::copy(module_.regions[region].ops, std::back_inserter(ops));
+  for (const RegionId region : control_op.regions) {
+    std::ranges::copy(module_.regions[region].ops, std::back_inserter(ops));
+  }
   std::vector<ValueId> uses = ActiveUses(ops);
-  for (const ValueId parameter : module_.regions[nest.regions[0]].parameters) std::erase(uses, parameter);
+  for (const ValueId parameter : module_.regions[control_op.regions[0]].parameters) std::erase(uses, parameter);
   return uses;
 }
 

@@ -190,3 +190,12 @@ cc_module(
         "@env//:abseil",
     ],
 )
+
+cc_module(
+    name = "flops",
+    deps = [
+        ":core_ops",
+        ":core_types",
+        ":module",
+    ],
+)

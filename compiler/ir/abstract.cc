@@ -23,7 +23,7 @@ struct Abstract::Node {
   FuncId graph;
   std::string key;
   bool boxed = false;
-  Place place;
+  MemoryLocation location;
   bool view = false;
 
   // Derived from the above.
@@ -110,6 +110,7 @@ bool IsArray(const Abstract& value) { return value.is(kTensor) || value.is(kRefe
 
 }  // namespace
 
+// Works out the fields that summarise the items, so that asking for them never walks a value.
 Abstract::Abstract(Node node) {
   node.hash = absl::HashOf(node.kind, node.dtype, node.weight, node.graph, node.literal ? node.literal->Hash() : 0);
   for (const Extent& extent : node.shape) node.hash = absl::HashOf(node.hash, extent.constant());
@@ -136,6 +137,12 @@ Abstract::Abstract() {
   node_ = nothing.node_;
 }
 
+Abstract::Abstract(const Abstract& other) = default;
+Abstract::Abstract(Abstract&& other) noexcept = default;
+Abstract& Abstract::operator=(const Abstract& other) = default;
+Abstract& Abstract::operator=(Abstract&& other) noexcept = default;
+Abstract::~Abstract() = default;
+
 Abstract Abstract::Error() { return Abstract(Node{kError}); }
 Abstract Abstract::Number(DType dtype) { return Abstract(Node{kNumber, dtype}); }
 Abstract Abstract::Tensor(DType dtype, Extents shape) { return Abstract(Node{kTensor, dtype, std::move(shape)}); }
@@ -151,12 +158,12 @@ Abstract Abstract::Weight(ValueId weight, DType dtype, Extents shape) {
   return Abstract(Node{.kind = kTensor, .dtype = dtype, .shape = std::move(shape), .weight = weight});
 }
 
-Abstract Abstract::Reference(Place place, const Abstract& contents) {
+Abstract Abstract::Reference(MemoryLocation location, const Abstract& contents) {
   return Abstract(Node{.kind = kReference,
                        .dtype = contents.dtype(),
                        .shape = contents.shape(),
                        .items = {Tensor(contents.dtype(), contents.shape())},
-                       .place = std::move(place)});
+                       .location = std::move(location)});
 }
 
 Abstract Abstract::Environment(Abstracts entries) {
@@ -184,6 +191,7 @@ Abstract Abstract::BoxedClosure(FuncId graph, std::string key) {
   return Abstract(Node{.kind = kClosure, .graph = graph, .key = std::move(key), .boxed = true});
 }
 
+// The most precise abstract value of a constant.
 Abstract Abstract::Of(const Literal& literal) {
   if (const auto* integer = literal.As<int64_t>()) return Integer(*integer);
   if (const auto* graph = literal.As<FuncId>()) return Function(Closure(*graph, {}));
@@ -220,7 +228,7 @@ std::string Abstract::key() const {
   if (is(kTuple)) return items()[0].integer().Text();
   return is(kClosure) ? node_->key : Skeleton();
 }
-const Place& Abstract::place() const { return node_->place; }
+const MemoryLocation& Abstract::location() const { return node_->location; }
 bool Abstract::is_view() const { return node_->view; }
 bool Abstract::has_reference() const { return node_->has_reference; }
 bool Abstract::has_choice() const { return node_->has_choice; }
@@ -254,12 +262,18 @@ Abstract Abstract::Viewed(Extents shape) const {
   return Abstract(std::move(node));
 }
 
-std::string Place::Text() const { return absl::StrCat(site.index, ".", absl::StrJoin(path, "."), "#", generation); }
+bool MemoryLocation::operator==(const MemoryLocation& other) const = default;
+std::strong_ordering MemoryLocation::operator<=>(const MemoryLocation& other) const = default;
+
+std::string MemoryLocation::Text() const {
+  return absl::StrCat(site.index, ".", absl::StrJoin(path, "."), "#", generation);
+}
 
 std::string Abstract::Skeleton() const {
   if ((node_->list && !has_reference()) || is(kSequence)) return "list";
   if (is(kReference)) {
-    return absl::StrCat(Name(dtype()), "/", rank(), is_view() ? " of " : " in ", place().Text(), items()[0].Skeleton());
+    return absl::StrCat(Name(dtype()), "/", rank(), is_view() ? " of " : " in ", location().Text(),
+                        items()[0].Skeleton());
   }
   if (is(kTensor)) return absl::StrCat(Name(dtype()), "/", rank());
   if (is(kNumber)) return std::string(Name(dtype()));

@@ -1,6 +1,7 @@
 // Abstract values: what the specializer knows about a graph value. They form a lattice under Join.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -12,19 +13,21 @@
 
 namespace fgc {
 
-// The storage of a tensor that something writes.
-struct Place {
-  // A weight's place lasts from call to call. Any other is made where a value first needs one.
+// An abstract memory location: the storage of a tensor that something writes in place. references.h has the rules.
+struct MemoryLocation {
+  // The locations of weights and of the random generator persist from call to call. A local one is made where a value
+  // first needs it.
   enum class Kind : uint8_t { kWeight, kGenerator, kLocal };
 
   Kind kind = Kind::kWeight;
-  ValueId site;
-  Ints path;           // To the tensor, within the site's value.
-  int generation = 0;  // Tells it from places that earlier visits to the site made, and that are still in use.
+  ValueId site;        // The weight, or the value for which the location was made.
+  Ints path;           // The path to the tensor within the site's value.
+  int generation = 0;  // Tells it from locations that earlier visits to the site made, and that are still in use.
 
   bool is_local() const { return kind == Kind::kLocal; }
   std::string Text() const;
-  friend auto operator<=>(const Place&, const Place&) = default;
+  bool operator==(const MemoryLocation& other) const;
+  std::strong_ordering operator<=>(const MemoryLocation& other) const;
 };
 
 // Immutable, and cheap to copy.
@@ -32,12 +35,13 @@ class Abstract {
  public:
   enum class Kind : uint8_t {
     kNothing,  // No value has arrived yet: the bottom.
-    kError,    // Stands for the result of a fault that has been reported.
+    kError,    // Stands for the result of a error that has been reported.
     kStatic,   // None, a token, a string or a dtype. It takes no room at run time.
     kNumber,   // A Python bool, int or float.
     kTensor,
-    kReference,  // A tensor that is kept in a place, or a view of one. Its one item describes all that the place holds.
-    kChoice,     // One of its items: tensors and references of one dtype that differ in rank or in place.
+    // A tensor in a memory location, or a view of one. Its one item is the type of all that the location holds.
+    kReference,
+    kChoice,       // One of its items: tensors and references of one dtype that differ in rank or in location.
     kEnvironment,  // A map that gradients keep. Each item is a tuple: a key, whether it is set, and its value.
     kTuple,
     kSequence,  // A list whose length is known only at run time. Its one item describes all the elements.
@@ -46,17 +50,24 @@ class Abstract {
   };
 
   Abstract();
+  // These are out of line, or each file that uses the type would compile them again.
+  Abstract(const Abstract& other);
+  Abstract(Abstract&& other) noexcept;
+  Abstract& operator=(const Abstract& other);
+  Abstract& operator=(Abstract&& other) noexcept;
+  ~Abstract();
+
   static Abstract Error();
   static Abstract Of(const Literal& literal);
   static Abstract Number(DType dtype);
   static Abstract Integer(Extent value);
   static Abstract Tensor(DType dtype, Extents shape);
   static Abstract Weight(ValueId weight, DType dtype, Extents shape);
-  static Abstract Reference(Place place, const Abstract& contents);
+  static Abstract Reference(MemoryLocation location, const Abstract& contents);
   // The keys must be in order.
   static Abstract Environment(std::vector<Abstract> entries);
   static Abstract Tuple(std::vector<Abstract> items);
-  // A tuple whose length may change on the way round a loop.
+  // A tuple whose length may change from one iteration of a loop to the next.
   static Abstract List(std::vector<Abstract> items);
   // Nothing if the elements could not be stacked into tensors.
   static std::optional<Abstract> Sequence(const Abstract& element);
@@ -80,7 +91,7 @@ class Abstract {
   FuncId graph() const;
   // Of an item of a function, a choice or an environment: equal for those that a join merges.
   std::string key() const;
-  const Place& place() const;
+  const MemoryLocation& location() const;
   bool is_view() const;
   bool has_options() const { return is(Kind::kFunction) || is(Kind::kChoice); }
   bool boxed() const;
@@ -90,7 +101,7 @@ class Abstract {
     return literal() != nullptr ? literal()->As<T>() : nullptr;
   }
 
-  // Counted through all items.
+  // These look through all items, at any depth.
   bool has_error() const;
   bool has_function() const;
   bool has_reference() const;
@@ -103,7 +114,8 @@ class Abstract {
   // A reference to some of the same elements.
   Abstract Viewed(Extents shape) const;
 
-  // The part of the type that a join cannot blur. Code is shared only between values with one skeleton.
+  // The part of the type that a join never widens, such as dtypes and ranks. Only values with equal skeletons share a
+  // block.
   std::string Skeleton() const;
   std::string Text(SymbolNames names = {}) const;
 

@@ -32,8 +32,8 @@ bool IsUniform(const Tensor& tensor) {
 
 }  // namespace
 
-// Finds the value that an equal op or constant already has, among those that are in scope.
-class Builder::Sharing {
+// Finds the value of an equal op or constant that is still in scope.
+class Builder::ValueNumbering {
  public:
   struct Key {
     Op op;
@@ -102,12 +102,18 @@ std::vector<Type> Patterns(const Values& values) {
   return patterns;
 }
 
-Value Binary(OpKind kind, const Operand& a, const Operand& b) {
-  const Value left = a.Beside(b);
-  return left.builder().Map(kind, {left, b.Beside(a)});
+Value Operand::AsValue(const Operand& other) const {
+  return value_.valid() ? value_ : other.value_.builder().Scalar(other.value_.dtype(), number_);
 }
 
-Builder::Builder(Module& module) : module_(module), sharing_(std::make_unique<Sharing>()) {}
+Value Unary(OpKind kind, Value x) { return x.builder().Map(kind, {x}); }
+
+Value Binary(OpKind kind, const Operand& a, const Operand& b) {
+  const Value left = a.AsValue(b);
+  return left.builder().Map(kind, {left, b.AsValue(a)});
+}
+
+Builder::Builder(Module& module) : module_(module), numbering_(std::make_unique<ValueNumbering>()) {}
 Builder::~Builder() = default;
 
 Values Builder::Wrap(std::span<const ValueId> ids) {
@@ -117,10 +123,10 @@ Values Builder::Wrap(std::span<const ValueId> ids) {
 }
 
 Values Builder::BeginFunction(FuncId function) {
-  if (region_.valid()) sharing_->Close(region_);
-  doomed_ = false;
+  if (region_.valid()) numbering_->Close(region_);
+  after_failed_check_ = false;
   region_ = module_.functions[function].body;
-  sharing_->Open(region_);
+  numbering_->Open(region_);
   return Wrap(module_.regions[region_].parameters);
 }
 
@@ -134,19 +140,19 @@ OpId Builder::Add(Op op, const Values& operands, const std::vector<Type>& result
 
 Values Builder::Append(const Op& like, const Values& operands, const std::vector<Type>& results) {
   if (like.kind == OpKind::kCheck && operands[0].splat() == 1.0) return {};
-  doomed_ |= like.kind == OpKind::kCheck && operands[0].splat() == 0.0;
+  after_failed_check_ |= like.kind == OpKind::kCheck && operands[0].splat() == 0.0;
   return Wrap(module_.ops[Add({.kind = like.kind, .core_attrs = like.core_attrs}, operands, results)].results);
 }
 
 Value Builder::Emit(const Op& like, const Values& operands, const Type& type) {
   const auto is_scalar = [](Value operand) { return operand.rank() == 0; };
-  if (doomed_ && !std::ranges::all_of(operands, is_scalar)) return Zeros(type);
+  if (after_failed_check_ && !std::ranges::all_of(operands, is_scalar)) return Zeros(type);
   Op op{.kind = like.kind, .operands = Ids(operands), .core_attrs = like.core_attrs};
   if (const Value folded = Fold(*this, op, type).value; folded.valid()) return folded;
-  Sharing::Key key{op, type};
-  if (const ValueId shared = sharing_->Find(key); shared.valid()) return {*this, shared};
+  ValueNumbering::Key key{op, type};
+  if (const ValueId shared = numbering_->Find(key); shared.valid()) return {*this, shared};
   const ValueId result = module_.ops[Add(std::move(op), operands, {type})].result();
-  sharing_->Record(std::move(key), region_, result);
+  numbering_->Record(std::move(key), region_, result);
   return {*this, result};
 }
 
@@ -154,10 +160,20 @@ Value Builder::Constant(const Tensor& tensor) {
   if (tensor.rank() > 0 && IsUniform(tensor)) {
     return Broadcast(Constant(tensor.Reshaped({}).Clone()), ToShape(tensor.shape()), {});
   }
-  ValueId& id = sharing_->constant(tensor);
+  ValueId& id = numbering_->constant(tensor);
   if (!id.valid()) id = module_.AddConstant({tensor});
   return {*this, id};
 }
+
+Value Builder::Scalar(DType dtype, double value) { return Constant(Tensor::Scalar(dtype, value)); }
+
+Value Builder::Index(int64_t value) { return Constant(Tensor::IntegerScalar(DType::kI64, value)); }
+
+Value Builder::Full(DType dtype, const Shape& shape, double value) {
+  return Broadcast(Scalar(dtype, value), shape, {});
+}
+
+Value Builder::Extent(Dim dim) { return dim.is_static() ? Index(dim.size) : Value(*this, dim.value); }
 
 Value Builder::Zeros(const Type& pattern) {
   Shape shape = pattern.shape;
@@ -193,6 +209,10 @@ Value Builder::Map(OpKind kind, Values operands) {
 }
 
 Value Builder::Cast(Value x, DType dtype) { return Emit({OpKind::kCast}, {x}, {dtype, x.shape()}); }
+
+Value Builder::Select(Value condition, Value then, Value otherwise) {
+  return Map(OpKind::kSelect, {condition, then, otherwise});
+}
 
 Value Builder::Broadcast(Value x, const Shape& shape, const Ints& axes) {
   return Emit(MakeOp(OpKind::kBroadcast, BroadcastAttrs{axes}), {x}, {x.dtype(), shape});
@@ -251,6 +271,8 @@ Value Builder::Concat(const Values& parts, int64_t axis) {
 }
 
 Value Builder::Iota(DType dtype, Dim length) { return Emit({OpKind::kIota}, {}, {dtype, {length}}); }
+
+Value Builder::Materialize(Value x) { return Emit({OpKind::kMaterialize}, {x}, x.type()); }
 
 Value Builder::Reduce(OpKind combiner, Value x, Ints axes) {
   std::ranges::sort(axes);
@@ -319,12 +341,12 @@ void Builder::FillRegion(OpId op, const std::vector<Type>& parameters, absl::Fun
   for (const Type& type : parameters) module_.AddParameter(inner, type);
   const RegionId outer = std::exchange(region_, inner);
   const OriginId outer_origin = origin_;
-  const bool outer_doomed = doomed_;
-  sharing_->Open(inner);
+  const bool outer_failed = after_failed_check_;
+  numbering_->Open(inner);
   body(Wrap(module_.regions[inner].parameters));
-  sharing_->Close(inner);
+  numbering_->Close(inner);
   origin_ = outer_origin;
-  doomed_ = outer_doomed;
+  after_failed_check_ = outer_failed;
   region_ = outer;
 }
 
@@ -343,7 +365,7 @@ Values Builder::Loop(const Values& initial, const std::vector<Type>& parameters,
 
 Values Builder::Switch(Value selector, int arms, const std::vector<Type>& results,
                        absl::FunctionRef<void(OpId, int)> arm) {
-  // A choice between two tags is a branch on its condition.
+  // A switch on `select(c, 0, 1)` or `select(c, 1, 0)`, as closures' tags give, branches on c itself.
   const bool between_tags = arms == 2 && selector.MadeBy(OpKind::kSelect) != nullptr && selector.operand(1).splat() &&
                             selector.operand(2).splat() == 1 - *selector.operand(1).splat();
   const int swapped = between_tags && selector.operand(1).splat() == 0.0 ? 1 : 0;

@@ -1,4 +1,5 @@
-// Builds core functions. Every tensor op is folded and shared as it is made, so a pass only has to rebuild.
+// Builds core functions. Each tensor op is folded as it is made (fold.h), and an op that equals an earlier one is
+// reused (common subexpression elimination). So a pass gets both just by rebuilding a module.
 #pragma once
 
 #include <cstdint>
@@ -35,7 +36,7 @@ class Value {
   const Op* MadeBy(OpKind kind) const;
   // An operand of the op that made this value.
   Value operand(int position) const;
-  // The elements of a constant. A weight is not one: code must serve whatever it holds.
+  // The elements of a constant, or null. A weight is not a constant, because compiled code must work whatever it holds.
   const Tensor* constant() const;
   // The number in every element, if this is a constant scalar or its broadcast.
   std::optional<double> splat() const;
@@ -64,24 +65,23 @@ class Builder {
   void set_origin(OriginId origin) { origin_ = origin; }
 
   Value Constant(const Tensor& tensor);
-  Value Scalar(DType dtype, double value) { return Constant(Tensor::Scalar(dtype, value)); }
-  Value Index(int64_t value) { return Constant(Tensor::IntegerScalar(DType::kI64, value)); }
-  Value Full(DType dtype, const Shape& shape, double value) { return Broadcast(Scalar(dtype, value), shape, {}); }
+  Value Scalar(DType dtype, double value);
+  Value Index(int64_t value);
+  Value Full(DType dtype, const Shape& shape, double value);
   // Dynamic extents are taken as 0.
   Value Zeros(const Type& pattern);
-  // Takes up a place that nothing reads. Scalars are tags and flags, which are read anyway, so they are zeros.
+  // A placeholder whose elements nothing reads, so no engine need write them. A scalar is a real zero instead, because
+  // scalars are tags and flags, which are read anyway.
   Value Filler(const Type& pattern);
 
-  Value Extent(Dim dim) { return dim.is_static() ? Index(dim.size) : Value(*this, dim.value); }
+  Value Extent(Dim dim);
   static Dim AsDim(Value extent);
   Value Size(const Shape& shape);
 
   // Operands have one shape, apart from scalars, which are broadcast.
   Value Map(OpKind kind, Values operands);
   Value Cast(Value x, DType dtype);
-  Value Select(Value condition, Value then, Value otherwise) {
-    return Map(OpKind::kSelect, {condition, then, otherwise});
-  }
+  Value Select(Value condition, Value then, Value otherwise);
 
   // Axis i of x becomes axis `axes[i]`; its extent is that of the result, or is 1.
   Value Broadcast(Value x, const Shape& shape, const Ints& axes);
@@ -99,7 +99,7 @@ class Builder {
 
   Value Iota(DType dtype, Dim length);
   // x itself, laid out in memory and not fused into its users.
-  Value Materialize(Value x) { return Emit({OpKind::kMaterialize}, {x}, x.type()); }
+  Value Materialize(Value x);
   Value Reduce(OpKind combiner, Value x, Ints axes);
   // Running totals along the last axis.
   Value Scan(OpKind combiner, Value x);
@@ -119,8 +119,8 @@ class Builder {
   void Check(Value condition, Code code, std::string message, Values details = {});
   // Shows the values to the user, each between two of the texts.
   void Print(const std::vector<std::string>& texts, const Values& values);
-  // A record lives until the model's call ends, and its handle is never 0. It must be read in the layout that it was
-  // made in; the name lets a pass match the two ends.
+  // Stores the fields in a record, and gives its handle, which is never 0. The record lives until the model's call
+  // ends. It must be unpacked with the same `layout`, a name that lets a pass match the two ends.
   Value Pack(const std::string& layout, const Values& fields);
   Values Unpack(const std::string& layout, Value record, const std::vector<Type>& fields);
   Values Call(FuncId callee, const Values& arguments);
@@ -147,7 +147,7 @@ class Builder {
   Values Append(const Op& like, const Values& operands, const std::vector<Type>& results = {});
 
  private:
-  class Sharing;
+  class ValueNumbering;
 
   Shape WindowCounts(Value x, const Shape& taps, const Ints& strides, const Ints& dilations);
   OpId Add(Op op, const Values& operands, const std::vector<Type>& results);
@@ -157,19 +157,18 @@ class Builder {
   RegionId region_;
   OriginId origin_;
   // After a check that always fails, ops may be ill-typed. They never run, so zeros stand in for them.
-  bool doomed_ = false;
-  std::unique_ptr<Sharing> sharing_;
+  bool after_failed_check_ = false;
+  std::unique_ptr<ValueNumbering> numbering_;
 };
 
-// A number takes the dtype of the value that it meets.
+// A value or a number, as an operand of arithmetic. A number takes the dtype of the other operand.
 class Operand {
  public:
   Operand(Value value) : value_(value) {}      // NOLINT(google-explicit-constructor)
   Operand(double number) : number_(number) {}  // NOLINT(google-explicit-constructor)
 
-  Value Beside(const Operand& other) const {
-    return value_.valid() ? value_ : other.value_.builder().Scalar(other.value_.dtype(), number_);
-  }
+  // This as a value. If it is a number, `other` must be a value, and gives the dtype.
+  Value AsValue(const Operand& other) const;
 
  private:
   Value value_;
@@ -177,7 +176,7 @@ class Operand {
 };
 
 Value Binary(OpKind kind, const Operand& a, const Operand& b);
-inline Value Unary(OpKind kind, Value x) { return x.builder().Map(kind, {x}); }
+Value Unary(OpKind kind, Value x);
 
 inline Value operator-(Value x) { return Unary(OpKind::kNeg, x); }
 inline Value operator!(Value x) { return Unary(OpKind::kNot, x); }

@@ -4,6 +4,10 @@
 
 namespace fgc {
 
+ClosureTable::ClosureTable() = default;
+ClosureTable::ClosureTable(std::set<FuncId> writers) : writers_(std::move(writers)) {}
+
+// If the value holds a closure of `graph`, boxes every graph on the way to it, and returns true.
 bool ClosureTable::BoxPathTo(FuncId graph, const Abstract& value) {
   if (!value.has_function()) return false;
   const bool closure = value.is(Abstract::Kind::kClosure);
@@ -43,5 +47,11 @@ Abstract ClosureTable::Contents(const Abstract& closure) const {
 }
 
 ClosureTable::Events ClosureTable::TakeEvents() { return std::exchange(events_, {}); }
+
+bool ClosureTable::Writes(FuncId graph) const { return writers_.contains(graph); }
+
+bool ClosureTable::Boxes(FuncId graph) const { return boxed_.contains(graph); }
+
+void ClosureTable::ForgetSummaries() { summaries_.clear(); }
 
 }  // namespace fgc

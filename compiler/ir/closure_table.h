@@ -1,5 +1,6 @@
-// Keeps closures finite. MindSpore's gradient of a loop is a chain of closures as long as the trip count, so the
-// closures of a graph that can hold one of its own are boxed: one summary stands for the arguments of them all.
+// Keeps the types of closures finite. MindSpore's gradient of a loop is a chain of closures, one for each iteration,
+// whose type would never stop growing. So if a graph's closure can hold another of its own, its closures are boxed:
+// their arguments are kept in records, and one summary type describes them all.
 #pragma once
 
 #include <map>
@@ -21,22 +22,23 @@ class ClosureTable {
     bool found_nesting = false;  // Values made so far are in the wrong form, so the analysis must start again.
   };
 
-  ClosureTable() = default;
-  explicit ClosureTable(std::set<FuncId> writers) : writers_(std::move(writers)) {}
+  ClosureTable();
+  // `writers` are the graphs that may write a tensor in place.
+  explicit ClosureTable(std::set<FuncId> writers);
 
-  bool Writes(FuncId graph) const { return writers_.contains(graph); }
-  // A boxed closure may outlive the places of its arguments, so it must be given their contents.
-  bool Boxes(FuncId graph) const { return boxed_.contains(graph); }
-  // Gives nothing if the arguments clash with their summary.
+  bool Writes(FuncId graph) const;
+  // A boxed closure may outlive the memory locations of its arguments, so it must be given their contents.
+  bool Boxes(FuncId graph) const;
+  // Gives nothing if the arguments cannot be joined with their summary.
   std::optional<Abstract> Make(FuncId graph, Abstracts bound);
-  // A tuple of the closure's leading arguments.
+  // Both give a tuple of the closure's leading arguments. Open also notes that the summary was read.
   Abstract Open(const Abstract& closure);
   Abstract Contents(const Abstract& closure) const;
   // The closure that Make gave, once the analysis has ended.
   Abstract Made(FuncId graph, Abstracts bound) const;
 
   Events TakeEvents();
-  void ForgetSummaries() { summaries_.clear(); }
+  void ForgetSummaries();
 
  private:
   bool BoxPathTo(FuncId graph, const Abstract& value);

@@ -90,4 +90,12 @@ const Op& RequireKind(const Op& op, OpKind kind) {
   return op;
 }
 
+const std::string& RecordLayout(const Op& op) { return std::get<RecordAttrs>(op.attrs()).layout; }
+
+bool IsFiller(const Op& op) { return op.kind == OpKind::kBroadcast && BroadcastOp(op).is_filler; }
+
+bool IsWholeCollective(const Op& op) {
+  return op.kind == OpKind::kCollective && CollectiveOp(op).collective.phase == Collective::Phase::kWhole;
+}
+
 }  // namespace fgc

@@ -26,7 +26,7 @@ struct NoAttrs {
 
 struct BroadcastAttrs {
   Ints axes;               // Axis i of the input becomes axis `axes[i]`.
-  bool is_filler = false;  // The result only takes up a place, and nothing reads its elements.
+  bool is_filler = false;  // The result is only a placeholder, and nothing reads its elements.
   bool operator==(const BroadcastAttrs&) const = default;
 };
 
@@ -282,14 +282,12 @@ struct SwitchOp : OpView<OpKind::kSwitch> {
 };
 
 // Of a `pack` or an `unpack`.
-inline const std::string& RecordLayout(const Op& op) { return std::get<RecordAttrs>(op.attrs()).layout; }
+const std::string& RecordLayout(const Op& op);
 
-// Whether the op makes a tensor that only takes up a place, such as a capture of a closure that was not chosen.
-inline bool IsFiller(const Op& op) { return op.kind == OpKind::kBroadcast && BroadcastOp(op).is_filler; }
+// Whether the op makes a placeholder, such as a capture of a closure that was not chosen.
+bool IsFiller(const Op& op);
 
 // Whether the op is a collective that may be dropped if nothing uses its results.
-inline bool IsWholeCollective(const Op& op) {
-  return op.kind == OpKind::kCollective && CollectiveOp(op).collective.phase == Collective::Phase::kWhole;
-}
+bool IsWholeCollective(const Op& op);
 
 }  // namespace fgc

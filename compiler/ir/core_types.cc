@@ -47,6 +47,7 @@ class Rule {
     for (const ValueId operand : op.operands) operands_.push_back(module.type(operand));
   }
 
+  // Each case first counts the operands, so that the checks after it may index them.
   bool Holds() const {
     using enum OpKind;
     const auto is_tensor = [](const Type& type) { return type.kind == Type::Kind::kTensor; };
@@ -193,6 +194,8 @@ class Rule {
            result_.rank() == x().rank() && std::equal(x().shape.begin(), x().shape.end() - 1, result_.shape.begin());
   }
 
+  // The accumulator must hold both operands, labels must agree on their extents, and a summed label must be in both
+  // operands.
   bool Contract(const ContractAttrs& attrs) const {
     const Type& lhs = operands_[0];
     const Type& rhs = operands_[1];

@@ -7,18 +7,30 @@
 
 namespace fgc {
 
+Extent::Extent() = default;
+Extent::Extent(int64_t constant) : value_(constant) {}
+Extent::Extent(const Extent& other) = default;
+Extent::Extent(Extent&& other) noexcept = default;
+Extent& Extent::operator=(const Extent& other) = default;
+Extent& Extent::operator=(Extent&& other) noexcept = default;
+Extent::~Extent() = default;
+
 Extent::Extent(Polynomial value) {
-  // Forgetting is always sound, and keeps repeated products from exploding.
+  // A large polynomial becomes unknown. That is always sound, and keeps repeated products from growing exponentially.
   constexpr size_t kMostParts = 16;
   const auto small = [](const Polynomial::Term& term) { return term.factors.size() <= kMostParts; };
   if (value.terms().size() <= kMostParts && std::ranges::all_of(value.terms(), small)) value_ = std::move(value);
 }
+
+std::optional<int64_t> Extent::constant() const { return value_ ? value_->constant() : std::nullopt; }
 
 Extent Extent::From(Provenance provenance) const {
   Extent marked = *this;
   marked.provenance_ = std::make_shared<const Provenance>(std::move(provenance));
   return marked;
 }
+
+bool operator==(const Extent& a, const Extent& b) { return a.value_ == b.value_; }
 
 bool Extent::DiffersFrom(const Extent& other) const { return (*this - other).constant().value_or(0) != 0; }
 

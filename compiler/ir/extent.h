@@ -24,17 +24,23 @@ using SymbolNames = std::span<const std::string>;
 
 class Extent {
  public:
-  Extent() = default;                             // Unknown.
-  Extent(int64_t constant) : value_(constant) {}  // NOLINT(google-explicit-constructor)
+  Extent();                  // Unknown.
+  Extent(int64_t constant);  // NOLINT(google-explicit-constructor)
   explicit Extent(Polynomial value);
+  // These are out of line, or each file that uses the type would compile them again.
+  Extent(const Extent& other);
+  Extent(Extent&& other) noexcept;
+  Extent& operator=(const Extent& other);
+  Extent& operator=(Extent&& other) noexcept;
+  ~Extent();
 
   const std::optional<Polynomial>& value() const { return value_; }
-  std::optional<int64_t> constant() const { return value_ ? value_->constant() : std::nullopt; }
+  std::optional<int64_t> constant() const;
   const Provenance* provenance() const { return provenance_.get(); }
   Extent From(Provenance provenance) const;
 
   // Compares what is known, so two unknown extents are equal here whatever they hold at run time.
-  friend bool operator==(const Extent& a, const Extent& b) { return a.value_ == b.value_; }
+  friend bool operator==(const Extent& a, const Extent& b);
   bool DiffersFrom(const Extent& other) const;
 
   friend Extent operator+(const Extent& a, const Extent& b);

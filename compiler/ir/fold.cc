@@ -65,7 +65,7 @@ class Folder {
 
   Value InputIf(bool holds) const { return holds ? x() : Value(); }
 
-  // An elementwise op whose operands decide it.
+  // Algebraic identities, such as x * 1 and x == x.
   Value Arithmetic() {
     const OpKind kind = op_.kind;
     const bool exact = !IsFloat(x().dtype());  // -0 + 0 is not -0, and NaN differs from itself.
@@ -166,7 +166,7 @@ class Folder {
     return op_.kind == kReshape && x().rank() == 0 ? b_.Broadcast(x(), type_.shape, {}) : Value();
   }
 
-  // A reshape that only adds or drops axes of extent 1 leaves a broadcast one.
+  // A broadcast stays a broadcast under a reshape that only adds or drops axes of extent 1.
   Value ReshapedBroadcast() {
     const Ints from = NonUnitAxes(x().shape());
     const Ints to = NonUnitAxes(type_.shape);
@@ -177,7 +177,7 @@ class Folder {
     return b_.Broadcast(x().operand(0), type_.shape, Pick(to, AxesOfLabels(from, {AxesOf(x())})));
   }
 
-  // Two index maps in a row are one.
+  // Merges two reshapes, transposes or broadcasts in a row into one.
   Value Compose() {
     if (op_.kind == kReshape && IsBroadcast(x())) return ReshapedBroadcast();
     if (op_.kind == kReshape) {
@@ -207,7 +207,8 @@ class Folder {
     return b_.Broadcast(b_.Reshape(x(), Pick(x().shape(), kept)), type_.shape, Pick(axes, kept));
   }
 
-  // Shapes travel as vectors. Taking their parts out again lets each extent keep its own name.
+  // Graphs pass shapes as vectors. Taking an extent straight from the concat keeps it the same value, so that shapes
+  // still compare equal.
   Value PartOfConcat() {
     if (op_.kind != kSlice || type_.shape != Shape{1} || x().MadeBy(kConcat) == nullptr) return {};
     std::optional<double> at = Value(b_, SliceOp(op_).starts[0]).splat();

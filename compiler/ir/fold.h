@@ -1,4 +1,5 @@
-// The algebra that the builder applies to each new tensor op. Every rule is exact, but for the order of a sum.
+// The algebraic simplifications that the builder applies to each new tensor op. Every rule gives the same bits, except
+// that the order of a sum may change.
 #pragma once
 
 #include <string_view>
@@ -16,7 +17,7 @@ struct Folded {
 // A simpler value for an op that is about to be added.
 Folded Fold(Builder& builder, const Op& op, const Type& type);
 
-// fold_test.cc holds each one to the interpreter, and fails if it never met one.
+// The names of the rules. fold_test.cc checks each against the interpreter, and fails if it never applied.
 std::vector<std::string_view> FoldRules();
 
 }  // namespace fgc

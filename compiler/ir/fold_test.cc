@@ -195,7 +195,7 @@ class Chain {
   }
 
   std::mt19937 random_;
-  Module module_{.dialect = Dialect::kCore};
+  Module module_{Dialect::kCore};
   Builder b_{module_};
   Value last_;
 };

@@ -41,6 +41,7 @@ std::string Lexer::ReadWord() {
   return std::string(text_.substr(begin, at_ - begin));
 }
 
+// Bad text gives a lexeme of kind kInvalid, which the parser reports.
 Lexeme Lexer::Next() {
   using enum Lexeme::Kind;
   SkipBlanks();

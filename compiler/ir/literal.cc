@@ -6,6 +6,15 @@
 
 namespace fgc {
 
+Literal::Variant::Variant() = default;
+Literal::Variant::Variant(const Variant& other) = default;
+Literal::Variant::Variant(Variant&& other) noexcept = default;
+Literal::Variant& Literal::Variant::operator=(const Variant& other) = default;
+Literal::Variant& Literal::Variant::operator=(Variant&& other) noexcept = default;
+Literal::Variant::~Variant() = default;
+
+bool Literal::operator==(const Literal& other) const { return value == other.value; }
+
 Literal Literal::Of(const Ints& integers) {
   Tuple items;
   for (const int64_t integer : integers) items.push_back({integer});

@@ -23,7 +23,7 @@ struct Token {
   friend bool operator==(Token, Token) = default;
 };
 
-// Something whose meaning is not in the file, or that fgc has no type for. It is a fault only if it is used.
+// Something whose meaning is not in the file, or that fgc has no type for. It is a error only if it is used.
 struct Opaque {
   std::string what;
 
@@ -33,7 +33,18 @@ struct Opaque {
 struct Literal {
   using Tuple = std::vector<Literal>;
 
-  std::variant<None, Token, bool, int64_t, double, std::string, DType, FuncId, Tensor, Tuple, Opaque> value;
+  struct Variant : std::variant<None, Token, bool, int64_t, double, std::string, DType, FuncId, Tensor, Tuple, Opaque> {
+    using variant::variant;
+    // These are out of line, or each file that uses the type would compile them again.
+    Variant();
+    Variant(const Variant& other);
+    Variant(Variant&& other) noexcept;
+    Variant& operator=(const Variant& other);
+    Variant& operator=(Variant&& other) noexcept;
+    ~Variant();
+  };
+
+  Variant value;
 
   static Literal Of(const Ints& integers);
 
@@ -42,7 +53,7 @@ struct Literal {
     return std::get_if<T>(&value);
   }
 
-  friend bool operator==(const Literal&, const Literal&) = default;
+  bool operator==(const Literal& other) const;
   size_t Hash() const;
 };
 

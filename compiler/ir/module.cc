@@ -35,6 +35,10 @@ Ints OtherAxes(int64_t rank, const Ints& axes) {
   return others;
 }
 
+Type Type::Unstated() { return {.kind = Kind::kUnstated}; }
+
+Type Type::Of(const Tensor& tensor) { return {tensor.dtype(), ToShape(tensor.shape())}; }
+
 Type Type::Pattern() const {
   Type pattern = *this;
   for (Dim& dim : pattern.shape) dim.value = {};
@@ -56,6 +60,16 @@ bool Type::Admits(const Type& other) const {
          });
 }
 
+bool Type::operator==(const Type& other) const = default;
+
+Module::Module() = default;
+Module::Module(Dialect dialect, bool keeps_composites) : dialect(dialect), keeps_composites(keeps_composites) {}
+Module::Module(const Module& other) = default;
+Module::Module(Module&& other) noexcept = default;
+Module& Module::operator=(const Module& other) = default;
+Module& Module::operator=(Module&& other) noexcept = default;
+Module::~Module() = default;
+
 FuncId Module::AddFunction(std::string name) { return functions.Add({std::move(name), regions.Add({})}); }
 
 ValueId Module::AddConstant(Literal literal) {
@@ -72,7 +86,7 @@ ValueId Module::AddWeight(std::string name, Tensor tensor) {
                                           .literal = {std::move(tensor)}}));
 }
 
-// In the core, each open extent of a new value's type becomes a value of its own.
+// In the core, each `?` in a new value's type becomes a value of its own.
 ValueId Module::AddBinding(ValueInfo info) {
   const ValueId id = values.Add(std::move(info));
   if (dialect == Dialect::kGraph) return id;
@@ -94,6 +108,20 @@ ValueId Module::AddResult(OpId op, Type type) {
 
 OpId Module::AddOp(RegionId region, Op op) { return regions[region].ops.emplace_back(ops.Add(std::move(op))); }
 
+const Type& Module::type(ValueId value) const { return values[value].type; }
+
+const Region& Module::body(FuncId function) const { return regions[functions[function].body]; }
+
+const Op* Module::definition(ValueId value) const {
+  return values[value].op.valid() ? &ops[values[value].op] : nullptr;
+}
+
+const Tensor* Module::tensor(ValueId value) const { return values[value].literal.As<Tensor>(); }
+
+bool Module::binds(ValueId value, Dim dim) const { return dim.value.valid() && values[dim.value].owner == value; }
+
+FuncId Module::callee(const Op& call) const { return *values[call.operands[0]].literal.As<FuncId>(); }
+
 Origin Module::origin(const Op& op) const {
   Origin found = op.origin.valid() ? origins[op.origin] : Origin{};
   if (found.location.file.empty()) found.location.file = path;
@@ -114,6 +142,7 @@ std::span<const ValueId> Module::Destinations(const Op& op) const {
   return {};
 }
 
+// Finds the direct uses, then passes them from callees to callers until nothing changes.
 std::vector<std::set<ValueId>> Module::WeightsByFunction() const {
   std::vector<std::set<ValueId>> used(functions.size());
   std::set<std::pair<FuncId, FuncId>> calls;

@@ -24,7 +24,8 @@ using OpId = Id<struct OpTag>;
 using RegionId = Id<struct RegionTag>;
 using OriginId = Id<struct OriginTag>;
 
-// An extent: a constant, an i64 value of the program, or open (`?`) where a type is only a pattern.
+// An extent: a constant, or an i64 value of the program. In a pattern, which is a type without such values, a dynamic
+// extent is neither, and is written `?`.
 struct Dim {
   int64_t size = -1;
   ValueId value;
@@ -65,25 +66,25 @@ struct Type {
   Shape shape;
   Kind kind = Kind::kTensor;
 
-  static Type Unstated() { return {.kind = Kind::kUnstated}; }
-  static Type Of(const Tensor& tensor) { return {tensor.dtype(), ToShape(tensor.shape())}; }
+  static Type Unstated();
+  static Type Of(const Tensor& tensor);
 
   int rank() const { return static_cast<int>(shape.size()); }
-  // The same type, with its run-time extents left open.
+  // The same type, with `?` for each dynamic extent.
   Type Pattern() const;
   // Such as `f32[?, 3]`.
   std::string Text() const;
   // Whether a value of type `other` fits this pattern.
   bool Admits(const Type& other) const;
 
-  friend bool operator==(const Type&, const Type&) = default;
+  bool operator==(const Type& other) const;
 };
 
 struct ValueInfo {
   enum class Kind : uint8_t {
     kResult,
     kParameter,
-    kExtent,    // Bound by its place in the type of `owner`, a parameter or a result that arrives with its shape.
+    kExtent,    // A dynamic extent that `owner`, a parameter or a result, defines by arriving with its shape.
     kConstant,  // Belongs to the module, like a weight, so every function may use it.
     kWeight,
   };
@@ -129,11 +130,13 @@ struct Function {
 
 enum class Dialect : uint8_t { kGraph, kCore };
 
-// How the parameters and results of a core module's entry stand to what a user passes and gets.
+// How the parameters and results of a core module's entry correspond to what a user passes and gets.
 struct Interface {
-  // What lasts from call to call, with its first contents. Each is a last parameter and a last result, flattened.
+  // The tensors that persist from call to call, with their initial contents. They are the last parameters and the last
+  // results, flattened.
   NamedTensors state;
-  // For each of the user's results, how many ranks it may have. Several are a tag, then a result for each.
+  // For each of the user's results, how many ranks it may have. One that may have several is returned as a tag,
+  // followed by a tensor for each rank.
   std::vector<int> ranks_of_results;
 };
 
@@ -155,6 +158,15 @@ struct Module {
   std::vector<ValueId> weights;
   Interface interface;
 
+  // These are out of line, or each file that uses the type would compile them again.
+  Module();
+  explicit Module(Dialect dialect, bool keeps_composites = false);
+  Module(const Module& other);
+  Module(Module&& other) noexcept;
+  Module& operator=(const Module& other);
+  Module& operator=(Module&& other) noexcept;
+  ~Module();
+
   FuncId AddFunction(std::string name);
   ValueId AddConstant(Literal literal);
   ValueId AddWeight(std::string name, Tensor tensor);
@@ -162,24 +174,25 @@ struct Module {
   ValueId AddResult(OpId op, Type type);
   OpId AddOp(RegionId region, Op op);
 
-  const Type& type(ValueId value) const { return values[value].type; }
-  const Region& body(FuncId function) const { return regions[functions[function].body]; }
-  const Op* definition(ValueId value) const { return values[value].op.valid() ? &ops[values[value].op] : nullptr; }
+  const Type& type(ValueId value) const;
+  const Region& body(FuncId function) const;
+  const Op* definition(ValueId value) const;
   // The elements of a constant or a weight.
-  const Tensor* tensor(ValueId value) const { return values[value].literal.As<Tensor>(); }
-  bool binds(ValueId value, Dim dim) const { return dim.value.valid() && values[dim.value].owner == value; }
-  // Falls back on the module's file.
+  const Tensor* tensor(ValueId value) const;
+  // Whether `value` defines this dynamic extent of its type, as in `f32[?%n]`.
+  bool binds(ValueId value, Dim dim) const;
+  // The op's origin. If that has no file, it gets the module's.
   Origin origin(const Op& op) const;
 
   // Visits the ops of a region and of those inside it, each before its own regions.
   void Walk(RegionId region, absl::FunctionRef<void(OpId)> visit) const;
-  FuncId callee(const Op& call) const { return *values[call.operands[0]].literal.As<FuncId>(); }
+  FuncId callee(const Op& call) const;
   // Where a `loop`, a `repeat` or an `exit` sends its operands: the loop's parameters, or the results of the op that is
   // left. For any other op there are none.
   std::span<const ValueId> Destinations(const Op& op) const;
   // By function: the weights that it uses, itself or through its calls.
   std::vector<std::set<ValueId>> WeightsByFunction() const;
-  // The views that make a value, last first, and what lies under them.
+  // The chain of view ops that makes a value, last first. Viewed gives the value at its start.
   std::vector<OpId> ViewChain(ValueId value) const;
   ValueId Viewed(ValueId value) const;
   // Visits an op's operands, and the extents that its results' types use.

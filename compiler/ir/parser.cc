@@ -63,7 +63,7 @@ class Parser {
     ValueId placeholder;
   };
 
-  Diagnostic Fault(const Lexeme& at, std::string message, Code code = Code::kSyntaxError) const {
+  Diagnostic Error(const Lexeme& at, std::string message, Code code = Code::kSyntaxError) const {
     return Diagnostic{code, std::move(message)}.At({.location = {module_.path, at.line, at.column}});
   }
 
@@ -71,11 +71,11 @@ class Parser {
     std::string found = "`" + absl::CHexEscape(next_.text.substr(0, 40)) + "`";
     if (next_.kind == kEnd) found = "the end of the text";
     if (next_.kind == kInvalid) found = "an unfinished name or string";
-    return Fault(next_, absl::StrCat("expected ", what, ", but found ", found)).Help("docs/ir.md has the grammar");
+    return Error(next_, absl::StrCat("expected ", what, ", but found ", found)).Help("docs/ir.md has the grammar");
   }
 
   Diagnostic TooLarge(std::string message) const {
-    return Fault(next_, std::move(message), Code::kLimitExceeded).Help("docs/limits.md lists the limits");
+    return Error(next_, std::move(message), Code::kLimitExceeded).Help("docs/limits.md lists the limits");
   }
 
   Lexeme Take() { return std::exchange(next_, lexer_.Next()); }
@@ -122,7 +122,7 @@ class Parser {
   Checked<> ParseHeader() {
     const Lexeme at = next_;
     if (const int64_t version = FGC_TRY(ParseCount("a format version")); version > kTextFormatVersion) {
-      return Fault(at, absl::StrCat("this is version ", version, " of the text form, and this fgc reads up to version ",
+      return Error(at, absl::StrCat("this is version ", version, " of the text form, and this fgc reads up to version ",
                                     kTextFormatVersion))
           .Help("use a newer fgc");
     }
@@ -142,15 +142,16 @@ class Parser {
   }
 
   Checked<Dim> ParseDim() {
-    const bool open = Accept("?");
+    const bool is_dynamic = Accept("?");
     if (next_.kind != kLocal || module_.dialect != Dialect::kCore) {
-      return open ? Dim() : Dim(FGC_TRY(ParseCount("an extent")));
+      return is_dynamic ? Dim() : Dim(FGC_TRY(ParseCount("an extent")));
     }
-    if (!open) return Dim(FGC_TRY(ParseOperand()));
+    if (!is_dynamic) return Dim(FGC_TRY(ParseOperand()));
     binders_.push_back(Take());
     return Dim();
   }
 
+  // Leaves the names of the extents that the type defines, as in `?%n`, in `binders_`.
   Checked<Type> ParseType() {
     binders_.clear();
     const std::optional<DType> dtype = next_.kind == kWord ? ParseDType(next_.text) : std::nullopt;
@@ -172,16 +173,17 @@ class Parser {
     return type;
   }
 
+  // The list of elements after a type, or `(...)` if they are left out.
   Checked<Tensor> ParseElements(const Type& type) {
     std::optional<Ints> shape = StaticExtents(type.shape);
-    if (!shape || type.kind != Type::Kind::kTensor) return Fault(next_, "a tensor's elements need a fixed shape");
+    if (!shape || type.kind != Type::Kind::kTensor) return Error(next_, "a tensor's elements need a fixed shape");
     FGC_TRY(Expect("("));
     if (Accept("...")) {
       FGC_TRY(Expect(")"));
       return Tensor::Elided(type.dtype, *std::move(shape));
     }
     const int64_t size = Product(*shape);
-    const Diagnostic miscounted = Fault(next_, absl::StrCat(type.Text(), " needs ", Count(size, "element")));
+    const Diagnostic miscounted = Error(next_, absl::StrCat(type.Text(), " needs ", Count(size, "element")));
     if (size > std::ssize(text_)) return miscounted;
     Tensor tensor = Tensor::Zeros(type.dtype, *std::move(shape));
     int64_t count = 0;
@@ -197,6 +199,7 @@ class Parser {
     return tensor;
   }
 
+  // A constant or an attribute. `depth` counts the tuples around it.
   Checked<Literal> ParseLiteral(int depth = 0) {
     if (depth > limits::kLiteralDepth) return TooLarge("tuples are nested too deeply");
     if (next_.kind == kString) return Literal{Take().text};
@@ -232,11 +235,11 @@ class Parser {
   }
 
   Diagnostic Undefined(const Lexeme& name, std::string_view sigil) const {
-    return Fault(name, absl::StrCat("`", sigil, name.text, "` is not defined")).Help("check its spelling");
+    return Error(name, absl::StrCat("`", sigil, name.text, "` is not defined")).Help("check its spelling");
   }
 
   Diagnostic Redefined(const Lexeme& name, std::string_view sigil) const {
-    return Fault(name, absl::StrCat("`", sigil, name.text, "` is defined twice")).Help("rename one of them");
+    return Error(name, absl::StrCat("`", sigil, name.text, "` is defined twice")).Help("rename one of them");
   }
 
   Checked<ValueId> Lookup(const Lexeme& name) {
@@ -259,7 +262,7 @@ class Parser {
     definitions_[name.text].push_back(value);
     for (const Dim dim : module_.type(value).shape) {
       if (!module_.binds(value, dim)) continue;
-      if (binders.empty()) return Fault(name, "an open extent needs a name here, as in `?%n`");
+      if (binders.empty()) return Error(name, "a dynamic extent needs a name here, as in `?%n`");
       FGC_TRY(Define(binders.front(), dim.value));
       binders = binders.subspan(1);
     }
@@ -367,6 +370,7 @@ class Parser {
     return {};
   }
 
+  // One statement, with its regions. Its results are defined last, so that its own regions cannot use them.
   Checked<OpId> ParseOp(RegionId region, int depth) {
     std::vector<Lexeme> names;
     for (bool more = next_.kind == kLocal; more; more = Accept(",")) names.push_back(FGC_TRY(Expect(kLocal, "a name")));
@@ -401,13 +405,14 @@ class Parser {
     return id;
   }
 
+  // A graph may use a value of a function that comes later in the text, so such uses are resolved at the end.
   Checked<> ResolveCaptures() {
     absl::flat_hash_map<ValueId, ValueId> resolved;
     for (const auto& [name, placeholder] : captures_) {
       const std::vector<ValueId>& candidates = definitions_[name.text];
       if (candidates.empty()) return Undefined(name, "%");
       if (candidates.size() > 1) {
-        return Fault(name,
+        return Error(name,
                      absl::StrCat("`%", name.text, "` is not defined above, and several functions have one to capture"))
             .Help("give a captured value a name of its own");
       }

@@ -129,7 +129,7 @@ class Printer {
   void PrintOrigin(const Op& op) {
     const Origin origin = module_.origin(op);
     if (!origin.scope.empty()) absl::StrAppend(&out_, " scope ", Quoted(origin.scope));
-    // A place in the module's own file would be stale in the new text.
+    // A line of the module's own file would be stale in the new text.
     if (origin.location.file != module_.path) {
       absl::StrAppend(&out_, " at ", Quoted(origin.location.file), ":", origin.location.line);
     }
@@ -141,6 +141,7 @@ class Printer {
     if (!attributes.empty()) absl::StrAppend(&out_, " {", Join(attributes, attribute), "}");
   }
 
+  // One op with its regions, without the indentation before it or the newline after it.
   void PrintStatement(OpId id, int depth) {
     const Op& op = module_.ops[id];
     std::span<const ValueId> operands = op.operands;
@@ -170,7 +171,7 @@ class Printer {
   }
 
   void Indent(int depth) {
-    constexpr int kDeepestIndent = 40;  // Or deep nests would take quadratic space.
+    constexpr int kDeepestIndent = 40;  // Without a cap, deep nesting would take quadratic space.
     out_.append(size_t{2} * std::min(depth, kDeepestIndent), ' ');
   }
 

@@ -1,7 +1,9 @@
-// When a tensor is kept in a place, and when it is a value again. The specializer and lowering apply the same rules.
+// When a tensor is kept in a memory location, and when it is a plain value again. The specializer and lowering apply
+// the same rules.
 //
-// A tensor that a write may reach gets a place where it first appears. A callee borrows the places of its arguments and
-// hands them back. A block's own places end with it: what they hold goes on as a value, unless two names share it.
+// A tensor that a write may reach gets a location where it first appears, and is then a reference to that location. A
+// callee borrows the locations of its arguments, and hands them back. The other local locations of a block are its own,
+// and end with it: their contents go on as plain values, unless two references share one.
 #pragma once
 
 #include <functional>
@@ -13,35 +15,38 @@
 namespace fgc {
 
 // Each with the type of its contents.
-using Places = std::map<Place, Abstract>;
-void CollectPlaces(const Abstract& value, Places& places);
+using MemoryLocations = std::map<MemoryLocation, Abstract>;
+void CollectLocations(const Abstract& value, MemoryLocations& locations);
 // The weights that are written, and the random generator if it is used.
-Places LastingPlaces(const Module& module, const Writes& writes);
+MemoryLocations PersistentLocations(const Module& module, const Writes& writes);
 
 // Where a tensor or a reference lies inside a value.
-struct Position {
+struct LeafPosition {
   Ints path;           // Through tuples.
   int option = 0;      // Of a choice.
   bool bound = false;  // Inside a closure or an environment.
 
-  Position Inside(const Abstract& value, int item) const;
+  LeafPosition Inside(const Abstract& value, int item) const;
 };
 
-// Turns tensors into references or back.
-using Conversion = std::function<Abstract(const Abstract& leaf, const Position& position)>;
-Abstract Convert(const Abstract& value, const Conversion& conversion, const Position& position = {});
+// Maps one tensor or reference to another, as the functions below do. Convert applies it to each one inside a value.
+using Conversion = std::function<Abstract(const Abstract& leaf, const LeafPosition& position)>;
+Abstract Convert(const Abstract& value, const Conversion& conversion, const LeafPosition& position = {});
 // One step of Convert: the value that holds these items in place of its own.
 Abstract Rebuild(const Abstract& value, Abstracts items);
 
-// Reads the references that an operator can see.
-Abstract ReadReference(const Abstract& leaf, const Position& position);
-// Reads the local ones, other than those borrowed, for a value that outlives them.
-Conversion ReadOwn(const Places& borrowed);
-// Whether that loses no later write: no two of them name one place, and no closure that writes holds one.
-bool CanReadOwn(const Abstract& value, const Places& borrowed, const Writes& writes);
-// Reads the own ones that are the only names of their places, so that a loop's trips share one block.
-Conversion ReadUnshared(const Abstract& arguments, const Places& borrowed);
-// Gives places, other than those in use, to the site's tensors that a write may reach.
-Conversion GivePlaces(ValueId site, const Writes& writes, const Places& in_use);
+// Replaces a reference with its contents, unless it is inside a closure or an environment, where no operator can see
+// it.
+Abstract ReadReference(const Abstract& leaf, const LeafPosition& position);
+// Reads the local references that are not borrowed, for a value that outlives them.
+Conversion ReadOwn(const MemoryLocations& borrowed);
+// Whether ReadOwn would lose no later write: no two of those references share a location, and no closure that writes
+// holds one.
+bool CanReadOwn(const Abstract& value, const MemoryLocations& borrowed, const Writes& writes);
+// Like ReadOwn, but only for a location that has a single reference. A loop's iterations then have equal types, and
+// share one block.
+Conversion ReadUnshared(const Abstract& arguments, const MemoryLocations& borrowed);
+// Gives a new location, which is not in `in_use`, to each tensor of the site that a write may reach.
+Conversion AssignLocations(ValueId site, const Writes& writes, const MemoryLocations& in_use);
 
 }  // namespace fgc

@@ -20,11 +20,18 @@ Rewriter::Rewriter(const Module& source)
   target_.interface = source.interface;
 }
 
+Rewriter::~Rewriter() = default;
+
+Type Rewriter::CarriedType(ValueId carried) { return MapType(carried); }
+std::vector<ValueId> Rewriter::Captures(FuncId /*function*/) { return {}; }
+
 Module Rewriter::Run() {
   MapFunction(Module::kEntry);
   RewriteCallees();
   return TakeTarget();
 }
+
+Module Rewriter::TakeTarget() { return std::move(target_); }
 
 void Rewriter::RewriteCallees() {
   while (!pending_.empty()) {
@@ -102,10 +109,11 @@ void Rewriter::RewriteOps(std::span<const OpId> ops) {
   }
 }
 
-std::vector<ValueId> Rewriter::Kept(std::span<const ValueId> values, std::span<const ValueId> places) {
+// Those of `values` whose destinations the pass keeps.
+std::vector<ValueId> Rewriter::Kept(std::span<const ValueId> values, std::span<const ValueId> destinations) {
   std::vector<ValueId> kept;
-  for (size_t i = 0; i < places.size(); ++i) {
-    if (Keeps(places[i])) kept.push_back(values[i]);
+  for (size_t i = 0; i < destinations.size(); ++i) {
+    if (Keeps(destinations[i])) kept.push_back(values[i]);
   }
   return kept;
 }
@@ -126,7 +134,8 @@ void Rewriter::CopyAsBlock(OpId id, int region, size_t skipped) {
   BindAll(results, builder_.Block(CarriedTypes(results), [&](OpId copy) { CopyRegion(id, region, copy, skipped); }));
 }
 
-void Rewriter::CopyNest(OpId id) {
+// Copies a block, a loop or a switch, without the carried values that the pass does not keep.
+void Rewriter::CopyControlOp(OpId id) {
   const Op& op = source_.ops[id];
   if (op.kind == OpKind::kBlock) return CopyAsBlock(id, 0);
   const std::vector<ValueId> results = Kept(op.results, op.results);
@@ -156,7 +165,7 @@ void Rewriter::Rewrite(OpId id) {
     case kBlock:
     case kLoop:
     case kSwitch:
-      return CopyNest(id);
+      return CopyControlOp(id);
     case kExit:
       return builder_.Exit(labels_[op.target.index], LookupAll(Kept(op.operands, source_.Destinations(op))));
     case kRepeat:

@@ -1,4 +1,5 @@
-// The one cloner. A pass derives from it, and says what to build in place of the ops that it cares about.
+// The base of every pass over the core. It copies a module through the builder, op by op, and a pass overrides Rewrite
+// for the ops that it changes.
 #pragma once
 
 #include <span>
@@ -14,7 +15,7 @@ class Rewriter {
   explicit Rewriter(const Module& source);
   Rewriter(const Rewriter&) = delete;
   Rewriter& operator=(const Rewriter&) = delete;
-  virtual ~Rewriter() = default;
+  virtual ~Rewriter();
 
   // Rebuilds the functions that the entry reaches, with the weights that they use.
   Module Run();
@@ -27,35 +28,35 @@ class Rewriter {
   // Whether a loop's parameter, or a result of an op with regions, stays. A pass binds those that it drops.
   virtual bool Keeps(ValueId /*carried*/) { return true; }
   // The type that such a value gets.
-  virtual Type CarriedType(ValueId carried) { return MapType(carried); }
+  virtual Type CarriedType(ValueId carried);
 
   // The weights that a function now gets as last parameters. The pass binds them in the entry.
-  virtual std::vector<ValueId> Captures(FuncId /*function*/) { return {}; }
+  virtual std::vector<ValueId> Captures(FuncId function);
 
   virtual Value Lookup(ValueId value);
   virtual Values LookupAll(std::span<const ValueId> values);
-  // The extents that the value binds are left open.
+  // The value's type in the new module, with `?` for the extents that it defines itself.
   virtual Type MapType(ValueId value);
-  // Also binds the extents in its type.
+  // Makes later uses of `value`, and of the extents that it defines, use the replacement.
   void Bind(ValueId value, Value replacement);
   void BindAll(std::span<const ValueId> values, const Values& replacements);
   std::vector<Type> CarriedTypes(std::span<const ValueId> carried);
   void RewriteOps(std::span<const OpId> ops);
-  // Puts a block that holds one of the op's regions, less its first ops, in place of the op.
+  // Replaces the op with a block that holds one of its regions, without that region's first `skipped` ops.
   void CopyAsBlock(OpId id, int region, size_t skipped = 0);
-  // Rebuilds the functions that what has been built so far calls.
+  // Rebuilds every function that the new code calls, directly or not.
   void RewriteCallees();
 
   const Module& source() const { return source_; }
   Builder& builder() { return builder_; }
-  Module TakeTarget() { return std::move(target_); }
+  Module TakeTarget();
 
  private:
   FuncId MapFunction(FuncId function);
   std::vector<ValueId> Parameters(FuncId function);
-  std::vector<ValueId> Kept(std::span<const ValueId> values, std::span<const ValueId> places);
+  std::vector<ValueId> Kept(std::span<const ValueId> values, std::span<const ValueId> destinations);
   void CopyRegion(OpId id, int region, OpId copy, size_t skipped = 0);
-  void CopyNest(OpId id);
+  void CopyControlOp(OpId id);
 
   const Module& source_;
   Module target_;

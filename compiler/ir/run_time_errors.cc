@@ -37,11 +37,11 @@ Diagnostic OutOfMemory(Origin where) {
       "use smaller inputs, or look for a tensor that grows in a loop");
 }
 
-Diagnostic WithDetails(Diagnostic fault, std::span<const int64_t> details) {
+Diagnostic WithDetails(Diagnostic error, std::span<const int64_t> details) {
   std::vector<std::pair<std::string, std::string>> replacements{{"$$", "$"}};
   for (size_t i = 0; i < details.size(); ++i) replacements.emplace_back(absl::StrCat("$", i), absl::StrCat(details[i]));
-  absl::StrReplaceAll(replacements, &fault.message);
-  return fault;
+  absl::StrReplaceAll(replacements, &error.message);
+  return error;
 }
 
 }  // namespace fgc

@@ -1,4 +1,4 @@
-// The faults that end a call, worded once for every engine. `$0` to `$2` in a message stand for run-time integers.
+// The errors that end a call, worded once for every engine. `$0` to `$2` in a message stand for run-time integers.
 #pragma once
 
 #include <cstdint>
@@ -16,6 +16,6 @@ Diagnostic CallTooDeep(Origin where);
 Diagnostic TooManyIterations(Origin where);
 Diagnostic OutOfMemory(Origin where);
 
-Diagnostic WithDetails(Diagnostic fault, std::span<const int64_t> details);
+Diagnostic WithDetails(Diagnostic error, std::span<const int64_t> details);
 
 }  // namespace fgc

@@ -2,6 +2,15 @@
 
 namespace fgc {
 
+TypedGraph::TypedGraph() = default;
+TypedGraph::TypedGraph(const TypedGraph& other) = default;
+TypedGraph::TypedGraph(TypedGraph&& other) noexcept = default;
+TypedGraph& TypedGraph::operator=(const TypedGraph& other) = default;
+TypedGraph& TypedGraph::operator=(TypedGraph&& other) noexcept = default;
+TypedGraph::~TypedGraph() = default;
+
+const Abstract& TypedGraph::result() const { return blocks[kEntry].returned; }
+
 std::vector<BlockId> TypedGraph::LiveBlocks() const {
   std::vector<BlockId> live{kEntry};
   std::vector<bool> seen(blocks.size());

@@ -22,7 +22,8 @@ struct Block {
   FuncId graph;
   BlockId instance;
   Abstracts parameters;
-  Places places;                    // The local ones on entry: its parameters', and those its instance borrows.
+  // The local ones at the block's start: those of its parameters, and those that its instance borrows.
+  MemoryLocations locations;
   Abstracts results;                // Of each op, as far as the block gets.
   std::vector<BlockId> callees;     // For each op, the instance that it calls, if it is a call that returns here.
   std::vector<BlockId> successors;  // One for each closure that a tail call may reach.
@@ -37,12 +38,20 @@ struct TypedGraph {
   ClosureTable closures;
   Writes writes;
   std::vector<std::string> symbols;
-  std::vector<int> positions;   // By value: its place among its graph's parameters, or among its ops.
-  std::vector<int> tail_calls;  // By graph: the place of its tail call, or -1.
+  std::vector<int> positions;   // By value: its position among its graph's parameters or ops.
+  std::vector<int> tail_calls;  // By graph: the position of its tail call, or -1.
 
   static constexpr BlockId kEntry{0};
 
-  const Abstract& result() const { return blocks[kEntry].returned; }
+  // These are out of line, or each file that uses the type would compile them again.
+  TypedGraph();
+  TypedGraph(const TypedGraph& other);
+  TypedGraph(TypedGraph&& other) noexcept;
+  TypedGraph& operator=(const TypedGraph& other);
+  TypedGraph& operator=(TypedGraph&& other) noexcept;
+  ~TypedGraph();
+
+  const Abstract& result() const;
   // The blocks that the entry reaches, in an order that depends on the graph alone.
   std::vector<BlockId> LiveBlocks() const;
 };

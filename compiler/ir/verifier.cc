@@ -38,10 +38,10 @@ class Verifier {
  private:
   bool core() const { return module_.dialect == Dialect::kCore; }
 
-  Diagnostic Fault(const Op& op, std::string_view fault) const {
+  Diagnostic Error(const Op& op, std::string_view error) const {
     const std::string_view name = op.kind == OpKind::kPrimitive ? op.primitive : Name(op.kind);
     return Diagnostic{Code::kMalformedFile,
-                      absl::StrCat("`", name, "` in @", module_.functions[function_].name, " ", fault)}
+                      absl::StrCat("`", name, "` in @", module_.functions[function_].name, " ", error)}
         .At(module_.origin(op))
         .Help("docs/ir.md has the rules of the IR");
   }
@@ -54,12 +54,14 @@ class Verifier {
     return visible_[value.index] || (!core() && owner.valid() && owner != function_);
   }
 
-  // Whether values may flow to places of these types: an extent that a place does not bind must be the same.
-  bool Fits(std::span<const ValueId> values, std::span<const ValueId> places) const {
-    return std::ranges::equal(values, places, [&](ValueId value, ValueId place) {
-      return module_.type(value).dtype == module_.type(place).dtype &&
-             std::ranges::equal(module_.type(value).shape, module_.type(place).shape,
-                                [&](Dim given, Dim wanted) { return given == wanted || module_.binds(place, wanted); });
+  // Whether the values may be passed to these destinations. Each extent that a destination does not define itself must
+  // be the same.
+  bool Fits(std::span<const ValueId> values, std::span<const ValueId> destinations) const {
+    return std::ranges::equal(values, destinations, [&](ValueId value, ValueId destination) {
+      return module_.type(value).dtype == module_.type(destination).dtype &&
+             std::ranges::equal(module_.type(value).shape, module_.type(destination).shape, [&](Dim given, Dim wanted) {
+               return given == wanted || module_.binds(destination, wanted);
+             });
     });
   }
 
@@ -72,6 +74,7 @@ class Verifier {
 
   bool IsScalar(ValueId value, DType dtype) const { return module_.type(value) == Type{dtype}; }
 
+  // Whether a core op has the operands, attributes, regions and results that its kind needs.
   bool WellTyped(const Op& op) const {
     const auto plain = [&](RegionId region) { return module_.regions[region].parameters.empty(); };
     const auto is_index = [&](ValueId value) { return IsScalar(value, DType::kI64); };
@@ -89,7 +92,7 @@ class Verifier {
       case OpKind::kPack:
         return op.results.size() == 1 && is_index(op.result());
       case OpKind::kUnpack:
-        return op.operands.size() == 1 && is_index(op.operands[0]);
+        return op.operands.size() == 1 && is_index(UnpackOp(op).record);
       case OpKind::kCall:
         return CallFits(op);
       case OpKind::kBlock:
@@ -98,7 +101,8 @@ class Verifier {
         return op.regions.size() == 1 && Fits(op.operands, module_.Destinations(op));
       case OpKind::kSwitch:
         return op.operands.size() == 1 && !op.regions.empty() && std::ranges::all_of(op.regions, plain) &&
-               (is_index(op.operands[0]) || (IsScalar(op.operands[0], DType::kBool) && op.regions.size() == 2));
+               (is_index(SwitchOp(op).selector) ||
+                (IsScalar(SwitchOp(op).selector, DType::kBool) && op.regions.size() == 2));
       case OpKind::kExit:
         return targeted && Fits(op.operands, module_.Destinations(op));
       case OpKind::kRepeat:
@@ -122,13 +126,13 @@ class Verifier {
     const Op& op = module_.ops[id];
     bool usable = true;
     module_.ForEachUse(op, [&](ValueId value) { usable = usable && Usable(value); });
-    if (!usable) return Fault(op, "uses a value that is not defined before it");
+    if (!usable) return Error(op, "uses a value that is not defined before it");
     if (!core()) {
       const bool single = op.kind == OpKind::kReturn ? op.operands.size() == 1 : op.results.size() == 1;
-      if (!single) return Fault(op, "must give exactly one value");
+      if (!single) return Error(op, "must give exactly one value");
       return {};
     }
-    if (!WellTyped(op)) return Fault(op, "has operands, attributes or results of the wrong types");
+    if (!WellTyped(op)) return Error(op, "has operands, attributes or results of the wrong types");
     open_[id.index] = true;
     for (const RegionId region : op.regions) FGC_TRY(VerifyRegion(module_.regions[region]));
     open_[id.index] = false;
@@ -140,12 +144,12 @@ class Verifier {
   }
 
   Checked<> VerifyRegion(const Region& region) {
-    if (region.ops.empty()) return Fault({}, "has an empty region");
+    if (region.ops.empty()) return Error({}, "has an empty region");
     SetVisible(region.parameters, true);
     for (const OpId id : region.ops) {
       const Op& op = module_.ops[id];
       if (IsTerminator(op.kind) != (id == region.ops.back())) {
-        return Fault(op, "is out of place: one terminator ends a region");
+        return Error(op, "is out of place: one terminator ends a region");
       }
       FGC_TRY(VerifyOp(id));
       SetVisible(op.results, true);

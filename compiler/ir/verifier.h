@@ -6,7 +6,7 @@
 
 namespace fgc {
 
-// Reports the first fault. The types of graph ops are the specializer's business.
+// Reports the first error. The types of graph ops are left to the specializer.
 Checked<> Verify(const Module& module);
 
 }  // namespace fgc

@@ -1,4 +1,5 @@
-// What a module's writes may reach. The specializer keeps those tensors in places, and treats the rest as values.
+// What a module's in-place writes may reach, as the alias analysis finds it. The specializer keeps those tensors in
+// memory locations, and treats the rest as plain values.
 #pragma once
 
 #include <map>
@@ -10,7 +11,7 @@
 namespace fgc {
 
 struct Writes {
-  // Values that may be one another.
+  // An alias class: values that may be the same tensor or tuple.
   struct Class {
     bool written = false;
     std::map<int64_t, int> items;  // The classes of a tuple's items.
@@ -23,14 +24,7 @@ struct Writes {
   bool draws = false;          // Whether there is a random operator.
 
   // Whether a write may reach the tensor that lies at this path of tuple items inside the value.
-  bool Reach(ValueId value, const Ints& path = {}) const {
-    int at = classes.empty() ? -1 : class_of[value.index];
-    for (size_t i = 0; at >= 0 && i < path.size(); ++i) {
-      const auto item = classes[at].items.find(path[i]);
-      at = item != classes[at].items.end() ? item->second : -1;
-    }
-    return at >= 0 && classes[at].written;
-  }
+  bool Reach(ValueId value, const Ints& path = {}) const;
 };
 
 }  // namespace fgc

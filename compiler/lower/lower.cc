@@ -22,16 +22,16 @@ using enum Abstract::Kind;
 
 Abstract ParameterTuple(const Block& block) { return Abstract::Tuple(block.parameters); }
 
-// What the lowerings of all instances share.
-class Program {
+// Lowers a whole typed graph. It holds what the lowerings of all its instances share.
+class ModuleLowerer {
  public:
-  Program(const TypedGraph& graph, bool keeps_composites, PrimitiveUses* uses)
+  ModuleLowerer(const TypedGraph& graph, bool keeps_composites, PrimitiveUses* uses)
       : graph_(graph),
         uses_(uses),
         builder_(core_),
-        representation_(builder_, *graph.module, graph.closures),
+        value_lowering_(builder_, *graph.module, graph.closures),
         outlined_(InstancesToOutline(graph)),
-        lasting_(LastingPlaces(*graph.module, graph.writes)) {
+        persistent_(PersistentLocations(*graph.module, graph.writes)) {
     core_.dialect = Dialect::kCore;
     core_.keeps_composites = keeps_composites;
     core_.path = graph.module->path;
@@ -40,25 +40,25 @@ class Program {
 
   Checked<Module> Run();
   // `operands` is a tuple of the callee and its arguments.
-  Lowered Call(BlockId instance, const Lowered& operands);
+  LoweredValue Call(BlockId instance, const LoweredValue& operands);
 
-  // Values cross into a block, and out of an instance, followed by the contents of its places.
-  Places PlacesOf(const Block& block) const {
-    Places places = block.places;
-    places.insert(lasting_.begin(), lasting_.end());
-    return places;
+  // The memory locations whose contents are passed into a block, and out of an instance, after the values themselves.
+  MemoryLocations LocationsOf(const Block& block) const {
+    MemoryLocations locations = block.locations;
+    locations.insert(persistent_.begin(), persistent_.end());
+    return locations;
   }
   std::vector<Type> Types(const Abstract& type, const Block& block) const {
-    return Joined(VaryingSlotTypes(type), CellTypes(PlacesOf(block)));
+    return Joined(VaryingSlotTypes(type), ContentTypes(LocationsOf(block)));
   }
-  Values Send(const Lowered& value, const Abstract& type, const Block& block) {
-    const Values sent = representation_.Send(value, type);
-    return Joined(sent, representation_.SendCells(PlacesOf(block)));
+  Values Send(const LoweredValue& value, const Abstract& type, const Block& block) {
+    const Values sent = value_lowering_.Send(value, type);
+    return Joined(sent, value_lowering_.SendMemory(LocationsOf(block)));
   }
-  Lowered Receive(const Abstract& type, const Block& block, const Values& values) {
-    const Places places = PlacesOf(block);
-    representation_.ReceiveCells(places, std::span(values).last(places.size()));
-    return representation_.Receive(type, values);
+  LoweredValue Receive(const Abstract& type, const Block& block, const Values& values) {
+    const MemoryLocations locations = LocationsOf(block);
+    value_lowering_.ReceiveMemory(locations, std::span(values).last(locations.size()));
+    return value_lowering_.Receive(type, values);
   }
 
   OriginId OriginOf(const Op& op) {
@@ -68,6 +68,7 @@ class Program {
     return core_.origins.Add(std::move(origin));
   }
 
+  // For sharding: a hook that passes a primitive's tensors through `mark` ops, and notes their shapes in `uses_`.
   Application::Marker MarkerFor(OpId op) {
     if (uses_ == nullptr) return nullptr;
     return [this, op](std::span<Value* const> tensors, bool are_results) {
@@ -76,7 +77,7 @@ class Program {
       for (Value* tensor : tensors) {
         const int64_t port = are_results ? MarkAttrs::kResult : std::ssize(use.operands);
         if (!are_results) use.operands.push_back(tensor->shape());
-        // Lowerings read the numbers in a list of sizes or axes.
+        // A list of sizes or axes gets no mark, because lowerings must be able to read its numbers.
         const bool is_list = IsInteger(tensor->dtype()) && tensor->rank() == 1 &&
                              (tensor->constant() != nullptr || tensor->splat() ||
                               tensor->MadeBy(OpKind::kConcat) != nullptr || tensor->dim(0) == 1);
@@ -88,11 +89,19 @@ class Program {
   }
 
   const TypedGraph& graph() const { return graph_; }
-  Representation& representation() { return representation_; }
+  ValueLowering& value_lowering() { return value_lowering_; }
 
-  // Counts the blocks that are open. Returns false, and leaves a fault, if there are too many.
-  bool Enter() { return !(too_deep_ |= ++depth_ > limits::kRegionDepth / 2); }
-  void Leave() { --depth_; }
+  // Runs `emit` for a region that lies one level deeper. Past the limit it ends the region instead, and Run fails.
+  void EmitNested(absl::FunctionRef<void()> emit) {
+    ++depth_;
+    too_deep_ |= depth_ > limits::kRegionDepth / 2;
+    if (too_deep_) {
+      builder_.Unreachable();
+    } else {
+      emit();
+    }
+    --depth_;
+  }
 
  private:
   FuncId FunctionFor(BlockId instance);
@@ -102,9 +111,9 @@ class Program {
   PrimitiveUses* uses_;
   Module core_;
   Builder builder_;
-  Representation representation_;
+  ValueLowering value_lowering_;
   std::set<BlockId> outlined_;
-  Places lasting_;
+  MemoryLocations persistent_;
   std::map<BlockId, FuncId> functions_;
   std::vector<BlockId> pending_;
   int depth_ = 0;
@@ -112,14 +121,14 @@ class Program {
 };
 
 // Lowers one copy of an instance. Its blocks are the nodes of a control-flow graph, numbered from its own entry.
-class Body {
+class InstanceLowerer {
  public:
   // `leave` ends a path with the instance's result.
-  Body(Program& program, BlockId instance, absl::FunctionRef<void(const Values&)> leave)
-      : program_(program),
-        graph_(program.graph()),
-        held_(program.representation()),
-        b_(held_.builder()),
+  InstanceLowerer(ModuleLowerer& parent, BlockId instance, absl::FunctionRef<void(const Values&)> leave)
+      : parent_(parent),
+        graph_(parent.graph()),
+        lowering_(parent.value_lowering()),
+        b_(lowering_.builder()),
         leave_(leave),
         blocks_{instance} {
     numbers_[instance] = 0;
@@ -137,36 +146,32 @@ class Body {
     loops_.resize(blocks_.size());
   }
 
-  void Lower(const Lowered& operands) {
-    const Values sent = program_.Send(operands, ParameterTuple(block(0)), block(0));
-    if (structure_) return Place(0, sent);
+  void Lower(const LoweredValue& operands) {
+    const Values sent = parent_.Send(operands, ParameterTuple(block(0)), block(0));
+    if (structure_) return EmitNode(0, sent);
     LowerAsStateMachine(sent);
   }
 
  private:
   const Block& block(int node) const { return graph_.blocks[blocks_[node]]; }
-  std::vector<Type> Carried(int node) const { return program_.Types(ParameterTuple(block(node)), block(node)); }
+  std::vector<Type> Carried(int node) const { return parent_.Types(ParameterTuple(block(node)), block(node)); }
 
   // Emits `inner` inside one block for each follower, and each follower after its block.
-  void Nest(std::span<const int> followers, absl::FunctionRef<void()> inner) {
+  void EmitInBlocks(std::span<const int> followers, absl::FunctionRef<void()> inner) {
     if (followers.empty()) return inner();
     const int last = followers.back();
-    Place(last, b_.Block(Carried(last), [&](OpId entrance) {
+    EmitNode(last, b_.Block(Carried(last), [&](OpId entrance) {
       entrances_[last] = entrance;
-      Deeper([&] { Nest(followers.first(followers.size() - 1), inner); });
+      parent_.EmitNested([&] { EmitInBlocks(followers.first(followers.size() - 1), inner); });
     }));
   }
 
-  void Deeper(absl::FunctionRef<void()> emit) {
-    program_.Enter() ? emit() : b_.Unreachable();
-    program_.Leave();
-  }
-
-  void Place(int node, const Values& arguments) {
+  // Emits a node, with its loop if it heads one, and all the nodes that the structure puts after it.
+  void EmitNode(int node, const Values& arguments) {
     const Structure::Node& plan = structure_->nodes[node];
-    const auto code = [&](const Values& values) { Nest(plan.after_code, [&] { Emit(node, values); }); };
+    const auto code = [&](const Values& values) { EmitInBlocks(plan.after_code, [&] { EmitOps(node, values); }); };
     if (!plan.heads_loop) return code(arguments);
-    Nest(plan.after_loop, [&] {
+    EmitInBlocks(plan.after_loop, [&] {
       b_.Loop(arguments, Carried(node), {}, [&](OpId loop, const Values& carried) {
         loops_[node] = loop;
         code(carried);
@@ -176,7 +181,8 @@ class Body {
     });
   }
 
-  // A cycle with two ways in has no header. One loop then carries a block's number and the arguments of every block.
+  // For irreducible control flow, where a cycle has two ways in. One loop carries the number of the next block and the
+  // arguments of every block.
   void LowerAsStateMachine(const Values& arguments) {
     const Values initial = State(0, arguments);
     std::vector<Type> types{{DType::kI64}};
@@ -188,7 +194,7 @@ class Body {
     b_.Loop(initial, types, {}, [&](OpId loop, const Values& state) {
       loops_[0] = loop;
       b_.Switch(state[0], static_cast<int>(blocks_.size()), {}, [&](OpId, int node) {
-        Emit(node, {state.begin() + offsets[node], state.begin() + offsets[node + 1]});
+        EmitOps(node, {state.begin() + offsets[node], state.begin() + offsets[node + 1]});
       });
       b_.Unreachable();
     });
@@ -204,61 +210,64 @@ class Body {
     return state;
   }
 
-  void Jump(int node, const Lowered& arguments) {
-    const Lowered passed = arguments.type.has_reference()
-                               ? held_.Convert(arguments, ReadUnshared(arguments.type, block(0).places))
-                               : arguments;
-    const Values sent = program_.Send(passed, ParameterTuple(block(node)), block(node));
+  void Jump(int node, const LoweredValue& arguments) {
+    const LoweredValue passed = arguments.type.has_reference()
+                                    ? lowering_.Convert(arguments, ReadUnshared(arguments.type, block(0).locations))
+                                    : arguments;
+    const Values sent = parent_.Send(passed, ParameterTuple(block(node)), block(node));
     if (!structure_) return b_.Repeat(loops_[0], State(node, sent));
     if (loops_[node].valid()) return b_.Repeat(loops_[node], sent);
     if (structure_->nodes[node].follows_block) return b_.Exit(entrances_[node], sent);
-    Place(node, sent);
+    EmitNode(node, sent);
   }
 
-  void TailCall(const Block& from, const std::vector<Lowered>& operands) {
-    const std::vector<Lowered> closures = operands[0].Items();
-    const Representation::Cells cells = held_.cells();
+  void TailCall(const Block& from, const std::vector<LoweredValue>& operands) {
+    const std::vector<LoweredValue> closures = operands[0].Items();
+    const ValueLowering::Memory memory = lowering_.memory();
     const auto enter = [&](int which) {
-      held_.cells() = cells;
-      std::vector<Lowered> arguments = held_.Open(closures[which]).Items();
+      lowering_.memory() = memory;
+      std::vector<LoweredValue> arguments = lowering_.Open(closures[which]).Items();
       arguments.insert(arguments.end(), operands.begin() + 1, operands.end());
-      Jump(numbers_.at(from.successors[which]), Lowered::Tuple(arguments));
+      Jump(numbers_.at(from.successors[which]), LoweredValue::Tuple(arguments));
     };
     if (closures.size() == 1) return enter(0);
-    b_.Switch(held_.Tag(operands[0]), static_cast<int>(closures.size()), {},
-              [&](OpId, int which) { Deeper([&] { enter(which); }); });
+    b_.Switch(lowering_.Tag(operands[0]), static_cast<int>(closures.size()), {},
+              [&](OpId, int which) { parent_.EmitNested([&] { enter(which); }); });
     b_.Unreachable();
   }
 
-  void Return(Lowered value) {
+  void Return(LoweredValue value) {
     if (value.type.has_reference()) {
-      value = held_.Convert(value, blocks_[0] == TypedGraph::kEntry ? ReadReference : ReadOwn(block(0).places));
+      value = lowering_.Convert(value, blocks_[0] == TypedGraph::kEntry ? ReadReference : ReadOwn(block(0).locations));
     }
-    leave_(program_.Send(value, block(0).returned, block(0)));
+    leave_(parent_.Send(value, block(0).returned, block(0)));
   }
 
-  Lowered Global(ValueId id) {
+  LoweredValue Global(ValueId id) {
     const ValueInfo& value = graph_.module->values[id];
     const Abstract type = Abstract::Of(value.literal);
-    if (value.kind == ValueInfo::Kind::kConstant) return held_.Receive(type);
-    return held_.Receive(graph_.writes.Reach(id) ? Abstract::Reference({.site = id}, type)
-                                                 : Abstract::Weight(id, type.dtype(), type.shape()));
+    if (value.kind == ValueInfo::Kind::kConstant) return lowering_.Receive(type);
+    return lowering_.Receive(graph_.writes.Reach(id) ? Abstract::Reference({.site = id}, type)
+                                                     : Abstract::Weight(id, type.dtype(), type.shape()));
   }
 
-  void Emit(int node, const Values& arguments) {
+  // Lowers the ops of one block, up to the jump or the return that ends it.
+  void EmitOps(int node, const Values& arguments) {
     const Module& module = *graph_.module;
     const Block& current = block(node);
-    held_.cells().clear();
-    std::vector<Lowered> parameters = program_.Receive(ParameterTuple(current), current, arguments).Items();
+    lowering_.memory().clear();
+    std::vector<LoweredValue> parameters = parent_.Receive(ParameterTuple(current), current, arguments).Items();
     if (current.is_instance()) return TailCall(current, parameters);
 
-    const auto placed = [&](ValueId site, const Lowered& value) {
-      return graph_.writes.ops.empty() ? value : held_.Convert(value, GivePlaces(site, graph_.writes, current.places));
+    const auto with_locations = [&](ValueId site, const LoweredValue& value) {
+      return graph_.writes.ops.empty()
+                 ? value
+                 : lowering_.Convert(value, AssignLocations(site, graph_.writes, current.locations));
     };
     for (size_t i = 0; i < parameters.size(); ++i) {
-      parameters[i] = placed(module.body(current.graph).parameters[i], parameters[i]);
+      parameters[i] = with_locations(module.body(current.graph).parameters[i], parameters[i]);
     }
-    std::vector<Lowered> results;
+    std::vector<LoweredValue> results;
     const auto lookup = [&](ValueId id) {
       const ValueInfo& value = module.values[id];
       if (value.is_global()) return Global(id);
@@ -267,27 +276,27 @@ class Body {
     for (const OpId id : module.body(current.graph).ops) {
       const Op& op = module.ops[id];
       const size_t position = results.size();
-      std::vector<Lowered> operands;
+      std::vector<LoweredValue> operands;
       std::ranges::transform(op.operands, std::back_inserter(operands), lookup);
-      b_.set_origin(program_.OriginOf(op));
+      b_.set_origin(parent_.OriginOf(op));
       if (op.kind == OpKind::kReturn) return Return(operands[0]);
       if (op.kind == OpKind::kApply && !current.callees[position].valid()) return TailCall(current, operands);
-      // It raises, or calls what always does.
+      // An op has no inferred result if it raises an exception, or calls something that always does.
       const bool ends = position == current.results.size();
-      const Lowered result =
+      const LoweredValue result =
           op.kind == OpKind::kApply
-              ? program_.Call(current.callees[position], Lowered::Tuple(operands))
+              ? parent_.Call(current.callees[position], LoweredValue::Tuple(operands))
               : Application(graph_, id, *FindOperator(op.primitive))
-                    .Lower(std::move(operands), ends ? Abstract::Number(DType::kI64) : current.results[position], held_,
-                           program_.MarkerFor(id));
+                    .Lower(std::move(operands), ends ? Abstract::Number(DType::kI64) : current.results[position],
+                           lowering_, parent_.MarkerFor(id));
       if (ends) return b_.Unreachable();
-      results.push_back(placed(op.result(), result));
+      results.push_back(with_locations(op.result(), result));
     }
   }
 
-  Program& program_;
+  ModuleLowerer& parent_;
   const TypedGraph& graph_;
-  Representation& held_;
+  ValueLowering& lowering_;
   Builder& b_;
   absl::FunctionRef<void(const Values&)> leave_;
   std::vector<BlockId> blocks_;
@@ -297,7 +306,7 @@ class Body {
   std::vector<OpId> loops_;      // By node: its loop, while that is open.
 };
 
-FuncId Program::FunctionFor(BlockId instance) {
+FuncId ModuleLowerer::FunctionFor(BlockId instance) {
   FuncId& function = functions_[instance];
   if (function.valid()) return function;
   const Block& block = graph_.blocks[instance];
@@ -308,19 +317,18 @@ FuncId Program::FunctionFor(BlockId instance) {
   return function;
 }
 
-Lowered Program::Call(BlockId instance, const Lowered& operands) {
+LoweredValue ModuleLowerer::Call(BlockId instance, const LoweredValue& operands) {
   const Block& block = graph_.blocks[instance];
   if (outlined_.contains(instance)) {
     const Values arguments = Send(operands, ParameterTuple(block), block);
     return Receive(block.returned, block, builder_.Call(FunctionFor(instance), arguments));
   }
-  const Representation::Cells cells = representation_.cells();
+  const ValueLowering::Memory memory = value_lowering_.memory();
   const Values results = builder_.Block(Types(block.returned, block), [&](OpId whole) {
     const auto leave = [&](const Values& values) { builder_.Exit(whole, values); };
-    Enter() ? Body(*this, instance, leave).Lower(operands) : builder_.Unreachable();
-    Leave();
+    EmitNested([&] { InstanceLowerer(*this, instance, leave).Lower(operands); });
   });
-  representation_.cells() = cells;
+  value_lowering_.memory() = memory;
   return Receive(block.returned, block, results);
 }
 
@@ -330,7 +338,9 @@ void CountRanks(const Abstract& result, std::vector<int>& counts) {
   for (const Abstract& item : result.items()) CountRanks(item, counts);
 }
 
-void Program::LowerEntry() {
+// Builds `main`. Its parameters are the inputs and then the state, and its results are the outputs and then the next
+// state.
+void ModuleLowerer::LowerEntry() {
   const Module& module = *graph_.module;
   const Abstract signature = ParameterTuple(graph_.blocks[TypedGraph::kEntry]);
   const FuncId entry = core_.AddFunction("main");
@@ -338,37 +348,38 @@ void Program::LowerEntry() {
   for (const Type& type : SlotTypes(signature)) {
     core_.AddParameter(core_.functions[entry].body, type, module.values[*input++].name);
   }
-  const Lowered operands{signature, builder_.BeginFunction(entry)};
-  for (const auto& [place, type] : lasting_) {
+  const LoweredValue operands{signature, builder_.BeginFunction(entry)};
+  for (const auto& [location, type] : persistent_) {
     const NamedTensor& first = core_.interface.state.emplace_back(
-        place.site.valid() ? NamedTensor{module.values[place.site].name, *module.tensor(place.site)}
-                           : NamedTensor{std::string(kGeneratorName), Tensor::Zeros(DType::kU64, {2})});
+        location.site.valid() ? NamedTensor{module.values[location.site].name, *module.tensor(location.site)}
+                              : NamedTensor{std::string(kGeneratorName), Tensor::Zeros(DType::kU64, {2})});
     const ValueId flat =
         core_.AddParameter(core_.functions[entry].body, {type.dtype(), {first.tensor.size()}}, first.name);
-    representation_.cells()[place] = Reshape({builder_, flat}, ToShape(first.tensor.shape()));
+    value_lowering_.memory()[location] = Reshape({builder_, flat}, ToShape(first.tensor.shape()));
   }
   Shape symbols;
   for (const Value slot : operands.slots) {
     std::ranges::remove_copy_if(slot.shape(), std::back_inserter(symbols), &Dim::is_static);
   }
-  representation_.set_symbols(std::move(symbols));
+  value_lowering_.set_symbols(std::move(symbols));
   Values results = Call(TypedGraph::kEntry, operands).slots;
   for (Value& result : results) {
-    // The state is overwritten where it lies, so a result must not lie there too.
-    if (!lasting_.empty() && result.rank() > 0) result = builder_.Materialize(result);
+    // The state is updated in place, so a result must not share its storage.
+    if (!persistent_.empty() && result.rank() > 0) result = builder_.Materialize(result);
   }
-  for (const Value contents : representation_.SendCells(lasting_)) results.push_back(Flatten(contents));
+  for (const Value contents : value_lowering_.SendMemory(persistent_)) results.push_back(Flatten(contents));
   core_.functions[entry].results = Patterns(results);
   CountRanks(graph_.result(), core_.interface.ranks_of_results);
   builder_.Return(results);
-  representation_.set_symbols({});
+  value_lowering_.set_symbols({});
 }
 
 bool HoldsSequence(const Abstract& value) {
   return value.is(kSequence) || value.is(kEnvironment) || std::ranges::any_of(value.items(), HoldsSequence);
 }
 
-Checked<Module> Program::Run() {
+// Lowers the entry, and then each outlined instance that the code so far calls.
+Checked<Module> ModuleLowerer::Run() {
   if (graph_.result().has_function() || HoldsSequence(graph_.result())) {
     return Diagnostic{Code::kUnsupportedFeature,
                       absl::StrCat("the model returns ", graph_.result().Text(graph_.symbols),
@@ -383,7 +394,7 @@ Checked<Module> Program::Run() {
     const Values parameters = builder_.BeginFunction(functions_[instance]);
     const auto leave = [&](const Values& results) { builder_.Return(results); };
     const Block& block = graph_.blocks[instance];
-    Body(*this, instance, leave).Lower(Receive(ParameterTuple(block), block, parameters));
+    InstanceLowerer(*this, instance, leave).Lower(Receive(ParameterTuple(block), block, parameters));
   }
   if (too_deep_) {
     return Diagnostic{Code::kLimitExceeded, "the model's branches, loops and calls are nested too deeply"}
@@ -396,7 +407,7 @@ Checked<Module> Program::Run() {
 }  // namespace
 
 Checked<Module> Lower(const TypedGraph& graph, bool keeps_composites, PrimitiveUses* uses) {
-  return Program(graph, keeps_composites, uses).Run();
+  return ModuleLowerer(graph, keeps_composites, uses).Run();
 }
 
 }  // namespace fgc

@@ -30,7 +30,8 @@ std::set<BlockId> InstancesToOutline(const TypedGraph& graph) {
   const std::vector<int> order = ReversePostorder(calls);
   for (const int instance : order | std::views::reverse) {
     for (const int callee : calls[instance]) {
-      if (!sized[callee]) outlined.insert({callee});  // In postorder, only a call back round a cycle comes early.
+      // In postorder, a callee has no size yet only if the call closes a cycle.
+      if (!sized[callee]) outlined.insert({callee});
       if (!outlined.contains({callee})) sizes[instance] += sizes[callee];
     }
     sized[instance] = true;

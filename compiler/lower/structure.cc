@@ -5,9 +5,9 @@
 namespace fgc {
 namespace {
 
-class Planner {
+class Structurer {
  public:
-  explicit Planner(const Digraph& graph)
+  explicit Structurer(const Digraph& graph)
       : order_(ReversePostorder(graph)),
         dominators_(ImmediateDominators(graph)),
         rank_(graph.size()),
@@ -25,12 +25,13 @@ class Planner {
     for (const int node : order_) {
       if (!FindLoop(node)) return std::nullopt;
     }
-    for (const int node : order_ | std::views::drop(1)) Place(node);
+    for (const int node : order_ | std::views::drop(1)) PlaceNode(node);
     return structure_;
   }
 
  private:
-  // Outer loops are found first, so each node ends up marked with its innermost one.
+  // If the node heads a loop, marks the nodes of that loop. Outer loops are found first, so each node ends up marked
+  // with its innermost one. Returns false if the loop has a second way in.
   bool FindLoop(int header) {
     std::vector<int> pending;
     for (const int from : predecessors_[header]) {
@@ -43,7 +44,7 @@ class Planner {
     while (!pending.empty()) {
       const int node = pending.back();
       pending.pop_back();
-      if (rank_[node] < rank_[header]) return false;  // A way round the header.
+      if (rank_[node] < rank_[header]) return false;  // This path enters the loop without passing its header.
       if (loop_of_[node] == header) continue;
       loop_of_[node] = header;
       pending.insert(pending.end(), predecessors_[node].begin(), predecessors_[node].end());
@@ -57,7 +58,9 @@ class Planner {
     return loop >= 0;
   }
 
-  void Place(int node) {
+  // A node that leaves a loop goes after that loop, and a join goes after its dominator. Any other stays on its one
+  // incoming edge.
+  void PlaceNode(int node) {
     const int dominator = dominators_[node];
     int left = -1;  // The outermost loop that is left on the way here.
     for (int loop = loop_of_[dominator]; loop >= 0 && !InLoop(node, loop); loop = outer_loop_[loop]) left = loop;
@@ -65,7 +68,11 @@ class Planner {
     for (const int from : predecessors_[node]) forward_edges += rank_[from] < rank_[node] ? 1 : 0;
     if (left < 0 && forward_edges == 1) return;
     structure_.nodes[node].follows_block = true;
-    (left >= 0 ? structure_.nodes[left].after_loop : structure_.nodes[dominator].after_code).push_back(node);
+    if (left >= 0) {
+      structure_.nodes[left].after_loop.push_back(node);
+    } else {
+      structure_.nodes[dominator].after_code.push_back(node);
+    }
   }
 
   std::vector<int> order_;
@@ -79,6 +86,6 @@ class Planner {
 
 }  // namespace
 
-std::optional<Structure> FindStructure(const Digraph& graph) { return Planner(graph).Run(); }
+std::optional<Structure> FindStructure(const Digraph& graph) { return Structurer(graph).Run(); }
 
 }  // namespace fgc

@@ -32,3 +32,11 @@ cc_module(
     name = "mathematics",
     deps = [":arrays"],
 )
+
+cc_module(
+    name = "optimizers",
+    deps = [
+        ":mathematics",
+        "//compiler/ir:builder",
+    ],
+)

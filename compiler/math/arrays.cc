@@ -10,6 +10,8 @@ Ints AxisRange(int64_t first, int64_t end) { return OtherAxes(end, Axes(first));
 
 Shape Dims(Value x, int64_t first, int64_t end) { return Pick(x.shape(), AxisRange(first, end)); }
 
+Shape Dims(Value x, int64_t first) { return Dims(x, first, x.rank()); }
+
 Values Lengths(Value x) {
   Values lengths;
   for (const Dim dim : x.shape()) lengths.push_back(x.builder().Extent(dim));
@@ -17,6 +19,10 @@ Values Lengths(Value x) {
 }
 
 Value Flatten(Value x) { return MergeAxes(x, 0, x.rank()); }
+
+Value Unsqueeze(Value x, int64_t axis) { return Reshape(x, Inserted<Dim>(x.shape(), axis, 1)); }
+
+Value Squeeze(Value x, const Ints& axes) { return Reshape(x, Pick(x.shape(), OtherAxes(x.rank(), axes))); }
 
 Value Regroup(Value x, int64_t first, int64_t end, const Shape& extents) {
   return Reshape(x, Joined(Joined(Dims(x, 0, first), extents), Dims(x, end)));
@@ -77,6 +83,10 @@ Value Dilate(Value x, int64_t axis, int64_t step) {
   return b.SliceAxis(spaced, axis, b.Index(0), ToDim(Max(Length(spaced, axis) - b.Index(step - 1), 0)));
 }
 
+Value Along(Value vector, const Shape& shape, int64_t axis) {
+  return vector.builder().Broadcast(vector, shape, {axis});
+}
+
 Value Positions(Builder& b, const Shape& shape, int64_t axis, DType dtype) {
   return Along(b.Iota(dtype, shape[axis]), shape, axis);
 }
@@ -86,15 +96,23 @@ Value Spread(Value x, const Shape& shape, const Ints& axes) {
 }
 
 Value Where(Value condition, const Operand& then, const Operand& otherwise) {
-  const Value first = then.Beside(otherwise);
-  return first.builder().Select(condition, first, otherwise.Beside(then));
+  const Value first = then.AsValue(otherwise);
+  return first.builder().Select(condition, first, otherwise.AsValue(then));
 }
+
+Value Reduce(OpKind combiner, Value x, const Ints& axes) { return x.builder().Reduce(combiner, x, axes); }
+
+Value Sum(Value x, const Ints& axes) { return Reduce(OpKind::kAdd, x, axes); }
+
+Value Sum(Value x) { return Sum(x, Axes(x.rank())); }
+
+Value All(Value x) { return Reduce(OpKind::kAnd, x, Axes(x.rank())); }
 
 Value Mean(Value x, const Ints& axes) {
   return Sum(x, axes) / Cast(x.builder().Size(Pick(x.shape(), axes)), x.dtype());
 }
 
-// Two plain reductions vectorise, and a search would not.
+// This takes two plain reductions, because they vectorise and a search would not.
 Value LabelOfExtreme(OpKind which, Value x, Value labels, const Ints& axes) {
   const Value wins = Equal(x, Spread(Reduce(which, x, axes), x.shape(), axes)) | NotEqual(x, x);
   return Reduce(kMin, Where(wins, labels, HUGE_VAL), axes);
@@ -114,6 +132,10 @@ Value FlatIndices(const Shape& shape, Value indices, int64_t axis) {
     flat = flat * b.Extent(shape[i]) + (i == axis ? Cast(indices, DType::kI64) : Positions(b, indices.shape(), i));
   }
   return flat;
+}
+
+Value TakeAlong(Value x, Value indices, int64_t axis) {
+  return x.builder().Gather(Flatten(x), FlatIndices(x.shape(), indices, axis), 0);
 }
 
 Value ScatterFlat(Value x, Value indices, Value updates, std::optional<OpKind> combiner) {

@@ -29,18 +29,18 @@ std::vector<T> Joined(std::vector<T> items, const std::vector<T>& more) {
 // From `first` up to, but not including, `end`.
 Ints AxisRange(int64_t first, int64_t end);
 Shape Dims(Value x, int64_t first, int64_t end);
-inline Shape Dims(Value x, int64_t first) { return Dims(x, first, x.rank()); }
+Shape Dims(Value x, int64_t first);
 inline Dim ToDim(Value extent) { return Builder::AsDim(extent); }
 inline Value Length(Value x, int64_t axis) { return x.builder().Extent(x.dim(axis)); }
 Values Lengths(Value x);
 // For integers that are not negative.
-inline Value CeilDivide(Value a, const Operand& b) { return (a + (b.Beside(a) - 1)) / b; }
+inline Value CeilDivide(Value a, const Operand& b) { return (a + (b.AsValue(a) - 1)) / b; }
 
 inline Value Reshape(Value x, const Shape& shape) { return x.builder().Reshape(x, shape); }
 inline Value Cast(Value x, DType dtype) { return x.builder().Cast(x, dtype); }
 Value Flatten(Value x);
-inline Value Unsqueeze(Value x, int64_t axis) { return Reshape(x, Inserted<Dim>(x.shape(), axis, 1)); }
-inline Value Squeeze(Value x, const Ints& axes) { return Reshape(x, Pick(x.shape(), OtherAxes(x.rank(), axes))); }
+Value Unsqueeze(Value x, int64_t axis);
+Value Squeeze(Value x, const Ints& axes);
 // Puts axes of these extents in place of those from `first` up to `end`.
 Value Regroup(Value x, int64_t first, int64_t end, const Shape& extents);
 Value MergeAxes(Value x, int64_t first, int64_t end);
@@ -60,9 +60,7 @@ Value PadAxis(Value x, int64_t axis, Value before, Dim length, double fill = 0);
 Value Dilate(Value x, int64_t axis, int64_t step);
 
 // A vector, repeated along every axis but one.
-inline Value Along(Value vector, const Shape& shape, int64_t axis) {
-  return vector.builder().Broadcast(vector, shape, {axis});
-}
+Value Along(Value vector, const Shape& shape, int64_t axis);
 // Each element's index along the axis.
 Value Positions(Builder& b, const Shape& shape, int64_t axis, DType dtype = DType::kI64);
 // x, broadcast along `axes` to `shape`. It undoes the change of shape that reducing those axes makes.
@@ -70,10 +68,10 @@ Value Spread(Value x, const Shape& shape, const Ints& axes);
 // One of the options must be a value.
 Value Where(Value condition, const Operand& then, const Operand& otherwise);
 
-inline Value Reduce(OpKind combiner, Value x, const Ints& axes) { return x.builder().Reduce(combiner, x, axes); }
-inline Value Sum(Value x, const Ints& axes) { return Reduce(OpKind::kAdd, x, axes); }
-inline Value Sum(Value x) { return Sum(x, Axes(x.rank())); }
-inline Value All(Value x) { return Reduce(OpKind::kAnd, x, Axes(x.rank())); }
+Value Reduce(OpKind combiner, Value x, const Ints& axes);
+Value Sum(Value x, const Ints& axes);
+Value Sum(Value x);
+Value All(Value x);
 Value Mean(Value x, const Ints& axes);
 // Of the greatest or least elements over the axes, or of NaN, the one whose label is least.
 Value LabelOfExtreme(OpKind which, Value x, Value labels, const Ints& axes);
@@ -82,9 +80,7 @@ Value IsFirstExtreme(OpKind which, Value x, const Ints& axes);
 
 // The flat indices into `shape` that have `indices` in place of their own position along the axis.
 Value FlatIndices(const Shape& shape, Value indices, int64_t axis);
-inline Value TakeAlong(Value x, Value indices, int64_t axis) {
-  return x.builder().Gather(Flatten(x), FlatIndices(x.shape(), indices, axis), 0);
-}
+Value TakeAlong(Value x, Value indices, int64_t axis);
 // x with `updates` written at, or combined with, these flat indices.
 Value ScatterFlat(Value x, Value indices, Value updates, std::optional<OpKind> combiner = std::nullopt);
 // The inverse of a gather along the axis.

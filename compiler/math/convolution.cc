@@ -79,6 +79,8 @@ Value SumAlongAxis(Value x, int64_t axis, int64_t tap_axis, int64_t stride, int6
 
 }  // namespace
 
+Shape SpatialDims(Value x) { return Dims(x, 1, x.rank() - 1); }
+
 Value SumWindows(Value windows, const Geometry& geometry, const Values& before, const Shape& extents) {
   for (int axis = 0; axis < geometry.rank(); ++axis) {
     windows = SumAlongAxis(windows, 1 + axis, 1 + geometry.rank(), geometry.strides[axis], geometry.dilations[axis]);
@@ -87,6 +89,8 @@ Value SumWindows(Value windows, const Geometry& geometry, const Values& before, 
   return windows;
 }
 
+// A sub-pixel convolution: one of stride 1 makes each phase of the stride as further channels, which are then
+// interleaved and cropped.
 Value ConvolveTransposed(Value dy, Value filter, Geometry geometry, int64_t groups, const Values& before,
                          const Shape& extents) {
   Builder& b = dy.builder();

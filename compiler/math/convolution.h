@@ -20,12 +20,12 @@ struct Geometry {
   int64_t reach(int axis) const { return (taps[axis] - 1) * dilations[axis] + 1; }
 };
 
-inline Shape SpatialDims(Value x) { return Dims(x, 1, x.rank() - 1); }
+Shape SpatialDims(Value x);
 
 // The transpose of the `window` op: sums what lies at each position of an input of these extents.
 Value SumWindows(Value windows, const Geometry& geometry, const Values& before, const Shape& extents);
 
-// The gradient of an input of these spatial extents, which had `before` cells of padding in front. The filter is
+// The gradient of an input of these spatial extents, which had `before` elements of padding in front. The filter is
 // MindSpore's: [outputs, inputs / groups, taps...].
 Value ConvolveTransposed(Value dy, Value filter, Geometry geometry, int64_t groups, const Values& before,
                          const Shape& extents);

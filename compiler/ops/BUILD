@@ -5,9 +5,9 @@ package(default_visibility = ["//:above_compiler"])
 cc_module(
     name = "application",
     deps = [
-        ":lowered",
-        ":lowering",
+        ":lowering_call",
         ":operator",
+        ":value_lowering",
         "//compiler/base:limits",
         "//compiler/ir:typed_graph",
         "@env//:abseil",
@@ -19,29 +19,6 @@ cc_module(
     deps = [
         ":operator",
         "//compiler/base:limits",
-        "//compiler/ir:closure_table",
-        "@env//:abseil",
-    ],
-)
-
-cc_module(
-    name = "lowered",
-    deps = [
-        "//compiler/ir:abstract",
-        "//compiler/ir:builder",
-        "//compiler/ir:closure_table",
-        "//compiler/ir:references",
-        "//compiler/math:arrays",
-    ],
-)
-
-cc_module(
-    name = "lowering",
-    deps = [
-        ":call",
-        ":lowered",
-        "//compiler/base:limits",
-        "//compiler/math:arrays",
         "@env//:abseil",
     ],
 )
@@ -69,7 +46,39 @@ cc_module(
 cc_module(
     name = "decomposition",
     deps = [
-        ":lowering",
+        ":lowering_call",
+        "//compiler/ir:closure_table",
         "//compiler/ir:run_time_errors",
+    ],
+)
+
+cc_module(
+    name = "aliasing_forms",
+    deps = [
+        ":lowering_call",
+        ":operator",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "lowering_call",
+    deps = [
+        ":call",
+        ":value_lowering",
+        "//compiler/base:limits",
+        "//compiler/math:arrays",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "value_lowering",
+    deps = [
+        "//compiler/ir:abstract",
+        "//compiler/ir:builder",
+        "//compiler/ir:closure_table",
+        "//compiler/ir:references",
+        "//compiler/math:arrays",
     ],
 )

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "compiler/base/limits.h"
-#include "compiler/ops/lowering.h"
+#include "compiler/ops/lowering_call.h"
 
 namespace fgc {
 namespace {
@@ -13,11 +13,11 @@ using enum Abstract::Kind;
 using enum Operator::Role;
 
 Abstract TypeOf(const Abstract& value) { return value; }
-Abstract TypeOf(const Lowered& value) { return value.type; }
+Abstract TypeOf(const LoweredValue& value) { return value.type; }
 Abstracts ItemsOf(const Abstract& value) { return value.items(); }
-std::vector<Lowered> ItemsOf(const Lowered& value) { return value.Items(); }
+std::vector<LoweredValue> ItemsOf(const LoweredValue& value) { return value.Items(); }
 Abstract TupleOf(Abstracts items) { return Abstract::Tuple(std::move(items)); }
-Lowered TupleOf(const std::vector<Lowered>& items) { return Lowered::Tuple(items); }
+LoweredValue TupleOf(const std::vector<LoweredValue>& items) { return LoweredValue::Tuple(items); }
 
 // The path through tuples to the first choice.
 std::optional<Ints> FindChoice(const Abstract& value) {
@@ -41,7 +41,7 @@ T WithOption(const T& value, std::span<const int64_t> path, int option) {
   return TupleOf(items);
 }
 
-// An operand that is given twice is the same option both times.
+// Replaces the choice at `path` with one option. An operand that is given twice takes that option both times.
 template <typename T>
 std::vector<T> Choose(const Op& op, std::vector<T> operands, std::span<const int64_t> path, int option) {
   const Abstract chosen = TypeOf(operands[path[0]]);
@@ -52,9 +52,10 @@ std::vector<T> Choose(const Op& op, std::vector<T> operands, std::span<const int
   return operands;
 }
 
-// A view of a place is worked out by giving the operator the elements' indices in place of their values.
+// A view of a memory location is held as the flat index of each of its elements. So the operator is applied to those
+// indices instead of the values, and this turns its results back into references.
 Conversion AsViewsOf(const Abstract& reference) {
-  return [reference](const Abstract& indices, const Position&) { return reference.Viewed(indices.shape()); };
+  return [reference](const Abstract& indices, const LeafPosition&) { return reference.Viewed(indices.shape()); };
 }
 
 }  // namespace
@@ -74,12 +75,12 @@ bool Application::Reads(size_t position) const {
   return !parameters[position].by_reference || (!writes_ && definition_.role != kViews);
 }
 
-bool Application::IsViewOfPlace(const Abstracts& operands) const {
+bool Application::IsViewOfMemory(const Abstracts& operands) const {
   return definition_.role == kViews && !operands.empty() && operands[0].is(kReference);
 }
 
 Abstracts Application::Plain(Abstracts operands) const {
-  if (IsViewOfPlace(operands)) operands[0] = Abstract::Tensor(DType::kI64, operands[0].shape());
+  if (IsViewOfMemory(operands)) operands[0] = Abstract::Tensor(DType::kI64, operands[0].shape());
   for (Abstract& operand : operands) {
     if (!definition_.carries() && operand.has_reference()) operand = Convert(operand, ReadReference);
   }
@@ -95,22 +96,27 @@ Checked<Abstract> Application::InferPlain(const Abstracts& operands) {
   return result;
 }
 
+// Infers each option of the first choice in turn, and joins the results of those that fit.
 Checked<Abstract> Application::InferChosen(const Abstracts& operands) {
   const std::optional<Ints> path = definition_.carries() ? std::nullopt : FindChoice(Abstract::Tuple(operands));
   if (!path) {
     const Abstract result = FGC_TRY(InferPlain(operands));
-    if (IsViewOfPlace(operands)) return Convert(result, AsViewsOf(operands[0]));
+    if (IsViewOfMemory(operands)) return Convert(result, AsViewsOf(operands[0]));
     return definition_.role == kUpdates && !operands.empty() && operands[0].is(kReference) ? operands[0] : result;
   }
   Abstracts results;
-  std::optional<Diagnostic> fault;
+  std::optional<Diagnostic> error;
   for (int option = 0; option < std::ssize(At(Abstract::Tuple(operands), *path).items()); ++option) {
     Checked<Abstract> result = InferChosen(Choose(op_, operands, *path, option));
     if (combinations_ > limits::kRankCombinations) return result;
-    result.ok() ? results.push_back(*result) : void(fault = std::move(result).failure());
+    if (result.ok()) {
+      results.push_back(*result);
+    } else {
+      error = std::move(result).failure();
+    }
   }
   conditions_.clear();
-  if (results.empty()) return *std::move(fault);
+  if (results.empty()) return *std::move(error);
   if (std::optional<Abstract> joined = JoinAll(results)) return *std::move(joined);
   return Call(*graph_.module, id_, definition_, operands, graph_.symbols, nullptr)
       .Unsupported("a tensor whose rank decides the structure of its result");
@@ -125,35 +131,36 @@ Checked<Abstract> Application::Infer(const Abstracts& operands) {
   return InferChosen(read);
 }
 
-Lowered Application::LowerEachOption(const std::vector<Lowered>& operands, const Abstract& result,
-                                     Representation& held) {
-  Builder& b = held.builder();
-  const Lowered all = Lowered::Tuple(operands);
+// Emits a switch over the first choice. An option that does not fit the operator becomes a check that fails.
+LoweredValue Application::LowerEachOption(const std::vector<LoweredValue>& operands, const Abstract& result,
+                                          ValueLowering& lowering) {
+  Builder& b = lowering.builder();
+  const LoweredValue all = LoweredValue::Tuple(operands);
   const Ints path = *FindChoice(all.type);
-  const Lowered choice = At(all, path);
-  Places places;
-  CollectPlaces(all.type, places);
-  if (definition_.role == kDraws) places.merge(LastingPlaces(*graph_.module, graph_.writes));
+  const LoweredValue choice = At(all, path);
+  MemoryLocations locations;
+  CollectLocations(all.type, locations);
+  if (definition_.role == kDraws) locations.merge(PersistentLocations(*graph_.module, graph_.writes));
   const std::vector<Type> types = VaryingSlotTypes(result);
-  const Representation::Cells before = held.cells();
+  const ValueLowering::Memory before = lowering.memory();
   const int count = static_cast<int>(choice.type.items().size());
   const Values joined =
-      b.Switch(held.Tag(choice), count, Joined(types, CellTypes(places)), [&](OpId whole, int option) {
-        held.cells() = before;
-        const std::vector<Lowered> chosen = Choose(op_, operands, path, option);
+      b.Switch(lowering.Tag(choice), count, Joined(types, ContentTypes(locations)), [&](OpId whole, int option) {
+        lowering.memory() = before;
+        const std::vector<LoweredValue> chosen = Choose(op_, operands, path, option);
         combinations_ = 0;
-        Checked<Abstract> type = InferChosen(Lowered::Tuple(chosen).type.items());
+        Checked<Abstract> type = InferChosen(LoweredValue::Tuple(chosen).type.items());
         if (!type.ok()) {
           b.Check(b.Scalar(DType::kBool, 0), type.failure().code,
                   absl::StrReplaceAll(type.failure().message, {{"$", "$$"}}));
           return b.Unreachable();
         }
-        const Values sent = held.Send(LowerChosen(chosen, *type, held), result);
-        b.Exit(whole, Joined(sent, held.SendCells(places)));
+        const Values sent = lowering.Send(LowerChosen(chosen, *type, lowering), result);
+        b.Exit(whole, Joined(sent, lowering.SendMemory(locations)));
       });
-  held.cells() = before;
-  held.ReceiveCells(places, std::span(joined).subspan(types.size()));
-  return held.Receive(result, joined);
+  lowering.memory() = before;
+  lowering.ReceiveMemory(locations, std::span(joined).subspan(types.size()));
+  return lowering.Receive(result, joined);
 }
 
 void Application::Mark(const std::vector<Values*>& lists, bool are_results) const {
@@ -165,41 +172,44 @@ void Application::Mark(const std::vector<Values*>& lists, bool are_results) cons
   marker_(tensors, are_results);
 }
 
-Lowered Application::LowerChosen(const std::vector<Lowered>& operands, const Abstract& result, Representation& held) {
-  const Abstracts types = Lowered::Tuple(operands).type.items();
-  if (!definition_.carries() && FindChoice(Abstract::Tuple(types))) return LowerEachOption(operands, result, held);
+// Runs the operator's lowering on plain values, then stores what it wrote in the memory locations.
+LoweredValue Application::LowerChosen(const std::vector<LoweredValue>& operands, const Abstract& result,
+                                      ValueLowering& lowering) {
+  const Abstracts types = LoweredValue::Tuple(operands).type.items();
+  if (!definition_.carries() && FindChoice(Abstract::Tuple(types))) return LowerEachOption(operands, result, lowering);
   const Abstracts plain_types = Plain(types);
-  std::vector<Lowered> plain;
-  for (const Lowered& operand : operands) {
+  std::vector<LoweredValue> plain;
+  for (const LoweredValue& operand : operands) {
     const Abstract& type = plain_types[plain.size()];
-    if (plain.empty() && IsViewOfPlace(types)) {
-      plain.push_back({type, {held.Indices(operand)}});
+    if (plain.empty() && IsViewOfMemory(types)) {
+      plain.push_back({type, {lowering.Indices(operand)}});
     } else {
-      plain.push_back(type == operand.type ? operand : held.Convert(operand, ReadReference));
+      plain.push_back(type == operand.type ? operand : lowering.Convert(operand, ReadReference));
     }
   }
-  const bool marks = marker_ && !definition_.carries() && !IsViewOfPlace(types);
+  const bool marks = marker_ && !definition_.carries() && !IsViewOfMemory(types);
   std::vector<Values*> taken;
-  for (Lowered& operand : plain) taken.push_back(&operand.slots);
+  for (LoweredValue& operand : plain) taken.push_back(&operand.slots);
   if (marks) Mark(taken, false);
   const bool gives_references = !definition_.carries() && result.has_reference();
-  Lowering call(Call(*graph_.module, id_, definition_, plain_types, {}, nullptr), plain,
-                gives_references ? *InferPlain(types) : result, held);
+  LoweringCall call(Call(*graph_.module, id_, definition_, plain_types, {}, nullptr), plain,
+                    gives_references ? *InferPlain(types) : result, lowering);
   Values slots = definition_.lower(call);
   if (marks) Mark({&slots}, true);
   for (const auto& [position, contents] : call.written()) {
-    if (position < types.size() && types[position].is(kReference)) held.Write(operands[position], contents);
+    if (position < types.size() && types[position].is(kReference)) lowering.Write(operands[position], contents);
   }
-  return definition_.role == kUpdates && result.is(kReference) ? operands[0] : held.Conform(result, slots);
+  return definition_.role == kUpdates && result.is(kReference) ? operands[0] : lowering.Conform(result, slots);
 }
 
-Lowered Application::Lower(std::vector<Lowered> operands, const Abstract& result, Representation& held, Marker marker) {
+LoweredValue Application::Lower(std::vector<LoweredValue> operands, const Abstract& result, ValueLowering& lowering,
+                                Marker marker) {
   marker_ = std::move(marker);
   if (!writes_ && SlotTypes(result).empty()) return {result};
   for (size_t i = 0; i < operands.size(); ++i) {
-    if (operands[i].type.has_reference() && Reads(i)) operands[i] = held.Convert(operands[i], ReadReference);
+    if (operands[i].type.has_reference() && Reads(i)) operands[i] = lowering.Convert(operands[i], ReadReference);
   }
-  return LowerChosen(operands, result, held);
+  return LowerChosen(operands, result, lowering);
 }
 
 }  // namespace fgc

@@ -43,6 +43,8 @@ std::string Usage(const Signature& signature) { return absl::StrCat("its argumen
 
 }  // namespace
 
+// Matches the signature with the operands, the attributes and the defaults, in that order of priority. Bind checks the
+// outcome.
 Call::Call(const Module& module, OpId op, const Operator& definition, const Abstracts& operands, SymbolNames symbols,
            ClosureTable* closures)
     : module_(module),
@@ -71,16 +73,20 @@ Call::Call(const Module& module, OpId op, const Operator& definition, const Abst
   }
 }
 
+Call::Call(const Call& other) = default;
+Call::Call(Call&& other) noexcept = default;
+Call::~Call() = default;
+
 Checked<> Call::Bind() const {
   const Signature& signature = definition_.signature;
   const std::string help = Usage(signature);
   if (operand_count_ > arguments_.size() && !signature.variadic()) {
-    return Fault(Code::kBadArgument, absl::StrCat("is given ", Count(static_cast<int64_t>(operand_count_), "argument")))
+    return Error(Code::kBadArgument, absl::StrCat("is given ", Count(static_cast<int64_t>(operand_count_), "argument")))
         .Help(help);
   }
   for (size_t i = 0; i < arguments_.size(); ++i) {
     if (arguments_[i].is(kNothing)) {
-      return Fault(Code::kBadArgument, absl::StrCat("is not given `", signature.parameters()[i].name, "`")).Help(help);
+      return Error(Code::kBadArgument, absl::StrCat("is not given `", signature.parameters()[i].name, "`")).Help(help);
     }
     FGC_TRY(CheckKind(signature.parameters()[i]));
   }
@@ -97,16 +103,20 @@ Checked<> Call::CheckKind(const Parameter& parameter) const {
   if (kind == "int") return RequireInteger(name);
   if (kind != "bool" && kind != "numeric") return RequireSameDType({kind, name});
   if ((value.dtype() == DType::kBool) == (kind == "bool")) return {};
-  return Fault(Code::kDTypeMismatch, absl::StrCat("needs `", name, "` to hold ", kind == "bool" ? "bools" : "numbers",
+  return Error(Code::kDTypeMismatch, absl::StrCat("needs `", name, "` to hold ", kind == "bool" ? "bools" : "numbers",
                                                   ", but it is ", Text(value)))
       .Help(kind == "bool" ? "compare it with 0" : "cast it to int32 or float32");
 }
 
 Checked<> Call::Expect(bool holds, std::string_view name, std::string_view wanted) const {
   if (holds) return {};
-  return Fault(Code::kBadArgument, absl::StrCat("needs `", name, "` to be ", wanted))
+  return Error(Code::kBadArgument, absl::StrCat("needs `", name, "` to be ", wanted))
       .Help(Usage(definition_.signature));
 }
+
+const Abstract& Call::operator[](std::string_view name) const { return arguments_[Position(name)]; }
+
+bool Call::IsNone(std::string_view name) const { return (*this)[name].Constant<None>() != nullptr; }
 
 bool Call::Has(std::string_view name) const {
   return std::ranges::count(definition_.signature.parameters(), name, &Parameter::name) > 0 && !IsNone(name);
@@ -126,8 +136,9 @@ Checked<Abstract> Call::Tensor(std::string_view name, int least_rank, int most_r
   if (!value.is(kTensor)) return WrongKind(name, "a tensor");
   if (value.rank() >= least_rank && value.rank() <= most_rank) return value;
   const bool few = value.rank() < least_rank;
-  const std::string_view bound = least_rank == most_rank ? "" : few ? "at least " : "at most ";
-  return Fault(Code::kRankMismatch,
+  std::string_view bound;
+  if (least_rank != most_rank) bound = few ? "at least " : "at most ";
+  return Error(Code::kRankMismatch,
                absl::StrCat("needs `", name, "` to have ", bound, Count(few ? least_rank : most_rank, "axis", "axes"),
                             ", but it is ", Text(value)))
       .Help(few ? "add the missing axis, such as a batch axis of extent 1" : "reshape it, merging or dropping axes");
@@ -150,7 +161,7 @@ Checked<Abstracts> Call::Tensors(std::string_view name) const {
   for (const Abstract& item : tuple.items()) {
     if (item.dtype() == first.dtype() && item.rank() == first.rank()) continue;
     const bool dtypes = item.dtype() != first.dtype();
-    return Fault(dtypes ? Code::kDTypeMismatch : Code::kRankMismatch,
+    return Error(dtypes ? Code::kDTypeMismatch : Code::kRankMismatch,
                  absl::StrCat("cannot put ", Text(first), " and ", Text(item), " together"))
         .Help(dtypes ? "cast the parts to one dtype" : "give the parts the same number of axes");
   }
@@ -185,7 +196,7 @@ Checked<int64_t> Call::Integer(std::string_view name) const {
 Checked<int64_t> Call::Positive(std::string_view name) const {
   const int64_t value = FGC_TRY(Integer(name));
   if (value > 0 && value <= INT32_MAX) return value;
-  return Fault(Code::kBadArgument, absl::StrCat("is given `", name, "` = ", value))
+  return Error(Code::kBadArgument, absl::StrCat("is given `", name, "` = ", value))
       .Help("make it a positive 32-bit integer");
 }
 
@@ -213,7 +224,7 @@ Checked<DType> Call::ElementType(std::string_view name) const {
   return static_cast<DType>(found - kTypeIds.begin());
 }
 
-Checked<int> Call::Choice(std::string_view name, std::initializer_list<std::string_view> choices) const {
+Checked<int> Call::Enum(std::string_view name, std::initializer_list<std::string_view> choices) const {
   const auto* text = (*this)[name].Constant<std::string>();
   const auto matches = [&](std::string_view choice) { return absl::EqualsIgnoreCase(choice, *text); };
   const int64_t position =
@@ -226,12 +237,12 @@ Checked<Ints> Call::AxisList(std::string_view name, int rank) const {
   Ints axes;
   for (const int64_t given : FGC_TRY(Integers(name))) {
     if (given < -rank || given >= rank) {
-      return Fault(Code::kAxisOutOfRange, absl::StrCat("is given axis ", given, " of ", Count(rank, "axis", "axes")))
+      return Error(Code::kAxisOutOfRange, absl::StrCat("is given axis ", given, " of ", Count(rank, "axis", "axes")))
           .Help(rank == 0 ? "a rank-0 tensor has no axes" : absl::StrCat("use an axis from ", -rank, " to ", rank - 1));
     }
     const int64_t axis = given < 0 ? given + rank : given;
     if (std::ranges::count(axes, axis) > 0) {
-      return Fault(Code::kAxisOutOfRange, absl::StrCat("is given axis ", axis, " twice")).Help("name each axis once");
+      return Error(Code::kAxisOutOfRange, absl::StrCat("is given axis ", axis, " twice")).Help("name each axis once");
     }
     axes.push_back(axis);
   }
@@ -245,13 +256,13 @@ Checked<int64_t> Call::Axis(std::string_view name, int rank) const {
 
 Checked<> Call::RequireFloat(std::string_view name) const {
   if (IsFloat((*this)[name].dtype())) return {};
-  return Fault(Code::kDTypeMismatch, absl::StrCat("needs `", name, "` to hold floats, but it is ", Text((*this)[name])))
+  return Error(Code::kDTypeMismatch, absl::StrCat("needs `", name, "` to hold floats, but it is ", Text((*this)[name])))
       .Help("cast it to float32");
 }
 
 Checked<> Call::RequireInteger(std::string_view name) const {
   if (IsInteger((*this)[name].dtype())) return {};
-  return Fault(Code::kDTypeMismatch,
+  return Error(Code::kDTypeMismatch,
                absl::StrCat("needs `", name, "` to hold integers, but it is ", Text((*this)[name])))
       .Help("cast it to int32");
 }
@@ -261,7 +272,7 @@ Checked<> Call::RequireSameDType(std::initializer_list<std::string_view> names) 
   for (const std::string_view name : names) {
     const DType other = (*this)[name].dtype();
     if (other == first) continue;
-    return Fault(Code::kDTypeMismatch, absl::StrCat("needs one dtype, but `", *names.begin(), "` is ", Name(first),
+    return Error(Code::kDTypeMismatch, absl::StrCat("needs one dtype, but `", *names.begin(), "` is ", Name(first),
                                                     " and `", name, "` is ", Name(other)))
         .Help(absl::StrCat("cast both to ", Name(Promote(first, other))));
   }
@@ -278,11 +289,12 @@ std::optional<Extent> Call::Unify(const Extent& a, const Extent& b) {
 
 Checked<Extent> Call::RequireEqual(const Extent& found, const Extent& wanted, std::string_view what) {
   if (std::optional<Extent> unified = Unify(found, wanted)) return *std::move(unified);
-  return Fault(Code::kExtentMismatch,
+  return Error(Code::kExtentMismatch,
                absl::StrCat("needs ", what, " to be ", Text(wanted), ", but it is ", Text(found)), {found, wanted})
       .Help("change whichever of the two was meant to follow the other");
 }
 
+// NumPy's rule. Where a dynamic extent meets another, the check is left for run time.
 Checked<Extents> Call::Broadcast(const Extents& a, const Extents& b) {
   Extents shape = a.size() >= b.size() ? a : b;
   for (size_t back = 1; back <= std::min(a.size(), b.size()); ++back) {
@@ -292,17 +304,24 @@ Checked<Extents> Call::Broadcast(const Extents& a, const Extents& b) {
     if (left == 1 || right == 1 || left == right) {
       result = left == 1 ? right : left;
     } else if (left.constant() && right.constant()) {
-      return Fault(Code::kBroadcastMismatch,
+      return Error(Code::kBroadcastMismatch,
                    absl::StrCat("cannot broadcast ", Text(a), " with ", Text(b), ": ", Text(left), " meets ",
                                 Text(right)),
                    {left, right})
           .Help("shapes line up from their last axes; reshape one so that each pair is equal or holds a 1");
+    } else if (left.constant()) {
+      result = left;
     } else {
-      result = left.constant() ? left : right.constant() ? right : Extent();
+      result = right.constant() ? right : Extent();
     }
   }
   return shape;
 }
+
+std::string Call::Text(const Extent& extent) const { return extent.Text(symbols_); }
+
+std::string Call::Text(const Extents& shape) const { return "[" + fgc::Text(shape, ", ", symbols_) + "]"; }
+std::string Call::Text(const Abstract& value) const { return value.Text(symbols_); }
 
 std::string Call::Subject() const {
   const std::string layer = module_.origin(op_).Layer();
@@ -317,29 +336,29 @@ Label Call::OperandLabel(size_t position) const {
   return {message + Text(value), source != nullptr && !value.weight().valid() ? module_.origin(*source) : Origin{}};
 }
 
-Diagnostic Call::Fault(Code code, std::string_view message, const Extents& extents) const {
-  Diagnostic fault{code, absl::StrCat(Subject(), " ", message), module_.origin(op_)};
+Diagnostic Call::Error(Code code, std::string_view message, const Extents& extents) const {
+  Diagnostic error{code, absl::StrCat(Subject(), " ", message), module_.origin(op_)};
   for (size_t i = 0; i < std::min(operand_count_, arguments_.size()); ++i) {
-    if (arguments_[i].is(kTensor)) fault.labels.push_back(OperandLabel(i));
+    if (arguments_[i].is(kTensor)) error.labels.push_back(OperandLabel(i));
   }
   for (const Extent& extent : extents) {
     if (const Provenance* source = extent.provenance()) {
-      fault.labels.push_back({absl::StrCat(Text(extent), " ", source->text),
+      error.labels.push_back({absl::StrCat(Text(extent), " ", source->text),
                               source->op.valid() ? module_.origin(module_.ops[source->op]) : Origin{}});
     }
   }
-  return fault;
+  return error;
 }
 
 Diagnostic Call::WrongKind(std::string_view name, std::string_view wanted) const {
   if (const auto* opaque = (*this)[name].Constant<Opaque>()) return Unsupported(opaque->what);
-  return Fault(Code::kBadArgument,
+  return Error(Code::kBadArgument,
                absl::StrCat("needs `", name, "` to be ", wanted, ", but it is ", Text((*this)[name])))
       .Help(Usage(definition_.signature));
 }
 
 Diagnostic Call::Unsupported(std::string_view what) const {
-  return Fault(Code::kUnsupportedFeature, absl::StrCat("is used with ", what, ", which fgc does not support"))
+  return Error(Code::kUnsupportedFeature, absl::StrCat("is used with ", what, ", which fgc does not support"))
       .Help("write this step another way, and export the model again");
 }
 

@@ -1,4 +1,4 @@
-// One use of an operator, as its shape rule sees it: arguments by name, and faults in the user's terms.
+// One use of an operator, as its shape rule sees it. It reads arguments by name, and words errors in the user's terms.
 #pragma once
 
 #include <initializer_list>
@@ -7,16 +7,21 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/ir/closure_table.h"
 #include "compiler/ops/operator.h"
 
 namespace fgc {
+
+class ClosureTable;
 
 class Call {
  public:
   // `closures` is null once the analysis has ended.
   Call(const Module& module, OpId op, const Operator& definition, const Abstracts& operands, SymbolNames symbols,
        ClosureTable* closures);
+  // These are out of line, or each file that uses the type would compile them again.
+  Call(const Call& other);
+  Call(Call&& other) noexcept;
+  ~Call();
 
   // Whether the operands and attributes fit the signature.
   Checked<> Bind() const;
@@ -27,8 +32,8 @@ class Call {
   const Module& module() const { return module_; }
   const Abstracts& operands() const { return operands_; }
   const Abstracts& arguments() const { return arguments_; }
-  const Abstract& operator[](std::string_view name) const { return arguments_[Position(name)]; }
-  bool IsNone(std::string_view name) const { return (*this)[name].Constant<None>() != nullptr; }
+  const Abstract& operator[](std::string_view name) const;
+  bool IsNone(std::string_view name) const;
   bool Has(std::string_view name) const;
   ClosureTable& closures() const { return *closures_; }
 
@@ -47,18 +52,19 @@ class Call {
   Checked<bool> Flag(std::string_view name) const;
   Checked<double> Real(std::string_view name) const;
   Checked<DType> ElementType(std::string_view name) const;
-  // The position of a string in `choices`, in either case. Later releases give the position itself.
-  Checked<int> Choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
+  // The position of a string argument in `choices`, whatever its case. Later releases pass the position itself.
+  Checked<int> Enum(std::string_view name, std::initializer_list<std::string_view> choices) const;
   // Axes come back counted from the start.
   Checked<int64_t> Axis(std::string_view name, int rank) const;
   Checked<Ints> AxisList(std::string_view name, int rank) const;
 
   Checked<> RequireFloat(std::string_view name) const;
   Checked<> RequireInteger(std::string_view name) const;
-  // A fault unless the condition on the argument holds.
+  // An error that says "needs `name` to be `wanted`", unless the condition holds.
   Checked<> Expect(bool holds, std::string_view name, std::string_view wanted) const;
   Checked<> RequireSameDType(std::initializer_list<std::string_view> names) const;
-  // The better known of two extents, or nothing if they differ. If only the inputs can tell, notes the condition.
+  // The more precise of two extents that must be equal, or nothing if they differ. If that depends on the inputs, it
+  // adds to conditions().
   std::optional<Extent> Unify(const Extent& a, const Extent& b);
   // The same, with a message that calls them `what`.
   Checked<Extent> RequireEqual(const Extent& found, const Extent& wanted, std::string_view what);
@@ -66,14 +72,14 @@ class Call {
   std::vector<std::string>& conditions() { return conditions_; }
 
   // The message follows the operator's name. Labels give the tensor operands' types, and where `extents` came from.
-  Diagnostic Fault(Code code, std::string_view message, const Extents& extents = {}) const;
+  Diagnostic Error(Code code, std::string_view message, const Extents& extents = {}) const;
   Diagnostic WrongKind(std::string_view name, std::string_view wanted) const;
   Diagnostic Unsupported(std::string_view what) const;
   // Such as "`fc1` (MatMul)".
   std::string Subject() const;
-  std::string Text(const Extent& extent) const { return extent.Text(symbols_); }
-  std::string Text(const Extents& shape) const { return "[" + fgc::Text(shape, ", ", symbols_) + "]"; }
-  std::string Text(const Abstract& value) const { return value.Text(symbols_); }
+  std::string Text(const Extent& extent) const;
+  std::string Text(const Extents& shape) const;
+  std::string Text(const Abstract& value) const;
   // Marks an extent as the product of `factors`, for later messages.
   Extent AsProduct(const Extent& extent, const Extents& factors) const;
 

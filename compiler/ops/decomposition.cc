@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "compiler/ir/closure_table.h"
 #include "compiler/ir/run_time_errors.h"
 
 namespace fgc {
@@ -10,28 +11,29 @@ namespace {
 
 using enum OpKind;
 
-// A scratch function whose parameters stand for the operands. Equal symbolic extents get one value.
-class Trial {
+// Infers shapes by tracing a decomposition in a scratch function, whose parameters stand for the operands. Equal
+// symbolic extents get one value, so that the builder can tell that they are equal.
+class ShapeTracer {
  public:
-  explicit Trial(Call& call) : call_(call), b_(scratch_), held_(b_, call.module(), no_closures_) {
+  explicit ShapeTracer(Call& call) : call_(call), b_(scratch_), lowering_(b_, call.module(), no_closures_) {
     const FuncId function = scratch_.AddFunction("");
     body_ = scratch_.functions[function].body;
     b_.BeginFunction(function);
-    held_.cells()[{Place::Kind::kGenerator}] = Parameter({DType::kU64, {2}});
+    lowering_.memory()[{MemoryLocation::Kind::kGenerator}] = Parameter({DType::kU64, {2}});
   }
 
-  Checked<Abstract> Run(const Steps& steps) {
-    std::vector<Lowered> operands;
+  Checked<Abstract> Run(const DecompositionRule& rule) {
+    std::vector<LoweredValue> operands;
     for (const Abstract& operand : call_.operands()) {
       Values slots;
-      for (const Abstract& leaf : VaryingLeaves(operand)) slots.push_back(Stand(leaf));
-      operands.push_back(held_.Receive(operand, slots));
+      for (const Abstract& leaf : VaryingLeaves(operand)) slots.push_back(Placeholder(leaf));
+      operands.push_back(lowering_.Receive(operand, slots));
     }
-    Lowering lowering(call_, operands, {}, held_);
-    const Outcome outcome = FGC_TRY(steps(lowering));
-    call_.conditions() = lowering.conditions();
+    LoweringCall traced(call_, operands, {}, lowering_);
+    const ValueTree tree = FGC_TRY(rule(traced));
+    call_.conditions() = traced.conditions();
     for (const OpId id : scratch_.regions[body_].ops) FGC_TRY(RequirePassable(scratch_.ops[id]));
-    return Describe(outcome);
+    return Describe(tree);
   }
 
  private:
@@ -41,31 +43,36 @@ class Trial {
     if (extent.constant()) return b_.Index(*extent.constant());
     if (!extent.value()) return Parameter({DType::kI64});
     Value& value = values_[*extent.value()];
-    if (!value.valid()) extents_[(value = Parameter({DType::kI64})).id()] = extent;
+    if (!value.valid()) {
+      value = Parameter({DType::kI64});
+      extents_[value.id()] = extent;
+    }
     return value;
   }
 
-  Value Stand(const Abstract& leaf) {
+  Value Placeholder(const Abstract& leaf) {
     if (leaf.integer().value()) return Integer(leaf.integer());
     Type type{leaf.dtype()};
     for (const Extent& extent : leaf.shape()) type.shape.push_back(ToDim(Integer(extent)));
     return Parameter(type);
   }
 
+  // If the op is a check that is sure to fail, gives its error now.
   Checked<> RequirePassable(const Op& op) {
     if (op.kind != kCheck || Value(b_, op.operands[0]).splat() != 0.0) return {};
     Ints details;
     for (const Value detail : b_.Wrap(std::span(op.operands).subspan(1))) {
-      if (detail.constant() == nullptr) return {};  // Only the run can word it.
+      if (detail.constant() == nullptr) return {};  // The message needs a value that is known only at run time.
       details.push_back(detail.constant()->Integer(0));
     }
     const Diagnostic failed = WithDetails(FailedCheck(scratch_, op), details);
-    Diagnostic fault = call_.Fault(failed.code, "");
-    fault.message = failed.message;
-    return std::move(fault).Help("change the argument, or the layer that makes it");
+    Diagnostic error = call_.Error(failed.code, "");
+    error.message = failed.message;
+    return std::move(error).Help("change the argument, or the layer that makes it");
   }
 
-  // Reads an integer's arithmetic back as a polynomial, where it is one.
+  // Turns the ops that computed an integer back into a polynomial in the inputs' extents. It is unknown if they do not
+  // form one.
   Extent Solve(Value value) {
     if (value.constant() != nullptr) return value.constant()->Integer(0);
     if (const auto known = extents_.find(value.id()); known != extents_.end()) return known->second;
@@ -89,14 +96,14 @@ class Trial {
     return solved;
   }
 
-  Abstract Describe(const Outcome& outcome) {
-    const Value value = outcome.value;
+  Abstract Describe(const ValueTree& tree) {
+    const Value value = tree.value;
     if (!value.valid()) {
       Abstracts items;
-      for (const Outcome& item : outcome.items) items.push_back(Describe(item));
+      for (const ValueTree& item : tree.items) items.push_back(Describe(item));
       return Abstract::Tuple(std::move(items));
     }
-    if (outcome.is_number) {
+    if (tree.is_number) {
       return value.dtype() == DType::kI64 ? Abstract::Integer(Solve(value)) : Abstract::Number(value.dtype());
     }
     Extents shape;
@@ -105,64 +112,80 @@ class Trial {
   }
 
   Call& call_;
-  Module scratch_{.dialect = Dialect::kCore};
+  Module scratch_{Dialect::kCore};
   ClosureTable no_closures_;
   Builder b_;
-  Representation held_;
+  ValueLowering lowering_;
   RegionId body_;
   std::map<Polynomial, Value> values_;
   std::map<ValueId, Extent> extents_;
 };
 
-void CollectSlots(const Outcome& outcome, Values& slots) {
-  if (outcome.value.valid()) slots.push_back(outcome.value);
-  for (const Outcome& item : outcome.items) CollectSlots(item, slots);
+void CollectSlots(const ValueTree& tree, Values& slots) {
+  if (tree.value.valid()) slots.push_back(tree.value);
+  for (const ValueTree& item : tree.items) CollectSlots(item, slots);
 }
 
-void Round(Outcome& outcome, DType half) {
-  if (outcome.value.valid() && outcome.value.dtype() == DType::kF32) outcome.value = Cast(outcome.value, half);
-  for (Outcome& item : outcome.items) Round(item, half);
+void RoundToHalf(ValueTree& tree, DType half) {
+  if (tree.value.valid() && tree.value.dtype() == DType::kF32) tree.value = Cast(tree.value, half);
+  for (ValueTree& item : tree.items) RoundToHalf(item, half);
 }
 
 }  // namespace
 
-Outcome Outcome::Number(Value value) {
-  Outcome number(value);
+ValueTree::ValueTree() = default;
+ValueTree::ValueTree(Value tensor) : value(tensor) {}
+ValueTree::ValueTree(const Values& tensors) : items(tensors.begin(), tensors.end()) {}
+ValueTree::ValueTree(const ValueTree& other) = default;
+ValueTree::ValueTree(ValueTree&& other) noexcept = default;
+ValueTree& ValueTree::operator=(const ValueTree& other) = default;
+ValueTree& ValueTree::operator=(ValueTree&& other) noexcept = default;
+ValueTree::~ValueTree() = default;
+
+ValueTree ValueTree::Number(Value value) {
+  ValueTree number(value);
   number.is_number = true;
   return number;
 }
 
-Outcome Outcome::Numbers(const Values& values) {
-  Outcome tuple;
+ValueTree ValueTree::Numbers(const Values& values) {
+  ValueTree tuple;
   for (const Value value : values) tuple.items.push_back(Number(value));
   return tuple;
 }
 
-Outcome Outcome::Tuple(std::vector<Outcome> items) {
-  Outcome tuple;
+ValueTree ValueTree::Tuple(std::vector<ValueTree> items) {
+  ValueTree tuple;
   tuple.items = std::move(items);
   return tuple;
 }
 
-Operator Decomposition(std::string_view name, const char* signature, Steps steps, Operator::Role role) {
-  const auto infer = [steps](Call& call) { return Trial(call).Run(steps); };
-  const auto lower = [steps = std::move(steps)](Lowering& call) {
+Decomposed::Decomposed(Value tensor) : Checked(ValueTree(tensor)) {}
+Decomposed::Decomposed(const Values& tensors) : Checked(ValueTree(tensors)) {}
+Decomposed::Decomposed(ValueTree tree) : Checked(std::move(tree)) {}
+Decomposed::Decomposed(Diagnostic error) : Checked(std::move(error)) {}
+Decomposed::Decomposed(Decomposed&& other) noexcept = default;
+Decomposed::~Decomposed() = default;
+
+Operator Decomposition(std::string_view name, const char* signature, DecompositionRule rule, Operator::Role role) {
+  const auto infer = [rule](Call& call) { return ShapeTracer(call).Run(rule); };
+  const auto lower = [rule = std::move(rule)](LoweringCall& call) {
     Values slots;
-    CollectSlots(*steps(call), slots);
+    CollectSlots(*rule(call), slots);
     return slots;
   };
   return {name, signature, infer, lower, role};
 }
 
-Operator DecompositionInF32(std::string_view name, const char* signature, Steps steps) {
-  const auto widened = [steps = std::move(steps)](Lowering& call) -> Result {
+Operator DecompositionInF32(std::string_view name, const char* signature, DecompositionRule rule) {
+  const auto widened = [rule = std::move(rule)](LoweringCall& call) -> Decomposed {
     call.WidenHalves();
-    Outcome outcome = FGC_TRY(steps(call));
+    ValueTree tree = FGC_TRY(rule(call));
     const auto first = std::ranges::find_if(call.arguments(), [](const Abstract& given) {
       return given.is(Abstract::Kind::kTensor) && IsFloat(given.dtype());
     });
-    if (first != call.arguments().end() && IsHalf(first->dtype())) Round(outcome, first->dtype());
-    return outcome;
+    if (first != call.arguments().end() && IsHalf(first->dtype())) RoundToHalf(tree, first->dtype());
+    return tree;
   };
   return Decomposition(name, signature, widened);
 }

@@ -1,42 +1,55 @@
-// Most operators are written once, as a lowering. Their shape rule is that same lowering, run on a scratch module: the
-// types that it builds are the result's, and a check that is sure to fail is the diagnostic.
+// Defines an operator by a decomposition into core ops, and by nothing else. Most operators are written this way.
+//
+// The shape rule comes from tracing: the decomposition runs on a scratch module, and the types that it builds there are
+// the result's. A check that is sure to fail becomes the diagnostic.
 #pragma once
 
-#include <concepts>
 #include <functional>
 #include <vector>
 
-#include "compiler/ops/lowering.h"
+#include "compiler/ops/lowering_call.h"
 
 namespace fgc {
 
-// A tensor, a Python number, or a tuple of outcomes.
-struct Outcome {
+// A tensor, a Python number, or a tuple of such trees.
+struct ValueTree {
   Value value;
   bool is_number = false;
-  std::vector<Outcome> items;
+  std::vector<ValueTree> items;
 
-  Outcome() = default;
-  Outcome(Value tensor) : value(tensor) {}                                   // NOLINT(google-explicit-constructor)
-  Outcome(const Values& tensors) : items(tensors.begin(), tensors.end()) {}  // NOLINT(google-explicit-constructor)
-  static Outcome Number(Value value);
-  static Outcome Numbers(const Values& values);
-  static Outcome Tuple(std::vector<Outcome> items);
+  ValueTree();
+  ValueTree(Value tensor);           // NOLINT(google-explicit-constructor)
+  ValueTree(const Values& tensors);  // NOLINT(google-explicit-constructor)
+  // These are out of line, or each file that uses the type would compile them again.
+  ValueTree(const ValueTree& other);
+  ValueTree(ValueTree&& other) noexcept;
+  ValueTree& operator=(const ValueTree& other);
+  ValueTree& operator=(ValueTree&& other) noexcept;
+  ~ValueTree();
+
+  static ValueTree Number(Value value);
+  static ValueTree Numbers(const Values& values);
+  static ValueTree Tuple(std::vector<ValueTree> items);
 };
 
-class Result : public Checked<Outcome> {
+// What a decomposition rule returns: the primitive's result, or an error in its arguments.
+class Decomposed : public Checked<ValueTree> {
  public:
-  template <std::convertible_to<Outcome> T>
-  Result(T&& outcome) : Checked(Outcome(std::forward<T>(outcome))) {}  // NOLINT(google-explicit-constructor)
-  Result(Diagnostic failure) : Checked(std::move(failure)) {}          // NOLINT(google-explicit-constructor)
+  Decomposed(Value tensor);           // NOLINT(google-explicit-constructor)
+  Decomposed(const Values& tensors);  // NOLINT(google-explicit-constructor)
+  Decomposed(ValueTree tree);         // NOLINT(google-explicit-constructor)
+  Decomposed(Diagnostic error);       // NOLINT(google-explicit-constructor)
+  Decomposed(Decomposed&& other) noexcept;
+  ~Decomposed();
 };
 
-// Whether `steps` fails, and the structure of what it gives, may depend only on the arguments' abstract values. It must
-// not ask for Lowering::result.
-using Steps = std::function<Result(Lowering&)>;
-Operator Decomposition(std::string_view name, const char* signature, Steps steps,
+// A rule runs twice: once to infer, and once to lower. So whether it fails, and the structure of what it gives, may
+// depend only on the arguments' abstract values. It must not ask for LoweringCall::result.
+using DecompositionRule = std::function<Decomposed(LoweringCall&)>;
+Operator Decomposition(std::string_view name, const char* signature, DecompositionRule rule,
                        Operator::Role role = Operator::Role::kComputes);
-// For arithmetic. It sees float32 in place of halves, and its results are rounded to the first float argument's dtype.
-Operator DecompositionInF32(std::string_view name, const char* signature, Steps steps);
+// The same, computed in float32 if the arguments are halves. The results are rounded once, to the dtype of the first
+// float argument.
+Operator DecompositionInF32(std::string_view name, const char* signature, DecompositionRule rule);
 
 }  // namespace fgc

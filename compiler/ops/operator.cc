@@ -35,4 +35,15 @@ Signature::Signature(const char* text) : text_(text) {
   }
 }
 
+Signature Signature::WithFirstByReference() const { return Signature(("&" + text_).c_str()); }
+
+Operator::Operator(std::string_view name, const char* signature, InferRule infer, LowerRule lower, Role role)
+    : name(name), signature(signature), infer(std::move(infer)), lower(std::move(lower)), role(role) {}
+
+Operator::Operator(const Operator& other) = default;
+Operator::Operator(Operator&& other) noexcept = default;
+Operator& Operator::operator=(const Operator& other) = default;
+Operator& Operator::operator=(Operator&& other) noexcept = default;
+Operator::~Operator() = default;
+
 }  // namespace fgc

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,7 +15,7 @@
 namespace fgc {
 
 class Call;
-class Lowering;
+class LoweringCall;
 
 struct Parameter {
   std::string name;
@@ -37,11 +36,11 @@ struct Parameter {
 //   [2..4]    its rank; also [2..] and [2]
 class Signature {
  public:
-  Signature(const char* text);  // NOLINT(google-explicit-constructor): rows of the registry give it as text.
+  explicit Signature(const char* text);
 
   const std::string& text() const { return text_; }
   // The same, with its first argument taken by reference.
-  Signature Referring() const { return ("&" + text_).c_str(); }
+  Signature WithFirstByReference() const;
   const std::vector<Parameter>& parameters() const { return parameters_; }
   bool variadic() const { return variadic_; }
 
@@ -57,17 +56,28 @@ struct Operator {
     kDraws,     // The same, and advances the random generator.
     kUpdates,   // Gives the next contents of its first argument. With a token it writes them, and is that argument.
     kViews,     // Only moves the elements of its first argument, and shares their storage.
-    kCarries,   // Passes values along whatever they are, so errors poison only what reads them.
+    kCarries,   // Passes values along unread, so an error in one argument affects only what later reads it.
     kOrders,    // The same, and may follow a tail call because it does nothing at run time.
   };
 
+  // The shape rule. It is also the verifier, and the source of diagnostics.
+  using InferRule = std::function<Checked<Abstract>(Call&)>;
+  // Called only where the shape rule has succeeded. Gives the result's slots (see value_lowering.h).
+  using LowerRule = std::function<Values(LoweringCall&)>;
+
   std::string_view name;
   Signature signature;
-  // Also the verifier, and the source of diagnostics.
-  std::function<Checked<Abstract>(Call&)> infer;
-  // Called only where `infer` has succeeded. Gives the result's slots (see lowered.h).
-  std::function<Values(Lowering&)> lower;
-  Role role = Role::kComputes;
+  InferRule infer;
+  LowerRule lower;
+  Role role;
+
+  Operator(std::string_view name, const char* signature, InferRule infer, LowerRule lower, Role role = Role::kComputes);
+  // These are out of line, or each file that uses the type would compile them again.
+  Operator(const Operator& other);
+  Operator(Operator&& other) noexcept;
+  Operator& operator=(const Operator& other);
+  Operator& operator=(Operator&& other) noexcept;
+  ~Operator();
 
   bool carries() const { return role == Role::kCarries || role == Role::kOrders; }
 };

@@ -15,7 +15,7 @@ Names AllNames(const Call& call) {
   return names;
 }
 
-// None in place of a required operand is a fault instead.
+// Whether an optional operand is None. None for a required operand is an error, which Infer reports.
 bool IsLeftOut(const Call& call, std::string_view name) {
   const std::vector<Parameter>& parameters = call.definition().signature.parameters();
   return call.IsNone(name) &&
@@ -27,7 +27,7 @@ DType ResultType(Domain domain, DType promoted) {
   return domain == kReal && !IsFloat(promoted) ? DType::kF32 : promoted;
 }
 
-// A formula of several steps is rounded to a half only once.
+// The dtype to compute in. Halves are computed in float32, so that several steps are rounded only once.
 DType WorkingType(Domain domain, DType promoted) {
   if (domain == kLogical) return DType::kBool;
   if (domain == kCompare && promoted != DType::kBool) return promoted;
@@ -36,16 +36,16 @@ DType WorkingType(Domain domain, DType promoted) {
 }
 
 Checked<Abstract> Infer(Call& call, const Names& names, Domain domain) {
-  const Abstract met = FGC_TRY(Meet(call, names));
+  const Abstract met = FGC_TRY(BroadcastAndPromote(call, names));
   if (domain == kBits && IsFloat(met.dtype())) {
-    return call.Fault(Code::kDTypeMismatch, "works on the bits of integers, but is given floats")
+    return call.Error(Code::kDTypeMismatch, "works on the bits of integers, but is given floats")
         .Help("cast them to int32");
   }
   return Abstract::Tensor(ResultType(domain, met.dtype()), met.shape());
 }
 
-Values Operands(Lowering& call, const Names& names, Domain domain) {
-  const DType dtype = WorkingType(domain, Meet(call, names)->dtype());
+Values Operands(LoweringCall& call, const Names& names, Domain domain) {
+  const DType dtype = WorkingType(domain, BroadcastAndPromote(call, names)->dtype());
   Values operands;
   for (const std::string_view name : names) operands.push_back(call.value(name, dtype));
   if (domain == kDivision && IsInteger(dtype)) {
@@ -56,7 +56,7 @@ Values Operands(Lowering& call, const Names& names, Domain domain) {
 
 }  // namespace
 
-Checked<Abstract> Meet(Call& call, const Names& names) {
+Checked<Abstract> BroadcastAndPromote(Call& call, const Names& names) {
   Extents shape;
   DType of_tensors = DType::kBool;
   DType of_numbers = DType::kBool;
@@ -72,7 +72,7 @@ Checked<Abstract> Meet(Call& call, const Names& names) {
 void AddRows(std::span<const PointwiseRow> rows, Operators& operators) {
   for (const PointwiseRow& row : rows) {
     const auto infer = [&row](Call& call) { return Infer(call, AllNames(call), row.domain); };
-    const auto lower = [&row](Lowering& call) {
+    const auto lower = [&row](LoweringCall& call) {
       return Values{Cast(row.compute(Operands(call, AllNames(call), row.domain)), call.result().dtype())};
     };
     for (const std::string_view name : absl::StrSplit(row.names, ' ')) {
@@ -82,8 +82,8 @@ void AddRows(std::span<const PointwiseRow> rows, Operators& operators) {
 }
 
 Operator Pointwise(std::string_view name, const char* signature, Names operands, Domain domain,
-                   Checked<Value> (*compute)(Lowering&, const Values&)) {
-  return Decomposition(name, signature, [=, operands = std::move(operands)](Lowering& call) -> Result {
+                   Checked<Value> (*compute)(LoweringCall&, const Values&)) {
+  return Decomposition(name, signature, [=, operands = std::move(operands)](LoweringCall& call) -> Decomposed {
     Names given = operands;
     std::erase_if(given, [&](std::string_view operand) { return IsLeftOut(call, operand); });
     const DType dtype = FGC_TRY(Infer(call, given, domain)).dtype();

@@ -18,7 +18,7 @@ enum class Domain : uint8_t {
   kLogical,
 };
 
-// One whose arguments are all operands.
+// A pointwise operator whose arguments are all operands.
 struct PointwiseRow {
   const char* names;  // With spaces between.
   const char* signature;
@@ -28,11 +28,11 @@ struct PointwiseRow {
 void AddRows(std::span<const PointwiseRow> rows, Operators& operators);
 
 using Names = std::vector<std::string_view>;
-// One that has options as well. Operands that are None are left out.
+// A pointwise operator that has options as well. Optional operands that are None are left out.
 Operator Pointwise(std::string_view name, const char* signature, Names operands, Domain domain,
-                   Checked<Value> (*compute)(Lowering&, const Values&));
+                   Checked<Value> (*compute)(LoweringCall&, const Values&));
 
 // The shape that the arguments broadcast to, and the dtype that they promote to.
-Checked<Abstract> Meet(Call& call, const Names& names);
+Checked<Abstract> BroadcastAndPromote(Call& call, const Names& names);
 
 }  // namespace fgc

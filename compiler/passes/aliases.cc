@@ -15,6 +15,7 @@ using enum Operator::Role;
 // A tuple's parts are its positions. A function is curried: it has a first argument and a rest, or else a result.
 enum Part : int8_t { kArgument = -1, kRest = -2, kResult = -3 };
 
+// A union-find over values. To unite two nodes also unites their parts.
 class Unifier {
  public:
   explicit Unifier(const Module& module) : module_(module), nodes_(module.values.size() + module.functions.size()) {
@@ -23,12 +24,17 @@ class Unifier {
       for (const ValueId parameter : module.body(graph).parameters) rest = Pass(rest, parameter.index);
       for (const OpId id : module.body(graph).ops) {
         const Op& op = module.ops[id];
-        op.kind == OpKind::kReturn ? Unite(Child(rest, kResult), Use(op.operands[0])) : Visit(op);
+        if (op.kind == OpKind::kReturn) {
+          Unite(Child(rest, kResult), Use(op.operands[0]));
+        } else {
+          Visit(op);
+        }
       }
     }
     UniteItemsPickedLate();
   }
 
+  // Marks what each write reaches, once all the classes are known.
   Writes Finish() {
     Writes writes;
     for (const FuncId graph : module_.functions.ids()) {
@@ -113,6 +119,7 @@ class Unifier {
     return info.is_global() && module_.tensor(value) == nullptr ? Describe(info.literal) : value.index;
   }
 
+  // Unites an op's result with the operands that it may alias. An op that computes a new tensor unites nothing.
   void Visit(const Op& op) {
     if (op.operands.empty()) return;
     const int result = op.result().index;
@@ -126,8 +133,11 @@ class Unifier {
       for (int64_t i = 0; i < std::ssize(op.operands); ++i) Unite(Child(result, i), Use(op.operands[i]));
     } else if (HasTrait(name, PrimitiveTrait::kPicksItem)) {
       const auto* index = module_.values[op.operands.back()].literal.As<int64_t>();
-      index != nullptr && *index >= 0 ? Unite(result, Child(Use(op.operands[0]), *index))
-                                      : void(picked_late_.emplace_back(Use(op.operands[0]), result));
+      if (index != nullptr && *index >= 0) {
+        Unite(result, Child(Use(op.operands[0]), *index));
+      } else {
+        picked_late_.emplace_back(Use(op.operands[0]), result);
+      }
     } else if (name == prim::kSwitchLayer) {
       picked_late_.emplace_back(Use(op.operands.back()), result);
     } else if (name == prim::kSwitch) {
@@ -140,6 +150,7 @@ class Unifier {
     }
   }
 
+  // An item that is picked by a run-time index may be any item of its tuple.
   void UniteItemsPickedLate() {
     for (int before = -1; std::exchange(before, unions_) != unions_;) {
       for (const auto& [tuple, item] : picked_late_) {
@@ -150,7 +161,9 @@ class Unifier {
     }
   }
 
-  // Gradients use in-place operators without a token, on fresh tensors. Releases before tokens wrote only weights.
+  // Marks the operands that the op writes, and returns whether there are any. An op writes only if it has an effect
+  // token, or if it names a weight, as in releases before tokens. Gradients use in-place operators without a token, on
+  // fresh tensors that nothing else sees.
   bool MarkWrites(const Op& op, Writes& writes) {
     const Operator* definition = FindOperator(op.primitive);
     if (definition == nullptr) return false;
@@ -167,6 +180,7 @@ class Unifier {
     return any;
   }
 
+  // Adds each graph that names one of `graphs`, directly or not.
   void AddCallers(std::set<FuncId>& graphs) const {
     std::multimap<FuncId, FuncId> namers;
     for (const FuncId graph : module_.functions.ids()) {
@@ -191,7 +205,7 @@ class Unifier {
   int unions_ = 0;
 };
 
-// The constants that are written by an op whose result only orders effects.
+// The first operands of the writes that are statements: nothing uses their results, except to order effects.
 std::set<ValueId> ChangedByStatements(const Module& module, const Writes& writes) {
   std::set<ValueId> used;
   for (const Op& op : module.ops) {

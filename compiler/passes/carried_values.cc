@@ -19,7 +19,7 @@ CarriedValues::CarriedValues(const Module& module)
   for (const Function& function : module.functions) module.Walk(function.body, [&](OpId op) { Record(op); });
   for (bool changed = true; changed;) {
     changed = false;
-    for (const ValueId place : places_) changed |= FindRedundant(place);
+    for (const ValueId destination : destinations_) changed |= FindRedundant(destination);
   }
   MarkLive();
 }
@@ -29,25 +29,27 @@ Dim CarriedValues::Resolve(Dim value) const {
   return value;
 }
 
-void CarriedValues::Receive(std::span<const ValueId> places, std::span<const ValueId> values) {
-  const auto receive = [&](ValueId place, Dim value) {
-    if (incoming_[place.index].empty()) places_.push_back(place);
-    incoming_[place.index].push_back(value);
+// Notes that the values, and the extents that they bring, arrive at these destinations.
+void CarriedValues::Receive(std::span<const ValueId> destinations, std::span<const ValueId> values) {
+  const auto receive = [&](ValueId destination, Dim value) {
+    if (incoming_[destination.index].empty()) destinations_.push_back(destination);
+    incoming_[destination.index].push_back(value);
   };
-  for (size_t i = 0; i < places.size(); ++i) {
+  for (size_t i = 0; i < destinations.size(); ++i) {
     const Op* source = module_.definition(values[i]);
-    if (source != nullptr && IsFiller(*source) && StaticSize(module_.type(places[i]).shape)) {
-      fillers_[places[i].index].push_back(values[i]);
+    if (source != nullptr && IsFiller(*source) && StaticSize(module_.type(destinations[i]).shape)) {
+      fillers_[destinations[i].index].push_back(values[i]);
       continue;
     }
-    receive(places[i], Dim(values[i]));
-    const Shape& shape = module_.type(places[i]).shape;
+    receive(destinations[i], Dim(values[i]));
+    const Shape& shape = module_.type(destinations[i]).shape;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      if (module_.binds(places[i], shape[axis])) receive(shape[axis].value, module_.type(values[i]).shape[axis]);
+      if (module_.binds(destinations[i], shape[axis])) receive(shape[axis].value, module_.type(values[i]).shape[axis]);
     }
   }
 }
 
+// Notes what the op defines, what it sends, and which of its operands are needed whatever becomes of its results.
 void CarriedValues::Record(OpId id) {
   const Op& op = module_.ops[id];
   const auto define = [&](std::span<const ValueId> values) {
@@ -93,36 +95,41 @@ void CarriedValues::Record(OpId id) {
   }
 }
 
-bool CarriedValues::FindRedundant(ValueId place) {
-  if (IsRedundant(place)) return false;
+// A destination is redundant if all that arrives there is one value, or the destination itself. Returns whether that is
+// news.
+bool CarriedValues::FindRedundant(ValueId destination) {
+  if (IsRedundant(destination)) return false;
   Dim only;
-  for (const Dim value : incoming_[place.index]) {
+  for (const Dim value : incoming_[destination.index]) {
     const Dim source = Resolve(value);
-    if (source == Dim(place) || source == only) continue;
+    if (source == Dim(destination) || source == only) continue;
     if (only != Dim()) return false;
     only = source;
   }
   // A value from inside the op is out of scope after it.
-  if (only == Dim() || (only.value.valid() && defined_at_[only.value.index] >= defined_at_[place.index])) return false;
-  same_as_[place.index] = only;
+  if (only == Dim() || (only.value.valid() && defined_at_[only.value.index] >= defined_at_[destination.index])) {
+    return false;
+  }
+  same_as_[destination.index] = only;
   return true;
 }
 
-// A field is needed where a record that is needed has it, and some unpack wants it.
+// A field of a live `pack` is needed if some `unpack` of the same layout has a live result for it.
 void CarriedValues::NeedFields(const Op& op, ValueId result) {
-  Layout& layout = records_.at(RecordLayout(op));
+  RecordUses& uses = records_.at(RecordLayout(op));
   if (op.kind == OpKind::kPack) {
-    for (const size_t field : layout.live) needed_.push_back(op.operands[field]);
+    for (const size_t field : uses.live) needed_.push_back(op.operands[field]);
     return;
   }
   needed_.push_back(UnpackOp(op).record);
   const size_t field = std::ranges::find(op.results, result) - op.results.begin();
-  if (!layout.live.insert(field).second) return;
-  for (const Op* pack : layout.packs) {
+  if (!uses.live.insert(field).second) return;
+  for (const Op* pack : uses.packs) {
     if (IsLive(pack->result())) needed_.push_back(pack->operands[field]);
   }
 }
 
+// Marks all that the needed values depend on.
 void CarriedValues::MarkLive() {
   const auto need = [&](ValueId value) { needed_.push_back(value); };
   while (!needed_.empty()) {

@@ -74,6 +74,7 @@ class LayerChecker : public Rewriter {
   }
 
   std::vector<bool> results_;
+  // By value: whether it may hold an infinity that a constant gave it on purpose.
   std::vector<bool> masks_;
 };
 

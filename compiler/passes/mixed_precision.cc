@@ -36,21 +36,22 @@ bool IsListed(const Origin& origin, const Names& names) {
 // A cell that has the name of a primitive, such as nn.Dense or nn.LogSoftmax, is treated as that primitive is.
 bool IsOfKind(const Origin& origin, PrimitiveTrait trait) { return IsListed(origin, PrimitivesWith(trait)); }
 
-class Mixer : public Rewriter {
+class PrecisionMixer : public Rewriter {
  public:
-  Mixer(const Module& module, const PrecisionOptions& options)
+  PrecisionMixer(const Module& module, const PrecisionOptions& options)
       : Rewriter(module), options_(options), results_(FindPrimitiveResults(module)), rounded_(module.values.size()) {}
 
  private:
-  bool IsSingle(ValueId value) const { return source().type(value).dtype == DType::kF32; }
+  bool IsFloat32(ValueId value) const { return source().type(value).dtype == DType::kF32; }
   bool IsConstant(ValueId value) const {
     return source().values[source().Viewed(value)].kind == ValueInfo::Kind::kConstant;
   }
 
+  // Whether some operand has been rounded, and every other float32 operand is a constant.
   bool TakesOnlyHalves(const Op& op) const {
     const auto is_rounded = [&](ValueId operand) { return rounded_[operand.index]; };
     return std::ranges::any_of(op.operands, is_rounded) && std::ranges::all_of(op.operands, [&](ValueId operand) {
-             return !IsSingle(operand) || IsConstant(operand) || is_rounded(operand);
+             return !IsFloat32(operand) || IsConstant(operand) || is_rounded(operand);
            });
   }
 
@@ -74,26 +75,33 @@ class Mixer : public Rewriter {
     return choice->second;
   }
 
-  // Constants keep their digits, or a guard such as 1e-9 would be zero. So do a batch norm's running statistics.
+  // Whether a value that enters or leaves a primitive is rounded to half precision. Constants are not, or a guard such
+  // as 1e-9 would become zero. Nor are a batch norm's vectors, which hold its running statistics.
   bool Rounds(const Op& op, ValueId value) const {
-    return IsSingle(value) && !IsConstant(value) &&
+    return IsFloat32(value) && !IsConstant(value) &&
            (source().type(source().Viewed(value)).rank() > 1 ||
             !IsBatchNormOrGradient(source().origins[op.origin].primitive));
   }
 
   Value Rounded(Value x) { return builder().Cast(builder().Cast(x, options_.half), DType::kF32); }
 
+  // Contractions and convolutions take real halves. Other ops still compute in float32, and values are rounded only
+  // where they enter or leave their primitive.
   void Rewrite(OpId id) override {
     const Op& op = source().ops[id];
     if (IsIndexMap(op.kind)) rounded_[op.result().index] = TakesOnlyHalves(op);
     if (!Computes(op) || !RunsInHalf(op)) return Rewriter::Rewrite(id);
     Builder& b = builder();
-    const bool multiplies = (op.kind == kContract || op.kind == kConvolution) && IsSingle(op.result());
+    const bool multiplies = (op.kind == kContract || op.kind == kConvolution) && IsFloat32(op.result());
     Values operands;
     for (const ValueId operand : op.operands) {
       const Value x = Lookup(operand);
       const bool arrives = ComesFromOutside(source(), op, operand) && Rounds(op, operand) && !rounded_[operand.index];
-      operands.push_back(multiplies ? Narrowed(x) : arrives ? Rounded(x) : x);
+      if (multiplies) {
+        operands.push_back(Narrowed(x));
+      } else {
+        operands.push_back(arrives ? Rounded(x) : x);
+      }
     }
     Type type = MapType(op.result());
     if (multiplies) type.dtype = options_.half;
@@ -103,10 +111,12 @@ class Mixer : public Rewriter {
     Bind(op.result(), leaves ? Rounded(y) : y);
   }
 
-  // Padding stays next to its convolution, whose gradient looks for it there.
+  // Casts an operand of a contraction or a convolution to half precision. The cast goes before any padding, because the
+  // convolution's gradient looks for the padding right next to it.
   Value Narrowed(Value x) {
     if (x.MadeBy(kPad) == nullptr) return builder().Cast(x, options_.half);
     Values operands = builder().Wrap(x.MadeBy(kPad)->operands);
+    // The input and the fill.
     for (Value& operand : std::span(operands).first(2)) operand = builder().Cast(operand, options_.half);
     return builder().Emit({kPad}, operands, {options_.half, x.shape()});
   }
@@ -129,7 +139,7 @@ Checked<Module> MixPrecision(const Module& module, const PrecisionOptions& optio
           .Help("`fgc show` lists its primitives, and `fgc check --cost` its layers");
     }
   }
-  return Mixer(module, options).Run();
+  return PrecisionMixer(module, options).Run();
 }
 
 }  // namespace fgc

@@ -64,7 +64,7 @@ class Simplifier : public Rewriter {
     if (op.kind == OpKind::kBlock) return ShrinkBlock(id);
     if (op.kind == OpKind::kSwitch) {
       if (const std::optional<double> arm = Lookup(SwitchOp(op).selector).splat()) {
-        // An index out of range is behind a check that fails first.
+        // An index out of range never gets here at run time, because a check fails first.
         return CopyAsBlock(id, static_cast<int>(std::clamp(*arm, 0.0, static_cast<double>(op.regions.size() - 1))));
       }
     }

@@ -1,4 +1,18 @@
-// Removes what does no work: dead ops and fields, unchanging carried values, decided branches and needless blocks.
+// Simplification: dead code elimination, with the removal of unread fields of records, of carried values that never
+// change, of branches that are decided and of blocks that are left only at their end.
+//
+//   %dead = exp(%x) : f32[4]
+//   %y = switch ^0(bool[](true)) : f32[4] do {
+//     exit ^0(%x)
+//   } do {                                        ==>    %1 = neg(%x) : f32[4]
+//     %n = neg(%x) : f32[4]                              return %1
+//     exit ^0(%n)
+//   }
+//   return %y
+//
+// It takes any core module. The entry's parameters and results, and every check and print that can run, stay as they
+// are. Constant folding and common subexpression elimination come with it, because the builder does them as it
+// rebuilds.
 #pragma once
 
 #include "compiler/ir/module.h"

@@ -12,6 +12,8 @@ Wrapper::Wrapper(const Module& inner) : Rewriter(inner), weights_used_(inner.Wei
   builder().BeginFunction(builder().module().AddFunction("main"));
 }
 
+Wrapper::~Wrapper() = default;
+
 Value Wrapper::AddInput(std::string name, const Type& pattern) {
   Module& module = builder().module();
   const RegionId body = module.functions[Module::kEntry].body;
@@ -29,21 +31,22 @@ Values Wrapper::CopyInputs(size_t count) {
   return inputs;
 }
 
-Wrapper::Cell& Wrapper::AddState(std::string name, Tensor first) {
+Wrapper::StateVariable& Wrapper::AddState(std::string name, Tensor first) {
   Module& module = builder().module();
   const ValueId flat =
       module.AddParameter(module.functions[Module::kEntry].body, {first.dtype(), {first.size()}}, name);
   const Value contents = Reshape({builder(), flat}, ToShape(first.shape()));
   module.interface.state.push_back({std::move(name), std::move(first)});
-  return cells_.emplace_back(Cell{contents, contents});
+  return state_.emplace_back(StateVariable{contents, contents});
 }
 
-Wrapper::Cell& Wrapper::MakeState(ValueId weight) {
+Wrapper::StateVariable& Wrapper::MakeState(ValueId weight) {
   const Tensor& first = *source().tensor(weight);
-  Cell& cell = AddState(source().values[weight].name, IsHalf(first.dtype()) ? first.As(DType::kF32) : first);
+  StateVariable& variable =
+      AddState(source().values[weight].name, IsHalf(first.dtype()) ? first.As(DType::kF32) : first);
   made_state_.insert(weight);
-  Bind(weight, Cast(cell.before, first.dtype()));
-  return cell;
+  Bind(weight, Cast(variable.before, first.dtype()));
+  return variable;
 }
 
 std::vector<ValueId> Wrapper::Captures(FuncId function) {
@@ -54,7 +57,7 @@ std::vector<ValueId> Wrapper::Captures(FuncId function) {
 
 Values Wrapper::Call(const Values& inputs) {
   Values arguments = inputs;
-  const size_t first_cell = cells_.size();
+  const size_t first_inner = state_.size();
   for (const auto& [name, first] : source().interface.state) arguments.push_back(Flatten(AddState(name, first).before));
   const Region& body = source().body(Module::kEntry);
   const Op& last = source().ops[body.ops.back()];
@@ -63,8 +66,9 @@ Values Wrapper::Call(const Values& inputs) {
   RewriteEntry(std::span(body.ops).first(body.ops.size() - 1));
   builder().set_origin({});
   Values results = LookupAll(last.operands);
-  for (size_t cell = cells_.size(); cell-- > first_cell; results.pop_back()) {
-    cells_[cell].after = Reshape(results.back(), cells_[cell].before.shape());
+  for (size_t i = state_.size(); i-- > first_inner;) {
+    state_[i].after = Reshape(results.back(), state_[i].before.shape());
+    results.pop_back();
   }
   return results;
 }
@@ -72,7 +76,7 @@ Values Wrapper::Call(const Values& inputs) {
 Module Wrapper::Finish(Values results) {
   Module& module = builder().module();
   module.interface.ranks_of_results.assign(results.size(), 1);
-  for (const Cell& cell : cells_) results.push_back(Flatten(cell.after));
+  for (const StateVariable& variable : state_) results.push_back(Flatten(variable.after));
   module.functions[Module::kEntry].results = Patterns(results);
   builder().Return(results);
   AddFunctions();

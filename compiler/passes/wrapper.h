@@ -1,4 +1,24 @@
-// Builds a new entry around a module's own. This is how a loss, a gradient and an update are each added to a model.
+// Builds a new entry around a module's own, which is inlined into it. This is how a loss, a gradient and an optimizer's
+// update are each added to a model.
+//
+//   Wrapper wrapper(module);
+//   const Values inputs = wrapper.CopyInputs();
+//   Wrapper::StateVariable& w = wrapper.MakeState(module.weights[0]);
+//   const Values results = wrapper.Call(inputs);
+//   w.after = w.before * 0.5;
+//   return wrapper.Finish(results);
+//
+// turns a function of %x that gives `mul(%x, $w)` into
+//
+//   func @main(%x: f32[2], %w: f32[2]) : f32[2], f32[2] {
+//     %1 = mul(%x, %w) : f32[2]
+//     %2 = broadcast(f32[](0.5)) {axes = ()} : f32[2]
+//     %3 = mul(%w, %2) : f32[2]
+//     return %1, %3
+//   }
+//
+// The inner entry must return only at its end, as a lowered one does. The state is always the last parameters and the
+// last results of the new entry, flattened.
 #pragma once
 
 #include <deque>
@@ -12,25 +32,26 @@ namespace fgc {
 
 class Wrapper : public Rewriter {
  public:
-  // A tensor that lasts from call to call.
-  struct Cell {
+  // A tensor that persists from call to call: its contents when the call starts, and those that the call leaves.
+  struct StateVariable {
     Value before;
     Value after;
   };
 
   explicit Wrapper(const Module& inner);
+  ~Wrapper() override;
 
   using Rewriter::builder;
 
   Value AddInput(std::string name, const Type& pattern);
-  // One for each of the inner entry's first inputs.
+  // Adds an input like each of the inner entry's first `count` inputs.
   Values CopyInputs(size_t count = SIZE_MAX);
-  Cell& AddState(std::string name, Tensor first);
+  StateVariable& AddState(std::string name, Tensor first);
   // The inner module will read this weight from state of the same name. Halves are kept there in float32.
-  Cell& MakeState(ValueId weight);
-  std::deque<Cell>& cells() { return cells_; }
+  StateVariable& MakeState(ValueId weight);
+  std::deque<StateVariable>& state() { return state_; }
 
-  // Gives the inner entry's results. Its state becomes the new entry's.
+  // Inlines the inner entry, and gives its results. Its state becomes part of the new entry's.
   Values Call(const Values& inputs);
   Module Finish(Values results);
 
@@ -45,7 +66,7 @@ class Wrapper : public Rewriter {
 
   std::vector<std::set<ValueId>> weights_used_;
   std::set<ValueId> made_state_;
-  std::deque<Cell> cells_;
+  std::deque<StateVariable> state_;
   int input_count_ = 0;
 };
 

@@ -7,7 +7,6 @@ cc_module(
     srcs = [
         "activations.cc",
         "collectives.cc",
-        "control.cc",
         "convolutions.cc",
         "creation.cc",
         "ctc.cc",
@@ -16,22 +15,23 @@ cc_module(
         "environments.cc",
         "gathers.cc",
         "grid_sampling.cc",
-        "layout.cc",
+        "higher_order.cc",
         "losses.cc",
+        "matmul.cc",
         "norm_gradients.cc",
         "norm_scaling.cc",
         "normalization.cc",
-        "numbers.cc",
         "optimizers.cc",
-        "ordering.cc",
         "overflow.cc",
         "padding.cc",
         "pooling.cc",
-        "products.cc",
+        "python_numbers.cc",
         "random.cc",
         "recurrent.cc",
         "reductions.cc",
+        "reshaping.cc",
         "resizing.cc",
+        "scans_and_sorts.cc",
         "scatters.cc",
         "sequences.cc",
         "shape_functors.cc",
@@ -39,7 +39,7 @@ cc_module(
         "sparse_optimizers.cc",
         "tuple_indices.cc",
     ],
-    hdrs = ["optimizers.h"],
+    hdrs = ["families.h"],
     deps = [
         ":annotations",
         ":derived",
@@ -47,14 +47,16 @@ cc_module(
         ":no_axis",
         ":windows",
         "//compiler/base:limits",
-        "//compiler/ir:builder",
+        "//compiler/ir:closure_table",
         "//compiler/ir:core_types",
         "//compiler/math:collectives",
         "//compiler/math:composites",
         "//compiler/math:convolution",
         "//compiler/math:mathematics",
+        "//compiler/math:optimizers",
+        "//compiler/ops:aliasing_forms",
         "//compiler/ops:decomposition",
-        "//compiler/ops:lowering",
+        "//compiler/ops:lowering_call",
         "//compiler/ops:operator",
         "//compiler/ops:pointwise",
         "@env//:abseil",
@@ -63,7 +65,7 @@ cc_module(
 
 cc_module(
     name = "indices",
-    deps = ["//compiler/ops:lowering"],
+    deps = ["//compiler/ops:lowering_call"],
 )
 
 cc_module(
@@ -74,7 +76,7 @@ cc_module(
     name = "windows",
     deps = [
         "//compiler/math:convolution",
-        "//compiler/ops:lowering",
+        "//compiler/ops:lowering_call",
     ],
 )
 

@@ -3,7 +3,7 @@
 
 #include "compiler/math/composites.h"
 #include "compiler/ops/pointwise.h"
-#include "compiler/primitives/registry.h"
+#include "compiler/primitives/families.h"
 
 namespace fgc {
 namespace {
@@ -68,36 +68,36 @@ constexpr auto kRows = std::to_array<PointwiseRow>({
      }},
 });
 
-Checked<Value> GeluExt(Lowering& call, V v) {
-  return Gelu(v[0], FGC_TRY(call.Choice("approximate", {"none", "tanh"})) == 1);
+Checked<Value> GeluExt(LoweringCall& call, V v) {
+  return Gelu(v[0], FGC_TRY(call.Enum("approximate", {"none", "tanh"})) == 1);
 }
 
-Checked<Value> GeluGradExt(Lowering& call, V v) {
-  return v[0] * GeluSlope(v[1], FGC_TRY(call.Choice("approximate", {"none", "tanh"})) == 1);
+Checked<Value> GeluGradExt(LoweringCall& call, V v) {
+  return v[0] * GeluSlope(v[1], FGC_TRY(call.Enum("approximate", {"none", "tanh"})) == 1);
 }
 
 // x may be the result in place of the input, which has the same sign.
-Checked<Value> LeakyReluGrad(Lowering&, V v) { return Where(Less(0, v[1]), v[0], v[2] * v[0]); }
+Checked<Value> LeakyReluGrad(LoweringCall&, V v) { return Where(Less(0, v[1]), v[0], v[2] * v[0]); }
 
-Checked<Value> EluGradExt(Lowering& call, V v) {
+Checked<Value> EluGradExt(LoweringCall& call, V v) {
   return Where(Less(0, v[1]), v[0], v[0] * (FGC_TRY(call.Flag("is_result")) ? v[1] + v[2] : v[2] * Exp(v[1])));
 }
 
 // The second result is a buffer that the gradient is given.
-Result LogSigmoid(Lowering& call) { return Values(2, -Softplus(-call.value("x"))); }
+Decomposed LogSigmoid(LoweringCall& call) { return Values(2, -Softplus(-call.value("x"))); }
 
 // One slope for each channel, or one for all.
-Value Slopes(const Lowering& call) {
+Value Slopes(const LoweringCall& call) {
   const Value x = call.value("x");
   const Value slopes = call.value("slope");
   return call.BroadcastTo(Reshape(slopes, Joined(slopes.shape(), Shape(std::max(x.rank() - 2, 0), 1))), x.shape());
 }
 
-Result Prelu(Lowering& call) {
+Decomposed Prelu(LoweringCall& call) {
   return Where(Less(0, call.value("x")), call.value("x"), Slopes(call) * call.value("x"));
 }
 
-Result PreluGrad(Lowering& call) {
+Decomposed PreluGrad(LoweringCall& call) {
   const Value x = call.value("x");
   const Value dy = FGC_TRY(call.Shaped("dy", x.shape()));
   const Value slope = call.value("slope");
@@ -106,7 +106,7 @@ Result PreluGrad(Lowering& call) {
   return Values{Where(Less(0, x), dy, Slopes(call) * dy), call.CheckedReshape(by_slope, slope.shape())};
 }
 
-Checked<Values> Halves(const Lowering& call) {
+Checked<Values> Halves(const LoweringCall& call) {
   Builder& b = call.builder();
   const Value x = call.value("x");
   const int64_t axis = FGC_TRY(call.Axis("axis", x.rank()));
@@ -115,12 +115,12 @@ Checked<Values> Halves(const Lowering& call) {
   return Values{b.SliceAxis(x, axis, b.Index(0), ToDim(half)), b.SliceAxis(x, axis, half, ToDim(half))};
 }
 
-Result Glu(Lowering& call) {
+Decomposed Glu(LoweringCall& call) {
   const Values halves = FGC_TRY(Halves(call));
   return halves[0] * Sigmoid(halves[1]);
 }
 
-Result GluGrad(Lowering& call) {
+Decomposed GluGrad(LoweringCall& call) {
   const Values halves = FGC_TRY(Halves(call));
   const Value gate = Sigmoid(halves[1]);
   const Value gated = FGC_TRY(call.Shaped("dy", gate.shape())) * gate;
@@ -128,16 +128,18 @@ Result GluGrad(Lowering& call) {
   return Reshape(call.builder().Concat({gated, gated * halves[0] * (1 - gate)}, axis), call.value("x").shape());
 }
 
-Result SoftmaxAlong(Lowering& call) { return Softmax(call.value("x"), FGC_TRY(call.Axis("axis", call["x"].rank()))); }
+Decomposed SoftmaxAlong(LoweringCall& call) {
+  return Softmax(call.value("x"), FGC_TRY(call.Axis("axis", call["x"].rank())));
+}
 
-Result SoftmaxBackward(Lowering& call) {
+Decomposed SoftmaxBackward(LoweringCall& call) {
   const Value y = call.value("y");
   const Value dy = FGC_TRY(call.Shaped("dy", y.shape()));
   const Ints axes{FGC_TRY(call.Axis("axis", y.rank()))};
   return SoftmaxGradient(y, dy, axes);
 }
 
-Result LogSoftmaxAlong(Lowering& call) {
+Decomposed LogSoftmaxAlong(LoweringCall& call) {
   const DType dtype = call.Has("dtype") ? FGC_TRY(call.ElementType("dtype")) : call["x"].dtype();
   FGC_TRY(call.Expect(IsFloat(dtype), "x", "floats"));
   const int rank = call["x"].rank();
@@ -145,7 +147,7 @@ Result LogSoftmaxAlong(Lowering& call) {
   return Cast(LogSoftmax(call.value("x", Promote(dtype, DType::kF32)), axis), dtype);
 }
 
-Result LogSoftmaxGrad(Lowering& call) {
+Decomposed LogSoftmaxGrad(LoweringCall& call) {
   const Value y = call.value("y");
   const Value dy = FGC_TRY(call.Shaped("dy", y.shape()));
   const Ints axes{FGC_TRY(call.Axis("axis", y.rank()))};

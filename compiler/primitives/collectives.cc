@@ -7,15 +7,16 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/ops/decomposition.h"
 #include "compiler/primitives/annotations.h"
-#include "compiler/primitives/registry.h"
+#include "compiler/primitives/families.h"
 
 namespace fgc {
 namespace {
 
 using enum Collective::Kind;
 
-// MindSpore's groups are the ranks that differ along some axes of its device matrix.
-Checked<Collective> ReadGroup(const Lowering& call, Collective::Kind kind) {
+// Turns a list of ranks into a count and a stride for each mesh axis. That is possible because MindSpore's groups are
+// the ranks that differ along some axes of its device matrix.
+Checked<Collective> ReadGroup(const LoweringCall& call, Collective::Kind kind) {
   const Ints ranks = FGC_TRY(call.Integers(annotation::kGroupRankIds));
   const auto fits = [](int64_t rank) { return rank >= 0 && rank < limits::kDevices; };
   if (ranks.empty() || !std::ranges::all_of(ranks, fits)) {
@@ -34,38 +35,41 @@ Checked<Collective> ReadGroup(const Lowering& call, Collective::Kind kind) {
   }
   if (!collective.reduces()) return collective;
   constexpr std::array kCombiners{OpKind::kAdd, OpKind::kMul, OpKind::kMax, OpKind::kMin};
-  collective.combiner = kCombiners[FGC_TRY(call.Choice("op", {"sum", "prod", "max", "min"}))];
+  collective.combiner = kCombiners[FGC_TRY(call.Enum("op", {"sum", "prod", "max", "min"}))];
   return collective;
 }
 
-// With one part of the axis for each peer, in front.
-Checked<Value> Dealt(const Lowering& call, int64_t axis, int64_t peers) {
+// Splits the axis into one part for each peer, and moves the parts to a new first axis.
+Checked<Value> SplitByPeer(const LoweringCall& call, int64_t axis, int64_t peers) {
   const Value x = call.value("x");
   if (!x.dim(axis).is_static() || x.dim(axis).size % peers != 0) {
     return call
-        .Fault(Code::kExtentMismatch,
+        .Error(Code::kExtentMismatch,
                absl::StrCat("cannot share axis ", axis, " of ", x.type().Text(), " between ", peers, " ranks"))
         .Help("give it a fixed extent that they divide");
   }
   return MoveAxis(Regroup(x, axis, axis + 1, {peers, x.dim(axis).size / peers}), axis, 0);
 }
 
-Result AllReduce(Lowering& call) { return ApplyCollective(FGC_TRY(ReadGroup(call, kAllReduce)), call.value("x")); }
-Result AllGather(Lowering& call) {
+Decomposed AllReduce(LoweringCall& call) {
+  return ApplyCollective(FGC_TRY(ReadGroup(call, kAllReduce)), call.value("x"));
+}
+Decomposed AllGather(LoweringCall& call) {
   return MergeAxes(ApplyCollective(FGC_TRY(ReadGroup(call, kAllGather)), call.value("x")), 0, 2);
 }
 
-Result ReduceScatter(Lowering& call) {
+Decomposed ReduceScatter(LoweringCall& call) {
   const Collective collective = FGC_TRY(ReadGroup(call, kReduceScatter));
-  return ApplyCollective(collective, FGC_TRY(Dealt(call, 0, collective.peers())));
+  return ApplyCollective(collective, FGC_TRY(SplitByPeer(call, 0, collective.peers())));
 }
 
-Result AllToAll(Lowering& call) {
+Decomposed AllToAll(LoweringCall& call) {
   const Collective collective = FGC_TRY(ReadGroup(call, kAllToAll));
   const int64_t split = FGC_TRY(call.Axis("split_dim", call.value("x").rank()));
   const int64_t joined = FGC_TRY(call.Axis("concat_dim", call.value("x").rank()));
-  return MergeAxes(MoveAxis(ApplyCollective(collective, FGC_TRY(Dealt(call, split, collective.peers()))), 0, joined),
-                   joined, joined + 2);
+  return MergeAxes(
+      MoveAxis(ApplyCollective(collective, FGC_TRY(SplitByPeer(call, split, collective.peers()))), 0, joined), joined,
+      joined + 2);
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/math/convolution.h"
 #include "compiler/ops/decomposition.h"
-#include "compiler/primitives/registry.h"
+#include "compiler/primitives/families.h"
 #include "compiler/primitives/windows.h"
 
 namespace fgc {
@@ -26,7 +26,7 @@ Checked<Layer> ReadLayer(const Call& call, const Extents& filter) {
   const int64_t groups = FGC_TRY(call.Positive("group"));
   if (extents[0] % groups != 0) {
     return call
-        .Fault(Code::kExtentMismatch,
+        .Error(Code::kExtentMismatch,
                absl::StrCat("cannot split ", extents[0], " output channels into ", groups, " groups"))
         .Help("choose a number of groups that divides them");
   }
@@ -38,13 +38,13 @@ Checked<Layer> ReadLayer(const Call& call, const Extents& filter) {
 }
 
 // The argument `x` with its channels last, which must number `channels`.
-Checked<Value> ReadImages(Lowering& call, const Extent& channels) {
+Checked<Value> ReadImages(LoweringCall& call, const Extent& channels) {
   const Abstract& x = call["x"];
   if (call.Unify(x.dim(1), channels)) {
     return ChannelsLast(call.WithDim(call.value("x"), 1, *channels.constant(), Code::kContractionMismatch));
   }
   return call
-      .Fault(Code::kContractionMismatch,
+      .Error(Code::kContractionMismatch,
              absl::StrCat("takes ", call.Text(channels), " channels but receives ", call.Text(x.dim(1))),
              {x.dim(1), channels})
       .Help(x.rank() == 4 && x.dim(3) == channels
@@ -52,7 +52,7 @@ Checked<Value> ReadImages(Lowering& call, const Extent& channels) {
                 : absl::StrCat("build the layer with in_channels=", call.Text(x.dim(1)), ", or change what feeds it"));
 }
 
-Result Convolve(Lowering& call) {
+Decomposed Convolve(LoweringCall& call) {
   Builder& b = call.builder();
   const Layer layer = FGC_TRY(ReadLayer(call, call["filter"].shape()));
   const Geometry& geometry = layer.geometry;
@@ -64,19 +64,19 @@ Result Convolve(Lowering& call) {
   return ChannelsFirst(y);
 }
 
-Result ConvolveTransposed(Lowering& call, const Layer& layer, const Shape& extents) {
+Decomposed ConvolveTransposed(LoweringCall& call, const Layer& layer, const Shape& extents) {
   const Value x = FGC_TRY(ReadImages(call, call["filter"].dim(0)));
   const Values before = PlaceWindows(call, layer.geometry, extents).before;
   return ChannelsFirst(ConvolveTransposed(x, call.value("filter"), layer.geometry, layer.groups, before, extents));
 }
 
-Result InputGradient(Lowering& call) {
+Decomposed InputGradient(LoweringCall& call) {
   const Shape shape = FGC_TRY(call.ReadShape("shape"));
   FGC_TRY(call.Expect(std::ssize(shape) == call["x"].rank(), "shape", "as long as the rank of `x`"));
   return ConvolveTransposed(call, FGC_TRY(ReadLayer(call, call["filter"].shape())), {shape.begin() + 2, shape.end()});
 }
 
-Result Conv3DTranspose(Lowering& call) {
+Decomposed Conv3DTranspose(LoweringCall& call) {
   Builder& b = call.builder();
   const Layer layer = FGC_TRY(ReadLayer(call, call["filter"].shape()));
   const Geometry& geometry = layer.geometry;
@@ -84,10 +84,9 @@ Result Conv3DTranspose(Lowering& call) {
   Values extents;
   for (int axis = 0; axis < geometry.rank(); ++axis) {
     const int64_t beyond = geometry.reach(axis) - geometry.strides[axis];
-    const int64_t added = geometry.padding == Geometry::kSame ? 0
-                          : geometry.padding == Geometry::kValid
-                              ? std::max<int64_t>(beyond, 0)
-                              : beyond - geometry.before[axis] - geometry.after[axis];
+    int64_t added = 0;
+    if (geometry.padding == Geometry::kValid) added = std::max<int64_t>(beyond, 0);
+    if (geometry.padding == Geometry::kExplicit) added = beyond - geometry.before[axis] - geometry.after[axis];
     extents.push_back(Length(call.value("x"), 2 + axis) * b.Index(geometry.strides[axis]) + b.Index(added) +
                       b.Index(extra.end()[axis - geometry.rank()]));
   }
@@ -99,7 +98,7 @@ struct Gradients {
   Value filter;
 };
 
-Checked<Gradients> Correlate(Lowering& call, const Layer& layer) {
+Checked<Gradients> Correlate(LoweringCall& call, const Layer& layer) {
   const int rank = layer.geometry.rank();
   const Value x = FGC_TRY(ReadImages(call, layer.inputs * layer.groups));
   const Value windows = Windows(x, layer.geometry, PlaceWindows(call, layer.geometry, SpatialDims(x)), 0);
@@ -109,14 +108,14 @@ Checked<Gradients> Correlate(Lowering& call, const Layer& layer) {
       dy, call.builder().Transpose(CorrelateWindows(windows, dy, layer.groups), Joined({rank + 1, rank}, Axes(rank)))};
 }
 
-Result FilterGradient(Lowering& call) {
+Decomposed FilterGradient(LoweringCall& call) {
   const Extents shape = FGC_TRY(call.Sizes("shape"));
   FGC_TRY(call.Expect(std::ssize(shape) == call["x"].rank(), "shape", "as long as the rank of `x`"));
   return FGC_TRY(Correlate(call, FGC_TRY(ReadLayer(call, shape)))).filter;
 }
 
 // Of the input, the filter and the bias.
-Result AllGradients(Lowering& call) {
+Decomposed AllGradients(LoweringCall& call) {
   if (FGC_TRY(call.Flag("transposed"))) return call.Unsupported("`transposed`");
   const Layer layer = FGC_TRY(ReadLayer(call, call["filter"].shape()));
   const auto [dy, by_filter] = FGC_TRY(Correlate(call, layer));
@@ -130,10 +129,10 @@ Result AllGradients(Lowering& call) {
 }  // namespace
 
 Operators ConvolutionOperators() {
-  const auto layer = [](std::string_view name, std::string_view operands, Steps steps) {
+  const auto layer = [](std::string_view name, std::string_view operands, DecompositionRule rule) {
     const std::string signature =
         absl::StrCat(operands, R"(, stride=1, dilation=1, pad_mode="valid", pad=0, pad_list=0, group=1, format=0)");
-    return Decomposition(name, signature.c_str(), std::move(steps));
+    return Decomposition(name, signature.c_str(), std::move(rule));
   };
   return {
       layer("Conv2D", "x: float[4], filter: x[4]", Convolve),

@@ -1,15 +1,17 @@
 // Primitives that make tensors from shapes and numbers, and those that pick by position.
 #include "compiler/math/mathematics.h"
 #include "compiler/ops/pointwise.h"
-#include "compiler/primitives/registry.h"
+#include "compiler/primitives/families.h"
 
 namespace fgc {
 namespace {
 
 // The shape, the dtype and the value each come from the argument of that name, or else from `x` or the default.
 Operator Filling(std::string_view name, const char* signature, double fallback) {
-  return Decomposition(name, signature, [=](Lowering& call) -> Result {
-    DType dtype = call.Has("x") ? call["x"].dtype() : call.Has("value") ? call["value"].dtype() : DType::kF32;
+  return Decomposition(name, signature, [=](LoweringCall& call) -> Decomposed {
+    DType dtype = DType::kF32;
+    if (call.Has("value")) dtype = call["value"].dtype();
+    if (call.Has("x")) dtype = call["x"].dtype();
     if (call.Has("dtype")) dtype = FGC_TRY(call.ElementType("dtype"));
     const Shape shape =
         call.Has("x") && !call.Has("shape") ? call.value("x").shape() : FGC_TRY(call.ReadShape("shape"));
@@ -19,10 +21,11 @@ Operator Filling(std::string_view name, const char* signature, double fallback) 
   });
 }
 
-Result Range(Lowering& call) {
-  const DType dtype =
-      call.Has("dtype") ? FGC_TRY(call.ElementType("dtype")) : FGC_TRY(Meet(call, {"start", "end", "step"})).dtype();
-  const DType wide = IsFloat(FGC_TRY(Meet(call, {"start", "end", "step"})).dtype()) ? DType::kF64 : DType::kI64;
+Decomposed Range(LoweringCall& call) {
+  const DType dtype = call.Has("dtype") ? FGC_TRY(call.ElementType("dtype"))
+                                        : FGC_TRY(BroadcastAndPromote(call, {"start", "end", "step"})).dtype();
+  const DType wide =
+      IsFloat(FGC_TRY(BroadcastAndPromote(call, {"start", "end", "step"})).dtype()) ? DType::kF64 : DType::kI64;
   const Value start = FGC_TRY(call.ReadScalar("start", wide));
   const Value step = FGC_TRY(call.ReadScalar("step", wide));
   const Value span = FGC_TRY(call.ReadScalar("end", wide)) - start;
@@ -32,7 +35,7 @@ Result Range(Lowering& call) {
               dtype);
 }
 
-Result LinSpace(Lowering& call) {
+Decomposed LinSpace(LoweringCall& call) {
   const Value start = FGC_TRY(call.ReadScalar("start", DType::kF64));
   const Value end = FGC_TRY(call.ReadScalar("end", DType::kF64));
   const Value count = FGC_TRY(call.ReadSize("count"));
@@ -47,20 +50,20 @@ Value Diagonals(Builder& b, const Shape& shape) {
   return Positions(b, shape, std::ssize(shape) - 1) - Positions(b, shape, std::ssize(shape) - 2);
 }
 
-Result Eye(Lowering& call) {
+Decomposed Eye(LoweringCall& call) {
   const Shape shape = call.CheckedShape({FGC_TRY(call.ReadSize("rows")), FGC_TRY(call.ReadSize("columns"))});
   return Cast(Equal(Diagonals(call.builder(), shape), 0), FGC_TRY(call.ElementType("dtype")));
 }
 
-Steps Triangle(bool lower) {
-  return [=](Lowering& call) -> Result {
+DecompositionRule Triangle(bool lower) {
+  return [=](LoweringCall& call) -> Decomposed {
     const Value above = Diagonals(call.builder(), call.value("x").shape());
     const Value edge = FGC_TRY(call.ReadSize("diagonal"));
     return Where(lower ? LessEqual(above, edge) : LessEqual(edge, above), call.value("x"), 0);
   };
 }
 
-Result Diag(Lowering& call) {
+Decomposed Diag(LoweringCall& call) {
   const Value x = Flatten(call.value("x"));
   const Shape square{x.dim(0), x.dim(0)};
   const Shape shape = call.value("x").shape();
@@ -78,7 +81,7 @@ Value DiagonalOf(Value x, Value offset) {
   return b.Gather(MergeAxes(x, rows, rows + 2), (first_row + steps) * Length(x, rows + 1) + first_column + steps, rows);
 }
 
-Result Diagonal(Lowering& call) {
+Decomposed Diagonal(LoweringCall& call) {
   const Value x = call.value("x");
   const Ints pair{FGC_TRY(call.Axis("dim1", x.rank())), FGC_TRY(call.Axis("dim2", x.rank()))};
   FGC_TRY(call.Expect(pair[0] != pair[1], "dim2", "another axis than `dim1`"));
@@ -87,7 +90,7 @@ Result Diagonal(Lowering& call) {
 }
 
 // The inverse of Diag.
-Result DiagPart(Lowering& call) {
+Decomposed DiagPart(LoweringCall& call) {
   const Value x = call.value("x");
   const Shape half = Dims(x, 0, x.rank() / 2);
   const Dim size = ToDim(call.builder().Size(half));
@@ -96,7 +99,7 @@ Result DiagPart(Lowering& call) {
 }
 
 // Replaces one diagonal of the last two axes.
-Result SetDiagonal(Lowering& call) {
+Decomposed SetDiagonal(LoweringCall& call) {
   Builder& b = call.builder();
   const Value x = call.value("x");
   const int rows = x.rank() - 2;
@@ -109,14 +112,14 @@ Result SetDiagonal(Lowering& call) {
   return Where(Equal(Diagonals(b, x.shape()), offset), b.Gather(padded, steps, rows), x);
 }
 
-Result TraceGrad(Lowering& call) {
+Decomposed TraceGrad(LoweringCall& call) {
   const Shape shape = FGC_TRY(call.ReadShape("shape"));
   FGC_TRY(call.Expect(shape.size() == 2, "shape", "that of a matrix"));
   return Where(Equal(Diagonals(call.builder(), shape), 0), FGC_TRY(call.ReadScalar("dy", call["dy"].dtype())), 0);
 }
 
 // A class that is out of range leaves its row all off.
-Result OneHot(Lowering& call) {
+Decomposed OneHot(LoweringCall& call) {
   const Value classes = call.value("indices", DType::kI64);
   const int64_t axis = FGC_TRY(call.Axis("axis", classes.rank() + 1));
   const Shape shape = Inserted(classes.shape(), axis, call.CheckedShape({FGC_TRY(call.ReadSize("depth"))})[0]);
@@ -151,7 +154,7 @@ Operators CreationOperators() {
       Decomposition("Diag", "x: tensor[1..]", Diag),
       Decomposition("Diagonal", "x: tensor[2..], offset=0, dim1=0, dim2=1", Diagonal),
       DecompositionInF32("Trace", "x: numeric[2]",
-                         [](Lowering& call) { return Sum(DiagonalOf(call.value("x"), call.builder().Index(0))); }),
+                         [](LoweringCall& call) { return Sum(DiagonalOf(call.value("x"), call.builder().Index(0))); }),
       Decomposition("DiagPart", "x: tensor[2..]", DiagPart),
       Decomposition("MatrixSetDiagV3", "x: tensor[2..], diagonal: x, offset", SetDiagonal),
       Decomposition("TraceGrad", "dy: numeric, shape", TraceGrad),

@@ -4,12 +4,12 @@
 
 #include "compiler/math/composites.h"
 #include "compiler/ops/decomposition.h"
-#include "compiler/primitives/registry.h"
+#include "compiler/primitives/families.h"
 
 namespace fgc {
 namespace {
 
-// The logarithm of 0. It is finite so that the difference of two is a number.
+// Stands for the logarithm of 0. It is finite, so that the difference of two is not NaN.
 constexpr double kImpossible = -1e30;
 
 Value Shifted(Value states, int64_t by, double fill) {
@@ -22,8 +22,8 @@ Value LogOfSum(Value a, Value b, Value c) {
 }
 
 struct Lattice {
-  Value scores;  // [time, batch, states]
-  Value places;  // Of each score, in the flattened input.
+  Value scores;     // [time, batch, states]
+  Value positions;  // The index of each score in the flattened input.
   // These are [batch, states].
   Value states;
   Value last_state;
@@ -32,15 +32,15 @@ struct Lattice {
 
   Value Only(Value chosen) const { return Where(chosen, scores.builder().Scalar(scores.dtype(), 0), kImpossible); }
 
-  // Gives each time's sums over the paths that lead to each state, or that leave it, and the sums after the last time.
-  // A row stands still outside its own duration.
+  // The forward or the backward recursion. Gives each time's sums over the paths that lead to each state, or that leave
+  // it, and the sums after the last time. Past its own input length, a row keeps its sums.
   Values Sweep(bool backward) const {
     Builder& b = scores.builder();
     const Value start = Only(Equal(states, backward ? last_state : b.Index(0)));
     return b.For(
         Length(scores, 0), {b.Full(scores.dtype(), scores.shape(), 0), start},
-        [&](Value trip, const Values& carried) -> Values {
-          const Value time = backward ? Length(scores, 0) - 1 - trip : trip;
+        [&](Value iteration, const Values& carried) -> Values {
+          const Value time = backward ? Length(scores, 0) - 1 - iteration : iteration;
           const Value sums = carried[1];
           const Value far = backward ? Shifted(Where(skips, sums, kImpossible), -2, kImpossible)
                                      : Where(skips, Shifted(sums, 2, kImpossible), kImpossible);
@@ -60,15 +60,16 @@ struct Lattice {
 
 Value IsPossible(Value log_probability) { return !LessEqual(log_probability, kImpossible / 2); }
 
-// A tuple or a vector, with a length for each row that is at most `most`.
-Checked<Value> ReadLengths(const Lowering& call, std::string_view name, Dim rows, Value most) {
+// Reads a length for each row, from a tuple or a vector, and checks that none is over `most`.
+Checked<Value> ReadLengths(const LoweringCall& call, std::string_view name, Dim rows, Value most) {
   const Value lengths = call[name].is(Abstract::Kind::kTensor)
                             ? call.value(name, DType::kI64)
                             : Vector(call.builder(), FGC_TRY(call.ReadSizes(name)), DType::kI64);
   return call.CheckedIndices(call.CheckedReshape(lengths, {rows}), ToDim(most + 1), false);
 }
 
-Checked<Lattice> ReadLattice(const Lowering& call) {
+// Spreads each target over its states, and looks up the score of each state at each time.
+Checked<Lattice> ReadLattice(const LoweringCall& call) {
   Builder& b = call.builder();
   const Value x = call.value("x");
   const Value targets = call.WithDim(call.value("targets", DType::kI64), 0, x.dim(1));
@@ -80,9 +81,9 @@ Checked<Lattice> ReadLattice(const Lowering& call) {
   const Value is_label = Equal(states % 2, 1) & Less(states, last_state);
   const Value given = TakeAlong(PadAxis(targets, 1, b.Index(0), ToDim(Length(targets, 1) + 1)), states / 2, 1);
   const Value classes = call.CheckedIndices(Where(is_label, given, FGC_TRY(call.ReadSize("blank"))), x.dim(2), false);
-  const Value places = FlatIndices(x.shape(), Spread(classes, Inserted(shape, 0, x.dim(0)), {0}), 2);
-  return Lattice{b.Gather(Flatten(x), places, 0),
-                 places,
+  const Value positions = FlatIndices(x.shape(), Spread(classes, Inserted(shape, 0, x.dim(0)), {0}), 2);
+  return Lattice{b.Gather(Flatten(x), positions, 0),
+                 positions,
                  states,
                  last_state,
                  duration,
@@ -90,7 +91,7 @@ Checked<Lattice> ReadLattice(const Lowering& call) {
 }
 
 // Gives each row's loss, and the forward sums as [batch, time, states].
-Result Loss(Lowering& call) {
+Decomposed Loss(LoweringCall& call) {
   const Lattice lattice = FGC_TRY(ReadLattice(call));
   const Values sums = lattice.Sweep(false);
   const Value logarithm = lattice.LogProbability(sums[1]);
@@ -100,8 +101,9 @@ Result Loss(Lowering& call) {
                 MoveAxis(Where(reached, sums[0], -HUGE_VAL), 0, 1)};
 }
 
-// As in MindSpore and PyTorch, each class's probability is added. The log-softmax before the loss takes that off again.
-Result Gradient(Lowering& call) {
+// As in MindSpore and PyTorch, the gradient includes each class's probability, which the gradient of the log-softmax
+// before the loss then cancels.
+Decomposed Gradient(LoweringCall& call) {
   Builder& b = call.builder();
   const Value x = call.value("x");
   const Lattice lattice = FGC_TRY(ReadLattice(call));
@@ -110,7 +112,7 @@ Result Gradient(Lowering& call) {
   const Value forward = Max(MoveAxis(FGC_TRY(call.Shaped("sums", {shape[1], shape[0], shape[2]})), 0, 1), kImpossible);
   const Value logarithm = lattice.LogProbability(b.Gather(forward, Length(x, 0) - 1, 0));
   const Value shares = Exp(forward + lattice.Sweep(true)[0] - Along(logarithm, shape, 1));
-  Value dx = ScatterFlat(Exp(x), lattice.places, -shares, OpKind::kAdd) *
+  Value dx = ScatterFlat(Exp(x), lattice.positions, -shares, OpKind::kAdd) *
              Along(call.CheckedReshape(call.value("dy", x.dtype()), {x.dim(1)}), x.shape(), 1);
   dx = Where(Along(IsPossible(logarithm), x.shape(), 1), dx, FGC_TRY(call.Flag("zero_infinity")) ? 0 : std::nan(""));
   return Where(Less(Positions(b, x.shape(), 0), Along(Row(lattice.duration, 1, b.Index(0)), x.shape(), 1)), dx, 0);

@@ -6,8 +6,8 @@
 
 #include "compiler/math/composites.h"
 #include "compiler/ops/pointwise.h"
+#include "compiler/primitives/families.h"
 #include "compiler/primitives/indices.h"
-#include "compiler/primitives/registry.h"
 
 namespace fgc {
 namespace {
@@ -124,35 +124,35 @@ constexpr auto kRows = std::to_array<PointwiseRow>({
     {"AcoshGrad", "y, dy", kReal, [](V v) { return v[1] / Sinh(v[0]); }},
 });
 
-Checked<Value> Invert(Lowering& call, V v) { return call["x"].dtype() == DType::kBool ? 1 - v[0] : -v[0] - 1; }
+Checked<Value> Invert(LoweringCall& call, V v) { return call["x"].dtype() == DType::kBool ? 1 - v[0] : -v[0] - 1; }
 
-Checked<Value> RoundToDecimals(Lowering& call, V v) {
+Checked<Value> RoundToDecimals(LoweringCall& call, V v) {
   const int64_t decimals = FGC_TRY(call.Integer("decimals"));
   const double scale = std::pow(10.0, std::abs(static_cast<double>(decimals)));
   if (!IsFloat(v[0].dtype())) return v[0];
   return decimals < 0 ? Round(v[0] / scale) * scale : Round(v[0] * scale) / scale;
 }
 
-Checked<Value> DivideRounding(Lowering& call, V v) {
-  const int mode = FGC_TRY(call.Choice("rounding_mode", {"round", "trunc", "floor"}));
+Checked<Value> DivideRounding(LoweringCall& call, V v) {
+  const int mode = FGC_TRY(call.Enum("rounding_mode", {"round", "trunc", "floor"}));
   return mode == 2 ? FloorDivide(v[0], v[1]) : TruncatedDivide(v[0], v[1]);
 }
 
-Result DivMod(Lowering& call) {
+Decomposed DivMod(LoweringCall& call) {
   static const Operator& rounding = *new Operator(Pointwise("", "", {"x", "y"}, kDivision, DivideRounding));
-  static const Operator& exact =
-      *new Operator(Pointwise("", "", {"x", "y"}, kReal, [](Lowering&, V v) -> Checked<Value> { return v[0] / v[1]; }));
+  static const Operator& exact = *new Operator(
+      Pointwise("", "", {"x", "y"}, kReal, [](LoweringCall&, V v) -> Checked<Value> { return v[0] / v[1]; }));
   const Operator& chosen = call.IsNone("rounding_mode") ? exact : rounding;
   FGC_TRY(chosen.infer(call));
   return chosen.lower(call)[0];
 }
 
-Checked<Value> ClampBetween(Lowering& call, V v) {
+Checked<Value> ClampBetween(LoweringCall& call, V v) {
   const Value raised = call.IsNone("min") ? v[0] : Max(v[0], v[1]);
   return call.IsNone("max") ? raised : Min(raised, v.back());
 }
 
-Checked<Value> IsClose(Lowering& call, V v) {
+Checked<Value> IsClose(LoweringCall& call, V v) {
   const DType dtype = v[0].dtype() == DType::kF32 ? DType::kF32 : DType::kF64;
   const Value x = Cast(v[0], dtype);
   const Value y = Cast(v[1], dtype);
@@ -161,7 +161,7 @@ Checked<Value> IsClose(Lowering& call, V v) {
   return FGC_TRY(call.Flag("equal_nan")) ? close | (IsNan(x) & IsNan(y)) : close;
 }
 
-Checked<Value> NanToNum(Lowering& call, V v) {
+Checked<Value> NanToNum(LoweringCall& call, V v) {
   if (!IsFloat(v[0].dtype())) return v[0];
   const double largest = LargestFinite(call["x"].dtype());
   const auto given = [&](std::string_view name, double otherwise) {
@@ -173,7 +173,7 @@ Checked<Value> NanToNum(Lowering& call, V v) {
 }
 
 // Older releases cast Python numbers and tuples of them too.
-Result CastTo(Lowering& call) {
+Decomposed CastTo(LoweringCall& call) {
   const DType dtype = FGC_TRY(call.ElementType("dtype"));
   if (!call["x"].is(Abstract::Kind::kTuple)) {
     FGC_TRY(call.TensorOrNumber("x"));
@@ -185,22 +185,22 @@ Result CastTo(Lowering& call) {
   return Vector(call.builder(), call.argument("x").slots, dtype);
 }
 
-Result Select(Lowering& call) {
-  const Abstract met = FGC_TRY(Meet(call, {"x", "y"}));
+Decomposed Select(LoweringCall& call) {
+  const Abstract met = FGC_TRY(BroadcastAndPromote(call, {"x", "y"}));
   FGC_TRY(call.Broadcast(call["condition"].shape(), met.shape()));
   const Values operands{call.value("condition"), call.value("x", met.dtype()), call.value("y", met.dtype())};
   return call.builder().Map(kSelect, call.BroadcastTogether(operands));
 }
 
-Result MaskedFill(Lowering& call) {
-  FGC_TRY(Meet(call, {"x", "mask", "value"}));
+Decomposed MaskedFill(LoweringCall& call) {
+  FGC_TRY(BroadcastAndPromote(call, {"x", "mask", "value"}));
   const Value x = call.value("x");
   return call.builder().Map(kSelect, call.BroadcastTogether({call.value("mask"), call.value("value", x.dtype()), x}));
 }
 
 // The gradient of each operand of a maximum or a minimum. Equal operands get half each.
-Steps ExtremeGrad(OpKind which) {
-  return [=](Lowering& call) -> Result {
+DecompositionRule ExtremeGrad(OpKind which) {
+  return [=](LoweringCall& call) -> Decomposed {
     const Values v = call.BroadcastTogether({call.value("x"), call.value("y"), call.value("dy")});
     const Value wins = which == kMax ? Less(v[1], v[0]) : Less(v[0], v[1]);
     const Value share = Where(Equal(v[0], v[1]), v[2] / 2, Where(wins, v[2], 0));
@@ -208,7 +208,7 @@ Steps ExtremeGrad(OpKind which) {
   };
 }
 
-Result AddN(Lowering& call) {
+Decomposed AddN(LoweringCall& call) {
   const Abstracts types = FGC_TRY(call.Tensors("terms"));
   if (types[0].dtype() == DType::kBool) return call.Unsupported("bools");
   const Values& terms = call.argument("terms").slots;

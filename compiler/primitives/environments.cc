@@ -1,8 +1,8 @@
 // The maps in which MindSpore's gradients carry the gradients of captured values. Keys are constants.
 #include <algorithm>
 
-#include "compiler/ops/lowering.h"
-#include "compiler/primitives/registry.h"
+#include "compiler/ops/lowering_call.h"
+#include "compiler/primitives/families.h"
 
 namespace fgc {
 namespace {
@@ -11,7 +11,7 @@ using enum Abstract::Kind;
 
 enum Field : uint8_t { kKey, kIsSet, kValue };
 
-// The number 0 stands for an empty one.
+// The entries of an environment. MindSpore writes the number 0 for an empty one.
 Checked<Abstracts> Entries(const Call& call, std::string_view name) {
   if (call[name].is(kEnvironment) || call[name].is(kNumber)) return call[name].items();
   return call.WrongKind(name, "an environment");
@@ -21,14 +21,14 @@ Checked<Abstract> Entry(const Call& call, const Abstract& value) {
   return Abstract::Tuple({Abstract::Integer(FGC_TRY(call.Integer("key"))), Abstract::Number(DType::kBool), value});
 }
 
-// Of the entry with the same key, or the count of entries.
+// The position of the entry with the same key, or the count of entries if there is none.
 size_t Find(const Abstracts& entries, const Abstract& entry) {
   return std::ranges::find(entries, entry.key(), &Abstract::key) - entries.begin();
 }
 
 Checked<Abstract> JoinValues(const Call& call, const Abstract& a, const Abstract& b) {
   if (std::optional<Abstract> joined = Join(a, b)) return *std::move(joined);
-  return call.Fault(Code::kJoinMismatch, "meets " + call.Text(a) + " and " + call.Text(b) + " under one key")
+  return call.Error(Code::kJoinMismatch, "meets " + call.Text(a) + " and " + call.Text(b) + " under one key")
       .Help("give a captured value the same type on every path");
 }
 
@@ -39,14 +39,14 @@ Checked<Abstract> InferSet(Call& call) {
   return JoinValues(call, Abstract::Environment(std::move(entries)), Abstract::Environment({entry}));
 }
 
-Values LowerSet(Lowering& call) {
+Values LowerSet(LoweringCall& call) {
   Builder& b = call.builder();
-  std::vector<Lowered> entries = call.argument("map").Items();
-  const Lowered entry{*Entry(call, call["value"]),
-                      Joined({b.Index(0), b.Scalar(DType::kBool, 1)}, call.argument("value").slots)};
-  std::erase_if(entries, [&](const Lowered& other) { return other.type.key() == entry.type.key(); });
+  std::vector<LoweredValue> entries = call.argument("map").Items();
+  const LoweredValue entry{*Entry(call, call["value"]),
+                           Joined({b.Index(0), b.Scalar(DType::kBool, 1)}, call.argument("value").slots)};
+  std::erase_if(entries, [&](const LoweredValue& other) { return other.type.key() == entry.type.key(); });
   entries.insert(entries.begin() + static_cast<int>(Find(call.result().items(), entry.type)), entry);
-  return Lowered::Tuple(entries).slots;
+  return LoweredValue::Tuple(entries).slots;
 }
 
 Checked<Abstract> InferGet(Call& call) {
@@ -55,15 +55,15 @@ Checked<Abstract> InferGet(Call& call) {
   return JoinValues(call, call["otherwise"], at < entries.size() ? entries[at].items()[kValue] : Abstract());
 }
 
-Values LowerGet(Lowering& call) {
+Values LowerGet(LoweringCall& call) {
   const size_t at = Find(call["map"].items(), *Entry(call, {}));
   if (at == call["map"].items().size()) return call.argument("otherwise").slots;
-  const std::vector<Lowered> entry = call.argument("map").Items()[at].Items();
-  return call.representation().Choose(entry[kIsSet].slots[0], {call.argument("otherwise"), entry[kValue]},
+  const std::vector<LoweredValue> entry = call.argument("map").Items()[at].Items();
+  return call.value_lowering().Choose(entry[kIsSet].slots[0], {call.argument("otherwise"), entry[kValue]},
                                       call.result());
 }
 
-// A sum is not known, though its terms may be.
+// The same type without its constants, since a sum is not known even where its terms are.
 Abstract Varying(const Abstract& value) {
   if (value.is(kTensor)) return Abstract::Tensor(value.dtype(), value.shape());
   if (value.is(kNumber)) return Abstract::Number(value.dtype());
@@ -82,16 +82,16 @@ Checked<Abstract> InferAdd(Call& call) {
   return Varying(both);
 }
 
-// The two have one type. The slots of an entry that is not set hold nothing of use, so they are never added.
-Values Add(const Lowering& call, const Lowered& a, const Lowered& b) {
+// Adds two values of the same type. The slots of an entry that is not set are placeholders, so they are never added.
+Values Add(const LoweringCall& call, const LoweredValue& a, const LoweredValue& b) {
   if (a.type.is(kTensor) || a.type.is(kNumber)) {
     const Values terms = call.BroadcastTogether({a.slots[0], b.slots[0]});
     return {a.type.dtype() == DType::kBool ? terms[0] | terms[1] : terms[0] + terms[1]};
   }
   Values slots;
   for (size_t i = 0; i < a.type.items().size(); ++i) {
-    const Lowered left = a.Items()[i];
-    const Lowered right = b.Items()[i];
+    const LoweredValue left = a.Items()[i];
+    const LoweredValue right = b.Items()[i];
     if (!a.type.is(kEnvironment)) {
       slots = Joined(slots, Add(call, left, right));
       continue;
@@ -108,14 +108,14 @@ Values Add(const Lowering& call, const Lowered& a, const Lowered& b) {
   return slots;
 }
 
-Values LowerAdd(Lowering& call) {
+Values LowerAdd(LoweringCall& call) {
   const auto widened = [&](std::string_view name) {
-    return Lowered{call.result(), call.representation().Widen(call.argument(name), call.result())};
+    return LoweredValue{call.result(), call.value_lowering().Widen(call.argument(name), call.result())};
   };
   return Add(call, widened("a"), widened("b"));
 }
 
-Values NoSlots(Lowering&) { return {}; }
+Values NoSlots(LoweringCall&) { return {}; }
 
 }  // namespace
 

@@ -1,13 +1,13 @@
 // Primitives that read elements by index.
 #include "compiler/ops/decomposition.h"
+#include "compiler/primitives/families.h"
 #include "compiler/primitives/indices.h"
-#include "compiler/primitives/registry.h"
 
 namespace fgc {
 namespace {
 
 // The first `batch_dims` axes of the indices go with those of x.
-Result Gather(Lowering& call) {
+Decomposed Gather(LoweringCall& call) {
   Builder& b = call.builder();
   Value x = call.value("x");
   FGC_TRY(call.RequireInteger("indices"));
@@ -25,23 +25,23 @@ Result Gather(Lowering& call) {
   return Regroup(b.Gather(MergeAxes(x, 0, axis + 1), FlatIndices(x.shape(), spread, axis), 0), axis, axis + 1, picked);
 }
 
-Result GatherElements(Lowering& call) {
+Decomposed GatherElements(LoweringCall& call) {
   return call.builder().Gather(Flatten(call.value("x")), FGC_TRY(ReadElementIndices(call, call.value("x").shape())), 0);
 }
 
-Result GatherPoints(Lowering& call) {
+Decomposed GatherPoints(LoweringCall& call) {
   const PointIndices points = FGC_TRY(ReadPointIndices(call, call.value("x").shape()));
   return call.builder().Gather(MergeAxes(call.value("x"), 0, points.depth), points.flat, 0);
 }
 
-Result Embedding(Lowering& call) {
+Decomposed Embedding(LoweringCall& call) {
   if (call.Has("max_norm")) return call.Unsupported("`max_norm`");
   const Value table = call.value("table");
   return call.builder().Gather(table, call.CheckedIndices(call.value("indices"), table.dim(0), false), 0);
 }
 
 // A row that this part of a table does not hold gives zeros.
-Result EmbeddingLookup(Lowering& call) {
+Decomposed EmbeddingLookup(LoweringCall& call) {
   const Value table = call.value("table");
   const Value rows = call.value("indices", DType::kI64) - FGC_TRY(call.ReadSize("offset"));
   const Value found =

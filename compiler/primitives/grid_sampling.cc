@@ -1,7 +1,7 @@
 // Sampling an image at a grid of points, and the grid of an affine map, each beside its gradient.
 #include "compiler/math/mathematics.h"
 #include "compiler/ops/decomposition.h"
-#include "compiler/primitives/registry.h"
+#include "compiler/primitives/families.h"
 
 namespace fgc {
 namespace {
@@ -49,14 +49,15 @@ struct Sampling {
   }
 };
 
-Checked<Sampling> ReadSampling(const Lowering& call) {
+// Finds the pixels around each point of the grid, with their weights.
+Checked<Sampling> ReadSampling(const LoweringCall& call) {
   Builder& b = call.builder();
   Value x = call.value("x");
   Value grid = call.WithDim(call.value("grid"), 3, 2);
   call.MatchDims(x, 0, grid, 0);
   call.Require(Less(0, b.Size(Dims(x, 2))), Code::kExtentMismatch, "is given empty images");
-  const bool nearest = FGC_TRY(call.Choice("interpolation_mode", {"bilinear", "nearest"})) == 1;
-  const int border = FGC_TRY(call.Choice("padding_mode", {"zeros", "border", "reflection"}));
+  const bool nearest = FGC_TRY(call.Enum("interpolation_mode", {"bilinear", "nearest"})) == 1;
+  const int border = FGC_TRY(call.Enum("padding_mode", {"zeros", "border", "reflection"}));
   const bool align_corners = FGC_TRY(call.Flag("align_corners"));
   const Position column = Unnormalise(Row(grid, 3, b.Index(0)), Length(x, 3), align_corners, border);
   const Position row = Unnormalise(Row(grid, 3, b.Index(1)), Length(x, 2), align_corners, border);
@@ -85,7 +86,7 @@ Checked<Sampling> ReadSampling(const Lowering& call) {
   return sampling;
 }
 
-Result GridSample(Lowering& call) {
+Decomposed GridSample(LoweringCall& call) {
   const Sampling sampling = FGC_TRY(ReadSampling(call));
   Value sum;
   for (const Neighbour& neighbour : sampling.neighbours) {
@@ -97,7 +98,7 @@ Result GridSample(Lowering& call) {
 }
 
 // Of the images and of the grid.
-Result GridSampleGrad(Lowering& call) {
+Decomposed GridSampleGrad(LoweringCall& call) {
   Builder& b = call.builder();
   const Sampling sampling = FGC_TRY(ReadSampling(call));
   const Shape points = sampling.neighbours[0].pixel.shape();
@@ -116,7 +117,7 @@ Result GridSampleGrad(Lowering& call) {
 }
 
 // Each pixel's coordinates between -1 and 1, from the last axis to the first, and then a 1.
-Checked<Value> PixelCentres(const Lowering& call, DType dtype) {
+Checked<Value> PixelCentres(const LoweringCall& call, DType dtype) {
   Builder& b = call.builder();
   const Shape shape = FGC_TRY(call.ReadShape("size"));
   FGC_TRY(call.Expect(shape.size() == 4 || shape.size() == 5, "size", "the shape of a batch of images or volumes"));
@@ -133,7 +134,7 @@ Checked<Value> PixelCentres(const Lowering& call, DType dtype) {
   return b.Concat(coordinates, rank);
 }
 
-Result AffineGrid(Lowering& call) {
+Decomposed AffineGrid(LoweringCall& call) {
   const Value centres = FGC_TRY(PixelCentres(call, call.value("theta").dtype()));
   const int rank = centres.rank() - 1;
   const Value theta = FGC_TRY(call.Shaped("theta", {call.value("theta").dim(0), rank, rank + 1}));
@@ -141,7 +142,7 @@ Result AffineGrid(Lowering& call) {
                                  rank + 2);
 }
 
-Result AffineGridGrad(Lowering& call) {
+Decomposed AffineGridGrad(LoweringCall& call) {
   const Value centres = FGC_TRY(PixelCentres(call, call.value("dy").dtype()));
   const int rank = centres.rank() - 1;
   const Value dy =

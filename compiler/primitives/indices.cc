@@ -4,7 +4,7 @@
 
 namespace fgc {
 
-Checked<Value> ReadElementIndices(const Lowering& call, const Shape& shape) {
+Checked<Value> ReadElementIndices(const LoweringCall& call, const Shape& shape) {
   const int rank = static_cast<int>(shape.size());
   FGC_TRY(call.Tensor("indices", rank, rank));
   const int64_t axis = FGC_TRY(call.Axis("axis", rank));
@@ -17,7 +17,7 @@ Checked<Value> ReadElementIndices(const Lowering& call, const Shape& shape) {
   return FlatIndices(shape, call.CheckedIndices(indices, shape[axis], true), axis);
 }
 
-Checked<PointIndices> ReadPointIndices(const Lowering& call, const Shape& shape) {
+Checked<PointIndices> ReadPointIndices(const LoweringCall& call, const Shape& shape) {
   Builder& b = call.builder();
   const std::optional<int64_t> depth = FGC_TRY(call.Tensor("indices", 1, limits::kRank)).dim(-1).constant();
   FGC_TRY(call.Expect(depth && *depth <= std::ssize(shape), "indices",
@@ -36,16 +36,18 @@ Range ResolveSlice(Value begin, Value end, int64_t step, Value extent) {
   const bool forward = step > 0;
   const Value lowest = b.Index(forward ? 0 : -1);
   const Value highest = extent + lowest;
-  const auto place = [&](Value given) {
+  const auto resolve = [&](Value given) {
     return Min(Max(b.Select(Less(given, 0), given + extent, given), lowest), highest);
   };
-  const Value start = begin.valid() ? place(begin) : forward ? lowest : highest;
+  const Value default_start = forward ? lowest : highest;
+  const Value default_stop = forward ? highest : lowest;
+  const Value start = begin.valid() ? resolve(begin) : default_start;
   if (!begin.valid() && !end.valid() && std::abs(step) == 1) return {start, extent};
-  const Value stop = end.valid() ? place(end) : forward ? highest : lowest;
+  const Value stop = end.valid() ? resolve(end) : default_stop;
   return {start, CeilDivide(Max(forward ? stop - start : start - stop, 0), b.Index(std::abs(step)))};
 }
 
-// Only the run can tell whether an open extent was 1, so such an axis is summed by index.
+// Whether a dynamic extent was 1 is known only at run time, so such an axis is summed by a scatter.
 Value SumToShape(Value x, const Shape& shape) {
   Builder& b = x.builder();
   x = Sum(x, Axes(x.rank() - std::ssize(shape)));
@@ -54,8 +56,8 @@ Value SumToShape(Value x, const Shape& shape) {
     if (shape[axis] == 1) {
       x = Unsqueeze(Sum(x, {axis}), axis);
     } else {
-      const Value places = Min(b.Iota(DType::kI64, x.dim(axis)), b.Extent(shape[axis]) - 1);
-      x = ScatterAxis(b.Full(x.dtype(), Replaced(x.shape(), axis, shape[axis]), 0), places, x, axis, OpKind::kAdd);
+      const Value positions = Min(b.Iota(DType::kI64, x.dim(axis)), b.Extent(shape[axis]) - 1);
+      x = ScatterAxis(b.Full(x.dtype(), Replaced(x.shape(), axis, shape[axis]), 0), positions, x, axis, OpKind::kAdd);
     }
   }
   return x;
@@ -66,13 +68,13 @@ Value StartsRun(Value x) {
   return Equal(b.Iota(DType::kI64, x.dim(0)), 0) | NotEqual(x, PadAxis(x, 0, b.Index(1), x.dim(0)));
 }
 
-// A stable sort puts each value's first place at the start of its run.
-Value FirstPlaces(Value x) {
+// A stable sort puts each value's first position at the start of its run.
+Value FirstPositions(Value x) {
   Builder& b = x.builder();
-  const Value places = b.Iota(DType::kI64, x.dim(0));
+  const Value positions = b.Iota(DType::kI64, x.dim(0));
   const Value order = b.Sort(x, x.dim(0), false);
-  const Value run_starts = b.Scan(OpKind::kMax, Where(StartsRun(b.Gather(x, order, 0)), places, 0));
-  return ScatterFlat(places, order, b.Gather(order, run_starts, 0));
+  const Value run_starts = b.Scan(OpKind::kMax, Where(StartsRun(b.Gather(x, order, 0)), positions, 0));
+  return ScatterFlat(positions, order, b.Gather(order, run_starts, 0));
 }
 
 }  // namespace fgc

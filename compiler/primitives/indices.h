@@ -1,19 +1,19 @@
 // The ways in which primitives name elements, checked and put in the core's terms. Gathers and scatters share them.
 #pragma once
 
-#include "compiler/ops/lowering.h"
+#include "compiler/ops/lowering_call.h"
 
 namespace fgc {
 
 // `indices` has the rank of `shape`, and stands in for each element's own position along `axis`. Gives flat indices.
-Checked<Value> ReadElementIndices(const Lowering& call, const Shape& shape);
+Checked<Value> ReadElementIndices(const LoweringCall& call, const Shape& shape);
 
-// The last axis of `indices` holds a place in the leading axes of `shape`.
+// The last axis of `indices` holds a position in the leading axes of `shape`.
 struct PointIndices {
   Value flat;  // Into those axes, merged.
   int64_t depth;
 };
-Checked<PointIndices> ReadPointIndices(const Lowering& call, const Shape& shape);
+Checked<PointIndices> ReadPointIndices(const LoweringCall& call, const Shape& shape);
 
 struct Range {
   Value start;
@@ -27,7 +27,7 @@ Value SumToShape(Value x, const Shape& shape);
 
 // Whether each element of a vector differs from the one before.
 Value StartsRun(Value x);
-// For each element of a vector, the place of the first that equals it.
-Value FirstPlaces(Value x);
+// For each element of a vector, the position of the first that equals it.
+Value FirstPositions(Value x);
 
 }  // namespace fgc

@@ -1,62 +1,62 @@
 // Losses, each beside its gradient.
 #include "compiler/math/composites.h"
 #include "compiler/ops/decomposition.h"
-#include "compiler/primitives/registry.h"
+#include "compiler/primitives/families.h"
 
 namespace fgc {
 namespace {
 
-enum Summary : uint8_t { kSum, kMean, kNone, kBatchMean };
+enum LossReduction : uint8_t { kSum, kMean, kNone, kBatchMean };
 
-Checked<int> ReadSummary(const Call& call) {
-  return call.Has("reduction") ? call.Choice("reduction", {"sum", "mean", "none", "batchmean"}) : int{kNone};
+Checked<int> ReadLossReduction(const Call& call) {
+  return call.Has("reduction") ? call.Enum("reduction", {"sum", "mean", "none", "batchmean"}) : int{kNone};
 }
 
 // What the sum of the terms is divided by.
-Value Divisor(int summary, Value terms) {
+Value Divisor(int reduction, Value terms) {
   const Shape counted =
-      summary == kMean ? terms.shape() : Dims(terms, 0, summary == kBatchMean ? std::min(1, terms.rank()) : 0);
+      reduction == kMean ? terms.shape() : Dims(terms, 0, reduction == kBatchMean ? std::min(1, terms.rank()) : 0);
   return Cast(terms.builder().Size(counted), terms.dtype());
 }
 
 // A loss that is a function of each prediction and its target, and that function's derivative by the prediction.
-using Term = Checked<Value> (*)(const Lowering& call, Value x, Value target);
+using Term = Checked<Value> (*)(const LoweringCall& call, Value x, Value target);
 
-Checked<Value> WeightedTerms(const Lowering& call, Term term) {
+Checked<Value> WeightedTerms(const LoweringCall& call, Term term) {
   const Values pair = call.BroadcastTogether({call.value("x"), call.value("target", call.value("x").dtype())});
   const Value terms = FGC_TRY(term(call, pair[0], pair[1]));
-  return call.Has("weight") ? terms * call.Beside("weight", terms) : terms;
+  return call.Has("weight") ? terms * call.BroadcastLike("weight", terms) : terms;
 }
 
 Operator Loss(std::string_view name, const char* signature, Term term) {
-  return DecompositionInF32(name, signature, [=](Lowering& call) -> Result {
+  return DecompositionInF32(name, signature, [=](LoweringCall& call) -> Decomposed {
     const Value terms = FGC_TRY(WeightedTerms(call, term));
-    const int summary = FGC_TRY(ReadSummary(call));
-    return summary == kNone ? terms : Sum(terms) / Divisor(summary, terms);
+    const int reduction = FGC_TRY(ReadLossReduction(call));
+    return reduction == kNone ? terms : Sum(terms) / Divisor(reduction, terms);
   });
 }
 
 Operator Gradient(std::string_view name, const char* signature, Term slope) {
-  return DecompositionInF32(name, signature, [=](Lowering& call) -> Result {
+  return DecompositionInF32(name, signature, [=](LoweringCall& call) -> Decomposed {
     const Value slopes = FGC_TRY(WeightedTerms(call, slope));
-    return slopes * (call.Beside("dy", slopes) / Divisor(FGC_TRY(ReadSummary(call)), slopes));
+    return slopes * (call.BroadcastLike("dy", slopes) / Divisor(FGC_TRY(ReadLossReduction(call)), slopes));
   });
 }
 
-Checked<Value> Absolute(const Lowering&, Value x, Value target) { return Abs(x - target); }
-Checked<Value> AbsoluteSlope(const Lowering&, Value x, Value target) { return Sign(x - target); }
-Checked<Value> Squared(const Lowering&, Value x, Value target) { return Square(x - target); }
-Checked<Value> SquaredSlope(const Lowering&, Value x, Value target) { return 2 * (x - target); }
-Checked<Value> SoftMargin(const Lowering&, Value x, Value target) { return Softplus(-target * x); }
-Checked<Value> SoftMarginSlope(const Lowering&, Value x, Value target) { return -target * Sigmoid(-target * x); }
+Checked<Value> Absolute(const LoweringCall&, Value x, Value target) { return Abs(x - target); }
+Checked<Value> AbsoluteSlope(const LoweringCall&, Value x, Value target) { return Sign(x - target); }
+Checked<Value> Squared(const LoweringCall&, Value x, Value target) { return Square(x - target); }
+Checked<Value> SquaredSlope(const LoweringCall&, Value x, Value target) { return 2 * (x - target); }
+Checked<Value> SoftMargin(const LoweringCall&, Value x, Value target) { return Softplus(-target * x); }
+Checked<Value> SoftMarginSlope(const LoweringCall&, Value x, Value target) { return -target * Sigmoid(-target * x); }
 
-Checked<Value> SmoothL1(const Lowering& call, Value x, Value target) {
+Checked<Value> SmoothL1(const LoweringCall& call, Value x, Value target) {
   const double beta = FGC_TRY(call.Real("beta"));
   const Value gap = Abs(x - target);
   return Where(Less(gap, beta), 0.5 * Square(gap) / beta, gap - 0.5 * beta);
 }
 
-Checked<Value> SmoothL1Slope(const Lowering& call, Value x, Value target) {
+Checked<Value> SmoothL1Slope(const LoweringCall& call, Value x, Value target) {
   const double beta = FGC_TRY(call.Real("beta"));
   return Where(Less(Abs(x - target), beta), (x - target) / beta, Sign(x - target));
 }
@@ -64,30 +64,30 @@ Checked<Value> SmoothL1Slope(const Lowering& call, Value x, Value target) {
 // MindSpore keeps the logarithms finite with this.
 constexpr double kLeastProbability = 1e-12;
 
-Checked<Value> CrossEntropy(const Lowering&, Value x, Value target) {
+Checked<Value> CrossEntropy(const LoweringCall&, Value x, Value target) {
   return -(target * Log(x + kLeastProbability) + (1 - target) * Log(1 - x + kLeastProbability));
 }
 
-Checked<Value> CrossEntropySlope(const Lowering&, Value x, Value target) {
+Checked<Value> CrossEntropySlope(const LoweringCall&, Value x, Value target) {
   return (x - target) / Max(x * (1 - x), kLeastProbability);
 }
 
-Value Positives(const Lowering& call, Value target) {
-  return call.Has("pos_weight") ? target * call.Beside("pos_weight", target) : target;
+Value Positives(const LoweringCall& call, Value target) {
+  return call.Has("pos_weight") ? target * call.BroadcastLike("pos_weight", target) : target;
 }
 
-Checked<Value> LogitCrossEntropy(const Lowering& call, Value x, Value target) {
+Checked<Value> LogitCrossEntropy(const LoweringCall& call, Value x, Value target) {
   return Positives(call, target) * Softplus(-x) + (1 - target) * Softplus(x);
 }
 
-Checked<Value> LogitCrossEntropySlope(const Lowering& call, Value x, Value target) {
+Checked<Value> LogitCrossEntropySlope(const LoweringCall& call, Value x, Value target) {
   return (1 - target) * Sigmoid(x) - Positives(call, target) * Sigmoid(-x);
 }
 
-Checked<Value> Divergence(const Lowering&, Value x, Value target) {
+Checked<Value> Divergence(const LoweringCall&, Value x, Value target) {
   return Where(Less(0, target), target * (Log(target) - x), 0);
 }
-Checked<Value> DivergenceSlope(const Lowering&, Value, Value target) { return -target; }
+Checked<Value> DivergenceSlope(const LoweringCall&, Value, Value target) { return -target; }
 
 // Whether each class is its row's label.
 Value IsLabel(Value labels, const Shape& shape) {
@@ -95,7 +95,7 @@ Value IsLabel(Value labels, const Shape& shape) {
 }
 
 // Each row's label, and the weight of its class, which is 0 if the row is ignored.
-Checked<Values> WeightedLabels(const Lowering& call, Value x) {
+Checked<Values> WeightedLabels(const LoweringCall& call, Value x) {
   Value labels = call.CheckedReshape(call.value("labels", DType::kI64), {x.dim(0)});
   const Value ignored = Equal(labels, call.builder().Index(FGC_TRY(call.Integer("ignore_index"))));
   labels = call.CheckedIndices(Where(ignored, 0, labels), x.dim(1), false);
@@ -105,31 +105,32 @@ Checked<Values> WeightedLabels(const Lowering& call, Value x) {
 
 Value AsRows(Value x) { return x.rank() == 1 ? Unsqueeze(x, 0) : x; }
 
-Result NllLoss(Lowering& call) {
+Decomposed NllLoss(LoweringCall& call) {
   const Value x = AsRows(call.value("x"));
   const Values rows = FGC_TRY(WeightedLabels(call, x));
   const Value terms = Where(Equal(rows[1], 0), 0, -rows[1] * Squeeze(TakeAlong(x, Unsqueeze(rows[0], 1), 1), {1}));
-  const int summary = FGC_TRY(ReadSummary(call));
-  return Values{summary == kNone ? terms : summary == kMean ? Sum(terms) / Sum(rows[1]) : Sum(terms), Sum(rows[1])};
+  const int reduction = FGC_TRY(ReadLossReduction(call));
+  if (reduction == kNone) return Values{terms, Sum(rows[1])};
+  return Values{reduction == kMean ? Sum(terms) / Sum(rows[1]) : Sum(terms), Sum(rows[1])};
 }
 
-Result NllLossGrad(Lowering& call) {
+Decomposed NllLossGrad(LoweringCall& call) {
   const Value x = AsRows(call.value("x"));
   const Values rows = FGC_TRY(WeightedLabels(call, x));
-  Value slopes = -rows[1] * call.Beside("dy", rows[1]);
-  if (FGC_TRY(ReadSummary(call)) == kMean) slopes = slopes / FGC_TRY(call.ReadScalar("total_weight", x.dtype()));
+  Value slopes = -rows[1] * call.BroadcastLike("dy", rows[1]);
+  if (FGC_TRY(ReadLossReduction(call)) == kMean) slopes = slopes / FGC_TRY(call.ReadScalar("total_weight", x.dtype()));
   return Reshape(Where(IsLabel(rows[0], x.shape()), Along(slopes, x.shape(), 0), 0), call.value("x").shape());
 }
 
 // Gives each row's loss, and its gradient.
-Result SoftmaxCrossEntropy(Lowering& call) {
+Decomposed SoftmaxCrossEntropy(LoweringCall& call) {
   const Values pair = call.BroadcastTogether({call.value("x"), call.value("target")});
   const Value logs = LogSoftmax(pair[0], 1);
   return Values{-Sum(Where(Equal(pair[1], 0), 0, pair[1] * logs), {1}), Exp(logs) - pair[1]};
 }
 
 // Gives the mean loss, or its gradient.
-Result SparseSoftmaxCrossEntropy(Lowering& call) {
+Decomposed SparseSoftmaxCrossEntropy(LoweringCall& call) {
   const Value x = call.value("x");
   const Value labels = call.CheckedIndices(FGC_TRY(call.Shaped("labels", {x.dim(0)})), x.dim(1), false);
   const Value logs = LogSoftmax(x, 1);

@@ -1,7 +1,7 @@
 // Gradients of the norms that are given their saved statistics, and the second gradients that a gradient penalty takes.
 #include "compiler/math/composites.h"
 #include "compiler/ops/decomposition.h"
-#include "compiler/primitives/registry.h"
+#include "compiler/primitives/families.h"
 
 namespace fgc {
 namespace {
@@ -19,14 +19,14 @@ struct Norm {
   Value Back(Value dy) const { return Unstandardise(dy, standard, gain, axes); }
   Value SumForWeight(Value x) const { return Sum(x, OtherAxes(x.rank(), weighted)); }
 
-  Checked<Value> Weight(const Lowering& call, std::string_view name) const {
+  Checked<Value> Weight(const LoweringCall& call, std::string_view name) const {
     const Value weight = Cast(FGC_TRY(call.Shaped(name, Pick(shape(), weighted))), standard.dtype());
     return call.builder().Broadcast(weight, shape(), weighted);
   }
 };
 
 // The primitive is given `gain`, or else `variance`. Without a `mean`, x was only scaled.
-Norm ReadNorm(const Lowering& call, const Ints& axes, const Ints& weighted, double epsilon = 0) {
+Norm ReadNorm(const LoweringCall& call, const Ints& axes, const Ints& weighted, double epsilon = 0) {
   const Value x = call.value("x");
   const auto statistic = [&](std::string_view name) {
     return call.CheckedReshape(call.value(name, x.dtype()), Pick(x.shape(), OtherAxes(x.rank(), axes)));
@@ -36,15 +36,15 @@ Norm ReadNorm(const Lowering& call, const Ints& axes, const Ints& weighted, doub
   return {axes, weighted, gain, centred * Spread(gain, x.shape(), axes)};
 }
 
-Checked<Norm> ReadRowNorm(const Lowering& call) {
+Checked<Norm> ReadRowNorm(const LoweringCall& call) {
   const int rank = call["x"].rank();
   const int64_t first = rank - (call.Has("shape") ? std::ssize(FGC_TRY(call.Sizes("shape"))) : call["gamma"].rank());
   FGC_TRY(call.Expect(first >= 0, "gamma", "shaped like the last axes of `x`"));
   return ReadNorm(call, AxisRange(first, rank), AxisRange(first, rank));
 }
 
-Checked<Norm> ReadBatchNorm(const Lowering& call) {
-  if (call.Has("format")) FGC_TRY(call.Choice("format", {"NCHW"}));
+Checked<Norm> ReadBatchNorm(const LoweringCall& call) {
+  if (call.Has("format")) FGC_TRY(call.Enum("format", {"NCHW"}));
   return ReadNorm(call, OtherAxes(call["x"].rank(), {1}), {1}, FGC_TRY(call.Real("epsilon")));
 }
 
@@ -61,11 +61,11 @@ Values InDTypesOf(const Call& call, Values results, std::initializer_list<std::s
   return results;
 }
 
-using NormReader = Checked<Norm> (*)(const Lowering&);
+using NormReader = Checked<Norm> (*)(const LoweringCall&);
 
 // Of x, the scale and the bias.
-Steps Gradient(NormReader read) {
-  return [=](Lowering& call) -> Result {
+DecompositionRule Gradient(NormReader read) {
+  return [=](LoweringCall& call) -> Decomposed {
     call.WidenHalves();
     const Norm norm = FGC_TRY(read(call));
     const Value dy = FGC_TRY(call.Shaped("dy", norm.shape()));
@@ -77,8 +77,8 @@ Steps Gradient(NormReader read) {
 }
 
 // The gradient of that, by x, dy and the scale. `of_dx` and its kin are the gradients of its three results.
-Steps SecondGradient(NormReader read) {
-  return [=](Lowering& call) -> Result {
+DecompositionRule SecondGradient(NormReader read) {
+  return [=](LoweringCall& call) -> Decomposed {
     call.WidenHalves();
     const Norm norm = FGC_TRY(read(call));
     const Value dy = FGC_TRY(call.Shaped("dy", norm.shape()));
@@ -102,14 +102,14 @@ Steps SecondGradient(NormReader read) {
 }
 
 // As in LayerNormGrad, the file does not give the layer's epsilon.
-Checked<Norm> ReadLayerNorm(const Lowering& call) {
+Checked<Norm> ReadLayerNorm(const LoweringCall& call) {
   constexpr double kEpsilon = 1e-12;
   const int rank = call["x"].rank();
   return ReadNorm(call, AxisRange(FGC_TRY(call.Axis("begin_norm_axis", rank)), rank),
                   AxisRange(FGC_TRY(call.Axis("begin_params_axis", rank)), rank), kEpsilon);
 }
 
-Result RmsNormGrad(Lowering& call) {
+Decomposed RmsNormGrad(LoweringCall& call) {
   call.WidenHalves();
   const Norm norm = FGC_TRY(ReadRowNorm(call));
   const Value dy = FGC_TRY(call.Shaped("dy", norm.shape()));
@@ -118,21 +118,22 @@ Result RmsNormGrad(Lowering& call) {
   return InDTypesOf(call, {dx, norm.SumForWeight(dy * norm.standard)}, {"x", "gamma"});
 }
 
-// y is x times a power of the sum of squares round its channel. So each x also moves the results round it.
-Result LocalResponseNormGrad(Lowering& call) {
+// y is x times a power of the sum of squares over nearby channels, so each x also affects the results of those
+// channels.
+Decomposed LocalResponseNormGrad(LoweringCall& call) {
   Builder& b = call.builder();
   const Value x = call.value("x");
   const int64_t radius = FGC_TRY(call.Integer("depth_radius"));
   FGC_TRY(call.Expect(radius >= 0 && radius <= INT32_MAX, "depth_radius", "a count of channels"));
-  const auto sum_round = [&](Value v) {
+  const auto sum_nearby = [&](Value v) {
     v = PadAxis(MergeAxes(v, 2, 4), 1, b.Index(radius), ToDim(Length(x, 1) + b.Index(2 * radius)));
     return Reshape(Sum(b.Window(v, {2 * radius + 1}, {1}, {1}), {2}), x.shape());
   };
   const double alpha = FGC_TRY(call.Real("alpha"));
   const double beta = FGC_TRY(call.Real("beta"));
-  const Value base = FGC_TRY(call.Real("bias")) + alpha * sum_round(Square(x));
+  const Value base = FGC_TRY(call.Real("bias")) + alpha * sum_nearby(Square(x));
   const Value direct = FGC_TRY(call.Shaped("dy", x.shape())) * Binary(OpKind::kPow, base, -beta);
-  return direct - 2 * alpha * beta * x * sum_round(direct * x / base);
+  return direct - 2 * alpha * beta * x * sum_nearby(direct * x / base);
 }
 
 }  // namespace

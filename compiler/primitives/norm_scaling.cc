@@ -3,24 +3,26 @@
 
 #include "compiler/math/mathematics.h"
 #include "compiler/ops/decomposition.h"
-#include "compiler/primitives/registry.h"
+#include "compiler/primitives/families.h"
 
 namespace fgc {
 namespace {
 
 // It gives float32 for halves too.
-Result ClipByNorm(Lowering& call) {
+Decomposed ClipByNorm(LoweringCall& call) {
   const Value x = call.value("x", Promote(call["x"].dtype(), DType::kF32));
   Ints axes = FGC_TRY(call.AxisList("axis", x.rank()));
   if (axes.empty()) axes = Axes(x.rank());
-  const Value limit = call.Beside("limit", x);
+  const Value limit = call.BroadcastLike("limit", x);
   return x * limit / Max(Spread(Sqrt(Sum(Square(x), axes)), x.shape(), axes), limit);
 }
 
-Result SumsOfSquares(Lowering& call) { return Values{Sum(Square(call.value("x"))), Sum(Square(call.value("y")))}; }
+Decomposed SumsOfSquares(LoweringCall& call) {
+  return Values{Sum(Square(call.value("x"))), Sum(Square(call.value("y")))};
+}
 
 // Gives the gradient that another optimizer then takes. With `use_clip`, that one's rate is an upper limit.
-Result Lars(Lowering& call) {
+Decomposed Lars(LoweringCall& call) {
   const Value weight = call.value("weight");
   const auto scalar = [&](std::string_view name) { return call.ReadScalar(name, weight.dtype()); };
   const Value size = Sqrt(FGC_TRY(scalar("weight_squares")));
@@ -28,7 +30,7 @@ Result Lars(Lowering& call) {
   Value rate = FGC_TRY(call.Real("hyperpara")) * size /
                (Sqrt(FGC_TRY(scalar("gradient_squares"))) + decay * size + FGC_TRY(call.Real("epsilon")));
   if (FGC_TRY(call.Flag("use_clip"))) rate = Min(rate / FGC_TRY(scalar("lr")), 1);
-  return rate * (call.Beside("gradient", weight) + decay * weight);
+  return rate * (call.BroadcastLike("gradient", weight) + decay * weight);
 }
 
 Value RootMeanSquare(Value x) { return Sqrt(Mean(Square(x), Axes(x.rank()))); }
@@ -37,7 +39,7 @@ Value RootMeanSquare(Value x) { return Sqrt(Mean(Square(x), Axes(x.rank()))); }
 constexpr double kLeastDivisor = 1e-30;
 
 // Moves a running mean towards the sample, and gives it before it is rounded to the state's dtype.
-Checked<Value> Track(Lowering& call, std::string_view name, std::string_view decay, Value sample,
+Checked<Value> Track(LoweringCall& call, std::string_view name, std::string_view decay, Value sample,
                      std::optional<double> least = std::nullopt) {
   const Value kept = FGC_TRY(call.ReadScalar(decay, sample.dtype()));
   Value next = Cast(FGC_TRY(call.Shaped(name, sample.shape())), sample.dtype()) * kept + sample * (1 - kept);
@@ -47,7 +49,7 @@ Checked<Value> Track(Lowering& call, std::string_view name, std::string_view dec
 }
 
 // The root of each element's running mean square. A matrix keeps only the means of its rows and of its columns.
-Checked<Value> TrackSpread(Lowering& call, Value squares) {
+Checked<Value> TrackSpread(LoweringCall& call, Value squares) {
   if (squares.rank() < 2) return Sqrt(FGC_TRY(Track(call, "square", "beta2", squares, kLeastDivisor)));
   const Ints across{squares.rank() - 1};
   const Ints down{squares.rank() - 2};
@@ -59,7 +61,7 @@ Checked<Value> TrackSpread(Lowering& call, Value squares) {
 }
 
 // A tensor of two elements, or a tuple of two numbers.
-Checked<Values> ReadPair(const Lowering& call, std::string_view name, DType dtype) {
+Checked<Values> ReadPair(const LoweringCall& call, std::string_view name, DType dtype) {
   Builder& b = call.builder();
   const Abstracts& items = call[name].items();
   const auto is_number = [](const Abstract& item) { return item.is(Abstract::Kind::kNumber); };
@@ -70,11 +72,11 @@ Checked<Values> ReadPair(const Lowering& call, std::string_view name, DType dtyp
   return Values{Row(pair, 0, b.Index(0)), Row(pair, 0, b.Index(1))};
 }
 
-Result AdaFactor(Lowering& call) {
+Decomposed AdaFactor(LoweringCall& call) {
   const Value weight = call.value("weight");
   const auto scalar = [&](std::string_view name) { return call.ReadScalar(name, weight.dtype()); };
   const Values epsilons = FGC_TRY(ReadPair(call, "epsilons", weight.dtype()));
-  const Value gradient = call.Beside("gradient", weight);
+  const Value gradient = call.BroadcastLike("gradient", weight);
   const Value direction = gradient / FGC_TRY(TrackSpread(call, Square(gradient) + epsilons[0]));
   Value rate = FGC_TRY(scalar("lr"));
   if (FGC_TRY(call.Flag("enable_scale_parameter"))) rate = rate * Max(RootMeanSquare(weight), epsilons[1]);

@@ -3,7 +3,7 @@
 #include "compiler/math/composites.h"
 #include "compiler/ops/decomposition.h"
 #include "compiler/primitives/annotations.h"
-#include "compiler/primitives/registry.h"
+#include "compiler/primitives/families.h"
 
 namespace fgc {
 namespace {
@@ -14,7 +14,7 @@ Checked<int64_t> ChannelAxis(const Call& call) {
   const auto* text = call["format"].Constant<std::string>();
   const auto* number = call["format"].Constant<int64_t>();
   if ((text != nullptr && *text == "NCDHW") || (number != nullptr && *number == kNcdhw)) return 1;
-  return FGC_TRY(call.Choice("format", {"NCHW", "NHWC"})) == 0 ? 1 : call["x"].rank() - 1;
+  return FGC_TRY(call.Enum("format", {"NCHW", "NHWC"})) == 0 ? 1 : call["x"].rank() - 1;
 }
 
 // x, and vectors that have one element for each of its channels, all in a dtype that arithmetic is done in.
@@ -27,7 +27,7 @@ struct Channels {
   Value Over(Value vector) const { return Along(vector, x.shape(), axis); }
 };
 
-Checked<Channels> ReadChannels(Lowering& call, std::initializer_list<std::string_view> names) {
+Checked<Channels> ReadChannels(LoweringCall& call, std::initializer_list<std::string_view> names) {
   const DType dtype = IsHalf(call["x"].dtype()) ? DType::kF32 : call["x"].dtype();
   Channels channels{FGC_TRY(ChannelAxis(call)), call.value("x", dtype)};
   for (const std::string_view name : names) {
@@ -38,27 +38,27 @@ Checked<Channels> ReadChannels(Lowering& call, std::initializer_list<std::string
   return channels;
 }
 
-Result BiasAdd(Lowering& call) {
+Decomposed BiasAdd(LoweringCall& call) {
   const Channels channels = FGC_TRY(ReadChannels(call, {"bias"}));
   return channels.x + channels.Over(channels.vectors[0]);
 }
 
-Result BiasAddGrad(Lowering& call) { return Sum(call.value("x"), FGC_TRY(ReadChannels(call, {})).others()); }
+Decomposed BiasAddGrad(LoweringCall& call) { return Sum(call.value("x"), FGC_TRY(ReadChannels(call, {})).others()); }
 
-// Training marks a short batch that it has filled up with copies. Position i along `axis` holds example
-// `i / stride % room`, and only the first `examples` count towards the statistics.
+// A short batch that training has padded with copies, as annotation::kFilledBatch describes it. Only the first
+// `examples` count towards the statistics.
 struct Filling {
   int64_t examples;
-  int64_t room;
+  int64_t capacity;
   int64_t axis;
   int64_t stride;
 
   Value WithoutCopies(Value x) const {
-    return Merged(x.builder().SliceAxis(Split(x, room), axis + 1, x.builder().Index(0), examples));
+    return Merged(x.builder().SliceAxis(Split(x, capacity), axis + 1, x.builder().Index(0), examples));
   }
   Value WithCopies(Value x) const {
     Builder& b = x.builder();
-    return Merged(b.Gather(Split(x, examples), b.Iota(DType::kI64, room) % b.Index(examples), axis + 1));
+    return Merged(b.Gather(Split(x, examples), b.Iota(DType::kI64, capacity) % b.Index(examples), axis + 1));
   }
 
  private:
@@ -68,24 +68,24 @@ struct Filling {
   Value Merged(Value x) const { return MergeAxes(x, axis, axis + 3); }
 };
 
-std::optional<Filling> FillingOf(const Lowering& call, const Channels& channels) {
+std::optional<Filling> FillingOf(const LoweringCall& call, const Channels& channels) {
   const Attributes& attributes = call.module().ops[call.id()].attributes;
   const auto filled = attributes.find(annotation::kFilledBatch);
   const auto* items = filled != attributes.end() ? filled->second.As<Literal::Tuple>() : nullptr;
   if (items == nullptr || items->size() != 4) return std::nullopt;
   const auto item = [&](size_t i) { return (*items)[i].As<int64_t>() != nullptr ? *(*items)[i].As<int64_t>() : -1; };
   const Filling filling{item(0), item(1), item(2), item(3)};
-  if (filling.examples < 1 || filling.examples > filling.room || filling.stride < 1 ||
+  if (filling.examples < 1 || filling.examples > filling.capacity || filling.stride < 1 ||
       std::ranges::count(channels.others(), filling.axis) == 0) {
     return std::nullopt;
   }
   const int64_t extent = channels.x.dim(filling.axis).size;
-  const bool fits = extent > 0 && extent % filling.room == 0 && extent / filling.room % filling.stride == 0;
+  const bool fits = extent > 0 && extent % filling.capacity == 0 && extent / filling.capacity % filling.stride == 0;
   return fits ? std::optional(filling) : std::nullopt;
 }
 
 // Gives the result, and the mean and the variance that were used.
-Checked<Values> NormaliseBatch(Lowering& call) {
+Checked<Values> NormaliseBatch(LoweringCall& call) {
   const Channels channels = FGC_TRY(ReadChannels(call, {"scale", "bias", "mean", "variance"}));
   const Value x = channels.x;
   const double epsilon = FGC_TRY(call.Real("epsilon"));
@@ -114,9 +114,9 @@ Checked<Values> NormaliseBatch(Lowering& call) {
 }
 
 // Only the gradient reads the last four results.
-Result BatchNorm(Lowering& call) { return Pick(FGC_TRY(NormaliseBatch(call)), {0, 1, 2, 1, 2}); }
+Decomposed BatchNorm(LoweringCall& call) { return Pick(FGC_TRY(NormaliseBatch(call)), {0, 1, 2, 1, 2}); }
 
-Result BatchNormGrad(Lowering& call) {
+Decomposed BatchNormGrad(LoweringCall& call) {
   const Channels channels = FGC_TRY(ReadChannels(call, {"scale", "mean", "variance"}));
   const Value x = channels.x;
   const Value dy = Cast(FGC_TRY(call.Shaped("dy", x.shape())), x.dtype());
@@ -131,7 +131,7 @@ Result BatchNormGrad(Lowering& call) {
 }
 
 // A weight over the trailing axes of x, or `otherwise` if it is None.
-Checked<Value> Trailing(Lowering& call, std::string_view name, Value& x, int64_t first, double otherwise) {
+Checked<Value> Trailing(LoweringCall& call, std::string_view name, Value& x, int64_t first, double otherwise) {
   if (call.IsNone(name)) return call.builder().Scalar(x.dtype(), otherwise);
   const int rank = x.rank() - static_cast<int>(first);
   const Abstract type = FGC_TRY(call.Tensor(name, rank, rank));
@@ -148,7 +148,8 @@ Value KeepingAxes(Value reduced, int rank) {
   return Reshape(reduced, Joined(reduced.shape(), Shape(rank - reduced.rank(), 1)));
 }
 
-Result NormaliseRows(Lowering& call, int64_t first_summed, int64_t first_weighted, Value Standardised::* spread) {
+Decomposed NormaliseRows(LoweringCall& call, int64_t first_summed, int64_t first_weighted,
+                         Value Standardised::* spread) {
   Value x = call.value("x");
   const Value gamma = FGC_TRY(Trailing(call, "gamma", x, first_weighted, 1));
   const Value beta = FGC_TRY(Trailing(call, "beta", x, first_weighted, 0));
@@ -157,20 +158,20 @@ Result NormaliseRows(Lowering& call, int64_t first_summed, int64_t first_weighte
   return Values{scaled + beta, KeepingAxes(rows.mean, x.rank()), KeepingAxes(rows.*spread, x.rank())};
 }
 
-Result LayerNorm(Lowering& call) {
+Decomposed LayerNorm(LoweringCall& call) {
   const int rank = call["x"].rank();
   return NormaliseRows(call, FGC_TRY(call.Axis("begin_norm_axis", rank)), FGC_TRY(call.Axis("begin_params_axis", rank)),
                        &Standardised::variance);
 }
 
-Result LayerNormExt(Lowering& call) {
+Decomposed LayerNormExt(LoweringCall& call) {
   const int64_t first = call["x"].rank() - std::ssize(FGC_TRY(call.Sizes("shape")));
   FGC_TRY(call.Expect(first >= 0, "shape", "the last extents of `x`"));
   return NormaliseRows(call, first, first, &Standardised::gain);
 }
 
 // The file does not give the layer's epsilon here, and MindSpore uses this one in its place.
-Result LayerNormGrad(Lowering& call) {
+Decomposed LayerNormGrad(LoweringCall& call) {
   constexpr double kEpsilon = 1e-12;
   call.WidenHalves();
   Value x = call.value("x");
@@ -189,7 +190,7 @@ Result LayerNormGrad(Lowering& call) {
                 Cast(Sum(dy * standard, Axes(first_weighted)), dtype), Cast(Sum(dy, Axes(first_weighted)), dtype)};
 }
 
-Result RmsNorm(Lowering& call) {
+Decomposed RmsNorm(LoweringCall& call) {
   Value x = call.value("x");
   const int first = x.rank() - call["gamma"].rank();
   FGC_TRY(call.Expect(first >= 0, "gamma", "shaped like the last axes of `x`"));
@@ -200,14 +201,14 @@ Result RmsNorm(Lowering& call) {
 }
 
 // As [batch, group, channels of a group, positions...].
-Checked<Value> InGroups(const Lowering& call, Value x) {
+Checked<Value> InGroups(const LoweringCall& call, Value x) {
   const Value groups = call.builder().Index(FGC_TRY(call.Positive("groups")));
   call.Require(Equal(Length(x, 1) % groups, 0), Code::kExtentMismatch, "cannot split $0 channels into $1 groups",
                {Length(x, 1), groups});
   return Regroup(x, 1, 2, {ToDim(groups), ToDim(Length(x, 1) / groups)});
 }
 
-Result GroupNorm(Lowering& call) {
+Decomposed GroupNorm(LoweringCall& call) {
   const Value x = call.value("x");
   const Standardised groups =
       Standardise(FGC_TRY(InGroups(call, x)), AxisRange(2, x.rank() + 1), FGC_TRY(call.Real("epsilon")));
@@ -217,7 +218,7 @@ Result GroupNorm(Lowering& call) {
   return Values{y, groups.mean, groups.gain};
 }
 
-Result GroupNormGrad(Lowering& call) {
+Decomposed GroupNormGrad(LoweringCall& call) {
   const Channels channels = FGC_TRY(ReadChannels(call, {"gamma"}));
   const Value dy = FGC_TRY(call.Shaped("dy", channels.x.shape()));
   const Value x = FGC_TRY(InGroups(call, channels.x));
@@ -230,16 +231,16 @@ Result GroupNormGrad(Lowering& call) {
                 Sum(dy, channels.others())};
 }
 
-Checked<Value> InverseLength(const Lowering& call, const Ints& axes) {
+Checked<Value> InverseLength(const LoweringCall& call, const Ints& axes) {
   const Value x = call.value("x");
   return Spread(1 / Sqrt(Max(Sum(Square(x), axes), FGC_TRY(call.Real("epsilon")))), x.shape(), axes);
 }
 
-Result L2Normalize(Lowering& call) {
+Decomposed L2Normalize(LoweringCall& call) {
   return call.value("x") * FGC_TRY(InverseLength(call, FGC_TRY(call.AxisList("axis", call["x"].rank()))));
 }
 
-Result L2NormalizeGrad(Lowering& call) {
+Decomposed L2NormalizeGrad(LoweringCall& call) {
   const Shape shape = call.value("x").shape();
   const Ints axes = FGC_TRY(call.AxisList("axis", call["x"].rank()));
   const Value y = FGC_TRY(call.Shaped("y", shape));
@@ -247,7 +248,7 @@ Result L2NormalizeGrad(Lowering& call) {
   return (dy - y * Spread(Sum(y * dy, axes), shape, axes)) * FGC_TRY(InverseLength(call, axes));
 }
 
-Result LocalResponseNorm(Lowering& call) {
+Decomposed LocalResponseNorm(LoweringCall& call) {
   Builder& b = call.builder();
   const Value x = call.value("x");
   const int64_t radius = FGC_TRY(call.Integer("depth_radius"));
@@ -272,7 +273,7 @@ Operators NormalizationOperators() {
       Decomposition("BatchNormExt",
                     "x: float[2..5], scale: float[1], bias: float[1], &mean: float[1], &variance: float[1], "
                     "is_training=false, momentum=0.1, epsilon=1e-5",
-                    [](Lowering& call) -> Result { return FGC_TRY(NormaliseBatch(call)); }),
+                    [](LoweringCall& call) -> Decomposed { return FGC_TRY(NormaliseBatch(call)); }),
       Decomposition("BatchNormGrad",
                     "dy: float, x: float[2..5], scale: float[1], mean: float[1], variance: float[1], reserve=none, "
                     "is_training=false, epsilon=1e-5, format=0",

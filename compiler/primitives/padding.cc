@@ -1,7 +1,7 @@
 // Primitives that extend, reverse or rotate a tensor along its axes.
 #include "compiler/math/mathematics.h"
 #include "compiler/ops/decomposition.h"
-#include "compiler/primitives/registry.h"
+#include "compiler/primitives/families.h"
 
 namespace fgc {
 namespace {
@@ -14,7 +14,7 @@ struct Margins {
   Values after;
 };
 
-Checked<Margins> ReadMargins(const Lowering& call, bool from_last_axis) {
+Checked<Margins> ReadMargins(const LoweringCall& call, bool from_last_axis) {
   const Values amounts = FGC_TRY(call.ReadSizes("paddings"));
   const int rank = call["x"].rank();
   const int pairs = static_cast<int>(amounts.size() / 2);
@@ -31,12 +31,12 @@ Checked<Margins> ReadMargins(const Lowering& call, bool from_last_axis) {
 }
 
 Checked<int> ReadMode(const Call& call) {
-  return call.Has("mode") ? call.Choice("mode", {"constant", "reflect", "symmetric", "edge", "circular"})
+  return call.Has("mode") ? call.Enum("mode", {"constant", "reflect", "symmetric", "edge", "circular"})
                           : int{kConstant};
 }
 
 // For each element of a padded axis, the one of the `length` inside that it repeats.
-Value Sources(const Lowering& call, int mode, Value length, Value before, Dim padded) {
+Value Sources(const LoweringCall& call, int mode, Value length, Value before, Dim padded) {
   call.Require(Less(0, length), Code::kExtentMismatch, "cannot extend an empty axis");
   const Value at = call.builder().Iota(DType::kI64, padded) - before;
   if (mode == kEdge) return Clamp(at, 0, length - 1);
@@ -46,8 +46,9 @@ Value Sources(const Lowering& call, int mode, Value length, Value before, Dim pa
   return Where(Less(phase, length), phase, (mode == kReflect ? period : period - 1) - phase);
 }
 
-Steps Padding(bool from_last_axis) {
-  return [=](Lowering& call) -> Result {
+// A constant mode is a `pad`, and any other is a gather along each padded axis.
+DecompositionRule Padding(bool from_last_axis) {
+  return [=](LoweringCall& call) -> Decomposed {
     Value x = call.value("x");
     const Margins margins = FGC_TRY(ReadMargins(call, from_last_axis));
     Values lengths;
@@ -69,8 +70,8 @@ Steps Padding(bool from_last_axis) {
   };
 }
 
-Steps PaddingGrad(bool from_last_axis) {
-  return [=](Lowering& call) -> Result {
+DecompositionRule PaddingGrad(bool from_last_axis) {
+  return [=](LoweringCall& call) -> Decomposed {
     Value x = call.value("x");
     const Margins margins = FGC_TRY(ReadMargins(call, from_last_axis));
     const int mode = FGC_TRY(ReadMode(call));
@@ -87,9 +88,11 @@ Steps PaddingGrad(bool from_last_axis) {
   };
 }
 
-Result Flip(Lowering& call) { return Reverse(call.value("x"), FGC_TRY(call.AxisList("axis", call["x"].rank()))); }
+Decomposed Flip(LoweringCall& call) {
+  return Reverse(call.value("x"), FGC_TRY(call.AxisList("axis", call["x"].rank())));
+}
 
-Result ReverseSequence(Lowering& call) {
+Decomposed ReverseSequence(LoweringCall& call) {
   const Value x = call.value("x");
   const int64_t along = FGC_TRY(call.Axis("seq_dim", x.rank()));
   const int64_t batch = FGC_TRY(call.Axis("batch_dim", x.rank()));
@@ -101,7 +104,7 @@ Result ReverseSequence(Lowering& call) {
 }
 
 // With no axis, the flattened tensor is rolled.
-Result Roll(Lowering& call) {
+Decomposed Roll(LoweringCall& call) {
   Builder& b = call.builder();
   const Values shifts = FGC_TRY(call.ReadSizes("shift"));
   Ints axes = FGC_TRY(call.AxisList("axis", call["x"].rank()));

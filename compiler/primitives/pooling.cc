@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "compiler/ops/decomposition.h"
-#include "compiler/primitives/registry.h"
+#include "compiler/primitives/families.h"
 #include "compiler/primitives/windows.h"
 
 namespace fgc {
@@ -23,7 +23,7 @@ struct Pool {
 };
 
 // `shape` has its channels first.
-Checked<Pool> ReadPool(const Lowering& call, const Shape& shape) {
+Checked<Pool> ReadPool(const LoweringCall& call, const Shape& shape) {
   const Shape extents(shape.begin() + 2, shape.end());
   const GeometryNames names{call.Has("ksizes") ? "ksizes" : "kernel_size", "strides",
                             call.Has("dilations") ? "dilations" : "dilation", "pads"};
@@ -31,29 +31,29 @@ Checked<Pool> ReadPool(const Lowering& call, const Shape& shape) {
   return Pool{geometry, PlaceWindows(call, geometry, extents), Joined(Joined({shape[0]}, extents), {shape[1]})};
 }
 
-Result MaxPool(Lowering& call) {
+Decomposed MaxPool(LoweringCall& call) {
   const Pool pool = FGC_TRY(ReadPool(call, call.value("x").shape()));
   return ChannelsFirst(Reduce(kMax, pool.Of(ChannelsLast(call.value("x")), -HUGE_VAL), pool.tap_axes()));
 }
 
 // Also gives where each maximum lies, counted flat within its channel.
-Result MaxPoolWithIndices(Lowering& call) {
+Decomposed MaxPoolWithIndices(LoweringCall& call) {
   Builder& b = call.builder();
   const Pool pool = FGC_TRY(ReadPool(call, call.value("x").shape()));
   const Value windows = pool.Of(ChannelsLast(call.value("x")), -HUGE_VAL);
   const Value flat = Reshape(b.Iota(DType::kI64, ToDim(b.Size(pool.extents()))), pool.extents());
-  const Value places = pool.Of(b.Broadcast(flat, pool.shape, AxisRange(1, 1 + flat.rank())), HUGE_VAL);
+  const Value positions = pool.Of(b.Broadcast(flat, pool.shape, AxisRange(1, 1 + flat.rank())), HUGE_VAL);
   // MindSpore has three ways to say int32.
   const auto* text = call["argmax_type"].Constant<std::string>();
   const auto* number = call["argmax_type"].Constant<int64_t>();
   const bool narrow = (text != nullptr && *text == "int32") || (number != nullptr && (*number == 3 || *number == 34));
-  return Values{
-      ChannelsFirst(Reduce(kMax, windows, pool.tap_axes())),
-      ChannelsFirst(Cast(LabelOfExtreme(kMax, windows, places, pool.tap_axes()), narrow ? DType::kI32 : DType::kI64))};
+  return Values{ChannelsFirst(Reduce(kMax, windows, pool.tap_axes())),
+                ChannelsFirst(Cast(LabelOfExtreme(kMax, windows, positions, pool.tap_axes()),
+                                   narrow ? DType::kI32 : DType::kI64))};
 }
 
 // All of a window's gradient goes to its first maximum.
-Result MaxPoolGrad(Lowering& call) {
+Decomposed MaxPoolGrad(LoweringCall& call) {
   const Pool pool = FGC_TRY(ReadPool(call, call.value("x").shape()));
   const Value dy = ChannelsLast(FGC_TRY(call.Shaped("dy", pool.ResultShape())));
   const Value windows = pool.Of(ChannelsLast(call.value("x")), -HUGE_VAL);
@@ -63,7 +63,7 @@ Result MaxPoolGrad(Lowering& call) {
                                   pool.placement.before, pool.extents()));
 }
 
-Result MaxPoolGradFromIndices(Lowering& call) {
+Decomposed MaxPoolGradFromIndices(LoweringCall& call) {
   const int first = std::min(2, call["x"].rank() - 2);  // An image may come without a batch.
   const Value x = MergeAxes(call.value("x"), first, call["x"].rank());
   const Value dy = FGC_TRY(call.Shaped("dy", call.value("indices").shape()));
@@ -73,32 +73,32 @@ Result MaxPoolGradFromIndices(Lowering& call) {
   return ScatterFlat(call.builder().Full(dy.dtype(), call.value("x").shape(), 0), flat, dy, kAdd);
 }
 
-// What each window's sum is divided by: its cells inside the input, or inside the padding too.
-Checked<Value> Divisors(const Lowering& call, const Pool& pool, const Type& result) {
+// What each window's sum is divided by: the count of its elements inside the input, or inside the padding too.
+Checked<Value> Divisors(const LoweringCall& call, const Pool& pool, const Type& result) {
   Builder& b = call.builder();
   const int64_t given = call.Has("divisor_override") ? FGC_TRY(call.Integer("divisor_override")) : 0;
   if (given != 0) return b.Scalar(result.dtype, static_cast<double>(given));
   const bool counts_padding = call.Has("count_include_pad") && FGC_TRY(call.Flag("count_include_pad"));
   const Shape& counts = pool.placement.counts;
-  Value cells = b.Full(DType::kI64, counts, 1);
+  Value elements = b.Full(DType::kI64, counts, 1);
   for (int axis = 0; axis < pool.geometry.rank(); ++axis) {
     const Value first = counts_padding ? b.Index(0) : pool.placement.before[axis];
     const Value end = counts_padding ? pool.placement.with_padding[axis] : first + b.Extent(pool.extents()[axis]);
     const Value starts = Positions(b, counts, axis) * b.Index(pool.geometry.strides[axis]);
     const Value taps = b.Index(pool.geometry.taps[axis]);
     const bool whole = first.splat() == 0.0 && ToDim(end) == pool.placement.covered[axis];
-    cells = cells * (whole ? taps : Min(starts + taps, end) - Max(starts, first));
+    elements = elements * (whole ? taps : Min(starts + taps, end) - Max(starts, first));
   }
-  return b.Broadcast(Cast(cells, result.dtype), result.shape, AxisRange(1, 1 + pool.geometry.rank()));
+  return b.Broadcast(Cast(elements, result.dtype), result.shape, AxisRange(1, 1 + pool.geometry.rank()));
 }
 
-Result AvgPool(Lowering& call) {
+Decomposed AvgPool(LoweringCall& call) {
   const Pool pool = FGC_TRY(ReadPool(call, call.value("x").shape()));
   const Value sums = Sum(pool.Of(ChannelsLast(call.value("x")), 0), pool.tap_axes());
   return ChannelsFirst(sums / FGC_TRY(Divisors(call, pool, sums.type())));
 }
 
-Result AvgPoolGrad(Lowering& call) {
+Decomposed AvgPoolGrad(LoweringCall& call) {
   const Shape shape = call.Has("x") ? call.value("x").shape() : FGC_TRY(call.ReadShape("shape"));
   FGC_TRY(call.Expect(std::ssize(shape) == call["dy"].rank(), "dy", "of the input's rank"));
   const Pool pool = FGC_TRY(ReadPool(call, shape));
@@ -109,14 +109,14 @@ Result AvgPoolGrad(Lowering& call) {
 }
 
 // As [batch, channels, taps, windows].
-Result Unfold(Lowering& call) {
+Decomposed Unfold(LoweringCall& call) {
   const Pool pool = FGC_TRY(ReadPool(call, call.value("x").shape()));
   return MergeAxes(
       MergeAxes(call.builder().Transpose(pool.Of(ChannelsLast(call.value("x")), 0), {0, 5, 3, 4, 1, 2}), 4, 6), 2, 4);
 }
 
 // The transpose of Unfold.
-Result Fold(Lowering& call) {
+Decomposed Fold(LoweringCall& call) {
   const Shape extents = FGC_TRY(call.ReadShape("size"));
   FGC_TRY(call.Expect(extents.size() == 2, "size", "a height and a width"));
   const Geometry geometry = FGC_TRY(ReadGeometry(call, 2, {"kernel_size", "stride", "dilation", "padding"}));

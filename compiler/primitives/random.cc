@@ -6,7 +6,7 @@
 #include "compiler/math/composites.h"
 #include "compiler/ops/decomposition.h"
 #include "compiler/primitives/annotations.h"
-#include "compiler/primitives/registry.h"
+#include "compiler/primitives/families.h"
 
 namespace fgc {
 namespace {
@@ -28,7 +28,7 @@ Value SplitMix(Value state, Value count) {
 
 // The seeds that the operator was given, as one word, if they are to take the place of the generator's. As in
 // MindSpore, zeros stand for none.
-std::optional<uint64_t> OwnSeed(const Lowering& call) {
+std::optional<uint64_t> OwnSeed(const LoweringCall& call) {
   constexpr uint64_t kOddMultiplier = 0xD1342543DE82EF95;
   const Attributes& attributes = call.module().ops[call.id()].attributes;
   uint64_t word = 0;
@@ -41,9 +41,9 @@ std::optional<uint64_t> OwnSeed(const Lowering& call) {
   return word != 0 && attributes.contains(annotation::kOwnSeeds) ? std::optional(word) : std::nullopt;
 }
 
-Value DrawBits(Lowering& call, const Shape& shape) {
+Value DrawBits(LoweringCall& call, const Shape& shape) {
   Builder& b = call.builder();
-  Value& generator = call.representation().cells().at({Place::Kind::kGenerator});
+  Value& generator = call.value_lowering().memory().at({MemoryLocation::Kind::kGenerator});
   const Value seed = Row(generator, 0, b.Index(0));
   const Value draw = Row(generator, 0, b.Index(1));
   generator = Vector(b, {seed, draw + 1}, DType::kU64);
@@ -53,7 +53,7 @@ Value DrawBits(Lowering& call, const Shape& shape) {
 }
 
 // Strictly between 0 and 1.
-Value DrawUniform(Lowering& call, const Shape& shape) {
+Value DrawUniform(LoweringCall& call, const Shape& shape) {
   constexpr int kBits = 23;
   return (Cast(Cast(Binary(kShr, DrawBits(call, shape), 64 - kBits), DType::kI32), DType::kF32) + 0.5) *
          std::ldexp(1.0, -kBits);
@@ -67,17 +67,17 @@ Value NormalWithinTwoDeviations(Value share) {
 }
 Value Laplace(Value share) { return Where(Less(share, 0.5), Log(2 * share), -Log(2 - 2 * share)); }
 
-Operator Drawing(std::string_view name, const char* signature, Steps steps) {
-  return Decomposition(name, signature, std::move(steps), Operator::Role::kDraws);
+Operator Drawing(std::string_view name, const char* signature, DecompositionRule rule) {
+  return Decomposition(name, signature, std::move(rule), Operator::Role::kDraws);
 }
 
 Operator Distribution(std::string_view name, Value (*quantile)(Value)) {
-  return Drawing(name, "shape, dtype=f32", [=](Lowering& call) -> Result {
+  return Drawing(name, "shape, dtype=f32", [=](LoweringCall& call) -> Decomposed {
     return Cast(quantile(DrawUniform(call, FGC_TRY(call.ReadShape("shape")))), FGC_TRY(call.ElementType("dtype")));
   });
 }
 
-Result UniformInt(Lowering& call) {
+Decomposed UniformInt(LoweringCall& call) {
   const Value least = FGC_TRY(call.ReadScalar("least", DType::kI64));
   const Value end = FGC_TRY(call.ReadScalar("end", DType::kI64));
   call.Require(Less(least, end), Code::kBadArgument, "is given the empty range from $0 to $1", {least, end});
@@ -85,20 +85,20 @@ Result UniformInt(Lowering& call) {
   return Cast(least + Cast(bits % Cast(end - least, DType::kU64), DType::kI64), DType::kI32);
 }
 
-Result Bernoulli(Lowering& call) {
+Decomposed Bernoulli(LoweringCall& call) {
   const Value shares = DrawUniform(call, call.value("x").shape());
-  return Cast(Less(shares, call.Beside("p", shares)), call["x"].dtype());
+  return Cast(Less(shares, call.BroadcastLike("p", shares)), call["x"].dtype());
 }
 
-Checked<Value> KeepScaled(const Lowering& call, Value x, Value kept) {
+Checked<Value> KeepScaled(const LoweringCall& call, Value x, Value kept) {
   const double share = FGC_TRY(call.Real("keep_prob"));
   FGC_TRY(call.Expect(share >= 0 && share <= 1, "keep_prob", "between 0 and 1"));
   return Cast(Where(kept, Cast(x, Promote(x.dtype(), DType::kF32)) / share, 0), x.dtype());
 }
 
 // Drops elements, or with `whole_axes` the blocks over that many last axes. Gives the result and the mask.
-Steps Dropout(int whole_axes) {
-  return [=](Lowering& call) -> Result {
+DecompositionRule Dropout(int whole_axes) {
+  return [=](LoweringCall& call) -> Decomposed {
     const Value x = call.value("x");
     const Ints block = AxisRange(x.rank() - whole_axes, x.rank());
     const Value shares = DrawUniform(call, Dims(x, 0, x.rank() - whole_axes));
@@ -109,13 +109,13 @@ Steps Dropout(int whole_axes) {
   };
 }
 
-Result DropoutGrad(Lowering& call) {
+Decomposed DropoutGrad(LoweringCall& call) {
   const Value dy = call.value("dy");
   return FGC_TRY(KeepScaled(call, dy, Cast(FGC_TRY(call.Shaped("mask", dy.shape())), DType::kBool)));
 }
 
 // With replacement: a sample is the number of classes whose running total it passes.
-Result Sample(Lowering& call, Value weights) {
+Decomposed Sample(LoweringCall& call, Value weights) {
   Builder& b = call.builder();
   const int last = weights.rank() - 1;
   const Shape shape = Replaced(weights.shape(), last, call.CheckedShape({FGC_TRY(call.ReadSize("count"))})[0]);
@@ -126,14 +126,16 @@ Result Sample(Lowering& call, Value weights) {
   return Cast(Sum(Cast(passed, DType::kI32), {last + 1}), FGC_TRY(call.ElementType("dtype")));
 }
 
-Value Permutation(Lowering& call, Dim length) { return call.builder().Sort(DrawBits(call, {length}), length, false); }
+Value Permutation(LoweringCall& call, Dim length) {
+  return call.builder().Sort(DrawBits(call, {length}), length, false);
+}
 
-Result RandomPermutation(Lowering& call) {
+Decomposed RandomPermutation(LoweringCall& call) {
   return Cast(Permutation(call, call.CheckedShape({FGC_TRY(call.ReadSize("n"))})[0]),
               FGC_TRY(call.ElementType("dtype")));
 }
 
-Result Shuffle(Lowering& call) {
+Decomposed Shuffle(LoweringCall& call) {
   return call.builder().Gather(call.value("x"), Permutation(call, call.value("x").dim(0)), 0);
 }
 
@@ -152,9 +154,9 @@ Operators RandomOperators() {
       Drawing("Dropout3D", "x: float[4..], keep_prob=0.5", Dropout(3)),
       Decomposition("DropoutGrad", "dy: float, mask: tensor, keep_prob=0.5", DropoutGrad),
       Drawing("Multinomial", "x: numeric[1..2], count, dtype=i32",
-              [](Lowering& call) { return Sample(call, call.value("x", DType::kF32)); }),
+              [](LoweringCall& call) { return Sample(call, call.value("x", DType::kF32)); }),
       Drawing("RandomCategorical", "x: float[2], count, seed=0, dtype=i64",
-              [](Lowering& call) { return Sample(call, Softmax(call.value("x", DType::kF32), 1)); }),
+              [](LoweringCall& call) { return Sample(call, Softmax(call.value("x", DType::kF32), 1)); }),
       Drawing("RandpermV2", "n, seed=0, offset=0, dtype=i64", RandomPermutation),
       Drawing("RandomShuffle", "x: tensor[1..]", Shuffle),
   };

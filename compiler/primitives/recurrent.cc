@@ -1,7 +1,7 @@
 // The LSTM primitive and its gradient. MindSpore exports its other recurrent layers as ordinary operators.
 #include "compiler/math/composites.h"
 #include "compiler/ops/decomposition.h"
-#include "compiler/primitives/registry.h"
+#include "compiler/primitives/families.h"
 
 namespace fgc {
 namespace {
@@ -27,7 +27,7 @@ struct Direction {
 };
 
 // The flat weight holds every direction's input matrix, then their hidden matrices, then their biases.
-Checked<std::vector<Direction>> ReadDirections(Lowering& call) {
+Checked<std::vector<Direction>> ReadDirections(LoweringCall& call) {
   Builder& b = call.builder();
   if (FGC_TRY(call.Integer("num_layers")) != 1 || FGC_TRY(call.Integer("proj_size")) != 0) {
     return call.Unsupported("several layers or a projection in one node")
@@ -100,7 +100,7 @@ Value JoinDirections(const std::vector<Values>& of_each, int result, int64_t axi
 }
 
 // The last two results are MindSpore's workspace.
-Result Lstm(Lowering& call) {
+Decomposed Lstm(LoweringCall& call) {
   std::vector<Values> results;
   for (const Direction& direction : FGC_TRY(ReadDirections(call))) results.push_back(RunForward(direction));
   const Value unused = call.builder().Full(call.value("x").dtype(), {1, 1}, 0);
@@ -129,8 +129,8 @@ Values RunBackward(const Direction& d, Value y, Value dy, Value dh, Value dc) {
       })[0];
   const Value earlier_c = Earlier(d.c, cells);
   const Values back =
-      b.For(steps, {b.Full(y.dtype(), sums.shape(), 0), dh, dc}, [&](Value trip, const Values& carried) -> Values {
-        const Value step = steps - 1 - trip;
+      b.For(steps, {b.Full(y.dtype(), sums.shape(), 0), dh, dc}, [&](Value iteration, const Values& carried) -> Values {
+        const Value step = steps - 1 - iteration;
         Values g;
         for (const Value gate : gates) g.push_back(At(gate, step));
         const Value squashed = Tanh(At(cells, step));
@@ -152,7 +152,8 @@ Values RunBackward(const Direction& d, Value y, Value dy, Value dh, Value dc) {
           Sum(back[0], {0, 1})};
 }
 
-Result LstmGrad(Lowering& call) {
+// Gives the gradients of x, h, c and the flat weight.
+Decomposed LstmGrad(LoweringCall& call) {
   Builder& b = call.builder();
   const std::vector<Direction> directions = FGC_TRY(ReadDirections(call));
   const int64_t count = std::ssize(directions);

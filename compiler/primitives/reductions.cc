@@ -2,10 +2,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/ir/core_types.h"
 #include "compiler/math/composites.h"
 #include "compiler/ops/decomposition.h"
+#include "compiler/primitives/families.h"
 #include "compiler/primitives/no_axis.h"
-#include "compiler/primitives/registry.h"
 
 namespace fgc {
 namespace {
@@ -33,8 +34,8 @@ Checked<Reduction> ReadReduction(const Call& call) {
 
 using Reducer = std::function<Value(Value, const Ints&)>;
 
-// Each axis in turn is reduced or not, as the run decides.
-Checked<Value> ReduceLateAxes(const Lowering& call, Value x, const Reducer& reduce) {
+// Reduces over axes that are known only at run time. Each axis gets a branch, which reduces it or leaves it.
+Checked<Value> ReduceDynamicAxes(const LoweringCall& call, Value x, const Reducer& reduce) {
   Builder& b = call.builder();
   const Values given = call.sizes("axis");
   Values chosen(x.rank(), b.Scalar(DType::kBool, 0));
@@ -47,26 +48,27 @@ Checked<Value> ReduceLateAxes(const Lowering& call, Value x, const Reducer& redu
     for (int i = 0; i < x.rank(); ++i) chosen[i] = chosen[i] | Equal(axis, i) | Equal(axis, i - x.rank());
   }
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const Type open{x.dtype(), Replaced(x.shape(), axis, Dim())};
+    const Type dynamic{x.dtype(), Replaced(x.shape(), axis, Dim())};
     const auto arm = [&](int taken) { return Values{taken != 0 ? Unsqueeze(reduce(x, {axis}), axis) : x}; };
-    x = chosen[axis].splat() ? arm(chosen[axis].splat() == 1.0 ? 1 : 0)[0] : b.Choose(chosen[axis], 2, {open}, arm)[0];
+    x = chosen[axis].splat() ? arm(chosen[axis].splat() == 1.0 ? 1 : 0)[0]
+                             : b.Choose(chosen[axis], 2, {dynamic}, arm)[0];
     count = count + Cast(chosen[axis], DType::kI64);
   }
   if (FGC_TRY(call.Flag("keep_dims"))) return x;
   FGC_TRY(call.Expect(std::ssize(given) <= x.rank(), "axis", "no longer than the rank"));
   call.Require(Equal(count, b.Index(std::ssize(given))), Code::kAxisOutOfRange, "is given an axis twice");
   Values extents(x.rank() - given.size(), b.Index(1));
-  Value place = b.Index(0);
+  Value position = b.Index(0);
   for (int axis = 0; axis < x.rank(); ++axis) {
     for (int i = 0; i < std::ssize(extents); ++i) {
-      extents[i] = Where(Equal(place, i) & !chosen[axis], Length(x, axis), extents[i]);
+      extents[i] = Where(Equal(position, i) & !chosen[axis], Length(x, axis), extents[i]);
     }
-    place = place + Cast(!chosen[axis], DType::kI64);
+    position = position + Cast(!chosen[axis], DType::kI64);
   }
   return Reshape(x, call.CheckedShape(extents));
 }
 
-bool AreAxesLate(const Call& call) {
+bool AreAxesDynamic(const Call& call) {
   Checked<Extents> axes = call.Sizes("axis");
   return axes.ok() &&
          std::ranges::any_of(*axes, [](const Extent& axis) { return axis == kNoAxis || !axis.constant(); });
@@ -75,24 +77,24 @@ bool AreAxesLate(const Call& call) {
 enum class Style : uint8_t { kKeepsType, kWidens, kMean, kLogical };
 
 Operator Reducing(std::string_view name, const char* signature, OpKind combiner, Style style) {
-  return Decomposition(name, signature, [=](Lowering& call) -> Result {
+  return Decomposition(name, signature, [=](LoweringCall& call) -> Decomposed {
     DType dtype = style == Style::kLogical ? DType::kBool : call["x"].dtype();
     if (style == Style::kWidens && !IsFloat(dtype)) dtype = DType::kI64;
     if (call.Has("dtype")) dtype = FGC_TRY(call.ElementType("dtype"));
     const bool counts =
         style != Style::kLogical && (dtype == DType::kBool || (style == Style::kMean && !IsFloat(dtype)));
-    const Value x = Cast(call.value("x", dtype), counts ? DType::kI64 : IsHalf(dtype) ? DType::kF32 : dtype);
+    const Value x = Cast(call.value("x", dtype), counts ? DType::kI64 : DefaultAccumulator(dtype));
     const Reducer reduce = [=](Value v, const Ints& axes) {
       return style == Style::kMean ? Mean(v, axes) : Reduce(combiner, v, axes);
     };
-    if (AreAxesLate(call)) return Cast(FGC_TRY(ReduceLateAxes(call, x, reduce)), dtype);
+    if (AreAxesDynamic(call)) return Cast(FGC_TRY(ReduceDynamicAxes(call, x, reduce)), dtype);
     const Reduction over = FGC_TRY(ReadReduction(call));
     return over.Shaped(Cast(reduce(x, over.axes), dtype), x.shape());
   });
 }
 
-// The place of the extreme, counted through all the reduced axes, and its value.
-Checked<Values> FindExtreme(const Lowering& call, OpKind which, DType index_type) {
+// The position of the greatest or least element, counted through all the reduced axes, and its value.
+Checked<Values> FindExtreme(const LoweringCall& call, OpKind which, DType index_type) {
   Builder& b = call.builder();
   const Reduction over = FGC_TRY(ReadReduction(call));
   FGC_TRY(call.Expect(over.axes.size() <= 1 || call.IsNone("axis"), "axis", "one axis"));
@@ -101,22 +103,22 @@ Checked<Values> FindExtreme(const Lowering& call, OpKind which, DType index_type
   const Dim length = ToDim(b.Size(reduced));
   call.Require(Less(0, b.Extent(length)), Code::kExtentMismatch, "is given an empty axis");
   const DType counter = length.is_static() && length.size <= INT32_MAX ? DType::kI32 : DType::kI64;
-  const Value places = b.Broadcast(Reshape(b.Iota(counter, length), reduced), x.shape(), over.axes);
-  return Values{over.Shaped(Cast(LabelOfExtreme(which, x, places, over.axes), index_type), x.shape()),
+  const Value positions = b.Broadcast(Reshape(b.Iota(counter, length), reduced), x.shape(), over.axes);
+  return Values{over.Shaped(Cast(LabelOfExtreme(which, x, positions, over.axes), index_type), x.shape()),
                 over.Shaped(Cast(Reduce(which, x, over.axes), call["x"].dtype()), x.shape())};
 }
 
 void AddExtremes(OpKind which, const std::array<std::string_view, 4>& names, Operators& operators) {
   constexpr const char* kSignature = "x: tensor, axis=0, keep_dims=false";
-  const auto index = [=](Lowering& call) -> Result {
+  const auto index = [=](LoweringCall& call) -> Decomposed {
     const DType dtype = call.Has("output_type") ? FGC_TRY(call.ElementType("output_type")) : DType::kI64;
     return FGC_TRY(FindExtreme(call, which, dtype))[0];
   };
-  const auto index_first = [=](Lowering& call) -> Result {
+  const auto index_first = [=](LoweringCall& call) -> Decomposed {
     return FGC_TRY(
         FindExtreme(call, which, call.Has("index_type") ? FGC_TRY(call.ElementType("index_type")) : DType::kI64));
   };
-  const auto value_first = [=](Lowering& call) -> Result {
+  const auto value_first = [=](LoweringCall& call) -> Decomposed {
     return Pick(FGC_TRY(FindExtreme(call, which, DType::kI64)), {1, 0});
   };
   operators.insert(operators.end(),
@@ -127,7 +129,7 @@ void AddExtremes(OpKind which, const std::array<std::string_view, 4>& names, Ope
 }
 
 // The variance with `correction` fewer degrees of freedom, and the mean.
-Checked<Values> Moments(const Lowering& call, double correction) {
+Checked<Values> Moments(const LoweringCall& call, double correction) {
   const Reduction over = FGC_TRY(ReadReduction(call));
   const Value x = call.value("x");
   const Value mean = Mean(x, over.axes);
@@ -136,10 +138,10 @@ Checked<Values> Moments(const Lowering& call, double correction) {
   return Values{over.Shaped(variance, x.shape()), over.Shaped(mean, x.shape())};
 }
 
-Result Variance(Lowering& call) { return FGC_TRY(Moments(call, FGC_TRY(call.Real("correction"))))[0]; }
-Result Deviation(Lowering& call) { return Sqrt(FGC_TRY(Variance(call)).value); }
+Decomposed Variance(LoweringCall& call) { return FGC_TRY(Moments(call, FGC_TRY(call.Real("correction"))))[0]; }
+Decomposed Deviation(LoweringCall& call) { return Sqrt(FGC_TRY(Variance(call)).value); }
 
-Result DeviationAndMean(Lowering& call) {
+Decomposed DeviationAndMean(LoweringCall& call) {
   const Values moments = FGC_TRY(Moments(call, FGC_TRY(call.Flag("unbiased")) ? 1 : 0));
   return Values{Sqrt(moments[0]), moments[1]};
 }
@@ -152,7 +154,7 @@ Value NormOf(Value x, double p, const Ints& axes) {
   return p > 0 ? Where(Equal(sum, 0), 0, norm) : norm;  // The root's slope is infinite at zero.
 }
 
-Result Norm(Lowering& call) {
+Decomposed Norm(LoweringCall& call) {
   const Reduction over = FGC_TRY(ReadReduction(call));
   const DType dtype = call.Has("dtype") ? FGC_TRY(call.ElementType("dtype")) : call["x"].dtype();
   FGC_TRY(call.Expect(IsFloat(dtype), "x", "floats"));
@@ -161,7 +163,7 @@ Result Norm(Lowering& call) {
   return over.Shaped(Cast(norm, dtype), call.value("x").shape());
 }
 
-Result LogSumExp(Lowering& call) {
+Decomposed LogSumExp(LoweringCall& call) {
   const Reduction over = FGC_TRY(ReadReduction(call));
   const Value x = call.value("x");
   const Value most = StopGradient(Reduce(kMax, x, over.axes));
@@ -193,7 +195,7 @@ Operators ReductionOperators() {
       Decomposition("LpNorm", "x: float, axis=(), p=2, keep_dims=false, epsilon=1e-12", Norm),
       Decomposition("LinalgVectorNorm", "x: float, p=2, axis=(), keep_dims=false, dtype=none", Norm),
       DecompositionInF32("LogSumExp", "x: float, axis=(), keep_dims=false", LogSumExp),
-      DecompositionInF32("L2Loss", "x: float", [](Lowering& call) { return 0.5 * Sum(Square(call.value("x"))); }),
+      DecompositionInF32("L2Loss", "x: float", [](LoweringCall& call) { return 0.5 * Sum(Square(call.value("x"))); }),
   };
   AddExtremes(kMax, {"Argmax", "ArgMaxExt", "ArgMaxWithValue", "MaxDim"}, operators);
   AddExtremes(kMin, {"Argmin", "ArgMinExt", "ArgMinWithValue", "MinDim"}, operators);

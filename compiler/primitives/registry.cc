@@ -3,18 +3,12 @@
 #include <algorithm>
 
 #include "absl/log/check.h"
-#include "absl/strings/str_cat.h"
-#include "compiler/ops/lowering.h"
+#include "compiler/ops/aliasing_forms.h"
 #include "compiler/primitives/derived.h"
+#include "compiler/primitives/families.h"
 
 namespace fgc {
 namespace {
-
-Operator AsView(Operator pure) {
-  pure.signature = pure.signature.Referring();
-  pure.role = Operator::Role::kViews;
-  return pure;
-}
 
 Operator Derive(Operator original, DerivedPrimitive::Form form) {
   switch (form) {
@@ -31,14 +25,14 @@ Operator Derive(Operator original, DerivedPrimitive::Form form) {
 Operators Collect() {
   Operators operators;
   for (const auto family :
-       {ActivationOperators,  CollectiveOperators,    ControlOperators,      ConvolutionOperators,
-        CreationOperators,    CtcOperators,           EffectOperators,       ElementwiseOperators,
-        EnvironmentOperators, GatherOperators,        GridSamplingOperators, LayoutOperators,
-        LossOperators,        NormalizationOperators, NormGradientOperators, NormScalingOperators,
-        NumberOperators,      OptimizerOperators,     OrderingOperators,     OverflowOperators,
-        PaddingOperators,     PoolingOperators,       ProductOperators,      RandomOperators,
-        RecurrentOperators,   ReductionOperators,     ResizingOperators,     ScatterOperators,
-        SequenceOperators,    ShapeFunctorOperators,  SlicingOperators,      SparseOptimizerOperators,
+       {ActivationOperators,   CollectiveOperators,    ConvolutionOperators,  CreationOperators,
+        CtcOperators,          EffectOperators,        ElementwiseOperators,  EnvironmentOperators,
+        GatherOperators,       GridSamplingOperators,  HigherOrderOperators,  LossOperators,
+        MatmulOperators,       NormalizationOperators, NormGradientOperators, NormScalingOperators,
+        OptimizerOperators,    OverflowOperators,      PaddingOperators,      PoolingOperators,
+        PythonNumberOperators, RandomOperators,        RecurrentOperators,    ReductionOperators,
+        ReshapingOperators,    ResizingOperators,      ScanAndSortOperators,  ScatterOperators,
+        SequenceOperators,     ShapeFunctorOperators,  SlicingOperators,      SparseOptimizerOperators,
         TupleIndexOperators}) {
     std::ranges::move(family(), std::back_inserter(operators));
   }
@@ -53,27 +47,6 @@ Operators Collect() {
 }
 
 }  // namespace
-
-Operator InPlace(Operator pure) {
-  const auto infer = [rule = std::move(pure.infer)](Call& call) -> Checked<Abstract> {
-    const Abstract x = FGC_TRY(call.Tensor("x"));
-    const Abstract next = FGC_TRY(rule(call));
-    if (next.rank() > x.rank() && Product(next.shape()) != 1) {
-      return call
-          .Fault(Code::kBroadcastMismatch, absl::StrCat("cannot write ", call.Text(next), " into ", call.Text(x)))
-          .Help("an update in place cannot change the shape; write `x = x + y` for `x += y`");
-    }
-    for (int back = 1; back <= std::min(x.rank(), next.rank()); ++back) {
-      FGC_TRY(call.RequireEqual(next.dim(-back), x.dim(-back),
-                                absl::StrCat("axis ", x.rank() - back, " of what it writes")));
-    }
-    return Abstract::Tensor(x.dtype(), x.shape());
-  };
-  const auto lower = [steps = std::move(pure.lower)](Lowering& call) {
-    return Values{call.Write("x", steps(call)[0])};
-  };
-  return {pure.name, pure.signature.Referring(), infer, lower, Operator::Role::kUpdates};
-}
 
 const Operators& AllOperators() {
   static const Operators& all = *new Operators(Collect());

@@ -3,7 +3,7 @@
 
 #include "compiler/math/mathematics.h"
 #include "compiler/ops/decomposition.h"
-#include "compiler/primitives/registry.h"
+#include "compiler/primitives/families.h"
 
 namespace fgc {
 namespace {
@@ -114,7 +114,7 @@ Checked<> ReadFactors(const Call& call, std::vector<Scaling>& scalings) {
 }
 
 // The last `rank` axes of x, or for a gradient those that x came from. A size of None or -1 keeps the extent.
-Checked<Values> ReadOtherExtents(const Lowering& call, int rank, std::vector<Scaling>& scalings) {
+Checked<Values> ReadOtherExtents(const LoweringCall& call, int rank, std::vector<Scaling>& scalings) {
   const Value x = call.value("x");
   Values extents;
   for (int axis = x.rank() - rank; axis < x.rank(); ++axis) extents.push_back(Length(x, axis));
@@ -138,11 +138,12 @@ Checked<Values> ReadOtherExtents(const Lowering& call, int rank, std::vector<Sca
 
 enum class Direction : uint8_t { kForward, kBackward };
 
-Checked<std::vector<Scaling>> ReadScalings(const Lowering& call, int rank, Direction direction) {
+// One scaling for each of the last `rank` axes, always in the direction of the forward pass.
+Checked<std::vector<Scaling>> ReadScalings(const LoweringCall& call, int rank, Direction direction) {
   Scaling style{.align_corners = call.Has("align_corners") && FGC_TRY(call.Flag("align_corners"))};
   if (call.Has("coordinate_transformation_mode")) {
     const int mode =
-        FGC_TRY(call.Choice("coordinate_transformation_mode", {"asymmetric", "align_corners", "half_pixel"}));
+        FGC_TRY(call.Enum("coordinate_transformation_mode", {"asymmetric", "align_corners", "half_pixel"}));
     style = {.align_corners = mode == 1, .half_pixel = mode == 2};
   }
   style.half_pixel |= call.Has("half_pixel_centers") && FGC_TRY(call.Flag("half_pixel_centers"));
@@ -163,7 +164,7 @@ Checked<std::vector<Scaling>> ReadScalings(const Lowering& call, int rank, Direc
 // The channels go last, where they are read a vector at a time.
 Operator Resizing(std::string_view name, const char* signature, int rank, Method method,
                   Direction direction = Direction::kForward) {
-  return DecompositionInF32(name, signature, [=](Lowering& call) -> Result {
+  return DecompositionInF32(name, signature, [=](LoweringCall& call) -> Decomposed {
     const int first = call["x"].rank() - rank - 1;
     Value x = MoveAxis(call.value("x"), first, first + rank);
     int axis = first;
@@ -181,7 +182,7 @@ Operator Resizing(std::string_view name, const char* signature, int rank, Method
   });
 }
 
-Result AdaptiveMaxPool(Lowering& call) {
+Decomposed AdaptiveMaxPool(LoweringCall& call) {
   Builder& b = call.builder();
   const Value x = call.value("x");
   const int first = x.rank() - 2;

@@ -1,15 +1,16 @@
-// Primitives that write or accumulate elements by index. Where two go to one place, they arrive in order.
+// Primitives that write or accumulate elements by index. Updates to the same element are applied in order.
 #include "compiler/math/mathematics.h"
+#include "compiler/ops/aliasing_forms.h"
 #include "compiler/ops/decomposition.h"
+#include "compiler/primitives/families.h"
 #include "compiler/primitives/indices.h"
-#include "compiler/primitives/registry.h"
 
 namespace fgc {
 namespace {
 
 using enum OpKind;
 
-// Nothing overwrites.
+// With no combiner, an update replaces what was there.
 using Combiner = std::optional<OpKind>;
 
 Value Combine(Value x, Value indices, Value updates, int64_t axis, Combiner combiner) {
@@ -21,7 +22,7 @@ Checked<> RequireCombinable(const Call& call, Combiner combiner) {
   return call.Expect(!combiner || call["updates"].dtype() != DType::kBool, "updates", "numbers");
 }
 
-Result ScatterPoints(const Lowering& call, Value x, Combiner combiner) {
+Decomposed ScatterPoints(const LoweringCall& call, Value x, Combiner combiner) {
   FGC_TRY(RequireCombinable(call, combiner));
   const auto [flat, depth] = FGC_TRY(ReadPointIndices(call, x.shape()));
   const Value updates = FGC_TRY(call.Shaped("updates", Joined(flat.shape(), Dims(x, depth))));
@@ -30,15 +31,15 @@ Result ScatterPoints(const Lowering& call, Value x, Combiner combiner) {
 
 Operator OfPoints(std::string_view name, Combiner combiner) {
   return Decomposition(name, "x: tensor, indices: int, updates: x",
-                       [=](Lowering& call) { return ScatterPoints(call, call.value("x"), combiner); });
+                       [=](LoweringCall& call) { return ScatterPoints(call, call.value("x"), combiner); });
 }
 
-Result ScatterIntoZeros(Lowering& call) {
+Decomposed ScatterIntoZeros(LoweringCall& call) {
   return ScatterPoints(call, call.builder().Full(call["updates"].dtype(), FGC_TRY(call.ReadShape("shape")), 0), kAdd);
 }
 
 Operator OfRows(std::string_view name, const char* signature, Combiner combiner) {
-  return Decomposition(name, signature, [=](Lowering& call) -> Result {
+  return Decomposition(name, signature, [=](LoweringCall& call) -> Decomposed {
     FGC_TRY(RequireCombinable(call, combiner));
     const Value x = call.value("x");
     const int64_t axis = call.Has("axis") ? FGC_TRY(call.Axis("axis", x.rank())) : 0;
@@ -52,7 +53,7 @@ Operator OfRows(std::string_view name, const char* signature, Combiner combiner)
 }
 
 // The updates may be larger than the indices.
-Result ScatterElements(const Lowering& call, Value x, Combiner combiner) {
+Decomposed ScatterElements(const LoweringCall& call, Value x, Combiner combiner) {
   Builder& b = call.builder();
   FGC_TRY(RequireCombinable(call, combiner));
   const Value flat = FGC_TRY(ReadElementIndices(call, x.shape()));
@@ -68,17 +69,17 @@ Result ScatterElements(const Lowering& call, Value x, Combiner combiner) {
   return ScatterFlat(x, flat, updates, combiner);
 }
 
-Result ScatterOrAddElements(Lowering& call) {
-  const bool adds = FGC_TRY(call.Choice("reduction", {"none", "add"})) == 1;
+Decomposed ScatterOrAddElements(LoweringCall& call) {
+  const bool adds = FGC_TRY(call.Enum("reduction", {"none", "add"})) == 1;
   return ScatterElements(call, call.value("x"), adds ? Combiner(kAdd) : std::nullopt);
 }
 
-Result GatherElementsGrad(Lowering& call) {
+Decomposed GatherElementsGrad(LoweringCall& call) {
   return ScatterElements(call, call.builder().Full(call["updates"].dtype(), call.value("x").shape(), 0), kAdd);
 }
 
 // Rows whose segment is `dropped` go to a spare one at the end.
-Result Segments(const Lowering& call, OpKind combiner, Value dropped) {
+Decomposed Segments(const LoweringCall& call, OpKind combiner, Value dropped) {
   Builder& b = call.builder();
   Value x = call.value("x");
   Value segments = call.value("segments", DType::kI64);
@@ -89,20 +90,19 @@ Result Segments(const Lowering& call, OpKind combiner, Value dropped) {
   segments = Where(dropped, count, segments);
   for (int axis = 0; axis < segments.rank(); ++axis) call.MatchDims(x, axis, segments, axis);
   // An empty segment gets the most extreme finite value.
-  const double largest = LargestFinite(x.dtype());
-  const Value start = b.Full(x.dtype(), Inserted(Dims(x, segments.rank()), 0, ToDim(count + 1)),
-                             combiner == kAdd   ? 0
-                             : combiner == kMin ? largest
-                                                : -largest);
+  double identity = 0;
+  if (combiner == kMin) identity = LargestFinite(x.dtype());
+  if (combiner == kMax) identity = -LargestFinite(x.dtype());
+  const Value start = b.Full(x.dtype(), Inserted(Dims(x, segments.rank()), 0, ToDim(count + 1)), identity);
   return b.SliceAxis(ScatterAxis(start, segments, x, 0, combiner), 0, b.Index(0), wanted);
 }
 
 Operator OfSegments(std::string_view name, OpKind combiner) {
   return Decomposition(name, "x: numeric, segments: int, count",
-                       [=](Lowering& call) { return Segments(call, combiner, Less(call.value("segments"), 0)); });
+                       [=](LoweringCall& call) { return Segments(call, combiner, Less(call.value("segments"), 0)); });
 }
 
-Result EmbeddingGrad(Lowering& call) {
+Decomposed EmbeddingGrad(LoweringCall& call) {
   if (FGC_TRY(call.Flag("scale_grad_by_freq"))) return call.Unsupported("`scale_grad_by_freq`");
   const Value padding =
       call.Has("padding_idx") ? FGC_TRY(call.ReadSize("padding_idx")) : call.builder().Index(INT64_MAX);

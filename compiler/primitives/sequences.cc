@@ -1,7 +1,7 @@
 // Tuples and lists.
 #include "absl/strings/str_cat.h"
-#include "compiler/ops/lowering.h"
-#include "compiler/primitives/registry.h"
+#include "compiler/ops/lowering_call.h"
+#include "compiler/primitives/families.h"
 
 namespace fgc {
 namespace {
@@ -19,7 +19,7 @@ Checked<int64_t> FixedPosition(const Call& call) {
   const int64_t index = FGC_TRY(call.Integer("index"));
   const int64_t size = std::ssize(call["items"].items());
   if (index >= -size && index < size) return index < 0 ? index + size : index;
-  return call.Fault(Code::kIndexOutOfRange, absl::StrCat("is given index ", index, " into ", Count(size, "item")))
+  return call.Error(Code::kIndexOutOfRange, absl::StrCat("is given index ", index, " into ", Count(size, "item")))
       .Help("check the index against the number of values that are returned or packed");
 }
 
@@ -32,17 +32,17 @@ Checked<Abstract> InferGetItem(Call& call) {
   if (FGC_TRY(call.Sizes("index")).size() != 1) return call.WrongKind("index", "an integer");
   if (items.items().empty()) return call.WrongKind("items", "a tuple with items");
   if (std::optional<Abstract> joined = JoinAll(items.items())) return *std::move(joined);
-  return call.Fault(Code::kJoinMismatch, "picks at run time from items of different types: " + call.Text(items))
+  return call.Error(Code::kJoinMismatch, "picks at run time from items of different types: " + call.Text(items))
       .Help("use a constant index, or give every item the same dtype and rank");
 }
 
-Values LowerGetItem(Lowering& call) {
-  const Lowered& items = call.argument("items");
+Values LowerGetItem(LoweringCall& call) {
+  const LoweredValue& items = call.argument("items");
   if (IsFixed(call)) return items.Items()[*FixedPosition(call)].slots;
   const bool stacked = items.type.is(kSequence);
   const Dim length = stacked ? ToDim(items.slots[0]) : std::ssize(items.type.items());
   const Value index = call.CheckedIndices(call.sizes("index")[0], length, true);
-  if (!stacked) return call.representation().Choose(index, items.Items(), call.result());
+  if (!stacked) return call.value_lowering().Choose(index, items.Items(), call.result());
   Values element;
   for (const Value stack : items.Stacks()) element.push_back(call.builder().Gather(stack, index, 0));
   return element;
@@ -56,10 +56,10 @@ Checked<Abstract> InferSetItem(Call& call) {
   return container.WithItems(std::move(items));
 }
 
-Values LowerSetItem(Lowering& call) {
-  std::vector<Lowered> items = call.argument("items").Items();
+Values LowerSetItem(LoweringCall& call) {
+  std::vector<LoweredValue> items = call.argument("items").Items();
   items[*FixedPosition(call)] = call.argument("value");
-  return Lowered::Tuple(items).slots;
+  return LoweredValue::Tuple(items).slots;
 }
 
 Checked<Abstract> InferAppend(Call& call) {
@@ -85,10 +85,10 @@ Value AppendRow(Value stack, Value length, Value row) {
   return b.Update(roomy, row, Replaced(Values(stack.rank(), b.Index(0)), 0, length));
 }
 
-Values LowerAppend(Lowering& call) {
-  const Lowered& items = call.argument("items");
-  if (items.type.is(kTuple)) return Lowered::Tuple({items, call.argument("value")}).slots;
-  const Values rows = call.representation().Widen(Lowered::Tuple({call.argument("value")}), items.type);
+Values LowerAppend(LoweringCall& call) {
+  const LoweredValue& items = call.argument("items");
+  if (items.type.is(kTuple)) return LoweredValue::Tuple({items, call.argument("value")}).slots;
+  const Values rows = call.value_lowering().Widen(LoweredValue::Tuple({call.argument("value")}), items.type);
   const Value length = items.slots[0];
   Values slots{length + 1};
   for (size_t i = 1; i < rows.size(); ++i) slots.push_back(AppendRow(items.slots[i], length, rows[i]));
@@ -100,8 +100,8 @@ Checked<Abstract> InferLength(Call& call) {
   return Abstract::Integer(items.is(kTuple) ? Extent(std::ssize(items.items())) : Extent());
 }
 
-Values LowerLength(Lowering& call) {
-  const Lowered& items = call.argument("items");
+Values LowerLength(LoweringCall& call) {
+  const LoweredValue& items = call.argument("items");
   return {items.type.is(kTuple) ? call.builder().Index(std::ssize(items.type.items())) : items.slots[0]};
 }
 
@@ -110,12 +110,12 @@ Checked<Abstract> InferRange(Call& call) {
   return *Abstract::Sequence(Abstract::Number(DType::kI64));
 }
 
-Values LowerRange(Lowering& call) {
+Values LowerRange(LoweringCall& call) {
   const Value length = Max(call.sizes("stop")[0], 0);
   return {length, call.builder().Iota(DType::kI64, ToDim(length))};
 }
 
-Values LowerItems(Lowering& call) { return call.argument("items").slots; }
+Values LowerItems(LoweringCall& call) { return call.argument("items").slots; }
 
 }  // namespace
 

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "compiler/ops/decomposition.h"
+#include "compiler/primitives/families.h"
 #include "compiler/primitives/no_axis.h"
-#include "compiler/primitives/registry.h"
 
 namespace fgc {
 namespace {
@@ -13,13 +13,13 @@ using enum Abstract::Kind;
 // In later releases a tensor stands for its own shape. In earlier ones shapes arrive as vectors.
 bool TakesTensors(const Call& call) { return !call["only_depend_shape"].items().empty(); }
 
-Checked<Values> ReadExtents(const Lowering& call, std::string_view name) {
+Checked<Values> ReadExtents(const LoweringCall& call, std::string_view name) {
   if (TakesTensors(call) && call[name].is(kTensor)) return Lengths(call.value(name));
   return call.ReadSizes(name);
 }
 
 // The same, for a routine that reads the last extent.
-Checked<Values> ReadSomeExtents(const Lowering& call, std::string_view name) {
+Checked<Values> ReadSomeExtents(const LoweringCall& call, std::string_view name) {
   Values extents = FGC_TRY(ReadExtents(call, name));
   FGC_TRY(call.Expect(!extents.empty(), name, "of rank 1 or more"));
   return extents;
@@ -39,16 +39,10 @@ Values Constants(Builder& b, const Ints& integers) {
   return constants;
 }
 
-Outcome Lists(const std::vector<Values>& lists) {
-  std::vector<Outcome> items;
-  for (const Values& list : lists) items.push_back(Outcome::Numbers(list));
-  return Outcome::Tuple(std::move(items));
-}
-
-Ints Inverse(const Ints& order) {
-  Ints inverse(order.size());
-  for (int64_t i = 0; i < std::ssize(order); ++i) inverse[order[i]] = i;
-  return inverse;
+ValueTree Lists(const std::vector<Values>& lists) {
+  std::vector<ValueTree> items;
+  for (const Values& list : lists) items.push_back(ValueTree::Numbers(list));
+  return ValueTree::Tuple(std::move(items));
 }
 
 // For each shape, the axes of their broadcast along which it was repeated.
@@ -68,7 +62,7 @@ std::vector<Values> RepeatedAxes(Builder& b, std::vector<Values> shapes) {
   return lists;
 }
 
-Result BroadcastGradientArgs(Lowering& call) {
+Decomposed BroadcastGradientArgs(LoweringCall& call) {
   std::vector<Values> shapes{FGC_TRY(ReadExtents(call, "a")), FGC_TRY(ReadExtents(call, "b"))};
   if (call.Has("c")) shapes.push_back(FGC_TRY(ReadExtents(call, "c")));
   return Lists(RepeatedAxes(call.builder(), std::move(shapes)));
@@ -80,7 +74,7 @@ struct Reduced {
   Values multiples;  // What each axis is then multiplied by.
 };
 
-Checked<Reduced> ReadReduced(const Lowering& call) {
+Checked<Reduced> ReadReduced(const LoweringCall& call) {
   const Values whole = FGC_TRY(ReadExtents(call, "x"));
   const Ints axes = FGC_TRY(call.AxisList("axis", static_cast<int>(whole.size())));
   Reduced reduced{axes.empty() ? Axes(std::ssize(whole)) : axes, whole, Values(whole.size(), call.builder().Index(1))};
@@ -88,20 +82,20 @@ Checked<Reduced> ReadReduced(const Lowering& call) {
   return reduced;
 }
 
-Result ReduceShape(Lowering& call) {
+Decomposed ReduceShape(LoweringCall& call) {
   const Reduced reduced = FGC_TRY(ReadReduced(call));
   return Lists({reduced.kept, reduced.multiples});
 }
 
 // The shape with the axes kept, and the two counts that a variance may be divided by.
-Result DeviationShape(Lowering& call) {
+Decomposed DeviationShape(LoweringCall& call) {
   const Reduced reduced = FGC_TRY(ReadReduced(call));
   const Value count = Total(call.builder(), reduced.multiples);
   return Lists({reduced.kept, {count - 1}, {count}});
 }
 
 // Also gives the matrix whose columns are multiplied, and the orders of axes that lead to it and back.
-Result ProductShape(Lowering& call) {
+Decomposed ProductShape(LoweringCall& call) {
   Builder& b = call.builder();
   const Reduced reduced = FGC_TRY(ReadReduced(call));
   const Ints order = Joined(reduced.axes, OtherAxes(std::ssize(reduced.kept), reduced.axes));
@@ -109,11 +103,11 @@ Result ProductShape(Lowering& call) {
                 reduced.multiples,
                 {Total(b, reduced.multiples), Total(b, reduced.kept)},
                 Constants(b, order),
-                Constants(b, Inverse(order))});
+                Constants(b, InversePermutation(order))});
 }
 
-Result ElementCount(Lowering& call) {
-  return Outcome::Numbers({Total(call.builder(), FGC_TRY(ReadExtents(call, "x")))});
+Decomposed ElementCount(LoweringCall& call) {
+  return ValueTree::Numbers({Total(call.builder(), FGC_TRY(ReadExtents(call, "x")))});
 }
 
 // A tiled tensor's shape with each axis split into copies and elements, and the axes of the copies.
@@ -129,12 +123,12 @@ std::vector<Values> SplitCopies(Builder& b, Values shape, Values multiples) {
   return {split, axes};
 }
 
-Result TileShape(Lowering& call) {
+Decomposed TileShape(LoweringCall& call) {
   return Lists(SplitCopies(call.builder(), FGC_TRY(ReadExtents(call, "x")), FGC_TRY(call.ReadSizes("multiples"))));
 }
 
 // The same after two more lists. The first is empty if the gradient may be skipped, and the second has the new axes.
-Result RepeatShape(Lowering& call) {
+Decomposed RepeatShape(LoweringCall& call) {
   Builder& b = call.builder();
   const Values shape = FGC_TRY(ReadExtents(call, "x"));
   const Values multiples = FGC_TRY(call.ReadSizes("multiples"));
@@ -143,19 +137,19 @@ Result RepeatShape(Lowering& call) {
                       SplitCopies(b, shape, Part(multiples, added, std::ssize(multiples)))));
 }
 
-Outcome Offsets(const Values& lengths, int64_t axis, int rank) {
+ValueTree Offsets(const Values& lengths, int64_t axis, int rank) {
   Builder& b = lengths[0].builder();
   Values start(rank, b.Index(0));
-  std::vector<Outcome> starts;
+  std::vector<ValueTree> starts;
   for (const Value length : lengths) {
-    starts.push_back(Outcome::Numbers(start));
+    starts.push_back(ValueTree::Numbers(start));
     start[axis] = start[axis] + length;
   }
-  return Outcome::Tuple(std::move(starts));
+  return ValueTree::Tuple(std::move(starts));
 }
 
 // Where each part of a concatenation starts.
-Result OffsetsOfParts(Lowering& call) {
+Decomposed OffsetsOfParts(LoweringCall& call) {
   const int rank = FGC_TRY(call.Tensors("parts"))[0].rank();
   const int64_t axis = FGC_TRY(call.Axis("axis", rank));
   Values lengths;
@@ -163,7 +157,7 @@ Result OffsetsOfParts(Lowering& call) {
   return Offsets(lengths, axis, rank);
 }
 
-Result OffsetsOfShapes(Lowering& call) {
+Decomposed OffsetsOfShapes(LoweringCall& call) {
   const Values extents = FGC_TRY(call.ReadSizes("shapes"));
   const size_t count = call["shapes"].items().size();
   FGC_TRY(call.Expect(count > 0 && extents.size() % count == 0, "shapes", "shapes of one rank"));
@@ -184,7 +178,7 @@ Values AsRows(Builder& b, const Values& shape) {
 }
 
 // The three as matrices, the axes of the second that the bias is summed over, and the operands' own shapes.
-Result DenseShapes(Lowering& call) {
+Decomposed DenseShapes(LoweringCall& call) {
   Builder& b = call.builder();
   const Values x = FGC_TRY(ReadSomeExtents(call, "x"));
   const Values weight = FGC_TRY(ReadSomeExtents(call, "weight"));
@@ -205,7 +199,7 @@ Values WithLastTwoSwapped(Values items) {
 // The gradient of a product `x @ w` takes dx = dy @ w^T and dw = x^T @ dy. These are the shapes of w before its
 // transpose, of x, of w^T, and of dy for each product, and then the order of dy's axes for the first. An operand
 // without a batch needs a sum over the other's, so that batch is merged into the axis that is summed.
-Result ProductGradientShapes(Lowering& call) {
+Decomposed ProductGradientShapes(LoweringCall& call) {
   Builder& b = call.builder();
   Values x = FGC_TRY(ReadSomeExtents(call, "x"));
   Values w = FGC_TRY(ReadSomeExtents(call, "w"));
@@ -232,13 +226,13 @@ Result ProductGradientShapes(Lowering& call) {
                 Constants(b, order)});
 }
 
-Result TransposeOrder(Lowering& call) {
-  return Outcome::Numbers(
+Decomposed TransposeOrder(LoweringCall& call) {
+  return ValueTree::Numbers(
       WithLastTwoSwapped(Constants(call.builder(), Axes(std::ssize(FGC_TRY(ReadExtents(call, "x")))))));
 }
 
 // The axes of each gradient's batch along which its operand was repeated.
-Result RepeatedBatches(Lowering& call) {
+Decomposed RepeatedBatches(LoweringCall& call) {
   std::vector<Values> lists;
   for (const auto& [operand, gradient] : {std::pair("x", "dx"), std::pair("w", "dw")}) {
     const auto batch = [&](std::string_view name) -> Checked<Values> {
@@ -251,25 +245,25 @@ Result RepeatedBatches(Lowering& call) {
   return Lists(lists);
 }
 
-Result InverseOrder(Lowering& call) {
+Decomposed InverseOrder(LoweringCall& call) {
   const int rank = static_cast<int>(FGC_TRY(call.Sizes("order")).size());
-  return Outcome::Numbers(Constants(call.builder(), Inverse(FGC_TRY(call.AxisList("order", rank)))));
+  return ValueTree::Numbers(Constants(call.builder(), InversePermutation(FGC_TRY(call.AxisList("order", rank)))));
 }
 
-Result ExtentOfAxis(Lowering& call) {
+Decomposed ExtentOfAxis(LoweringCall& call) {
   const Values shape = FGC_TRY(ReadExtents(call, "x"));
-  return Outcome::Numbers({shape[FGC_TRY(call.Axis("axis", static_cast<int>(shape.size())))]});
+  return ValueTree::Numbers({shape[FGC_TRY(call.Axis("axis", static_cast<int>(shape.size())))]});
 }
 
 // The mask's shape, with enough ones after it to go with x.
-Result MaskShape(Lowering& call) {
+Decomposed MaskShape(LoweringCall& call) {
   Values shape = FGC_TRY(ReadExtents(call, "mask"));
   shape.resize(std::max(shape.size(), FGC_TRY(ReadExtents(call, "x")).size()), call.builder().Index(1));
-  return Outcome::Numbers(shape);
+  return ValueTree::Numbers(shape);
 }
 
 // A gather's gradient is a sum by segments. These orders bring the indices' axes of dy forward, and put the axis back.
-Result GatherOrders(Lowering& call) {
+Decomposed GatherOrders(LoweringCall& call) {
   Builder& b = call.builder();
   const int64_t rank = std::ssize(FGC_TRY(ReadExtents(call, "x")));
   const int64_t gathered = std::ssize(FGC_TRY(ReadExtents(call, "dy")));
@@ -283,7 +277,7 @@ Result GatherOrders(Lowering& call) {
 
 // With batches, the segments of all are numbered in one run. These are the shapes of dy, the indices and each batch's
 // first number with the batch as one axis, and the shape of the sums.
-Result BatchedGatherShapes(Lowering& call) {
+Decomposed BatchedGatherShapes(LoweringCall& call) {
   Builder& b = call.builder();
   const Values dy = FGC_TRY(ReadExtents(call, "dy"));
   const Values indices = FGC_TRY(ReadExtents(call, "indices"));
@@ -300,7 +294,7 @@ Result BatchedGatherShapes(Lowering& call) {
 }
 
 // The segments of one batch, and of all. The state is the axis and the count of batch axes.
-Result BatchedSegments(Lowering& call) {
+Decomposed BatchedSegments(LoweringCall& call) {
   const Values x = FGC_TRY(ReadExtents(call, "x"));
   const Ints state = FGC_TRY(call.Integers("state"));
   FGC_TRY(call.Expect(state.size() == 2 && 0 <= state[1] && state[1] <= state[0] && state[0] < std::ssize(x), "state",
@@ -309,7 +303,7 @@ Result BatchedSegments(Lowering& call) {
 }
 
 // The shapes of the zeros before and after a slice's gradient.
-Result Margins(Lowering& call) {
+Decomposed Margins(LoweringCall& call) {
   const Values shape = FGC_TRY(ReadExtents(call, "x"));
   const int64_t axis = FGC_TRY(call.Axis("axis", static_cast<int>(shape.size())));
   const Value given = FGC_TRY(call.ReadSize("start"));
@@ -319,13 +313,13 @@ Result Margins(Lowering& call) {
 }
 
 // The count of elements, that of those in the indices' rows of x, and the length of a row.
-Result TopKCounts(Lowering& call) {
+Decomposed TopKCounts(LoweringCall& call) {
   const Values x = FGC_TRY(ReadSomeExtents(call, "x"));
   return Lists({{Total(call.builder(), x)}, {FGC_TRY(ReadSomeExtents(call, "indices"))[0] * x.back()}, {x.back()}});
 }
 
 // The extent that is sorted, and twice the order that swaps its axis with the last.
-Result SortOrders(Lowering& call) {
+Decomposed SortOrders(LoweringCall& call) {
   const Values x = FGC_TRY(ReadExtents(call, "x"));
   const int64_t axis = FGC_TRY(call.Axis("state", static_cast<int>(x.size())));
   Values order = Constants(call.builder(), Axes(std::ssize(x)));
@@ -333,7 +327,7 @@ Result SortOrders(Lowering& call) {
   return Lists({{x[axis]}, order, order});
 }
 
-Result SortShapes(Lowering& call) {
+Decomposed SortShapes(LoweringCall& call) {
   Builder& b = call.builder();
   const Values rows = AsRows(b, FGC_TRY(ReadSomeExtents(call, "indices")));
   const Values x = FGC_TRY(ReadSomeExtents(call, "x"));
@@ -341,21 +335,21 @@ Result SortShapes(Lowering& call) {
 }
 
 // The shape with the two axes of the state moved last.
-Result DiagonalShape(Lowering& call) {
+Decomposed DiagonalShape(LoweringCall& call) {
   const Values x = FGC_TRY(ReadExtents(call, "x"));
   const Ints pair = FGC_TRY(call.AxisList("state", static_cast<int>(x.size())));
-  return Outcome::Numbers(Pick(x, Joined(OtherAxes(std::ssize(x), pair), pair)));
+  return ValueTree::Numbers(Pick(x, Joined(OtherAxes(std::ssize(x), pair), pair)));
 }
 
-Result ImageSize(Lowering& call) {
+Decomposed ImageSize(LoweringCall& call) {
   const Values x = FGC_TRY(ReadExtents(call, "x"));
   FGC_TRY(call.Expect(x.size() == 4, "x", "a batch of images"));
-  return Outcome::Numbers(Part(x, 2, 4));
+  return ValueTree::Numbers(Part(x, 2, 4));
 }
 
-Result HasBatch(Lowering& call) {
+Decomposed HasBatch(LoweringCall& call) {
   const bool batched = FGC_TRY(ReadExtents(call, "x")).size() == FGC_TRY(ReadExtents(call, "filter")).size();
-  return Outcome::Numbers({call.builder().Index(batched ? 1 : 0)});
+  return ValueTree::Numbers({call.builder().Index(batched ? 1 : 0)});
 }
 
 }  // namespace
@@ -366,7 +360,7 @@ Operators ShapeFunctorOperators() {
       Decomposition("ShapeCalc_g_select_broadcast", "a, b, c, only_depend_shape=()", BroadcastGradientArgs),
       Decomposition("ShapeCalc_ReduceShape", "x, axis, only_depend_shape=()", ReduceShape),
       Decomposition("ShapeCalc_g_min_or_max_grad", "x, axis, only_depend_shape=()",
-                    [](Lowering& call) -> Result { return FGC_TRY(ReduceShape(call)).items[0]; }),
+                    [](LoweringCall& call) -> Decomposed { return FGC_TRY(ReduceShape(call)).items[0]; }),
       Decomposition("ShapeCalc_g_dyn_size", "x, only_depend_shape=()", ElementCount),
       Decomposition("ShapeCalc_g_tile", "x, multiples, only_depend_shape=()", TileShape),
       Decomposition("ShapeCalc_g_repeat", "x, multiples, only_depend_shape=()", RepeatShape),
@@ -388,8 +382,8 @@ Operators ShapeFunctorOperators() {
       Decomposition("ShapeCalc_g_narrow", "x, axis, start, length, only_depend_shape=()", Margins),
       Decomposition("ShapeCalc_g_select_ext", "x, axis, start, only_depend_shape=()", Margins),
       Decomposition("ShapeCalc_g_topk_1", "x, only_depend_shape=()",
-                    [](Lowering& call) -> Result {
-                      return Outcome::Numbers(AsRows(call.builder(), FGC_TRY(ReadExtents(call, "x"))));
+                    [](LoweringCall& call) -> Decomposed {
+                      return ValueTree::Numbers(AsRows(call.builder(), FGC_TRY(ReadExtents(call, "x"))));
                     }),
       Decomposition("ShapeCalc_g_topk_2", "x, indices, only_depend_shape=()", TopKCounts),
       Decomposition("ShapeCalc_Sort_1", "x, state, only_depend_shape=()", SortOrders),

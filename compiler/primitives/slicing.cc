@@ -6,8 +6,8 @@
 #include "compiler/base/limits.h"
 #include "compiler/math/mathematics.h"
 #include "compiler/ops/decomposition.h"
+#include "compiler/primitives/families.h"
 #include "compiler/primitives/indices.h"
-#include "compiler/primitives/registry.h"
 
 namespace fgc {
 namespace {
@@ -24,6 +24,7 @@ struct Subscript {
 };
 using enum Subscript::Kind;
 
+// Decodes StridedSlice's masks into one item for each axis, and one for each new axis.
 Checked<std::vector<Subscript>> ReadSubscripts(const Call& call, int rank) {
   const Ints steps = FGC_TRY(call.Integers("strides"));
   const auto bad_step = [](int64_t step) { return step == 0 || step < -INT32_MAX || step > INT32_MAX; };
@@ -49,7 +50,7 @@ Checked<std::vector<Subscript>> ReadSubscripts(const Call& call, int rank) {
   const auto used = static_cast<int>(std::ssize(items) - std::ranges::count(items, kNewAxis, &Subscript::kind));
   if (used > rank) {
     return call
-        .Fault(Code::kRankMismatch,
+        .Error(Code::kRankMismatch,
                absl::StrCat("is given ", Count(used, "index", "indices"), " into ", Count(rank, "axis", "axes")))
         .Help("add the missing axis, such as a batch axis of extent 1");
   }
@@ -61,8 +62,9 @@ Range Resolve(const Subscript& item, Value begin, Value end, Value extent) {
   return ResolveSlice(item.has_begin ? begin : Value(), item.has_end ? end : Value(), item.step, extent);
 }
 
-// The slice may be folded or prepared where its check has not run, so its start is clamped as well.
-Value SafeIndex(const Lowering& call, Value index, Dim extent) {
+// Constant folding and the preparing of weights may take the slice without running its check, so the index is clamped
+// as well.
+Value SafeIndex(const LoweringCall& call, Value index, Dim extent) {
   return Max(Min(call.CheckedIndices(index, extent, true), call.builder().Extent(extent) - 1), 0);
 }
 
@@ -73,7 +75,8 @@ struct Selection {
   Shape shape;    // With indexed axes dropped and new ones added.
 };
 
-Checked<Selection> Select(const Lowering& call, const Shape& whole) {
+// What the subscripts take from a tensor of shape `whole`.
+Checked<Selection> Select(const LoweringCall& call, const Shape& whole) {
   Builder& b = call.builder();
   const std::vector<Subscript> items = FGC_TRY(ReadSubscripts(call, static_cast<int>(whole.size())));
   const Values begins = call.sizes("begin");
@@ -97,12 +100,12 @@ Checked<Selection> Select(const Lowering& call, const Shape& whole) {
   return part;
 }
 
-Result StridedSlice(Lowering& call) {
+Decomposed StridedSlice(LoweringCall& call) {
   const Selection part = FGC_TRY(Select(call, call.value("x").shape()));
   return Reshape(call.builder().Slice(call.value("x"), part.starts, part.extents, part.steps), part.shape);
 }
 
-// x in the selected places of a tensor of zeros.
+// x in the selected elements of a tensor of zeros.
 Value Embed(Value x, const Selection& part, const Shape& whole) {
   Builder& b = x.builder();
   Values starts = part.starts;
@@ -113,13 +116,13 @@ Value Embed(Value x, const Selection& part, const Shape& whole) {
   return PadOrCrop(x, b.Scalar(x.dtype(), 0), starts, whole);
 }
 
-Result StridedSliceGrad(Lowering& call) {
+Decomposed StridedSliceGrad(LoweringCall& call) {
   const Shape whole = FGC_TRY(call.ReadShape("shape"));
   const Selection part = FGC_TRY(Select(call, whole));
   return Embed(call.CheckedReshape(call.value("dy"), part.extents), part, whole);
 }
 
-Result CopySlices(Lowering& call) {
+Decomposed CopySlices(LoweringCall& call) {
   Builder& b = call.builder();
   const Value x = call.value("x");
   const Selection part = FGC_TRY(Select(call, x.shape()));
@@ -129,7 +132,7 @@ Result CopySlices(Lowering& call) {
 }
 
 // A length of -1 means all the rest.
-Range CheckedRange(const Lowering& call, Value start, Value length, Value extent) {
+Range CheckedRange(const LoweringCall& call, Value start, Value length, Value extent) {
   if (length.builder().module().values[length.id()].kind != ValueInfo::Kind::kExtent) {
     length = Where(Equal(length, -1), extent - start, length);
   }
@@ -139,7 +142,7 @@ Range CheckedRange(const Lowering& call, Value start, Value length, Value extent
   return {Max(Min(start, extent - length), 0), length};
 }
 
-Checked<Selection> SelectBox(const Lowering& call) {
+Checked<Selection> SelectBox(const LoweringCall& call) {
   const Value x = call.value("x");
   const Values begins = FGC_TRY(call.ReadSizes("begin"));
   const Values lengths = FGC_TRY(call.ReadSizes("size"));
@@ -154,17 +157,17 @@ Checked<Selection> SelectBox(const Lowering& call) {
   return part;
 }
 
-Result Slice(Lowering& call) {
+Decomposed Slice(LoweringCall& call) {
   const Selection part = FGC_TRY(SelectBox(call));
   return call.builder().Slice(call.value("x"), part.starts, part.extents, part.steps);
 }
 
-Result SliceGrad(Lowering& call) {
+Decomposed SliceGrad(LoweringCall& call) {
   const Selection part = FGC_TRY(SelectBox(call));
   return Embed(FGC_TRY(call.Shaped("dy", part.extents)), part, call.value("x").shape());
 }
 
-Result Narrow(Lowering& call) {
+Decomposed Narrow(LoweringCall& call) {
   const Value x = call.value("x");
   const int64_t axis = FGC_TRY(call.Axis("axis", x.rank()));
   const Value start = FGC_TRY(call.ReadSize("start"));
@@ -173,7 +176,7 @@ Result Narrow(Lowering& call) {
   return call.builder().SliceAxis(x, axis, range.start, ToDim(range.length));
 }
 
-Result SliceOneAxis(Lowering& call) {
+Decomposed SliceOneAxis(LoweringCall& call) {
   const Value x = call.value("x");
   const int64_t axis = FGC_TRY(call.Axis("axis", x.rank()));
   const Subscript item{.step = FGC_TRY(call.Positive("step")), .has_begin = true, .has_end = true};
@@ -183,7 +186,7 @@ Result SliceOneAxis(Lowering& call) {
                               Replaced(Ints(x.rank(), 1), axis, item.step));
 }
 
-Result SelectRow(Lowering& call) {
+Decomposed SelectRow(LoweringCall& call) {
   const Value x = call.value("x");
   const int64_t axis = FGC_TRY(call.Axis("axis", x.rank()));
   return Row(x, axis, SafeIndex(call, FGC_TRY(call.ReadSize("index")), x.dim(axis)));
@@ -191,8 +194,8 @@ Result SelectRow(Lowering& call) {
 
 // `lengths` gives those of the pieces, from the extent that is cut.
 Operator Cutting(std::string_view name, const char* signature,
-                 Checked<Values> (*lengths)(const Lowering&, const Extent&, Value), bool drops_axis = false) {
-  return Decomposition(name, signature, [=](Lowering& call) -> Result {
+                 Checked<Values> (*lengths)(const LoweringCall&, const Extent&, Value), bool drops_axis = false) {
+  return Decomposition(name, signature, [=](LoweringCall& call) -> Decomposed {
     const Value x = call.value("x");
     const int64_t axis = FGC_TRY(call.Axis("axis", x.rank()));
     Value start = call.builder().Index(0);
@@ -211,7 +214,7 @@ Checked<> RequireFewPieces(const Call& call, int64_t count) {
   return {};
 }
 
-Checked<Values> EqualLengths(const Lowering& call, const Extent&, Value whole) {
+Checked<Values> EqualLengths(const LoweringCall& call, const Extent&, Value whole) {
   const int64_t count = FGC_TRY(call.Positive("output_num"));
   FGC_TRY(RequireFewPieces(call, count));
   const Value parts = call.builder().Index(count);
@@ -220,7 +223,7 @@ Checked<Values> EqualLengths(const Lowering& call, const Extent&, Value whole) {
   return Values(count, whole / parts);
 }
 
-Checked<Values> GivenLengths(const Lowering& call, const Extent&, Value whole) {
+Checked<Values> GivenLengths(const LoweringCall& call, const Extent&, Value whole) {
   const Values lengths = FGC_TRY(call.ReadSizes("sizes"));
   Value total = call.builder().Index(0);
   for (const Value length : lengths) total = total + call.builder().Extent(call.CheckedShape({length})[0]);
@@ -230,7 +233,7 @@ Checked<Values> GivenLengths(const Lowering& call, const Extent&, Value whole) {
 }
 
 // The last piece may be shorter.
-Checked<Values> LengthsOfAtMost(const Lowering& call, const Extent& whole, int64_t most) {
+Checked<Values> LengthsOfAtMost(const LoweringCall& call, const Extent& whole, int64_t most) {
   if (!whole.constant()) return call.Unsupported("an axis whose extent is known only at run time");
   FGC_TRY(RequireFewPieces(call, *whole.constant() / most));
   Values lengths;
@@ -240,15 +243,15 @@ Checked<Values> LengthsOfAtMost(const Lowering& call, const Extent& whole, int64
   return lengths;
 }
 
-Checked<Values> UnitLengths(const Lowering& call, const Extent& whole, Value) {
+Checked<Values> UnitLengths(const LoweringCall& call, const Extent& whole, Value) {
   return LengthsOfAtMost(call, whole, 1);
 }
 
-Checked<Values> SizedLengths(const Lowering& call, const Extent& whole, Value) {
+Checked<Values> SizedLengths(const LoweringCall& call, const Extent& whole, Value) {
   return LengthsOfAtMost(call, whole, FGC_TRY(call.Positive("size")));
 }
 
-Checked<Values> ChunkLengths(const Lowering& call, const Extent& whole, Value) {
+Checked<Values> ChunkLengths(const LoweringCall& call, const Extent& whole, Value) {
   const int64_t chunks = FGC_TRY(call.Positive("chunks"));
   return LengthsOfAtMost(call, whole, std::max<int64_t>(1, (whole.constant().value_or(0) + chunks - 1) / chunks));
 }

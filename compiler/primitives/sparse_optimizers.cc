@@ -1,12 +1,12 @@
-// Optimizers whose gradient is some rows of a table, with their ids. Those rows are read and written where they lie.
-// An id outside the table is skipped, as a look-up of it gives zeros.
+// Optimizers whose gradient is some rows of a table, with their ids. Only those rows are read and written, in place. An
+// id outside the table is skipped, because a look-up of it gives zeros.
 #include <map>
 
 #include "compiler/math/mathematics.h"
+#include "compiler/math/optimizers.h"
 #include "compiler/ops/decomposition.h"
+#include "compiler/primitives/families.h"
 #include "compiler/primitives/indices.h"
-#include "compiler/primitives/optimizers.h"
-#include "compiler/primitives/registry.h"
 
 namespace fgc {
 namespace {
@@ -22,7 +22,7 @@ struct Rows {
 
 Value ForEachRow(Value vector, Value rows) { return Along(vector, rows.shape(), 0); }
 
-Checked<Rows> ReadRows(const Lowering& call) {
+Checked<Rows> ReadRows(const LoweringCall& call) {
   const Value weight = call.value("weight");
   const Value ids = call.value("indices", DType::kI64);
   const Value gradient = Cast(FGC_TRY(call.Shaped("gradient", Replaced(weight.shape(), 0, ids.dim(0)))),
@@ -36,7 +36,7 @@ Checked<Rows> ReadRows(const Lowering& call) {
 // the ids.
 Rows SumRepeats(const Rows& rows) {
   Builder& b = rows.ids.builder();
-  const Value first = FirstPlaces(rows.ids);
+  const Value first = FirstPositions(rows.ids);
   const auto sum = [&](Value x) {
     return b.Gather(ScatterAxis(b.Full(x.dtype(), x.shape(), 0), first, x, 0, kAdd), first, 0);
   };
@@ -45,7 +45,7 @@ Rows SumRepeats(const Rows& rows) {
 }
 
 // The weight and its running statistics, which are the first arguments.
-Checked<Values> ReadTables(const Lowering& call) {
+Checked<Values> ReadTables(const LoweringCall& call) {
   Values tables;
   for (const Parameter& parameter : call.definition().signature.parameters()) {
     if (parameter.by_reference) tables.push_back(FGC_TRY(call.Shaped(parameter.name, call.value("weight").shape())));
@@ -53,18 +53,18 @@ Checked<Values> ReadTables(const Lowering& call) {
   return tables;
 }
 
-Values WriteTables(Lowering& call, Values tables) {
+Values WriteTables(LoweringCall& call, Values tables) {
   for (size_t i = 0; i < tables.size(); ++i) {
     tables[i] = call.Write(call.definition().signature.parameters()[i].name, tables[i]);
   }
   return tables;
 }
 
-class RowStep : public optimizers::Step {
+class RowUpdate : public optimizers::WeightUpdate {
  public:
-  RowStep(const Lowering& call, const Rows& rows, Values tables)
+  RowUpdate(const LoweringCall& call, const Rows& rows, Values tables)
       : call_(call), rows_(rows), tables_(std::move(tables)) {
-    for (size_t i = 0; i < tables_.size(); ++i) places_[call.definition().signature.parameters()[i].name] = i;
+    for (size_t i = 0; i < tables_.size(); ++i) positions_[call.definition().signature.parameters()[i].name] = i;
     for (const Value table : tables_) {
       before_.push_back(Cast(call.builder().Gather(table, rows.ids, 0), rows.gradient.dtype()));
     }
@@ -72,12 +72,12 @@ class RowStep : public optimizers::Step {
 
   Value operator[](std::string_view name) const override {
     if (name == "gradient") return rows_.gradient;
-    return places_.contains(name) ? before_[places_.at(name)] : call_.Beside(name, rows_.gradient);
+    return positions_.contains(name) ? before_[positions_.at(name)] : call_.BroadcastLike(name, rows_.gradient);
   }
   bool Has(std::string_view name) const override { return call_.Has(name); }
   Checked<bool> Flag(std::string_view name) const override { return call_.Flag(name); }
   Value Set(std::string_view name, Value next) override {
-    Value& table = tables_[places_.at(name)];
+    Value& table = tables_[positions_.at(name)];
     const Value kept = Where(ForEachRow(rows_.inside, next), next, (*this)[name]);
     table = ScatterAxis(table, rows_.ids, Cast(kept, table.dtype()), 0, std::nullopt);
     return next;
@@ -90,37 +90,38 @@ class RowStep : public optimizers::Step {
   }
 
  private:
-  const Lowering& call_;
+  const LoweringCall& call_;
   Rows rows_;
   Values tables_;
   Values before_;
-  std::map<std::string_view, size_t> places_;
+  std::map<std::string_view, size_t> positions_;
 };
 
 // MindSpore's fused primitives take one step for each id.
 Operator Summing(std::string_view name, const char* signature, Rule rule) {
-  return Decomposition(name, signature, [=](Lowering& call) -> Result {
-    RowStep step(call, SumRepeats(FGC_TRY(ReadRows(call))), FGC_TRY(ReadTables(call)));
+  return Decomposition(name, signature, [=](LoweringCall& call) -> Decomposed {
+    RowUpdate step(call, SumRepeats(FGC_TRY(ReadRows(call))), FGC_TRY(ReadTables(call)));
     return WriteTables(call, FGC_TRY(step.Take(rule)));
   });
 }
 
 // The others take one for each row of the gradient, so a repeated id moves several times.
 Operator InTurn(std::string_view name, const char* signature, Rule rule) {
-  return Decomposition(name, signature, [=](Lowering& call) -> Result {
+  return Decomposition(name, signature, [=](LoweringCall& call) -> Decomposed {
     Builder& b = call.builder();
     const Rows rows = FGC_TRY(ReadRows(call));
     const Values tables = FGC_TRY(ReadTables(call));
-    FGC_TRY(RowStep(call, rows, tables).Take(rule));  // A fault cannot leave the loop, so it is looked for here.
-    return WriteTables(call, b.For(Length(rows.ids, 0), tables, [&](Value trip, const Values& carried) {
-      const auto one = [&](Value x) { return b.SliceAxis(x, 0, trip, 1); };
-      return *RowStep(call, {one(rows.ids), one(rows.inside), one(rows.gradient)}, carried).Take(rule);
+    // An error cannot be returned from inside the loop, so the rule is tried here first.
+    FGC_TRY(RowUpdate(call, rows, tables).Take(rule));
+    return WriteTables(call, b.For(Length(rows.ids, 0), tables, [&](Value iteration, const Values& carried) {
+      const auto one = [&](Value x) { return b.SliceAxis(x, 0, iteration, 1); };
+      return *RowUpdate(call, {one(rows.ids), one(rows.inside), one(rows.gradient)}, carried).Take(rule);
     }));
   });
 }
 
 // Adam for a gradient that is zero in all other rows. Those still decay and move, but no whole gradient is made.
-Result SparseAdam(Lowering& call) {
+Decomposed SparseAdam(LoweringCall& call) {
   Builder& b = call.builder();
   const Rows rows = SumRepeats(FGC_TRY(ReadRows(call)));
   const Values tables = FGC_TRY(ReadTables(call));

@@ -6,8 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/base/limits.h"
 #include "compiler/ops/decomposition.h"
+#include "compiler/primitives/families.h"
 #include "compiler/primitives/indices.h"
-#include "compiler/primitives/registry.h"
 
 namespace fgc {
 namespace {
@@ -41,15 +41,20 @@ Checked<Items> ReadItems(const Call& call) {
 // The axis that this primitive's item indexes. One of an ellipsis's own is counted from that.
 Checked<int64_t> ReadAxis(const Call& call, bool of_ellipsis) {
   const Items items = FGC_TRY(ReadItems(call));
-  const int64_t place = FGC_TRY(call.Integer("tuple_index_axis"));
-  FGC_TRY(call.Expect(place >= 0 && place <= limits::kRank, "tuple_index_axis", "a place in the subscript"));
-  const int64_t axis = of_ellipsis ? items.skip_at + place : place > items.skip_at ? items.AxisOf(place - 1) : place;
+  const int64_t position = FGC_TRY(call.Integer("tuple_index_axis"));
+  FGC_TRY(call.Expect(position >= 0 && position <= limits::kRank, "tuple_index_axis", "a place in the subscript"));
+  int64_t axis = position;
+  if (of_ellipsis) {
+    axis = items.skip_at + position;
+  } else if (position > items.skip_at) {
+    axis = items.AxisOf(position - 1);
+  }
   FGC_TRY(call.Expect(axis < call["x"].rank(), "tuple_index_axis", "a place in the subscript"));
   return axis;
 }
 
 // Gives the indices as a column, the shape that they select, the slice's three numbers, and whether it is empty.
-Result SliceToIndices(Lowering& call) {
+Decomposed SliceToIndices(LoweringCall& call) {
   Builder& b = call.builder();
   const int64_t axis = FGC_TRY(ReadAxis(call, false));
   const Ints omitted = FGC_TRY(call.Integers("init_by_none"));
@@ -61,18 +66,18 @@ Result SliceToIndices(Lowering& call) {
       ResolveSlice(omitted[0] != 0 ? Value() : FGC_TRY(call.ReadSize("start")),
                    omitted[1] != 0 ? Value() : FGC_TRY(call.ReadSize("stop")), step, Length(x, axis));
   const Value stride = b.Index(step);
-  return Outcome::Tuple({Unsqueeze(start + b.Iota(DType::kI64, ToDim(length)) * stride, 1),
-                         Outcome::Numbers(Replaced(Lengths(x), axis, length)), Outcome::Number(start),
-                         Outcome::Number(start + length * stride), Outcome::Number(stride),
-                         Outcome::Number(Cast(Equal(length, 0), DType::kI64))});
+  return ValueTree::Tuple({Unsqueeze(start + b.Iota(DType::kI64, ToDim(length)) * stride, 1),
+                           ValueTree::Numbers(Replaced(Lengths(x), axis, length)), ValueTree::Number(start),
+                           ValueTree::Number(start + length * stride), ValueTree::Number(stride),
+                           ValueTree::Number(Cast(Equal(length, 0), DType::kI64))});
 }
 
 // The indices that an integer, a list of them, or one axis of an ellipsis stands for.
-Result NormaliseIndex(Lowering& call) {
+Decomposed NormaliseIndex(LoweringCall& call) {
   enum Kind : uint8_t { kInteger, kList, kWholeAxis };
   Builder& b = call.builder();
   const int kind =
-      FGC_TRY(call.Choice("origin_index_type", {"int_index", "tensor_index_sequence_index", "ellipsis_index"}));
+      FGC_TRY(call.Enum("origin_index_type", {"int_index", "tensor_index_sequence_index", "ellipsis_index"}));
   const Dim extent = call.value("x").dim(FGC_TRY(ReadAxis(call, kind == kWholeAxis)));
   if (kind == kWholeAxis) return b.Iota(DType::kI64, extent);
   return call.CheckedIndices(
@@ -80,10 +85,10 @@ Result NormaliseIndex(Lowering& call) {
       extent, true);
 }
 
-// The tensors' common shape takes their place if they are adjacent, and otherwise comes first. Gives that place, that
-// shape, the shape that a tensor's indices take, the result's, and the one that each slice's indices take. Like the
-// operands, those have the ellipsis's axes last.
-Result DescribeSubscript(Lowering& call) {
+// The tensors' common shape takes their place if they are adjacent, and otherwise comes first. Gives that position,
+// that shape, the shape that a tensor's indices take, the result's, and the one that each slice's indices take. Like
+// the operands, those have the ellipsis's axes last.
+Decomposed DescribeSubscript(LoweringCall& call) {
   Builder& b = call.builder();
   if (call.Has("tuple_index_info_type")) return call.Unsupported("an assignment");
   const Items items = FGC_TRY(ReadItems(call));
@@ -99,11 +104,15 @@ Result DescribeSubscript(Lowering& call) {
     FGC_TRY(call.Tensor(name, is_slice ? 1 : 0, limits::kRank));
     const int64_t axis = i < written ? items.AxisOf(i) : items.skip_at + i - written;
     by_axis[axis] = call.value(name);
-    is_slice ? slice_axes.push_back(axis) : void(common = call.BroadcastShapes(common, by_axis[axis].shape()));
+    if (is_slice) {
+      slice_axes.push_back(axis);
+    } else {
+      common = call.BroadcastShapes(common, by_axis[axis].shape());
+    }
   }
   const Ints tensor_axes = OtherAxes(count, slice_axes);
   const bool adjacent = !tensor_axes.empty() && tensor_axes.back() - tensor_axes[0] < std::ssize(tensor_axes);
-  const int64_t place = adjacent ? tensor_axes[0] : 0;
+  const int64_t position = adjacent ? tensor_axes[0] : 0;
   Values shared;
   for (const Dim dim : common) shared.push_back(b.Extent(dim));
   // A shape in which only the slices that `keeps` names have their lengths.
@@ -112,16 +121,16 @@ Result DescribeSubscript(Lowering& call) {
     for (const int64_t axis : OtherAxes(count, tensor_axes)) {
       extents.push_back(keeps(axis) ? Length(by_axis[axis], 0) : b.Index(1));
     }
-    extents.insert(extents.begin() + place, middle.begin(), middle.end());
-    return Outcome::Numbers(extents);
+    extents.insert(extents.begin() + position, middle.begin(), middle.end());
+    return ValueTree::Numbers(extents);
   };
-  std::vector<Outcome> results{Outcome::Number(b.Index(place)), Outcome::Numbers(shared),
-                               shape(shared, [](int64_t) { return false; }),
-                               shape(shared, [](int64_t) { return true; })};
+  std::vector<ValueTree> results{ValueTree::Number(b.Index(position)), ValueTree::Numbers(shared),
+                                 shape(shared, [](int64_t) { return false; }),
+                                 shape(shared, [](int64_t) { return true; })};
   for (const int64_t mine : slice_axes) {
     results.push_back(shape(Values(shared.size(), b.Index(1)), [&](int64_t axis) { return axis == mine; }));
   }
-  return Outcome::Tuple(std::move(results));
+  return ValueTree::Tuple(std::move(results));
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ Checked<> ReadPads(const Call& call, std::string_view name, Geometry& geometry) 
 Checked<Geometry> ReadGeometry(const Call& call, int rank, const GeometryNames& names, const Ints& taps) {
   constexpr int64_t kLongestReach = 1 << 16;
   const auto* format = call.Has("format") ? call["format"].Constant<std::string>() : nullptr;
-  if (call.Has("format") && (format == nullptr || *format != "NCDHW")) FGC_TRY(call.Choice("format", {"NCHW"}));
+  if (call.Has("format") && (format == nullptr || *format != "NCDHW")) FGC_TRY(call.Enum("format", {"NCHW"}));
   const auto read = [&](std::string_view name, const Ints& otherwise) -> Checked<Ints> {
     return ForEachAxis(call, name, FGC_TRY(ReadAmounts(call, name, 1)), otherwise);
   };
@@ -55,7 +55,7 @@ Checked<Geometry> ReadGeometry(const Call& call, int rank, const GeometryNames& 
     }
   }
   if (call.Has("pad_mode")) {
-    geometry.padding = static_cast<Geometry::Padding>(FGC_TRY(call.Choice("pad_mode", {"pad", "same", "valid"})));
+    geometry.padding = static_cast<Geometry::Padding>(FGC_TRY(call.Enum("pad_mode", {"pad", "same", "valid"})));
   }
   if (geometry.padding != Geometry::kExplicit) return geometry;
   geometry.ceil_mode = call.Has("ceil_mode") && FGC_TRY(call.Flag("ceil_mode"));
@@ -63,7 +63,8 @@ Checked<Geometry> ReadGeometry(const Call& call, int rank, const GeometryNames& 
   return geometry;
 }
 
-Placement PlaceWindows(const Lowering& call, const Geometry& geometry, const Shape& extents) {
+// Works out the padding and the count of windows along each axis, and checks that one window fits.
+Placement PlaceWindows(const LoweringCall& call, const Geometry& geometry, const Shape& extents) {
   Builder& b = call.builder();
   Placement placement;
   for (int axis = 0; axis < geometry.rank(); ++axis) {
@@ -72,7 +73,7 @@ Placement PlaceWindows(const Lowering& call, const Geometry& geometry, const Sha
     const Value stride = b.Index(geometry.strides[axis]);
     Value before = b.Index(geometry.before[axis]);
     Value added = before + b.Index(geometry.after[axis]);
-    if (geometry.padding == Geometry::kSame) {  // The odd cell goes at the end.
+    if (geometry.padding == Geometry::kSame) {  // An odd element of padding goes at the end.
       added = geometry.strides[axis] == 1 ? reach - 1 : Max(reach - 1 - (extent - 1) % stride, 0);
       before = added / 2;
     }

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "compiler/math/convolution.h"
-#include "compiler/ops/lowering.h"
+#include "compiler/ops/lowering_call.h"
 
 namespace fgc {
 
@@ -25,7 +25,7 @@ struct Placement {
   Shape covered;        // With it.
   Shape counts;
 };
-Placement PlaceWindows(const Lowering& call, const Geometry& geometry, const Shape& extents);
+Placement PlaceWindows(const LoweringCall& call, const Geometry& geometry, const Shape& extents);
 
 // x, padded so that every window lies inside it.
 Value Covered(Value x, const Placement& placement, double fill);

@@ -6,7 +6,7 @@ namespace fgc {
 namespace {
 
 TEST_CASE("an offset survives being taken apart and put together") {
-  Module module{.dialect = Dialect::kCore};
+  Module module{Dialect::kCore};
   const ValueId open = module.AddParameter(module.regions.Add({}), {DType::kF32, {Dim(), 5, Dim()}});
   Indexer indexer(module);
   for (const Index& extents : {Index{7, 1, 3, 4}, indexer.Extents(open)}) {

@@ -26,7 +26,7 @@ class Converter {
   Checked<> Run() {
     FindCaptures();
     if (!captures_[Module::kEntry.index].empty()) {
-      return Fault(Module::kEntry, "uses a value of a graph that is not running");
+      return Error(Module::kEntry, "uses a value of a graph that is not running");
     }
     for (const FuncId graph : module_.functions.ids()) {
       MakeCapturesExplicit(graph);
@@ -36,8 +36,8 @@ class Converter {
   }
 
  private:
-  Diagnostic Fault(FuncId graph, std::string_view fault) const {
-    return Diagnostic{Code::kMalformedFile, absl::StrCat("@", module_.functions[graph].name, " ", fault)}
+  Diagnostic Error(FuncId graph, std::string_view error) const {
+    return Diagnostic{Code::kMalformedFile, absl::StrCat("@", module_.functions[graph].name, " ", error)}
         .InFile(module_.path)
         .Help("a graph may capture only values of the graphs that make its closure");
   }
@@ -66,6 +66,7 @@ class Converter {
     }
   }
 
+  // Gives the graph a parameter for each value that it captures, and binds the captures of the graphs that it names.
   void MakeCapturesExplicit(FuncId graph) {
     const RegionId body = module_.functions[graph].body;
     Region& region = module_.regions[body];
@@ -110,7 +111,7 @@ class Converter {
       for (const ValueId operand : module_.ops[id].operands) {
         const OpId source = module_.values[operand].op;
         if (!source.valid() || marks[source] == Mark::kPlaced) continue;
-        if (marks[source] == Mark::kOpen) return Fault(graph, "makes a closure that captures a result of its own");
+        if (marks[source] == Mark::kOpen) return Error(graph, "makes a closure that captures a result of its own");
         stack.push_back(source);
       }
     }

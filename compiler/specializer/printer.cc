@@ -18,6 +18,7 @@ class Printer {
     for (const BlockId block : live_) numbers_.emplace(block, numbers_.size());
   }
 
+  // Blocks are numbered in the order of LiveBlocks, which does not depend on the order of the work.
   std::string Run() const {
     std::string out;
     for (const BlockId id : live_) {
@@ -54,7 +55,8 @@ class Printer {
     if (value.is(kReference)) return (value.is_view() ? "view " : "ref ") + value.Text(graph_.symbols);
     if (value.is(kFunction)) return Joined(value.items(), " | ");
     if (value.is(kClosure)) {
-      return GraphName(value.graph()) + (value.boxed() ? "(boxed)" : value.items().empty() ? "" : List(value.items()));
+      if (value.boxed()) return GraphName(value.graph()) + "(boxed)";
+      return GraphName(value.graph()) + (value.items().empty() ? "" : List(value.items()));
     }
     if (!value.is(kNumber)) return value.Text(graph_.symbols);
     return value.integer().value() ? value.integer().Text(graph_.symbols) : std::string(Name(value.dtype()));

@@ -60,13 +60,14 @@ class Reporter {
   Reporter(const TypedGraph& graph, const Traces& traces, Diagnostics& diagnostics)
       : module_(*graph.module), graph_(graph), traces_(traces), live_(graph.LiveBlocks()), diagnostics_(diagnostics) {}
 
-  void ReportFaults() {
+  void ReportErrors() {
     for (const BlockId block : live_) {
-      for (const auto& [position, fault] : traces_[block].faults) Add(WithCallers(fault, block));
+      for (const auto& [position, error] : traces_[block].errors) Add(WithCallers(error, block));
     }
   }
 
-  void ReportClashes() {
+  // Reports each block whose result cannot be joined with those of the earlier blocks of its instance.
+  void ReportJoinMismatches() {
     std::map<BlockId, std::pair<Abstract, BlockId>> so_far;  // By instance: the join, and the first block in it.
     for (const BlockId block : live_) {
       const Abstract& returned = traces_[block].returned;
@@ -77,14 +78,14 @@ class Reporter {
         joined = *wider;
         continue;
       }
-      Add(Clash(graph_, joined, returned, OriginOf(module_, traces_[block].call))
+      Add(JoinMismatch(graph_, joined, returned, OriginOf(module_, traces_[block].call))
               .With(ReturnLabel(first))
               .With(ReturnLabel(block)));
     }
   }
 
   // Every block of an instance that never returns leads to another such block, so following them finds a cycle, or
-  // else a `raise`. That is a fault only if the model as a whole cannot avoid it.
+  // else a `raise`. That is a error only if the model as a whole cannot avoid it.
   void ReportEndlessCycles() {
     std::set<BlockId> seen;
     for (const BlockId start : live_) {
@@ -111,7 +112,7 @@ class Reporter {
     }
   }
 
-  // Only the first, since the rest follow from it.
+  // Warns where an inferred type contradicts the file's. Only the first is reported, since the rest follow from it.
   void ReportStatedTypes() {
     for (const BlockId id : live_) {
       const Block& block = graph_.blocks[id];
@@ -143,7 +144,7 @@ class Reporter {
   }
 
  private:
-  // One faulty node may be reached in several contexts.
+  // One wrong node may be reached in several contexts, and is reported once.
   void Add(Diagnostic diagnostic) {
     if (said_.emplace(diagnostic.code, diagnostic.origin, diagnostic.message).second) {
       diagnostics_.push_back(std::move(diagnostic));
@@ -155,15 +156,16 @@ class Reporter {
             OriginOf(module_, module_.body(graph_.blocks[block].graph).ops.back())};
   }
 
-  // An export has no lines, and there a node's scope already says how it was reached.
-  Diagnostic WithCallers(Diagnostic fault, BlockId block) const {
-    const size_t most = fault.labels.size() + kMostListed;
-    for (; block.valid() && fault.labels.size() < most; block = traces_[block].creator) {
+  // Labels the error with the chain of calls that led to the block. Calls without a line are left out: in an export, a
+  // node's scope already says how it was reached.
+  Diagnostic WithCallers(Diagnostic error, BlockId block) const {
+    const size_t most = error.labels.size() + kMostListed;
+    for (; block.valid() && error.labels.size() < most; block = traces_[block].creator) {
       const Origin origin = OriginOf(module_, traces_[block].call);
       if (graph_.blocks[block].is_instance() || origin.location.line == 0) continue;
-      fault.labels.push_back({"while specializing this call to " + GraphName(graph_, block), origin});
+      error.labels.push_back({"while specializing this call to " + GraphName(graph_, block), origin});
     }
-    return fault;
+    return error;
   }
 
   const Module& module_;
@@ -174,12 +176,8 @@ class Reporter {
   std::set<std::tuple<Code, Origin, std::string>> said_;
 };
 
-}  // namespace
-
-namespace {
-
-// Nodes that name code outside the file.
-struct Escape {
+// A kind of node that only names code outside the file.
+struct ExternalCode {
   std::string_view prefix;
   std::string_view cause;
   std::string_view help;
@@ -187,7 +185,7 @@ struct Escape {
 
 constexpr std::string_view kPythonHelp =
     "rewrite that code with MindSpore's operators; exporting under jit_syntax_level=STRICT points to the line";
-constexpr auto kEscapes = std::to_array<Escape>({
+constexpr auto kExternalCode = std::to_array<ExternalCode>({
     {"PyExecute", "calls back into Python, as MindSpore does for NumPy, asnumpy() and other libraries in construct()",
      kPythonHelp},
     {"PyInterpret", "has Python evaluate an expression in construct() that MindSpore could not compile", kPythonHelp},
@@ -201,14 +199,14 @@ constexpr auto kEscapes = std::to_array<Escape>({
     {"ClassType::", "makes an instance of a Python class in construct()", "make it in __init__ instead"},
 });
 
-Diagnostic Lacking(std::string_view name, int64_t count) {
-  const auto* escape =
-      std::ranges::find_if(kEscapes, [&](const Escape& kind) { return name.starts_with(kind.prefix); });
-  if (escape != kEscapes.end()) {
+Diagnostic UnsupportedPrimitive(std::string_view name, int64_t count) {
+  const auto* external =
+      std::ranges::find_if(kExternalCode, [&](const ExternalCode& kind) { return name.starts_with(kind.prefix); });
+  if (external != kExternalCode.end()) {
     return Diagnostic{Code::kMeaningNotInFile,
                       absl::StrCat("the meaning of `", name, "`, which the model uses ", Count(count, "time"),
-                                   ", is not in the file: it ", escape->cause)}
-        .Help(std::string(escape->help));
+                                   ", is not in the file: it ", external->cause)}
+        .Help(std::string(external->help));
   }
   return Diagnostic{Code::kUnsupportedPrimitive, absl::StrCat("fgc does not support the primitive `", name,
                                                               "`, which the model uses ", Count(count, "time"))}
@@ -224,16 +222,16 @@ Diagnostics UnsupportedPrimitives(const Module& module) {
   }
   Diagnostics diagnostics;
   for (const auto& [name, ops] : uses) {
-    Diagnostic fault = Lacking(name, std::ssize(ops)).At(module.origin(*ops[0]));
+    Diagnostic error = UnsupportedPrimitive(name, std::ssize(ops)).At(module.origin(*ops[0]));
     for (const Op* op : ops | std::views::take(kMostListed) | std::views::drop(1)) {
-      fault.labels.push_back({"also used here", module.origin(*op)});
+      error.labels.push_back({"also used here", module.origin(*op)});
     }
-    diagnostics.push_back(std::move(fault));
+    diagnostics.push_back(std::move(error));
   }
   return diagnostics;
 }
 
-Diagnostic Clash(const TypedGraph& graph, const Abstract& a, const Abstract& b, Origin where) {
+Diagnostic JoinMismatch(const TypedGraph& graph, const Abstract& a, const Abstract& b, Origin where) {
   const auto [left, right] = Narrow(a, b);
   const auto is_list = [](const Abstract& value) { return value.is(kTuple) || value.is(kSequence); };
   std::string help = is_list(left) && is_list(right)
@@ -246,7 +244,8 @@ Diagnostic Clash(const TypedGraph& graph, const Abstract& a, const Abstract& b, 
       .Help(std::move(help));
 }
 
-std::optional<Diagnostic> FindRunaway(const TypedGraph& graph, const Traces& traces, BlockId newest) {
+// Walks back through the blocks that created this one, and counts the versions of its graph on the way.
+std::optional<Diagnostic> FindUnboundedSpecialization(const TypedGraph& graph, const Traces& traces, BlockId newest) {
   const Module& module = *graph.module;
   const Block& block = graph.blocks[newest];
   const Origin origin = OriginOf(module, traces[newest].call);
@@ -269,23 +268,23 @@ std::optional<Diagnostic> FindRunaway(const TypedGraph& graph, const Traces& tra
   if (changed == first.end()) changed = std::ranges::mismatch(first, second).in1;
   path.resize(versions[0]);
   std::ranges::reverse(path);
-  Diagnostic fault{Code::kUnboundedSpecialization, "each time round " + CycleText(graph, path) + " needs a new version",
+  Diagnostic error{Code::kUnboundedSpecialization, "each time round " + CycleText(graph, path) + " needs a new version",
                    origin};
   if (changed != first.end()) {
     const int64_t position = changed - first.begin();
     const std::string& name = module.values[module.body(block.graph).parameters[position]].name;
-    absl::StrAppend(&fault.message, ", because argument ", name.empty() ? absl::StrCat(position + 1) : "`" + name + "`",
+    absl::StrAppend(&error.message, ", because argument ", name.empty() ? absl::StrCat(position + 1) : "`" + name + "`",
                     " keeps changing");
-    fault.labels.push_back({absl::StrCat("it is ", changed->Text(graph.symbols), ", then ",
+    error.labels.push_back({absl::StrCat("it is ", changed->Text(graph.symbols), ", then ",
                                          second[position].Text(graph.symbols), ", and so on")});
   }
-  return std::move(fault).Help("keep its structure the same on every call; a tensor or a list may grow");
+  return std::move(error).Help("keep its structure the same on every call; a tensor or a list may grow");
 }
 
 void Report(const TypedGraph& graph, const Traces& traces, bool cross_check, Diagnostics& diagnostics) {
   Reporter reporter(graph, traces, diagnostics);
-  reporter.ReportFaults();
-  reporter.ReportClashes();
+  reporter.ReportErrors();
+  reporter.ReportJoinMismatches();
   reporter.ReportEndlessCycles();
   if (HasError(diagnostics)) return;
   if (cross_check) reporter.ReportStatedTypes();

@@ -12,13 +12,14 @@ namespace fgc {
 // One diagnostic for each primitive that fgc lacks.
 Diagnostics UnsupportedPrimitives(const Module& module);
 
-// Two values that meet at `where` and cannot be joined.
-Diagnostic Clash(const TypedGraph& graph, const Abstract& a, const Abstract& b, Origin where);
+// The error for two values that meet at `where` and cannot be joined.
+Diagnostic JoinMismatch(const TypedGraph& graph, const Abstract& a, const Abstract& b, Origin where);
 
-// Whether a new block is one version too many, and if so the cycle and the argument that keep making them.
-std::optional<Diagnostic> FindRunaway(const TypedGraph& graph, const Traces& traces, BlockId newest);
+// An error if the newest block is one version too many of its graph. It names the cycle and the argument that keep
+// needing new versions.
+std::optional<Diagnostic> FindUnboundedSpecialization(const TypedGraph& graph, const Traces& traces, BlockId newest);
 
-// Adds the faults of the live blocks, errors first, once the analysis has ended.
+// Adds the errors of the live blocks, errors first, once the analysis has ended.
 void Report(const TypedGraph& graph, const Traces& traces, bool cross_check, Diagnostics& diagnostics);
 
 }  // namespace fgc

@@ -23,10 +23,10 @@ namespace {
 
 using enum Abstract::Kind;
 
-// A block, and a place among its ops.
+// A block, and the position of one of its ops.
 using Point = std::pair<BlockId, int>;
 
-// The place of the call whose result the graph returns, if nothing that computes comes after it.
+// The position of the call whose result the graph returns, or -1 if there is none or something computes after it.
 int FindTailCall(const Module& module, FuncId graph) {
   const std::vector<OpId>& ops = module.body(graph).ops;
   const Op* call = module.definition(module.ops[ops.back()].operands[0]);
@@ -43,7 +43,7 @@ int FindTailCall(const Module& module, FuncId graph) {
 }
 
 // Gives `source` to the extents that do not yet remember where they came from.
-Abstract Stamped(const Abstract& value, absl::FunctionRef<Provenance(int axis)> source) {
+Abstract WithProvenance(const Abstract& value, absl::FunctionRef<Provenance(int axis)> source) {
   Extents shape = value.shape();
   for (int axis = 0; axis < value.rank(); ++axis) {
     if (shape[axis].provenance() == nullptr) shape[axis] = shape[axis].From(source(axis));
@@ -61,9 +61,9 @@ bool WithinLimits(const Abstract& value) {
 }
 
 // One run to the fixed point. Every step is monotonic, so the order of the work does not matter.
-class Engine {
+class Solver {
  public:
-  Engine(TypedGraph& graph, const Components& cycles, const SpecializeOptions& options)
+  Solver(TypedGraph& graph, const Components& cycles, const SpecializeOptions& options)
       : module_(*graph.module), graph_(graph), cycles_(cycles), globals_(module_.values.size()) {
     if (options.shuffle_seed) shuffler_.emplace(*options.shuffle_seed);
   }
@@ -72,7 +72,7 @@ class Engine {
   bool Run(Abstracts inputs) {
     inputs.insert(inputs.begin(), Abstract::Of({Module::kEntry}));
     AddBlock({.parameters = std::move(inputs)}, {}, {});
-    while (!pending_.empty() && !runaway_ && !found_nesting_) {
+    while (!pending_.empty() && !unbounded_ && !found_nesting_) {
       auto next = pending_.begin();
       if (shuffler_) std::advance(next, (*shuffler_)() % pending_.size());
       const Point start{next->first.second, next->second};
@@ -83,11 +83,11 @@ class Engine {
   }
 
   const Traces& traces() const { return traces_; }
-  const std::optional<Diagnostic>& runaway() const { return runaway_; }
+  const std::optional<Diagnostic>& unbounded() const { return unbounded_; }
 
  private:
   struct Links {
-    BlockId family;  // The instance through which this one's recursion was entered.
+    BlockId recursion_root;  // The instance through which this one's recursion was entered.
     std::set<Point> callers;
     bool clashed = false;
   };
@@ -108,28 +108,30 @@ class Engine {
     return block.is_instance() ? traces_[point.first].call : module_.body(block.graph).ops[point.second];
   }
 
-  BlockId AddBlock(Block block, Point from, BlockId family) {
+  BlockId AddBlock(Block block, Point from, BlockId recursion_root) {
     const BlockId id = graph_.blocks.Add(std::move(block));
     Block& added = graph_.blocks[id];
     if (added.is_instance()) added.instance = id;
     traces_.Add({from.first, from.first.valid() ? CallAt(from) : OpId{}});
-    links_.Add({family.valid() ? family : id});
-    // Only a graph with many versions can be running away, and only for those is the walk worth its time.
+    links_.Add({recursion_root.valid() ? recursion_root : id});
+    // Only a graph with many versions can be unbounded, and only for those is the walk worth its time.
     if (id.index >= limits::kBlocks || (!added.is_instance() && ++versions_[added.graph] > limits::kVersionsOnPath)) {
-      if (!runaway_) runaway_ = FindRunaway(graph_, traces_, id);
+      if (!unbounded_) unbounded_ = FindUnboundedSpecialization(graph_, traces_, id);
     }
     Schedule({id, 0});
     return id;
   }
 
   // The block under `key`, made or widened so that it accepts `wanted.parameters`.
-  Checked<BlockId> Merge(std::pair<BlockId, std::string> key, Block wanted, Point from, BlockId family) {
+  Checked<BlockId> Merge(std::pair<BlockId, std::string> key, Block wanted, Point from, BlockId recursion_root) {
     BlockId& id = merged_[std::move(key)];
-    if (!id.valid()) return id = AddBlock(std::move(wanted), from, family);
+    if (!id.valid()) return id = AddBlock(std::move(wanted), from, recursion_root);
     Abstracts& parameters = graph_.blocks[id].parameters;
     for (size_t i = 0; i < parameters.size(); ++i) {
       const std::optional<Abstract> joined = Join(parameters[i], wanted.parameters[i]);
-      if (!joined) return Clash(graph_, parameters[i], wanted.parameters[i], module_.origin(module_.ops[CallAt(from)]));
+      if (!joined) {
+        return JoinMismatch(graph_, parameters[i], wanted.parameters[i], module_.origin(module_.ops[CallAt(from)]));
+      }
       if (std::exchange(parameters[i], *joined) != *joined) Schedule({id, 0});
     }
     return id;
@@ -149,16 +151,17 @@ class Engine {
     if (!value.is_global()) {
       const Abstract& local =
           (value.kind == ValueInfo::Kind::kResult ? block.results : block.parameters)[graph_.positions[id.index]];
-      return graph_.writes.ops.empty() ? local : Convert(local, GivePlaces(id, graph_.writes, block.places));
+      return graph_.writes.ops.empty() ? local : Convert(local, AssignLocations(id, graph_.writes, block.locations));
     }
     Abstract& global = globals_[id.index];
     if (!global.is(kNothing)) return global;
     global = Abstract::Of(value.literal);
     if (value.kind == ValueInfo::Kind::kConstant) return global;
-    global = Stamped(Abstract::Weight(id, global.dtype(), global.shape()), [&](int axis) {
+    global = WithProvenance(Abstract::Weight(id, global.dtype(), global.shape()), [&](int axis) {
       return Provenance{{}, absl::StrCat("is axis ", axis, " of the weight `", value.name, "`")};
     });
-    return global = graph_.writes.Reach(id) ? Abstract::Reference({.site = id}, global) : global;
+    if (graph_.writes.Reach(id)) global = Abstract::Reference({.site = id}, global);
+    return global;
   }
 
   Checked<Abstract> InferPrimitive(Point point, const Abstracts& operands) {
@@ -169,27 +172,29 @@ class Engine {
     const Abstract result = FGC_TRY(application.Infer(operands));
     if (!WithinLimits(result)) {
       return Call(module_, id, *definition, operands, graph_.symbols, nullptr)
-          .Fault(Code::kLimitExceeded, "gives a value that is too large or too deeply nested")
+          .Error(Code::kLimitExceeded, "gives a value that is too large or too deeply nested")
           .Help("docs/limits.md lists the limits");
     }
     if (!application.conditions().empty()) traces_[point.first].conditions[point.second] = application.conditions();
-    return Stamped(result, [&](int) { return Provenance{id, absl::StrCat("comes from this ", definition->name)}; });
+    return WithProvenance(result,
+                          [&](int) { return Provenance{id, absl::StrCat("comes from this ", definition->name)}; });
   }
 
+  // The first operand must be a function, and each of its closures must get as many arguments as its graph takes.
   Checked<> CheckCallable(Point point, const Abstracts& operands) {
-    const auto fault = [&](std::string message, std::string help) -> Diagnostic {
+    const auto error = [&](std::string message, std::string help) -> Diagnostic {
       return Diagnostic{Code::kBadCall, std::move(message), module_.origin(module_.ops[CallAt(point)])}.Help(
           std::move(help));
     };
     if (!operands[0].is(kFunction)) {
-      return fault(absl::StrCat("cannot call ", operands[0].Text(graph_.symbols)),
+      return error(absl::StrCat("cannot call ", operands[0].Text(graph_.symbols)),
                    "only graphs, and what Partial and Switch make of them, can be called");
     }
     for (const Abstract& closure : operands[0].items()) {
       const int64_t given = std::ssize(graph_.closures.Open(closure).items()) + std::ssize(operands) - 1;
       const int64_t wanted = std::ssize(module_.body(closure.graph()).parameters);
       if (given == wanted) continue;
-      return fault(absl::StrCat("@", module_.functions[closure.graph()].name, " takes ", Count(wanted, "argument"),
+      return error(absl::StrCat("@", module_.functions[closure.graph()].name, " takes ", Count(wanted, "argument"),
                                 " but is given ", given),
                    "captured values and those that Partial binds count as arguments");
     }
@@ -203,7 +208,7 @@ class Engine {
       Abstracts arguments = graph_.closures.Open(closure).items();
       arguments.insert(arguments.end(), operands.begin() + 1, operands.end());
       Abstract sent = Abstract::Tuple(std::move(arguments));
-      if (sent.has_reference()) sent = Convert(sent, ReadUnshared(sent, graph_.blocks[block.instance].places));
+      if (sent.has_reference()) sent = Convert(sent, ReadUnshared(sent, graph_.blocks[block.instance].locations));
       std::string key = absl::StrCat(closure.graph().index, sent.Skeleton());
       block.successors.push_back(
           FGC_TRY(Merge({block.instance, std::move(key)}, {closure.graph(), block.instance, sent.items()}, point, {})));
@@ -211,8 +216,9 @@ class Engine {
     return Abstract();
   }
 
-  // An instance is keyed by exactly its callee and arguments. Inside a recursion that would never end, so there calls
-  // that differ only in constants and extents share an instance, as the trips of a loop share a block.
+  // Finds or makes the instance for a call that is not a tail call, and gives what that returns so far. An instance is
+  // keyed by its callee and its exact arguments. Inside a recursion that would make instances without end, so there
+  // calls that differ only in constants and extents share one, as the iterations of a loop share a block.
   Checked<Abstract> CallInstance(Point point, const Abstracts& operands) {
     Block& block = graph_.blocks[point.first];
     const auto recurs = [&](const Abstract& closure) {
@@ -222,11 +228,11 @@ class Engine {
     if (std::ranges::any_of(operands[0].items(), recurs)) {
       std::string key = "call" + Abstract::Tuple(operands).Skeleton();
       for (const Abstract& closure : operands[0].items()) key += closure.key();
-      Places lent;
-      CollectPlaces(Abstract::Tuple(operands), lent);
-      for (const auto& [place, contents] : lent) key += place.Text();
-      const BlockId family = links_[block.instance].family;
-      callee = FGC_TRY(Merge({family, std::move(key)}, {.parameters = operands}, point, family));
+      MemoryLocations lent;
+      CollectLocations(Abstract::Tuple(operands), lent);
+      for (const auto& [location, contents] : lent) key += location.Text();
+      const BlockId recursion_root = links_[block.instance].recursion_root;
+      callee = FGC_TRY(Merge({recursion_root, std::move(key)}, {.parameters = operands}, point, recursion_root));
     } else {
       BlockId& exact = exact_[Abstract::Tuple(operands)];
       if (!exact.valid()) exact = AddBlock({.parameters = operands}, point, {});
@@ -243,12 +249,13 @@ class Engine {
     return tail ? Jump(point, operands) : CallInstance(point, operands);
   }
 
-  // The model's own result is read once all its writes are done.
-  Checked<Abstract> Outliving(Point point, const Abstract& value) {
+  // The value that a block returns, with the references that would dangle replaced with their contents. The entry reads
+  // them all, since its writes are done.
+  Checked<Abstract> ReturnedValue(Point point, const Abstract& value) {
     const BlockId instance = graph_.blocks[point.first].instance;
     if (!value.has_reference()) return value;
     if (instance == TypedGraph::kEntry) return Convert(value, ReadReference);
-    const Places& borrowed = graph_.blocks[instance].places;
+    const MemoryLocations& borrowed = graph_.blocks[instance].locations;
     if (CanReadOwn(value, borrowed, graph_.writes)) return Convert(value, ReadOwn(borrowed));
     return Diagnostic{Code::kUnsupportedFeature,
                       "a function returns two ways to reach a tensor that it made and that is written in place"}
@@ -267,14 +274,16 @@ class Engine {
     for (const Point& caller : links_[instance].callers) Schedule(caller);
   }
 
-  Abstract Settle(Point point, Checked<Abstract> result) {
+  // Gives an op's result. If the op failed, it records the error, and gives the error value.
+  Abstract ResultOrError(Point point, Checked<Abstract> result) {
     NoteClosureEvents(point);
     if (result.ok()) return *result;
-    traces_[point.first].faults.insert_or_assign(point.second, std::move(result).failure());
+    traces_[point.first].errors.insert_or_assign(point.second, std::move(result).failure());
     return Abstract::Error();
   }
 
-  // Goes on from `start` to the block's end, or to a call that has not returned yet.
+  // Evaluates the ops from `start` to the block's end, or to a call that has no result yet. It first forgets what an
+  // earlier evaluation of them found.
   void Evaluate(Point start) {
     const BlockId id = start.first;
     Block& block = graph_.blocks[id];
@@ -284,27 +293,27 @@ class Engine {
     block.callees.resize(first);
     block.successors.clear();
     if (first == 0) {
-      block.places = block.is_instance() ? Places() : graph_.blocks[block.instance].places;
-      CollectPlaces(Abstract::Tuple(block.parameters), block.places);
-      std::erase_if(block.places, [](const auto& entry) { return !entry.first.is_local(); });
+      block.locations = block.is_instance() ? MemoryLocations() : graph_.blocks[block.instance].locations;
+      CollectLocations(Abstract::Tuple(block.parameters), block.locations);
+      std::erase_if(block.locations, [](const auto& entry) { return !entry.first.is_local(); });
     }
     trace.returned = {};
-    trace.faults.erase(trace.faults.lower_bound(first), trace.faults.end());
+    trace.errors.erase(trace.errors.lower_bound(first), trace.errors.end());
     trace.conditions.erase(trace.conditions.lower_bound(first), trace.conditions.end());
     if (block.is_instance()) {
       const Abstracts operands = block.parameters;
-      if (Settle(start, Jump(start, operands)).is(kError)) Return(id, Abstract::Error());
+      if (ResultOrError(start, Jump(start, operands)).is(kError)) Return(id, Abstract::Error());
       return;
     }
     for (Point point{id, first};; ++point.second) {
       const Op& op = module_.ops[CallAt(point)];
       Abstracts operands;
       for (const ValueId operand : op.operands) operands.push_back(ValueOf(block, operand));
-      if (op.kind == OpKind::kReturn) return Return(id, Settle(point, Outliving(point, operands[0])));
+      if (op.kind == OpKind::kReturn) return Return(id, ResultOrError(point, ReturnedValue(point, operands[0])));
       block.callees.emplace_back();
       const bool tail = point.second == graph_.tail_calls[block.graph.index];
-      const Abstract result =
-          Settle(point, op.kind == OpKind::kApply ? Apply(point, operands, tail) : InferPrimitive(point, operands));
+      const Abstract result = ResultOrError(
+          point, op.kind == OpKind::kApply ? Apply(point, operands, tail) : InferPrimitive(point, operands));
       if (result.is(kNothing)) return;
       block.results.push_back(result);
     }
@@ -322,7 +331,7 @@ class Engine {
   absl::flat_hash_map<std::pair<BlockId, std::string>, BlockId> merged_;
   absl::flat_hash_map<std::string, std::set<Point>> readers_;
   absl::flat_hash_map<FuncId, int> versions_;
-  std::optional<Diagnostic> runaway_;
+  std::optional<Diagnostic> unbounded_;
   bool found_nesting_ = false;
 };
 
@@ -337,7 +346,7 @@ void IndexModule(TypedGraph& graph) {
   }
 }
 
-// Each open extent of an input becomes a symbol.
+// The abstract value of an input. Each of its dynamic extents becomes a symbol.
 Checked<Abstract> DescribeInput(TypedGraph& graph, const ValueInfo& input) {
   const Type& type = input.type;
   if (type.kind == Type::Kind::kUnstated || type.kind == Type::Kind::kUnranked) {
@@ -353,16 +362,19 @@ Checked<Abstract> DescribeInput(TypedGraph& graph, const ValueInfo& input) {
     if (!dim.is_static()) graph.symbols.push_back(absl::StrCat(input.name, ".shape[", shape.size(), "]"));
     shape.push_back(dim.is_static() ? Extent(dim.size) : Extent(Polynomial::Of(symbol)));
   }
-  return Stamped(Abstract::Tensor(type.dtype, std::move(shape)), [&](int axis) {
+  return WithProvenance(Abstract::Tensor(type.dtype, std::move(shape)), [&](int axis) {
     return Provenance{{}, absl::StrCat("is axis ", axis, " of the input `", input.name, "`")};
   });
 }
 
 }  // namespace
 
+// The analysis starts again whenever it finds closures that must be boxed. Each restart boxes another graph, so it
+// ends.
 Specialized Specialize(Module& module, const SpecializeOptions& options) {
-  Specialized specialized{{.module = &module}, UnsupportedPrimitives(module)};
+  Specialized specialized{.diagnostics = UnsupportedPrimitives(module)};
   auto& [graph, diagnostics] = specialized;
+  graph.module = &module;
   if (Checked<> converted = ConvertClosures(module); !converted.ok()) {
     diagnostics = {converted.failure()};
     return specialized;
@@ -377,13 +389,17 @@ Specialized Specialize(Module& module, const SpecializeOptions& options) {
     if (!input.ok()) diagnostics.push_back(input.failure());
   }
   const Components cycles = StrongComponents(GraphReferences(module));
-  for (;; graph.blocks = {}, graph.closures.ForgetSummaries()) {
-    Engine engine(graph, cycles, options);
-    if (!engine.Run(inputs)) continue;
-    if (engine.runaway()) {
-      diagnostics.push_back(*engine.runaway());
+  while (true) {
+    Solver solver(graph, cycles, options);
+    if (!solver.Run(inputs)) {
+      graph.blocks = {};
+      graph.closures.ForgetSummaries();
+      continue;
+    }
+    if (solver.unbounded()) {
+      diagnostics.push_back(*solver.unbounded());
     } else {
-      Report(graph, engine.traces(), options.cross_check, diagnostics);
+      Report(graph, solver.traces(), options.cross_check, diagnostics);
     }
     return specialized;
   }

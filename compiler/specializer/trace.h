@@ -11,11 +11,11 @@
 namespace fgc {
 
 struct Trace {
-  BlockId creator;  // The block that first asked for this one,
-  OpId call;        // and the call with which it did.
+  BlockId creator;  // The block that first asked for this one.
+  OpId call;        // The call with which it did.
   Abstract returned;
-  // By the op's place in the block. Evaluating an op again replaces what it left.
-  std::map<int, Diagnostic> faults;
+  // By the op's position in the block. Evaluating an op again replaces its entries.
+  std::map<int, Diagnostic> errors;
   std::map<int, std::vector<std::string>> conditions;
 };
 

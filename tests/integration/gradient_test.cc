@@ -131,7 +131,7 @@ using Expression = std::function<Value(V)>;
 
 // A function of inputs of these shapes. With `open`, it does not know their first extents.
 Module MakeFunction(const std::vector<Ints>& shapes, const Expression& expression, bool open = false) {
-  Module module{.dialect = Dialect::kCore, .keeps_composites = true};
+  Module module{Dialect::kCore, /*keeps_composites=*/true};
   const FuncId entry = module.AddFunction("main");
   for (const Ints& extents : shapes) {
     Type type{DType::kF64, ToShape(extents)};

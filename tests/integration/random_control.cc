@@ -169,7 +169,7 @@ class Generator {
   }
 
   std::mt19937 random_;
-  Module module_{.dialect = Dialect::kCore, .keeps_composites = true};
+  Module module_{Dialect::kCore, /*keeps_composites=*/true};
   Builder b_;
   Value table_;
   FuncId recursive_;

@@ -138,8 +138,8 @@ cc_module(
         ":options",
         "//compiler/ir:core_ops",
         "//compiler/math:mathematics",
+        "//compiler/math:optimizers",
         "//compiler/passes:wrapper",
-        "//compiler/primitives:registry",
         "@env//:abseil",
     ],
 )

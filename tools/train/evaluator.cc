@@ -26,7 +26,7 @@ std::vector<std::string> UsualMetrics(Loss loss) {
 bool IsRandom(const Module& module) {
   Wrapper wrapper(module);
   const Values results = wrapper.Call(wrapper.CopyInputs());
-  for (Wrapper::Cell& cell : wrapper.cells()) cell.after = wrapper.builder().Zeros(cell.before.type());
+  for (Wrapper::StateVariable& cell : wrapper.state()) cell.after = wrapper.builder().Zeros(cell.before.type());
   const Module alone = Simplify(wrapper.Finish(results));
   return std::ranges::any_of(alone.ops, [&](const Op& op) {
     return !op.operands.empty() && alone.values[op.operands[0]].name == kGeneratorName;

@@ -4,7 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/ir/core_ops.h"
 #include "compiler/math/mathematics.h"
-#include "compiler/primitives/optimizers.h"
+#include "compiler/math/optimizers.h"
 
 namespace fgc::train {
 namespace {
@@ -57,9 +57,9 @@ Tensor Filled(const Type& type, double value) {
   return tensor;
 }
 
-class WeightStep : public optimizers::Step {
+class WeightStep : public optimizers::WeightUpdate {
  public:
-  WeightStep(std::map<std::string_view, Value> values, const std::map<std::string_view, Wrapper::Cell*>& slots,
+  WeightStep(std::map<std::string_view, Value> values, const std::map<std::string_view, Wrapper::StateVariable*>& slots,
              bool nesterov)
       : values_(std::move(values)), slots_(slots), nesterov_(nesterov) {}
 
@@ -77,7 +77,7 @@ class WeightStep : public optimizers::Step {
 
  private:
   std::map<std::string_view, Value> values_;
-  const std::map<std::string_view, Wrapper::Cell*>& slots_;
+  const std::map<std::string_view, Wrapper::StateVariable*>& slots_;
   bool nesterov_;
 };
 

@@ -16,7 +16,7 @@ class Optimizer {
  public:
   struct Weight {
     std::string name;
-    Wrapper::Cell* cell;
+    Wrapper::StateVariable* cell;
   };
 
   // Adds the state.
@@ -27,14 +27,14 @@ class Optimizer {
   void Update(Values gradients, Value rate);
 
  private:
-  using Cells = std::map<std::string_view, Wrapper::Cell*>;
+  using Cells = std::map<std::string_view, Wrapper::StateVariable*>;
 
   Builder& b_;
   const OptimizerOptions& options_;
   std::vector<Weight> weights_;
   std::vector<Cells> slots_;  // For each weight, by the name that the rule has for them.
   Cells powers_;
-  Wrapper::Cell* updates_ = nullptr;
+  Wrapper::StateVariable* updates_ = nullptr;
 };
 
 }  // namespace fgc::train

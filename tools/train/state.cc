@@ -21,9 +21,9 @@ Module ReadWeightsFromState(const Module& module, const std::set<std::string>& c
     if (changing.contains(module.values[weight].name)) wrapper.MakeState(weight);
   }
   const Values results = wrapper.Call(wrapper.CopyInputs());
-  for (size_t i = 0; i < wrapper.cells().size(); ++i) {
+  for (size_t i = 0; i < wrapper.state().size(); ++i) {
     if (wrapper.builder().module().interface.state[i].name != kGeneratorName) {
-      wrapper.cells()[i].after = wrapper.cells()[i].before;
+      wrapper.state()[i].after = wrapper.state()[i].before;
     }
   }
   return Simplify(wrapper.Finish(results));

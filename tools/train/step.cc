@@ -15,7 +15,7 @@
 namespace fgc::train {
 namespace {
 
-using Cell = Wrapper::Cell;
+using Cell = Wrapper::StateVariable;
 
 // A pattern is a weight, a layer above it, or has wildcards.
 bool Covers(const std::string& pattern, const std::string& name) {
@@ -121,7 +121,7 @@ class StepBuilder {
 
   // Each arm sets the next contents of some cells.
   void Branch(Value condition, absl::FunctionRef<void()> then, absl::FunctionRef<void()> otherwise) {
-    std::deque<Cell>& cells = wrapper_.cells();
+    std::deque<Cell>& cells = wrapper_.state();
     const std::deque<Cell> start = cells;
     std::vector<Type> types;
     for (const Cell& cell : cells) types.push_back(cell.before.type());
@@ -136,7 +136,7 @@ class StepBuilder {
   }
 
   void ForgetChanges() {
-    for (Cell& cell : wrapper_.cells()) cell.after = cell.before;
+    for (Cell& cell : wrapper_.state()) cell.after = cell.before;
   }
 
   // Zero times an infinity is NaN, and a sum vectorises.

@@ -1,10 +1,10 @@
-// Primitives that make and choose functions, and those that only order effects.
+// Primitives that make closures, and choose between functions or other values.
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/math/composites.h"
-#include "compiler/ops/lowering.h"
-#include "compiler/primitives/registry.h"
+#include "compiler/ir/closure_table.h"
+#include "compiler/ops/lowering_call.h"
+#include "compiler/primitives/families.h"
 
 namespace fgc {
 namespace {
@@ -15,7 +15,7 @@ using enum Operator::Role;
 Checked<Abstract> JoinOptions(const Call& call, const Abstracts& options) {
   if (std::optional<Abstract> joined = JoinAll(options)) return *std::move(joined);
   return call
-      .Fault(Code::kJoinMismatch, "chooses between values of different types: " + call.Text(Abstract::Tuple(options)))
+      .Error(Code::kJoinMismatch, "chooses between values of different types: " + call.Text(Abstract::Tuple(options)))
       .Help("give every choice the same dtype and structure");
 }
 
@@ -24,12 +24,12 @@ Checked<> RequireOneElement(const Call& call, std::string_view name) {
   const Abstract value = FGC_TRY(call.TensorOrNumber(name));
   if (!Product(value.shape()).DiffersFrom(1)) return {};
   return call
-      .Fault(Code::kAmbiguousCondition,
+      .Error(Code::kAmbiguousCondition,
              absl::StrCat("needs a ", name, " with one element, but it is ", call.Text(value)))
       .Help("reduce it to one element, with any() or all() if it is a condition");
 }
 
-Value OnlyElement(const Lowering& call, std::string_view name) {
+Value OnlyElement(const LoweringCall& call, std::string_view name) {
   Builder& b = call.builder();
   const Value size = b.Size(call.value(name).shape());
   call.Require(Equal(size, 1), Code::kAmbiguousCondition,
@@ -51,12 +51,12 @@ Checked<Abstract> InferSwitch(Call& call) {
   return JoinOptions(call, {call["then"], call["otherwise"]});
 }
 
-Values LowerSwitch(Lowering& call) {
+Values LowerSwitch(LoweringCall& call) {
   if (const std::optional<bool> taken = Decided(call["condition"])) {
     return call.argument(*taken ? "then" : "otherwise").slots;
   }
   const Value condition = call.builder().Cast(OnlyElement(call, "condition"), DType::kBool);
-  return call.representation().Choose(condition, {call.argument("otherwise"), call.argument("then")}, call.result());
+  return call.value_lowering().Choose(condition, {call.argument("otherwise"), call.argument("then")}, call.result());
 }
 
 Checked<Abstract> InferSwitchLayer(Call& call) {
@@ -68,12 +68,13 @@ Checked<Abstract> InferSwitchLayer(Call& call) {
   return JoinOptions(call, options.items());
 }
 
-Values LowerSwitchLayer(Lowering& call) {
-  const std::vector<Lowered> options = call.argument("options").Items();
+Values LowerSwitchLayer(LoweringCall& call) {
+  const std::vector<LoweredValue> options = call.argument("options").Items();
   const Value index = call.CheckedIndices(OnlyElement(call, "index"), std::ssize(options), true);
-  return call.representation().Choose(index, options, call.result());
+  return call.value_lowering().Choose(index, options, call.result());
 }
 
+// Appends the arguments to each closure that the function may be.
 Checked<Abstract> InferPartial(Call& call) {
   const Abstract& function = call["function"];
   if (function.is(kError)) return function;
@@ -96,48 +97,28 @@ Checked<Abstract> InferPartial(Call& call) {
   return JoinOptions(call, options);
 }
 
-Values LowerPartial(Lowering& call) {
-  Representation& held = call.representation();
-  const Lowered& function = call.argument("function");
-  const std::vector<Lowered> closures = function.Items();
+Values LowerPartial(LoweringCall& call) {
+  ValueLowering& lowering = call.value_lowering();
+  const LoweredValue& function = call.argument("function");
+  const std::vector<LoweredValue> closures = function.Items();
   const auto bind = [&](int which) {
-    std::vector<Lowered> bound = held.Open(closures[which]).Items();
+    std::vector<LoweredValue> bound = lowering.Open(closures[which]).Items();
     std::ranges::copy(call.argument("arguments").Items(), std::back_inserter(bound));
-    return held.Widen(held.MakeFunction(closures[which].type.graph(), Lowered::Tuple(bound)), call.result());
+    return lowering.Widen(lowering.MakeFunction(closures[which].type.graph(), LoweredValue::Tuple(bound)),
+                          call.result());
   };
   if (closures.size() == 1) return bind(0);
-  return call.builder().Choose(held.Tag(function), static_cast<int>(closures.size()), SlotTypes(call.result()), bind);
-}
-
-Checked<Abstract> InferValue(Call& call) { return call["value"]; }
-Values LowerValue(Lowering& call) { return call.argument("value").slots; }
-
-// A weight would be put back in place of whatever is lowered for it.
-Checked<Abstract> InferStopGradient(Call& call) {
-  const Abstract& value = call["value"];
-  return value.is(kTensor) && value.weight().valid() ? Abstract::Tensor(value.dtype(), value.shape()) : value;
-}
-
-Values LowerStopGradient(Lowering& call) {
-  Values slots = LowerValue(call);
-  std::ranges::transform(slots, slots.begin(), StopGradient);
-  return slots;
+  return call.builder().Choose(lowering.Tag(function), static_cast<int>(closures.size()), SlotTypes(call.result()),
+                               bind);
 }
 
 }  // namespace
 
-Operators ControlOperators() {
+Operators HigherOrderOperators() {
   return {
       {"Switch", "condition: value, then, otherwise", InferSwitch, LowerSwitch, kCarries},
       {"switch_layer", "index: value, options", InferSwitchLayer, LowerSwitchLayer, kCarries},
       {"Partial", "function, *arguments", InferPartial, LowerPartial, kCarries},
-      // A graph's nodes run in their listed order, which respects the tokens, so these have nothing left to order.
-      {"Depend", "value, after", InferValue, LowerValue, kOrders},
-      {"UpdateState", "value, *after", InferValue, LowerValue, kOrders},
-      // An operator's operands are read where it stands, so these copy.
-      {"Load", "value", InferValue, LowerValue},
-      {"TensorMove", "value", InferValue, LowerValue},
-      {"StopGradient", "value", InferStopGradient, LowerStopGradient},
   };
 }
 

@@ -3,7 +3,7 @@
 
 #include "compiler/math/mathematics.h"
 #include "compiler/ops/decomposition.h"
-#include "compiler/primitives/registry.h"
+#include "compiler/primitives/families.h"
 
 namespace fgc {
 namespace {
@@ -28,12 +28,12 @@ struct Arithmetic {
   }
 
   Checked<Abstract> Infer(const Call& call) const;
-  Values Lower(const Lowering& call) const;
+  Values Lower(const LoweringCall& call) const;
 };
 
 // Runs a lowering's arithmetic on constants, and gives the constant that it folds to.
 Tensor FoldConstants(absl::FunctionRef<Value(Builder&)> build) {
-  Module scratch{.dialect = Dialect::kCore};
+  Module scratch{Dialect::kCore};
   Builder builder(scratch);
   builder.BeginFunction(scratch.AddFunction(""));
   return *build(builder).constant();
@@ -67,7 +67,7 @@ Checked<Abstract> Arithmetic::Infer(const Call& call) const {
   return Abstract::Number(dtype);
 }
 
-Values Arithmetic::Lower(const Lowering& call) const {
+Values Arithmetic::Lower(const LoweringCall& call) const {
   const Value y = call.value("y", OperandType(call));
   if (divides()) call.Require(NotEqual(y, 0), Code::kDivisionByZero, "divides by zero");
   return {compute(call.value("x", y.dtype()), y)};
@@ -99,69 +99,69 @@ constexpr auto kArithmetic = std::to_array<Arithmetic>({
 // Python's ints are i64, and its floats f32.
 DType NumberType(DType dtype) { return PromoteWithNumber(DType::kBool, dtype); }
 
-Result ToNumber(Lowering& call) {
-  return Outcome::Number(FGC_TRY(call.ReadScalar("x", NumberType(call["x"].dtype()))));
+Decomposed ToNumber(LoweringCall& call) {
+  return ValueTree::Number(FGC_TRY(call.ReadScalar("x", NumberType(call["x"].dtype()))));
 }
 
-Result ToNumbers(Lowering& call) {
+Decomposed ToNumbers(LoweringCall& call) {
   const std::optional<int64_t> count = Product(call["x"].shape()).constant();
   if (!count || *count > limits::kValueParts) return call.Unsupported("a tensor with no small, fixed size");
   const Value flat = Flatten(call.value("x", NumberType(call["x"].dtype())));
   Values items;
   for (int64_t i = 0; i < *count; ++i) items.push_back(Row(flat, 0, call.builder().Index(i)));
-  return Outcome::Numbers(items);
+  return ValueTree::Numbers(items);
 }
 
-Result CastNumber(Lowering& call) {
-  return Outcome::Number(FGC_TRY(call.ReadScalar("x", NumberType(FGC_TRY(call.ElementType("dtype"))))));
+Decomposed CastNumber(LoweringCall& call) {
+  return ValueTree::Number(FGC_TRY(call.ReadScalar("x", NumberType(FGC_TRY(call.ElementType("dtype"))))));
 }
 
-// Unlike a recipe, this keeps where each extent came from.
+// This is not a decomposition, so that each extent keeps its provenance.
 Checked<Abstract> InferShape(Call& call) {
   Abstracts extents;
   for (const Extent& extent : call["x"].shape()) extents.push_back(Abstract::Integer(extent));
   return Abstract::Tuple(std::move(extents));
 }
 
-Values LowerShape(Lowering& call) { return Lengths(call.value("x")); }
+Values LowerShape(LoweringCall& call) { return Lengths(call.value("x")); }
 
-// Shapes, mostly.
-Result SequencesAreEqual(Lowering& call) {
+// Compares two tuples or lists of integers, which are usually shapes.
+Decomposed SequencesAreEqual(LoweringCall& call) {
   const Values x = FGC_TRY(call.ReadSizes("x"));
   const Values y = FGC_TRY(call.ReadSizes("y"));
   Value equal = call.builder().Scalar(DType::kBool, x.size() == y.size() ? 1 : 0);
   for (size_t i = 0; i < std::min(x.size(), y.size()); ++i) equal = equal & Equal(x[i], y[i]);
-  return Outcome::Number(equal);
+  return ValueTree::Number(equal);
 }
 
-Result Contains(Lowering& call) {
+Decomposed Contains(LoweringCall& call) {
   const Value wanted = FGC_TRY(call.ReadSize("x"));
   Value found = call.builder().Scalar(DType::kBool, 0);
   for (const Value item : FGC_TRY(call.ReadSizes("items"))) found = found | Equal(item, wanted);
-  return Outcome::Number(found);
+  return ValueTree::Number(found);
 }
 
-// Python's `is`, which MindSpore leaves in a graph only for bools that the run decides.
-Result AreSame(Lowering& call) {
+// Python's `is`, which MindSpore leaves in a graph only for bools that are known at run time.
+Decomposed AreSame(LoweringCall& call) {
   for (const std::string_view name : {"x", "y"}) {
     if (!call[name].is(Abstract::Kind::kNumber) || call[name].dtype() != DType::kBool) {
       return call.Unsupported("a value that is not a bool");
     }
   }
-  return Outcome::Number(Equal(call.value("x"), call.value("y")));
+  return ValueTree::Number(Equal(call.value("x"), call.value("y")));
 }
 
 }  // namespace
 
-Operators NumberOperators() {
+Operators PythonNumberOperators() {
   Operators operators{
       {"Shape", "x: tensor", InferShape, LowerShape},
       Decomposition("TensorShape", "x: tensor",
-                    [](Lowering& call) { return Vector(call.builder(), LowerShape(call), DType::kI64); }),
+                    [](LoweringCall& call) { return Vector(call.builder(), LowerShape(call), DType::kI64); }),
       Decomposition("Rank", "x: tensor",
-                    [](Lowering& call) { return Outcome::Number(call.builder().Index(call["x"].rank())); }),
+                    [](LoweringCall& call) { return ValueTree::Number(call.builder().Index(call["x"].rank())); }),
       Decomposition("Size", "x: tensor",
-                    [](Lowering& call) { return Outcome::Number(call.builder().Size(call.value("x").shape())); }),
+                    [](LoweringCall& call) { return ValueTree::Number(call.builder().Size(call.value("x").shape())); }),
       Decomposition("TensorToScalar", "x: tensor", ToNumber),
       Decomposition("TensorToTuple", "x: tensor[0..1]", ToNumbers),
       Decomposition("tuple_equal", "x, y", SequencesAreEqual),
@@ -172,7 +172,7 @@ Operators NumberOperators() {
   };
   for (const Arithmetic& row : kArithmetic) {
     operators.push_back({row.name, row.signature, [&row](Call& call) { return row.Infer(call); },
-                         [&row](Lowering& call) { return row.Lower(call); }});
+                         [&row](LoweringCall& call) { return row.Lower(call); }});
   }
   return operators;
 }

@@ -1,4 +1,4 @@
-// What a model holds and does not use, or does and should not.
+// Unused inputs and weights, layers in training mode, writes to constants, and unrolled loops.
 #include <algorithm>
 #include <map>
 #include <set>
@@ -22,7 +22,8 @@ bool Differentiates(const Module& module) {
          });
 }
 
-// Those that something computes with, calls with or returns. Loading a weight, or ordering effects, is no use of it.
+// The values that something computes with, calls with or returns. To load a weight, or to order effects, does not count
+// as a use.
 std::set<ValueId> UsedValues(const Module& module) {
   const auto only_passes = [](const Op& op) {
     return op.primitive == prim::kLoad || op.primitive == prim::kMakeTuple || op.primitive == prim::kDepend;
@@ -45,6 +46,7 @@ std::set<ValueId> UsedValues(const Module& module) {
   return used;
 }
 
+// Warns of each input that is never read, and once of all the weights that are not.
 void Unused(const Dataflow& flow, Diagnostics& found) {
   constexpr size_t kMostNamed = 4;
   const Module& module = flow.module();
@@ -81,6 +83,7 @@ void Unused(const Dataflow& flow, Diagnostics& found) {
                 "layer out of the export"));
 }
 
+// Warns of dropout or batch statistics in a model that computes no gradient.
 void TrainingMode(const Dataflow& flow, Diagnostics& found) {
   if (Differentiates(flow.module())) return;
   for (const Node& node : flow.nodes()) {
@@ -99,12 +102,13 @@ void TrainingMode(const Dataflow& flow, Diagnostics& found) {
   }
 }
 
+// Warns of a write to a constant, which MindSpore keeps from one call to the next.
 void MutatedConstants(const Dataflow& flow, Diagnostics& found) {
   const Module& module = flow.module();
   for (const Node& node : flow.nodes()) {
     if (!flow.graph().writes.ops.contains(node.id) || node.op->operands.empty()) continue;
     const Abstract target = flow.ValueIn(flow.graph().blocks[node.block], node.op->operands[0]);
-    const Op* copy = module.definition(target.is(kReference) ? target.place().site : node.op->operands[0]);
+    const Op* copy = module.definition(target.is(kReference) ? target.location().site : node.op->operands[0]);
     // The frontend has put a copy, which has no origin, in the constant's place.
     if (copy == nullptr || copy->primitive != prim::kTensorMove || copy->origin.valid() || copy->operands.empty() ||
         module.values[copy->operands[0]].kind != ValueInfo::Kind::kConstant) {
@@ -135,7 +139,7 @@ void UnrolledLoops(const Dataflow& flow, Diagnostics& found) {
       rarest = &nodes;
     }
   }
-  // A helper that every layer calls repeats too, but makes up little of the model.
+  // A helper that every layer calls repeats too, but unlike a loop it makes up little of the model.
   if (rarest == nullptr || 4 * total < std::ssize(flow.nodes())) return;
   found.push_back(
       flow.At(*(*rarest)[0], Code::kUnrolledLoop,
@@ -146,7 +150,7 @@ void UnrolledLoops(const Dataflow& flow, Diagnostics& found) {
 
 }  // namespace
 
-void LintStructure(const Dataflow& flow, Diagnostics& found) {
+void LintUsage(const Dataflow& flow, Diagnostics& found) {
   for (const auto lint : {Unused, TrainingMode, MutatedConstants, UnrolledLoops}) lint(flow, found);
 }
 

@@ -4,7 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/base/limits.h"
 #include "compiler/ops/decomposition.h"
-#include "compiler/primitives/registry.h"
+#include "compiler/primitives/families.h"
 
 namespace fgc {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 Checked<> RequireNatural(const Call& call, const Extents& sizes, int64_t least = 0) {
   const auto valid = [&](const Extent& size) { return size.constant().value_or(0) >= least; };
   if (std::ranges::all_of(sizes, valid)) return {};
-  return call.Fault(Code::kExtentMismatch, "is given the negative extents " + call.Text(sizes), sizes)
+  return call.Error(Code::kExtentMismatch, "is given the negative extents " + call.Text(sizes), sizes)
       .Help("check the arithmetic that gives them");
 }
 
@@ -28,20 +28,21 @@ Extents TraceMerges(const Call& call, const Extents& from, Extents to) {
   return to;
 }
 
+// This is not a decomposition, so that it can say where each new extent came from.
 Checked<Abstract> InferReshape(Call& call) {
   const Abstract x = FGC_TRY(call.TensorOrNumber("x"));
   const Extents given = FGC_TRY(call.Sizes("shape"));
   FGC_TRY(RequireNatural(call, given, -1));
   const Extent size = Product(x.shape());
   Extents shape = given;
-  const auto open = std::ranges::find(shape, Extent(-1));
-  if (open != shape.end()) {
-    *open = 1;
-    *open = Product(shape) == 0 ? Extent(0) : size.FloorDivide(Product(shape));
+  const auto wildcard = std::ranges::find(shape, Extent(-1));
+  if (wildcard != shape.end()) {
+    *wildcard = 1;
+    *wildcard = Product(shape) == 0 ? Extent(0) : size.FloorDivide(Product(shape));
   }
   if (std::ranges::count(given, Extent(-1)) > 1 || !call.Unify(Product(shape), size)) {
     return call
-        .Fault(Code::kReshapeMismatch,
+        .Error(Code::kReshapeMismatch,
                absl::StrCat("cannot arrange the ", call.Text(size), " elements of ", call.Text(x.shape()), " as ",
                             call.Text(given)),
                x.shape())
@@ -50,51 +51,54 @@ Checked<Abstract> InferReshape(Call& call) {
   return Abstract::Tensor(x.dtype(), TraceMerges(call, x.shape(), std::move(shape)));
 }
 
-// The size of `above` over that of `below`. Cancelling what they share lets a batch axis keep its own name.
+// The size of `above` divided by that of `below`. Shared extents are cancelled first, so that a dynamic batch extent
+// stays the same value.
 Value SizeRatio(Builder& b, const Shape& above, Shape below) {
   Shape fixed;
-  Shape open;
+  Shape dynamic;
   for (const Dim dim : above) {
     const auto shared = dim.is_static() ? below.end() : std::ranges::find(below, dim);
     if (shared != below.end()) {
       below.erase(shared);
+    } else if (dim.is_static()) {
+      fixed.push_back(dim);
     } else {
-      (dim.is_static() ? fixed : open).push_back(dim);
+      dynamic.push_back(dim);
     }
   }
   const Value numerator = b.Size(fixed);
   const Value denominator = b.Size(below);
-  const Value rest = b.Size(open);
+  const Value rest = b.Size(dynamic);
   return (numerator % denominator).splat() == 0.0 ? numerator / denominator * rest : numerator * rest / denominator;
 }
 
-// A size that is not an extent, nor known from the inputs' extents, may turn out to be -1.
-void ResolveLateWildcard(const Lowering& call, Values& sizes, Value count) {
+// A size that is computed at run time may turn out to be -1, which stands for whatever is left.
+void ResolveDynamicWildcard(const LoweringCall& call, Values& sizes, Value count) {
   Builder& b = call.builder();
   const Extents given = *call.Sizes("shape");
-  Ints late = Axes(std::ssize(sizes));
-  std::erase_if(late, [&](int64_t i) {
+  Ints dynamic = Axes(std::ssize(sizes));
+  std::erase_if(dynamic, [&](int64_t i) {
     return given[i].value() || b.module().values[sizes[i].id()].kind == ValueInfo::Kind::kExtent;
   });
-  for (const int64_t i : late) {
+  for (const int64_t i : dynamic) {
     Value others = b.Index(1);
     for (const int64_t j : OtherAxes(std::ssize(sizes), {i})) others = others * sizes[j];
     sizes[i] = b.Select(Equal(sizes[i], -1), count / others, sizes[i]);
   }
 }
 
-Values LowerReshape(Lowering& call) {
+Values LowerReshape(LoweringCall& call) {
   Builder& b = call.builder();
   const Value x = call.value("x");
   Values sizes = call.sizes("shape");
-  const auto open = std::ranges::find(sizes, std::optional(-1.0), &Value::splat);
-  if (open != sizes.end()) {
-    *open = b.Index(1);
+  const auto wildcard = std::ranges::find(sizes, std::optional(-1.0), &Value::splat);
+  if (wildcard != sizes.end()) {
+    *wildcard = b.Index(1);
   } else {
-    ResolveLateWildcard(call, sizes, b.Size(x.shape()));
+    ResolveDynamicWildcard(call, sizes, b.Size(x.shape()));
   }
   Shape shape = call.CheckedShape(sizes);
-  if (open != sizes.end()) shape[open - sizes.begin()] = Builder::AsDim(SizeRatio(b, x.shape(), shape));
+  if (wildcard != sizes.end()) shape[wildcard - sizes.begin()] = Builder::AsDim(SizeRatio(b, x.shape(), shape));
   return {call.CheckedReshape(x, shape)};
 }
 
@@ -104,9 +108,9 @@ Checked<Abstract> InferFlatten(Call& call) {
   return Abstract::Tensor(x.dtype(), {x.dim(0), call.AsProduct(Product(rest), rest)});
 }
 
-Values LowerFlatten(Lowering& call) { return {MergeAxes(call.value("x"), 1, call["x"].rank())}; }
+Values LowerFlatten(LoweringCall& call) { return {MergeAxes(call.value("x"), 1, call["x"].rank())}; }
 
-Result FlattenRange(Lowering& call) {
+Decomposed FlattenRange(LoweringCall& call) {
   const Value x = call["x"].rank() == 0 ? Unsqueeze(call.value("x"), 0) : call.value("x");
   const int64_t first = FGC_TRY(call.Axis("start_dim", x.rank()));
   const int64_t last = FGC_TRY(call.Axis("end_dim", x.rank()));
@@ -114,12 +118,12 @@ Result FlattenRange(Lowering& call) {
   return MergeAxes(x, first, last + 1);
 }
 
-Result ExpandDims(Lowering& call) {
+Decomposed ExpandDims(LoweringCall& call) {
   return Unsqueeze(call.value("x"), FGC_TRY(call.Axis("axis", call["x"].rank() + 1)));
 }
 
 // An axis that is named, but whose extent is not 1, stays.
-Result SqueezeAxes(Lowering& call) {
+Decomposed SqueezeAxes(LoweringCall& call) {
   Value x = call.value("x");
   const Ints named = FGC_TRY(call.AxisList("axis", x.rank()));
   Ints axes = named.empty() ? Axes(x.rank()) : named;
@@ -139,11 +143,11 @@ Checked<Abstract> InferTranspose(Call& call) {
   return Abstract::Tensor(x.dtype(), Pick(x.shape(), FGC_TRY(call.AxisList("order", rank))));
 }
 
-Values LowerTranspose(Lowering& call) {
+Values LowerTranspose(LoweringCall& call) {
   return {call.builder().Transpose(call.value("x"), *call.AxisList("order", call["x"].rank()))};
 }
 
-Result SwapAxes(Lowering& call) {
+Decomposed SwapAxes(LoweringCall& call) {
   const int rank = call["x"].rank();
   Ints order = Axes(rank);
   std::swap(order[FGC_TRY(call.Axis("dim0", rank))], order[FGC_TRY(call.Axis("dim1", rank))]);
@@ -151,7 +155,7 @@ Result SwapAxes(Lowering& call) {
 }
 
 // The parts, which must agree on every axis but `apart`.
-Checked<Values> MatchedParts(Lowering& call, int64_t apart) {
+Checked<Values> MatchedParts(LoweringCall& call, int64_t apart) {
   const Abstracts& types = call["parts"].items();
   Values parts = call.argument("parts").slots;
   for (const int64_t axis : OtherAxes(parts[0].rank(), {apart})) {
@@ -164,12 +168,12 @@ Checked<Values> MatchedParts(Lowering& call, int64_t apart) {
   return parts;
 }
 
-// A list whose length only the run knows is already stacked along a first axis.
+// A list of dynamic length is already held as one tensor, stacked along a first axis.
 bool IsStacked(const Call& call) {
   return call["parts"].is(Abstract::Kind::kSequence) && call["parts"].items()[0].is(Abstract::Kind::kTensor);
 }
 
-Result Concat(Lowering& call) {
+Decomposed Concat(LoweringCall& call) {
   if (IsStacked(call)) {
     const int64_t axis = FGC_TRY(call.Axis("axis", call["parts"].items()[0].rank()));
     return MergeAxes(MoveAxis(call.argument("parts").Stacks()[0], 0, axis), axis, axis + 2);
@@ -178,7 +182,7 @@ Result Concat(Lowering& call) {
   return call.builder().Concat(FGC_TRY(MatchedParts(call, axis)), axis);
 }
 
-Result Stack(Lowering& call) {
+Decomposed Stack(LoweringCall& call) {
   if (IsStacked(call)) {
     const Value stack = call.argument("parts").Stacks()[0];
     return MoveAxis(stack, 0, FGC_TRY(call.Axis("axis", stack.rank())));
@@ -198,7 +202,7 @@ Result Stack(Lowering& call) {
 }
 
 // An extent of -1 keeps that of x.
-Result BroadcastTo(Lowering& call) {
+Decomposed BroadcastTo(LoweringCall& call) {
   Values sizes = FGC_TRY(call.ReadSizes("shape"));
   const int rank = FGC_TRY(call.Tensor("x", 0, static_cast<int>(sizes.size()))).rank();
   for (int axis = 0; axis < rank; ++axis) {
@@ -208,7 +212,7 @@ Result BroadcastTo(Lowering& call) {
   return call.BroadcastTo(call.value("x"), call.CheckedShape(sizes));
 }
 
-Value RepeatAxis(const Lowering& call, Value x, int64_t axis, Value times, bool interleaved) {
+Value RepeatAxis(const LoweringCall& call, Value x, int64_t axis, Value times, bool interleaved) {
   if (times.splat() == 1.0) return x;
   const int64_t added = interleaved ? axis + 1 : axis;
   const Shape pair = call.CheckedShape({times, Length(x, axis)});
@@ -216,7 +220,7 @@ Value RepeatAxis(const Lowering& call, Value x, int64_t axis, Value times, bool 
 }
 
 // The shorter of the shape and the multiples is padded with leading ones.
-Result Tile(Lowering& call) {
+Decomposed Tile(LoweringCall& call) {
   Value x = call.value("x");
   const Values multiples = FGC_TRY(call.ReadSizes("multiples"));
   FGC_TRY(call.Expect(multiples.size() <= limits::kRank, "multiples", "shorter"));
@@ -227,25 +231,25 @@ Result Tile(Lowering& call) {
   return x;
 }
 
-Result RepeatInterleave(Lowering& call) {
+Decomposed RepeatInterleave(LoweringCall& call) {
   const Value x = call.IsNone("axis") ? Flatten(call.value("x")) : call.value("x");
   return RepeatAxis(call, x, call.IsNone("axis") ? 0 : FGC_TRY(call.Axis("axis", x.rank())),
                     FGC_TRY(call.ReadSize("repeats")), true);
 }
 
-Result Meshgrid(Lowering& call) {
+Decomposed Meshgrid(LoweringCall& call) {
   FGC_TRY(call.Expect(FGC_TRY(call.Tensors("parts"))[0].rank() == 1 && call["parts"].items().size() <= limits::kRank,
                       "parts", "vectors"));
   Values grids = call.argument("parts").slots;
   Ints axes = Axes(std::ssize(grids));
-  if (FGC_TRY(call.Choice("indexing", {"ij", "xy"})) == 1 && axes.size() > 1) std::swap(axes[0], axes[1]);
+  if (FGC_TRY(call.Enum("indexing", {"ij", "xy"})) == 1 && axes.size() > 1) std::swap(axes[0], axes[1]);
   Shape shape;
   for (const int64_t part : axes) shape.push_back(grids[part].dim(0));
   for (size_t part = 0; part < grids.size(); ++part) grids[part] = Along(grids[part], shape, axes[part]);
   return grids;
 }
 
-Dim Share(const Lowering& call, Value x, int64_t axis, int64_t parts) {
+Dim Share(const LoweringCall& call, Value x, int64_t axis, int64_t parts) {
   const Value count = call.builder().Index(parts);
   call.Require(Equal(Length(x, axis) % count, 0), Code::kExtentMismatch, "cannot cut an extent of $0 into blocks of $1",
                {Length(x, axis), count});
@@ -253,14 +257,14 @@ Dim Share(const Lowering& call, Value x, int64_t axis, int64_t parts) {
 }
 
 // The position in a block is the outer part of the channel.
-Result DepthToSpace(Lowering& call) {
+Decomposed DepthToSpace(LoweringCall& call) {
   const Value x = call.value("x");
   const int64_t block = FGC_TRY(call.Positive("block_size"));
   const Value split = Regroup(x, 1, 2, {block, block, Share(call, x, 1, block * block)});
   return MergeAxes(MergeAxes(call.builder().Transpose(split, {0, 3, 4, 1, 5, 2}), 4, 6), 2, 4);
 }
 
-Result SpaceToDepth(Lowering& call) {
+Decomposed SpaceToDepth(LoweringCall& call) {
   const Value x = call.value("x");
   const int64_t block = FGC_TRY(call.Positive("block_size"));
   const Value split = Regroup(x, 2, 4, {Share(call, x, 2, block), block, Share(call, x, 3, block), block});
@@ -269,18 +273,19 @@ Result SpaceToDepth(Lowering& call) {
 
 }  // namespace
 
-Operators LayoutOperators() {
+Operators ReshapingOperators() {
   return {
       {"Reshape", "x, shape", InferReshape, LowerReshape},
       {"Flatten", "x", InferFlatten, LowerFlatten},
       {"Transpose", "x, order", InferTranspose, LowerTranspose},
-      Decomposition("ViewAs", "x: tensor, other: tensor",
-                    [](Lowering& call) { return call.CheckedReshape(call.value("x"), call.value("other").shape()); }),
+      Decomposition(
+          "ViewAs", "x: tensor, other: tensor",
+          [](LoweringCall& call) { return call.CheckedReshape(call.value("x"), call.value("other").shape()); }),
       Decomposition("FlattenExt", "x: tensor, start_dim=0, end_dim=-1", FlattenRange),
       Decomposition("ExpandDims", "x: tensor, axis", ExpandDims),
       Decomposition("Squeeze", "x: tensor, axis=()", SqueezeAxes),
       Decomposition("ExpandAs", "x: tensor, other: tensor",
-                    [](Lowering& call) { return call.BroadcastTo(call.value("x"), call.value("other").shape()); }),
+                    [](LoweringCall& call) { return call.BroadcastTo(call.value("x"), call.value("other").shape()); }),
       Decomposition("TransposeExt", "x: tensor, dim0, dim1", SwapAxes),
       Decomposition("Concat", "parts, axis=0", Concat),
       Decomposition("Stack", "parts, axis=0", Stack),

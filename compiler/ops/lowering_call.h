@@ -1,5 +1,5 @@
-// One use of an operator, as its lowering sees it. After a shape rule has passed, the readers of Call that it used
-// cannot fail, so take their values with `*`.
+// One use of an operator, as its lowering sees it: a Call whose arguments also have core values. A reader of Call that
+// succeeded in the shape rule cannot fail here, so its value may be taken with `*`.
 #pragma once
 
 #include <map>
@@ -8,25 +8,27 @@
 
 #include "compiler/math/arrays.h"
 #include "compiler/ops/call.h"
-#include "compiler/ops/lowered.h"
+#include "compiler/ops/value_lowering.h"
 
 namespace fgc {
 
-class Lowering : public Call {
+class LoweringCall : public Call {
  public:
-  Lowering(const Call& call, const std::vector<Lowered>& operands, Abstract result, Representation& representation);
+  LoweringCall(const Call& call, const std::vector<LoweredValue>& operands, Abstract result,
+               ValueLowering& value_lowering);
+  ~LoweringCall();
 
-  Builder& builder() const { return representation_.builder(); }
-  Representation& representation() const { return representation_; }
+  Builder& builder() const { return value_lowering_.builder(); }
+  ValueLowering& value_lowering() const { return value_lowering_; }
   const Abstract& result() const { return result_; }
 
-  const Lowered& argument(std::string_view name) const { return arguments_[Position(name)]; }
+  const LoweredValue& argument(std::string_view name) const;
   // A tensor or a number.
-  Value value(std::string_view name) const { return argument(name).slots[0]; }
+  Value value(std::string_view name) const;
   // The same in another dtype. A constant float is rounded only once.
   Value value(std::string_view name, DType dtype) const;
   // The same, in the dtype of `like` and broadcast to its shape.
-  Value Beside(std::string_view name, Value like) const { return BroadcastTo(value(name, like.dtype()), like.shape()); }
+  Value BroadcastLike(std::string_view name, Value like) const;
   // What Call::Sizes reads, as i64 values.
   Values sizes(std::string_view name) const;
   Checked<Values> ReadSizes(std::string_view name) const;
@@ -45,11 +47,11 @@ class Lowering : public Call {
   void Require(Value condition, Code code, std::string_view message, const Values& details = {}) const;
   // Sizes as extents. They are bounded so that their product cannot overflow.
   Shape CheckedShape(const Values& sizes) const;
-  // x, with the extent of `axis` checked to be `wanted` and known by that name from now on.
+  // x, with the extent of `axis` checked to be `wanted`, and replaced with it in the type.
   Value WithDim(Value x, int64_t axis, Dim wanted, Code code = Code::kExtentMismatch) const;
   // The same for all the axes of an argument.
   Checked<Value> Shaped(std::string_view name, const Shape& shape) const;
-  // The same for two values, which end with whichever extent is better known.
+  // The same for two values. Both end with one extent, which is the static one if there is one.
   void MatchDims(Value& a, int64_t a_axis, Value& b, int64_t b_axis, Code code = Code::kExtentMismatch) const;
   // x in another shape, which is checked to hold as many elements.
   Value CheckedReshape(Value x, const Shape& shape) const;
@@ -58,13 +60,14 @@ class Lowering : public Call {
   Shape BroadcastShapes(const Shape& a, const Shape& b) const;
   Value BroadcastTo(Value x, const Shape& shape) const;
   Values BroadcastTogether(Values operands) const;
-  // Checks that all the indices lie in [least, extent), and counts negative ones from the end.
+  // Checks that all the indices lie in [0, extent), or with `allow_negative` in [-extent, extent). Negative ones come
+  // back counted from the start.
   Value CheckedIndices(Value indices, Dim extent, bool allow_negative) const;
 
  private:
-  Representation& representation_;
+  ValueLowering& value_lowering_;
   Abstract result_;
-  std::vector<Lowered> arguments_;
+  std::vector<LoweredValue> arguments_;
   std::map<size_t, Value> written_;
 };
 

@@ -13,7 +13,7 @@ namespace {
 
 using enum Abstract::Kind;
 
-// The one type that a graph gives, if all it does is a few steps that keep their operand's shape.
+// Finds the graphs that are only a few elementwise steps without effects, and the type that each returns.
 class CheapArms {
  public:
   explicit CheapArms(const Dataflow& flow) {
@@ -36,6 +36,7 @@ class CheapArms {
     }
   }
 
+  // Whether the function is one of two such graphs, which return the same static type.
   bool Agree(const Abstract& function) const {
     if (!function.is(kFunction) || function.items().size() != 2) return false;
     const auto first = types_.find(function.items()[0].graph());
@@ -50,7 +51,8 @@ class CheapArms {
 
 }  // namespace
 
-void LintControl(const Dataflow& flow, Diagnostics& found) {
+// Notes each branch or loop whose condition is known only at run time, and warns of a branch that could be a select.
+void LintDataDependentControl(const Dataflow& flow, Diagnostics& found) {
   const Module& module = flow.module();
   const Components cycles = StrongComponents(GraphReferences(module));
   const CheapArms cheap(flow);

@@ -1,10 +1,10 @@
-// Matrix products.
+// Matrix multiplication.
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/base/limits.h"
 #include "compiler/ops/decomposition.h"
-#include "compiler/primitives/registry.h"
+#include "compiler/primitives/families.h"
 
 namespace fgc {
 namespace {
@@ -29,16 +29,16 @@ Diagnostic Mismatch(const Call& call, const Matrix& left, const Matrix& right) {
   const Extent& rows = call["b"].dim(right.summed);
   if (call["b"].weight().valid()) {
     return call
-        .Fault(Code::kContractionMismatch,
+        .Error(Code::kContractionMismatch,
                absl::StrCat("takes ", call.Text(rows), " features but receives ", call.Text(columns)), {columns, rows})
         .Help(absl::StrCat("build the layer with ", call.Text(columns), " input features, or change what feeds it"));
   }
-  Diagnostic fault =
-      call.Fault(Code::kContractionMismatch,
+  Diagnostic error =
+      call.Error(Code::kContractionMismatch,
                  absl::StrCat("cannot contract ", call.Text(columns), " columns with ", call.Text(rows), " rows"),
                  {columns, rows});
   const bool turning_fits = right.kept && columns.value() && columns == call["b"].dim(*right.kept);
-  return std::move(fault).Help(turning_fits ? "transpose the second operand"
+  return std::move(error).Help(turning_fits ? "transpose the second operand"
                                             : "give the first operand as many columns as the second has rows");
 }
 
@@ -59,7 +59,7 @@ Checked<Abstract> InferProduct(Call& call, int least_rank, int most_rank) {
 
 // Labels an operand for a contraction with this batch. A batch axis of extent 1 is dropped instead of broadcast, so
 // that one matrix applied to a whole batch stays a single product.
-Ints LabelOperand(const Lowering& call, Value& x, const Matrix& matrix, const Shape& batch, int64_t kept,
+Ints LabelOperand(const LoweringCall& call, Value& x, const Matrix& matrix, const Shape& batch, int64_t kept,
                   int64_t summed) {
   Shape shape = x.shape();
   Shape squeezed;
@@ -78,7 +78,7 @@ Ints LabelOperand(const Lowering& call, Value& x, const Matrix& matrix, const Sh
   return labels;
 }
 
-Values LowerProduct(Lowering& call) {
+Values LowerProduct(LoweringCall& call) {
   Value a = call.value("a");
   Value b = call.value("b");
   const Matrix left = *ReadMatrix(call, "a");
@@ -102,21 +102,21 @@ Checked<Abstract> InferDense(Call& call) {
   return call.IsNone("bias") ? y : y.WithShape(FGC_TRY(call.Broadcast(y.shape(), call["bias"].shape())));
 }
 
-Values LowerDense(Lowering& call) {
+Values LowerDense(LoweringCall& call) {
   const Value y = LowerProduct(call)[0];
   if (call.IsNone("bias")) return {y};
   const Values terms = call.BroadcastTogether({y, call.value("bias")});
   return {terms[0] + terms[1]};
 }
 
-Result Outer(Lowering& call) {
+Decomposed Outer(LoweringCall& call) {
   const Shape shape{call.value("a").dim(0), call.value("b").dim(0)};
   return Along(call.value("a"), shape, 0) * Along(call.value("b"), shape, 1);
 }
 
 }  // namespace
 
-Operators ProductOperators() {
+Operators MatmulOperators() {
   return {
       Product("MatMul", 2, 2),
       Product("BatchMatMul", 2, limits::kRank),

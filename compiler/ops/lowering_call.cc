@@ -1,4 +1,4 @@
-#include "compiler/ops/lowering.h"
+#include "compiler/ops/lowering_call.h"
 
 #include <algorithm>
 
@@ -8,27 +8,37 @@
 
 namespace fgc {
 
-Lowering::Lowering(const Call& call, const std::vector<Lowered>& operands, Abstract result,
-                   Representation& representation)
-    : Call(call), representation_(representation), result_(std::move(result)) {
-  const std::span<const Lowered> given = std::span(operands).first(operand_count());
+LoweringCall::LoweringCall(const Call& call, const std::vector<LoweredValue>& operands, Abstract result,
+                           ValueLowering& value_lowering)
+    : Call(call), value_lowering_(value_lowering), result_(std::move(result)) {
+  const std::span<const LoweredValue> given = std::span(operands).first(operand_count());
   for (const Abstract& type : arguments()) {
     const size_t position = arguments_.size();
     if (definition().signature.variadic() && position + 1 == arguments().size()) {
       arguments_.push_back(
-          Lowered::Tuple({given.begin() + static_cast<int>(std::min(position, given.size())), given.end()}));
+          LoweredValue::Tuple({given.begin() + static_cast<int>(std::min(position, given.size())), given.end()}));
     } else {
-      arguments_.push_back(position < operand_count() ? given[position] : representation.Receive(type));
+      arguments_.push_back(position < operand_count() ? given[position] : value_lowering.Receive(type));
     }
   }
 }
 
-Value Lowering::value(std::string_view name, DType dtype) const {
+LoweringCall::~LoweringCall() = default;
+
+const LoweredValue& LoweringCall::argument(std::string_view name) const { return arguments_[Position(name)]; }
+
+Value LoweringCall::value(std::string_view name) const { return argument(name).slots[0]; }
+
+Value LoweringCall::value(std::string_view name, DType dtype) const {
   const auto* exact = (*this)[name].Constant<fgc::Tensor>();
   return builder().Cast(exact != nullptr ? builder().Constant(*exact) : value(name), dtype);
 }
 
-Values Lowering::sizes(std::string_view name) const {
+Value LoweringCall::BroadcastLike(std::string_view name, Value like) const {
+  return BroadcastTo(value(name, like.dtype()), like.shape());
+}
+
+Values LoweringCall::sizes(std::string_view name) const {
   Builder& b = builder();
   Values items;
   for (const Value slot : argument(name).slots) {
@@ -39,37 +49,37 @@ Values Lowering::sizes(std::string_view name) const {
   return items;
 }
 
-Checked<Values> Lowering::ReadSizes(std::string_view name) const {
+Checked<Values> LoweringCall::ReadSizes(std::string_view name) const {
   FGC_TRY(Sizes(name));
   return sizes(name);
 }
 
-Checked<Value> Lowering::ReadSize(std::string_view name) const {
+Checked<Value> LoweringCall::ReadSize(std::string_view name) const {
   FGC_TRY(Expect(FGC_TRY(Sizes(name)).size() == 1, name, "one integer"));
   return sizes(name)[0];
 }
 
-Checked<Shape> Lowering::ReadShape(std::string_view name) const {
+Checked<Shape> LoweringCall::ReadShape(std::string_view name) const {
   FGC_TRY(Expect(FGC_TRY(Sizes(name)).size() <= limits::kRank, name, "shorter"));
   return CheckedShape(sizes(name));
 }
 
-Checked<Value> Lowering::ReadScalar(std::string_view name, DType dtype) const {
+Checked<Value> LoweringCall::ReadScalar(std::string_view name, DType dtype) const {
   FGC_TRY(TensorOrNumber(name));
   return CheckedReshape(value(name, dtype), {});
 }
 
-void Lowering::WidenHalves() {
-  for (Lowered& given : arguments_) {
+void LoweringCall::WidenHalves() {
+  for (LoweredValue& given : arguments_) {
     for (Value& slot : given.slots) slot = IsHalf(slot.dtype()) ? Cast(slot, DType::kF32) : slot;
   }
 }
 
-Value Lowering::Write(std::string_view name, Value contents) {
+Value LoweringCall::Write(std::string_view name, Value contents) {
   return written_[Position(name)] = Cast(BroadcastTo(contents, value(name).shape()), (*this)[name].dtype());
 }
 
-Shape Lowering::CheckedShape(const Values& sizes) const {
+Shape LoweringCall::CheckedShape(const Values& sizes) const {
   Shape shape;
   Value count = builder().Scalar(DType::kF64, 1);
   for (const Value size : sizes) {
@@ -82,7 +92,7 @@ Shape Lowering::CheckedShape(const Values& sizes) const {
   return fits.splat() == 0.0 ? Shape(sizes.size(), 0) : shape;
 }
 
-Checked<Value> Lowering::Shaped(std::string_view name, const Shape& shape) const {
+Checked<Value> LoweringCall::Shaped(std::string_view name, const Shape& shape) const {
   const int rank = static_cast<int>(shape.size());
   FGC_TRY(Tensor(name, rank, rank));
   Value x = value(name);
@@ -94,20 +104,21 @@ Checked<Value> Lowering::Shaped(std::string_view name, const Shape& shape) const
   return Reshape(x, shape);
 }
 
-Value Lowering::CheckedReshape(Value x, const Shape& shape) const {
+Value LoweringCall::CheckedReshape(Value x, const Shape& shape) const {
   const Values counts{builder().Size(x.shape()), builder().Size(shape)};
   Require(Equal(counts[0], counts[1]), Code::kReshapeMismatch, "cannot arrange $0 elements in a shape that holds $1",
           counts);
   return Reshape(x, shape);
 }
 
-void Lowering::Require(Value condition, Code code, std::string_view message, const Values& details) const {
+void LoweringCall::Require(Value condition, Code code, std::string_view message, const Values& details) const {
   if (condition.splat() == 1.0) return;
-  const std::string subject = absl::StrReplaceAll(Subject(), {{"$", "$$"}});  // A layer's name is only text.
+  // A `$` in a layer's name must not be read as a detail.
+  const std::string subject = absl::StrReplaceAll(Subject(), {{"$", "$$"}});
   builder().Check(condition, code, absl::StrCat(subject, " ", message), details);
 }
 
-Value Lowering::WithDim(Value x, int64_t axis, Dim wanted, Code code) const {
+Value LoweringCall::WithDim(Value x, int64_t axis, Dim wanted, Code code) const {
   Builder& b = builder();
   const Values extents{b.Extent(wanted), b.Extent(x.dim(axis))};
   Require(Equal(extents[0], extents[1]), code, "needs an extent of $0, but finds $1", extents);
@@ -116,7 +127,7 @@ Value Lowering::WithDim(Value x, int64_t axis, Dim wanted, Code code) const {
   return b.Reshape(x, shape);
 }
 
-void Lowering::MatchDims(Value& a, int64_t a_axis, Value& b, int64_t b_axis, Code code) const {
+void LoweringCall::MatchDims(Value& a, int64_t a_axis, Value& b, int64_t b_axis, Code code) const {
   if (b.dim(b_axis).is_static()) {
     a = WithDim(a, a_axis, b.dim(b_axis), code);
   } else {
@@ -124,7 +135,7 @@ void Lowering::MatchDims(Value& a, int64_t a_axis, Value& b, int64_t b_axis, Cod
   }
 }
 
-Shape Lowering::BroadcastShapes(const Shape& a, const Shape& b) const {
+Shape LoweringCall::BroadcastShapes(const Shape& a, const Shape& b) const {
   Builder& build = builder();
   Shape shape = a.size() >= b.size() ? a : b;
   for (size_t back = 1; back <= std::min(a.size(), b.size()); ++back) {
@@ -142,7 +153,7 @@ Shape Lowering::BroadcastShapes(const Shape& a, const Shape& b) const {
   return shape;
 }
 
-Value Lowering::BroadcastTo(Value x, const Shape& shape) const {
+Value LoweringCall::BroadcastTo(Value x, const Shape& shape) const {
   Builder& b = builder();
   if (x.rank() > std::ssize(shape)) x = CheckedReshape(x, {});
   Ints axes;
@@ -160,21 +171,22 @@ Value Lowering::BroadcastTo(Value x, const Shape& shape) const {
   return b.Broadcast(x, shape, axes);
 }
 
-Values Lowering::BroadcastTogether(Values operands) const {
+Values LoweringCall::BroadcastTogether(Values operands) const {
   Shape shape;
   for (const Value operand : operands) shape = BroadcastShapes(shape, operand.shape());
   for (Value& operand : operands) operand = BroadcastTo(operand, shape);
   return operands;
 }
 
-Value Lowering::CheckedIndices(Value indices, Dim extent, bool allow_negative) const {
+Value LoweringCall::CheckedIndices(Value indices, Dim extent, bool allow_negative) const {
   Builder& b = builder();
   // A lone index is checked in registers, and 32-bit ones in vectors.
   if (indices.rank() > 0 && StaticSize(indices.shape()) == 1) {
     return b.Reshape(CheckedIndices(b.Reshape(indices, {}), extent, allow_negative), indices.shape());
   }
   if (indices.dtype() == DType::kU64) {
-    indices = Min(indices, static_cast<double>(limits::kElements));  // Or it would wrap.
+    // A larger index would become negative as an i64.
+    indices = Min(indices, static_cast<double>(limits::kElements));
   }
   const bool narrow =
       indices.rank() > 0 && indices.dtype() == DType::kI32 && extent.is_static() && extent.size <= INT32_MAX;

@@ -1,8 +1,9 @@
-#include "compiler/ops/lowered.h"
+#include "compiler/ops/value_lowering.h"
 
 #include <algorithm>
 #include <iterator>
 
+#include "compiler/ir/closure_table.h"
 #include "compiler/math/arrays.h"
 
 namespace fgc {
@@ -52,18 +53,18 @@ int64_t PositionOf(const Abstract& closure, const Abstract& function) {
 
 }  // namespace
 
-Lowered Lowered::Tuple(const std::vector<Lowered>& items) {
+LoweredValue LoweredValue::Tuple(const std::vector<LoweredValue>& items) {
   Abstracts types;
   Values slots;
-  for (const Lowered& item : items) {
+  for (const LoweredValue& item : items) {
     types.push_back(item.type);
     Append(slots, item.slots);
   }
   return {Abstract::Tuple(std::move(types)), std::move(slots)};
 }
 
-std::vector<Lowered> Lowered::Items() const {
-  std::vector<Lowered> items;
+std::vector<LoweredValue> LoweredValue::Items() const {
+  std::vector<LoweredValue> items;
   auto next = slots.begin() + (IsTagged(type) ? 1 : 0);
   for (const Abstract& item : type.items()) {
     const auto first = std::exchange(next, next + std::ssize(Leaves(item)));
@@ -72,7 +73,7 @@ std::vector<Lowered> Lowered::Items() const {
   return items;
 }
 
-Values Lowered::Stacks() const {
+Values LoweredValue::Stacks() const {
   Builder& b = slots[0].builder();
   Values stacks;
   for (const Value stack : std::span(slots).subspan(1)) {
@@ -95,13 +96,20 @@ Abstracts VaryingLeaves(const Abstract& type) {
 
 std::vector<Type> VaryingSlotTypes(const Abstract& type) { return SlotTypes(Abstract::Tuple(VaryingLeaves(type))); }
 
-std::vector<Type> CellTypes(const Places& places) {
+std::vector<Type> ContentTypes(const MemoryLocations& locations) {
   std::vector<Type> patterns;
-  for (const auto& [place, contents] : places) patterns.push_back(PatternOf(contents));
+  for (const auto& [location, contents] : locations) patterns.push_back(PatternOf(contents));
   return patterns;
 }
 
-Value Representation::KnownValue(const Abstract& leaf) {
+ValueLowering::ValueLowering(Builder& builder, const Module& graph, const ClosureTable& closures)
+    : b_(builder), graph_(graph), closures_(closures) {}
+
+ValueLowering::~ValueLowering() = default;
+
+void ValueLowering::set_symbols(Shape symbols) { symbols_ = std::move(symbols); }
+
+Value ValueLowering::KnownValue(const Abstract& leaf) {
   if (const ValueId source = leaf.weight(); source.valid()) {
     Value& weight = weights_[source];
     if (!weight.valid()) weight = {b_, b_.module().AddWeight(graph_.values[source].name, *graph_.tensor(source))};
@@ -112,8 +120,9 @@ Value Representation::KnownValue(const Abstract& leaf) {
   return b_.Cast(b_.Constant(*leaf.Constant<Tensor>()), leaf.dtype());
 }
 
-// An extent that arrives by a jump is a new value. If it is known to be an input's, it takes that one's name again.
-Value Representation::WithInputExtents(Value slot, const Abstract& leaf) {
+// An extent that arrives by a jump is a new value. If the type says that it equals an input's extent, this uses that
+// value instead, so that the shapes compare equal again.
+Value ValueLowering::WithInputExtents(Value slot, const Abstract& leaf) {
   Shape shape = slot.shape();
   for (int axis = 0; axis < leaf.rank(); ++axis) {
     for (int symbol = 0; symbol < std::ssize(symbols_); ++symbol) {
@@ -123,8 +132,8 @@ Value Representation::WithInputExtents(Value slot, const Abstract& leaf) {
   return b_.Reshape(slot, shape);
 }
 
-Lowered Representation::Receive(const Abstract& type, const Values& varying) {
-  Lowered value{type};
+LoweredValue ValueLowering::Receive(const Abstract& type, const Values& varying) {
+  LoweredValue value{type};
   auto next = varying.begin();
   for (const Abstract& leaf : Leaves(type)) {
     value.slots.push_back(IsKnown(leaf) ? KnownValue(leaf) : WithInputExtents(*next++, leaf));
@@ -132,7 +141,7 @@ Lowered Representation::Receive(const Abstract& type, const Values& varying) {
   return value;
 }
 
-Values Representation::Send(const Lowered& value, const Abstract& type) {
+Values ValueLowering::Send(const LoweredValue& value, const Abstract& type) {
   const Values slots = Widen(value, type);
   const Abstracts leaves = Leaves(type);
   Values varying;
@@ -142,8 +151,8 @@ Values Representation::Send(const Lowered& value, const Abstract& type) {
   return varying;
 }
 
-Lowered Representation::Conform(const Abstract& type, const Values& slots) {
-  Lowered value{type};
+LoweredValue ValueLowering::Conform(const Abstract& type, const Values& slots) {
+  LoweredValue value{type};
   for (const Abstract& leaf : Leaves(type)) {
     const Value slot = slots.at(value.slots.size());
     Shape shape = PatternOf(leaf).shape;
@@ -155,18 +164,19 @@ Lowered Representation::Conform(const Abstract& type, const Values& slots) {
   return value;
 }
 
-Values Representation::Widen(const Lowered& value, const Abstract& type) {
+Values ValueLowering::Widen(const LoweredValue& value, const Abstract& type) {
   if (value.type == type || value.type.is(kSequence) || type.is(kReference) || type.boxed()) return value.slots;
   if (type.is(kSequence)) return Stack(value, type);
   if (type.has_options() || type.is(kEnvironment)) return WidenByKey(value, type);
   if (type.items().empty()) return value.slots;
   Values slots;
   auto wider = type.items().begin();
-  for (const Lowered& item : value.Items()) Append(slots, Widen(item, *wider++));
+  for (const LoweredValue& item : value.Items()) Append(slots, Widen(item, *wider++));
   return slots;
 }
 
-Values Representation::Stack(const Lowered& tuple, const Abstract& sequence) {
+// Turns a tuple into a sequence.
+Values ValueLowering::Stack(const LoweredValue& tuple, const Abstract& sequence) {
   std::vector<Type> types = SlotTypes(sequence);
   types.erase(types.begin());
   Values slots{b_.Index(std::ssize(tuple.type.items()))};
@@ -182,12 +192,16 @@ Values Representation::Stack(const Lowered& tuple, const Abstract& sequence) {
   return slots;
 }
 
-Value Representation::Tag(const Lowered& function) { return IsTagged(function.type) ? function.slots[0] : b_.Index(0); }
+Value ValueLowering::Tag(const LoweredValue& function) {
+  return IsTagged(function.type) ? function.slots[0] : b_.Index(0);
+}
 
-Values Representation::WidenByKey(const Lowered& value, const Abstract& type) {
+// Widens a function, a choice or an environment to a type with more items. The tag is renumbered, and the new items get
+// placeholders.
+Values ValueLowering::WidenByKey(const LoweredValue& value, const Abstract& type) {
   const bool lone = type.is(kChoice) && !value.type.is(kChoice);
-  const std::vector<Lowered> options = lone ? std::vector{value} : value.Items();
-  std::vector<const Lowered*> given(type.items().size());
+  const std::vector<LoweredValue> options = lone ? std::vector{value} : value.Items();
+  std::vector<const LoweredValue*> given(type.items().size());
   Value tag = Tag(value);
   for (int64_t i = 0; i < std::ssize(options); ++i) {
     const int64_t moved = PositionOf(options[i].type, type);
@@ -205,61 +219,62 @@ Values Representation::WidenByKey(const Lowered& value, const Abstract& type) {
   return slots;
 }
 
-// A place is missing where it belongs to an option that was not taken.
-Values Representation::SendCells(const Places& places) {
+// A location has no contents if it belongs to an option that was not taken. Zeros are sent for it.
+Values ValueLowering::SendMemory(const MemoryLocations& locations) {
   Values contents;
-  for (const auto& [place, type] : places) {
-    const auto cell = cells_.find(place);
-    contents.push_back(cell != cells_.end() ? Conform(type, {cell->second}).slots[0] : b_.Zeros(PatternOf(type)));
+  for (const auto& [location, type] : locations) {
+    const auto found = memory_.find(location);
+    contents.push_back(found != memory_.end() ? Conform(type, {found->second}).slots[0] : b_.Zeros(PatternOf(type)));
   }
   return contents;
 }
 
-void Representation::ReceiveCells(const Places& places, std::span<const Value> contents) {
+void ValueLowering::ReceiveMemory(const MemoryLocations& locations, std::span<const Value> contents) {
   auto next = contents.begin();
-  for (const auto& [place, type] : places) cells_[place] = WithInputExtents(*next++, type);
+  for (const auto& [location, type] : locations) memory_[location] = WithInputExtents(*next++, type);
 }
 
-Value Representation::Indices(const Lowered& reference) {
+Value ValueLowering::Indices(const LoweredValue& reference) {
   if (reference.type.is_view()) return reference.slots[0];
   const Shape shape = Read(reference).shape();
   return b_.Reshape(b_.Iota(DType::kI64, Builder::AsDim(b_.Size(shape))), shape);
 }
 
-Value Representation::Read(const Lowered& reference) {
-  const Value whole = SendCells({{reference.type.place(), reference.type.items()[0]}})[0];
+Value ValueLowering::Read(const LoweredValue& reference) {
+  const Value whole = SendMemory({{reference.type.location(), reference.type.items()[0]}})[0];
   return reference.type.is_view() ? b_.Gather(Flatten(whole), reference.slots[0], 0) : whole;
 }
 
-void Representation::Write(const Lowered& reference, Value contents) {
-  const Value whole = SendCells({{reference.type.place(), reference.type.items()[0]}})[0];
+void ValueLowering::Write(const LoweredValue& reference, Value contents) {
+  const Value whole = SendMemory({{reference.type.location(), reference.type.items()[0]}})[0];
   if (reference.type.is_view()) contents = ScatterFlat(whole, reference.slots[0], contents);
-  cells_[reference.type.place()] = b_.Reshape(contents, whole.shape());
+  memory_[reference.type.location()] = b_.Reshape(contents, whole.shape());
 }
 
-Lowered Representation::Convert(const Lowered& value, const Conversion& conversion, const Position& position) {
+LoweredValue ValueLowering::Convert(const LoweredValue& value, const Conversion& conversion,
+                                    const LeafPosition& position) {
   const Abstract type = fgc::Convert(value.type, conversion, position);
   if (type == value.type) return value;
   if (value.type.is(kReference)) return Conform(type, {Read(value)});
   if (value.type.is(kTensor)) {
-    cells_[type.place()] = value.slots[0];
+    memory_[type.location()] = value.slots[0];
     return {type};
   }
-  std::vector<Lowered> items;
-  for (const Lowered& item : value.Items()) {
+  std::vector<LoweredValue> items;
+  for (const LoweredValue& item : value.Items()) {
     items.push_back(Convert(item, conversion, position.Inside(value.type, static_cast<int>(items.size()))));
     if (value.type.is(kFunction)) items.back().type = Abstract::Function(items.back().type);
   }
-  return {type, value.type.has_options() ? Choose(Tag(value), items, type) : Lowered::Tuple(items).slots};
+  return {type, value.type.has_options() ? Choose(Tag(value), items, type) : LoweredValue::Tuple(items).slots};
 }
 
-Lowered Representation::Open(const Lowered& closure) {
+LoweredValue ValueLowering::Open(const LoweredValue& closure) {
   const Abstract contents = closures_.Contents(closure.type);
   if (!closure.type.boxed()) return {contents, closure.slots};
   return Receive(contents, b_.Unpack(closure.type.key(), closure.slots[0], VaryingSlotTypes(contents)));
 }
 
-Lowered Representation::MakeFunction(FuncId graph, Lowered bound) {
+LoweredValue ValueLowering::MakeFunction(FuncId graph, LoweredValue bound) {
   if (closures_.Boxes(graph)) bound = Convert(bound, ReadOwn({}));
   const Abstract closure = closures_.Made(graph, bound.type.items());
   const Abstract function = Abstract::Function(closure);
@@ -267,8 +282,9 @@ Lowered Representation::MakeFunction(FuncId graph, Lowered bound) {
   return {function, {b_.Pack(closure.key(), Send(bound, closures_.Contents(closure)))}};
 }
 
-Values Representation::Choose(Value selector, const std::vector<Lowered>& options, const Abstract& type) {
-  const auto is_plain = [](const Lowered& option) { return option.type.is(kFunction) && !IsTagged(option.type); };
+// In general this emits a switch, whose arms copy the options.
+Values ValueLowering::Choose(Value selector, const std::vector<LoweredValue>& options, const Abstract& type) {
+  const auto is_plain = [](const LoweredValue& option) { return option.type.is(kFunction) && !IsTagged(option.type); };
   if (options.size() == 1) return Widen(options[0], type);
   if (!std::ranges::all_of(options, is_plain) || type.items().size() != options.size()) {
     const auto send = [&](int arm) { return Send(options[arm], type); };

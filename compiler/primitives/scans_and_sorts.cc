@@ -3,8 +3,8 @@
 
 #include "compiler/math/mathematics.h"
 #include "compiler/ops/decomposition.h"
+#include "compiler/primitives/families.h"
 #include "compiler/primitives/indices.h"
-#include "compiler/primitives/registry.h"
 
 namespace fgc {
 namespace {
@@ -15,8 +15,8 @@ Value ScanAlong(OpKind combiner, Value x, int64_t axis) {
   return MoveAxis(x.builder().Scan(combiner, MoveAxis(x, axis, x.rank() - 1)), x.rank() - 1, axis);
 }
 
-Steps RunningTotal(OpKind combiner) {
-  return [=](Lowering& call) -> Result {
+DecompositionRule RunningTotal(OpKind combiner) {
+  return [=](LoweringCall& call) -> Decomposed {
     Value x = call.value("x");
     const int64_t axis = FGC_TRY(call.Axis("axis", x.rank()));
     const Ints reversed = FGC_TRY(call.Flag("reverse")) ? Ints{axis} : Ints{};
@@ -28,15 +28,16 @@ Steps RunningTotal(OpKind combiner) {
   };
 }
 
-Result CumsumExt(Lowering& call) {
+Decomposed CumsumExt(LoweringCall& call) {
   const DType given = call["x"].dtype();
-  const DType dtype = call.Has("dtype") ? FGC_TRY(call.ElementType("dtype")) : IsFloat(given) ? given : DType::kI64;
+  DType dtype = IsFloat(given) ? given : DType::kI64;
+  if (call.Has("dtype")) dtype = FGC_TRY(call.ElementType("dtype"));
   FGC_TRY(call.Expect(dtype != DType::kBool, "dtype", "a type of number"));
   return ScanAlong(kAdd, call.value("x", dtype), FGC_TRY(call.Axis("axis", call["x"].rank())));
 }
 
 // Of equal maxima, the last is named.
-Result Cummax(Lowering& call) {
+Decomposed Cummax(LoweringCall& call) {
   const Value x = call.value("x");
   const int64_t axis = FGC_TRY(call.Axis("axis", x.rank()));
   const Value most = ScanAlong(kMax, x, axis);
@@ -48,20 +49,20 @@ Result Cummax(Lowering& call) {
 Values FirstInOrder(Value x, int64_t axis, Dim count, bool descending, DType index_type) {
   const int last = x.rank() - 1;
   x = MoveAxis(x, axis, last);
-  const Value places = x.builder().Sort(x, count, descending);
-  return {MoveAxis(TakeAlong(x, places, last), last, axis), MoveAxis(Cast(places, index_type), last, axis)};
+  const Value positions = x.builder().Sort(x, count, descending);
+  return {MoveAxis(TakeAlong(x, positions, last), last, axis), MoveAxis(Cast(positions, index_type), last, axis)};
 }
 
-Steps Sorting(DType index_type) {
-  return [=](Lowering& call) -> Result {
+DecompositionRule Sorting(DType index_type) {
+  return [=](LoweringCall& call) -> Decomposed {
     const Value x = call.value("x");
     const int64_t axis = FGC_TRY(call.Axis("axis", x.rank()));
     return FirstInOrder(x, axis, x.dim(axis), FGC_TRY(call.Flag("descending")), index_type);
   };
 }
 
-Steps TopK(DType index_type) {
-  return [=](Lowering& call) -> Result {
+DecompositionRule TopK(DType index_type) {
+  return [=](LoweringCall& call) -> Decomposed {
     const Value x = call.value("x");
     const int64_t axis = call.Has("axis") ? FGC_TRY(call.Axis("axis", x.rank())) : x.rank() - 1;
     const Value k = FGC_TRY(call.ReadSize("k"));
@@ -71,7 +72,8 @@ Steps TopK(DType index_type) {
   };
 }
 
-Result SearchSorted(Lowering& call) {
+// A binary search, which takes all the values through each step together.
+Decomposed SearchSorted(LoweringCall& call) {
   Builder& b = call.builder();
   Value table = call.value("sorted");
   const int last = table.rank() - 1;
@@ -87,9 +89,9 @@ Result SearchSorted(Lowering& call) {
   const bool right = FGC_TRY(call.Flag("right"));
   table = PadAxis(table, last, b.Index(0), ToDim(Length(table, last) + 1));  // So that even an empty row can be read.
   const Value length = Length(table, last) - 1;
-  const Value trips = Cast(Log(Cast(length + 1, DType::kF64)) / std::numbers::ln2, DType::kI64) + 1;
+  const Value iterations = Cast(Log(Cast(length + 1, DType::kF64)) / std::numbers::ln2, DType::kI64) + 1;
   const Values whole{b.Full(DType::kI64, wanted.shape(), 0), b.Broadcast(length, wanted.shape(), {})};
-  const Value found = b.For(trips, whole, [&](Value, const Values& range) -> Values {
+  const Value found = b.For(iterations, whole, [&](Value, const Values& range) -> Values {
     const Value middle = (range[0] + range[1]) / 2;
     const Value there = TakeAlong(table, middle, last);
     const Value beyond = Less(range[0], range[1]) & (Binary(right ? kLe : kLt, there, wanted) | IsNan(wanted));
@@ -98,7 +100,7 @@ Result SearchSorted(Lowering& call) {
   return Cast(Reshape(found, shape), FGC_TRY(call.ElementType("dtype")));
 }
 
-Result NonZero(Lowering& call) {
+Decomposed NonZero(LoweringCall& call) {
   const Value x = call.value("x");
   Value rest = Unsqueeze(TrueIndices(Cast(x, DType::kBool)), 1);
   Values columns(x.rank());
@@ -109,33 +111,33 @@ Result NonZero(Lowering& call) {
   return call.builder().Concat(columns, 1);
 }
 
-Result MaskedSelect(Lowering& call) {
+Decomposed MaskedSelect(LoweringCall& call) {
   const Values both = call.BroadcastTogether({call.value("x"), call.value("mask")});
   return call.builder().Gather(Flatten(both[0]), TrueIndices(both[1]), 0);
 }
 
-Result MaskedSelectGrad(Lowering& call) {
+Decomposed MaskedSelectGrad(LoweringCall& call) {
   const Values both = call.BroadcastTogether({call.value("x"), call.value("mask")});
-  const Value places = TrueIndices(both[1]);
-  const Value dy = FGC_TRY(call.Shaped("dy", places.shape()));
-  return SumToShape(ScatterFlat(call.builder().Full(dy.dtype(), both[0].shape(), 0), places, dy),
+  const Value positions = TrueIndices(both[1]);
+  const Value dy = FGC_TRY(call.Shaped("dy", positions.shape()));
+  return SumToShape(ScatterFlat(call.builder().Full(dy.dtype(), both[0].shape(), 0), positions, dy),
                     call.value("x").shape());
 }
 
 Value RunNumbers(Value starts) { return starts.builder().Scan(kAdd, Cast(starts, DType::kI64)) - 1; }
 
 // In the order of first appearance.
-Result Unique(Lowering& call) {
+Decomposed Unique(LoweringCall& call) {
   Builder& b = call.builder();
   const Value x = Flatten(call.value("x"));
-  const Value first_place = FirstPlaces(x);
-  const Value is_first = Equal(first_place, b.Iota(DType::kI64, x.dim(0)));
-  const Value numbers = Reshape(b.Gather(RunNumbers(is_first), first_place, 0), call.value("x").shape());
+  const Value first_position = FirstPositions(x);
+  const Value is_first = Equal(first_position, b.Iota(DType::kI64, x.dim(0)));
+  const Value numbers = Reshape(b.Gather(RunNumbers(is_first), first_position, 0), call.value("x").shape());
   return Values{b.Gather(x, TrueIndices(is_first), 0),
                 Cast(numbers, x.dtype() == DType::kI64 ? DType::kI64 : DType::kI32)};
 }
 
-Result UniqueConsecutive(Lowering& call) {
+Decomposed UniqueConsecutive(LoweringCall& call) {
   constexpr int64_t kNoAxisGiven = 1000;
   Builder& b = call.builder();
   if (call.Has("axis") && FGC_TRY(call.Integer("axis")) != kNoAxisGiven && call["x"].rank() != 1) {
@@ -155,7 +157,7 @@ Result UniqueConsecutive(Lowering& call) {
 
 }  // namespace
 
-Operators OrderingOperators() {
+Operators ScanAndSortOperators() {
   constexpr const char* kRunning = "x: numeric, axis, exclusive=false, reverse=false";
   constexpr const char* kSorting = "x: tensor, axis=-1, descending=false, stable=false";
   return {
@@ -166,7 +168,7 @@ Operators OrderingOperators() {
       Decomposition("Sort", kSorting, Sorting(DType::kI32)),
       Decomposition("SortExt", kSorting, Sorting(DType::kI64)),
       Decomposition("ArgSort", kSorting,
-                    [](Lowering& call) -> Result { return FGC_TRY(Sorting(DType::kI64)(call)).items[1]; }),
+                    [](LoweringCall& call) -> Decomposed { return FGC_TRY(Sorting(DType::kI64)(call)).items[1]; }),
       Decomposition("TopK", "x: tensor[1..], k, sorted=true", TopK(DType::kI32)),
       Decomposition("TopkExt", "x: tensor[1..], k, axis=-1, largest=true, sorted=true", TopK(DType::kI64)),
       Decomposition("SearchSorted", "sorted: numeric[1..], values: value, sorter: int=none, dtype=i64, right=false",
