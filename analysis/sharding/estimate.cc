@@ -1,19 +1,13 @@
 #include "analysis/sharding/estimate.h"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <ranges>
 
-#include "analysis/sharding/operators.h"
-#include "compiler/gradient/activity.h"
-#include "compiler/gradient/differentiate.h"
+#include "compiler/partition/operations.h"
 #include "compiler/ir/core_ops.h"
-#include "compiler/math/arrays.h"
-#include "compiler/passes/expand_composites.h"
-#include "compiler/passes/simplify.h"
-#include "compiler/passes/wrapper.h"
 #include "compiler/schedule/stages.h"
+#include "compiler/pipeline/pipeline.h"
 
 namespace fgc::sharding {
 namespace {
@@ -22,6 +16,7 @@ using enum OpKind;
 
 bool Delivers(const Op& op) { return op.kind == kCollective && CollectiveOp(op).purpose.delivers; }
 
+// Walks the ops in order with a clock. Computation advances the clock, and a collective does if it has to be waited for.
 class Estimator {
  public:
   Estimator(const Module& module, const Machine& machine) : module_(module), machine_(machine), stages_(module, {}) {
@@ -53,7 +48,7 @@ class Estimator {
   }
 
  private:
-  // The first weight whose next value each value goes into.
+  // Finds, for each value, a weight whose update it goes into. That names the gradients in a bucket.
   void FindUpdated(std::span<const ValueId> next) {
     for (size_t which = 0; which < next.size(); ++which) updated_.try_emplace(next[which], which);
     for (const Op* op : ops_ | std::views::reverse) {
@@ -64,7 +59,7 @@ class Estimator {
     }
   }
 
-  // The links carry one collective at a time.
+  // Records a collective, or the start or the wait of a bucket. The links carry one collective at a time.
   void AddTransfer(const Op& op) {
     const Collective collective = CollectiveOp(op).collective;
     const int64_t ticket = collective.phase == Collective::Phase::kWhole ? -1 : collective.ticket;
@@ -91,7 +86,8 @@ class Estimator {
     }
   }
 
-  // Of the tensors that fusion leaves. The next values of weights take the place of the old.
+  // The most memory that is live at once, in the tensors that fusion leaves stored. The `next` values of the weights do
+  // not count, since they overwrite the old ones.
   double PeakBytes(std::span<const ValueId> next) const {
     std::map<ValueId, std::pair<size_t, size_t>> lives;
     for (size_t at = 0; at < ops_.size(); ++at) {
@@ -125,69 +121,11 @@ class Estimator {
   Estimate found_;
 };
 
-// Each bucket pays the latency, and the last is not hidden behind the backward pass. This size balances the two.
-double BestBucketBytes(const Module& module, const Options& options) {
-  double total = 0;
-  for (const Op& op : module.ops) {
-    if (op.kind == kCollective && CollectiveOp(op).collective.kind == Collective::Kind::kAllReduce) {
-      total += ByteCount(module.type(op.result()));
-    }
-  }
-  return std::sqrt(total * options.machine.SecondsToSend(0, static_cast<double>(options.devices)) *
-                   options.machine.bandwidth / 2);
-}
-
 }  // namespace
 
-Partitioned Distribute(const Module& annotated, const Options& options) {
-  Partitioned program =
-      Partition(annotated.keeps_composites ? Simplify(ExpandComposites(annotated)) : annotated, Mesh(options.devices));
-  BucketOptions buckets = options.buckets;
-  if (options.buckets_by_cost) buckets.bytes = BestBucketBytes(program.module, options);
-  program.module = BucketAllReduces(program.module, buckets);
-  return program;
-}
-
-Estimate EstimateCost(const Partitioned& program, const Machine& machine) {
-  return Estimator(program.module, machine).Run();
-}
-
-std::optional<Module> AsTrainingStep(const Module& annotated) {
-  double balance = 0;
-  for (const ValueId weight : annotated.weights) balance += ByteCount(annotated.type(weight));
-  for (const NamedTensor& item : annotated.interface.state) balance -= static_cast<double>(item.tensor.byte_size());
-  if (balance <= 0) return std::nullopt;
-  Wrapper summing(annotated);
-  Value total = summing.builder().Scalar(DType::kF32, 0);
-  // Squared, so that the gradient lies as the result does.
-  for (const Value result : summing.Call(summing.CopyInputs())) {
-    total = IsFloat(result.dtype()) ? total + Sum(Cast(result * result, DType::kF32)) : total;
-  }
-  const Module loss = summing.Finish({total});
-  std::vector<ValueId> weights = loss.weights;
-  std::erase_if(weights,
-                [&](ValueId weight) { return !IsFloat(loss.type(weight).dtype) || loss.tensor(weight)->elided(); });
-  const Activity activity(loss, weights);
-  std::erase_if(weights, [&](ValueId weight) { return !activity.IsActive(weight); });
-  Checked<Module> gradient = Differentiate(loss, weights);
-  if (weights.empty() || !gradient.ok()) return std::nullopt;
-
-  Wrapper step(*gradient);
-  Values inputs = step.CopyInputs(InputsOf(loss).size());
-  inputs.push_back(step.builder().Scalar(DType::kF32, 1));
-  std::map<std::string_view, ValueId> by_name;
-  for (const ValueId weight : gradient->weights) by_name[gradient->values[weight].name] = weight;
-  std::vector<Wrapper::Cell*> cells;
-  for (const ValueId weight : weights) {
-    const std::string& name = loss.values[weight].name;
-    cells.push_back(by_name.contains(name) ? &step.MakeState(by_name[name])
-                                           : &step.AddState(name, *loss.tensor(weight)));
-  }
-  const Values results = step.Call(inputs);
-  for (size_t i = 0; i < cells.size(); ++i) {
-    cells[i]->after = cells[i]->before - Cast(results[1 + i], cells[i]->before.dtype());
-  }
-  return step.Finish({});
+Estimate EstimateCost(const Module& annotated, const Options& options) {
+  const Partitioned program = Distribute(annotated, Mesh(options.devices), options.Buckets());
+  return Estimator(program.module, options.machine).Run();
 }
 
 }  // namespace fgc::sharding

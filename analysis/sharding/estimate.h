@@ -6,16 +6,17 @@
 
 #include "analysis/sharding/options.h"
 #include "compiler/ir/collective.h"
-#include "compiler/partition/partition.h"
+#include "compiler/ir/module.h"
 
 namespace fgc::sharding {
 
+// One collective of the program.
 struct Transfer {
   Collective collective;
   std::vector<Type> operands;
   double bytes = 0;  // That each rank sends.
-  Origin from;       // The operator that made the tensor, and the one that wants it otherwise.
-  Origin to;
+  Origin from;       // The operator that made the tensor.
+  Origin to;  // The one that wants it in another sharding.
   std::vector<std::string> weights;  // Whose gradients it sums, if it is a bucket of them.
 };
 
@@ -29,12 +30,7 @@ struct Estimate {
   double memory() const { return weight_bytes + working_bytes; }
 };
 
-// Partitions a module, and fuses its sums.
-Partitioned Distribute(const Module& annotated, const Options& options);
-Estimate EstimateCost(const Partitioned& program, const Machine& machine);
-
-// A step of plain gradient descent on the sum of the results. Gives nothing for a module that is a step already, or has
-// no weights.
-std::optional<Module> AsTrainingStep(const Module& annotated);
+// Partitions a module that has its `shard` ops, and costs the program that each rank would run.
+Estimate EstimateCost(const Module& annotated, const Options& options);
 
 }  // namespace fgc::sharding

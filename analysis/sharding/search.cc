@@ -11,276 +11,290 @@
 namespace fgc::sharding {
 namespace {
 
-using Digits = uint32_t;  // A set of them.
+using MeshAxisSet = uint32_t;  // One bit for each mesh axis.
 
-// What the cost of an operator depends on. Layers repeat, so there are few different ones.
-struct Form {
+// The logical axes that one mesh axis may split, in order of preference.
+using Rule = Ints;
+using ScoredRule = std::pair<double, Rule>;
+
+// All that the cost of an operator depends on. Layers repeat, so a model has few different signatures, and each is costed
+// once.
+struct OperatorSignature {
   struct Axis {
-    int64_t role;
+    int64_t logical_axis;
     int64_t extent;  // 1 if it cannot be split.
-    bool is_summed;
+    bool is_reduced;
 
     friend auto operator<=>(const Axis&, const Axis&) = default;
   };
-  using Tensors = std::vector<std::pair<Ints, double>>;  // The axes and the bytes of each.
+  using Tensors = std::vector<std::pair<Ints, double>>;  // The factors and the bytes of each tensor.
 
   std::vector<Axis> axes;
-  double work = 0;
+  double work = 0;  // In floating-point operations.
   Tensors results;
   Tensors weights;
 
-  friend auto operator<=>(const Form&, const Form&) = default;
+  friend auto operator<=>(const OperatorSignature&, const OperatorSignature&) = default;
 };
 
-// A tensor that goes from one operator to another. Each axis of the first has the second's that continues it, or -1.
-struct Link {
-  int from;
-  int to;
+// A tensor that goes from one operator to another, and is redistributed if they shard it differently.
+struct Edge {
+  int from;  // The signature of the producer.
+  int to;    // That of the consumer.
+  // For each axis: the producer's factor, and the consumer's that continues it, or -1.
   std::vector<std::pair<int64_t, int64_t>> axes;
-  Ints arriving;
+  Ints arriving;  // The consumer's factor for each axis.
   double bytes;
 
-  friend auto operator<=>(const Link&, const Link&) = default;
+  friend auto operator<=>(const Edge&, const Edge&) = default;
 };
 
 class Searcher {
  public:
-  Searcher(const Module& graph, const std::vector<Operation>& operations, const Goal& goal)
-      : operations_(operations), goal_(goal), mesh_(goal.devices), choice_(mesh_.digits()) {
-    for (Digits digits = 0; digits < Digits{1} << mesh_.digits(); ++digits) {
+  Searcher(const Module& graph, const std::vector<Operation>& operations, const SearchGoal& goal)
+      : operations_(operations), goal_(goal), mesh_(goal.devices), rules_(mesh_.axis_count()) {
+    for (MeshAxisSet mesh_axes = 0; mesh_axes < MeshAxisSet{1} << mesh_.axis_count(); ++mesh_axes) {
       counts_.push_back(
-          digits == 0 ? 1 : counts_[digits & (digits - 1)] * static_cast<double>(mesh_.base(__builtin_ctz(digits))));
+          mesh_axes == 0 ? 1 : counts_[mesh_axes & (mesh_axes - 1)] * static_cast<double>(mesh_.size(__builtin_ctz(mesh_axes))));
     }
-    AssignRoles(graph);
+    FindLogicalAxes(graph);
     std::set<ValueId> counted;
-    for (const Operation& operation : operations) AddForm(operation, counted);
-    for (size_t which = 0; which < operations.size(); ++which) AddLinks(which);
+    for (const Operation& operation : operations) AddSignature(operation, counted);
+    for (size_t which = 0; which < operations.size(); ++which) AddEdges(which);
   }
 
-  Found Run(const std::vector<std::optional<Split>>& fixed) {
+  SearchResult Run(const WantedSlices& fixed) {
     for (size_t which = 0; which < fixed.size(); ++which) {
-      if (fixed[which]) Seed(forms_[form_of_[which]].first, *fixed[which]);
+      if (fixed[which]) AddRulesFor(signatures_[signature_of_[which]].first, *fixed[which]);
     }
-    const std::vector<Ints> seeds = choice_;
-    // Memory counts for more in each round. If it ruled from the start, the first digit would pay any price for it.
+    const std::vector<Rule> given = rules_;
+    // Memory weighs more in each round. If it dominated from the start, the first mesh axis would take any rule that saves
+    // memory, however slow, though a later one could have saved as much for less.
     for (const double weight : {0.0, 0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 30.0, 30.0}) {
-      const std::vector<Ints> before = choice_;
+      const std::vector<Rule> before = rules_;
       weight_of_memory_ = weight;
-      for (int64_t digit = 0; digit < mesh_.digits(); ++digit) Improve(digit, seeds[digit]);
-      Found held;
+      for (int64_t mesh_axis = 0; mesh_axis < mesh_.axis_count(); ++mesh_axis) Improve(mesh_axis, given[mesh_axis]);
+      SearchResult held;
       Score(&held);
-      if (choice_ == before && Overflow(held) == 0) break;
+      if (rules_ == before && Overflow(held) == 0) break;
     }
-    Found found;
+    SearchResult found;
     Score(&found);
-    for (const int form : form_of_) {
-      Split& split = found.splits.emplace_back();
-      for (const Digits digits : Deal(forms_[form].first)) split.push_back(static_cast<int64_t>(counts_[digits]));
+    for (const int signature : signature_of_) {
+      SliceCounts& counts = found.slices.emplace_back();
+      for (const MeshAxisSet mesh_axes : ApplyRules(signatures_[signature].first)) counts.push_back(static_cast<int64_t>(counts_[mesh_axes]));
     }
     return found;
   }
 
  private:
-  void AssignRoles(const Module& graph) {
-    constexpr size_t kMostRoles = 16;
-    using Part = std::set<std::pair<std::string_view, int64_t>>;  // What an axis passes through, and at what extent.
-    std::map<int, Part> parts;
+  // Gives each group of factors its logical axis. Those that carry the most data and work become the candidates for rules.
+  void FindLogicalAxes(const Module& graph) {
+    constexpr size_t kMostCandidates = 16;
+    // What a group passes through, and at what extents.
+ using Usage = std::set<std::pair<std::string_view, int64_t>>;
+    std::map<int, Usage> usages;
     std::map<int, double> sizes;
     for (const Operation& operation : operations_) {
       double size = operation.flops / Machine::kFlopsOfAByte;
       for (const Port& port : operation.operands) {
         size += ByteCount(port.type);
-        for (int64_t axis = 0; port.weight.valid() && axis < std::ssize(port.dimensions); ++axis) {
-          parts[operation.dimensions[port.dimensions[axis]].family].emplace("a weight's axis", axis);
+        for (int64_t axis = 0; port.weight.valid() && axis < std::ssize(port.factors); ++axis) {
+          usages[operation.factors[port.factors[axis]].group].emplace("a weight's axis", axis);
         }
       }
-      for (const Dimension& dimension : operation.dimensions) {
-        parts[dimension.family].emplace(graph.ops[operation.node].primitive, dimension.extent);
-        if (dimension.family >= 0 && dimension.extent > 1) sizes[dimension.family] += size;
+      for (const Factor& factor : operation.factors) {
+        usages[factor.group].emplace(graph.ops[operation.node].primitive, factor.extent);
+        if (factor.group >= 0 && factor.extent > 1) sizes[factor.group] += size;
       }
     }
-    std::map<Part, int64_t> roles;
+    std::map<Usage, int64_t> logical_axes;
     std::map<int64_t, double> weights;
-    for (const auto& [family, part] : parts) {
-      weights[role_of_[family] = roles.try_emplace(part, roles.size()).first->second] += sizes[family];
+    for (const auto& [group, usage] : usages) {
+      weights[logical_axis_of_[group] = logical_axes.try_emplace(usage, logical_axes.size()).first->second] += sizes[group];
     }
-    for (const auto& [role, weight] : weights) candidates_.push_back(role);
-    std::ranges::stable_sort(candidates_, std::greater<>(), [&](int64_t role) { return weights[role]; });
-    candidates_.resize(std::min(candidates_.size(), kMostRoles));
+    for (const auto& [logical_axis, weight] : weights) candidates_.push_back(logical_axis);
+    std::ranges::stable_sort(candidates_, std::greater<>(), [&](int64_t logical_axis) { return weights[logical_axis]; });
+    candidates_.resize(std::min(candidates_.size(), kMostCandidates));
   }
 
-  void AddForm(const Operation& operation, std::set<ValueId>& counted) {
-    Form form{.work = operation.flops};
-    for (const Dimension& dimension : operation.dimensions) {
-      form.axes.push_back(
-          {role_of_[dimension.family],
-           dimension.freedom == Dimension::Freedom::kFree && dimension.family >= 0 ? dimension.extent : 1,
-           dimension.is_summed});
+  // A weight's memory is charged to its first user, and `counted` holds those that have been.
+  void AddSignature(const Operation& operation, std::set<ValueId>& counted) {
+    OperatorSignature signature{.work = operation.flops};
+    for (const Factor& factor : operation.factors) {
+      signature.axes.push_back(
+          {logical_axis_of_[factor.group],
+           factor.splitting == Factor::Splitting::kFree && factor.group >= 0 ? factor.extent : 1,
+           factor.is_reduced});
     }
     for (const Port& port : operation.results) {
-      form.work += Machine::kFlopsOfAByte * form.results.emplace_back(port.dimensions, ByteCount(port.type)).second;
+      signature.work += Machine::kFlopsOfAByte * signature.results.emplace_back(port.factors, ByteCount(port.type)).second;
     }
     for (const Port& port : operation.operands) {
       if (port.weight.valid() && counted.insert(port.weight).second) {
-        form.weights.emplace_back(port.dimensions, ByteCount(port.type));
+        signature.weights.emplace_back(port.factors, ByteCount(port.type));
       }
     }
-    const auto [entry, is_new] = form_numbers_.try_emplace(form, forms_.size());
-    if (is_new) forms_.emplace_back(std::move(form), 0);
-    ++forms_[form_of_.emplace_back(entry->second)].second;
+    const auto [entry, is_new] = signature_numbers_.try_emplace(signature, signatures_.size());
+    if (is_new) signatures_.emplace_back(std::move(signature), 0);
+    ++signatures_[signature_of_.emplace_back(entry->second)].second;
   }
 
-  void AddLinks(size_t which) {
+  void AddEdges(size_t which) {
     const Operation& user = operations_[which];
     for (const Port& port : user.operands) {
       if (port.producer < 0) continue;
       const Operation& maker = operations_[port.producer];
-      Link link{form_of_[port.producer], form_of_[which], {}, port.dimensions, ByteCount(port.type)};
-      Ints unmatched = port.dimensions;
-      for (const int64_t axis : maker.results[port.result].dimensions) {
-        const auto next = std::ranges::find(unmatched, maker.dimensions[axis].family,
-                                            [&](int64_t other) { return user.dimensions[other].family; });
-        link.axes.emplace_back(axis, next != unmatched.end() ? *next : -1);
+      Edge edge{signature_of_[port.producer], signature_of_[which], {}, port.factors, ByteCount(port.type)};
+      Ints unmatched = port.factors;
+      for (const int64_t axis : maker.results[port.result].factors) {
+        const auto next = std::ranges::find(unmatched, maker.factors[axis].group,
+                                            [&](int64_t other) { return user.factors[other].group; });
+        edge.axes.emplace_back(axis, next != unmatched.end() ? *next : -1);
         if (next != unmatched.end()) unmatched.erase(next);
       }
-      ++links_[link];
+      ++edges_[edge];
     }
   }
 
-  // Each digit splits the first of its roles that the operator has room in.
-  std::vector<Digits> Deal(const Form& form) const {
-    std::vector<Digits> dealt(form.axes.size());
-    for (int64_t digit = 0; digit < mesh_.digits(); ++digit) {
-      const auto take = [&](int64_t role) {
-        for (size_t axis = 0; axis < dealt.size(); ++axis) {
-          const Digits more = dealt[axis] | Digits{1} << digit;
-          if (form.axes[axis].role != role || form.axes[axis].extent % static_cast<int64_t>(counts_[more]) != 0) {
+  // Applies the rules to an operator, and gives the mesh axes that split each of its factors.
+  std::vector<MeshAxisSet> ApplyRules(const OperatorSignature& signature) const {
+    std::vector<MeshAxisSet> assigned(signature.axes.size());
+    for (int64_t mesh_axis = 0; mesh_axis < mesh_.axis_count(); ++mesh_axis) {
+      const auto take = [&](int64_t logical_axis) {
+        for (size_t axis = 0; axis < assigned.size(); ++axis) {
+          const MeshAxisSet more = assigned[axis] | MeshAxisSet{1} << mesh_axis;
+          if (signature.axes[axis].logical_axis != logical_axis || signature.axes[axis].extent % static_cast<int64_t>(counts_[more]) != 0) {
             continue;
           }
-          dealt[axis] = more;
+          assigned[axis] = more;
           return true;
         }
         return false;
       };
-      std::ignore = std::ranges::any_of(choice_[digit], take);
+      std::ignore = std::ranges::any_of(rules_[mesh_axis], take);
     }
-    return dealt;
+    return assigned;
   }
 
-  // Gives the operator's roles the digits that they lack, from those that it does not use yet.
-  void Seed(const Form& form, const Split& split) {
-    for (size_t axis = 0; axis < split.size(); ++axis) {
-      for (int64_t digit = 0; digit < mesh_.digits(); ++digit) {
-        const std::vector<Digits> dealt = Deal(form);
-        const bool is_free = std::ranges::none_of(dealt, [&](Digits digits) { return (digits >> digit & 1) != 0; });
-        if (is_free && split[axis] % static_cast<int64_t>(counts_[dealt[axis] | Digits{1} << digit]) == 0) {
-          choice_[digit].push_back(form.axes[axis].role);
+  // Extends the rules so that they give this operator its fixed strategy, with mesh axes that it does not use yet.
+  void AddRulesFor(const OperatorSignature& signature, const SliceCounts& counts) {
+    for (size_t axis = 0; axis < counts.size(); ++axis) {
+      for (int64_t mesh_axis = 0; mesh_axis < mesh_.axis_count(); ++mesh_axis) {
+        const std::vector<MeshAxisSet> assigned = ApplyRules(signature);
+        const bool is_free = std::ranges::none_of(assigned, [&](MeshAxisSet mesh_axes) { return (mesh_axes >> mesh_axis & 1) != 0; });
+        if (is_free && counts[axis] % static_cast<int64_t>(counts_[assigned[axis] | MeshAxisSet{1} << mesh_axis]) == 0) {
+          rules_[mesh_axis].push_back(signature.axes[axis].logical_axis);
         }
       }
     }
   }
 
-  static Digits Of(const std::vector<Digits>& dealt, const Ints& axes) {
-    Digits all = 0;
-    for (const int64_t axis : axes) all |= dealt[axis];
+  static MeshAxisSet UnionOf(const std::vector<MeshAxisSet>& assigned, const Ints& axes) {
+    MeshAxisSet all = 0;
+    for (const int64_t axis : axes) all |= assigned[axis];
     return all;
   }
 
-  double SecondsToSum(double bytes, Digits peers) const {
+  // The time of a ring all-reduce.
+  double SecondsToAllReduce(double bytes, MeshAxisSet peers) const {
     return goal_.machine.SecondsToSend(2 * bytes * (1 - 1 / counts_[peers]), counts_[peers]);
   }
 
-  // The logarithm of how many times too large a plan is.
-  double Overflow(const Found& held) const {
+  // The logarithm of the ratio of a plan's memory to the limit, or 0 if it fits.
+  double Overflow(const SearchResult& held) const {
     if (!goal_.memory) return 0;
     return std::log(std::max(1.0, (held.weight_bytes + goal_.kept_share * held.result_bytes) / *goal_.memory));
   }
 
-  double Score(Found* sizes = nullptr) const {
+  // The cost of the present rules, which is the logarithm of the time plus a penalty for memory beyond the limit. The time
+  // is that of computation, of all-reduces of partial results and of gradients, and of redistribution along each edge.
+  double Score(SearchResult* sizes = nullptr) const {
     const double passes = goal_.adds_gradients ? 2 : 1;
-    std::vector<std::vector<Digits>> dealt;
-    Found held;
+    std::vector<std::vector<MeshAxisSet>> assigned;
+    SearchResult held;
     double seconds = 0;
-    for (const auto& [form, copies] : forms_) {
-      const std::vector<Digits>& own = dealt.emplace_back(Deal(form));
-      const Digits all = Of(own, Axes(std::ssize(own)));
-      Digits summed = 0;
-      for (size_t axis = 0; axis < own.size(); ++axis) summed |= form.axes[axis].is_summed ? own[axis] : 0;
-      seconds += copies * (2 * passes - 1) * form.work / counts_[all] / goal_.machine.flops;
-      for (const auto& [axes, bytes] : form.results) {
-        held.result_bytes += copies * bytes / counts_[Of(own, axes)];
-        seconds += copies * passes * SecondsToSum(bytes / counts_[Of(own, axes)], summed & ~Of(own, axes));
+    for (const auto& [signature, copies] : signatures_) {
+      const std::vector<MeshAxisSet>& own = assigned.emplace_back(ApplyRules(signature));
+      const MeshAxisSet all = UnionOf(own, Axes(std::ssize(own)));
+      MeshAxisSet reduced = 0;
+      for (size_t axis = 0; axis < own.size(); ++axis) reduced |= signature.axes[axis].is_reduced ? own[axis] : 0;
+      seconds += copies * (2 * passes - 1) * signature.work / counts_[all] / goal_.machine.flops;
+      for (const auto& [axes, bytes] : signature.results) {
+        held.result_bytes += copies * bytes / counts_[UnionOf(own, axes)];
+        seconds += copies * passes * SecondsToAllReduce(bytes / counts_[UnionOf(own, axes)], reduced & ~UnionOf(own, axes));
       }
-      for (const auto& [axes, bytes] : form.weights) {
-        held.weight_bytes += copies * passes * bytes / counts_[Of(own, axes)];
+      for (const auto& [axes, bytes] : signature.weights) {
+        held.weight_bytes += copies * passes * bytes / counts_[UnionOf(own, axes)];
         // Buckets pay the latency only once.
         seconds += copies * (passes - 1) *
-                   (SecondsToSum(bytes / counts_[Of(own, axes)], all & ~Of(own, axes)) -
-                    SecondsToSum(0, all & ~Of(own, axes)));
+                   (SecondsToAllReduce(bytes / counts_[UnionOf(own, axes)], all & ~UnionOf(own, axes)) -
+                    SecondsToAllReduce(0, all & ~UnionOf(own, axes)));
       }
     }
-    for (const auto& [link, copies] : links_) {
-      Digits had = 0;
-      Digits lost = 0;
-      for (const auto& [axis, next] : link.axes) {
-        had |= dealt[link.from][axis];
-        lost |= dealt[link.from][axis] & ~(next >= 0 ? dealt[link.to][next] : 0);
+    for (const auto& [edge, copies] : edges_) {
+      MeshAxisSet had = 0;
+      MeshAxisSet lost = 0;
+      for (const auto& [axis, next] : edge.axes) {
+        had |= assigned[edge.from][axis];
+        lost |= assigned[edge.from][axis] & ~(next >= 0 ? assigned[edge.to][next] : 0);
       }
-      const Digits gathered = lost & ~Of(dealt[link.to], link.arriving);
+      const MeshAxisSet gathered = lost & ~UnionOf(assigned[edge.to], edge.arriving);
       seconds += copies * passes *
                  goal_.machine.SecondsToSend(
-                     link.bytes / counts_[had] * (counts_[gathered] - 1 / counts_[lost & ~gathered]), counts_[lost]);
+                     edge.bytes / counts_[had] * (counts_[gathered] - 1 / counts_[lost & ~gathered]), counts_[lost]);
     }
     if (sizes != nullptr) *sizes = held;
     return std::log(seconds) + weight_of_memory_ * Overflow(held);
   }
 
-  // Tries each role first, and adds others to it while that helps.
-  void Improve(int64_t digit, const Ints& seeded) {
+  // Finds a better rule for one mesh axis, with the others held. It tries each logical axis after the `given` ones, and
+  // extends the best few greedily for as long as that helps.
+  void Improve(int64_t mesh_axis, const Rule& given) {
     constexpr size_t kFirstsTried = 4;
-    Ints& roles = choice_[digit];
-    std::pair<double, Ints> best{Score(), roles};
-    const auto extensions = [&](const Ints& start) {
-      std::vector<std::pair<double, Ints>> tried;
-      for (const int64_t role : candidates_) {
-        if (std::ranges::count(start, role) > 0) continue;
-        roles = start;
-        roles.push_back(role);
-        tried.emplace_back(Score(), roles);
+    Rule& rule = rules_[mesh_axis];
+    ScoredRule best{Score(), rule};
+    const auto extensions = [&](const Rule& start) {
+      std::vector<ScoredRule> tried;
+      for (const int64_t logical_axis : candidates_) {
+        if (std::ranges::count(start, logical_axis) > 0) continue;
+        rule = start;
+        rule.push_back(logical_axis);
+        tried.emplace_back(Score(), rule);
       }
-      std::ranges::stable_sort(tried, {}, &std::pair<double, Ints>::first);
+      std::ranges::stable_sort(tried, {}, &ScoredRule::first);
       return tried;
     };
-    std::vector<std::pair<double, Ints>> firsts = extensions(seeded);
+    std::vector<ScoredRule> firsts = extensions(given);
     firsts.resize(std::min(firsts.size(), kFirstsTried));
-    for (std::pair<double, Ints>& line : firsts) {
-      for (auto more = extensions(line.second); !more.empty() && more[0].first < line.first;
-           more = extensions(line.second)) {
-        line = more[0];
+    for (ScoredRule& trial : firsts) {
+      for (auto more = extensions(trial.second); !more.empty() && more[0].first < trial.first;
+           more = extensions(trial.second)) {
+        trial = more[0];
       }
-      if (line.first < best.first) best = line;
+      if (trial.first < best.first) best = trial;
     }
-    roles = best.second;
+    rule = best.second;
   }
 
   const std::vector<Operation>& operations_;
-  const Goal& goal_;
+  const SearchGoal& goal_;
   Mesh mesh_;
-  std::vector<double> counts_;  // Of devices, by set of digits.
-  std::map<int, int64_t> role_of_;
+  std::vector<double> counts_;  // By set of mesh axes: how many devices lie along them.
+  std::map<int, int64_t> logical_axis_of_;  // By group of factors.
   Ints candidates_;
-  std::vector<std::pair<Form, double>> forms_;  // Each with its copies.
-  std::map<Form, int> form_numbers_;
-  std::vector<int> form_of_;
-  std::map<Link, double> links_;
-  std::vector<Ints> choice_;  // The roles that each digit splits, in order of preference.
+  std::vector<std::pair<OperatorSignature, double>> signatures_;  // Each with the count of operations that have it.
+  std::map<OperatorSignature, int> signature_numbers_;
+  std::vector<int> signature_of_;  // By operation.
+  std::map<Edge, double> edges_;  // Each with its count.
+  std::vector<Rule> rules_;  // By mesh axis.
   double weight_of_memory_ = 0;
 };
 
 }  // namespace
 
-Found Search(const Module& graph, const std::vector<Operation>& operations,
-             const std::vector<std::optional<Split>>& fixed, const Goal& goal) {
+SearchResult Search(const Module& graph, const std::vector<Operation>& operations,
+             const WantedSlices& fixed, const SearchGoal& goal) {
   return Searcher(graph, operations, goal).Run(fixed);
 }
 

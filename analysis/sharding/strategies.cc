@@ -28,7 +28,7 @@ std::optional<Ints> ReadList(const Literal& literal) {
   return numbers;
 }
 
-// What is not a list of numbers becomes one that no check accepts.
+// An item that is not a list of numbers becomes the list (-2), which Checker then reports.
 Strategy ReadLists(const Literal& literal) {
   Strategy lists;
   for (const Literal& item :
@@ -46,30 +46,31 @@ class Checker {
         ports_(Described(node, operation)),
         strategy_(strategy),
         devices_(devices),
-        split_(operation.dimensions.size(), 0) {}
+        counts_(operation.factors.size(), 0) {}
 
-  // Gives each cause, or none.
+  // Gives every reason why the strategy is invalid, or none.
   std::vector<std::string> Check() {
     if (strategy_.size() != ports_.size()) {
       causes_.push_back(
           absl::StrCat("it has ", Count(std::ssize(strategy_), "tuple"), " for ", Count(std::ssize(ports_), "tensor")));
     }
     for (size_t input = 0; input < std::min(strategy_.size(), ports_.size()); ++input) CheckInput(input);
-    std::ranges::replace(split_, 0, 1);
-    const int64_t needed = CheckedProduct(split_).value_or(INT64_MAX);
+    std::ranges::replace(counts_, 0, 1);
+    const int64_t needed = CheckedProduct(counts_).value_or(INT64_MAX);
     if (causes_.empty() && devices_ % needed != 0) {
       causes_.push_back(absl::StrCat("it needs ", needed, " devices, which does not divide ", devices_));
     }
     return causes_;
   }
 
-  const Split& split() const { return split_; }
+  const SliceCounts& counts() const { return counts_; }
 
+  // The valid strategies that are closest to the given one, as text.
   std::vector<std::string> Nearest() const {
     constexpr size_t kMostSuggested = 3;
-    std::vector<std::pair<double, Split>> found;
-    Split split;
-    Extend(split, devices_, found);
+    std::vector<std::pair<double, SliceCounts>> found;
+    SliceCounts counts;
+    Extend(counts, devices_, found);
     std::ranges::sort(found);
     std::vector<std::string> texts;
     for (const auto& [distance, near] : found) {
@@ -81,64 +82,66 @@ class Checker {
   }
 
  private:
+  // Checks the tuple of one operand, and records the count of slices of each factor that it is the first to name.
   void CheckInput(size_t input) {
     const Port& port = ports_[input];
-    if (strategy_[input].size() != port.dimensions.size()) {
+    if (strategy_[input].size() != port.factors.size()) {
       return causes_.push_back(absl::StrCat("input ", input, " has ", Count(port.type.rank(), "axis", "axes"),
                                             ", and its tuple has ", Count(std::ssize(strategy_[input]), "number")));
     }
-    for (size_t axis = 0; axis < port.dimensions.size(); ++axis) {
+    for (size_t axis = 0; axis < port.factors.size(); ++axis) {
       const int64_t count = strategy_[input][axis];
-      const int64_t which = port.dimensions[axis];
+      const int64_t which = port.factors[axis];
       const Dim extent = port.type.shape[axis];
-      const std::string place = absl::StrCat("axis ", axis, " of input ", input);
-      const auto fail = [&](const auto&... words) { causes_.push_back(absl::StrCat(place, words...)); };
+      const std::string subject = absl::StrCat("axis ", axis, " of input ", input);
+      const auto fail = [&](const auto&... words) { causes_.push_back(absl::StrCat(subject, words...)); };
       if (count < 1 || count > limits::kDevices) {
         fail(" cannot have ", count, " slices");
         continue;
       }
       if (count > 1 && !extent.is_static()) {
-        fail(" has an open extent, which cannot be split until --input fixes it");
+        fail(" has a dynamic extent, which cannot be split until --input fixes it");
       } else if (count > 1 && extent.size % count != 0) {
         fail(" has the extent ", extent.size, ", which ", count, " does not divide");
       } else if (std::has_single_bit<uint64_t>(devices_) && !std::has_single_bit<uint64_t>(count)) {
         fail(" has ", count, " slices, and on ", Count(devices_, "device"), " that must be a power of two");
-      } else if (count > 1 && operation_.dimensions[which].freedom == Dimension::Freedom::kWhole) {
+      } else if (count > 1 && operation_.factors[which].splitting == Factor::Splitting::kNever) {
         fail(", of extent ", extent.size, ", must be whole, since the operator works along it");
-      } else if (split_[which] != 0 && split_[which] != count) {
-        fail(" has ", Count(count, "slice"), ", but goes with ", first_place_[which], ", which has ", split_[which]);
-      } else if (operation_.dimensions[which].extent % count != 0) {
-        fail(" is regrouped with a factor of ", operation_.dimensions[which].extent, ", which ", count,
+      } else if (counts_[which] != 0 && counts_[which] != count) {
+        fail(" has ", Count(count, "slice"), ", but goes with ", first_axis_[which], ", which has ", counts_[which]);
+      } else if (operation_.factors[which].extent % count != 0) {
+        fail(" is regrouped with a factor of ", operation_.factors[which].extent, ", which ", count,
              " does not divide");
       }
-      if (split_[which] == 0) first_place_[which] = place;
-      if (split_[which] == 0) split_[which] = count;
+      if (counts_[which] == 0) first_axis_[which] = subject;
+      if (counts_[which] == 0) counts_[which] = count;
     }
   }
 
-  // By how far the counts are from those asked for, and then by how few devices they use.
-  double Distance(const Split& split) const {
-    double distance = std::log2(static_cast<double>(devices_) / static_cast<double>(Product(split))) / 4;
+  // How far the counts are from those asked for, in doublings. Leaving devices unused counts a little too.
+  double Distance(const SliceCounts& counts) const {
+    double distance = std::log2(static_cast<double>(devices_) / static_cast<double>(Product(counts))) / 4;
     for (size_t input = 0; input < std::min(strategy_.size(), ports_.size()); ++input) {
-      for (size_t axis = 0; axis < std::min(strategy_[input].size(), ports_[input].dimensions.size()); ++axis) {
-        distance += std::abs(std::log2(static_cast<double>(split[ports_[input].dimensions[axis]]) /
+      for (size_t axis = 0; axis < std::min(strategy_[input].size(), ports_[input].factors.size()); ++axis) {
+        distance += std::abs(std::log2(static_cast<double>(counts[ports_[input].factors[axis]]) /
                                        static_cast<double>(std::max<int64_t>(strategy_[input][axis], 1))));
       }
     }
     return distance;
   }
 
-  void Extend(Split& split, int64_t left, std::vector<std::pair<double, Split>>& found) const {
+  // Enumerates the valid counts that start with `counts` and use at most `left` more devices.
+  void Extend(SliceCounts& counts, int64_t left, std::vector<std::pair<double, SliceCounts>>& found) const {
     constexpr size_t kMostTried = 20'000;
-    if (split.size() == split_.size()) return found.push_back({Distance(split), split});
-    const Dimension& dimension = operation_.dimensions[split.size()];
+    if (counts.size() == counts_.size()) return found.push_back({Distance(counts), counts});
+    const Factor& factor = operation_.factors[counts.size()];
     const int64_t most =
-        dimension.freedom == Dimension::Freedom::kFree && dimension.family >= 0 ? std::gcd(left, dimension.extent) : 1;
+        factor.splitting == Factor::Splitting::kFree && factor.group >= 0 ? std::gcd(left, factor.extent) : 1;
     for (int64_t count = most; count >= 1 && found.size() < kMostTried; --count) {
       if (most % count != 0) continue;
-      split.push_back(count);
-      Extend(split, left / count, found);
-      split.pop_back();
+      counts.push_back(count);
+      Extend(counts, left / count, found);
+      counts.pop_back();
     }
   }
 
@@ -147,8 +150,8 @@ class Checker {
   const std::vector<Port>& ports_;
   const Strategy& strategy_;
   int64_t devices_;
-  Split split_;
-  std::map<int64_t, std::string> first_place_;
+  SliceCounts counts_;
+  std::map<int64_t, std::string> first_axis_;
   std::vector<std::string> causes_;
 };
 
@@ -164,9 +167,9 @@ std::string Text(const Strategy& strategy) {
                       strategy.size() == 1 ? ",)" : ")");
 }
 
-Strategy StrategyOf(const Op& node, const Operation& operation, const Split& split) {
+Strategy StrategyOf(const Op& node, const Operation& operation, const SliceCounts& counts) {
   Strategy strategy;
-  for (const Port& port : Described(node, operation)) strategy.push_back(Pick(split, port.dimensions));
+  for (const Port& port : Described(node, operation)) strategy.push_back(Pick(counts, port.factors));
   return strategy;
 }
 
@@ -194,29 +197,29 @@ std::string Title(const Module& graph, const Operation& operation) {
   return absl::StrCat("`", node.primitive, layer.empty() ? "" : "` in `", layer, "`");
 }
 
-Checked<Split> Validate(const Module& graph, const Operation& operation, Strategy strategy, const Options& options) {
+Checked<SliceCounts> Validate(const Module& graph, const Operation& operation, Strategy strategy, const Options& options) {
   const Op& node = graph.ops[operation.node];
   const std::vector<Port>& ports = Described(node, operation);
   const std::string as_written = Text(strategy);
   std::erase(strategy, Ints{});
   // A list of sizes or axes may be a tensor to fgc, and no input to MindSpore.
   while (!strategy.empty() && strategy.size() < ports.size() && !ports[strategy.size()].mark.valid()) {
-    strategy.emplace_back(ports[strategy.size()].dimensions.size(), 1);
+    strategy.emplace_back(ports[strategy.size()].factors.size(), 1);
   }
   for (size_t input = 0; options.is_lenient && input < std::min(strategy.size(), ports.size()); ++input) {
-    for (size_t axis = 0; axis < std::min(strategy[input].size(), ports[input].dimensions.size()); ++axis) {
+    for (size_t axis = 0; axis < std::min(strategy[input].size(), ports[input].factors.size()); ++axis) {
       strategy[input][axis] =
-          std::gcd(strategy[input][axis], operation.dimensions[ports[input].dimensions[axis]].extent);
+          std::gcd(strategy[input][axis], operation.factors[ports[input].factors[axis]].extent);
     }
   }
   Checker checker(node, operation, strategy, options.devices);
   const std::vector<std::string> causes = checker.Check();
-  if (causes.empty()) return checker.split();
-  Diagnostic fault{Code::kInvalidStrategy,
+  if (causes.empty()) return checker.counts();
+  Diagnostic error{Code::kInvalidStrategy,
                    absl::StrCat(Title(graph, operation), " cannot have the strategy ", as_written, ": ", causes[0]),
                    graph.origin(node)};
-  for (const std::string& cause : std::span(causes).subspan(1)) fault.labels.push_back({cause});
-  return std::move(fault).Help("the nearest valid strategies: " + absl::StrJoin(checker.Nearest(), " or "));
+  for (const std::string& cause : std::span(causes).subspan(1)) error.labels.push_back({cause});
+  return std::move(error).Help("the nearest valid strategies: " + absl::StrJoin(checker.Nearest(), " or "));
 }
 
 Checked<> Validate(const Options& options) {
@@ -225,7 +228,7 @@ Checked<> Validate(const Options& options) {
     return Diagnostic{Code::kInvalidStrategy, absl::StrCat("MindSpore cannot shard over ", Count(devices, "device"))}
         .Help(absl::StrCat("use 1, 2, 4, or a multiple of 8 up to ", limits::kDevices));
   }
-  if (options.full_batch && options.mode == Mode::kData) {
+  if (options.full_batch && options.mode == ParallelMode::kData) {
     return Diagnostic{Code::kInvalidStrategy,
                       "--full-batch gives every device the whole batch, and data parallelism gives each its own rows"}
         .Help("leave out --full-batch, or use --parallel semi-auto or auto");

@@ -4,23 +4,22 @@
 #include <optional>
 #include <string>
 
-#include "analysis/sharding/operators.h"
+#include "compiler/partition/operations.h"
 #include "analysis/sharding/options.h"
 
 namespace fgc::sharding {
 
-// How many slices each of an operator's dimensions has.
-using Split = Ints;
+
 
 // Such as `((2, 1), (1, 4))`.
 std::string Text(const Strategy& strategy);
 std::string Text(const Ints& slices);
-Strategy StrategyOf(const Op& node, const Operation& operation, const Split& split);
+Strategy StrategyOf(const Op& node, const Operation& operation, const SliceCounts& counts);
 // What the model's own attributes say.
 std::optional<Strategy> StatedStrategy(const Op& node);
 
-// A fault names the operator, and suggests the nearest valid strategies.
-Checked<Split> Validate(const Module& graph, const Operation& operation, Strategy strategy, const Options& options);
+// An error names the operator, and suggests the nearest valid strategies.
+Checked<SliceCounts> Validate(const Module& graph, const Operation& operation, Strategy strategy, const Options& options);
 // Such as "`MatMul` in `head.fc1`".
 std::string Title(const Module& graph, const Operation& operation);
 

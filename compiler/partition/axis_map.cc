@@ -32,13 +32,13 @@ class Mapper {
   const Shape& ShapeOf(size_t operand) const { return module_.type(op_.operands[operand]).shape; }
   int64_t rank() const { return std::ssize(result_); }
 
-  // The first operands have the result's axes, of which only some can be split.
+  // Gives the first `operands` operands the result's labels. Axes that fail `is_free` cannot be split.
   void Alike(size_t operands, absl::FunctionRef<bool(int64_t)> is_free) {
     for (int64_t& label : map_.result) label = is_free(label) ? label : kWhole;
     std::fill_n(map_.operands.begin(), operands, map_.result);
   }
 
-  // For an op that moves a tensor by these offsets, along the axes where it does not.
+  // For a slice, a pad or an update. It can be split along the axes that it neither shifts nor resizes.
   void Shifted(size_t operands, std::span<const ValueId> offsets) {
     Alike(operands, [&](int64_t axis) {
       return ShapeOf(operands - 1)[axis] == result_[axis] && IsZero(module_, offsets[axis]) &&
@@ -61,6 +61,7 @@ class Mapper {
     }
   }
 
+  // For a window or a convolution. The image's axes stay whole, since there is no exchange of halos.
   void Slide() {
     const bool mixes_channels = op_.kind == kConvolution;
     for (int64_t& label : std::span(map_.result).subspan(1, rank() - 2)) label = kWhole;
@@ -75,7 +76,7 @@ class Mapper {
     map_.operands[1].back() = rank() - 1;
   }
 
-  // A rank that lacks a row gives zeros for it.
+  // The table can be split by rows. A rank gives zeros for the rows that it lacks, so the result is a partial sum.
   void Gather() {
     const int64_t axis = GatherOp(op_).axis;
     const auto inserted = std::ssize(ShapeOf(1));
@@ -84,7 +85,8 @@ class Mapper {
     map_.operands[0][axis] = rank();
   }
 
-  // A sum can also be split by its destinations, each rank dropping the rows of others. Into zeros, it can by its rows.
+  // A scatter that adds can also be split by destination row: each rank drops the updates of the others' rows. If it
+  // adds into zeros, it can be split by updates too, which leaves a partial sum.
   void Scatter() {
     const int64_t depth = ShapeOf(1)[1].size;
     const bool adds = ScatterOp(op_).combiner == kAdd;
@@ -172,7 +174,7 @@ std::vector<std::pair<Ints, Ints>> RegroupedAxes(const Shape& from, const Shape&
     const bool takes_from = j == std::ssize(to) || (i < std::ssize(from) && size_from <= size_to);
     const Dim dim = takes_from ? from[i++] : to[j++];
     if (dim == 1) continue;
-    // An open extent is never split, and can be passed over only if it stays as it is.
+    // A dynamic extent is never split, and can be passed over only if it stays as it is.
     if (!dim.is_static() && takes_from && open.first.empty() && j < std::ssize(to) && to[j] == dim) {
       ++j;
       continue;

@@ -1,4 +1,4 @@
-// Which axes of a core op can be split, and which go together. Every rule of sharding follows from this.
+// The sharding rule of each core op: which axes of its tensors can be split, and which must be split alike.
 #pragma once
 
 #include <cstdint>
@@ -8,10 +8,11 @@
 
 namespace fgc {
 
-// Axes with one label are split alike, and the op is then the same op on the parts. A label that the result lacks
-// leaves each rank with a partial result.
+// Labels each axis of an op's operands and result, as an einsum does. If the axes that share a label are split alike,
+// each rank can run the same op on its shards. Splitting a label that the result lacks leaves each rank with a partial
+// result, which `combiner` reduces. A matmul is {{0, 2}, {2, 1}} -> {0, 1}.
 struct AxisMap {
-  static constexpr int64_t kWhole = -1;
+  static constexpr int64_t kWhole = -1;  // Labels an axis that cannot be split.
 
   std::vector<Ints> operands;
   Ints result;
@@ -23,7 +24,8 @@ struct AxisMap {
 // For any tensor op. In a reshape, only the outermost axes of those that are merged or split go together.
 AxisMap MapAxes(const Module& module, const Op& op);
 
-// The smallest runs of axes that hold the same elements in both shapes, less axes of extent 1.
+// Pairs up the smallest runs of axes that hold the same elements in both shapes, leaving out axes of extent 1. From
+// [6, 4] to [2, 3, 4], they are {0} with {0, 1}, and {1} with {2}.
 std::vector<std::pair<Ints, Ints>> RegroupedAxes(const Shape& from, const Shape& to);
 
 }  // namespace fgc

@@ -9,19 +9,35 @@
 #include "compiler/ir/core_ops.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/partition/sharding.h"
+#include <cmath>
 
 namespace fgc {
 namespace {
 
 using enum OpKind;
 
-// What needs a sum is put off until something that cannot be comes along, which is usually the end.
-class Fuser : public Rewriter {
+// Each bucket pays the start-up time, and the last one is not hidden behind the backward pass. This size balances the two.
+double BestBucketBytes(const Module& module, const BucketOptions::Network& network) {
+  double total = 0;
+  for (const Op& op : module.ops) {
+    if (op.kind == kCollective && CollectiveOp(op).collective.kind == Collective::Kind::kAllReduce) {
+      total += ByteCount(module.type(op.result()));
+    }
+  }
+  return std::sqrt(total * network.startup_seconds * network.bandwidth / 2);
+}
+
+// Defers the tensor ops that use a bucketed sum, so that the bucket can go on filling. They are emitted when an op that
+// cannot be deferred needs one of them, which is usually the `return`.
+class Bucketer : public Rewriter {
  public:
-  Fuser(const Module& module, const BucketOptions& options)
-      : Rewriter(module), options_(options), waits_(module.values.size()) {
+  Bucketer(const Module& module, const BucketOptions& options)
+      : Rewriter(module), options_(options),
+ most_bytes_(options.sized_for ? BestBucketBytes(module, *options.sized_for) : options.bytes),
+ waits_(module.values.size()) {
     const std::vector<OpId>& ops = module.body(Module::kEntry).ops;
     top_.insert(ops.begin(), ops.end());
+    // A sum is urgent if heavy work or a check waits for it, as in the forward pass of tensor parallelism.
     std::vector<bool> is_urgent(module.values.size());
     for (const OpId id : ops | std::views::reverse) {
       const Op& op = module.ops[id];
@@ -68,7 +84,7 @@ class Fuser : public Rewriter {
     auto bucket = std::ranges::find_if(buckets_, [&](const Bucket& open) {
       return !open.is_started && open.collective.group == group && open.dtype == type.dtype;
     });
-    if (bucket != buckets_.end() && options_.cuts.empty() && bucket->bytes + ByteCount(type) > options_.bytes) {
+    if (bucket != buckets_.end() && options_.cuts.empty() && bucket->bytes + ByteCount(type) > most_bytes_) {
       Start(*std::exchange(bucket, buckets_.end()));
     }
     if (bucket == buckets_.end()) {
@@ -81,13 +97,14 @@ class Fuser : public Rewriter {
     if (std::ranges::count(options_.cuts, ++count_) > 0) Start(*bucket);
   }
 
+  // Waits for every bucket, and emits the ops that were deferred.
   void Finish() {
     for (Bucket& bucket : buckets_) {
       BindAll(bucket.sums, Emit(bucket, bucket.is_started && options_.overlaps ? Collective::Phase::kWait
                                                                                : Collective::Phase::kWhole));
     }
     buckets_.clear();
-    for (const OpId id : std::exchange(put_off_, {})) {
+    for (const OpId id : std::exchange(deferred_, {})) {
       builder().set_origin(source().ops[id].origin);
       Rewriter::Rewrite(id);
     }
@@ -105,7 +122,7 @@ class Fuser : public Rewriter {
     for (const RegionId region : op.regions) source().Walk(region, [&](OpId inner) { look(source().ops[inner]); });
     if (waits && (IsTensorOp(op.kind) || op.kind == kCollective)) {
       waits_[op.result().index] = true;
-      return put_off_.push_back(id);
+      return deferred_.push_back(id);
     }
     if (sums_.contains(id)) return Add(op);
     if (waits) Finish();
@@ -114,17 +131,18 @@ class Fuser : public Rewriter {
   }
 
   const BucketOptions& options_;
+  double most_bytes_;
   std::set<OpId> top_;
   std::set<OpId> sums_;
   std::list<Bucket> buckets_;
-  std::vector<OpId> put_off_;
-  std::vector<bool> waits_;  // By value.
+  std::vector<OpId> deferred_;
+  std::vector<bool> waits_;  // By value: whether it depends on a bucket that has not finished.
   int64_t tickets_ = 0;
   int64_t count_ = 0;
 };
 
 }  // namespace
 
-Module BucketAllReduces(const Module& module, const BucketOptions& options) { return Fuser(module, options).Run(); }
+Module BucketAllReduces(const Module& module, const BucketOptions& options) { return Bucketer(module, options).Run(); }
 
 }  // namespace fgc

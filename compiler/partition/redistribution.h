@@ -1,4 +1,4 @@
-// From one layout of a tensor to another, by the cheapest steps.
+// Redistribution, or resharding: the collectives and local slices that take a tensor from one sharding to another.
 #pragma once
 
 #include "compiler/ir/builder.h"
@@ -7,13 +7,15 @@
 
 namespace fgc {
 
-// What one rank sends. Here and in Redistribute, what is partial in `to` must be so in `from`.
-double BytesToShift(const Type& whole, const Sharding& from, const Sharding& to, const Mesh& mesh);
-
-// The number that these digits of the i64 `rank` make.
-Value PositionOf(Value rank, const Ints& digits, const Mesh& mesh);
-// `purpose` goes on each collective.
+// Builds the steps, and gives this rank's new shard. What is partial in `to` must be so in `from`. `rank` is the rank's
+// number as an i64, and is needed only if `to` splits something new. `purpose` goes on each collective.
 Value Redistribute(Value x, const Sharding& from, const Sharding& to, const Mesh& mesh, Value rank,
                    const CollectivePurpose& purpose = {});
+
+// What one rank sends in those steps.
+double BytesToRedistribute(const Type& whole, const Sharding& from, const Sharding& to, const Mesh& mesh);
+
+// Mesh::Position, computed at run time from the i64 `rank`.
+Value PositionOf(Value rank, const MeshAxes& mesh_axes, const Mesh& mesh);
 
 }  // namespace fgc

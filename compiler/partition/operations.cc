@@ -1,4 +1,4 @@
-#include "analysis/sharding/operators.h"
+#include "compiler/partition/operations.h"
 
 #include <algorithm>
 #include <map>
@@ -14,8 +14,10 @@ namespace fgc::sharding {
 namespace {
 
 using enum OpKind;
-using enum Dimension::Freedom;
+using enum Factor::Splitting;
 
+// Unifies the axes of all values through each op's AxisMap, with two union-finds. `within_` joins axes inside one
+// primitive, which gives its factors. `across_` also joins them through the marks, which gives the factors' groups.
 class Finder {
  public:
   Finder(const Module& module, const PrimitiveUses& uses)
@@ -31,7 +33,7 @@ class Finder {
       traits_[value.index].is_weight = info.kind == ValueInfo::Kind::kWeight;
       traits_[value.index].is_data = !info.is_global() && (!info.op.valid() || !IsTensorOp(module.ops[info.op].kind));
     }
-    for (const auto& [parameter, shaped] : WrittenWeights(module)) {
+    for (const auto& [parameter, shaped] : StateWeights(module)) {
       traits_[parameter.index].is_data = false;
       if (shaped.valid()) traits_[shaped.index].is_weight = true;
     }
@@ -52,14 +54,14 @@ class Finder {
  private:
   // What the ops of its primitive do with an axis.
   struct Facts {
-    bool is_summed = false;
-    bool is_spread_again = false;  // A summary is broadcast along it.
+    bool is_reduced = false;
+    bool is_broadcast_back = false;  // The result of a reduction is broadcast along it.
     bool is_walked = false;        // By a scan, a sort, a slice, a pad or a concatenation.
     bool is_regrouped = false;     // By a window or a reshape.
 
     void Add(const Facts& more) {
-      is_summed |= more.is_summed;
-      is_spread_again |= more.is_spread_again;
+      is_reduced |= more.is_reduced;
+      is_broadcast_back |= more.is_broadcast_back;
       is_walked |= more.is_walked;
       is_regrouped |= more.is_regrouped;
     }
@@ -68,9 +70,9 @@ class Finder {
   struct Traits {
     bool is_weight = false;
     bool is_data = false;
-    bool is_next_state = false;  // It is flat only by convention.
-    bool is_generated = false;  // From no tensor at all. Unrelated ops share such values, so they tie nothing together.
-    bool is_summary = false;    // It follows a reduction in its own primitive.
+    bool is_next_state = false;  // The entry returns it, flattened, as the next value of a weight.
+    bool is_generated = false;  // Made from scalars alone. Unrelated ops share such values, so they join no axes.
+    bool follows_reduction = false;    // One in its own primitive.
   };
 
   static std::vector<size_t> NumberAxes(const Module& module) {
@@ -102,6 +104,7 @@ class Finder {
     return operation;
   }
 
+  // Records the marked tensor as a port of its operation.
   void VisitMark(OpId id) {
     const Op& op = module_.ops[id];
     const ValueId x = op.operands[0];
@@ -122,29 +125,33 @@ class Finder {
     if (position < std::ssize(operation.operands)) operation.operands[position] = std::move(port);
   }
 
+  // Joins the axes that share a label of the op, and notes what the op does with each.
   void VisitComputation(const Op& op) {
     const AxisMap map = MapAxes(module_, op);
     Traits& own = traits_[op.result().index];
     std::map<int64_t, size_t> nodes;
     for (size_t axis = 0; axis < map.result.size(); ++axis) nodes[map.result[axis]] = Node(op.result(), axis);
     const bool regroups = op.kind == kReshape || op.kind == kWindow || op.kind == kConvolution;
-    own.is_summary = op.kind == kReduce;
+    own.follows_reduction = op.kind == kReduce;
     for (size_t i = 0; i < op.operands.size(); ++i) {
       const Traits& theirs = traits_[op.operands[i].index];
-      own.is_summary |= theirs.is_summary && module_.definition(op.operands[i])->origin == op.origin;
+      own.follows_reduction |= theirs.follows_reduction && module_.definition(op.operands[i])->origin == op.origin;
       for (size_t axis = 0; !theirs.is_generated && axis < map.operands[i].size(); ++axis) {
         const int64_t label = map.operands[i][axis];
         Facts& facts = facts_[Node(op.operands[i], axis)];
-        if (label == AxisMap::kWhole) (regroups ? facts.is_regrouped : facts.is_walked) = true;
-        if (label == AxisMap::kWhole) continue;
-        facts.is_summed |= std::ranges::count(map.result, label) == 0 &&
+        if (label == AxisMap::kWhole) {
+ facts.is_regrouped |= regroups;
+ facts.is_walked |= !regroups;
+ continue;
+ }
+        facts.is_reduced |= std::ranges::count(map.result, label) == 0 &&
                            (!map.result.empty() || IsFloat(module_.type(op.result()).dtype));
         Tie(nodes.try_emplace(label, Node(op.operands[i], axis)).first->second, Node(op.operands[i], axis), true);
       }
     }
     for (const int64_t axis :
-         op.kind == kBroadcast && own.is_summary ? OtherAxes(std::ssize(map.result), BroadcastOp(op).axes) : Ints{}) {
-      facts_[Node(op.result(), axis)].is_spread_again = true;
+         op.kind == kBroadcast && own.follows_reduction ? OtherAxes(std::ssize(map.result), BroadcastOp(op).axes) : Ints{}) {
+      facts_[Node(op.result(), axis)].is_broadcast_back = true;
     }
     if (op.kind == kWindow || op.kind == kConvolution) sliding_.insert(op.origin);
     if (positions_.contains(op.origin)) OperationOf(op.origin).flops += FlopsOf(module_, op);
@@ -159,15 +166,16 @@ class Finder {
     if (!IsTensorOp(op.kind)) return;
     Traits& own = traits_[op.result().index];
     own.is_data = std::ranges::any_of(op.operands, [&](ValueId operand) { return traits_[operand.index].is_data; });
-    if (IsMark(op)) return VisitMark(id);
+    if (op.kind == kMark) return VisitMark(id);
     own.is_generated = op.kind != kReduce && std::ranges::all_of(op.operands, [&](ValueId operand) {
                          const Traits& theirs = traits_[operand.index];
-                         return theirs.is_generated || (module_.type(operand).rank() == 0 && !theirs.is_summary);
+                         return theirs.is_generated || (module_.type(operand).rank() == 0 && !theirs.follows_reduction);
                        });
     const bool only_flattens_state = own.is_next_state && op.kind == kReshape;
     if (!own.is_generated && !only_flattens_state) VisitComputation(op);
   }
 
+  // Numbers the operation's factors in the order in which its ports show them.
   void Describe(Operation& operation, const std::vector<Facts>& facts) {
     std::vector<size_t> roots;
     const auto label = [&](Port& port, bool is_result) {
@@ -179,12 +187,12 @@ class Finder {
         const int64_t known = std::ranges::find(roots, root) - roots.begin();
         if (known == std::ssize(roots)) {
           roots.push_back(root);
-          operation.dimensions.push_back({.family = mark == nullptr ? -1 : static_cast<int>(across_.find_set(node))});
+          operation.factors.push_back({.group = mark == nullptr ? -1 : static_cast<int>(across_.find_set(node))});
         }
-        Dimension& dimension = operation.dimensions[known];
-        dimension.extent = std::gcd(dimension.extent, std::max<int64_t>(port.type.shape[axis].size, 1));
-        if (std::ranges::count(port.dimensions, known) > 0) dimension.freedom = kWhole;
-        port.dimensions.push_back(known);
+        Factor& factor = operation.factors[known];
+        factor.extent = std::gcd(factor.extent, std::max<int64_t>(port.type.shape[axis].size, 1));
+        if (std::ranges::count(port.factors, known) > 0) factor.splitting = kNever;
+        port.factors.push_back(known);
       }
     };
     for (Port& port : operation.operands) label(port, false);
@@ -194,16 +202,17 @@ class Finder {
     }
   }
 
-  // An operator that normalises along an axis of all its operands needs that whole. A batch norm's batch is not one.
+  // Decides whether a factor can be split. An operator that normalises along an axis which all its operands have, as a
+  // softmax does, needs that axis whole. A batch norm's scale has no batch axis, so its batch can be split.
   void Restrict(Operation& operation, int64_t which, const Facts& facts) const {
-    Dimension& dimension = operation.dimensions[which];
+    Factor& factor = operation.factors[which];
     const bool in_all = std::ranges::all_of(
-        operation.operands, [&](const Port& port) { return std::ranges::count(port.dimensions, which) > 0; });
-    dimension.is_summed = facts.is_summed;
-    if (facts.is_walked || facts.is_regrouped) dimension.freedom = std::max(dimension.freedom, kAwkward);
-    if ((facts.is_summed && facts.is_spread_again && in_all) ||
+        operation.operands, [&](const Port& port) { return std::ranges::count(port.factors, which) > 0; });
+    factor.is_reduced = facts.is_reduced;
+    if (facts.is_walked || facts.is_regrouped) factor.splitting = std::max(factor.splitting, kGathered);
+    if ((facts.is_reduced && facts.is_broadcast_back && in_all) ||
         (facts.is_walked && !sliding_.contains(operation.use))) {
-      dimension.freedom = kWhole;
+      factor.splitting = kNever;
     }
   }
 
@@ -225,7 +234,7 @@ class Finder {
 std::set<OriginId> FindIdleUses(const Module& marked, const PrimitiveUses& uses) {
   std::set<OriginId> idle;
   for (const auto& [origin, use] : uses) idle.insert(origin);
-  // Arithmetic on the sizes does not count.
+  // A use is at work if an op other than a reshape takes one of its marked operands. Arithmetic on extents takes none.
   std::map<ValueId, OriginId> operand_of;
   for (const Op& op : marked.ops) {
     const bool takes_one = std::ranges::any_of(
