@@ -19,7 +19,7 @@
 namespace fgc {
 namespace {
 
-using train::Outcome;
+using train::RunSummary;
 
 volatile std::sig_atomic_t caught_signal = 0;
 
@@ -117,16 +117,16 @@ ModelOptions OptionsFor(const Invocation& invocation) {
   return options;
 }
 
-std::string Ending(const Outcome& outcome) {
-  std::string text = absl::StrCat(outcome.end == Outcome::End::kFinished       ? "finished"
-                                  : outcome.end == Outcome::End::kStoppedEarly ? "stopped early"
+std::string Ending(const RunSummary& summary) {
+  std::string text = absl::StrCat(summary.end == RunSummary::End::kFinished       ? "finished"
+                                  : summary.end == RunSummary::End::kStoppedEarly ? "stopped early"
                                                                                : "interrupted",
-                                  " after ", Count(outcome.steps, "step"));
-  if (outcome.skipped_steps > 0) {
-    absl::StrAppend(&text, ", of which ", outcome.skipped_steps, " overflowed and changed nothing");
+                                  " after ", Count(summary.steps, "step"));
+  if (summary.skipped_steps > 0) {
+    absl::StrAppend(&text, ", of which ", summary.skipped_steps, " overflowed and changed nothing");
   }
-  if (!outcome.checkpoint.empty()) absl::StrAppend(&text, "; the checkpoint is ", Printable(outcome.checkpoint));
-  if (!outcome.checkpoint.empty() && outcome.end == Outcome::End::kInterrupted) {
+  if (!summary.checkpoint.empty()) absl::StrAppend(&text, "; the checkpoint is ", Printable(summary.checkpoint));
+  if (!summary.checkpoint.empty() && summary.end == RunSummary::End::kInterrupted) {
     text += ", and --resume goes on from it";
   }
   return text + "\n";
@@ -154,17 +154,17 @@ int TrainCommand(const Invocation& invocation) {
     malloc_trim(0);  // What the compiler used goes back before the step takes its own.
     CatchSignals();
   };
-  listeners.roles = [&](const train::Roles& roles) {
-    report["weights"] = {{"trained", roles.trained},
-                         {"frozen", roles.frozen},
-                         {"written", roles.written},
-                         {"unreached", roles.unreached}};
-    ListWeights("training", roles.trained);
-    ListWeights("freezing", roles.frozen);
-    ListWeights("the model itself updates", roles.written);
-    if (options.optimizer.method) ListWeights("no gradient reaches", roles.unreached);
-    if (!roles.decayed.empty()) Note("weight decay applies even where no gradient reaches, as in MindSpore");
-    if (!roles.trained.empty() && roles.frozen.empty() && !network->intent().is_recorded) {
+  listeners.groups = [&](const train::WeightGroups& groups) {
+    report["weights"] = {{"trained", groups.trained},
+                         {"frozen", groups.frozen},
+                         {"written", groups.written},
+                         {"unreached", groups.unreached}};
+    ListWeights("training", groups.trained);
+    ListWeights("freezing", groups.frozen);
+    ListWeights("the model itself updates", groups.written);
+    if (options.optimizer.method) ListWeights("no gradient reaches", groups.unreached);
+    if (!groups.decayed.empty()) Note("weight decay applies even where no gradient reaches, as in MindSpore");
+    if (!groups.trained.empty() && groups.frozen.empty() && !network->intent().is_recorded) {
       Note("mindspore.export records neither requires_grad nor stop_gradient; fgc.export records both");
     }
   };
@@ -178,20 +178,20 @@ int TrainCommand(const Invocation& invocation) {
   };
   const volatile int& stop =
       invocation.model.job != nullptr ? invocation.model.job->AgreeOn(caught_signal) : caught_signal;
-  const std::optional<Outcome> outcome = Collect(train::Train(*network, options, model, listeners, stop), diagnostics);
-  if (!outcome) return Fail(diagnostics, invocation.format);
-  if (outcome->steps > 0 && outcome->skipped_steps == outcome->steps) {
+  const std::optional<RunSummary> summary = Collect(train::Train(*network, options, model, listeners, stop), diagnostics);
+  if (!summary) return Fail(diagnostics, invocation.format);
+  if (summary->steps > 0 && summary->skipped_steps == summary->steps) {
     Note("every step overflowed, so nothing was learnt; lower --initial-loss-scale");
   }
-  report["end"] = std::array{"finished", "stopped-early", "interrupted"}[static_cast<int>(outcome->end)];
-  report["steps"] = outcome->steps;
-  report["skipped_steps"] = outcome->skipped_steps;
-  report["median_ms"] = outcome->median_step_ms;
-  report["checkpoint"] = outcome->checkpoint.empty() ? Json() : Json(outcome->checkpoint);
-  if (invocation.model.native.profile) AddProfile(outcome->kernels, outcome->profiled_steps, report);
-  Succeed(report, diagnostics, invocation.format, Ending(*outcome));
+  report["end"] = std::array{"finished", "stopped-early", "interrupted"}[static_cast<int>(summary->end)];
+  report["steps"] = summary->steps;
+  report["skipped_steps"] = summary->skipped_steps;
+  report["median_ms"] = summary->median_step_ms;
+  report["checkpoint"] = summary->checkpoint.empty() ? Json() : Json(summary->checkpoint);
+  if (invocation.model.native.profile) AddProfile(summary->kernels, summary->profiled_steps, report);
+  Succeed(report, diagnostics, invocation.format, Ending(*summary));
   if (invocation.model.native.profile && invocation.format != Format::kJson) PrintProfile(report);
-  return outcome->end == Outcome::End::kInterrupted ? kSignalled + stop : kDone;
+  return summary->end == RunSummary::End::kInterrupted ? kSignalled + stop : kDone;
 }
 
 int EvalCommand(const Invocation& invocation) {

@@ -53,7 +53,7 @@ void AddOptimizerFlags(Group group, train::OptimizerOptions& options) {
                "Use and learn each batch's statistics, or keep the running ones (default: as exported)");
 }
 
-void AddScheduleFlags(Group group, train::ScheduleOptions& options) {
+void AddScheduleFlags(Group group, train::LearningRateOptions& options) {
   group.Add("--lr", "X", options.rate, "The default is 0.1 for sgd and rmsprop, and otherwise 0.001");
   group.Choose("--lr-schedule", options.kind, {"constant", "cosine", "linear", "exponential", "step"},
                "How it falls after the warm-up");
@@ -123,7 +123,7 @@ void AddStepFlags(CLI::App& sub, train::TrainOptions& options) {
 void AddTrainingFlags(CLI::App& sub, train::TrainOptions& options) {
   AddDataFlags(sub, options.scoring);
   AddStepFlags(sub, options);
-  AddScheduleFlags({sub, "Learning rate"}, options.schedule);
+  AddScheduleFlags({sub, "Learning rate"}, options.learning_rate);
 
   Group loop(sub, "The loop");
   loop.Add("--epochs", "N", options.epochs, "The last epoch to run (default: 1)");

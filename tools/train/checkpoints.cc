@@ -55,7 +55,7 @@ Checked<Checkpoints> Checkpoints::Open(const CheckpointOptions& options) {
   std::vector<std::string> unfinished;
   for (const std::string& name : NamesIn(options.folder)) {
     const std::optional<std::string> target = TargetOfUnfinished(name);
-    if (target && checkpoints.PlaceOf(*target)) unfinished.push_back(fs::path(options.folder) / *target);
+    if (target && checkpoints.ParseName(*target)) unfinished.push_back(fs::path(options.folder) / *target);
   }
   RemoveUnfinished(unfinished);
   return checkpoints;
@@ -65,29 +65,29 @@ std::string Checkpoints::PathFor(int64_t epoch, int64_t step) const {
   return fs::path(options_.folder) / absl::StrCat(options_.prefix, "-", epoch, "_", step, ".ckpt");
 }
 
-std::optional<Checkpoints::Place> Checkpoints::PlaceOf(std::string_view name) const {
+std::optional<Checkpoints::EpochAndStep> Checkpoints::ParseName(std::string_view name) const {
   static const RE2& rest = *new RE2(R"(-([1-9]\d*)_([1-9]\d*)\.ckpt)", RE2::Latin1);
-  Place place;
-  if (absl::ConsumePrefix(&name, options_.prefix) && RE2::FullMatch(name, rest, &place.first, &place.second)) {
-    return place;
+  EpochAndStep when;
+  if (absl::ConsumePrefix(&name, options_.prefix) && RE2::FullMatch(name, rest, &when.first, &when.second)) {
+    return when;
   }
   return std::nullopt;
 }
 
 std::vector<std::string> Checkpoints::List() const {
-  std::set<Place, std::greater<>> places;
+  std::set<EpochAndStep, std::greater<>> found;
   for (const std::string& name : NamesIn(options_.folder)) {
-    if (const std::optional<Place> place = PlaceOf(name)) places.insert(*place);
+    if (const std::optional<EpochAndStep> when = ParseName(name)) found.insert(*when);
   }
   std::vector<std::string> paths;
-  for (const auto& [epoch, step] : places) paths.push_back(PathFor(epoch, step));
+  for (const auto& [epoch, step] : found) paths.push_back(PathFor(epoch, step));
   return paths;
 }
 
 Checked<std::optional<SavedRun>> Checkpoints::NewestWhole(const Notify& notify) {
   for (const std::string& path : List()) {
     Checked<SavedRun> run = ReadWhole(path, options_.key);
-    // To have named it as an output is no reason to go back to an older one.
+    // The user has named this file as an output too. That is wrong usage, and no reason to resume from an older one.
     if (!run.ok() && run.failure().code == Code::kWrongUsage) return std::move(run).failure();
     if (!run.ok()) {
       notify(absl::StrCat("passing over ", path, ": ", run.failure().message));
@@ -109,7 +109,7 @@ Checked<> Checkpoints::Write(int64_t epoch, int64_t step, NamedTensors tensors) 
   if (path == latest_) return {};
   tensors.push_back({std::string(kFormatName), Tensor::IntegerScalar(DType::kI64, kFormat).Reshaped({1})});
   tensors.push_back(ChecksumOf(tensors));
-  // What is in the way is damaged, or another run's.
+  // A file of this name is damaged or another run's, so it is moved aside and not overwritten.
   std::error_code error;
   if (fs::exists(path, error)) fs::rename(path, NameAside(path), error);
   if (error) {

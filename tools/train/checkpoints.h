@@ -7,8 +7,9 @@
 #include <string>
 #include <utility>
 
-#include "tools/train/epoch.h"
 #include "tools/train/options.h"
+#include "compiler/base/tensor.h"
+#include <vector>
 
 namespace fgc::train {
 
@@ -23,7 +24,7 @@ class Checkpoints {
   // Refuses a folder that holds an earlier run's, unless that run is to be resumed.
   static Checked<Checkpoints> Open(const CheckpointOptions& options);
 
-  // Tells of each newer file that it passes over.
+  // The newest checkpoint that is not damaged. It gives a note for each newer file that it passes over.
   Checked<std::optional<SavedRun>> NewestWhole(const Notify& notify);
   // Old ones are removed only once the new one is on the disk, and only if they are whole and are not inputs.
   Checked<> Write(int64_t epoch, int64_t step, NamedTensors tensors);
@@ -31,10 +32,10 @@ class Checkpoints {
   const std::string& latest() const { return latest_; }
 
  private:
-  using Place = std::pair<int64_t, int64_t>;  // An epoch, and a step in it.
+  using EpochAndStep = std::pair<int64_t, int64_t>;
 
   std::string PathFor(int64_t epoch, int64_t step) const;
-  std::optional<Place> PlaceOf(std::string_view name) const;
+  std::optional<EpochAndStep> ParseName(std::string_view name) const;
   // Newest first.
   std::vector<std::string> List() const;
   void RemoveOld();

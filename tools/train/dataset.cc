@@ -14,7 +14,7 @@ namespace {
 
 using enum Column::Kind;
 
-// Each run of neighbours is one read.
+// Consecutive examples are fetched with one read.
 Checked<> ReadExamples(const Column& column, std::span<const int64_t> examples, int64_t bytes, std::byte* to) {
   for (size_t first = 0, end = 1; first < examples.size(); first = end++) {
     while (end < examples.size() && examples[end] == examples[end - 1] + 1) ++end;
@@ -37,7 +37,7 @@ Ints Column::ShapeFor(int64_t examples) const {
   return shape;
 }
 
-Diagnostic Dataset::Fault(std::string message, std::string help, Code code) const {
+Diagnostic Dataset::Error(std::string message, std::string help, Code code) const {
   return Diagnostic{code, std::move(message)}.InFile(path_).Help(std::move(help));
 }
 
@@ -45,6 +45,7 @@ Checked<Dataset> Dataset::Open(const std::string& path, const std::vector<Input>
                                std::optional<int64_t> batch_size) {
   Dataset data;
   data.path_ = path;
+ data.has_labels_ = has_labels;
   const auto is_wanted = [&](std::string_view key) { return key == "label" || FindInput(inputs, key); };
   FGC_TRY(data.Match(FGC_TRY(ReadArrays(path, is_wanted)), inputs, has_labels));
   for (size_t i = 0; i < inputs.size(); ++i) FGC_TRY(data.Classify(inputs[i], data.columns_[i]));
@@ -53,7 +54,7 @@ Checked<Dataset> Dataset::Open(const std::string& path, const std::vector<Input>
   return data;
 }
 
-// A model that gives its own loss takes the labels as its last input, whatever it calls that.
+// Finds the array for each input, and the labels. A model that gives its own loss takes the labels as its last input, whatever it calls that.
 Checked<> Dataset::Match(const std::vector<StoredArray>& arrays, const std::vector<Input>& inputs, bool has_labels) {
   columns_.resize(inputs.size() + (has_labels ? 1 : 0));
   std::vector<std::string> keys;
@@ -62,7 +63,7 @@ Checked<> Dataset::Match(const std::vector<StoredArray>& arrays, const std::vect
     const std::optional<size_t> input = FindInput(inputs, key);
     if (!input) continue;
     if (!columns_[*input].key.empty()) {
-      return Fault(absl::StrCat("input `", inputs[*input].name, "` is given twice"), DescribeInputs(inputs));
+      return Error(absl::StrCat("input `", inputs[*input].name, "` is given twice"), DescribeInputs(inputs));
     }
     columns_[*input] = {key, array, mapping};
   }
@@ -74,29 +75,32 @@ Checked<> Dataset::Match(const std::vector<StoredArray>& arrays, const std::vect
   if (missing == columns_.size()) return {};
   const std::string held = keys.empty() ? "there are none" : "there are only " + absl::StrJoin(keys, ", ");
   if (missing == inputs.size()) {
-    return Fault("no array of numbers is called `label`; " + held,
+    return Error("no array of numbers is called `label`; " + held,
                  "save the targets under that key, or pass --loss output if the model gives its own loss");
   }
   const bool may_take_labels = missing + 1 == inputs.size() && missing > 0 && labels != arrays.end();
-  return Fault(absl::StrCat("no array of numbers is called `", inputs[missing].name, "` or `", missing, "`; ", held),
+  return Error(absl::StrCat("no array of numbers is called `", inputs[missing].name, "` or `", missing, "`; ", held),
                may_take_labels ? "if the model takes the labels and gives its own loss, pass --loss output; if it is a "
                                  "whole step, leave out --optimizer too"
                                : DescribeInputs(inputs));
 }
 
+// Decides from the array's rank how it is cut into batches, and checks that those fit the input.
 Checked<> Dataset::Classify(const Input& input, Column& column) const {
   const Type& type = input.type;
   const Tensor& array = column.array;
-  column.kind = array.rank() == 0                                                     ? kFixed
-                : array.rank() == type.rank() + 1 && type.kind == Type::Kind::kTensor ? kStacked
-                                                                                      : kBatched;
+  if (array.rank() == 0) {
+    column.kind = kFixed;
+  } else if (array.rank() == type.rank() + 1 && type.kind == Type::Kind::kTensor) {
+    column.kind = kStacked;
+  }
   Type wanted = type;
   if (column.kind == kBatched && type.rank() > 0) wanted.shape[0] = {};
   const auto fits = [&](const Ints& shape) { return wanted.Admits({type.dtype, ToShape(shape)}); };
   const Ints shape = column.ShapeFor(1);
   if (fits(shape) || (array.rank() > 0 && array.shape()[0] == 0)) return {};
   const bool channels_last = shape.size() == 4 && fits(Pick(shape, {0, 3, 1, 2}));
-  return Fault(absl::StrCat("`", column.key, "` is ", array.TypeText(),
+  return Error(absl::StrCat("`", column.key, "` is ", array.TypeText(),
                             ", which cannot be cut into batches for input `", input.name, "`, of ", type.Text()),
                channels_last ? "its channels seem to be last; use x.transpose(0, 3, 1, 2)"
                              : "batches are cut along the input's first axis; if they lie along another, stack whole "
@@ -104,11 +108,13 @@ Checked<> Dataset::Classify(const Input& input, Column& column) const {
                Code::kInputShape);
 }
 
+// Finds the count of examples and the batch size. An input may take several rows for each example, so the export's batch
+// is the greatest common divisor of its inputs' first extents.
 Checked<> Dataset::Count(const std::vector<Input>& inputs, std::optional<int64_t> batch_size) {
   constexpr int64_t kUsualBatch = 32;
   const bool stacked = std::ranges::count(columns_, kStacked, &Column::kind) > 0;
   if (stacked && batch_size) {
-    return Fault("each row of the data is the input of a whole call, so there is no batch to resize",
+    return Error("each row of the data is the input of a whole call, so there is no batch to resize",
                  "leave out --batch-size");
   }
   int64_t exported = stacked ? 1 : 0;
@@ -118,10 +124,10 @@ Checked<> Dataset::Count(const std::vector<Input>& inputs, std::optional<int64_t
   for (size_t i = 0; i < columns_.size(); ++i) {
     Column& column = columns_[i];
     if (column.kind == kFixed) continue;
-    if (column.array.rank() == 0) return Fault("`label` is one number", "give a label for each example");
+    if (column.array.rank() == 0) return Error("`label` is one number", "give a label for each example");
     const int64_t rows = column.array.shape()[0];
     if (rows == 0) {
-      return Fault(absl::StrCat("the data set is empty: `", column.key, "` has no rows"),
+      return Error(absl::StrCat("the data set is empty: `", column.key, "` has no rows"),
                    "check the step that made it");
     }
     if (column.kind == kBatched && i < inputs.size() && HasFixedLead(inputs[i])) {
@@ -129,14 +135,17 @@ Checked<> Dataset::Count(const std::vector<Input>& inputs, std::optional<int64_t
     } else if (column.kind == kBatched && first != nullptr) {
       column.rows_per_example = rows / examples_;
     }
-    if (first == nullptr) examples_ = std::max<int64_t>(rows / (first = &column)->rows_per_example, 1);
+    if (first == nullptr) {
+ first = &column;
+ examples_ = std::max<int64_t>(rows / column.rows_per_example, 1);
+ }
     if (rows == examples_ * column.rows_per_example) continue;
     if (first == &column) {
-      return Fault(absl::StrCat("`", column.key, "` has ", rows, " rows, which is no multiple of the ",
+      return Error(absl::StrCat("`", column.key, "` has ", rows, " rows, which is no multiple of the ",
                                 column.rows_per_example, " that a call takes"),
                    "leave out the last few");
     }
-    return Fault(absl::StrCat("the arrays have unequal lengths: `", first->key, "` has ", first->array.shape()[0],
+    return Error(absl::StrCat("the arrays have unequal lengths: `", first->key, "` has ", first->array.shape()[0],
                               " rows, but `", column.key, "` has ", rows),
                  "give each array a row for every example");
   }
@@ -153,7 +162,7 @@ Checked<> Dataset::RequireExact(const Input& input, const Column& column) const 
   for (int64_t i = 0, size = column.array.size(); i < size; ++i) {
     converted.SetReal(0, column.array.Real(i));
     if (converted.Real(0) == column.array.Real(i)) continue;
-    return Fault(absl::StrCat("row ", column.RowOf(i), " of `", column.key, "` holds ", column.array.ElementText(i),
+    return Error(absl::StrCat("row ", column.RowOf(i), " of `", column.key, "` holds ", column.array.ElementText(i),
                               ", which does not fit the model's ", Name(input.type.dtype)),
                  "check the data, or export the model for another type", Code::kInputDType);
   }
@@ -166,7 +175,7 @@ Checked<> Dataset::RequireFinite(std::span<const int64_t> examples) const {
     for (const int64_t example : examples) {
       for (int64_t i = example * size; i < (example + 1) * size; ++i) {
         if (std::isfinite(column.array.Real(i))) continue;
-        return Fault(
+        return Error(
             absl::StrCat("row ", column.RowOf(i), " of `", column.key, "` holds ", column.array.ElementText(i)),
             "remove or fill in such values", Code::kNotFinite);
       }
@@ -189,6 +198,13 @@ std::vector<Type> Dataset::TypesFor(int64_t examples) const {
   std::vector<Type> types;
   for (const Column& column : columns_) types.push_back({column.array.dtype(), ToShape(column.ShapeFor(examples))});
   return types;
+}
+
+BatchSpec Dataset::SpecFor(BatchSize size) const {
+  BatchSpec spec{.size = size, .path = path_};
+  for (const Type& type : TypesFor(size.room)) spec.columns.push_back({columns_[spec.columns.size()].key, type});
+  if (has_labels_) spec.all_labels = columns_.back().array;
+  return spec;
 }
 
 Checked<Batch> Dataset::Take(std::span<const int64_t> examples) const {

@@ -9,6 +9,7 @@
 #include "compiler/base/diagnostic.h"
 #include "compiler/ir/module.h"
 #include "tools/train/array_file.h"
+#include "compiler/training/objective.h"
 
 namespace fgc::train {
 
@@ -21,7 +22,7 @@ struct Column {
 
   std::string key;
   Tensor array;
-  File mapping;  // As in StoredArray.
+  File mapping;  // The file that the array lies in, if it is too large to be held in memory.
   Kind kind = Kind::kBatched;
   int64_t rows_per_example = 1;
 
@@ -43,18 +44,20 @@ class Dataset {
   const std::vector<Column>& columns() const { return columns_; }
   int64_t examples() const { return examples_; }
   int64_t batch_size() const { return batch_size_; }
-  // 0 if the export leaves it open.
+  // 0 if the export has a dynamic batch size.
   int64_t exported_batch_size() const { return exported_batch_size_; }
   // What Take copies for a batch.
   int64_t bytes_gathered(bool shuffles) const;
   // In the arrays' own dtypes.
   std::vector<Type> TypesFor(int64_t examples) const;
+  // What a loss needs to know of a batch of this size.
+  BatchSpec SpecFor(BatchSize size) const;
 
   // Examples that lie side by side in memory are not copied. It fails if a file that is mapped has changed.
   Checked<Batch> Take(std::span<const int64_t> examples) const;
 
   Checked<> RequireFinite(std::span<const int64_t> examples) const;
-  Diagnostic Fault(std::string message, std::string help, Code code = Code::kBadData) const;
+  Diagnostic Error(std::string message, std::string help, Code code = Code::kBadData) const;
 
  private:
   Checked<> Match(const std::vector<StoredArray>& arrays, const std::vector<Input>& inputs, bool has_labels);
@@ -64,6 +67,7 @@ class Dataset {
 
   std::string path_;
   std::vector<Column> columns_;
+  bool has_labels_ = false;
   int64_t examples_ = 0;
   int64_t batch_size_ = 0;
   int64_t exported_batch_size_ = 0;

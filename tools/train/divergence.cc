@@ -5,8 +5,8 @@
 #include <ranges>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/passes/finite_checks.h"
 #include "tools/train/state.h"
+#include "compiler/pipeline/pipeline.h"
 
 namespace fgc::train {
 namespace {
@@ -23,7 +23,7 @@ bool IsFinite(const Tensor& tensor) {
 
 Checked<> RequireFiniteLayers(const Module& loss, const Batch& batch, const NamedTensors& state,
                               const std::vector<std::string>& weights, const ModelOptions& options) {
-  const Module probe = RequireFiniteLayers(ReadWeightsFromState(loss, {weights.begin(), weights.end()}));
+  const Module probe = BuildDivergenceProbe(loss, {weights.begin(), weights.end()});
   NamedTensors own = CopyState(probe.interface.state, state, 0);
   return FGC_TRY(Compile(probe, options))->Call(batch, own);
 }

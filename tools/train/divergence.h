@@ -10,7 +10,7 @@ namespace fgc::train {
 Checked<> RequireFiniteWeights(const NamedTensors& state, const std::vector<std::string>& weights);
 
 // For a batch whose loss was not finite: blames the data, a weight or the first layer that went wrong. `loss` is what
-// AddLoss gave.
+// BuildLoss gave.
 Diagnostic ExplainDivergence(const Module& loss, const Dataset& data, const Ints& examples, const NamedTensors& state,
                              const std::vector<std::string>& weights, const ModelOptions& options);
 

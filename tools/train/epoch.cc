@@ -2,12 +2,9 @@
 
 #include <algorithm>
 
-#include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
-#include "compiler/ir/verifier.h"
-#include "compiler/passes/expand_composites.h"
-#include "compiler/passes/simplify.h"
 #include "tools/driver/sharding.h"
+#include "compiler/pipeline/pipeline.h"
 
 namespace fgc::train {
 namespace {
@@ -23,15 +20,15 @@ std::vector<std::string> WeightNames(const Module& module) {
   return names;
 }
 
-// A size may decide a branch, and so which weights there are.
+// The batch size may decide a branch, so two sizes need not use the same weights.
 bool HaveSameWeights(const Module& a, const Module& b) {
   return WeightNames(a) == WeightNames(b) && AreAlike(a.interface.state, b.interface.state);
 }
 
-constexpr std::string_view kOpenTheBatch = "export it with None as the batch's extent";
+constexpr std::string_view kUseDynamicBatch = "export it with None as the batch's extent";
 
-Checked<Module> FullForward(const Network& network, const Dataset& data, Mode mode) {
-  Checked<Module> forward = network.Forward(data.TypesFor(data.batch_size()), mode, mode == Mode::kAsExported);
+Checked<Module> FullForward(const Network& network, const Dataset& data, ForwardMode mode) {
+  Checked<Module> forward = network.Forward(data.TypesFor(data.batch_size()), mode, mode == ForwardMode::kAsExported);
   if (forward.ok() || forward.failure().code == Code::kInvalidStrategy || data.exported_batch_size() == 0 ||
       data.exported_batch_size() == data.batch_size()) {
     return forward;
@@ -39,7 +36,7 @@ Checked<Module> FullForward(const Network& network, const Dataset& data, Mode mo
   return std::move(forward)
       .failure()
       .With({absl::StrCat("the model was exported for batches of ", data.exported_batch_size())})
-      .Help(absl::StrCat("leave out --batch-size, or ", kOpenTheBatch));
+      .Help(absl::StrCat("leave out --batch-size, or ", kUseDynamicBatch));
 }
 
 std::string Named(const Origin& origin) {
@@ -54,10 +51,11 @@ struct ShortBatch {
   std::shared_ptr<const Network> adapted;
 };
 
-// Takes the first way that gives each example what it would get in a batch of its own size. If there is none, the batch
-// is left out.
+// Finds a way to run the last, short batch that gives each example what it would get in a batch of its own size: at its
+// own size, with the graph's constants changed, or padded with copies. If there is none, the batch is left out.
+// docs/training.md has the table.
 Checked<std::optional<ShortBatch>> PlanShortBatch(const Network& network, const Dataset& data, const Module& full,
-                                                  Mode mode, bool may_pad, const Notify& notify) {
+                                                  ForwardMode mode, bool may_pad, const Notify& notify) {
   const int64_t room = data.batch_size();
   const int64_t left = data.examples() % room;
   const auto resize = [&](std::shared_ptr<const Network> adapted) -> std::optional<ShortBatch> {
@@ -72,7 +70,7 @@ Checked<std::optional<ShortBatch>> PlanShortBatch(const Network& network, const 
   const BatchFlow flow = FGC_TRY(network.Trace(data.TypesFor(room), mode, room));
   const bool may_resize = is_static && !network.MayHoldCount(flow, room);
   if (may_resize && !network.MayHoldExtent(room)) batch = resize(nullptr);
-  if (!batch && may_resize && (!may_pad || flow.mixer || flow.doubt)) {
+  if (!batch && may_resize && (!may_pad || flow.mixes_at || flow.unclear_at)) {
     if (std::optional<Network> shorter = network.ForShortBatch(flow, left, room)) {
       batch = resize(std::make_shared<const Network>(*std::move(shorter)));
     }
@@ -80,54 +78,49 @@ Checked<std::optional<ShortBatch>> PlanShortBatch(const Network& network, const 
   if (batch) return batch;
 
   std::string cause = absl::StrCat("the export seems to hold its batch size of ", room, " in its graph");
-  if (may_pad && !flow.mixer) {
+  if (may_pad && !flow.mixes_at) {
     notify(
         absl::StrCat(cause, ", so the last batch of ", left, " is filled up with copies, which the loss leaves out"));
-    if (flow.doubt) {
-      notify(absl::StrCat("fgc cannot tell whether ", Named(*flow.doubt),
-                          " mixes the examples of a batch; if it does, it sees those copies, so ", kOpenTheBatch));
+    if (flow.unclear_at) {
+      notify(absl::StrCat("fgc cannot tell whether ", Named(*flow.unclear_at),
+                          " mixes the examples of a batch; if it does, it sees those copies, so ", kUseDynamicBatch));
     }
     auto filled = std::make_shared<const Network>(network.ForFilledBatch(flow, left, room));
     Module forward = FGC_TRY(filled->Forward(data.TypesFor(room), mode));
     return std::optional(ShortBatch{std::move(forward), {left, room}, std::move(filled)});
   }
-  if (may_pad) absl::StrAppend(&cause, ", and ", Named(*flow.mixer), " mixes the examples of a batch");
+  if (may_pad) absl::StrAppend(&cause, ", and ", Named(*flow.mixes_at), " mixes the examples of a batch");
   if (data.examples() < room) {
-    return data.Fault(absl::StrCat(cause, ", but there are only ", Count(left, "example")),
-                      absl::StrCat("give at least one whole batch, or ", kOpenTheBatch));
+    return data.Error(absl::StrCat(cause, ", but there are only ", Count(left, "example")),
+                      absl::StrCat("give at least one whole batch, or ", kUseDynamicBatch));
   }
   notify(absl::StrCat(cause, ", so the last ", Count(left, "example"), " of each epoch will be left out; to use them, ",
-                      kOpenTheBatch));
+                      kUseDynamicBatch));
   return batch;
 }
 
 }  // namespace
 
-Module ForEngines(const Module& module) {
-  Module core = Simplify(ExpandComposites(module));
-  const Checked<> verified = Verify(core);
-  CHECK(verified.ok()) << verified.failure().message;
-  return core;
-}
+
 
 Checked<std::unique_ptr<Executable>> Compile(const Module& module, const ModelOptions& options) {
-  Module core = ForEngines(module);
-  // Or the cache would keep a copy for every checkpoint that a run starts from.
+  Module core = RemoveComposites(module);
+  // The state's first contents are left out. Otherwise the cache would keep a copy for every checkpoint that a run starts from.
   for (NamedTensor& item : core.interface.state) item.tensor = Tensor::Zeros(item.tensor.dtype(), {0});
   return FGC_TRY(options.shard.devices > 1 ? MakeShardedModel(core, options) : MakeModel(std::move(core), options))
       .executable;
 }
 
-Checked<Epoch> Epoch::Create(const Network& network, Dataset data, Mode mode, bool may_pad, Build build,
+Checked<Epoch> Epoch::Create(const Network& network, Dataset data, ForwardMode mode, bool may_pad, Build build,
                              const ModelOptions& options, const Notify& notify) {
   Epoch epoch;
   epoch.data_ = std::move(data);
   const int64_t room = epoch.data_.batch_size();
   epoch.full_steps_ = epoch.data_.examples() / room;
-  const auto compile = [&](const Module& forward, BatchSize size) -> Checked<Program> {
+  const auto compile = [&](const Module& forward, BatchSize size) -> Checked<Variant> {
     Module module = FGC_TRY(build(forward, size));
     epoch.first_state_ = module.interface.state;
-    return Program{size, nullptr, FGC_TRY(Compile(module, options))};
+    return Variant{size, nullptr, FGC_TRY(Compile(module, options))};
   };
   const int64_t exported = epoch.data_.exported_batch_size();
   const bool may_hold_size = exported > 0 && network.MayHoldExtent(exported);
@@ -135,7 +128,7 @@ Checked<Epoch> Epoch::Create(const Network& network, Dataset data, Mode mode, bo
   if (may_hold_size && room != exported) {
     notify(absl::StrCat("the export's batch is ", exported,
                         ", and its graph has a constant that may be made from that; if it is, batches of ", room,
-                        " give wrong results, so ", kOpenTheBatch));
+                        " give wrong results, so ", kUseDynamicBatch));
   }
   if (epoch.full_steps_ > 0) epoch.full_ = FGC_TRY(compile(full, {room, room}));
   if (epoch.data_.examples() % room == 0) return epoch;
@@ -147,7 +140,7 @@ Checked<Epoch> Epoch::Create(const Network& network, Dataset data, Mode mode, bo
 }
 
 Ints Epoch::ExamplesFor(int64_t step, const Ints& order) const {
-  const BatchSize size = ProgramFor(step).size;
+  const BatchSize size = VariantFor(step).size;
   Ints examples(size.room);
   for (int64_t i = 0; i < size.room; ++i) {
     const int64_t position = step * data_.batch_size() + i % size.examples;

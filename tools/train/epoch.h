@@ -2,50 +2,49 @@
 #pragma once
 
 #include <memory>
-#include <span>
-#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "tools/train/network.h"
-#include "tools/train/objective.h"
+#include "compiler/training/objective.h"
+#include "tools/train/dataset.h"
+#include "tools/driver/model.h"
 
 namespace fgc::train {
 
-// Without composites, simplified and verified.
-Module ForEngines(const Module& module);
-// The state of a module, with its first contents, is the caller's to keep.
+// Compiles a module that may still have composites. The caller keeps the state, and gives it to each call.
 Checked<std::unique_ptr<Executable>> Compile(const Module& module, const ModelOptions& options);
 
 class Epoch {
  public:
-  struct Program {
+  // The step as it is compiled for one size of batch.
+  struct Variant {
     BatchSize size;
     std::shared_ptr<const Network> adapted;  // Null if the network serves as it is.
     std::unique_ptr<Executable> executable;
   };
 
-  // Gives the module for a forward pass.
+  // Builds the module to run around a forward pass: a training step, or the metrics.
   using Build = absl::FunctionRef<Checked<Module>(const Module& forward, BatchSize size)>;
 
   // `may_pad` says that `build` can leave examples out of its results.
-  static Checked<Epoch> Create(const Network& network, Dataset data, Mode mode, bool may_pad, Build build,
+  static Checked<Epoch> Create(const Network& network, Dataset data, ForwardMode mode, bool may_pad, Build build,
                                const ModelOptions& options, const Notify& notify);
 
   const Dataset& data() const { return data_; }
   int64_t steps() const { return full_steps_ + (last_.executable != nullptr ? 1 : 0); }
-  // The steps from this one on that have the same program.
+  // How many steps, from this one on, have the same variant.
   int64_t StepsAlike(int64_t step) const { return std::max<int64_t>(full_steps_ - step, 1); }
-  const Program& ProgramFor(int64_t step) const { return step < full_steps_ ? full_ : last_; }
+  const Variant& VariantFor(int64_t step) const { return step < full_steps_ ? full_ : last_; }
   // `order` lists all the examples, or is empty for their own order.
   Ints ExamplesFor(int64_t step, const Ints& order) const;
-  // The programs' state, as the module had it. It is there to be moved.
+  // The first contents of the state, which both variants share. The caller may move them away.
   NamedTensors& first_state() { return first_state_; }
 
  private:
   Dataset data_;
   int64_t full_steps_ = 0;
-  Program full_;
-  Program last_;
+  Variant full_;
+  Variant last_;
   NamedTensors first_state_;
 };
 

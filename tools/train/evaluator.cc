@@ -4,9 +4,8 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/passes/simplify.h"
-#include "compiler/passes/wrapper.h"
 #include "tools/train/state.h"
+#include "compiler/pipeline/pipeline.h"
 
 namespace fgc::train {
 namespace {
@@ -16,21 +15,18 @@ Loss UsualLoss(const Dataset& data) {
 }
 
 std::vector<std::string> UsualMetrics(Loss loss) {
-  if (loss == Loss::kOutput) return {};
-  return {loss == Loss::kCrossEntropy || loss == Loss::kBceWithLogits ? "accuracy"
-          : loss == Loss::kMse                                        ? "mae"
-                                                                      : "mse"};
-}
-
-// Whether the loss depends on the generator.
-bool IsRandom(const Module& module) {
-  Wrapper wrapper(module);
-  const Values results = wrapper.Call(wrapper.CopyInputs());
-  for (Wrapper::Cell& cell : wrapper.cells()) cell.after = wrapper.builder().Zeros(cell.before.type());
-  const Module alone = Simplify(wrapper.Finish(results));
-  return std::ranges::any_of(alone.ops, [&](const Op& op) {
-    return !op.operands.empty() && alone.values[op.operands[0]].name == kGeneratorName;
-  });
+  switch (loss) {
+    case Loss::kCrossEntropy:
+    case Loss::kBceWithLogits:
+      return {"accuracy"};
+    case Loss::kMse:
+      return {"mae"};
+    case Loss::kL1:
+      return {"mse"};
+    case Loss::kOutput:
+      break;
+  }
+  return {};
 }
 
 }  // namespace
@@ -49,17 +45,16 @@ Checked<Evaluator> Evaluator::Create(const Network& network, const ScoringOption
   evaluator.metrics_ = FGC_TRY(ParseMetrics(options.metrics.empty() ? UsualMetrics(loss) : options.metrics));
   evaluator.seed_ = options.seed;
   const auto build = [&](const Module& forward, BatchSize size) -> Checked<Module> {
-    const Module scored =
-        FGC_TRY(AddMetrics(forward, data, size, {loss, options.class_axis, notify}, evaluator.metrics_));
-    if (IsRandom(scored)) {
+    Module scored = FGC_TRY(BuildMetrics(forward, data.SpecFor(size), {loss, options.class_axis, notify}, evaluator.metrics_, {changing.begin(), changing.end()}));
+    if (DrawsRandomNumbers(scored)) {
       notify(
           "the model draws random numbers even with its dropout off, so its metrics depend on --seed; evaluate an "
           "export made after set_train(False)");
     }
-    return ReadWeightsFromState(scored, {changing.begin(), changing.end()});
+    return scored;
   };
   evaluator.epoch_ =
-      FGC_TRY(Epoch::Create(network, data, Mode::kInference, loss != Loss::kOutput, build, model, notify));
+      FGC_TRY(Epoch::Create(network, data, ForwardMode::kInference, loss != Loss::kOutput, build, model, notify));
   return evaluator;
 }
 
@@ -72,12 +67,12 @@ Checked<Measurements> Evaluator::Run(const NamedTensors& state, const std::funct
   std::vector<double> totals(2 * metrics_.size());
   for (int64_t step = 0; step < epoch_.steps(); ++step) {
     progress(absl::StrCat("evaluating batch ", step + 1, " of ", epoch_.steps()));
-    Executable& program = *epoch_.ProgramFor(step).executable;
+    Executable& executable = *epoch_.VariantFor(step).executable;
     const Ints examples = epoch_.ExamplesFor(step, {});
     const Batch batch = FGC_TRY(epoch_.data().Take(examples));
-    FGC_TRY(program.Call(batch, own));
-    if (!std::isfinite(program.Results()[0].Real(0))) FGC_TRY(epoch_.data().RequireFinite(examples));
-    for (size_t i = 0; const Tensor& result : program.Results()) totals[i++] += result.Real(0);
+    FGC_TRY(executable.Call(batch, own));
+    if (!std::isfinite(executable.Results()[0].Real(0))) FGC_TRY(epoch_.data().RequireFinite(examples));
+    for (size_t i = 0; const Tensor& result : executable.Results()) totals[i++] += result.Real(0);
   }
   Measurements measurements;
   for (size_t i = 0; i < metrics_.size(); ++i) measurements.push_back({metrics_[i], totals[2 * i] / totals[2 * i + 1]});

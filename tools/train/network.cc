@@ -6,13 +6,13 @@
 
 #include "absl/strings/match.h"
 #include "analysis/sharding/plan.h"
-#include "compiler/lower/lower.h"
-#include "compiler/passes/simplify.h"
+#include "compiler/pipeline/pipeline.h"
+#include "compiler/pipeline/preconditions.h"
 
 namespace fgc::train {
 namespace {
 
-// A number, or the first of a few. Anything else gives 0.
+// The literal's number, or the first element of a tensor that is short enough to be a shape. Anything else gives 0.
 double LeadingNumber(const Literal& literal) {
   constexpr int64_t kLongestShape = 8;
   if (const auto* integer = literal.As<int64_t>()) return static_cast<double>(*integer);
@@ -23,7 +23,7 @@ double LeadingNumber(const Literal& literal) {
              : 0;
 }
 
-// A shape or a number starts with it. It may have been multiplied by other extents, or inverted.
+// Whether a constant may have been made from the extent: it is a shape that holds it, a multiple of it, or its inverse.
 bool MayHold(const Literal& literal, double extent) {
   if (const auto* items = literal.As<Literal::Tuple>()) {
     return !items->empty() &&
@@ -54,12 +54,12 @@ const Literal::Tuple* FixedShape(const Module& graph, const Op& op) {
                                                              : nullptr;
 }
 
-Checked<Module> Whole(const TypedGraph& graph) { return Simplify(FGC_TRY(Lower(graph, true))); }
+
 
 Checked<Module> Sharded(const TypedGraph& graph, sharding::Options options, bool is_full_batch) {
   options.is_lenient = !is_full_batch;
   Diagnostics found;
-  std::optional<sharding::Plan> plan = sharding::MakePlan(graph, options, found);
+  std::optional<sharding::ShardingPlan> plan = sharding::PlanSharding(graph, options, found);
   if (plan) return std::move(plan->module);
   Diagnostic first = *std::ranges::find_if(found, &Diagnostic::is_error);
   return std::ranges::count_if(found, &Diagnostic::is_error) > 1
@@ -127,29 +127,31 @@ std::optional<Network> Network::ForShortBatch(const BatchFlow& flow, int64_t exa
   return resized;
 }
 
-Checked<Analysis> Network::Typed(const std::vector<Type>& types, Mode mode) const {
+Checked<Analysis> Network::Typed(const std::vector<Type>& types, ForwardMode mode) const {
   Module graph = graph_;
   for (size_t i = 0; graph.dialect == Dialect::kGraph && i < graph.body(Module::kEntry).parameters.size(); ++i) {
     Type& type = graph.values[graph.body(Module::kEntry).parameters[i]].type;
     if (type.kind != Type::Kind::kNumber) type = {type.dtype, types[i].shape};
   }
-  if (mode == Mode::kInference) SwitchToInference(graph);
+  if (mode == ForwardMode::kInference) SwitchToInference(graph);
   Diagnostics found;
   std::optional<Analysis> analysis = Analyse(std::move(graph), true, found);
   if (!analysis) return *std::ranges::find_if(found, &Diagnostic::is_error);
   return *std::move(analysis);
 }
 
-Checked<BatchFlow> Network::Trace(const std::vector<Type>& types, Mode mode, int64_t room) const {
+Checked<BatchFlow> Network::Trace(const std::vector<Type>& types, ForwardMode mode, int64_t room) const {
   const Analysis analysis = FGC_TRY(Typed(types, mode));
-  return TraceBatch(analysis.graph, room);
+  PrimitiveUses uses;
+ const Module marked = FGC_TRY(LowerWithMarks(analysis.graph, uses));
+ return TraceBatch(marked, uses, room);
 }
 
-Checked<Module> Network::Forward(const std::vector<Type>& types, Mode mode, bool is_full_batch) const {
+Checked<Module> Network::Forward(const std::vector<Type>& types, ForwardMode mode, bool is_full_batch) const {
   const Analysis analysis = FGC_TRY(Typed(types, mode));
-  Module core = FGC_TRY(shard_.devices > 1 ? Sharded(analysis.graph, shard_, is_full_batch) : Whole(analysis.graph));
+  Module core = FGC_TRY(shard_.devices > 1 ? Sharded(analysis.graph, shard_, is_full_batch) : LowerForTraining(analysis.graph));
   FGC_TRY(RequireElements(core));
-  return precision_.mixes() ? MixPrecision(core, precision_) : std::move(core);
+  return ApplyPrecision(std::move(core), precision_);
 }
 
 NamedTensors Network::Weights(const NamedTensors& state) const {

@@ -5,13 +5,14 @@
 #include <vector>
 
 #include "compiler/passes/mixed_precision.h"
-#include "tools/driver/pipeline.h"
-#include "tools/train/batch_flow.h"
-#include "tools/train/intent.h"
+#include "tools/driver/source.h"
+#include "compiler/training/batch_flow.h"
+#include "compiler/training/intent.h"
+#include "analysis/sharding/options.h"
 
 namespace fgc::train {
 
-enum class Mode : uint8_t {
+enum class ForwardMode : uint8_t {
   kAsExported,
   kInference,  // Dropout is off, and batch norms use their running statistics.
 };
@@ -24,14 +25,14 @@ class Network {
   }
 
   std::vector<Input> inputs() const { return InputsOf(graph_); }
-  Intent intent() const { return IntentOf(graph_); }
+  TrainingIntent intent() const { return IntentOf(graph_); }
   const std::string& path() const { return graph_.path; }
 
   // A core module that keeps its composites, for inputs of these types' shapes.
   // If it is sharded, its strategies must suit a full batch, and are cut down to fit a short one.
-  Checked<Module> Forward(const std::vector<Type>& types, Mode mode, bool is_full_batch = false) const;
+  Checked<Module> Forward(const std::vector<Type>& types, ForwardMode mode, bool is_full_batch = false) const;
   // Where the examples go, in inputs of these types that hold `room` of them.
-  Checked<BatchFlow> Trace(const std::vector<Type>& types, Mode mode, int64_t room) const;
+  Checked<BatchFlow> Trace(const std::vector<Type>& types, ForwardMode mode, int64_t room) const;
   // The same network for a batch of `room` rows, of which those after the first `examples` repeat them. Its batch
   // statistics leave the repeats out.
   Network ForFilledBatch(const BatchFlow& flow, int64_t examples, int64_t room) const;
@@ -45,7 +46,7 @@ class Network {
   NamedTensors Weights(const NamedTensors& state = {}) const;
 
  private:
-  Checked<Analysis> Typed(const std::vector<Type>& types, Mode mode) const;
+  Checked<Analysis> Typed(const std::vector<Type>& types, ForwardMode mode) const;
 
   Module graph_;
   PrecisionOptions precision_;

@@ -15,9 +15,9 @@ namespace {
 
 using enum OptimizerOptions::Method;
 
-Checked<> Require(bool holds, std::string fault, std::string help) {
+Checked<> Require(bool holds, std::string error, std::string help) {
   if (holds) return {};
-  return Diagnostic{Code::kWrongUsage, std::move(fault)}.Help(std::move(help));
+  return Diagnostic{Code::kWrongUsage, std::move(error)}.Help(std::move(help));
 }
 
 struct Range {
@@ -39,18 +39,19 @@ Checked<> RequireInRange(std::initializer_list<std::tuple<std::string_view, std:
   return {};
 }
 
+// Each number must lie in the range that its flag allows.
 Checked<> RequireRanges(const TrainOptions& options) {
   const OptimizerOptions& optimizer = options.optimizer;
-  const ScheduleOptions& schedule = options.schedule;
+  const LearningRateOptions& learning_rate = options.learning_rate;
   const LossScaleOptions& scale = options.loss_scale;
   return RequireInRange(
       {{"--epochs", options.epochs, kCount},
        {"--initial-epoch", options.initial_epoch, kNotNegative},
-       {"--lr", schedule.rate, kNotNegative},
-       {"--min-lr", schedule.least_rate, kNotNegative},
-       {"--warmup-steps", schedule.warmup_steps, kNotNegative},
-       {"--decay-steps", schedule.decay_steps, kCount},
-       {"--decay-rate", schedule.decay_rate, kPositive},
+       {"--lr", learning_rate.rate, kNotNegative},
+       {"--min-lr", learning_rate.least_rate, kNotNegative},
+       {"--warmup-steps", learning_rate.warmup_steps, kNotNegative},
+       {"--decay-steps", learning_rate.decay_steps, kCount},
+       {"--decay-rate", learning_rate.decay_rate, kPositive},
        {"--momentum", optimizer.momentum, kNotNegative},
        {"--dampening", optimizer.dampening, kNotNegative},
        {"--beta1", optimizer.beta1, kShare},
@@ -73,13 +74,13 @@ Checked<> RequireRanges(const TrainOptions& options) {
 // A setting that would be ignored is refused.
 Checked<> RequireUsed(const TrainOptions& options) {
   const OptimizerOptions& o = options.optimizer;
-  const ScheduleOptions& s = options.schedule;
+  const LearningRateOptions& s = options.learning_rate;
   const auto among = [&](std::initializer_list<OptimizerOptions::Method> methods) {
     return o.method && std::ranges::count(methods, *o.method) > 0;
   };
   const bool any = o.method.has_value();
-  const bool decays_by_rate = s.kind == ScheduleOptions::Kind::kExponential || s.kind == ScheduleOptions::Kind::kStep;
-  const bool is_scheduled = s.kind != ScheduleOptions::Kind::kConstant;
+  const bool decays_by_rate = s.kind == LearningRateOptions::Kind::kExponential || s.kind == LearningRateOptions::Kind::kStep;
+  const bool is_scheduled = s.kind != LearningRateOptions::Kind::kConstant;
   const bool validates = !options.validation.data.empty();
   for (const auto& [flag, given, used, needs] :
        std::initializer_list<std::tuple<std::string_view, bool, bool, std::string_view>>{
@@ -140,7 +141,9 @@ Checked<std::vector<Metric>> ParseMetrics(const std::vector<std::string>& names)
   std::vector<Metric> metrics(1);
   for (const std::string& name : names) {
     if (std::ranges::count(metrics, name, &Metric::name) > 0) continue;
-    Metric& metric = metrics.emplace_back(Metric{name, name == "mae" ? kMae : name == "mse" ? kMse : kAccuracy});
+    Metric& metric = metrics.emplace_back(Metric{name, kAccuracy});
+    if (name == "mae") metric.kind = kMae;
+    if (name == "mse") metric.kind = kMse;
     std::string_view top = name;
     const bool known = metric.kind != kAccuracy || name == "accuracy" ||
                        (absl::ConsumePrefix(&top, "top-") && absl::SimpleAtoi(top, &metric.top) && metric.top > 0 &&
@@ -193,7 +196,7 @@ Checked<TrainOptions> Complete(TrainOptions options) {
                   "add --loss-scale dynamic"));
   scale.first = scale.first.value_or(scale.kind == kDynamic ? 0x1p24 : 128);
   const std::optional<OptimizerOptions::Method> method = options.optimizer.method;
-  options.schedule.rate = options.schedule.rate.value_or(method == kSgd || method == kRmsProp ? 0.1 : 0.001);
+  options.learning_rate.rate = options.learning_rate.rate.value_or(method == kSgd || method == kRmsProp ? 0.1 : 0.001);
   options.scoring.loss = options.scoring.loss.value_or(Loss::kOutput);
   return options;
 }

@@ -2,29 +2,19 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "compiler/base/diagnostic.h"
 #include "compiler/passes/mixed_precision.h"
+#include "compiler/training/options.h"
 
 namespace fgc::train {
 
-using Notify = std::function<void(const std::string&)>;
 
-enum class Loss : uint8_t { kCrossEntropy, kMse, kL1, kBceWithLogits, kOutput };
 
-struct Metric {
-  enum class Kind : uint8_t { kLoss, kAccuracy, kMae, kMse };
-
-  std::string name = "loss";
-  Kind kind = Kind::kLoss;
-  int64_t top = 1;  // An answer is right if it is among this many of the greatest logits.
-};
-
-// The loss always comes first.
+// The list starts with the loss, whether or not it is named.
 Checked<std::vector<Metric>> ParseMetrics(const std::vector<std::string>& names);
 
 struct ScoringOptions {
@@ -37,32 +27,13 @@ struct ScoringOptions {
   uint64_t seed = 0;
 };
 
-struct OptimizerOptions {
-  enum class Method : uint8_t { kSgd, kMomentum, kAdam, kAdamW, kRmsProp, kAdagrad };
-  enum class Statistics : uint8_t { kBatch, kRunning };
 
-  std::optional<Method> method;  // With none, the model must be a whole step.
-  // Those that are not given have the method's defaults.
-  std::optional<double> momentum;
-  std::optional<double> dampening;
-  std::optional<double> beta1;
-  std::optional<double> beta2;
-  std::optional<double> rho;
-  std::optional<double> epsilon;
-  bool nesterov = false;
-  double weight_decay = 0;
-  std::optional<double> clip_norm;
-  int64_t accumulate = 1;
-  std::vector<std::string> frozen;
-  std::vector<std::string> only;         // If there are any, all other weights are frozen.
-  std::optional<Statistics> statistics;  // Of batch norms. With none, each is as it was exported.
-};
 
-struct ScheduleOptions {
+struct LearningRateOptions {
   enum class Kind : uint8_t { kConstant, kCosine, kLinear, kExponential, kStep };
 
   std::optional<double> rate;
-  std::string file;  // Of a rate for each update.
+  std::string file;  // Lists a rate for each update.
   Kind kind = Kind::kConstant;
   int64_t warmup_steps = 0;
   std::optional<int64_t> decay_steps;
@@ -70,14 +41,7 @@ struct ScheduleOptions {
   double least_rate = 0;
 };
 
-struct LossScaleOptions {
-  enum class Kind : uint8_t { kNone, kFixed, kDynamic };
 
-  std::optional<Kind> kind;  // The level of precision decides otherwise.
-  std::optional<double> first;
-  double factor = 2;
-  int64_t window = 2000;
-};
 
 struct ValidationOptions {
   std::string data;
@@ -97,14 +61,14 @@ struct CheckpointOptions {
   bool resume = false;
   std::string key;  // If there is one, they are encrypted with it.
 
-  // If not, only an interruption writes one.
+  // Whether checkpoints are written as the run goes. If not, only an interruption writes one.
   bool regular() const { return !folder.empty() || every || resume; }
 };
 
 struct TrainOptions {
   ScoringOptions scoring;
   OptimizerOptions optimizer;
-  ScheduleOptions schedule;
+  LearningRateOptions learning_rate;
   LossScaleOptions loss_scale;
   ValidationOptions validation;
   CheckpointOptions checkpoints;

@@ -8,6 +8,6 @@ namespace fgc::train {
 
 // The model's first result must be its loss. The step takes the model's inputs and the learning rate, and gives the
 // results that StepResult lists.
-Checked<Module> MakePackagedStep(Module graph, TrainOptions options, const Notify& notify = [](const std::string&) {});
+Checked<Module> MakePackagedStep(Module graph, TrainOptions options, const Notify& notify);
 
 }  // namespace fgc::train

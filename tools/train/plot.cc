@@ -45,7 +45,10 @@ struct Axis {
   void Round(double least_tick) {
     const double rough = std::max((most - least) / 6, least_tick);
     const double power = std::pow(10, std::floor(std::log10(rough)));
-    tick = power * (rough <= power ? 1 : rough <= 2 * power ? 2 : rough <= 5 * power ? 5 : 10);
+    for (const double multiple : {1, 2, 5, 10}) {
+ tick = power * multiple;
+ if (rough <= tick) break;
+ }
     least = std::floor(least / tick) * tick;
     most = std::max(std::ceil(most / tick) * tick, least + tick);
   }

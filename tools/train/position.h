@@ -11,8 +11,8 @@ namespace fgc::train {
 struct Position {
   int64_t step = 0;           // Steps done in this run.
   int64_t epoch = 0;          // Epochs done, those before the initial one included.
-  int64_t step_in_epoch = 0;  // Steps done of the next.
-  double loss_sum = 0;        // Over those.
+  int64_t step_in_epoch = 0;  // Steps done of the present epoch.
+  double loss_sum = 0;        // Over those steps.
   int64_t overflows = 0;
   int64_t overflows_in_a_row = 0;
   double best = HUGE_VAL;  // Of the metric that early stopping watches, negated if more is better.
@@ -24,7 +24,7 @@ struct Position {
   }
 };
 
-// What decides the examples of each step. A position means nothing under another.
+// What decides the examples of each step. A position is valid only under the order that it was reached in.
 struct DataOrder {
   int64_t examples = 0;
   int64_t batch_size = 0;

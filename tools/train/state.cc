@@ -2,8 +2,6 @@
 
 #include <map>
 
-#include "compiler/passes/simplify.h"
-#include "compiler/passes/wrapper.h"
 
 namespace fgc::train {
 
@@ -13,20 +11,6 @@ NamedTensors StartState(NamedTensors first, uint64_t seed) {
     if (name == kGeneratorName) tensor.SetInteger(0, static_cast<int64_t>(seed));
   }
   return first;
-}
-
-Module ReadWeightsFromState(const Module& module, const std::set<std::string>& changing) {
-  Wrapper wrapper(module);
-  for (const ValueId weight : module.weights) {
-    if (changing.contains(module.values[weight].name)) wrapper.MakeState(weight);
-  }
-  const Values results = wrapper.Call(wrapper.CopyInputs());
-  for (size_t i = 0; i < wrapper.cells().size(); ++i) {
-    if (wrapper.builder().module().interface.state[i].name != kGeneratorName) {
-      wrapper.cells()[i].after = wrapper.cells()[i].before;
-    }
-  }
-  return Simplify(wrapper.Finish(results));
 }
 
 NamedTensors CopyState(const NamedTensors& first, const NamedTensors& newer, uint64_t seed) {

@@ -9,10 +9,11 @@
 #include "tools/driver/weights.h"
 #include "tools/train/divergence.h"
 #include "tools/train/feeder.h"
-#include "tools/train/layouts.h"
-#include "tools/train/optimizer.h"
-#include "tools/train/schedule.h"
+#include "compiler/training/transposed_weights.h"
+#include "compiler/training/optimizer.h"
+#include "tools/train/learning_rate.h"
 #include "tools/train/state.h"
+#include "compiler/pipeline/pipeline.h"
 
 namespace fgc::train {
 namespace {
@@ -25,7 +26,7 @@ class Trainer {
           const volatile int& stop)
       : network_(network), options_(std::move(options)), model_(model), listeners_(listeners), stop_(stop) {}
 
-  Checked<Outcome> Run() {
+  Checked<RunSummary> Run() {
     if (!model_.writes_files()) options_.log = options_.plot = options_.save = "";
     checkpoints_ = FGC_TRY(Checkpoints::Open(options_.checkpoints));
     FGC_TRY(CompileSteps());
@@ -52,32 +53,33 @@ class Trainer {
     return has_optimizer() ? std::ranges::find(state_, kUpdateCount, &NamedTensor::name)->tensor.Integer(0) : 0;
   }
 
+  // Opens the data, and compiles the step for each size of batch, and the validation if there is any.
   Checked<> CompileSteps() {
     const ScoringOptions& scoring = options_.scoring;
     const Loss loss = *scoring.loss;
     const Dataset data =
         FGC_TRY(Dataset::Open(scoring.data, network_.inputs(), loss != Loss::kOutput, scoring.batch_size));
-    std::optional<Roles> roles;
+    std::optional<WeightGroups> groups;
     const auto build = [&](const Module& forward, BatchSize size) -> Checked<Module> {
-      const Module objective = FGC_TRY(AddLoss(forward, data, size, {loss, scoring.class_axis, listeners_.note}));
-      if (!roles) {
-        roles = FGC_TRY(AssignRoles(objective, network_.Weights(), network_.intent(), options_.optimizer));
-        layouts_ = Layouts(objective, roles->trained);
-        listeners_.roles(*roles);
+      Module objective = FGC_TRY(BuildLoss(forward, data.SpecFor(size), {loss, scoring.class_axis, listeners_.note}));
+      if (!groups) {
+        groups = FGC_TRY(GroupWeights(objective, network_.Weights(), network_.intent(), options_.optimizer));
+        transposed_ = TransposedWeights(objective, groups->trained);
+        listeners_.groups(*groups);
       }
-      return MakeStep(layouts_.Apply(objective), *roles, options_);
+      return BuildStep(std::move(objective), *groups, transposed_, {options_.optimizer, options_.loss_scale});
     };
     epoch_ = FGC_TRY(
-        Epoch::Create(network_, data, Mode::kAsExported, loss != Loss::kOutput, build, model_, listeners_.note));
-    for (const int64_t step : {int64_t{0}, epoch_.steps() - 1}) epoch_.ProgramFor(step).executable->KeepState();
+        Epoch::Create(network_, data, ForwardMode::kAsExported, loss != Loss::kOutput, build, model_, listeners_.note));
+    for (const int64_t step : {int64_t{0}, epoch_.steps() - 1}) epoch_.VariantFor(step).executable->KeepState();
     state_ = StartState(std::move(epoch_.first_state()), scoring.seed);
-    learning_ = has_optimizer() ? roles->trained : roles->written;
+    learning_ = has_optimizer() ? groups->trained : groups->written;
     const int64_t updates = (options_.epochs - options_.initial_epoch) * epoch_.steps() / options_.optimizer.accumulate;
     if (updates == 0) {
       return Diagnostic{Code::kWrongUsage, "the run has fewer steps than --accumulate, so it would make no update"}
           .Help("lower that, or raise --epochs");
     }
-    schedule_ = FGC_TRY(Schedule::Create(options_.schedule, epoch_.steps() / options_.optimizer.accumulate, updates));
+    learning_rate_ = FGC_TRY(LearningRate::Create(options_.learning_rate, epoch_.steps() / options_.optimizer.accumulate, updates));
     if (options_.validation.data.empty()) return {};
     ScoringOptions validating = scoring;
     validating.data = options_.validation.data;
@@ -87,12 +89,12 @@ class Trainer {
     return {};
   }
 
-  // A GPU, or the ranks in slices, keep the state between calls of one program.
+  // Between calls of one executable, the state may stay on a GPU or in the ranks' shards. This fetches it whole.
   Checked<> RecallState(std::span<NamedTensor> items) const {
     return last_called_ != nullptr ? last_called_->RecallState(items) : Checked<>();
   }
 
-  NamedTensors UserState() const { return layouts_.ToUser(state_); }
+  NamedTensors UserState() const { return transposed_.ToUser(state_); }
 
   NamedTensors FixedWeights() const {
     NamedTensors fixed = network_.Weights();
@@ -120,7 +122,7 @@ class Trainer {
       if (saved) {
         state_ = UserState();
         at_ = FGC_TRY(Restore(*saved, data_order(), FixedWeights(), state_));
-        state_ = layouts_.ToStep(std::move(state_));
+        state_ = transposed_.ToStep(std::move(state_));
         if (options_.validation.restores_best && at_.best < HUGE_VAL) {
           best_ = FGC_TRY(RestoreBest(*saved, ChangingWeights()));
         }
@@ -132,7 +134,8 @@ class Trainer {
     return {};
   }
 
-  // A call ends with its epoch, and where a checkpoint is due. Its size changes no result.
+  // How many steps the next native call runs. A call ends with its epoch, and where a checkpoint is due. Its length
+  // changes no result.
   int64_t StepsInCall(int64_t step, int64_t step_in_epoch) const {
     constexpr int64_t kMostBytes = int64_t{1} << 28;
     constexpr int64_t kUsualBytes = int64_t{1} << 20;
@@ -150,6 +153,8 @@ class Trainer {
     return std::max<int64_t>(count, 1);
   }
 
+  // Runs calls until the last epoch ends, patience runs out, or `stop_` is set. The feeder gathers each call's batches
+  // while the call before it runs.
   Checked<> Loop() {
     listeners_.begin();
     started_ = Clock::now();
@@ -184,26 +189,27 @@ class Trainer {
     return {};
   }
 
-  // No step has seen the data since they changed, so the work so far is good.
-  Checked<> StopForData(Diagnostic fault) {
+  // A data file has been rewritten. No step has read it since, so the work so far is good, and is saved.
+  Checked<> StopForData(Diagnostic error) {
     if (at_.step > 0) FGC_TRY(WriteCheckpoint());
-    return std::move(fault).Help("run the command again with --resume");
+    return std::move(error).Help("run the command again with --resume");
   }
 
   bool IsInterrupted() const { return at_.epoch < options_.epochs && !has_lost_patience(); }
 
+  // Runs a step on each batch in one native call, and records the steps that finished, even if a later one failed.
   Checked<> Call(std::vector<Batch> batches) {
     constexpr int64_t kMostOverflows = 1000;
     const int64_t first_update = updates_done();
     Tensor rates = Tensor::Zeros(DType::kF32, {std::ssize(batches)});
-    for (int64_t i = 0; i < std::ssize(batches); ++i) rates.SetReal(i, schedule_.Rate(first_update + i));
+    for (int64_t i = 0; i < std::ssize(batches); ++i) rates.SetReal(i, learning_rate_.Rate(first_update + i));
     const Tensor first = Tensor::IntegerScalar(DType::kI64, first_update);
     for (Batch& batch : batches) batch.insert(batch.end(), {rates, first});
     std::vector<double> results;
-    Executable* program = epoch_.ProgramFor(at_.step_in_epoch).executable.get();
-    if (program != last_called_) FGC_TRY(RecallState(state_));
-    last_called_ = program;
-    Checked<> called = program->CallEach(batches, state_, stop_, results);
+    Executable* step = epoch_.VariantFor(at_.step_in_epoch).executable.get();
+    if (step != last_called_) FGC_TRY(RecallState(state_));
+    last_called_ = step;
+    Checked<> called = step->CallEach(batches, state_, stop_, results);
     if (has_optimizer()) FGC_TRY(RecallState({&*std::ranges::find(state_, kUpdateCount, &NamedTensor::name), 1}));
     for (auto result = results.begin(); result != results.end(); result += kStepResults) {
       StepRecord record{++at_.step, at_.epoch + 1, result[kLoss], {}, {}, result[kOverflow] != 0};
@@ -224,20 +230,21 @@ class Trainer {
     return called;
   }
 
-  Diagnostic Explain(Diagnostic fault, const Ints& examples) {
+  // Adds the step and its examples to an error. For a loss that is not finite, it looks for the cause instead.
+  Diagnostic Explain(Diagnostic error, const Ints& examples) {
     constexpr int64_t kMostListed = 64;
-    if (gave_up_) return fault;
+    if (gave_up_) return error;
     const std::string when = absl::StrCat("step ", at_.step + 1, ", in epoch ", at_.epoch + 1);
-    if (fault.code != Code::kNotFinite) {
-      return std::move(fault).With(
+    if (error.code != Code::kNotFinite) {
+      return std::move(error).With(
           {absl::StrCat("at ", when, ", on examples ",
                         absl::StrJoin(std::span(examples).first(std::min(kMostListed, std::ssize(examples))), ", "),
                         std::ssize(examples) > kMostListed ? ", ..." : "")});
     }
-    const Epoch::Program& program = epoch_.ProgramFor(at_.step_in_epoch);
-    const Network& network = program.adapted != nullptr ? *program.adapted : network_;
-    const Module loss = *AddLoss(*network.Forward(epoch_.data().TypesFor(program.size.room), Mode::kAsExported),
-                                 epoch_.data(), program.size, {*options_.scoring.loss, options_.scoring.class_axis});
+    const Epoch::Variant& variant = epoch_.VariantFor(at_.step_in_epoch);
+    const Network& network = variant.adapted != nullptr ? *variant.adapted : network_;
+    const Module loss = *BuildLoss(*network.Forward(epoch_.data().TypesFor(variant.size.room), ForwardMode::kAsExported),
+                                 epoch_.data().SpecFor(variant.size), {*options_.scoring.loss, options_.scoring.class_axis});
     Diagnostic cause = ExplainDivergence(loss, epoch_.data(), examples, UserState(), learning_, model_);
     cause.message = absl::StrCat("the loss is not finite at ", when, ": ", cause.message);
     return cause;
@@ -255,6 +262,7 @@ class Trainer {
                          rate});
   }
 
+  // Validates if that is due, and records the epoch.
   Checked<> EndEpoch() {
     const ValidationOptions& validation = options_.validation;
     EpochRecord record{++at_.epoch,
@@ -279,6 +287,7 @@ class Trainer {
     return history_.Flush();
   }
 
+  // Takes the latest value of the metric that early stopping watches, for which less is better.
   void Watch(double value) {
     const bool improves = value < at_.best - options_.validation.least_gain;
     at_.checks_since_best = improves ? 0 : at_.checks_since_best + 1;
@@ -305,7 +314,7 @@ class Trainer {
     NamedTensors extras = Encode(at_, data_order(), epoch_.steps());
     if (best_) std::ranges::move(Encode(*best_), std::back_inserter(tensors));
     if (has_optimizer()) {
-      extras.push_back({"learning_rate", Tensor::Scalar(DType::kF32, schedule_.Rate(updates_done()))});
+      extras.push_back({"learning_rate", Tensor::Scalar(DType::kF32, learning_rate_.Rate(updates_done()))});
     }
     for (NamedTensor& extra : extras) {
       if (std::ranges::count(tensors, extra.name, &NamedTensor::name) == 0) tensors.push_back(std::move(extra));
@@ -316,30 +325,32 @@ class Trainer {
     return checkpoints_.Write(epoch, step, std::move(tensors));
   }
 
-  // These show a failed run too.
+  // The log and the plot are written after a failed run too.
   Checked<> WriteRecords() {
     FGC_TRY(history_.Flush());
     return options_.plot.empty() ? Checked<>() : WriteFile(options_.plot, DrawSvg(history_.curves()));
   }
 
-  Checked<Outcome> Conclude() {
-    Outcome outcome;
-    outcome.end = IsInterrupted()               ? Outcome::End::kInterrupted
-                  : at_.epoch < options_.epochs ? Outcome::End::kStoppedEarly
-                                                : Outcome::End::kFinished;
-    outcome.steps = at_.step;
-    outcome.skipped_steps = at_.overflows;
-    outcome.checkpoint = checkpoints_.latest();
+  Checked<RunSummary> Conclude() {
+    RunSummary summary;
+    if (IsInterrupted()) {
+ summary.end = RunSummary::End::kInterrupted;
+ } else if (at_.epoch < options_.epochs) {
+ summary.end = RunSummary::End::kStoppedEarly;
+ }
+    summary.steps = at_.step;
+    summary.skipped_steps = at_.overflows;
+    summary.checkpoint = checkpoints_.latest();
     for (const int64_t step : {int64_t{0}, epoch_.steps() - 1}) {
-      std::ranges::copy(epoch_.ProgramFor(step).executable->TakeProfile(), std::back_inserter(outcome.kernels));
+      std::ranges::copy(epoch_.VariantFor(step).executable->TakeProfile(), std::back_inserter(summary.kernels));
     }
-    outcome.profiled_steps = steps_here_;
+    summary.profiled_steps = steps_here_;
     std::ranges::sort(step_ms_);
-    if (!step_ms_.empty()) outcome.median_step_ms = step_ms_[step_ms_.size() / 2];
-    if (IsInterrupted()) return outcome;
+    if (!step_ms_.empty()) summary.median_step_ms = step_ms_[step_ms_.size() / 2];
+    if (IsInterrupted()) return summary;
     FGC_TRY(RequireFinite());
     if (!options_.save.empty()) FGC_TRY(Save());
-    return outcome;
+    return summary;
   }
 
   Checked<> Save() const {
@@ -360,8 +371,8 @@ class Trainer {
 
   Epoch epoch_;
   std::optional<Evaluator> evaluator_;
-  Layouts layouts_;
-  Schedule schedule_;
+  TransposedWeights transposed_;
+  LearningRate learning_rate_;
   Checkpoints checkpoints_;
   History history_;
   std::vector<std::string> learning_;  // The weights that a step updates.
@@ -378,7 +389,7 @@ class Trainer {
 
 }  // namespace
 
-Checked<Outcome> Train(const Network& network, const TrainOptions& options, const ModelOptions& model,
+Checked<RunSummary> Train(const Network& network, const TrainOptions& options, const ModelOptions& model,
                        const Listeners& listeners, const volatile int& stop) {
   return Trainer(network, FGC_TRY(Complete(options)), model, listeners, stop).Run();
 }

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "tools/train/history.h"
-#include "tools/train/step.h"
+#include "compiler/training/step.h"
 
 namespace fgc::train {
 
@@ -18,19 +18,19 @@ struct Progress {
 
 struct Listeners {
   Notify note = [](const std::string&) {};
-  std::function<void(const Roles&)> roles = [](const Roles&) {};           // Before compiling.
+  std::function<void(const WeightGroups&)> groups = [](const WeightGroups&) {};           // Before compiling.
   std::function<void()> begin = [] {};                                     // Before the first step.
   std::function<void(const Progress&)> progress = [](const Progress&) {};  // After each native call.
   std::function<void(const EpochRecord&)> epoch = [](const EpochRecord&) {};
 };
 
-struct Outcome {
+struct RunSummary {
   enum class End : uint8_t { kFinished, kStoppedEarly, kInterrupted };
 
   End end = End::kFinished;
   int64_t steps = 0;
   int64_t skipped_steps = 0;  // For an overflow.
-  // Over its native calls, with all that happens between them but validation and checkpoints.
+  // Over the native calls. It includes the work between them, apart from validation and checkpoints.
   double median_step_ms = 0;
   std::string checkpoint;
   std::vector<KernelTime> kernels;  // If the model is compiled for profiling: of all this process's steps.
@@ -38,7 +38,7 @@ struct Outcome {
 };
 
 // Setting `stop`, as a signal handler may, makes it write a checkpoint after the present step and return.
-Checked<Outcome> Train(const Network& network, const TrainOptions& options, const ModelOptions& model,
+Checked<RunSummary> Train(const Network& network, const TrainOptions& options, const ModelOptions& model,
                        const Listeners& listeners, const volatile int& stop);
 
 }  // namespace fgc::train

@@ -6,16 +6,16 @@
 
 namespace fgc::train {
 
-class Schedule {
+class LearningRate {
  public:
-  Schedule() = default;
-  static Checked<Schedule> Create(const ScheduleOptions& options, int64_t updates_in_epoch, int64_t updates);
+  LearningRate() = default;
+  static Checked<LearningRate> Create(const LearningRateOptions& options, int64_t updates_in_epoch, int64_t updates);
 
   // Updates count from 0.
   double Rate(int64_t update) const;
 
  private:
-  ScheduleOptions options_;
+  LearningRateOptions options_;
   std::optional<Tensor> listed_;
 };
 

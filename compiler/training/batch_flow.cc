@@ -1,4 +1,4 @@
-#include "tools/train/batch_flow.h"
+#include "compiler/training/batch_flow.h"
 
 #include <algorithm>
 #include <ranges>
@@ -14,18 +14,20 @@ using enum OpKind;
 using enum BatchAxis::Kind;
 
 BatchAxis Join(const BatchAxis& a, const BatchAxis& b) {
-  return a.kind == kAbsent || a == b ? b : b.kind == kAbsent ? a : BatchAxis{kLost};
+  if (a.kind == kAbsent || a == b) return b;
+ return b.kind == kAbsent ? a : BatchAxis{kLost};
 }
 
-// What is known of a value. The ops are those of the core, and the first that is found stays.
+// What is known of a value: where its examples lie, and the first core ops on the way to it that mixed them or lost
+// track of them.
 struct Fact {
   BatchAxis at;
-  const Op* mixer = nullptr;
-  const Op* doubt = nullptr;
+  const Op* mixes_at = nullptr;
+  const Op* unclear_at = nullptr;
 
   void Inherit(const Fact& other) {
-    if (mixer == nullptr) mixer = other.mixer;
-    if (doubt == nullptr) doubt = other.doubt;
+    if (mixes_at == nullptr) mixes_at = other.mixes_at;
+    if (unclear_at == nullptr) unclear_at = other.unclear_at;
   }
 
   friend bool operator==(const Fact&, const Fact&) = default;
@@ -41,6 +43,7 @@ class Tracer {
         is_random_(std::ranges::count(core.interface.state, kGeneratorName, &NamedTensor::name) > 0),
         facts_(core.values.size()) {}
 
+  // Iterates to a fixed point, and then reads the facts off at the marks and at the results.
   BatchFlow Run() {
     const std::vector<ValueId>& parameters = core_.body(Module::kEntry).parameters;
     for (const ValueId input : std::span(parameters).first(parameters.size() - core_.interface.state.size())) {
@@ -60,8 +63,8 @@ class Tracer {
     for (size_t i = 0; i < results.size(); ++i) {
       if (i == 0 || i + core_.interface.state.size() >= results.size()) outcome_.Inherit(results[i]);
     }
-    if (outcome_.mixer != nullptr) flow_.mixer = core_.origin(*outcome_.mixer);
-    if (outcome_.doubt != nullptr) flow_.doubt = core_.origin(*outcome_.doubt);
+    if (outcome_.mixes_at != nullptr) flow_.mixes_at = core_.origin(*outcome_.mixes_at);
+    if (outcome_.unclear_at != nullptr) flow_.unclear_at = core_.origin(*outcome_.unclear_at);
     return std::move(flow_);
   }
 
@@ -77,10 +80,11 @@ class Tracer {
     const Fact before = into;
     into.at = Join(into.at, from.at);
     into.Inherit(from);
-    if (into.at.kind == kLost) into.Inherit({.doubt = &op});
+    if (into.at.kind == kLost) into.Inherit({.unclear_at = &op});
     changed_ |= into != before;
   }
 
+  // Passes the facts of an op's operands on to wherever they go.
   void Visit(const Op& op, FuncId function) {
     const auto pass = [&](std::span<const ValueId> from, std::span<const ValueId> to) {
       for (size_t i = 0; i < from.size(); ++i) Merge(facts_[to[i].index], facts_[from[i].index], op);
@@ -129,12 +133,12 @@ class Tracer {
       const Fact moved = operand.at.kind == kKnown ? Follow(op, i) : Fact{operand.at};
       result.Inherit(operand);
       // Each example meets every other, as in a table of distances.
-      if (result.at.kind == kKnown && moved.at.kind == kKnown && result.at != moved.at) result.Inherit({.mixer = &op});
+      if (result.at.kind == kKnown && moved.at.kind == kKnown && result.at != moved.at) result.Inherit({.mixes_at = &op});
       result.at = Join(result.at, moved.at);
       result.Inherit(moved);
     }
     // A norm can leave examples out only if it knows where they are.
-    if (result.at.kind == kLost && op.kind == kComposite && IsInNorm(op)) result.Inherit({.mixer = &op});
+    if (result.at.kind == kLost && op.kind == kComposite && IsInNorm(op)) result.Inherit({.mixes_at = &op});
     return result;
   }
 
@@ -150,7 +154,7 @@ class Tracer {
     }
     if (op.kind == kGather && operand == 0 && GatherOp(op).axis == at.axis) {
       // Each example most likely picks from its own rows, if it has indices of its own.
-      return AxisOf(GatherOp(op).indices).kind == kKnown ? Fact{.doubt = &op} : Fact{{kLost}, nullptr, &op};
+      return AxisOf(GatherOp(op).indices).kind == kKnown ? Fact{.unclear_at = &op} : Fact{{kLost}, nullptr, &op};
     }
     const AxisMap map = MapAxes(core_, op);
     const int64_t label = map.operands[operand][at.axis];
@@ -171,7 +175,7 @@ class Tracer {
       }
     }
     flow_.counts.insert(count);
-    return {.mixer = &op};
+    return {.mixes_at = &op};
   }
 
   bool MovesWholeBatches(const Op& op, const BatchAxis& at) const {
@@ -183,6 +187,7 @@ class Tracer {
            HoldsWholeBatches(start->Integer(0), at);
   }
 
+  // Follows the examples through a reshape, which may merge their axis with others or split it.
   Fact Regrouped(const Op& op, const BatchAxis& at) const {
     const Shape& from = ShapeOf(op.operands[0]);
     const Shape& to = ShapeOf(op.result());
@@ -201,6 +206,7 @@ class Tracer {
     return {{kLost}};
   }
 
+  // Fills in `taken`, `given` and `keep_all`, from the marks on each primitive's first operand and first result.
   void ReadMarks() {
     std::set<OriginId> has_result;
     std::map<OriginId, Dim> taken_length;
@@ -213,13 +219,15 @@ class Tracer {
       BatchAxis& at = (port == 0 ? flow_.taken : flow_.given)[use->second.op];
       at = Join(at, AxisOf(op.result()));
       if (port == 0 && at.kind == kLost && IsInNorm(op) && facts_[op.result().index].at.kind != kLost) {
-        outcome_.Inherit({.mixer = &op});  // One norm is used with its examples in two places.
+        outcome_.Inherit({.mixes_at = &op});  // One norm is used with its examples in two places.
       }
       const Dim length = at.kind == kKnown && AxisOf(op.result()) == at ? ShapeOf(op.result())[at.axis] : Dim();
       if (port == 0) {
         taken_length[op.origin] = length;
+      } else if (length.is_static() && length == taken_length[op.origin]) {
+        flow_.keep_all.insert(use->second.op);
       } else {
-        (length.is_static() && length == taken_length[op.origin] ? flow_.keep_all : keep_some).insert(use->second.op);
+        keep_some.insert(use->second.op);
       }
     }
     for (const OpId op : keep_some) flow_.keep_all.erase(op);
@@ -239,10 +247,6 @@ class Tracer {
 
 }  // namespace
 
-Checked<BatchFlow> TraceBatch(const TypedGraph& graph, int64_t batch) {
-  PrimitiveUses uses;
-  const Module core = FGC_TRY(Lower(graph, true, &uses));
-  return Tracer(core, uses, batch).Run();
-}
+BatchFlow TraceBatch(const Module& marked, const PrimitiveUses& uses, int64_t batch) { return Tracer(marked, uses, batch).Run(); }
 
 }  // namespace fgc::train

@@ -1,4 +1,4 @@
-#include "tools/train/intent.h"
+#include "compiler/training/intent.h"
 
 #include <algorithm>
 
@@ -88,6 +88,7 @@ void SwitchToBatchStatistics(Module& graph, Op& norm) {
   if (!has_token) norm.operands.push_back(graph.AddConstant({Token{}}));
 }
 
+// Switches the batch norms as --batch-norm asks. Without that flag, it refuses an export that set_train() never reached.
 Checked<> SettleNorms(Module& graph, bool is_training, const OptimizerOptions& options, const Notify& notify) {
   std::vector<Op*> active;
   std::vector<Op*> idle;
@@ -134,7 +135,7 @@ Checked<> SettleNorms(Module& graph, bool is_training, const OptimizerOptions& o
 
 }  // namespace
 
-Intent IntentOf(const Module& graph) {
+TrainingIntent IntentOf(const Module& graph) {
   const Attributes& record = graph.ops[graph.body(Module::kEntry).ops.back()].attributes;
   return {record.contains("frozen"), IsSet(record, "training"), Names(record, "frozen"),
           Names(record, "custom_gradients"), Names(record, "left_out")};
@@ -158,7 +159,7 @@ void SwitchToInference(Module& graph) {
 
 Checked<> PrepareForOptimizer(Module& graph, const OptimizerOptions& options, const Notify& notify) {
   if (!options.method) return {};
-  const Intent intent = IntentOf(graph);
+  const TrainingIntent intent = IntentOf(graph);
   if (!intent.custom_gradients.empty()) {
     return Diagnostic{
         Code::kUnsupportedFeature,

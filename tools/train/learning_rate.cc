@@ -1,4 +1,4 @@
-#include "tools/train/schedule.h"
+#include "tools/train/learning_rate.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,15 +8,15 @@
 
 namespace fgc::train {
 
-using enum ScheduleOptions::Kind;
+using enum LearningRateOptions::Kind;
 
-Checked<Schedule> Schedule::Create(const ScheduleOptions& options, int64_t updates_in_epoch, int64_t updates) {
-  Schedule schedule;
-  schedule.options_ = options;
+Checked<LearningRate> LearningRate::Create(const LearningRateOptions& options, int64_t updates_in_epoch, int64_t updates) {
+  LearningRate rates;
+  rates.options_ = options;
   const bool spans_the_run = options.kind == kCosine || options.kind == kLinear;
-  schedule.options_.decay_steps = options.decay_steps.value_or(
+  rates.options_.decay_steps = options.decay_steps.value_or(
       std::max<int64_t>(1, spans_the_run ? updates - options.warmup_steps : updates_in_epoch));
-  if (options.file.empty()) return schedule;
+  if (options.file.empty()) return rates;
   const NamedTensors arrays = FGC_TRY(ReadNumpy(FGC_TRY(FGC_TRY(MappedFile::Open(options.file))->Snapshot())));
   bool sound = arrays.size() == 1 && arrays[0].tensor.rank() == 1 && arrays[0].tensor.size() > 0;
   for (int64_t i = 0; sound && i < arrays[0].tensor.size(); ++i) {
@@ -27,11 +27,11 @@ Checked<Schedule> Schedule::Create(const ScheduleOptions& options, int64_t updat
         .InFile(options.file)
         .Help("save it with numpy.save");
   }
-  schedule.listed_ = arrays[0].tensor;
-  return schedule;
+  rates.listed_ = arrays[0].tensor;
+  return rates;
 }
 
-double Schedule::Rate(int64_t update) const {
+double LearningRate::Rate(int64_t update) const {
   constexpr double kUsualDecay = 0.9;
   if (listed_) return listed_->Real(std::min(update, listed_->size() - 1));
   const double most = *options_.rate;

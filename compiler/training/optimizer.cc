@@ -1,4 +1,4 @@
-#include "tools/train/optimizer.h"
+#include "compiler/training/optimizer.h"
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -11,6 +11,7 @@ namespace {
 
 using enum OptimizerOptions::Method;
 
+// A tensor that the optimizer keeps for each weight, such as its momentum.
 struct Slot {
   std::string_view name;
   std::string_view prefix;  // Before the weight's name, in a checkpoint.
@@ -23,6 +24,7 @@ struct Method {
   std::map<std::string_view, double> settings;
 };
 
+// The update rule of each method, which the primitive of the same name shares, with MindSpore's names and defaults.
 Method Describe(const OptimizerOptions& o) {
   const double momentum = o.momentum.value_or(0);
   const auto adam = [&](double epsilon) -> std::map<std::string_view, double> {
@@ -57,6 +59,7 @@ Tensor Filled(const Type& type, double value) {
   return tensor;
 }
 
+// Gives an update rule the values of one weight by name, and takes the next values of its slots.
 class WeightStep : public optimizers::Step {
  public:
   WeightStep(std::map<std::string_view, Value> values, const std::map<std::string_view, Wrapper::Cell*>& slots,
@@ -87,7 +90,8 @@ void Clip(Values& gradients, double most) {
   for (Value& gradient : gradients) gradient = gradient * Cast(most / Max(Sqrt(squares), most), gradient.dtype());
 }
 
-// Plain descent on a table that is only looked up need touch only the rows that were. Invalid for any other gradient.
+// The gradient of a table that is only looked up is a chain of scatters into zeros. Plain descent then need touch only
+// those rows. Gives an invalid value for any other gradient.
 Value DescendInRows(Value table, Value gradient, Value rate) {
   if (gradient.splat() == 0.0) return table;
   const Op* scatter = gradient.MadeBy(OpKind::kScatter);

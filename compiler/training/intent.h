@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "compiler/ir/module.h"
-#include "tools/train/options.h"
+#include "compiler/training/options.h"
 
 namespace fgc::train {
 
-struct Intent {
+struct TrainingIntent {
   bool is_recorded = false;  // By fgc.export. If not, the lists are empty because nothing is known.
   bool is_training = false;  // Some cell was in training mode.
   std::vector<std::string> frozen;
@@ -17,7 +17,7 @@ struct Intent {
   std::vector<std::string> left_out;          // Classes of dropout, which do nothing without set_train().
 };
 
-Intent IntentOf(const Module& graph);
+TrainingIntent IntentOf(const Module& graph);
 
 // An export marks each stop_gradient with a Depend, which changes no result. These become StopGradient.
 void StopMarkedGradients(Module& graph);

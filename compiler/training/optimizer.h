@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "compiler/passes/wrapper.h"
-#include "tools/train/options.h"
+#include "compiler/training/options.h"
 
 namespace fgc::train {
 
@@ -19,7 +19,7 @@ class Optimizer {
     Wrapper::Cell* cell;
   };
 
-  // Adds the state.
+  // Adds the optimizer's state to the wrapper.
   Optimizer(Wrapper& wrapper, const OptimizerOptions& options, std::vector<Weight> weights);
 
   Value updates_done() const;

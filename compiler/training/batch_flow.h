@@ -9,13 +9,16 @@
 #include <set>
 
 #include "compiler/base/diagnostic.h"
-#include "compiler/ir/typed_graph.h"
+#include "compiler/lower/lower.h"
 
 namespace fgc::train {
 
-// Position i along `axis` belongs to example `i / stride % batch`.
+// Where the examples lie in a tensor. If that is known, position i along `axis` belongs to example `i / stride % batch`.
 struct BatchAxis {
-  enum class Kind : uint8_t { kAbsent, kKnown, kLost };
+  enum class Kind : uint8_t { kAbsent,  // The tensor does not depend on any one example.
+ kKnown,
+ kLost,  // It does, but in no way that an axis and a stride describe.
+};
 
   Kind kind = Kind::kAbsent;
   int64_t axis = 0;
@@ -25,21 +28,21 @@ struct BatchAxis {
 };
 
 struct BatchFlow {
-  // By op of the graph: in its first operand, and in its first result.
+  // By op of the graph: where the examples lie in its first operand, and in its first result.
   std::map<OpId, BatchAxis> taken;
   std::map<OpId, BatchAxis> given;
   // The ops whose first result is as long on the batch's axis as their first operand, wherever they are used.
   std::set<OpId> keep_all;
   // A primitive through which one example reaches another's result, or a weight that the model writes. Batch norms do
   // not count, since they can leave examples out.
-  std::optional<Origin> mixer;
-  // One at which that could not be told.
-  std::optional<Origin> doubt;
+  std::optional<Origin> mixes_at;
+  // A primitive at which the analysis could not tell whether that happens.
+  std::optional<Origin> unclear_at;
   // How many terms each sum across the examples has.
   std::set<int64_t> counts;
 };
 
-// Each input of the graph that has a first axis holds `batch` examples along it.
-Checked<BatchFlow> TraceBatch(const TypedGraph& graph, int64_t batch);
+// `marked` and `uses` are what LowerWithMarks gave. Each input that has a first axis holds `batch` examples along it.
+BatchFlow TraceBatch(const Module& marked, const PrimitiveUses& uses, int64_t batch);
 
 }  // namespace fgc::train

@@ -1,0 +1,44 @@
+#include "compiler/passes/weights_to_state.h"
+
+#include "compiler/passes/wrapper.h"
+
+namespace fgc {
+
+Module ReadWeightsFromState(const Module& module, const std::set<std::string>& changing) {
+  Wrapper wrapper(module);
+  for (const ValueId weight : module.weights) {
+    if (changing.contains(module.values[weight].name)) wrapper.MakeState(weight);
+  }
+  const Values results = wrapper.Call(wrapper.CopyInputs());
+  for (size_t i = 0; i < wrapper.cells().size(); ++i) {
+    if (wrapper.builder().module().interface.state[i].name != kGeneratorName) {
+      wrapper.cells()[i].after = wrapper.cells()[i].before;
+    }
+  }
+  return wrapper.Finish(results);
+}
+
+std::vector<ValueId> FindSettings(const Module& module) {
+  std::vector<ValueId> settings = module.weights;
+  std::erase_if(settings, [&](ValueId weight) { return module.tensor(weight)->size() != 1 || IsHalf(module.type(weight).dtype); });
+  return settings;
+}
+
+Module MoveSettingsToState(const Module& module) {
+  Wrapper wrapper(module);
+  const Values inputs = wrapper.CopyInputs();
+  for (const ValueId weight : FindSettings(module)) wrapper.MakeState(weight);
+  Module result = wrapper.Finish(wrapper.Call(inputs));
+  result.interface.ranks_of_results = module.interface.ranks_of_results;
+  return result;
+}
+
+Module MoveResultsToState(const Module& prepare) {
+  Wrapper wrapper(prepare);
+  for (const Value result : wrapper.Call({})) {
+    wrapper.AddState("", Tensor::Elided(result.dtype(), *StaticExtents(result.shape()))).after = result;
+  }
+  return wrapper.Finish({});
+}
+
+}  // namespace fgc
