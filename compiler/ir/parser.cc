@@ -34,6 +34,8 @@ class Parser {
     while (next_.kind != kEnd) {
       if (Accept("weight")) {
         FGC_TRY(ParseWeight());
+      } else if (module_.dialect == Dialect::kCore && Accept("state")) {
+        FGC_TRY(ParseState());
       } else {
         FGC_TRY(Expect("func"));
         FGC_TRY(ParseFunction());
@@ -41,6 +43,7 @@ class Parser {
     }
     if (module_.functions.size() == 0) return Expected("`func`");
     FGC_TRY(ResolveCaptures());
+    FGC_TRY(RequireRoomForState());
     return std::move(module_);
   }
 
@@ -128,6 +131,7 @@ class Parser {
     }
     if (!Accept("core")) return Expect("graph");
     module_.dialect = Dialect::kCore;
+    module_.keeps_composites = Accept("composites");
     return {};
   }
 
@@ -276,6 +280,25 @@ class Parser {
     return {};
   }
 
+  Checked<> ParseState() {
+    const Lexeme name = FGC_TRY(Expect(kWeight, "a name such as $w"));
+    FGC_TRY(Expect("="));
+    const Type type = FGC_TRY(ParseType());
+    module_.interface.state.push_back({name.text, FGC_TRY(ParseElements(type))});
+    return {};
+  }
+
+  Checked<> RequireRoomForState() const {
+    const size_t count = module_.interface.state.size();
+    if (count <=
+        std::min(module_.body(Module::kEntry).parameters.size(), module_.functions[Module::kEntry].results.size())) {
+      return {};
+    }
+    return Diagnostic{Code::kMalformedFile, "the entry needs a parameter and a result for each `state`"}
+        .InFile(module_.path)
+        .Help("docs/ir.md has the rules of the IR");
+  }
+
   Checked<> ParseParameters(RegionId region) {
     return ParseList(")", [&]() -> Checked<> {
       const Lexeme name = FGC_TRY(Expect(kLocal, "a parameter such as %x"));
@@ -367,6 +390,17 @@ class Parser {
     return {};
   }
 
+  // Core ops that name the same use of a primitive share one origin, which is that of the first.
+  Checked<> ParsePrimitiveUse(Op& op) {
+    if (module_.dialect != Dialect::kCore || !Accept("from")) return {};
+    const std::string primitive = FGC_TRY(Expect(kString, "a primitive")).text;
+    FGC_TRY(Expect(":"));
+    const int64_t number = FGC_TRY(ParseCount("the number of its use"));
+    module_.origins[op.origin].primitive = primitive;
+    op.origin = uses_.try_emplace(std::pair(primitive, number), op.origin).first->second;
+    return {};
+  }
+
   Checked<OpId> ParseOp(RegionId region, int depth) {
     std::vector<Lexeme> names;
     for (bool more = next_.kind == kLocal; more; more = Accept(",")) names.push_back(FGC_TRY(Expect(kLocal, "a name")));
@@ -385,6 +419,7 @@ class Parser {
     }
     if (module_.dialect == Dialect::kCore) FGC_TRY(TypeAttributes(op, start));
     op.origin = module_.origins.Add({.location = {module_.path, start.line, start.column}});
+    FGC_TRY(ParsePrimitiveUse(op));
     FGC_TRY(ParseOrigin(module_.origins[op.origin]));
 
     if (HasRegions(op.kind)) {
@@ -430,6 +465,7 @@ class Parser {
   absl::flat_hash_map<std::string, ValueId> locals_;
   absl::flat_hash_map<std::string, std::vector<ValueId>> definitions_;
   absl::flat_hash_map<std::string, OpId> labels_;
+  absl::flat_hash_map<std::pair<std::string, int64_t>, OriginId> uses_;
   std::vector<Capture> captures_;
   std::vector<Lexeme> binders_;  // Of the type that was read last.
 };

@@ -44,13 +44,17 @@ class Printer {
       : module_(module), options_(options), value_names_(module.values.size()) {}
 
   std::string Run() {
-    absl::StrAppend(&out_, "fg ", kTextFormatVersion, module_.dialect == Dialect::kCore ? " core\n" : " graph\n");
+    absl::StrAppend(&out_, "fg ", kTextFormatVersion, module_.dialect == Dialect::kCore ? " core" : " graph",
+                    module_.keeps_composites ? " composites\n" : "\n");
     Names functions;
     for (const Function& function : module_.functions) function_names_.push_back("@" + functions.Claim(function.name));
     Names weights;
     for (const ValueId weight : module_.weights) {
       value_names_[weight.index] = "$" + weights.Claim(module_.values[weight].name);
       absl::StrAppend(&out_, "weight ", value_names_[weight.index], " = ", TensorText(*module_.tensor(weight)), "\n");
+    }
+    for (const auto& [name, first] : module_.interface.state) {
+      absl::StrAppend(&out_, "state $", weights.Claim(name), " = ", TensorText(first), "\n");
     }
     for (const FuncId id : module_.functions.ids()) {
       const Function& function = module_.functions[id];
@@ -128,6 +132,10 @@ class Printer {
 
   void PrintOrigin(const Op& op) {
     const Origin origin = module_.origin(op);
+    if (!origin.primitive.empty()) {
+      absl::StrAppend(&out_, " from ", Quoted(origin.primitive), ":",
+                      uses_.try_emplace(op.origin, uses_.size()).first->second);
+    }
     if (!origin.scope.empty()) absl::StrAppend(&out_, " scope ", Quoted(origin.scope));
     // A place in the module's own file would be stale in the new text.
     if (origin.location.file != module_.path) {
@@ -192,6 +200,7 @@ class Printer {
   std::vector<std::string> value_names_;
   std::vector<std::string> function_names_;
   absl::flat_hash_map<OpId, size_t> labels_;
+  absl::flat_hash_map<OriginId, size_t> uses_;  // Of primitives, numbered as they appear.
 };
 
 }  // namespace
