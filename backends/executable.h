@@ -45,7 +45,7 @@ class Executable {
   // it undefined if it fails.
   virtual Checked<> Call(std::span<const Tensor> inputs, std::span<NamedTensor> state = {}) = 0;
   // One call on each list of inputs, for a model whose results are all of rank 0. It appends them to `results`, and
-  // ends early at a fault or once `stop` is set.
+  // ends early at an error or once `stop` is set.
   virtual Checked<> CallEach(std::span<const std::vector<Tensor>> calls, std::span<NamedTensor> state,
                              const volatile int& stop, std::vector<double>& results) {
     for (size_t call = 0; call < calls.size() && stop == 0; ++call) {
@@ -54,8 +54,8 @@ class Executable {
     }
     return {};
   }
-  // From now on, calls may leave the state on a GPU or in slices, and the caller recalls what it wants to read, write
-  // or free.
+  // From now on, calls may leave the state on a GPU or in the ranks' shards. The caller must then use RecallState on
+  // any of it that it wants to read, write or free.
   virtual void KeepState() {}
   virtual Checked<> RecallState(std::span<NamedTensor> /*state*/) { return {}; }
   // Of the last call, which must have succeeded. They are good until the next one, and while its inputs live.

@@ -4,14 +4,14 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "backends/cuda/generator.h"
 #include "backends/cuda/toolkit.h"
 #include "backends/host/generator.h"
+#include "backends/native/cache_key.h"
 #include "backends/native/loader.h"
 #include "compiler/base/hash.h"
 #include "compiler/ir/printer.h"
-#include "compiler/schedule/schedule.h"
+#include "compiler/pipeline/pipeline.h"
 
 namespace fgc {
 namespace {
@@ -29,6 +29,8 @@ std::string HashOf(const std::vector<Unit>& units) {
 }
 
 }  // namespace
+
+std::string CacheKeyOf(const CodeOptions& options) { return native::CacheKey(options); }
 
 const std::string& BuildIdentity() {
   static const std::string& identity = *new std::string([] {
@@ -49,7 +51,8 @@ std::vector<std::string_view> PaddedBytes(std::span<const Tensor> weights) {
 }
 
 ProgramSource Generate(const Module& scheduled, const Target& target, const native::GenerateOptions& options) {
-  return (target.device ? cuda::Generate : host::Generate)(scheduled, target, options);
+  const StageTimer timer("generate");
+  return target.device ? cuda::Generate(scheduled, target, options) : host::Generate(scheduled, target, options);
 }
 
 Checked<native::Toolchain> FindToolchain(const std::string& compiler, const Target& target) {
@@ -58,74 +61,71 @@ Checked<native::Toolchain> FindToolchain(const std::string& compiler, const Targ
 }
 
 Checked<std::unique_ptr<NativeEngine>> NativeEngine::Create(NativeOptions options, const RunOptions& run) {
-  if (std::optional<Device>& device = options.target.device; device && !device->simulated) {
+  if (std::optional<Device>& device = options.code.target.device; device && !device->simulated) {
     device = FGC_TRY(cuda::DescribeGpu(*device));
   }
-  Toolchain toolchain = FGC_TRY(FindToolchain(options.compiler, options.target));
-  Toolchain host_toolchain = FGC_TRY(FindToolchain(options.compiler, HostOf(options.target)));
+  Toolchain toolchain = FGC_TRY(FindToolchain(options.code.compiler, options.code.target));
+  Toolchain host_toolchain = FGC_TRY(FindToolchain(options.code.compiler, HostOf(options.code.target)));
   return std::make_unique<NativeEngine>(std::move(options), run, std::move(toolchain), std::move(host_toolchain));
 }
 
 std::string NativeEngine::ManifestName(std::string_view key) const {
-  const Target& target = options_.target;
-  std::string machine = absl::StrCat(target.lanes, " ", target.registers, " ", target.l1_bytes, " ", target.l2_bytes);
-  if (const std::optional<Device>& device = target.device) {
-    absl::StrAppend(&machine, " ", device->multiprocessors, " ", device->shared_bytes, " ", device->library_points,
-                    device->tf32 ? " tf32" : "");
-  }
-  return ContentHash({key, BuildIdentity(), toolchain_.identity(), machine, options_.profile ? "profile" : ""}) +
-         ".model";
+  return ContentHash({key, BuildIdentity(), toolchain_.identity(), CacheKeyOf(options_.code)}) + ".model";
 }
 
 Checked<Cache::Entry> NativeEngine::Compile(const ProgramSource& program, const Toolchain& toolchain,
                                             std::string& name) {
   name = ContentHash({HashOf(program.units), toolchain.identity()}) + ".so";
   if (std::optional<Cache::Entry> entry = cache_.Get(name)) return *std::move(entry);
+  const StageTimer timer("compile");
   const std::vector<native::Object> objects =
       FGC_TRY(toolchain.CompileObjects(program.units, cache_, options_.progress));
   return cache_.Put(name, FGC_TRY(toolchain.Link(objects, program.libraries)));
 }
 
-ProgramSource NativeEngine::GeneratePreparation(const FoldedModule& split) const {
-  return Generate(split.prepare, HostOf(options_.target), {.runs_once = true});
+ProgramSource NativeEngine::GeneratePreparation(const FoldedModule& folded) const {
+  return Generate(folded.prepare, HostOf(options_.code.target), {.runs_once = true});
 }
 
-Checked<std::vector<Tensor>> NativeEngine::ComputeWeights(const FoldedModule& split, const ProgramSource& prepare) {
+Checked<std::vector<Tensor>> NativeEngine::ComputeWeights(const FoldedModule& folded, const ProgramSource& prepare) {
   std::shared_ptr<Executable> preparer;
   std::vector<Tensor> computed;
   if (!prepare.info.results.empty()) {
     std::vector<Tensor> sources;
-    for (const ValueId weight : split.prepare.weights) sources.push_back(*split.prepare.tensor(weight));
+    for (const ValueId weight : folded.prepare.weights) sources.push_back(*folded.prepare.tensor(weight));
     std::string name;
     preparer =
         FGC_TRY(LoadProgram(FGC_TRY(Compile(prepare, host_toolchain_, name)), prepare.info, std::move(sources), run_));
     options_.progress("preparing weights");
+    const StageTimer timer("prepare weights");
     FGC_TRY(preparer->Call({}));
     computed = preparer->Results();
   }
   std::vector<Tensor> weights;
-  for (auto next = computed.begin(); const std::optional<Tensor>& given : split.weights) {
+  for (auto next = computed.begin(); const std::optional<Tensor>& given : folded.weights) {
     const Tensor& weight = given ? *given : *next++;
     weights.push_back(given ? weight : Tensor::View(weight.dtype(), weight.shape(), weight.data(), preparer));
   }
   return weights;
 }
 
-Checked<Cache::Entry> NativeEngine::Prepare(const FoldedModule& split, std::string_view contents, Manifest& manifest) {
+// Gives the file of prepared weights and first state, from the cache or by running `prepare`, and records their
+// offsets.
+Checked<Cache::Entry> NativeEngine::Prepare(const FoldedModule& folded, std::string_view contents, Manifest& manifest) {
   int64_t size = 0;
   const auto place = [&](const Tensor& tensor) {
     manifest.weight_offsets.push_back(std::exchange(size, size + RoundUp(tensor.byte_size(), kWeightAlignment)));
   };
-  for (const ValueId weight : split.main.weights) place(*split.main.tensor(weight));
-  for (const NamedTensor& state : split.main.interface.state) place(state.tensor);
-  // The weights outlive a change of fgc that leaves their preparation alone.
-  const ProgramSource program = GeneratePreparation(split);
+  for (const ValueId weight : folded.main.weights) place(*folded.main.tensor(weight));
+  for (const NamedTensor& state : folded.main.interface.state) place(state.tensor);
+  // They are named by the code that prepares them and not by fgc's build, so a new build can usually keep them.
+  const ProgramSource program = GeneratePreparation(folded);
   manifest.weights =
-      ContentHash({contents, HashOf(program.units), Print(split.prepare, {0}), Print(split.main, {0})}) + ".weights";
+      ContentHash({contents, HashOf(program.units), Print(folded.prepare, {0}), Print(folded.main, {0})}) + ".weights";
   if (std::optional<Cache::Entry> entry = cache_.Get(manifest.weights)) return *std::move(entry);
 
-  std::vector<Tensor> weights = FGC_TRY(ComputeWeights(split, program));
-  for (const NamedTensor& state : split.main.interface.state) weights.push_back(state.tensor);
+  std::vector<Tensor> weights = FGC_TRY(ComputeWeights(folded, program));
+  for (const NamedTensor& state : folded.main.interface.state) weights.push_back(state.tensor);
   return cache_.Put(manifest.weights, PaddedBytes(weights));
 }
 
@@ -151,8 +151,8 @@ std::optional<Model> NativeEngine::Find(std::string_view key, const std::string&
   const std::optional<Cache::Entry> weights = cache_.Get(manifest.weights);
   if (!library || !weights) return std::nullopt;
   for (const std::string& alias : aliases) std::ignore = cache_.Put(ManifestName(alias), entry->contents);
-  for (Diagnostic& fault : manifest.program.errors) {
-    if (fault.origin.location.file == manifest.path) fault.origin.location.file = path;
+  for (Diagnostic& error : manifest.program.errors) {
+    if (error.origin.location.file == manifest.path) error.origin.location.file = path;
   }
   Checked<Model> model = Open(std::move(manifest), *library, *weights);
   return model.ok() ? std::optional(*std::move(model)) : std::nullopt;
@@ -160,12 +160,12 @@ std::optional<Model> NativeEngine::Find(std::string_view key, const std::string&
 
 Checked<Model> NativeEngine::Build(const Module& core, std::string_view contents, std::span<const std::string> keys) {
   options_.progress("scheduling kernels");
-  const FoldedModule split = Schedule(core, options_.target);
-  ProgramSource program = Generate(split.main, options_.target, {.profile = options_.profile});
+  const FoldedModule folded = Schedule(core, options_.code.target);
+  ProgramSource program = Generate(folded.main, options_.code.target, {.profile = options_.code.profile});
   Manifest manifest{
       .inputs = InputsOf(core), .interface = core.interface, .program = std::move(program.info), .path = core.path};
   const Cache::Entry library = FGC_TRY(Compile(program, toolchain_, manifest.library));
-  const Cache::Entry weights = FGC_TRY(Prepare(split, contents, manifest));
+  const Cache::Entry weights = FGC_TRY(Prepare(folded, contents, manifest));
   for (const std::string& key : keys) FGC_TRY(cache_.Put(ManifestName(key), Encode(manifest)));
   return Open(std::move(manifest), library, weights);
 }

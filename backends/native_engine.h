@@ -15,22 +15,30 @@
 
 namespace fgc {
 
-struct NativeOptions {
+// All that decides the code for a module, apart from fgc itself. Every field is part of the cache's keys.
+struct CodeOptions {
   Target target = HostTarget();
   std::string compiler;
-  std::string cache_folder = native::Cache::DefaultFolder();
   bool profile = false;
+};
+
+std::string CacheKeyOf(const CodeOptions& options);
+
+struct NativeOptions {
+  CodeOptions code;
+  // The rest change no output.
+  std::string cache_folder = native::Cache::DefaultFolder();
   std::function<void(std::string_view)> progress = [](std::string_view) {};
 };
 
-// Another build of fgc may compile the same model differently.
+// A hash of this program. It is part of the cache's keys, since another build may compile the same model differently.
 const std::string& BuildIdentity();
 
 inline constexpr int64_t kWeightAlignment = 64;
 // The pieces of a file that holds the weights in turn, each padded with zeros to that alignment.
 std::vector<std::string_view> PaddedBytes(std::span<const Tensor> weights);
 
-// By the backend that the target belongs to.
+// Plans the kernels and emits their code, by the backend that the target belongs to.
 native::ProgramSource Generate(const Module& scheduled, const Target& target,
                                const native::GenerateOptions& options = {});
 Checked<native::Toolchain> FindToolchain(const std::string& compiler, const Target& target);
@@ -49,11 +57,11 @@ class NativeEngine {
         host_toolchain_(std::move(host_toolchain)),
         cache_(options_.cache_folder) {}
 
-  // For a model that was encrypted.
+  // Nothing more is written to the cache. It is for a model that was encrypted.
   void KeepOffDisk() { cache_.KeepOffDisk(); }
 
   // A model that was built under this key, unless an entry is missing or damaged. The aliases will find it too.
-  // Its faults name the file as `path`, whatever it was called then.
+  // Its errors name the file as `path`, whatever it was called then.
   std::optional<Model> Find(std::string_view key, const std::string& path, std::span<const std::string> aliases = {});
   // `contents` identifies all that the module was made from, weights included. Each of `keys` will find the result.
   Checked<Model> Build(const Module& core, std::string_view contents, std::span<const std::string> keys);
@@ -64,17 +72,17 @@ class NativeEngine {
     return Compile(program, toolchain_, name);
   }
 
-  // The contents of each of `split.main`'s weights.
-  Checked<std::vector<Tensor>> ComputeWeights(const FoldedModule& split) {
-    return ComputeWeights(split, GeneratePreparation(split));
+  // The contents of each of `folded.main`'s weights.
+  Checked<std::vector<Tensor>> ComputeWeights(const FoldedModule& folded) {
+    return ComputeWeights(folded, GeneratePreparation(folded));
   }
 
  private:
-  native::ProgramSource GeneratePreparation(const FoldedModule& split) const;
-  Checked<std::vector<Tensor>> ComputeWeights(const FoldedModule& split, const native::ProgramSource& prepare);
+  native::ProgramSource GeneratePreparation(const FoldedModule& folded) const;
+  Checked<std::vector<Tensor>> ComputeWeights(const FoldedModule& folded, const native::ProgramSource& prepare);
   std::string ManifestName(std::string_view key) const;
   Checked<Cache::Entry> Compile(const native::ProgramSource& program, const Toolchain& toolchain, std::string& name);
-  Checked<Cache::Entry> Prepare(const FoldedModule& split, std::string_view contents, Manifest& manifest);
+  Checked<Cache::Entry> Prepare(const FoldedModule& folded, std::string_view contents, Manifest& manifest);
   Checked<Model> Open(Manifest manifest, const Cache::Entry& library, const Cache::Entry& weights);
 
   NativeOptions options_;

@@ -3,42 +3,14 @@ load("//tools/bazel:rules.bzl", "cc_module")
 package(default_visibility = ["//:above_analysis"])
 
 cc_module(
-    name = "operators",
-    deps = [
-        "//compiler/ir:core_ops",
-        "//compiler/ir:core_types",
-        "//compiler/lower",
-        "//compiler/partition:axis_map",
-        "//compiler/partition:propagation",
-        "@env//:boost",
-    ],
-)
-
-cc_module(
-    name = "annotation",
-    deps = [
-        ":strategies",
-        "//compiler/ir:core_ops",
-        "//compiler/ir:rewriter",
-        "//compiler/partition:propagation",
-        "//compiler/passes:simplify",
-    ],
-)
-
-cc_module(
     name = "estimate",
     deps = [
-        ":operators",
         ":options",
-        "//compiler/gradient:activity",
-        "//compiler/gradient:differentiate",
         "//compiler/ir:collective",
         "//compiler/ir:core_ops",
-        "//compiler/math:arrays",
-        "//compiler/partition",
-        "//compiler/passes:expand_composites",
-        "//compiler/passes:simplify",
-        "//compiler/passes:wrapper",
+        "//compiler/ir:module",
+        "//compiler/partition:operations",
+        "//compiler/pipeline",
         "//compiler/schedule:stages",
     ],
 )
@@ -54,15 +26,15 @@ cc_module(
 cc_module(
     name = "plan",
     deps = [
-        ":annotation",
         ":estimate",
         ":options",
         ":search",
         "//compiler/ir:typed_graph",
+        "//compiler/partition:annotation",
         "//compiler/partition:propagation",
         "//compiler/partition:sharding",
-        "//compiler/passes:expand_composites",
-        "//compiler/passes:simplify",
+        "//compiler/pipeline",
+        "//compiler/pipeline:runner",
         "@env//:abseil",
     ],
 )
@@ -70,7 +42,8 @@ cc_module(
 cc_module(
     name = "search",
     deps = [
-        ":strategies",
+        ":options",
+        "//compiler/partition:annotation",
         "//compiler/partition:sharding",
     ],
 )
@@ -78,9 +51,9 @@ cc_module(
 cc_module(
     name = "strategies",
     deps = [
-        ":operators",
         ":options",
         "//compiler/base:limits",
+        "//compiler/partition:operations",
         "//compiler/primitives:traits",
         "@env//:abseil",
     ],

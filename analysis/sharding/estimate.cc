@@ -4,10 +4,10 @@
 #include <map>
 #include <ranges>
 
-#include "compiler/partition/operations.h"
 #include "compiler/ir/core_ops.h"
-#include "compiler/schedule/stages.h"
+#include "compiler/partition/operations.h"
 #include "compiler/pipeline/pipeline.h"
+#include "compiler/schedule/stages.h"
 
 namespace fgc::sharding {
 namespace {
@@ -16,7 +16,8 @@ using enum OpKind;
 
 bool Delivers(const Op& op) { return op.kind == kCollective && CollectiveOp(op).purpose.delivers; }
 
-// Walks the ops in order with a clock. Computation advances the clock, and a collective does if it has to be waited for.
+// Walks the ops in order with a clock. Computation advances the clock, and a collective does if it has to be waited
+// for.
 class Estimator {
  public:
   Estimator(const Module& module, const Machine& machine) : module_(module), machine_(machine), stages_(module, {}) {

@@ -14,9 +14,9 @@ namespace fgc::sharding {
 struct Transfer {
   Collective collective;
   std::vector<Type> operands;
-  double bytes = 0;  // That each rank sends.
-  Origin from;       // The operator that made the tensor.
-  Origin to;  // The one that wants it in another sharding.
+  double bytes = 0;                  // That each rank sends.
+  Origin from;                       // The operator that made the tensor.
+  Origin to;                         // The one that wants it in another sharding.
   std::vector<std::string> weights;  // Whose gradients it sums, if it is a bucket of them.
 };
 

@@ -7,9 +7,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "compiler/partition/annotation.h"
 #include "analysis/sharding/estimate.h"
 #include "analysis/sharding/search.h"
+#include "compiler/partition/annotation.h"
 #include "compiler/partition/propagation.h"
 #include "compiler/pipeline/pipeline.h"
 
@@ -17,8 +17,6 @@ namespace fgc::sharding {
 namespace {
 
 using enum Factor::Splitting;
-
-
 
 // A pattern is a scope, with or without its `-opN`, and may have wildcards.
 bool Fits(const std::string& pattern, const std::string& scope) {
@@ -29,13 +27,15 @@ bool Fits(const std::string& pattern, const std::string& scope) {
 
 class Planner {
  public:
-  Planner(const Module& graph, MarkedModule marked, const Options& options, const ShardingPlan* earlier, Diagnostics& diagnostics, const PassRunner& run) : graph_(graph),
+  Planner(const Module& graph, MarkedModule marked, const Options& options, const ShardingPlan* earlier,
+          Diagnostics& diagnostics, const PassRunner& run)
+      : graph_(graph),
         marked_(std::move(marked)),
         operations_(marked_.operations),
         options_(options),
         earlier_(earlier),
         diagnostics_(diagnostics),
- run_(run),
+        run_(run),
         wanted_(operations_.size()),
         sources_(operations_.size(), StrategySource::kDefault) {
     for (const ValueId weight : marked_.expanded.weights) names_[weight] = marked_.expanded.values[weight].name;
@@ -46,7 +46,9 @@ class Planner {
 
   // Takes the strategies that are given, fills in the others by default or by search, and annotates the module.
   std::optional<ShardingPlan> Run() {
-    for (size_t which = 0; options_.mode != ParallelMode::kData && which < operations_.size(); ++which) ReadGiven(which);
+    for (size_t which = 0; options_.mode != ParallelMode::kData && which < operations_.size(); ++which) {
+      ReadGiven(which);
+    }
     RequireGivenUsed();
     for (size_t which = 0; options_.mode == ParallelMode::kSemiAuto && which < operations_.size(); ++which) {
       if (sources_[which] == StrategySource::kDefault) {
@@ -64,7 +66,8 @@ class Planner {
       if (sources_[which] <= StrategySource::kFile) {
         WarnIfWasteful(operations_[which], annotated.slices[which], plan.strategies.back().strategy);
       }
-      for (const Port& port : options_.mode != ParallelMode::kData ? operations_[which].operands : std::vector<Port>{}) {
+      for (const Port& port :
+           options_.mode != ParallelMode::kData ? operations_[which].operands : std::vector<Port>{}) {
         if (port.weight.valid()) {
           plan.weights.try_emplace(names_[port.weight], Pick(annotated.slices[which], port.factors),
                                    Where(operations_[which]));
@@ -87,8 +90,8 @@ class Planner {
     }
   }
 
-  // MindSpore's default: splits the first axis of the data over as many of the remaining devices as divide it. An update
-  // of a weight and a gradient have no default, and keep the sharding in which their operands arrive.
+  // MindSpore's default: splits the first axis of the data over as many of the remaining devices as divide it. An
+  // update of a weight and a gradient have no default, and keep the sharding in which their operands arrive.
   std::optional<SliceCounts> DefaultSlices(const Operation& operation, SliceCounts counts) const {
     const auto data =
         std::ranges::find_if(operation.operands, [](const Port& port) { return port.mark.valid() && port.is_data; });
@@ -159,7 +162,9 @@ class Planner {
     const Operation& operation = operations_[which];
     std::optional<Strategy> strategy = FromFile(operation);
     StrategySource source = StrategySource::kFile;
-    if (!strategy) std::tie(strategy, source) = std::pair(StatedStrategy(graph_.ops[operation.node]), StrategySource::kModel);
+    if (!strategy) {
+      std::tie(strategy, source) = std::pair(StatedStrategy(graph_.ops[operation.node]), StrategySource::kModel);
+    }
     if (!strategy) std::tie(strategy, source) = std::pair(FromEarlier(operation), StrategySource::kSearch);
     if (!strategy) return;
     sources_[which] = source;
@@ -199,19 +204,20 @@ class Planner {
       for (const Port& port : wanted_[which] ? operation.operands : std::vector<Port>{}) {
         if (!port.weight.valid()) continue;
         const Ints counts = Pick(*wanted_[which], port.factors);
-        const ShardingPlan::WeightSlices& kept = seen.try_emplace(names_[port.weight], counts, Where(operation)).first->second;
+        const ShardingPlan::WeightSlices& kept =
+            seen.try_emplace(names_[port.weight], counts, Where(operation)).first->second;
         if (kept.counts == counts) continue;
         const bool is_earlier = earlier_ != nullptr && earlier_->weights.contains(names_[port.weight]);
         Report(Diagnostic{
             Code::kInvalidStrategy,
-            absl::StrCat(Title(graph_, operation), sources_[which] == StrategySource::kDefault ? " by default" : "", " wants `",
-                         names_[port.weight], "` in the slices ", Text(counts), ", but ",
+            absl::StrCat(Title(graph_, operation), sources_[which] == StrategySource::kDefault ? " by default" : "",
+                         " wants `", names_[port.weight], "` in the slices ", Text(counts), ", but ",
                          is_earlier ? "an earlier phase" : "another operator", " keeps it in ", Text(kept.counts)),
             Where(operation)}
                    .With({"it is sliced here", kept.user})
-                   .Help(kept.counts.size() == counts.size()
-                             ? "give this operator the strategy " + Text(StrategyForSlices(operation, port, kept.counts))
-                             : "give the two weights different names"));
+                   .Help(kept.counts.size() == counts.size() ? "give this operator the strategy " +
+                                                                   Text(StrategyForSlices(operation, port, kept.counts))
+                                                             : "give the two weights different names"));
       }
     }
   }
@@ -315,7 +321,7 @@ class Planner {
 // The sharding of a result as MindSpore lays it out. It gives the mesh axes to the operands' axes from the left, and
 // replicates along those that are left over.
 std::optional<Sharding> ShardingInDeviceMatrix(const Operation& operation, const Port& result, const Strategy& strategy,
-                                       const Mesh& mesh) {
+                                               const Mesh& mesh) {
   std::vector<MeshAxes> mesh_axes(operation.factors.size());
   int64_t next = 0;
   for (size_t input = 0; input < std::min(strategy.size(), operation.operands.size()); ++input) {
@@ -337,9 +343,10 @@ std::string_view Name(StrategySource source) {
 }
 
 std::optional<ShardingPlan> PlanSharding(const TypedGraph& graph, const Options& options, Diagnostics& diagnostics,
-                             const ShardingPlan* earlier, const PassRunner& run) {
+                                         const ShardingPlan* earlier, const PassRunner& run) {
   const Checked<> valid = Validate(options);
-  Checked<MarkedModule> marked = valid.ok() ? MarkOperators(graph, Mesh(options.devices), options.full_batch, run) : valid.failure();
+  Checked<MarkedModule> marked =
+      valid.ok() ? MarkOperators(graph, Mesh(options.devices), options.full_batch, run) : valid.failure();
   if (marked.ok()) return Planner(*graph.module, *std::move(marked), options, earlier, diagnostics, run).Run();
   diagnostics.push_back(std::move(marked).failure());
   return std::nullopt;

@@ -37,8 +37,8 @@ struct ShardingPlan {
 std::optional<ShardingPlan> PlanSharding(const TypedGraph& graph, const Options& options, Diagnostics& diagnostics,
                                          const ShardingPlan* earlier = nullptr, const PassRunner& run = {});
 
-// For MindSpore's export of one rank: how each result is sharded, by the strategy of the operator that makes it. A result
-// with none gets a first axis for the ranks.
+// For MindSpore's export of one rank: how each result is sharded, by the strategy of the operator that makes it. A
+// result with none gets a first axis for the ranks.
 Checked<std::vector<Sharding>> ShardingsOfResults(const TypedGraph& graph, const Mesh& mesh);
 
 }  // namespace fgc::sharding

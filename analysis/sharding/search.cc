@@ -17,8 +17,8 @@ using MeshAxisSet = uint32_t;  // One bit for each mesh axis.
 using Rule = Ints;
 using ScoredRule = std::pair<double, Rule>;
 
-// All that the cost of an operator depends on. Layers repeat, so a model has few different signatures, and each is costed
-// once.
+// All that the cost of an operator depends on. Layers repeat, so a model has few different signatures, and each is
+// costed once.
 struct OperatorSignature {
   struct Axis {
     int64_t logical_axis;
@@ -54,8 +54,9 @@ class Searcher {
   Searcher(const Module& graph, const std::vector<Operation>& operations, const SearchGoal& goal)
       : operations_(operations), goal_(goal), mesh_(goal.devices), rules_(mesh_.axis_count()) {
     for (MeshAxisSet mesh_axes = 0; mesh_axes < MeshAxisSet{1} << mesh_.axis_count(); ++mesh_axes) {
-      counts_.push_back(
-          mesh_axes == 0 ? 1 : counts_[mesh_axes & (mesh_axes - 1)] * static_cast<double>(mesh_.size(__builtin_ctz(mesh_axes))));
+      counts_.push_back(mesh_axes == 0 ? 1
+                                       : counts_[mesh_axes & (mesh_axes - 1)] *
+                                             static_cast<double>(mesh_.size(__builtin_ctz(mesh_axes))));
     }
     FindLogicalAxes(graph);
     std::set<ValueId> counted;
@@ -68,8 +69,8 @@ class Searcher {
       if (fixed[which]) AddRulesFor(signatures_[signature_of_[which]].first, *fixed[which]);
     }
     const std::vector<Rule> given = rules_;
-    // Memory weighs more in each round. If it dominated from the start, the first mesh axis would take any rule that saves
-    // memory, however slow, though a later one could have saved as much for less.
+    // Memory weighs more in each round. If it dominated from the start, the first mesh axis would take any rule that
+    // saves memory, however slow, though a later one could have saved as much for less.
     for (const double weight : {0.0, 0.0, 0.5, 1.0, 2.0, 4.0, 8.0, 30.0, 30.0}) {
       const std::vector<Rule> before = rules_;
       weight_of_memory_ = weight;
@@ -82,17 +83,20 @@ class Searcher {
     Score(&found);
     for (const int signature : signature_of_) {
       SliceCounts& counts = found.slices.emplace_back();
-      for (const MeshAxisSet mesh_axes : ApplyRules(signatures_[signature].first)) counts.push_back(static_cast<int64_t>(counts_[mesh_axes]));
+      for (const MeshAxisSet mesh_axes : ApplyRules(signatures_[signature].first)) {
+        counts.push_back(static_cast<int64_t>(counts_[mesh_axes]));
+      }
     }
     return found;
   }
 
  private:
-  // Gives each group of factors its logical axis. Those that carry the most data and work become the candidates for rules.
+  // Gives each group of factors its logical axis. Those that carry the most data and work become the candidates for
+  // rules.
   void FindLogicalAxes(const Module& graph) {
     constexpr size_t kMostCandidates = 16;
     // What a group passes through, and at what extents.
- using Usage = std::set<std::pair<std::string_view, int64_t>>;
+    using Usage = std::set<std::pair<std::string_view, int64_t>>;
     std::map<int, Usage> usages;
     std::map<int, double> sizes;
     for (const Operation& operation : operations_) {
@@ -111,10 +115,12 @@ class Searcher {
     std::map<Usage, int64_t> logical_axes;
     std::map<int64_t, double> weights;
     for (const auto& [group, usage] : usages) {
-      weights[logical_axis_of_[group] = logical_axes.try_emplace(usage, logical_axes.size()).first->second] += sizes[group];
+      weights[logical_axis_of_[group] = logical_axes.try_emplace(usage, logical_axes.size()).first->second] +=
+          sizes[group];
     }
     for (const auto& [logical_axis, weight] : weights) candidates_.push_back(logical_axis);
-    std::ranges::stable_sort(candidates_, std::greater<>(), [&](int64_t logical_axis) { return weights[logical_axis]; });
+    std::ranges::stable_sort(candidates_, std::greater<>(),
+                             [&](int64_t logical_axis) { return weights[logical_axis]; });
     candidates_.resize(std::min(candidates_.size(), kMostCandidates));
   }
 
@@ -122,13 +128,13 @@ class Searcher {
   void AddSignature(const Operation& operation, std::set<ValueId>& counted) {
     OperatorSignature signature{.work = operation.flops};
     for (const Factor& factor : operation.factors) {
-      signature.axes.push_back(
-          {logical_axis_of_[factor.group],
-           factor.splitting == Factor::Splitting::kFree && factor.group >= 0 ? factor.extent : 1,
-           factor.is_reduced});
+      signature.axes.push_back({logical_axis_of_[factor.group],
+                                factor.splitting == Factor::Splitting::kFree && factor.group >= 0 ? factor.extent : 1,
+                                factor.is_reduced});
     }
     for (const Port& port : operation.results) {
-      signature.work += Machine::kFlopsOfAByte * signature.results.emplace_back(port.factors, ByteCount(port.type)).second;
+      signature.work +=
+          Machine::kFlopsOfAByte * signature.results.emplace_back(port.factors, ByteCount(port.type)).second;
     }
     for (const Port& port : operation.operands) {
       if (port.weight.valid() && counted.insert(port.weight).second) {
@@ -164,7 +170,8 @@ class Searcher {
       const auto take = [&](int64_t logical_axis) {
         for (size_t axis = 0; axis < assigned.size(); ++axis) {
           const MeshAxisSet more = assigned[axis] | MeshAxisSet{1} << mesh_axis;
-          if (signature.axes[axis].logical_axis != logical_axis || signature.axes[axis].extent % static_cast<int64_t>(counts_[more]) != 0) {
+          if (signature.axes[axis].logical_axis != logical_axis ||
+              signature.axes[axis].extent % static_cast<int64_t>(counts_[more]) != 0) {
             continue;
           }
           assigned[axis] = more;
@@ -182,8 +189,10 @@ class Searcher {
     for (size_t axis = 0; axis < counts.size(); ++axis) {
       for (int64_t mesh_axis = 0; mesh_axis < mesh_.axis_count(); ++mesh_axis) {
         const std::vector<MeshAxisSet> assigned = ApplyRules(signature);
-        const bool is_free = std::ranges::none_of(assigned, [&](MeshAxisSet mesh_axes) { return (mesh_axes >> mesh_axis & 1) != 0; });
-        if (is_free && counts[axis] % static_cast<int64_t>(counts_[assigned[axis] | MeshAxisSet{1} << mesh_axis]) == 0) {
+        const bool is_free =
+            std::ranges::none_of(assigned, [&](MeshAxisSet mesh_axes) { return (mesh_axes >> mesh_axis & 1) != 0; });
+        if (is_free &&
+            counts[axis] % static_cast<int64_t>(counts_[assigned[axis] | MeshAxisSet{1} << mesh_axis]) == 0) {
           rules_[mesh_axis].push_back(signature.axes[axis].logical_axis);
         }
       }
@@ -207,8 +216,9 @@ class Searcher {
     return std::log(std::max(1.0, (held.weight_bytes + goal_.kept_share * held.result_bytes) / *goal_.memory));
   }
 
-  // The cost of the present rules, which is the logarithm of the time plus a penalty for memory beyond the limit. The time
-  // is that of computation, of all-reduces of partial results and of gradients, and of redistribution along each edge.
+  // The cost of the present rules, which is the logarithm of the time plus a penalty for memory beyond the limit. The
+  // time is that of computation, of all-reduces of partial results and of gradients, and of redistribution along each
+  // edge.
   double Score(SearchResult* sizes = nullptr) const {
     const double passes = goal_.adds_gradients ? 2 : 1;
     std::vector<std::vector<MeshAxisSet>> assigned;
@@ -222,7 +232,8 @@ class Searcher {
       seconds += copies * (2 * passes - 1) * signature.work / counts_[all] / goal_.machine.flops;
       for (const auto& [axes, bytes] : signature.results) {
         held.result_bytes += copies * bytes / counts_[UnionOf(own, axes)];
-        seconds += copies * passes * SecondsToAllReduce(bytes / counts_[UnionOf(own, axes)], reduced & ~UnionOf(own, axes));
+        seconds +=
+            copies * passes * SecondsToAllReduce(bytes / counts_[UnionOf(own, axes)], reduced & ~UnionOf(own, axes));
       }
       for (const auto& [axes, bytes] : signature.weights) {
         held.weight_bytes += copies * passes * bytes / counts_[UnionOf(own, axes)];
@@ -280,21 +291,21 @@ class Searcher {
   const std::vector<Operation>& operations_;
   const SearchGoal& goal_;
   Mesh mesh_;
-  std::vector<double> counts_;  // By set of mesh axes: how many devices lie along them.
+  std::vector<double> counts_;              // By set of mesh axes: how many devices lie along them.
   std::map<int, int64_t> logical_axis_of_;  // By group of factors.
   Ints candidates_;
   std::vector<std::pair<OperatorSignature, double>> signatures_;  // Each with the count of operations that have it.
   std::map<OperatorSignature, int> signature_numbers_;
   std::vector<int> signature_of_;  // By operation.
-  std::map<Edge, double> edges_;  // Each with its count.
-  std::vector<Rule> rules_;  // By mesh axis.
+  std::map<Edge, double> edges_;   // Each with its count.
+  std::vector<Rule> rules_;        // By mesh axis.
   double weight_of_memory_ = 0;
 };
 
 }  // namespace
 
-SearchResult Search(const Module& graph, const std::vector<Operation>& operations,
-             const WantedSlices& fixed, const SearchGoal& goal) {
+SearchResult Search(const Module& graph, const std::vector<Operation>& operations, const WantedSlices& fixed,
+                    const SearchGoal& goal) {
   return Searcher(graph, operations, goal).Run(fixed);
 }
 

@@ -1,11 +1,13 @@
 // Automatic sharding: finds strategies for the operators that have none.
 //
-// To search operator by operator would take too long, so this searches over logical axis rules, as Flax and T5X call them.
+// To search operator by operator would take too long, so this searches over logical axis rules, as Flax and T5X call
+// them.
 //
 //  - A *logical axis* is a part that an axis plays in a model, such as the batch, the heads of attention or the hidden
-//    width of an MLP. Each group of factors (see Factor::group) has one. Groups share a logical axis if they pass through
-//    the same primitives at the same extents, so the repeated layers of a network share all of theirs.
-//  - A *rule* lists, for one mesh axis, the logical axes that it may split, in order of preference. In each operator, the
+//    width of an MLP. Each group of factors (see Factor::group) has one. Groups share a logical axis if they pass
+//    through the same primitives at the same extents, so the repeated layers of a network share all of theirs.
+//  - A *rule* lists, for one mesh axis, the logical axes that it may split, in order of preference. In each operator,
+//  the
 //    mesh axis splits the first of them that the operator has and that it divides.
 //
 // A local search improves one mesh axis's rule at a time, under a rough model of time and memory. There are few logical

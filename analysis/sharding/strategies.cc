@@ -199,7 +199,8 @@ std::string Title(const Module& graph, const Operation& operation) {
   return absl::StrCat("`", node.primitive, layer.empty() ? "" : "` in `", layer, "`");
 }
 
-Checked<SliceCounts> Validate(const Module& graph, const Operation& operation, Strategy strategy, const Options& options) {
+Checked<SliceCounts> Validate(const Module& graph, const Operation& operation, Strategy strategy,
+                              const Options& options) {
   const Op& node = graph.ops[operation.node];
   const std::vector<Port>& ports = Described(node, operation);
   const std::string as_written = Text(strategy);
@@ -210,8 +211,7 @@ Checked<SliceCounts> Validate(const Module& graph, const Operation& operation, S
   }
   for (size_t input = 0; options.is_lenient && input < std::min(strategy.size(), ports.size()); ++input) {
     for (size_t axis = 0; axis < std::min(strategy[input].size(), ports[input].factors.size()); ++axis) {
-      strategy[input][axis] =
-          std::gcd(strategy[input][axis], operation.factors[ports[input].factors[axis]].extent);
+      strategy[input][axis] = std::gcd(strategy[input][axis], operation.factors[ports[input].factors[axis]].extent);
     }
   }
   Checker checker(node, operation, strategy, options.devices);

@@ -4,12 +4,10 @@
 #include <optional>
 #include <string>
 
-#include "compiler/partition/operations.h"
 #include "analysis/sharding/options.h"
+#include "compiler/partition/operations.h"
 
 namespace fgc::sharding {
-
-
 
 // Such as `((2, 1), (1, 4))`.
 std::string Text(const Strategy& strategy);
@@ -19,7 +17,8 @@ Strategy StrategyOf(const Op& node, const Operation& operation, const SliceCount
 std::optional<Strategy> StatedStrategy(const Op& node);
 
 // An error names the operator, and suggests the nearest valid strategies.
-Checked<SliceCounts> Validate(const Module& graph, const Operation& operation, Strategy strategy, const Options& options);
+Checked<SliceCounts> Validate(const Module& graph, const Operation& operation, Strategy strategy,
+                              const Options& options);
 // Such as "`MatMul` in `head.fc1`".
 std::string Title(const Module& graph, const Operation& operation);
 

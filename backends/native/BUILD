@@ -20,8 +20,8 @@ cc_module(
     deps = [
         "//compiler/base:diagnostic",
         "//compiler/base:file",
+        "//compiler/base:log",
         "@env//:abseil",
-        "@env//:spdlog",
     ],
 )
 
@@ -33,7 +33,8 @@ cc_module(
         "//compiler/base:bulk_hash",
         "//compiler/base:file",
         "//compiler/base:hash",
-        "@env//:spdlog",
+        "//compiler/base:log",
+        "@env//:abseil",
     ],
 )
 
@@ -89,5 +90,14 @@ cc_module(
         "//compiler/base:hash",
         "//compiler/schedule:target",
         "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "cache_key",
+    deps = [
+        "//compiler/base:hash",
+        "@env//:abseil",
+        "@env//:boost",
     ],
 )

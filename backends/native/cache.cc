@@ -4,11 +4,12 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "backends/native/cache_space.h"
 #include "backends/runtime/fgc_runtime.h"
 #include "compiler/base/bulk_hash.h"
 #include "compiler/base/hash.h"
-#include "spdlog/spdlog.h"
+#include "compiler/base/log.h"
 
 namespace fgc::native {
 namespace {
@@ -43,6 +44,10 @@ std::string Variable(const char* name) {
 
 }  // namespace
 
+void LogLookUp(std::string_view name, bool is_hit) {
+  LogDetail(absl::StrCat(is_hit ? "cache hit: " : "cache miss: ", name));
+}
+
 std::string Cache::DefaultFolder() {
   if (std::string named = Variable("FGC_CACHE_DIR"); !named.empty()) return named;
   // The XDG specification says to ignore a relative path.
@@ -53,7 +58,11 @@ std::string Cache::DefaultFolder() {
 
 Cache::Cache(std::string folder) : folder_(std::move(folder)) { MakeCachePrivate(folder_); }
 
-std::optional<Cache::Entry> Cache::Get(const std::string& name) const { return Read(folder_, name); }
+std::optional<Cache::Entry> Cache::Get(const std::string& name) const {
+  std::optional<Entry> entry = Read(folder_, name);
+  LogLookUp(name, entry.has_value());
+  return entry;
+}
 
 Checked<Cache::Entry> Cache::Put(const std::string& name, std::span<const std::string_view> parts) {
   if (off_disk_) {
@@ -70,8 +79,8 @@ Checked<Cache::Entry> Cache::Put(const std::string& name, std::span<const std::s
     Checked<Entry> entry = Write(folder_, name, sealed);
     if (entry.ok()) return entry;
     FGC_TRY(RequireWatchedUnchanged());
-    spdlog::warn("the cache `{}` is not used, so every run will compile ({}); set FGC_CACHE_DIR", folder_,
-                 entry.failure().message);
+    LogWarning(absl::StrCat("the cache `", folder_, "` is not used, so every run will compile (",
+                            entry.failure().message, "); set FGC_CACHE_DIR"));
     fallback_ = FGC_TRY(ScratchFolder::Create());
   }
   return Write(fallback_->path(), name, sealed);

@@ -14,10 +14,13 @@
 
 namespace fgc::native {
 
+// Says under `fgc -v` whether the entry of this name was found.
+void LogLookUp(std::string_view name, bool is_hit);
+
 class Cache {
  public:
   struct Entry {
-    File file;  // Its contents, then a seal.
+    File file;  // Holds the contents, and then a seal, which is a hash of them.
     std::string_view contents;
   };
 

@@ -11,8 +11,9 @@
 #include <string_view>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "compiler/base/file.h"
-#include "spdlog/spdlog.h"
+#include "compiler/base/log.h"
 
 namespace fgc::native {
 namespace {
@@ -89,7 +90,7 @@ uint64_t CacheLimit() {
   const char* given = std::getenv("FGC_CACHE_MB");
   if (given != nullptr && *given != 0 && !absl::SimpleAtoi(given, &megabytes)) {
     megabytes = kDefaultMegabytes;
-    spdlog::warn("FGC_CACHE_MB is not a whole number of megabytes, so the limit stays {}", megabytes);
+    LogWarning(absl::StrCat("FGC_CACHE_MB is not a whole number of megabytes, so the limit stays ", megabytes));
   }
   return uint64_t{megabytes} * 1'000'000;
 }

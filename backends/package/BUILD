@@ -44,7 +44,7 @@ cc_module(
         ":checksum",
         "//backends:native_engine",
         "//compiler/base:hash",
-        "//compiler/schedule",
+        "//compiler/pipeline",
         "@env//:abseil",
     ],
 )

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "backends/package/checksum.h"
 #include "compiler/base/hash.h"
-#include "compiler/schedule/schedule.h"
+#include "compiler/pipeline/pipeline.h"
 
 namespace fgc::package {
 namespace {

@@ -98,7 +98,7 @@ Checked<> AddLibraries(const Contents& contents, const Sources& sources, Form fo
   const std::string& name = contents.name;
   Target common = contents.targets[0];
   common.compiler_flags.clear();
-  const native::Toolchain toolchain = FGC_TRY(FindToolchain(options.compiler, common));
+  const native::Toolchain toolchain = FGC_TRY(FindToolchain(options.code.compiler, common));
   native::Cache cache(options.cache_folder);
   if (off_disk) cache.KeepOffDisk();
   const std::vector<native::Object> objects = FGC_TRY(toolchain.CompileObjects(sources.units, cache, options.progress));

@@ -30,7 +30,6 @@ cc_module(
         "//compiler/ir:core_ops",
         "//compiler/ir:rewriter",
         "//compiler/math:arrays",
-        "//compiler/passes:simplify",
         "//compiler/passes:wrapper",
     ],
 )
@@ -59,4 +58,27 @@ cc_module(
 cc_module(
     name = "sharding",
     deps = ["//compiler/ir:module"],
+)
+
+cc_module(
+    name = "annotation",
+    deps = [
+        ":operations",
+        ":propagation",
+        ":sharding",
+        "//compiler/ir:core_ops",
+        "//compiler/ir:rewriter",
+    ],
+)
+
+cc_module(
+    name = "operations",
+    deps = [
+        ":axis_map",
+        ":propagation",
+        "//compiler/ir:core_ops",
+        "//compiler/ir:core_types",
+        "//compiler/lower",
+        "@env//:boost",
+    ],
 )

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 
 #include "compiler/ir/core_ops.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/partition/propagation.h"
-#include <map>
 
 namespace fgc::sharding {
 namespace {
@@ -28,12 +28,14 @@ class MarkReplacer : public Rewriter {
       const Value x = Lookup(input);
       Sharding sharding = Sharding::Replicated(x.rank());
       for (int64_t mesh_axis = 0; x.rank() > 0 && x.dim(0).size > 0 && mesh_axis < mesh.axis_count(); ++mesh_axis) {
-        if (x.dim(0).size % (mesh.Count(sharding.axes[0]) * mesh.size(mesh_axis)) == 0) sharding.axes[0].push_back(mesh_axis);
+        if (x.dim(0).size % (mesh.Count(sharding.axes[0]) * mesh.size(mesh_axis)) == 0) {
+          sharding.axes[0].push_back(mesh_axis);
+        }
       }
       if (sharding.is_split()) {
-        Bind(input,
-             builder().Emit(MakeOp(OpKind::kShard, ShardAttrs{.to = sharding.axes, .from = sharding.axes, .reads = true}),
-                            {x}, x.type()));
+        Bind(input, builder().Emit(
+                        MakeOp(OpKind::kShard, ShardAttrs{.to = sharding.axes, .from = sharding.axes, .reads = true}),
+                        {x}, x.type()));
       }
     }
   }
@@ -55,8 +57,8 @@ class MarkReplacer : public Rewriter {
 // Runs propagation, and picks each operation's mesh axes when propagation reaches its first mark.
 class MeshAxisChooser {
  public:
-  MeshAxisChooser(const Module& module, const std::vector<Operation>& operations,
-         const WantedSlices& slices, const Mesh& mesh, bool splits_weights)
+  MeshAxisChooser(const Module& module, const std::vector<Operation>& operations, const WantedSlices& slices,
+                  const Mesh& mesh, bool splits_weights)
       : module_(module),
         operations_(operations),
         wanted_(slices),
@@ -67,7 +69,8 @@ class MeshAxisChooser {
       numbers_[operations[which].use] = which;
       mesh_axes_[which].resize(operations[which].factors.size());
     }
-    Propagate(module, mesh, [&](OpId mark, const std::vector<Sharding>& shardings) { return Constrain(mark, shardings); });
+    Propagate(module, mesh,
+              [&](OpId mark, const std::vector<Sharding>& shardings) { return Constrain(mark, shardings); });
   }
 
   std::vector<SliceCounts> Slices() const {
@@ -89,15 +92,16 @@ class MeshAxisChooser {
     return facts.splitting == Factor::Splitting::kFree ? facts.extent : 1;
   }
 
-  // Each factor keeps the mesh axes that the operands arrive with, as far as its count of slices allows. The operand that
-  // would cost most to move goes first. Unused mesh axes then make up what a strategy still lacks.
+  // Each factor keeps the mesh axes that the operands arrive with, as far as its count of slices allows. The operand
+  // that would cost most to move goes first. Unused mesh axes then make up what a strategy still lacks.
   void ChooseMeshAxes(size_t which, const std::vector<Sharding>& shardings) {
     const Operation& operation = operations_[which];
     std::vector<MeshAxes>& mesh_axes = mesh_axes_[which] = std::vector<Ints>(operation.factors.size());
     std::set<int64_t> taken;
     const auto take = [&](int64_t factor, int64_t mesh_axis) {
       const int64_t most = MostSlices(which, factor);
-      const bool fits = most % (mesh_.Count(mesh_axes[factor]) * mesh_.size(mesh_axis)) == 0 && taken.insert(mesh_axis).second;
+      const bool fits =
+          most % (mesh_.Count(mesh_axes[factor]) * mesh_.size(mesh_axis)) == 0 && taken.insert(mesh_axis).second;
       if (fits) mesh_axes[factor].push_back(mesh_axis);
       return fits;
     };
@@ -140,8 +144,8 @@ class MeshAxisChooser {
     // would store it in whatever sharding its next value has.
     const bool pins = constraint.stores && module_.values[port->weight].kind != ValueInfo::Kind::kWeight;
     if (constraint.to == arriving && !pins) return constraint;
-    shard = MakeOp(OpKind::kShard,
-                   ShardAttrs{constraint.to.axes, (constraint.stores ? constraint.to : arriving).axes, constraint.stores});
+    shard = MakeOp(OpKind::kShard, ShardAttrs{constraint.to.axes, (constraint.stores ? constraint.to : arriving).axes,
+                                              constraint.stores});
     return constraint;
   }
 
@@ -163,7 +167,8 @@ Module SelectMarks(const Module& lowered, const std::set<OriginId>& idle, const 
   return MarkReplacer(lowered, decide, full_batch ? nullptr : &mesh).Run();
 }
 
-Annotated AnnotateShardings(const MarkedModule& marked, const WantedSlices& wanted, const Mesh& mesh, bool splits_weights) {
+Annotated AnnotateShardings(const MarkedModule& marked, const WantedSlices& wanted, const Mesh& mesh,
+                            bool splits_weights) {
   const MeshAxisChooser chooser(marked.expanded, marked.operations, wanted, mesh, splits_weights);
   return {MarkReplacer(marked.module, [&](const Op& mark) { return chooser.ShardFor(mark); }).Run(), chooser.Slices()};
 }

@@ -1,7 +1,7 @@
 // Sharding annotation: writes the operators' strategies into a module as `shard` ops.
 //
-// Lowering puts a `mark` op on each tensor that a primitive takes or gives. These two passes turn the marks into `shard`
-// ops, which pass through differentiation and the optimizer like any other op, until Partition consumes them.
+// Lowering puts a `mark` op on each tensor that a primitive takes or gives. These two passes turn the marks into
+// `shard` ops, which pass through differentiation and the optimizer like any other op, until Partition consumes them.
 #pragma once
 
 #include <optional>
@@ -37,13 +37,14 @@ struct Annotated {
   std::vector<SliceCounts> slices;  // What each operation got.
 };
 
-// A strategy only counts slices, so this chooses the mesh axes for each: those that move the least data. A mark becomes a
-// `shard` op where the sharding changes, and is dropped elsewhere. If `splits_weights`, each weight is stored as its
+// A strategy only counts slices, so this chooses the mesh axes for each: those that move the least data. A mark becomes
+// a `shard` op where the sharding changes, and is dropped elsewhere. If `splits_weights`, each weight is stored as its
 // first user wants it.
 //
 //   %w = mark($w) {port = 1} : f32[4, 6]
 // becomes, if the operator's strategy cuts the columns in two,
 //   %w = shard($w) {stores = true, to = ((), (0)), ...} : f32[4, 6]
-Annotated AnnotateShardings(const MarkedModule& marked, const WantedSlices& wanted, const Mesh& mesh, bool splits_weights);
+Annotated AnnotateShardings(const MarkedModule& marked, const WantedSlices& wanted, const Mesh& mesh,
+                            bool splits_weights);
 
 }  // namespace fgc::sharding

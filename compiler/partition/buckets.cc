@@ -1,6 +1,7 @@
 #include "compiler/partition/buckets.h"
 
 #include <algorithm>
+#include <cmath>
 #include <list>
 #include <ranges>
 #include <set>
@@ -9,14 +10,14 @@
 #include "compiler/ir/core_ops.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/partition/sharding.h"
-#include <cmath>
 
 namespace fgc {
 namespace {
 
 using enum OpKind;
 
-// Each bucket pays the start-up time, and the last one is not hidden behind the backward pass. This size balances the two.
+// Each bucket pays the start-up time, and the last one is not hidden behind the backward pass. This size balances the
+// two.
 double BestBucketBytes(const Module& module, const BucketOptions::Network& network) {
   double total = 0;
   for (const Op& op : module.ops) {
@@ -32,9 +33,10 @@ double BestBucketBytes(const Module& module, const BucketOptions::Network& netwo
 class Bucketer : public Rewriter {
  public:
   Bucketer(const Module& module, const BucketOptions& options)
-      : Rewriter(module), options_(options),
- most_bytes_(options.sized_for ? BestBucketBytes(module, *options.sized_for) : options.bytes),
- waits_(module.values.size()) {
+      : Rewriter(module),
+        options_(options),
+        most_bytes_(options.sized_for ? BestBucketBytes(module, *options.sized_for) : options.bytes),
+        waits_(module.values.size()) {
     const std::vector<OpId>& ops = module.body(Module::kEntry).ops;
     top_.insert(ops.begin(), ops.end());
     // A sum is urgent if heavy work or a check waits for it, as in the forward pass of tensor parallelism.

@@ -56,8 +56,8 @@ class Finder {
   struct Facts {
     bool is_reduced = false;
     bool is_broadcast_back = false;  // The result of a reduction is broadcast along it.
-    bool is_walked = false;        // By a scan, a sort, a slice, a pad or a concatenation.
-    bool is_regrouped = false;     // By a window or a reshape.
+    bool is_walked = false;          // By a scan, a sort, a slice, a pad or a concatenation.
+    bool is_regrouped = false;       // By a window or a reshape.
 
     void Add(const Facts& more) {
       is_reduced |= more.is_reduced;
@@ -70,9 +70,9 @@ class Finder {
   struct Traits {
     bool is_weight = false;
     bool is_data = false;
-    bool is_next_state = false;  // The entry returns it, flattened, as the next value of a weight.
-    bool is_generated = false;  // Made from scalars alone. Unrelated ops share such values, so they join no axes.
-    bool follows_reduction = false;    // One in its own primitive.
+    bool is_next_state = false;      // The entry returns it, flattened, as the next value of a weight.
+    bool is_generated = false;       // Made from scalars alone. Unrelated ops share such values, so they join no axes.
+    bool follows_reduction = false;  // One in its own primitive.
   };
 
   static std::vector<size_t> NumberAxes(const Module& module) {
@@ -140,17 +140,18 @@ class Finder {
         const int64_t label = map.operands[i][axis];
         Facts& facts = facts_[Node(op.operands[i], axis)];
         if (label == AxisMap::kWhole) {
- facts.is_regrouped |= regroups;
- facts.is_walked |= !regroups;
- continue;
- }
+          facts.is_regrouped |= regroups;
+          facts.is_walked |= !regroups;
+          continue;
+        }
         facts.is_reduced |= std::ranges::count(map.result, label) == 0 &&
-                           (!map.result.empty() || IsFloat(module_.type(op.result()).dtype));
+                            (!map.result.empty() || IsFloat(module_.type(op.result()).dtype));
         Tie(nodes.try_emplace(label, Node(op.operands[i], axis)).first->second, Node(op.operands[i], axis), true);
       }
     }
-    for (const int64_t axis :
-         op.kind == kBroadcast && own.follows_reduction ? OtherAxes(std::ssize(map.result), BroadcastOp(op).axes) : Ints{}) {
+    for (const int64_t axis : op.kind == kBroadcast && own.follows_reduction
+                                  ? OtherAxes(std::ssize(map.result), BroadcastOp(op).axes)
+                                  : Ints{}) {
       facts_[Node(op.result(), axis)].is_broadcast_back = true;
     }
     if (op.kind == kWindow || op.kind == kConvolution) sliding_.insert(op.origin);

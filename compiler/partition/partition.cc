@@ -87,7 +87,8 @@ class Partitioner : public Rewriter {
     if (Of(value) == wanted) return Rewriter::Lookup(value);
     const Op* maker = source().definition(value);
     if (shardings_.CameFrom(source(), value, wanted)) return Rewriter::Lookup(maker->operands[0]);
-    if (const auto known = resharded_.find({value, wanted}); known != resharded_.end() && IsOpen(known->second.second)) {
+    if (const auto known = resharded_.find({value, wanted});
+        known != resharded_.end() && IsOpen(known->second.second)) {
       return known->second.first;
     }
     // If another user has had the partial results reduced, start from those and do not reduce them again.
@@ -160,8 +161,8 @@ class Partitioner : public Rewriter {
     const Op* op = source().definition(flat);
     const ValueId next = op != nullptr && op->kind == kReshape && source().type(flat) != type ? op->operands[0] : flat;
     if (source().type(next) == type) return Flatten(Reshard(next, Of(like)));
-    return Flatten(Redistribute(Reshape(Reshard(flat, Sharding::Replicated(1)), type.shape), Sharding::Replicated(type.rank()),
-                                Of(like), mesh(), rank_));
+    return Flatten(Redistribute(Reshape(Reshard(flat, Sharding::Replicated(1)), type.shape),
+                                Sharding::Replicated(type.rank()), Of(like), mesh(), rank_));
   }
 
   // Rewrites the entry's `return`. Results are made whole, and state stays sharded.

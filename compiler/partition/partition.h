@@ -10,8 +10,8 @@
 //   %y = collective(%part) {kind = "AllReduce", group = (2, 1), with = "add"} : f32[4, 2]
 // where `$w` is now f32[4, 2], and the offset is computed from the weight `$"<rank>"`.
 //
-// The module must have no composites, and each `shard` op must name axes of the mesh that divide its extents. The result
-// has no `shard` or `mark` ops. It still takes whole inputs and gives whole results, but its state is in shards.
+// The module must have no composites, and each `shard` op must name axes of the mesh that divide its extents. The
+// result has no `shard` or `mark` ops. It still takes whole inputs and gives whole results, but its state is in shards.
 #pragma once
 
 #include <map>

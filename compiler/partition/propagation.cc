@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <set>
 #include <string>
 
 #include "compiler/ir/core_ops.h"
 #include "compiler/partition/axis_map.h"
 #include "compiler/partition/redistribution.h"
-#include <map>
 
 namespace fgc {
 namespace {
@@ -49,8 +49,8 @@ class Propagator {
   }
 
  private:
-  // Something that receives values from several ops, and has one sharding for them all: a loop's parameter, the result of
-  // an op with regions, a weight, or a field of a type of record.
+  // Something that receives values from several ops, and has one sharding for them all: a loop's parameter, the result
+  // of an op with regions, a weight, or a field of a type of record.
   struct Slot {
     ValueId value;
     std::string record;
@@ -82,8 +82,8 @@ class Propagator {
     return ShardingOf(slot, like);
   }
 
-  // For a `loop`, a `repeat` or an `exit`. What the first jump to a slot teaches needs no further round, since nothing has
-  // read the slot yet.
+  // For a `loop`, a `repeat` or an `exit`. What the first jump to a slot teaches needs no further round, since nothing
+  // has read the slot yet.
   std::vector<Sharding> Carry(const Op& op) {
     const std::span<const ValueId> slots = module_.Destinations(op);
     std::vector<Sharding> wanted;
@@ -149,7 +149,8 @@ class Propagator {
 
   OpSharding Constrained(OpId id) {
     const ValueId x = module_.ops[id].operands[0];
-    const ShardingConstraint constraint = constrain_ ? constrain_(id, found_.of_value) : ReadConstraint(module_.ops[id]);
+    const ShardingConstraint constraint =
+        constrain_ ? constrain_(id, found_.of_value) : ReadConstraint(module_.ops[id]);
     if (constraint.stores) found_.of_value[x.index] = constraint.to;
     const Sharding sharding = StillPartial(constraint.to, x);
     return {{sharding}, sharding};
@@ -183,7 +184,8 @@ class Propagator {
   }
 
   double BytesToBring(ValueId value, const Sharding& wanted) const {
-    return found_.CameFrom(module_, value, wanted) ? 0 : BytesToRedistribute(module_.type(value), Of(value), wanted, mesh_);
+    return found_.CameFrom(module_, value, wanted) ? 0
+                                                   : BytesToRedistribute(module_.type(value), Of(value), wanted, mesh_);
   }
 
   // Each label takes the mesh axes that the operands arrive with. The leader goes first, so it is the one that need not
@@ -245,7 +247,8 @@ class Propagator {
            ++leader) {
         OpSharding candidate = FollowOperand(op, map, leader, may_leave_partial);
         KeepPartial(op, map, candidate);
-        double bytes = BytesToRedistribute(module_.type(op.result()), candidate.result, candidate.result.Reduced(), mesh_);
+        double bytes =
+            BytesToRedistribute(module_.type(op.result()), candidate.result, candidate.result.Reduced(), mesh_);
         for (size_t i = 0; i < op.operands.size(); ++i) bytes += BytesToBring(op.operands[i], candidate.operands[i]);
         if (bytes < least) std::tie(least, best) = std::pair(bytes, std::move(candidate));
       }

@@ -1,7 +1,7 @@
 // Sharding propagation: gives every value a sharding, going forwards from the `shard` ops.
 //
-// Any outcome is correct, because Partition inserts a redistribution wherever a value's sharding is not the one that its
-// user wants. Propagation only decides what the program costs.
+// Any outcome is correct, because Partition inserts a redistribution wherever a value's sharding is not the one that
+// its user wants. Propagation only decides what the program costs.
 #pragma once
 
 #include <functional>

@@ -32,8 +32,8 @@ Ints NextMeshAxes(const Ints& has, const Ints& wants, absl::FunctionRef<bool(int
   return {first, std::find_if_not(first, wants.end(), passes)};
 }
 
-// The next step towards `to`, or nothing if it has been reached. Steps that make the shard smaller come first, and those
-// that make it larger last: slice, reduce-scatter, all-reduce, all-to-all, all-gather.
+// The next step towards `to`, or nothing if it has been reached. Steps that make the shard smaller come first, and
+// those that make it larger last: slice, reduce-scatter, all-reduce, all-to-all, all-gather.
 std::optional<Transition> NextTransition(const Sharding& now, const Sharding& to) {
   const auto rank = std::ssize(now.axes);
   const auto is_spare = [&](int64_t mesh_axis) { return !now.Splits(mesh_axis) && !Has(now.partial, mesh_axis); };
@@ -55,7 +55,9 @@ std::optional<Transition> NextTransition(const Sharding& now, const Sharding& to
     const Ints wanted = NextMeshAxes(now.axes[axis], to.axes[axis], [](int64_t) { return true; });
     for (int64_t source = 0; !wanted.empty() && source < rank; ++source) {
       const Ints tail(std::ranges::find(now.axes[source], wanted[0]), now.axes[source].end());
-      if (!tail.empty() && CommonPrefix(tail, wanted) == std::ssize(tail)) return Transition{kAllToAll, tail, source, axis};
+      if (!tail.empty() && CommonPrefix(tail, wanted) == std::ssize(tail)) {
+        return Transition{kAllToAll, tail, source, axis};
+      }
     }
   }
   // A mesh axis that `to` does not use is gathered before one that an all-to-all could yet move.
@@ -79,9 +81,11 @@ std::vector<Transition> PlanTransitions(Sharding from, const Sharding& to) {
     if (transition->from_axis >= 0) {
       from.axes[transition->from_axis].resize(from.axes[transition->from_axis].size() - transition->mesh_axes.size());
     }
-    if (transition->to_axis >= 0) std::ranges::copy(transition->mesh_axes, std::back_inserter(from.axes[transition->to_axis]));
-    const bool goes_on = !transitions.empty() && transition->kind == kAllGather && transitions.back().kind == kAllGather &&
-                         transitions.back().from_axis == transition->from_axis;
+    if (transition->to_axis >= 0) {
+      std::ranges::copy(transition->mesh_axes, std::back_inserter(from.axes[transition->to_axis]));
+    }
+    const bool goes_on = !transitions.empty() && transition->kind == kAllGather &&
+                         transitions.back().kind == kAllGather && transitions.back().from_axis == transition->from_axis;
     if (goes_on) {
       transitions.back().mesh_axes = Joined(transition->mesh_axes, transitions.back().mesh_axes);
     } else {

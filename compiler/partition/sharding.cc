@@ -50,14 +50,17 @@ Ints Mesh::Group(const MeshAxes& mesh_axes) const {
 
 int64_t Mesh::Position(int64_t rank, const MeshAxes& mesh_axes) const {
   int64_t position = 0;
-  for (const int64_t mesh_axis : mesh_axes) position = position * size(mesh_axis) + rank / Stride(mesh_axis) % size(mesh_axis);
+  for (const int64_t mesh_axis : mesh_axes) {
+    position = position * size(mesh_axis) + rank / Stride(mesh_axis) % size(mesh_axis);
+  }
   return position;
 }
 
 bool Sharding::is_split() const { return !std::ranges::all_of(axes, &Ints::empty); }
 
 bool Sharding::Splits(int64_t mesh_axis) const {
-  return std::ranges::any_of(axes, [&](const MeshAxes& mesh_axes) { return std::ranges::count(mesh_axes, mesh_axis) > 0; });
+  return std::ranges::any_of(axes,
+                             [&](const MeshAxes& mesh_axes) { return std::ranges::count(mesh_axes, mesh_axis) > 0; });
 }
 
 Ints Sharding::Slices(const Mesh& mesh) const {

@@ -76,3 +76,11 @@ cc_module(
         "@env//:abseil",
     ],
 )
+
+cc_module(
+    name = "weights_to_state",
+    deps = [
+        ":wrapper",
+        "//compiler/ir:module",
+    ],
+)

@@ -20,7 +20,9 @@ Module ReadWeightsFromState(const Module& module, const std::set<std::string>& c
 
 std::vector<ValueId> FindSettings(const Module& module) {
   std::vector<ValueId> settings = module.weights;
-  std::erase_if(settings, [&](ValueId weight) { return module.tensor(weight)->size() != 1 || IsHalf(module.type(weight).dtype); });
+  std::erase_if(settings, [&](ValueId weight) {
+    return module.tensor(weight)->size() != 1 || IsHalf(module.type(weight).dtype);
+  });
   return settings;
 }
 

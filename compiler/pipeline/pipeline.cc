@@ -28,7 +28,7 @@ Checked<Module> LowerToCore(const TypedGraph& graph, const PassRunner& run) {
   return Verified(std::move(m), "lowering");
 }
 
-Split Schedule(const Module& core, const Target& target, const PassRunner& run) {
+FoldedModule Schedule(const Module& core, const Target& target, const PassRunner& run) {
   Module m = run(pass::kWidenHalves, core);
   m = run(pass::kFoldEmbeddings, m);
   m = run(pass::kCompactSparseGradients, m);
@@ -36,18 +36,18 @@ Split Schedule(const Module& core, const Target& target, const PassRunner& run) 
   m = run(pass::kSplitK, m, target);
   m = run(pass::kLowerContractions, m, target);
   m = run(pass::kSimplify, m);
-  Split split = run(pass::kFoldWeights, m);
-  MustVerify(split.prepare, "scheduling `prepare`");
-  MustVerify(split.main, "scheduling");
-  return split;
+  FoldedModule folded = run(pass::kFoldWeights, m);
+  MustVerify(folded.prepare, "scheduling `prepare`");
+  MustVerify(folded.main, "scheduling");
+  return folded;
 }
 
-Split ScheduleForJit(const Module& core, const Target& target, const PassRunner& run) {
+FoldedModule ScheduleForJit(const Module& core, const Target& target, const PassRunner& run) {
   Module m = run(pass::kMoveSettingsToState, core);
   m = run(pass::kBucketAllReduces, m, BucketOptions{.overlaps = false});
-  Split split = Schedule(m, target, run);
-  split.prepare = Verified(run(pass::kMoveResultsToState, split.prepare), "scheduling `prepare`");
-  return split;
+  FoldedModule folded = Schedule(m, target, run);
+  folded.prepare = Verified(run(pass::kMoveResultsToState, folded.prepare), "scheduling `prepare`");
+  return folded;
 }
 
 // Training.

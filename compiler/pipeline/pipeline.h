@@ -1,4 +1,5 @@
-// The compiler's stages, each a short list of named passes. Read pipeline.cc for the order. Commands put them together so:
+// The compiler's stages, each a short list of named passes. Read pipeline.cc for the order. Commands put them together
+// so:
 //
 //   run, compile   InferTypes, LowerToCore, Schedule
 //   fgc.jit        InferTypes, LowerToCore, ScheduleForJit
@@ -36,9 +37,9 @@ Specialized InferTypes(Module& graph, const SpecializeOptions& options);
 // Gives a module that the interpreter can run as it is.
 Checked<Module> LowerToCore(const TypedGraph& graph, const PassRunner& run = {});
 // Gives the two modules that a backend generates code from. `prepare`, the work on the weights, is always the host's.
-Split Schedule(const Module& core, const Target& target, const PassRunner& run = {});
+FoldedModule Schedule(const Module& core, const Target& target, const PassRunner& run = {});
 // The same for code that works on MindSpore's own parameters. `prepare` then gives its results as state.
-Split ScheduleForJit(const Module& core, const Target& target, const PassRunner& run = {});
+FoldedModule ScheduleForJit(const Module& core, const Target& target, const PassRunner& run = {});
 
 // Training. Modules keep their composites until RemoveComposites.
 
@@ -59,7 +60,8 @@ Module RemoveComposites(const Module& module, const PassRunner& run = {});
 
 // Sharding. analysis/sharding chooses the strategies, between MarkOperators and ApplyStrategies.
 
-// Each tensor that a primitive takes or gives passes through a `mark` op. Nothing is simplified, so every mark survives.
+// Each tensor that a primitive takes or gives passes through a `mark` op. Nothing is simplified, so every mark
+// survives.
 Checked<Module> LowerWithMarks(const TypedGraph& graph, PrimitiveUses& uses, const PassRunner& run = {});
 Checked<sharding::MarkedModule> MarkOperators(const TypedGraph& graph, const Mesh& mesh, bool full_batch,
                                               const PassRunner& run = {});

@@ -156,7 +156,9 @@ class OpRules {
       if (!extent.is_static() || !taps[axis].is_static()) continue;
       const int64_t reach = (taps[axis].size - 1) * dilations[axis] + 1;
       const int64_t windows = std::max<int64_t>((extent.size - reach + strides[axis]) / strides[axis], 0);
-      if (result()[axis + 1] != windows) return absl::StrCat("has ", Count(windows, "window"), " along axis ", axis + 1);
+      if (result()[axis + 1] != windows) {
+        return absl::StrCat("has ", Count(windows, "window"), " along axis ", axis + 1);
+      }
     }
     return "";
   }
@@ -167,7 +169,8 @@ class OpRules {
     const Dim per_group = filter[filter.size() - 2];
     const int64_t groups = convolution.groups;
     const auto divides = [&](Dim extent) { return !extent.is_static() || extent.size % groups == 0; };
-    if (!divides(channels) || !divides(filter.back()) || (channels.is_static() && Differs(channels.size / groups, per_group))) {
+    if (!divides(channels) || !divides(filter.back()) ||
+        (channels.is_static() && Differs(channels.size / groups, per_group))) {
       return "has a filter and groups that do not fit its channels";
     }
     return Slides(convolution.input, filter, convolution.strides, convolution.dilations);
@@ -222,7 +225,8 @@ bool IsCoreValue(const Module& module, ValueId value) {
 
 Checked<> RequireTensors(const Module& module) {
   const auto is_core = [&](ValueId value) { return IsCoreValue(module, value); };
-  constexpr std::string_view kProblem = "has a value that is not a tensor with a number or a run-time i64[] for each extent";
+  constexpr std::string_view kProblem =
+      "has a value that is not a tensor with a number or a run-time i64[] for each extent";
   for (const Op& op : module.ops) {
     const std::span<const ValueId> operands = op.kind == kCall ? CallOp(op).arguments : op.operands;
     if (!std::ranges::all_of(operands, is_core) || !std::ranges::all_of(op.results, is_core)) {
@@ -237,11 +241,14 @@ Checked<> RequireTensors(const Module& module) {
   for (const Function& function : module.functions) {
     const auto is_pattern = [](const Type& type) { return type.kind == Type::Kind::kTensor && type == type.Pattern(); };
     const auto binds_its_extents = [&](ValueId parameter) {
-      return std::ranges::all_of(module.type(parameter).shape, [&](Dim dim) { return dim.is_static() || module.binds(parameter, dim); });
+      return std::ranges::all_of(module.type(parameter).shape,
+                                 [&](Dim dim) { return dim.is_static() || module.binds(parameter, dim); });
     };
     const Region& body = module.regions[function.body];
-    if (!std::ranges::all_of(function.results, is_pattern) || !std::ranges::all_of(body.parameters, binds_its_extents)) {
-      return Malformed(module, module.ops[body.ops.back()], "ends a function whose signature must have a number or a `?` for each extent");
+    if (!std::ranges::all_of(function.results, is_pattern) ||
+        !std::ranges::all_of(body.parameters, binds_its_extents)) {
+      return Malformed(module, module.ops[body.ops.back()],
+                       "ends a function whose signature must have a number or a `?` for each extent");
     }
   }
   return {};
@@ -284,7 +291,8 @@ Checked<> RequireEntry(const Module& module) {
   for (size_t i = 0; i < state.size(); ++i) {
     const Type flat{state[i].tensor.dtype(), {state[i].tensor.size()}};
     if (module.type(parameters[i]) != flat || module.type(next[i]) != flat) {
-      return Malformed(module, last, absl::StrCat("ends an entry that must take and give `$", state[i].name, "` as ", flat.Text()));
+      return Malformed(module, last,
+                       absl::StrCat("ends an entry that must take and give `$", state[i].name, "` as ", flat.Text()));
     }
   }
   return {};
@@ -310,9 +318,15 @@ constexpr auto kBans = std::to_array<Ban>({
      "run `expand-composites` first"},
     {kNoShardings, [](const Module&, const Op& op) { return op.kind == kShard || op.kind == kMark; },
      "a `shard` or a `mark` op", "run `partition` first"},
-    {kNoBuckets, [](const Module&, const Op& op) { return op.kind == kCollective && (op.operands.size() != 1 || op.results.size() != 1); },
+    {kNoBuckets,
+     [](const Module&, const Op& op) {
+       return op.kind == kCollective && (op.operands.size() != 1 || op.results.size() != 1);
+     },
      "a collective that is a bucket already", "run it only once"},
-    {kUnscheduled, [](const Module&, const Op& op) { return op.kind == kContract && (ContractOp(op).panels || ContractOp(op).by_library); },
+    {kUnscheduled,
+     [](const Module&, const Op& op) {
+       return op.kind == kContract && (ContractOp(op).panels || ContractOp(op).by_library);
+     },
      "a contraction that has been lowered for a target", "run it before `lower-contractions`"},
     {kWidened, MixesDTypes, "a product of operands that are narrower than its accumulator", "run `widen-halves` first"},
 });
@@ -324,7 +338,9 @@ Checked<> RequireWellFormed(const Module& module) {
   FGC_TRY(RequireEntry(module));
   FGC_TRY(RequireRecordsAgree(module));
   for (const Op& op : module.ops) {
-    if (const std::string problem = OpRules(module, op).Problem(); !problem.empty()) return Malformed(module, op, problem);
+    if (const std::string problem = OpRules(module, op).Problem(); !problem.empty()) {
+      return Malformed(module, op, problem);
+    }
   }
   return {};
 }
@@ -338,8 +354,14 @@ Checked<> RequirePreconditions(const PassInfo& pass, const Module& module) {
   };
   for (const Ban& ban : kBans) {
     for (const Op& op : module.ops) {
-      if (needs(ban.precondition) && ban.applies(module, op)) return refuse(op, absl::StrCat("cannot take ", ban.what), ban.help);
+      if (needs(ban.precondition) && ban.applies(module, op)) {
+        return refuse(op, absl::StrCat("cannot take ", ban.what), ban.help);
+      }
     }
+  }
+  if (needs(kPrimitives) && !module.keeps_composites) {
+    return refuse(EntryReturn(module), "needs to know each op's primitive",
+                  "run it before `expand-composites`, on IR that was lowered with --keep-composites");
   }
   const std::span<const ValueId> results = UserResults(module);
   if (needs(kFloatResult) && (results.empty() || !IsFloat(module.type(results[0]).dtype))) {
@@ -353,7 +375,11 @@ Checked<> RequirePreconditions(const PassInfo& pass, const Module& module) {
     return refuse(EntryReturn(module), "needs an entry with no inputs, and results of static shapes",
                   "give it a `prepare` module, which `--print-after fold-weights` shows");
   }
-  return needs(kElements) ? RequireElements(module) : Checked<>();
+  if (needs(kElements) && !RequireElements(module).ok()) {
+    return refuse(EntryReturn(module), "needs the elements of every tensor",
+                  "write the text with -o, which keeps them, and run this before `partition` and `fold-weights`");
+  }
+  return {};
 }
 
 Checked<> RequireShardingsFit(const Module& module, const Mesh& mesh) {
@@ -369,7 +395,8 @@ Checked<> RequireShardingsFit(const Module& module, const Mesh& mesh) {
     for (size_t axis = 0; axis < shard.to.size(); ++axis) {
       for (const int64_t mesh_axis : shard.to[axis]) {
         if (mesh_axis < 0 || mesh_axis >= mesh.axis_count()) {
-          return refuse("names mesh axis ", mesh_axis, ", which a mesh of ", Count(mesh.devices(), "device"), " does not have");
+          return refuse("names mesh axis ", mesh_axis, ", which a mesh of ", Count(mesh.devices(), "device"),
+                        " does not have");
         }
         if (!used.insert(mesh_axis).second) return refuse("names mesh axis ", mesh_axis, " twice");
       }
@@ -379,10 +406,11 @@ Checked<> RequireShardingsFit(const Module& module, const Mesh& mesh) {
         return refuse("cannot cut axis ", axis, " of ", module.type(shard.input).Text(), " into ", slices, " slices");
       }
     }
-    const auto is_state = [&](const StateWeight& weight) { return weight.shaped == shard.input || weight.parameter == shard.input; };
+    const auto is_state = [&](const StateWeight& weight) {
+      return weight.shaped == shard.input || weight.parameter == shard.input;
+    };
     const bool is_weight = module.values[shard.input].kind == ValueInfo::Kind::kWeight;
-    if (shard.stores && !is_weight &&
-        std::ranges::none_of(StateWeights(module), is_state)) {
+    if (shard.stores && !is_weight && std::ranges::none_of(StateWeights(module), is_state)) {
       return Malformed(module, op, "has `stores`, but its operand is not a weight");
     }
   }

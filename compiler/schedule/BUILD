@@ -86,21 +86,6 @@ cc_module(
 )
 
 cc_module(
-    name = "schedule",
-    deps = [
-        ":contraction_lowering",
-        ":embedding_folding",
-        ":reduction_hoisting",
-        ":sparse_gradients",
-        ":split_k",
-        ":target",
-        ":weight_folding",
-        ":widen_halves",
-        "//compiler/passes:simplify",
-    ],
-)
-
-cc_module(
     name = "stages",
     deps = [
         ":gpu_contractions",

@@ -1,1 +1,102 @@
+load("//tools/bazel:rules.bzl", "cc_module")
+
 package(default_visibility = ["//:above_compiler"])
+
+cc_module(
+    name = "batch_flow",
+    deps = [
+        "//compiler/base:diagnostic",
+        "//compiler/ir:core_ops",
+        "//compiler/lower",
+        "//compiler/partition:axis_map",
+        "//compiler/primitives:traits",
+    ],
+)
+
+cc_module(
+    name = "intent",
+    deps = [
+        ":options",
+        "//compiler/ir:module",
+        "//compiler/primitives:annotations",
+        "//compiler/primitives:graph_ops",
+        "//compiler/primitives:registry",
+        "//compiler/primitives:traits",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "objective",
+    deps = [
+        ":options",
+        "//compiler/base:diagnostic",
+        "//compiler/ir:module",
+        "//compiler/math:composites",
+        "//compiler/passes:simplify",
+        "//compiler/passes:wrapper",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "optimizer",
+    deps = [
+        ":options",
+        "//compiler/ir:core_ops",
+        "//compiler/math:mathematics",
+        "//compiler/passes:wrapper",
+        "//compiler/primitives:registry",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "options",
+)
+
+cc_module(
+    name = "step",
+    deps = [
+        ":optimizer",
+        ":options",
+        ":weight_groups",
+        "//compiler/ir:module",
+        "//compiler/math:mathematics",
+        "//compiler/passes:wrapper",
+    ],
+)
+
+cc_module(
+    name = "surrogate_step",
+    deps = [
+        "//compiler/gradient:activity",
+        "//compiler/ir:module",
+        "//compiler/math:arrays",
+        "//compiler/passes:wrapper",
+    ],
+)
+
+cc_module(
+    name = "transposed_weights",
+    deps = [
+        "//compiler/eval:evaluate",
+        "//compiler/ir:core_ops",
+        "//compiler/ir:module",
+        "//compiler/ir:rewriter",
+    ],
+)
+
+cc_module(
+    name = "weight_groups",
+    deps = [
+        ":intent",
+        ":optimizer",
+        ":options",
+        "//compiler/base:diagnostic",
+        "//compiler/base:words",
+        "//compiler/gradient:activity",
+        "//compiler/ir:module",
+        "@env//:abseil",
+    ],
+)

@@ -16,7 +16,7 @@ using enum BatchAxis::Kind;
 
 BatchAxis Join(const BatchAxis& a, const BatchAxis& b) {
   if (a.kind == kAbsent || a == b) return b;
- return b.kind == kAbsent ? a : BatchAxis{kLost};
+  return b.kind == kAbsent ? a : BatchAxis{kLost};
 }
 
 // What is known of a value: where its examples lie, and the first core ops on the way to it that mixed them or lost
@@ -134,7 +134,9 @@ class Tracer {
       const Fact moved = operand.at.kind == kKnown ? Follow(op, i) : Fact{operand.at};
       result.Inherit(operand);
       // Each example meets every other, as in a table of distances.
-      if (result.at.kind == kKnown && moved.at.kind == kKnown && result.at != moved.at) result.Inherit({.mixes_at = &op});
+      if (result.at.kind == kKnown && moved.at.kind == kKnown && result.at != moved.at) {
+        result.Inherit({.mixes_at = &op});
+      }
       result.at = Join(result.at, moved.at);
       result.Inherit(moved);
     }
@@ -248,6 +250,8 @@ class Tracer {
 
 }  // namespace
 
-BatchFlow TraceBatch(const Module& marked, const PrimitiveUses& uses, int64_t batch) { return Tracer(marked, uses, batch).Run(); }
+BatchFlow TraceBatch(const Module& marked, const PrimitiveUses& uses, int64_t batch) {
+  return Tracer(marked, uses, batch).Run();
+}
 
 }  // namespace fgc::train

@@ -13,12 +13,14 @@
 
 namespace fgc::train {
 
-// Where the examples lie in a tensor. If that is known, position i along `axis` belongs to example `i / stride % batch`.
+// Where the examples lie in a tensor. If that is known, position i along `axis` belongs to example `i / stride %
+// batch`.
 struct BatchAxis {
-  enum class Kind : uint8_t { kAbsent,  // The tensor does not depend on any one example.
- kKnown,
- kLost,  // It does, but in no way that an axis and a stride describe.
-};
+  enum class Kind : uint8_t {
+    kAbsent,  // The tensor does not depend on any one example.
+    kKnown,
+    kLost,  // It does, but in no way that an axis and a stride describe.
+  };
 
   Kind kind = Kind::kAbsent;
   int64_t axis = 0;

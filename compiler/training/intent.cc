@@ -87,7 +87,8 @@ void SwitchToBatchStatistics(Module& graph, Op& norm) {
   if (!has_token) norm.operands.push_back(graph.AddConstant({Token{}}));
 }
 
-// Switches the batch norms as --batch-norm asks. Without that flag, it refuses an export that set_train() never reached.
+// Switches the batch norms as --batch-norm asks. Without that flag, it refuses an export that set_train() never
+// reached.
 Checked<> SettleNorms(Module& graph, bool is_training, const OptimizerOptions& options, const Notify& notify) {
   std::vector<Op*> active;
   std::vector<Op*> idle;

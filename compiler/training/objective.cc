@@ -95,12 +95,12 @@ class Scorer {
 
   Checked<> RequireEachLabel(absl::FunctionRef<bool(double)> holds, std::string_view wanted, std::string help) const {
     if (!batch_.all_labels) return {};
- const Tensor& array = *batch_.all_labels;
+    const Tensor& array = *batch_.all_labels;
     for (int64_t i = 0, size = array.size(); i < size; ++i) {
       if (!holds(array.Real(i))) {
         const int64_t row = array.rank() > 0 ? i / (size / array.shape()[0]) : 0;
- return DataError(absl::StrCat("row ", row, " of `label` holds ", array.ElementText(i), ", but ", wanted),
-            std::move(help));
+        return DataError(absl::StrCat("row ", row, " of `label` holds ", array.ElementText(i), ", but ", wanted),
+                         std::move(help));
       }
     }
     return {};
@@ -148,8 +148,8 @@ class Scorer {
                        "classes need a logit each; for one logit, use --loss bce-with-logits"));
     const int64_t axis = ClassAxis();
     if (HasSoftLabels()) {
-      FGC_TRY(
-          RequireEachLabel(IsProbability, "a class's share lies from 0 to 1", "give one-hot rows, or a class for each row"));
+      FGC_TRY(RequireEachLabel(IsProbability, "a class's share lies from 0 to 1",
+                               "give one-hot rows, or a class for each row"));
       return LabelOfExtreme(kMax, FGC_TRY(Targets()), Positions(b_, output_.shape(), axis, DType::kI32), {axis});
     }
     FGC_TRY(
@@ -176,9 +176,9 @@ class Scorer {
   Score Total(Value terms, Value counts = {}) {
     if (batch_.size.examples < batch_.size.room) {
       const Value size = b_.Size(terms.shape());
-      const Value real =
-          Reshape(Less(b_.Iota(DType::kI64, ToDim(size)), size * b_.Index(batch_.size.examples) / b_.Index(batch_.size.room)),
-                  terms.shape());
+      const Value real = Reshape(
+          Less(b_.Iota(DType::kI64, ToDim(size)), size * b_.Index(batch_.size.examples) / b_.Index(batch_.size.room)),
+          terms.shape());
       counts = counts.valid() ? counts & real : real;
     }
     if (!counts.valid()) return {Sum(terms), Cast(b_.Size(terms.shape()), terms.dtype())};
@@ -213,7 +213,8 @@ class Scorer {
     const Value classes = FGC_TRY(Classes());
     const Ints axes{ClassAxis()};
     const Value own = Spread(OfClass(classes), output_.shape(), axes);
-    const Value earlier = Less(Positions(b_, output_.shape(), axes[0], DType::kI32), Spread(classes, output_.shape(), axes));
+    const Value earlier =
+        Less(Positions(b_, output_.shape(), axes[0], DType::kI32), Spread(classes, output_.shape(), axes));
     const Value ahead = Sum(Cast((!LessEqual(output_, own)) | (Equal(output_, own) & earlier), DType::kI64), axes);
     return Total(Cast(Less(ahead, b_.Index(top)), output_.dtype()), Counted(classes));
   }

@@ -1,12 +1,11 @@
 #include "compiler/training/step.h"
 
-
 #include <algorithm>
+#include <deque>
 
 #include "compiler/math/mathematics.h"
 #include "compiler/passes/wrapper.h"
 #include "compiler/training/optimizer.h"
-#include <deque>
 
 namespace fgc::train {
 namespace {
@@ -52,7 +51,7 @@ class StepBuilder {
     }
     Optimizer optimizer(wrapper_, options_.optimizer, weights);
     const Value rate = options_.rates == RateInput::kOne ? wrapper_.AddInput("learning_rate", {DType::kF32})
-                                            : AddListedRate(wrapper_, optimizer.updates_done());
+                                                         : AddListedRate(wrapper_, optimizer.updates_done());
     if (options_.optimizer.accumulate > 1) AddAccumulators(weights);
     const auto learn = [&] {
       if (sums_.empty()) {
@@ -63,10 +62,10 @@ class StepBuilder {
     };
     const Value finite = scales ? AreFinite(gradients) : b_.Scalar(DType::kBool, 1);
     if (scales) {
- Branch(finite, learn, [&] { ForgetChanges(); });
- } else {
- learn();
- }
+      Branch(finite, learn, [&] { ForgetChanges(); });
+    } else {
+      learn();
+    }
     if (options_.loss_scale.kind == LossScaleOptions::Kind::kDynamic) AdaptScale(*scale_cell, finite);
     return wrapper_.Finish({results[0], rate, scale, !finite});
   }
@@ -85,10 +84,10 @@ class StepBuilder {
     const Values joined = b_.Choose(condition, 2, types, [&](int arm) {
       std::ranges::copy(start, cells.begin());
       if (arm != 0) {
- then();
- } else {
- otherwise();
- }
+        then();
+      } else {
+        otherwise();
+      }
       Values contents;
       for (const Cell& cell : cells) contents.push_back(cell.after);
       return contents;
@@ -115,7 +114,8 @@ class StepBuilder {
     }
   }
 
-  // Adds the gradients to their running sums. On the last step of a group, it updates with the means and clears the sums.
+  // Adds the gradients to their running sums. On the last step of a group, it updates with the means and clears the
+  // sums.
   void Accumulate(const Values& gradients, absl::FunctionRef<void(const Values&)> update) {
     const auto count = static_cast<double>(options_.optimizer.accumulate);
     const auto add = [&] {
@@ -160,7 +160,8 @@ Module AdaptWholeStep(const Module& loss) {
   return wrapper.Finish({wrapper.Call(batch)[0], unused_rate, b.Scalar(DType::kF32, 1), b.Scalar(DType::kBool, 0)});
 }
 
-Module AddOptimizer(const Module& gradient, const Module& loss, const WeightGroups& groups, const StepOptions& options) {
+Module AddOptimizer(const Module& gradient, const Module& loss, const WeightGroups& groups,
+                    const StepOptions& options) {
   NamedTensors trained;
   for (const ValueId weight : WeightsNamed(loss, groups.trained)) {
     trained.push_back({loss.values[weight].name, *loss.tensor(weight)});

@@ -25,8 +25,9 @@ struct StepOptions {
   RateInput rates = RateInput::kListed;
 };
 
-// Adds the optimizer's update, with loss scaling, clipping and accumulation. The trained weights become state, beside the
-// optimizer's own. `gradient` is what Differentiate gave for `loss` and the weights in `groups.trained`. With plain `sgd`,
+// Adds the optimizer's update, with loss scaling, clipping and accumulation. The trained weights become state, beside
+// the optimizer's own. `gradient` is what Differentiate gave for `loss` and the weights in `groups.trained`. With plain
+// `sgd`,
 //   weight $w = f32[2](...)
 //   func @main(%x: f32[2], %seed: f32[]) : f32[], f32[2] { ... return %loss, %dw }
 // becomes
@@ -41,7 +42,8 @@ Module AddOptimizer(const Module& gradient, const Module& loss, const WeightGrou
 // Gives an export of a whole step, which has an optimizer of its own, the inputs and results of one that fgc builds.
 //   func @main(%x: f32[2], %w: f32[2]) { ... return %loss, %next_w }
 // becomes
-//   func @main(%x: f32[2], %rates: f32[?], %first_update: i64[], %w: f32[2]) { ... return %loss, %rate, 1, false, %next_w }
+//   func @main(%x: f32[2], %rates: f32[?], %first_update: i64[], %w: f32[2]) { ... return %loss, %rate, 1, false,
+//   %next_w }
 Module AdaptWholeStep(const Module& loss);
 
 }  // namespace fgc::train

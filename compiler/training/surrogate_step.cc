@@ -42,7 +42,8 @@ Module AddSurrogateUpdate(const Module& gradient, const Module& loss, std::span<
   std::vector<Wrapper::Cell*> cells;
   for (const ValueId weight : weights) {
     const std::string& name = loss.values[weight].name;
-    cells.push_back(by_name.contains(name) ? &step.MakeState(by_name[name]) : &step.AddState(name, *loss.tensor(weight)));
+    cells.push_back(by_name.contains(name) ? &step.MakeState(by_name[name])
+                                           : &step.AddState(name, *loss.tensor(weight)));
   }
   const Values results = step.Call(inputs);
   for (size_t i = 0; i < cells.size(); ++i) {

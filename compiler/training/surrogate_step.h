@@ -12,8 +12,8 @@ namespace fgc::train {
 // Whether the module is a forward pass. A whole step has most of its weights' bytes in its state.
 bool IsForwardPass(const Module& module);
 
-// The new entry gives the sum of the squares of all the float results. A plain sum would have a constant gradient, which
-// would not be sharded as the result is.
+// The new entry gives the sum of the squares of all the float results. A plain sum would have a constant gradient,
+// which would not be sharded as the result is.
 //
 //   return %y
 // becomes
@@ -23,8 +23,8 @@ Module AddSurrogateLoss(const Module& forward);
 // The float weights that have their elements, and that the first result has a gradient for.
 std::vector<ValueId> ActiveWeights(const Module& loss);
 
-// Makes the weights state, and subtracts each one's gradient from it. `gradient` is what Differentiate gave for `loss` and
-// these weights.
+// Makes the weights state, and subtracts each one's gradient from it. `gradient` is what Differentiate gave for `loss`
+// and these weights.
 //
 //   func @main(%x: f32[2], %seed: f32[]) { ... return %loss, %dw }
 // becomes

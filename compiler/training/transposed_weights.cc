@@ -31,7 +31,7 @@ class Transposer : public Rewriter {
   }
 
   const TransposedWeights& chosen_;
- std::map<ValueId, Value> stored_;
+  std::map<ValueId, Value> stored_;
 };
 
 }  // namespace
@@ -68,6 +68,8 @@ NamedTensors TransposedWeights::Convert(NamedTensors state, bool undoes) const {
   return state;
 }
 
-Module TransposeWeights(const Module& module, const TransposedWeights& chosen) { return Transposer(module, chosen).Run(); }
+Module TransposeWeights(const Module& module, const TransposedWeights& chosen) {
+  return Transposer(module, chosen).Run();
+}
 
 }  // namespace fgc::train

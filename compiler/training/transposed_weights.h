@@ -1,6 +1,6 @@
 // Layout assignment for trained weights. A weight that is only ever used transposed, as a convolution's filter is, is
-// stored that way while it trains, and so is its optimizer's state. That saves transposing the weight and its gradient on
-// every step. Checkpoints and saved weights keep the user's layout.
+// stored that way while it trains, and so is its optimizer's state. That saves transposing the weight and its gradient
+// on every step. Checkpoints and saved weights keep the user's layout.
 #pragma once
 
 #include <map>

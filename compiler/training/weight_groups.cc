@@ -33,10 +33,11 @@ Checked<> RequireEachCovers(const std::vector<std::string>& patterns, const Name
   return {};
 }
 
-// Only its whole name unfreezes a weight that the export has frozen, such as the scale of a norm with affine=False. So a
+// Only its whole name unfreezes a weight that the export has frozen, such as the scale of a norm with affine=False. So
+// a
 // --train-only pattern that covers nothing else would have no effect, and is refused.
-Checked<> RequireEachThaws(const std::vector<std::string>& patterns, const NamedTensors& weights, const TrainingIntent& intent,
-                           const std::string& path) {
+Checked<> RequireEachThaws(const std::vector<std::string>& patterns, const NamedTensors& weights,
+                           const TrainingIntent& intent, const std::string& path) {
   for (const std::string& pattern : patterns) {
     const auto covers = [&](const std::string& name) { return Covers(pattern, name); };
     const auto thaws = [&](const std::string& name) {
@@ -56,7 +57,7 @@ Checked<> RequireEachThaws(const std::vector<std::string>& patterns, const Named
 }  // namespace
 
 Checked<WeightGroups> GroupWeights(const Module& loss, const NamedTensors& weights, const TrainingIntent& intent,
-                           const OptimizerOptions& options) {
+                                   const OptimizerOptions& options) {
   FGC_TRY(RequireEachCovers(options.frozen, weights, loss.path));
   FGC_TRY(RequireEachThaws(options.only, weights, intent, loss.path));
   const auto is_frozen = [&](const std::string& name) {

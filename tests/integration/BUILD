@@ -21,11 +21,11 @@ fgc_test(
         "//compiler/ir:printer",
         "//compiler/ir:verifier",
         "//compiler/lower",
-        "//compiler/schedule",
+        "//compiler/pipeline",
         "//compiler/schedule:contraction_lowering",
         "//tests/support:must",
         "//tools/driver:inputs",
-        "//tools/driver:pipeline",
+        "//tools/driver:model",
     ],
 )
 
@@ -46,7 +46,7 @@ fgc_test(
         "//compiler/passes:wrapper",
         "//tests/support:must",
         "//tools/driver:inputs",
-        "//tools/driver:pipeline",
+        "//tools/driver:model",
     ],
 )
 

@@ -13,11 +13,11 @@
 #include "compiler/ir/printer.h"
 #include "compiler/ir/verifier.h"
 #include "compiler/lower/lower.h"
+#include "compiler/pipeline/pipeline.h"
 #include "compiler/schedule/contraction_lowering.h"
-#include "compiler/schedule/schedule.h"
 #include "tests/support/must.h"
 #include "tools/driver/inputs.h"
-#include "tools/driver/pipeline.h"
+#include "tools/driver/model.h"
 
 namespace fgc {
 namespace {
@@ -79,12 +79,12 @@ TEST_CASE("the host engine agrees with the interpreter, and with itself at any t
   setenv("FGC_EXACT_THREADS", "1", 1);  // So that five threads run, however few cores are free.
   const std::string name = EachProgram();
   std::mt19937 random(name.size());
-  const Module core = Must(LowerToCore(AnalyseProgram(name, random)));
+  const Module core = Must(LowerToCore(AnalyseProgram(name, random).graph));
   const Model reference = Must(MakeModel(core, {.engine = Engine::kInterpreter}));
   const std::unique_ptr<ScratchFolder> cache = Must(ScratchFolder::Create());
 
   for (const Target& target : Targets()) {
-    const NativeOptions host{.target = target, .cache_folder = cache->path()};
+    const NativeOptions host{.code = {.target = target}, .cache_folder = cache->path()};
     const Model alone = Must(MakeModel(core, {.run = {.threads = 1}, .native = host}));
     const Model shared = Must(MakeModel(core, {.run = {.threads = 5}, .native = host}));
     for (const int64_t open_extent : {3, 1, 21}) {
@@ -106,7 +106,7 @@ TEST_CASE("the host engine agrees with the interpreter, and with itself at any t
 TEST_CASE("the simulated GPU agrees with the interpreter") {
   const std::string name = EachProgram();
   std::mt19937 random(name.size());
-  const Module core = Must(LowerToCore(AnalyseProgram(name, random)));
+  const Module core = Must(LowerToCore(AnalyseProgram(name, random).graph));
   const Model reference = Must(MakeModel(core, {.engine = Engine::kInterpreter}));
   static const std::unique_ptr<ScratchFolder> cache = Must(ScratchFolder::Create());
 
@@ -114,7 +114,7 @@ TEST_CASE("the simulated GPU agrees with the interpreter") {
                                Device{.library_points = 1, .simulated = true}}) {
     const Model model =
         Must(MakeModel(core, {.engine = Engine::kCudaSimulator,
-                              .native = {.target = DeviceTarget(device), .cache_folder = cache->path()}}));
+                              .native = {.code = {.target = DeviceTarget(device)}, .cache_folder = cache->path()}}));
     for (const int64_t open_extent : {1, 21, 3, 3, 3}) {
       CAPTURE(name, device.multiprocessors, device.library_points, open_extent);
       const std::vector<Tensor> inputs = SeededInputs(reference, open_extent, random);
@@ -131,7 +131,7 @@ TEST_CASE("the simulated GPU agrees with the interpreter") {
 TEST_CASE("every pass gives a module that verifies, and whose text round-trips") {
   std::mt19937 random(Targets().size());
   const Analysis analysis = AnalyseProgram(EachProgram(), random);
-  const Module core = Must(LowerToCore(analysis));
+  const Module core = Must(LowerToCore(analysis.graph));
   const FoldedModule split = Schedule(core, HostTarget());
   for (const Module& module :
        {Must(Lower(analysis.graph)), core, LowerContractions(core, HostTarget()), split.prepare, split.main}) {

@@ -20,7 +20,7 @@
 #include "tests/integration/random_control.h"
 #include "tests/support/must.h"
 #include "tools/driver/inputs.h"
-#include "tools/driver/pipeline.h"
+#include "tools/driver/model.h"
 
 namespace fgc {
 namespace {

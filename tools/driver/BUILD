@@ -6,13 +6,14 @@ cc_module(
     name = "checks",
     deps = [
         ":evidence",
-        ":pipeline",
+        ":source",
         "//analysis/cost",
         "//analysis/explain:node_lines",
         "//analysis/lint",
         "//analysis/lint:valid_sizes",
         "//compiler/base:words",
         "//compiler/ir:verifier",
+        "//compiler/pipeline",
         "//compiler/primitives:registry",
         "@env//:abseil",
     ],
@@ -46,7 +47,7 @@ cc_module(
 cc_module(
     name = "instance",
     deps = [
-        ":pipeline",
+        ":model",
         ":sharding",
         "//backends/package:loader",
         "@env//:abseil",
@@ -56,43 +57,16 @@ cc_module(
 cc_module(
     name = "jit",
     deps = [
+        ":model",
         ":packaging",
-        ":pipeline",
         "//backends/native:cache",
         "//backends/native:program",
-        "//compiler/partition:buckets",
-        "//compiler/passes:wrapper",
+        "//compiler/passes:weights_to_state",
+        "//compiler/pipeline",
         "//compiler/primitives:annotations",
         "//compiler/primitives:graph_ops",
         "//compiler/primitives:registry",
         "//compiler/primitives:traits",
-        "//compiler/schedule",
-        "@env//:abseil",
-    ],
-)
-
-cc_module(
-    name = "pipeline",
-    deps = [
-        ":inputs",
-        ":weights",
-        "//analysis/sharding:options",
-        "//backends:executable",
-        "//backends:native_engine",
-        "//backends/interpreter",
-        "//backends/ranks:mpi",
-        "//compiler/base:diagnostic",
-        "//compiler/base:hash",
-        "//compiler/base:limits",
-        "//compiler/frontend:load",
-        "//compiler/frontend:opener",
-        "//compiler/ir:parser",
-        "//compiler/ir:printer",
-        "//compiler/ir:typed_graph",
-        "//compiler/ir:verifier",
-        "//compiler/lower",
-        "//compiler/passes:simplify",
-        "//compiler/specializer",
         "@env//:abseil",
     ],
 )
@@ -130,13 +104,16 @@ cc_module(
 cc_module(
     name = "packaging",
     deps = [
-        ":pipeline",
+        ":model",
+        "//backends/native:cache_key",
         "//backends/native:cache_space",
         "//backends/package:c_text",
         "//backends/package:files",
         "//backends/package:integrity",
         "//backends/package:loader",
         "//compiler/base:hash",
+        "//compiler/pipeline",
+        "//compiler/pipeline:preconditions",
         "@env//:abseil",
     ],
 )
@@ -144,15 +121,69 @@ cc_module(
 cc_module(
     name = "sharding",
     deps = [
-        ":pipeline",
-        "//analysis/sharding:estimate",
+        ":model",
         "//analysis/sharding:plan",
         "//backends/ranks",
         "//backends/ranks:exchanger",
         "//backends/ranks:threads",
         "//backends/runtime",
         "//compiler/base:decoding",
+        "//compiler/pipeline",
+        "//compiler/pipeline:preconditions",
         "@env//:abseil",
         "@env//:json",
+    ],
+)
+
+cc_module(
+    name = "model",
+    deps = [
+        ":source",
+        "//analysis/sharding:options",
+        "//backends:executable",
+        "//backends:native_engine",
+        "//backends/interpreter",
+        "//backends/ranks:mpi",
+        "//compiler/base:hash",
+        "//compiler/ir:printer",
+        "//compiler/pipeline",
+        "//compiler/pipeline:preconditions",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "pass_catalog",
+    deps = [
+        ":source",
+        "//analysis/sharding:options",
+        "//analysis/sharding:plan",
+        "//compiler/ir:verifier",
+        "//compiler/passes:mixed_precision",
+        "//compiler/pipeline",
+        "//compiler/pipeline:passes",
+        "//compiler/pipeline:preconditions",
+        "//compiler/pipeline:runner",
+        "//compiler/schedule:target",
+        "//compiler/training:options",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "source",
+    deps = [
+        ":inputs",
+        ":weights",
+        "//backends/native:cache_key",
+        "//compiler/base:diagnostic",
+        "//compiler/base:hash",
+        "//compiler/base:limits",
+        "//compiler/frontend:load",
+        "//compiler/frontend:opener",
+        "//compiler/ir:parser",
+        "//compiler/ir:typed_graph",
+        "//compiler/pipeline",
+        "@env//:abseil",
     ],
 )

@@ -8,6 +8,7 @@
 #include "analysis/lint/valid_sizes.h"
 #include "compiler/base/words.h"
 #include "compiler/ir/verifier.h"
+#include "compiler/pipeline/pipeline.h"
 #include "compiler/primitives/registry.h"
 
 namespace fgc {
@@ -103,7 +104,8 @@ class Checker {
     }
     const std::optional<Analysis> analysis =
         Analyse(std::move(module), !source_.input_types.empty(), report_.diagnostics);
-    const std::optional<Module> core = analysis ? Collect(LowerToCore(*analysis), report_.diagnostics) : std::nullopt;
+    const std::optional<Module> core =
+        analysis ? Collect(LowerToCore(analysis->graph), report_.diagnostics) : std::nullopt;
     if (!core) return;
     const lint::Dataflow flow(analysis->graph);
     Append(lint::Lint(flow));

@@ -6,7 +6,7 @@
 
 #include "analysis/cost/cost.h"
 #include "tools/driver/evidence.h"
-#include "tools/driver/pipeline.h"
+#include "tools/driver/source.h"
 
 namespace fgc {
 

@@ -13,7 +13,7 @@ namespace {
 Checked<Model> OpenPackage(const std::string& folder, const ModelOptions& options, uint64_t seed) {
   const SourceOptions& source = options.source;
   if (!source.weights.empty() || !source.input_types.empty() || !source.key_file.empty() ||
-      options.engine != Engine::kHost || options.native.profile || options.shard.devices > 1) {
+      options.engine != Engine::kHost || options.native.code.profile || options.shard.devices > 1) {
     return Diagnostic{Code::kWrongUsage,
                       "a package is compiled already, so --weights, --input, --key-file, --engine, --devices and "
                       "--profile cannot change it"}
@@ -37,10 +37,16 @@ std::optional<Instance> Instance::Open(std::string path, ModelOptions options, u
     options.source.opener = Collect(OpenerFor(options.source), diagnostics).value_or(nullptr);
     if (options.source.opener == nullptr) return std::nullopt;
   }
-  std::optional<Model> model = instance.is_package_ ? Collect(OpenPackage(path, options, seed), diagnostics)
-                                                    : (holds_ranks  ? LoadRanks
-                                                       : is_sharded ? LoadShardedModel
-                                                                    : LoadModel)(path, options, diagnostics);
+  std::optional<Model> model;
+  if (instance.is_package_) {
+    model = Collect(OpenPackage(path, options, seed), diagnostics);
+  } else if (holds_ranks) {
+    model = LoadRanks(path, options, diagnostics);
+  } else if (is_sharded) {
+    model = LoadShardedModel(path, options, diagnostics);
+  } else {
+    model = LoadModel(path, options, diagnostics);
+  }
   if (!model) return std::nullopt;
   // Only a model that is compiled for each rank of its inputs needs its files again.
   if (model->executable != nullptr) options.source.opener = callers;

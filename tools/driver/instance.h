@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/driver/pipeline.h"
+#include "tools/driver/model.h"
 
 namespace fgc {
 

@@ -6,13 +6,12 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "compiler/partition/buckets.h"
-#include "compiler/passes/wrapper.h"
+#include "compiler/passes/weights_to_state.h"
+#include "compiler/pipeline/pipeline.h"
 #include "compiler/primitives/annotations.h"
 #include "compiler/primitives/graph_ops.h"
 #include "compiler/primitives/registry.h"
 #include "compiler/primitives/traits.h"
-#include "compiler/schedule/schedule.h"
 #include "tools/driver/packaging.h"
 
 namespace fgc {
@@ -40,7 +39,7 @@ void Annotate(Module& graph, const JitOptions& options) {
   }
 }
 
-// The frontend has given each a copy to be written in its place.
+// The shapes of the constants that the model writes. The frontend has put a TensorMove before each, which copies it.
 std::vector<Ints> WrittenConstants(const Module& graph) {
   std::vector<Ints> shapes;
   for (const Op& op : graph.ops) {
@@ -84,29 +83,6 @@ std::optional<Analysis> AnalyseWithWrittenInputs(Module graph, Ints& written_inp
   return written->empty() ? std::move(analysis) : Analyse(std::move(graph), true, found);
 }
 
-// State is read where it lies on every call, so a new value of a weight with one element then prepares nothing.
-Module MakeSettingsState(const Module& core, std::vector<std::string>& names) {
-  Wrapper wrapper(core);
-  const Values inputs = wrapper.CopyInputs();
-  for (const ValueId weight : core.weights) {
-    if (core.tensor(weight)->size() != 1 || IsHalf(core.type(weight).dtype)) continue;
-    names.push_back(core.values[weight].name);
-    wrapper.MakeState(weight);
-  }
-  Module result = wrapper.Finish(wrapper.Call(inputs));
-  result.interface.ranks_of_results = core.interface.ranks_of_results;
-  return result;
-}
-
-// The caller owns the state, so the prepared weights are written straight to where they stay.
-Module WriteResultsToState(const Module& prepare) {
-  Wrapper wrapper(prepare);
-  for (const Value result : wrapper.Call({})) {
-    wrapper.AddState("", Tensor::Elided(result.dtype(), *StaticExtents(result.shape()))).after = result;
-  }
-  return wrapper.Finish({});
-}
-
 JitWeight Describe(const std::string& name, const std::optional<Tensor>& tensor) {
   using enum JitWeight::Kind;
   if (!tensor) return {kPrepared};
@@ -116,7 +92,7 @@ JitWeight Describe(const std::string& name, const std::optional<Tensor>& tensor)
 // A weight's elements are the module's own, unless `sources` has an entry for each.
 Checked<JitLibrary> Compile(const Module& module, const ModelOptions& model, NativeEngine& engine,
                             const std::vector<std::optional<Tensor>>* sources = nullptr) {
-  native::ProgramSource program = Generate(module, model.native.target);
+  native::ProgramSource program = Generate(module, model.native.code.target);
   JitLibrary library{FGC_TRY(engine.Compile(program)), std::move(program.info), {}, module.interface};
   for (const ValueId weight : module.weights) {
     library.weights.push_back(Describe(module.values[weight].name, sources != nullptr
@@ -127,15 +103,15 @@ Checked<JitLibrary> Compile(const Module& module, const ModelOptions& model, Nat
 }
 
 Checked<> AddLibraries(const Analysis& analysis, const ModelOptions& model, JitProgram& program) {
-  Module core = MakeSettingsState(FGC_TRY(LowerToCore(analysis)), program.settings);
-  core = BucketAllReduces(core, {.overlaps = false});
+  const Module core = FGC_TRY(LowerToCore(analysis.graph));
+  for (const ValueId setting : FindSettings(core)) program.settings.push_back(core.values[setting].name);
   program.inputs = InputsOf(core);
   program.structure = StructureOf(analysis.graph.result());
   const std::unique_ptr<NativeEngine> engine = FGC_TRY(NativeEngine::Create(model.native, {}));
-  const FoldedModule split = Schedule(core, model.native.target);
-  program.main = FGC_TRY(Compile(split.main, model, *engine, &split.weights));
-  if (!split.prepare.functions[Module::kEntry].results.empty()) {
-    program.preparation = FGC_TRY(Compile(WriteResultsToState(split.prepare), model, *engine));
+  const FoldedModule folded = ScheduleForJit(core, model.native.code.target);
+  program.main = FGC_TRY(Compile(folded.main, model, *engine, &folded.weights));
+  if (!folded.prepare.interface.state.empty()) {
+    program.preparation = FGC_TRY(Compile(folded.prepare, model, *engine));
   }
   return {};
 }

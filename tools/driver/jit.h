@@ -7,7 +7,7 @@
 
 #include "backends/native/cache.h"
 #include "backends/native/program.h"
-#include "tools/driver/pipeline.h"
+#include "tools/driver/model.h"
 
 namespace fgc {
 

@@ -7,11 +7,14 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "backends/native/cache_key.h"
 #include "backends/native/cache_space.h"
 #include "backends/package/c_text.h"
 #include "backends/package/integrity.h"
 #include "backends/package/loader.h"
 #include "compiler/base/hash.h"
+#include "compiler/pipeline/pipeline.h"
+#include "compiler/pipeline/preconditions.h"
 
 namespace fgc {
 namespace {
@@ -39,7 +42,7 @@ bool IsUsableName(const std::string& name) {
          package::Identifier(name) == name && std::ranges::count(kTaken, name) == 0;
 }
 
-Checked<std::string> ChooseName(const std::string& path, const PackageOptions& options) {
+Checked<std::string> ChooseName(const std::string& path, const PackageSettings& options) {
   if (options.name.empty()) {
     const std::string stem = package::Identifier(fs::path(path).stem().string());
     return options.form != package::Form::kLoadable && IsUsableName(stem) ? stem : "model";
@@ -54,27 +57,27 @@ class Packager {
   Packager(const ModelOptions& model, const PackageOptions& options, Diagnostics& diagnostics)
       : model_(model), options_(options), diagnostics_(diagnostics) {}
 
+  // A package with no destination goes to the cache, and is not made again if a sound one is there.
   std::optional<Packaged> Run(const std::string& path) {
-    const std::optional<std::string> name = Collect(ChooseName(path, options_), diagnostics_);
+    const std::optional<std::string> name = Collect(ChooseName(path, options_.settings), diagnostics_);
     if (!name || !Collect(ValidateOptions(), diagnostics_)) return std::nullopt;
     model_.native.progress("reading the model");
     std::string sources;
     std::optional<Module> graph = ReadModule(path, model_.source, diagnostics_, sources);
     if (!graph) return std::nullopt;
-    contents_ = {*name, ChooseTargets(options_.cpu, model_.native.target), InputsOf(*graph)};
+    contents_ = {*name, ChooseTargets(options_.settings.cpu, model_.native.code.target), InputsOf(*graph)};
     Packaged packaged{options_.folder, *name};
     const bool is_cached = options_.folder.empty() && !options_.descriptor;
     if (is_cached) {
-      const std::string key = ContentHash(
-          {sources, *name, contents_.targets[0].name, options_.cpu, absl::StrJoin(model_.source.input_types, "\n"),
-           absl::StrCat(static_cast<int>(options_.form), " ", static_cast<int>(model_.engine),
-                        model_.native.target.device.value_or(Device{}).tf32 ? " tf32" : ""),
-           model_.native.compiler, BuildIdentity()});
-      packaged.folder = fs::path(model_.native.cache_folder) / (key + ".package");
+      // The default name comes from the model's path, which the other parts do not hold.
+      const std::string entry = ContentHash({sources, *name, CacheKeyOf(options_.settings), CacheKeyOf(model_.source),
+                                             CacheKeyOf(model_.native.code), BuildIdentity()}) +
+                                ".package";
+      packaged.folder = fs::path(model_.native.cache_folder) / entry;
       native::NoteUse(packaged.folder);
-      if (std::optional<std::vector<std::string>> files = FilesIfSound(packaged.folder)) {
-        return Packaged{packaged.folder, *name, {*std::move(files)}};
-      }
+      std::optional<std::vector<std::string>> files = FilesIfSound(packaged.folder);
+      native::LogLookUp(entry, files.has_value());
+      if (files) return Packaged{packaged.folder, *name, {*std::move(files)}};
       native::TrimCache(model_.native.cache_folder);
     }
     for (const ValueId weight : graph->weights) {
@@ -97,7 +100,7 @@ class Packager {
     if (model_.engine == Engine::kInterpreter) {
       return Diagnostic{Code::kWrongUsage, "the interpreter has no code to package"}.Help("use another engine");
     }
-    if (model_.engine != Engine::kHost && !options_.cpu.empty()) {
+    if (model_.engine != Engine::kHost && !options_.settings.cpu.empty()) {
       return Diagnostic{Code::kWrongUsage, "--cpu chooses the host engine's code, and this package is for a GPU"}.Help(
           "leave one of them out");
     }
@@ -128,7 +131,7 @@ class Packager {
 
   bool LowerSignature(Module graph, Diagnostics& found) {
     const std::optional<Analysis> analysis = Analyse(std::move(graph), true, found);
-    std::optional<Module> core = analysis ? Collect(LowerToCore(*analysis), found) : std::nullopt;
+    std::optional<Module> core = analysis ? Collect(LowerToCore(analysis->graph), found) : std::nullopt;
     if (!core || !Collect(RequireElements(*core), found)) return false;
     const std::string structure = StructureOf(analysis->graph.result());
     if (!cores_.empty() && structure != contents_.structure) return false;
@@ -144,23 +147,25 @@ class Packager {
     if (unranked.size() > 2) {
       std::erase_if(choices, [](const Ints& ranks) { return std::ranges::count(ranks, ranks[0]) < std::ssize(ranks); });
     }
-    Diagnostics first_faults;
+    Diagnostics first_errors;
     for (const Ints& ranks : choices) {
       Module ranked = graph;
       for (size_t i = 0; i < ranks.size(); ++i) {
         ranked.values[unranked[i]].type = {graph.type(unranked[i]).dtype, Shape(ranks[i])};
       }
       Diagnostics found;
-      if (!LowerSignature(std::move(ranked), found) && first_faults.empty()) first_faults = std::move(found);
+      if (!LowerSignature(std::move(ranked), found) && first_errors.empty()) first_errors = std::move(found);
     }
-    if (cores_.empty()) CollectErrors(first_faults, diagnostics_);
+    if (cores_.empty()) CollectErrors(first_errors, diagnostics_);
     for (Input& input : contents_.inputs) {
       input.type.kind = input.type.kind == Type::Kind::kUnranked ? input.type.kind : Type::Kind::kTensor;
     }
     return !cores_.empty();
   }
 
-  // They complete the checkpoint of a training step, but are not worth doubling a large model that only keeps a cache.
+  // The weights that a model does not write are needed to save a whole checkpoint of a training step. But they would
+  // double the size of a large model whose only state is, say, a key-value cache. So they are kept only if they are
+  // not much larger than the state.
   void KeepUnwrittenIfFew() {
     const NamedTensors& state = cores_[0].interface.state;
     std::erase_if(contents_.unwritten, [&](const NamedTensor& weight) {
@@ -175,14 +180,14 @@ class Packager {
   // The weights are prepared with the instructions that every such machine has, so all of them write the same bytes.
   Checked<package::Installed> Write(const package::Destination& destination) {
     NativeOptions preparing = model_.native;
-    preparing.target = TargetsOf(kHostArchitecture).back();
-    if (contents_.targets[0].architecture != kHostArchitecture) preparing.compiler.clear();
+    preparing.code.target = TargetsOf(kHostArchitecture).back();
+    if (contents_.targets[0].architecture != kHostArchitecture) preparing.code.compiler.clear();
     const std::unique_ptr<NativeEngine> preparer = FGC_TRY(NativeEngine::Create(preparing, {}));
     if (is_encrypted()) preparer->KeepOffDisk();
     model_.native.progress("scheduling kernels");
     FGC_TRY(package::AddPrograms(contents_, cores_, *preparer));
     if (!options_.descriptor) {
-      return package::WritePackage(contents_, options_.form, destination, model_.native, is_encrypted());
+      return package::WritePackage(contents_, options_.settings.form, destination, model_.native, is_encrypted());
     }
     FGC_TRY(package::SendPackage(contents_, *options_.descriptor, model_.native, is_encrypted()));
     return package::Installed{};
@@ -197,6 +202,8 @@ class Packager {
 
 }  // namespace
 
+std::string CacheKeyOf(const PackageSettings& settings) { return native::CacheKey(settings); }
+
 std::string StructureOf(const Abstract& result) {
   using enum Abstract::Kind;
   if (result.is(kTuple)) {
@@ -205,7 +212,8 @@ std::string StructureOf(const Abstract& result) {
         absl::StrJoin(result.items(), ",", [](std::string* out, const Abstract& item) { *out += StructureOf(item); }),
         "]");
   }
-  return result.is(kNumber) ? R"("number")" : result.is(kTensor) || result.is(kChoice) ? R"("tensor")" : "null";
+  if (result.is(kNumber)) return R"("number")";
+  return result.is(kTensor) || result.is(kChoice) ? R"("tensor")" : "null";
 }
 
 std::optional<Packaged> MakePackage(const std::string& path, const ModelOptions& model, const PackageOptions& options,

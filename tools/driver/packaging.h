@@ -7,16 +7,23 @@
 #include <vector>
 
 #include "backends/package/files.h"
-#include "tools/driver/pipeline.h"
+#include "tools/driver/model.h"
 
 namespace fgc {
 
-struct PackageOptions {
-  std::string folder;  // With none, the package is kept in the cache.
-  std::string name;    // The default comes from the model's.
+// What decides a package's files, beside the model and the CodeOptions. Every field is part of its key in the cache.
+struct PackageSettings {
+  std::string name;  // The default comes from the model's.
   std::string cpu;
-  std::optional<int> descriptor;  // Takes a loadable package, in place of any folder.
   package::Form form = package::Form::kLibraries;
+};
+
+std::string CacheKeyOf(const PackageSettings& settings);
+
+struct PackageOptions {
+  PackageSettings settings;
+  std::string folder;             // With none, the package is kept in the cache.
+  std::optional<int> descriptor;  // Takes a loadable package, in place of any folder.
   // Makes the module to package from the model's graph, in place of the model as it is. It is never cached.
   std::function<Checked<Module>(Module graph)> derive;
 };

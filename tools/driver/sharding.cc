@@ -4,13 +4,14 @@
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
-#include "analysis/sharding/estimate.h"
 #include "analysis/sharding/plan.h"
 #include "backends/ranks/exchanger.h"
 #include "backends/ranks/ranks.h"
 #include "backends/ranks/threads.h"
 #include "backends/runtime/fgc_runtime.h"
 #include "compiler/base/decoding.h"
+#include "compiler/pipeline/pipeline.h"
+#include "compiler/pipeline/preconditions.h"
 #include "nlohmann/json.hpp"
 
 namespace fgc {
@@ -89,38 +90,39 @@ std::vector<std::string> ExportsIn(const std::string& folder) {
   return paths;
 }
 
-Checked<Module> WithWholeResults(const Analysis& analysis, const Mesh& mesh) {
-  const Module core = FGC_TRY(LowerToCore(analysis));
+Checked<Module> LowerRank(const Analysis& analysis, const Mesh& mesh) {
+  const Module core = FGC_TRY(LowerToCore(analysis.graph));
   FGC_TRY(RequireElements(core));
-  return GatherResults(core, FGC_TRY(sharding::LayoutsOfResults(analysis.graph, mesh)), mesh);
+  return WithWholeResults(core, FGC_TRY(sharding::ShardingsOfResults(analysis.graph, mesh)), mesh);
 }
 
 }  // namespace
 
-Checked<sharding::Given> ReadStrategies(const std::string& path) {
+Checked<sharding::GivenStrategies> ReadStrategies(const std::string& path) {
   constexpr size_t kLargest = size_t{1} << 27;
   const File file = FGC_TRY(MappedFile::Open(path));
-  sharding::Given given{path};
+  sharding::GivenStrategies given{path};
   if (file->bytes().starts_with('\x08')) {
     Checked<Checkpoint> read = ReadCheckpoint(file);
     if (!read.ok()) return std::move(read).failure().InFile(path);
     given.by_weight = *std::move(read);
     return given;
   }
-  const auto fault = [&](std::string message) -> Diagnostic {
+  const auto error = [&](std::string message) -> Diagnostic {
     return Diagnostic{Code::kMalformedFile, std::move(message)}.InFile(path).Help(
         R"(write it as {"Default/fc1-Dense/MatMul": [[2, 1], [4, 1]]}, or start from `fgc shard -o plan.json`)");
   };
   const auto shallow = [](int depth, auto, const auto&) { return depth < 8; };
   const Json json = Json::parse(DecodeText(file->bytes().substr(0, kLargest)), shallow, false);
-  if (!json.is_object()) return fault("this is neither a strategy checkpoint nor a JSON object");
+  if (!json.is_object()) return error("this is neither a strategy checkpoint nor a JSON object");
   if (json.contains("parallel_strategy_item") || json.contains("parallel_layout_item")) {
     const std::optional<std::string> wrong = ReadMindSporeJson(json, given.by_weight);
-    return wrong ? Checked<sharding::Given>(fault(absl::StrCat("the entry for `", *wrong, "` is damaged"))) : given;
+    return wrong ? Checked<sharding::GivenStrategies>(error(absl::StrCat("the entry for `", *wrong, "` is damaged")))
+                 : given;
   }
   for (const auto& [pattern, lists] : (json.contains("strategies") ? json["strategies"] : json).items()) {
     const std::optional<Strategy> strategy = ReadLists(lists);
-    if (!strategy) return fault(absl::StrCat("the strategy of `", pattern, "` is not a list of lists of integers"));
+    if (!strategy) return error(absl::StrCat("the strategy of `", pattern, "` is not a list of lists of integers"));
     given.by_scope.emplace_back(pattern, *strategy);
   }
   return given;
@@ -140,9 +142,9 @@ Checked<std::shared_ptr<ranks::Job>> JoinJob(int64_t devices) {
 
 Checked<Model> MakeShardedModel(const Module& annotated, const ModelOptions& options) {
   const ranks::Transports transports = FGC_TRY(LocalRanks(options));
-  sharding::Options settings = options.shard;
-  settings.buckets.overlaps = !options.native.target.device;  // A GPU has one stream.
-  Partitioned program = sharding::Distribute(annotated, settings);
+  BucketOptions buckets = options.shard.Buckets();
+  buckets.overlaps = !options.native.code.target.device;  // A GPU has one stream.
+  Partitioned program = Distribute(annotated, Mesh(options.shard.devices), buckets);
   for (NamedTensor& item : program.module.interface.state) item.tensor = Tensor::Zeros(item.tensor.dtype(), {0});
   std::vector<ranks::Rank> local;
   for (const std::shared_ptr<ranks::Transport>& transport : transports) {
@@ -155,8 +157,8 @@ Checked<Model> MakeShardedModel(const Module& annotated, const ModelOptions& opt
 std::optional<Model> LoadShardedModel(const std::string& path, const ModelOptions& options, Diagnostics& diagnostics) {
   options.native.progress("reading the model");
   const std::optional<Analysis> analysis = AnalyseFile(path, options.source, diagnostics);
-  const std::optional<sharding::Plan> plan =
-      analysis ? sharding::MakePlan(analysis->graph, options.shard, diagnostics) : std::nullopt;
+  const std::optional<sharding::ShardingPlan> plan =
+      analysis ? sharding::PlanSharding(analysis->graph, options.shard, diagnostics) : std::nullopt;
   if (!plan || !Collect(RequireElements(plan->module), diagnostics)) return std::nullopt;
   return Collect(MakeShardedModel(plan->module, options), diagnostics);
 }
@@ -183,7 +185,7 @@ std::optional<Model> LoadRanks(const std::string& folder, const ModelOptions& op
   std::vector<ranks::Rank> local;
   for (const std::shared_ptr<ranks::Transport>& transport : *transports) {
     const std::optional<Analysis> analysis = AnalyseFile(paths[transport->rank()], options.source, diagnostics);
-    std::optional<Module> core = analysis ? Collect(WithWholeResults(*analysis, mesh), diagnostics) : std::nullopt;
+    std::optional<Module> core = analysis ? Collect(LowerRank(*analysis, mesh), diagnostics) : std::nullopt;
     std::optional<Model> model =
         core ? Collect(MakeRank(*std::move(core), transport, options), diagnostics) : std::nullopt;
     if (!model) return std::nullopt;

@@ -4,17 +4,17 @@
 #include <optional>
 #include <string>
 
-#include "tools/driver/pipeline.h"
+#include "tools/driver/model.h"
 
 namespace fgc {
 
 // A strategy checkpoint in either of MindSpore's forms, or JSON that maps scopes to strategies.
-Checked<sharding::Given> ReadStrategies(const std::string& path);
+Checked<sharding::GivenStrategies> ReadStrategies(const std::string& path);
 
 // Joins the job, if a launcher started this process as a rank of one that has a plan.
 Checked<std::shared_ptr<ranks::Job>> JoinJob(int64_t devices);
 
-// From a module with the `layout` ops of a plan.
+// From a module with the `shard` ops of a plan.
 Checked<Model> MakeShardedModel(const Module& annotated, const ModelOptions& options);
 std::optional<Model> LoadShardedModel(const std::string& path, const ModelOptions& options, Diagnostics& diagnostics);
 

@@ -22,56 +22,57 @@ cc_module(
         "compile.cc",
         "explain.cc",
         "jit.cc",
-        "outputs.cc",
+        "opt.cc",
         "run.cc",
         "shard.cc",
         "show.cc",
         "train.cc",
     ],
-    hdrs = ["outputs.h"],
     deps = [
         ":ci_formats",
+        ":command",
         ":configuration",
-        ":console",
+        ":ir_output",
+        ":model_flags",
+        ":outputs",
         ":profile",
+        ":sharding_flags",
         ":summary",
+        ":training_flags",
         ":watch",
         "//analysis/sharding:estimate",
         "//analysis/sharding:plan",
         "//analysis/sharding:strategies",
         "//backends/cuda:launches",
+        "//backends/native:cache",
         "//backends/native:cache_space",
-        "//backends/package:loader",
+        "//backends/package:manifest",
         "//compiler/base:decoding",
         "//compiler/base:file",
         "//compiler/base:numpy",
-        "//compiler/base:overwrite_guard",
-        "//compiler/frontend:cipher",
-        "//compiler/frontend:load",
         "//compiler/frontend:opener",
         "//compiler/ir:printer",
+        "//compiler/pipeline",
         "//compiler/primitives:registry",
         "//compiler/primitives:traits",
-        "//compiler/schedule",
         "//compiler/schedule:planner",
         "//compiler/specializer:printer",
         "//tools/driver:checks",
-        "//tools/driver:evidence",
         "//tools/driver:inputs",
         "//tools/driver:instance",
         "//tools/driver:jit",
+        "//tools/driver:model",
         "//tools/driver:package_check",
         "//tools/driver:packaging",
-        "//tools/driver:pipeline",
+        "//tools/driver:pass_catalog",
         "//tools/driver:render",
+        "//tools/driver:source",
         "//tools/driver:weights",
         "//tools/page",
-        "//tools/train:options",
         "//tools/train:packaged_step",
         "//tools/train:trainer",
         "@env//:abseil",
         "@env//:json",
-        "@env//:re2",
     ],
 )
 
@@ -89,6 +90,7 @@ cc_module(
     name = "console",
     deps = [
         "//compiler/base:diagnostic",
+        "//compiler/base:log",
         "//tools/driver:render",
         "@env//:json",
     ],
@@ -106,14 +108,12 @@ cc_binary(
     name = "fgc",
     srcs = ["main.cc"],
     deps = [
-        ":choices",
+        ":command_line",
         ":commands",
         ":last_resort",
-        ":sharding_flags",
-        ":training_flags",
+        ":outputs",
         "//compiler/base:deep_stack",
-        "@env//:cli11",
-        "@env//:spdlog",
+        "//compiler/base:log",
     ],
 )
 
@@ -136,17 +136,11 @@ cc_module(
 )
 
 cc_module(
-    name = "choices",
-    deps = ["@env//:cli11"],
-)
-
-cc_module(
     name = "training_flags",
     deps = [
-        ":choices",
+        ":command",
         "//tools/train:options",
         "@env//:abseil",
-        "@env//:cli11",
     ],
 )
 
@@ -154,7 +148,7 @@ cc_module(
     name = "profile",
     deps = [
         ":console",
-        "//tools/driver:pipeline",
+        "//tools/driver:model",
         "//tools/driver:render",
         "@env//:abseil",
         "@env//:json",
@@ -164,10 +158,58 @@ cc_module(
 cc_module(
     name = "sharding_flags",
     deps = [
-        ":choices",
-        ":commands",
+        ":command",
         "//analysis/sharding:strategies",
+        "//tools/driver:model",
         "//tools/driver:sharding",
         "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "command",
+    deps = [":console"],
+)
+
+cc_module(
+    name = "command_line",
+    deps = [
+        ":command",
+        "@env//:cli11",
+    ],
+)
+
+cc_module(
+    name = "ir_output",
+    deps = [
+        ":console",
+        "//compiler/base:file",
+        "//compiler/ir:printer",
+        "@env//:json",
+    ],
+)
+
+cc_module(
+    name = "model_flags",
+    deps = [
+        ":command",
+        "//tools/driver:model",
+    ],
+)
+
+cc_module(
+    name = "outputs",
+    deps = [
+        ":command",
+        "//backends/package:loader",
+        "//compiler/base:decoding",
+        "//compiler/base:file",
+        "//compiler/base:overwrite_guard",
+        "//compiler/frontend:cipher",
+        "//compiler/frontend:load",
+        "//tools/driver:evidence",
+        "//tools/driver:weights",
+        "@env//:abseil",
+        "@env//:re2",
     ],
 )

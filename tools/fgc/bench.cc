@@ -7,10 +7,21 @@
 #include "tools/driver/inputs.h"
 #include "tools/driver/instance.h"
 #include "tools/fgc/commands.h"
+#include "tools/fgc/model_flags.h"
 #include "tools/fgc/profile.h"
 
 namespace fgc {
 namespace {
+
+struct BenchInvocation {
+  std::string path;
+  std::string file;  // The inputs.
+  std::vector<std::string> values;
+  double seconds = 1;
+  uint64_t seed = 0;
+  ModelOptions model;
+  Format format = Format::kText;
+};
 
 using Clock = std::chrono::steady_clock;
 
@@ -30,8 +41,9 @@ Checked<std::vector<double>> TimeCalls(Instance& instance, const std::vector<Ten
   return times;
 }
 
-Checked<Json> Measure(const Invocation& invocation, Instance& instance, const Arguments& arguments, double compile_ms) {
-  for (const std::string& note : arguments.notes) PrintAside("note: " + note);
+Checked<Json> Measure(const BenchInvocation& invocation, Instance& instance, const Arguments& arguments,
+                      double compile_ms) {
+  for (const std::string& note : arguments.notes) PrintNote(note);
   ShowProgress("timing");
   if (invocation.seconds > 0) FGC_TRY(TimeCalls(instance, arguments.tensors, invocation.seconds / 5));
   instance.TakeProfile();
@@ -39,22 +51,19 @@ Checked<Json> Measure(const Invocation& invocation, Instance& instance, const Ar
   std::ranges::sort(times);
   const double median = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
   Json report{{"median_ms", median}, {"min_ms", times[0]}, {"calls", times.size()}, {"compile_ms", compile_ms}};
-  if (invocation.model.native.profile) AddProfile(instance.TakeProfile(), std::ssize(times), report);
+  if (invocation.model.native.code.profile) AddProfile(instance.TakeProfile(), std::ssize(times), report);
   return report;
 }
 
-}  // namespace
-
-int BenchCommand(const Invocation& invocation) {
+int Execute(const BenchInvocation& invocation) {
   Diagnostics diagnostics;
   if (!Collect(RequireKernels(invocation.model), diagnostics)) return Conclude(diagnostics, invocation.format);
   const Clock::time_point start = Clock::now();
-  std::optional<Instance> instance = Instance::Open(invocation.subject, invocation.model, invocation.seed, diagnostics);
+  std::optional<Instance> instance = Instance::Open(invocation.path, invocation.model, invocation.seed, diagnostics);
   if (!instance) return Conclude(diagnostics, invocation.format);
   const Clock::time_point opened = Clock::now();
-  const std::optional<Arguments> arguments = Collect(
-      GatherArguments(instance->inputs(), invocation.files.empty() ? "" : invocation.files[0], invocation.values),
-      diagnostics);
+  const std::optional<Arguments> arguments =
+      Collect(GatherArguments(instance->inputs(), invocation.file, invocation.values), diagnostics);
   const Clock::time_point gathered = Clock::now();
   if (!arguments || !instance->Prepare(arguments->tensors, diagnostics)) {
     return Conclude(diagnostics, invocation.format);
@@ -71,8 +80,27 @@ int BenchCommand(const Invocation& invocation) {
   PrintResult(absl::StrFormat("median %.4g ms, fastest %.4g ms, over %s; ready in %.0f ms\n", figure("median_ms"),
                               figure("min_ms"), Count((*report)["calls"].get<int64_t>(), "call"),
                               figure("compile_ms")));
-  if (invocation.model.native.profile) PrintProfile(*report);
+  if (invocation.model.native.code.profile) PrintProfile(*report);
   return kDone;
+}
+
+}  // namespace
+
+Command BenchCommand() {
+  constexpr double kLongest = 86'400;
+  Command command("bench", "Time warmed-up calls",
+                  "  fgc bench model.mindir in.npz --threads 2\n"
+                  "  fgc bench model.mindir --profile");
+  BenchInvocation& invocation = command.Bind(Execute);
+  AddModelArgument(command, invocation.path);
+  command.Add("INPUTS", "", &invocation.file, "The .npz file to call it on. With none, inputs are seeded").Reads();
+  command.Add("--seconds", "S", &invocation.seconds, "How long to time. 0 makes one call, with no warm-up")
+      .Within(0, kLongest)
+      .ShowDefault();
+  command.Add("--profile", "", &invocation.model.native.code.profile, "Break the time down by kernel and by layer");
+  AddValueFlag(command, invocation.values);
+  AddExecutionFlags(command, invocation.model, invocation.seed);
+  return command;
 }
 
 }  // namespace fgc

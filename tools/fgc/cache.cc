@@ -1,4 +1,6 @@
 // fgc cache: where compiled models are kept, and how much room they take.
+#include "backends/native/cache.h"
+
 #include "absl/strings/str_format.h"
 #include "backends/native/cache_space.h"
 #include "nlohmann/json.hpp"
@@ -6,9 +8,15 @@
 #include "tools/fgc/commands.h"
 
 namespace fgc {
+namespace {
 
-int CacheCommand(const Invocation& invocation) {
-  const std::string& folder = invocation.model.native.cache_folder;
+struct CacheInvocation {
+  bool clear = false;
+  Format format = Format::kText;
+};
+
+int Execute(const CacheInvocation& invocation) {
+  const std::string folder = native::Cache::DefaultFolder();
   if (const Checked<> cleared = invocation.clear ? native::ClearCache(folder) : Checked<>(); !cleared.ok()) {
     return Conclude({cleared.failure()}, invocation.format);
   }
@@ -21,6 +29,17 @@ int CacheCommand(const Invocation& invocation) {
           ? "there is no cache; set FGC_CACHE_DIR\n"
           : absl::StrFormat("%s: %s, %.1f of %d MB\n", Printable(folder), Count(std::ssize(items), "entry", "entries"),
                             static_cast<double>(bytes) / 1e6, limit / 1'000'000));
+}
+
+}  // namespace
+
+Command CacheCommand() {
+  Command command("cache", "Say where compiled models are kept, and their size",
+                  "  fgc cache --clear\n  fgc cache --format json");
+  CacheInvocation& invocation = command.Bind(Execute);
+  command.Add("--clear", "", &invocation.clear, "Delete them first");
+  command.AddFormat();
+  return command;
 }
 
 }  // namespace fgc

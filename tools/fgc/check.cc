@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "backends/package/manifest.h"
 #include "compiler/base/decoding.h"
 #include "nlohmann/json.hpp"
 #include "tools/driver/package_check.h"
@@ -10,10 +11,21 @@
 #include "tools/fgc/ci_formats.h"
 #include "tools/fgc/commands.h"
 #include "tools/fgc/configuration.h"
+#include "tools/fgc/model_flags.h"
 #include "tools/fgc/watch.h"
 
 namespace fgc {
 namespace {
+
+struct CheckInvocation {
+  std::vector<std::string> files;
+  std::vector<std::string> command;  // To run and watch.
+  std::string configuration;
+  std::string output;
+  CheckOptions check;
+  SourceOptions source;
+  Format format = Format::kText;
+};
 
 Json ToJson(const cost::Cost& cost) {
   return {{"layer", cost.layer},
@@ -65,7 +77,7 @@ std::string ReportText(const CheckReport& report, Format format) {
   return format == Format::kText ? text + Summary(report) : text;
 }
 
-int Publish(const CheckReport& report, const Invocation& invocation) {
+int Publish(const CheckReport& report, const CheckInvocation& invocation) {
   const bool to_file = !invocation.output.empty();
   // A report in a file is for a machine, so people get the text too.
   const Format shown = to_file ? Format::kText : invocation.format;
@@ -97,9 +109,7 @@ Checked<int> GatherFromCommand(const std::vector<std::string>& command, Gathered
   return watched.status;
 }
 
-}  // namespace
-
-int CheckCommand(const Invocation& invocation) {
+int Execute(const CheckInvocation& invocation) {
   Diagnostics refusals;
   if (invocation.files.empty() && invocation.command.empty()) {
     refusals.push_back(Diagnostic{Code::kWrongUsage, "there is nothing to check"}.Help(
@@ -114,7 +124,7 @@ int CheckCommand(const Invocation& invocation) {
   for (const std::string& path : invocation.files) {
     if (!package::HoldsPackage(path)) Collect(AddPath(path, gathered), refusals);
   }
-  CheckReport report = Check(std::move(gathered), invocation.model.source, *options,
+  CheckReport report = Check(std::move(gathered), invocation.source, *options,
                              [](std::string_view text) { ShowProgress(Printable(text)); });
   for (const std::string& path : invocation.files) {
     if (package::HoldsPackage(path)) CheckPackage(path, report);
@@ -122,6 +132,45 @@ int CheckCommand(const Invocation& invocation) {
   report.diagnostics.insert(report.diagnostics.begin(), refusals.begin(), refusals.end());
   const int status = Publish(report, invocation);
   return command_status.value_or(0) != 0 ? *command_status : status;
+}
+
+}  // namespace
+
+Command CheckCommand() {
+  Command command("check", "Explain a failure, or find the errors in a model or a script without running it",
+                  "  fgc check -- python train.py\n"
+                  "  fgc check train.log rank_0/om/analyze_fail.ir --source src\n"
+                  "  fgc check train.py\n"
+                  "  fgc check model.mindir --input 'x=f32[1,1,48,48]' --cost");
+  CheckInvocation& invocation = command.Bind(Execute);
+  CheckOptions& check = invocation.check;
+  command
+      .Add("FILES", "", &invocation.files,
+           "Models, scripts, logs, dumps or a run's folder. A command to run follows --")
+      .Reads();
+  command.Add("--source", "DIR", &check.source_folders, "Where the Python files are now (default: here)")
+      .MustBe(Flag::Check::kFolder);
+  const auto deny = [&check](const std::string& name) { check.levels.emplace_back(name, true); };
+  const auto allow = [&check](const std::string& name) { check.levels.emplace_back(name, false); };
+  command.AddAction("--deny", "NAME", deny, "Make a warning an error; `warnings` means all").ActAtOnce();
+  command.AddAction("--allow", "NAME", allow, "Leave a warning or a note out").ActAtOnce();
+  command.Add("--cost", "", &check.measures_cost, "List each layer's nodes, weights, FLOPs and peak memory");
+  command.Add("--budget", "NAME=AMOUNT", &check.budgets,
+              "Fail above this many nodes, weights, flops or memory, as in flops=4G");
+  command.Add("--config", "FILE", &invocation.configuration, "Read settings from here (default: fgc.toml)").Reads();
+  command.Add("-o,--output", "FILE", &invocation.output, "Write the report here, and print it as text").Writes();
+  AddSourceFlags(command, invocation.source);
+  command.AddFormat({"text", "json", "short", "sarif", "github"});
+  command.after_dashes = &invocation.command;
+  command.add_files = [&invocation](NamedFiles& files) {
+    files.report = invocation.output;
+    // The command that is run may read any of its words.
+    std::error_code ignored;
+    for (const std::string& word : invocation.command) {
+      if (std::filesystem::exists(word, ignored)) files.inputs.push_back(word);
+    }
+  };
+  return command;
 }
 
 }  // namespace fgc

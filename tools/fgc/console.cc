@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <set>
 #include <utility>
 
+#include "compiler/base/log.h"
 #include "nlohmann/json.hpp"
 #include "tools/driver/render.h"
 
@@ -77,8 +79,13 @@ void PrintJson(const Json& json) { Write(stdout, JsonText(json)); }
 
 void PrintAside(std::string_view text) { Write(stderr, Printable(text) + "\n"); }
 
+void PrintNote(const std::string& text) {
+  static std::set<std::string>& said = *new std::set<std::string>();
+  if (said.insert(text).second) PrintAside("note: " + text);
+}
+
 void ShowProgress(std::string_view text) {
-  if (!IsTerminal(stderr)) return;
+  if (!IsTerminal(stderr) || IsVerbose()) return;  // The log would write into the middle of the line.
   Write(stderr, text);
   progress_showing = !text.empty();
 }

@@ -29,6 +29,8 @@ std::string JsonText(const Json& json);
 void PrintJson(const Json& json);
 // One line on standard error.
 void PrintAside(std::string_view text);
+// The same, marked as a note. A note that has been printed before is not repeated.
+void PrintNote(const std::string& text);
 // One line that the next output replaces. It shows only on a terminal.
 void ShowProgress(std::string_view text);
 

@@ -12,6 +12,12 @@
 namespace fgc {
 namespace {
 
+struct ExplainInvocation {
+  std::string code;
+  bool operators = false;
+  Format format = Format::kText;
+};
+
 std::string_view Example(const CodeInfo& info) { return absl::StripPrefix(info.example, "\n"); }
 
 Json ToJson(const CodeInfo& info) {
@@ -67,22 +73,30 @@ void ListOperators(Format format) {
   format == Format::kJson ? PrintJson({{"operators", operators}}) : PrintResult(table);
 }
 
-}  // namespace
-
-int ExplainCommand(const Invocation& invocation) {
-  if (invocation.subject.empty()) {
+int Execute(const ExplainInvocation& invocation) {
+  if (invocation.code.empty()) {
     (invocation.operators ? ListOperators : ListCodes)(invocation.format);
     return kDone;
   }
-  const CodeInfo* info = FindCode(invocation.subject);
+  const CodeInfo* info = FindCode(invocation.code);
   if (info == nullptr) {
-    return Conclude(
-        {Diagnostic{Code::kWrongUsage, absl::StrCat("there is no diagnostic `", invocation.subject, "`")}.Help(
-            "`fgc explain` lists them all")},
-        invocation.format);
+    return Conclude({Diagnostic{Code::kWrongUsage, absl::StrCat("there is no diagnostic `", invocation.code, "`")}.Help(
+                        "`fgc explain` lists them all")},
+                    invocation.format);
   }
   invocation.format == Format::kJson ? PrintJson(ToJson(*info)) : PrintResult(Explanation(*info));
   return kDone;
+}
+
+}  // namespace
+
+Command ExplainCommand() {
+  Command command("explain", "Explain a diagnostic, with an example", "  fgc explain E0203\n  fgc explain");
+  ExplainInvocation& invocation = command.Bind(Execute);
+  command.Add("CODE", "", &invocation.code, "A code or its name. With none, all are listed");
+  command.Add("--operators", "", &invocation.operators, "List the supported primitives instead").Excludes("CODE");
+  command.AddFormat();
+  return command;
 }
 
 }  // namespace fgc

@@ -7,9 +7,16 @@
 #include "compiler/base/file.h"
 #include "nlohmann/json.hpp"
 #include "tools/fgc/commands.h"
+#include "tools/fgc/model_flags.h"
 
 namespace fgc {
 namespace {
+
+struct JitInvocation {
+  std::string path;
+  JitOptions jit;
+  Format format = Format::kText;
+};
 
 Json Describe(const Type& type) { return {{"dtype", Name(type.dtype)}, {"rank", type.rank()}}; }
 
@@ -79,15 +86,25 @@ class Reporter {
   int64_t sent_ = 0;
 };
 
-}  // namespace
-
-int JitCommand(const Invocation& invocation) {
+int Execute(const JitInvocation& invocation) {
   Diagnostics diagnostics;
   const std::optional<JitProgram> program =
-      CompileForJit(invocation.subject, invocation.model, invocation.jit, diagnostics);
+      CompileForJit(invocation.path, {.native = {.progress = ShowProgress}}, invocation.jit, diagnostics);
   const std::optional<Json> report =
       program ? Collect(Reporter(invocation.jit.descriptor).Report(*program), diagnostics) : std::nullopt;
   return report ? Succeed(*report, diagnostics, invocation.format, "") : Conclude(diagnostics, invocation.format);
+}
+
+}  // namespace
+
+Command JitCommand() {
+  Command command("jit", "", "");
+  JitInvocation& invocation = command.Bind(Execute);
+  AddModelArgument(command, invocation.path);
+  command.Add("--to-descriptor", "N", &invocation.jit.descriptor, "").Required();
+  command.Add("--workers", "N", &invocation.jit.workers, "").Within(1, limits::kDevices);
+  command.AddFormat();
+  return command;
 }
 
 }  // namespace fgc

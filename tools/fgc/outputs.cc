@@ -21,34 +21,6 @@ namespace {
 namespace fs = std::filesystem;
 using Paths = std::vector<std::string>;
 
-Paths NamedInputs(const Invocation& invocation) {
-  const SourceOptions& source = invocation.model.source;
-  const train::TrainOptions& train = invocation.train;
-  Paths inputs{invocation.subject, invocation.strategies, invocation.configuration, invocation.profile,
-               source.key_file,    train.scoring.data,    train.validation.data,    train.schedule.file};
-  for (const Paths* more : {&invocation.files, &source.weights}) {
-    inputs.insert(inputs.end(), more->begin(), more->end());
-  }
-  // A command that `check` runs may read any of its words.
-  std::error_code ignored;
-  for (const std::string& word : invocation.command) {
-    if (fs::exists(word, ignored)) inputs.push_back(word);
-  }
-  return inputs;
-}
-
-Paths NamedOutputs(const Invocation& invocation, bool is_run) {
-  Paths outputs{invocation.save, invocation.train.save, invocation.train.log, invocation.train.plot};
-  if (!is_run) {
-    outputs.push_back(invocation.output);
-  } else if (!invocation.output.empty()) {
-    for (size_t call = 0; call < std::max<size_t>(invocation.files.size(), 1); ++call) {
-      outputs.push_back(ResultPath(invocation.output, call));
-    }
-  }
-  return outputs;
-}
-
 Paths FilesOfPackages(const Paths& inputs) {
   Paths paths;
   std::error_code ignored;
@@ -107,11 +79,10 @@ std::vector<std::string> ResultsFrom(const std::string& folder, size_t calls) {
   return paths;
 }
 
-Checked<> PrepareOutputs(int (*command)(const Invocation&), const Invocation& invocation) {
-  const Paths inputs = NamedInputs(invocation);
-  const Paths outputs = NamedOutputs(invocation, command == RunCommand);
+Checked<> PrepareOutputs(const NamedFiles& files) {
+  const auto& [inputs, outputs, report] = files;
   FGC_TRY(RequireApart(outputs, inputs));
-  if (command == CheckCommand) FGC_TRY(RequireRoomForReport(invocation.output));
+  if (!report.empty()) FGC_TRY(RequireRoomForReport(report));
   // A package's library opens its weights by itself.
   FGC_TRY(RequireApart(outputs, FilesOfPackages(inputs)));
   ReserveOutputs(outputs, inputs);

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/fgc/commands.h"
+#include "tools/fgc/command.h"
 
 namespace fgc {
 
@@ -14,6 +14,6 @@ std::string ResultPath(const std::string& folder, size_t call);
 std::vector<std::string> ResultsFrom(const std::string& folder, size_t calls);
 
 // Before a command starts: reserves its outputs, and clears away what a killed writer has left of them.
-Checked<> PrepareOutputs(int (*command)(const Invocation&), const Invocation& invocation);
+Checked<> PrepareOutputs(const NamedFiles& files);
 
 }  // namespace fgc

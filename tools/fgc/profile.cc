@@ -60,7 +60,7 @@ void PrintBreakdown(const Json& rows, const char* title) {
 }  // namespace
 
 Checked<> RequireKernels(const ModelOptions& options) {
-  if (!options.native.profile || options.engine != Engine::kInterpreter) return {};
+  if (!options.native.code.profile || options.engine != Engine::kInterpreter) return {};
   return Diagnostic{Code::kWrongUsage, "--profile times kernels, and the interpreter has none"}.Help(
       "use --engine host");
 }

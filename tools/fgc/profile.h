@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "tools/driver/pipeline.h"
+#include "tools/driver/model.h"
 #include "tools/fgc/console.h"
 
 namespace fgc {

@@ -1,5 +1,5 @@
 // fgc run: compile a model and call it.
-#include <set>
+#include <algorithm>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/base/file.h"
@@ -10,15 +10,29 @@
 #include "tools/driver/render.h"
 #include "tools/driver/weights.h"
 #include "tools/fgc/commands.h"
+#include "tools/fgc/model_flags.h"
 #include "tools/fgc/outputs.h"
+#include "tools/fgc/sharding_flags.h"
 #include "tools/fgc/summary.h"
 
 namespace fgc {
 namespace {
 
+struct RunInvocation {
+  std::string path;
+  std::vector<std::string> files;  // The inputs of each call.
+  std::vector<std::string> values;
+  std::string output;
+  std::string save;
+  uint64_t seed = 0;
+  ModelOptions model;
+  ShardingFlags sharding;
+  Format format = Format::kText;
+};
+
 class Run {
  public:
-  Run(const Invocation& invocation, Instance& instance, Diagnostics& diagnostics)
+  Run(const RunInvocation& invocation, Instance& instance, Diagnostics& diagnostics)
       : invocation_(invocation),
         instance_(instance),
         diagnostics_(diagnostics),
@@ -53,13 +67,10 @@ class Run {
 
   // Every file is checked first, so that a bad one leaves the output folder as it was.
   bool CheckFiles() {
-    std::set<std::string> said;
     for (const std::string& file : files_) {
       const std::optional<Arguments> arguments = Prepare(file);
       if (!arguments) return false;
-      for (const std::string& note : arguments->notes) {
-        if (said.insert(note).second) PrintAside("note: " + note);
-      }
+      for (const std::string& note : arguments->notes) PrintNote(note);
     }
     return true;
   }
@@ -92,16 +103,14 @@ class Run {
     return {};
   }
 
-  const Invocation& invocation_;
+  const RunInvocation& invocation_;
   Instance& instance_;
   Diagnostics& diagnostics_;
   std::vector<std::string> files_;
   Json calls_ = Json::array();
 };
 
-}  // namespace
-
-int RunCommand(const Invocation& invocation) {
+int Execute(const RunInvocation& invocation) {
   Diagnostics diagnostics;
   if (!invocation.save.empty() && !Collect(RequireWeightsSuffix(invocation.save), diagnostics)) {
     return Conclude(diagnostics, invocation.format);
@@ -113,12 +122,45 @@ int RunCommand(const Invocation& invocation) {
     options.source.opener = Collect(OpenerFor(options.source), diagnostics).value_or(nullptr);
     if (options.source.opener == nullptr) return Conclude(diagnostics, invocation.format);
   }
-  std::optional<Instance> instance =
-      Instance::Open(invocation.subject, std::move(options), invocation.seed, diagnostics);
+  std::optional<Instance> instance = Instance::Open(invocation.path, std::move(options), invocation.seed, diagnostics);
   const std::optional<Json> calls = instance ? Run(invocation, *instance, diagnostics).Execute() : std::nullopt;
   PutErrorsFirst(diagnostics);
   return calls ? Succeed({{"calls", *calls}}, diagnostics, invocation.format, "")
                : Conclude(diagnostics, invocation.format);
+}
+
+int ExecuteOnRanks(RunInvocation& invocation) {
+  return RunOnRanks(invocation.sharding, invocation.model, invocation.format, [&] { return Execute(invocation); });
+}
+
+}  // namespace
+
+Command RunCommand() {
+  Command command("run", "Compile a model and call it",
+                  "  fgc run model.mindir in.npz\n"
+                  "  fgc run model.mindir a.npz b.npz -o results\n"
+                  "  fgc run model.mindir --value steps=10");
+  RunInvocation& invocation = command.Bind(ExecuteOnRanks);
+  AddModelArgument(command, invocation.path);
+  command
+      .Add("INPUTS", "", &invocation.files,
+           "One .npz file for each call, keyed by name or position. With none, inputs are seeded")
+      .Reads();
+  command.Add("-o,--output", "DIR", &invocation.output,
+              "Write out0.npz, out1.npz, ... here instead of printing a summary");
+  command
+      .Add("--save", "FILE", &invocation.save, "Write the weights that the calls leave, as .ckpt, .safetensors or .npz")
+      .Writes();
+  AddValueFlag(command, invocation.values);
+  AddExecutionFlags(command, invocation.model, invocation.seed);
+  AddShardingFlags(command, invocation.sharding, invocation.model.shard);
+  command.add_files = [&invocation](NamedFiles& files) {
+    if (invocation.output.empty()) return;
+    for (size_t call = 0; call < std::max<size_t>(invocation.files.size(), 1); ++call) {
+      files.outputs.push_back(ResultPath(invocation.output, call));
+    }
+  };
+  return command;
 }
 
 }  // namespace fgc

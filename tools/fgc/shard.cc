@@ -8,22 +8,33 @@
 #include "analysis/sharding/estimate.h"
 #include "analysis/sharding/plan.h"
 #include "analysis/sharding/strategies.h"
+#include "compiler/pipeline/pipeline.h"
 #include "compiler/primitives/traits.h"
 #include "nlohmann/json.hpp"
 #include "tools/driver/render.h"
 #include "tools/fgc/commands.h"
+#include "tools/fgc/model_flags.h"
+#include "tools/fgc/sharding_flags.h"
 #include "tools/page/page.h"
 
 namespace fgc {
 namespace {
 
+struct ShardInvocation {
+  std::vector<std::string> files;  // The models of the phases.
+  std::string output;
+  SourceOptions source;
+  sharding::Options options;
+  ShardingFlags flags;
+  Format format = Format::kText;
+};
+
 using sharding::Estimate;
 using sharding::Transfer;
 
 std::string BytesText(double bytes) {
-  return bytes < 1e4   ? absl::StrFormat("%.0f B", bytes)
-         : bytes < 1e7 ? absl::StrFormat("%.0f kB", bytes / 1e3)
-                       : absl::StrFormat("%.0f MB", bytes / 1e6);
+  if (bytes < 1e4) return absl::StrFormat("%.0f B", bytes);
+  return bytes < 1e7 ? absl::StrFormat("%.0f kB", bytes / 1e3) : absl::StrFormat("%.0f MB", bytes / 1e6);
 }
 
 std::string Named(const Origin& origin, std::string_view otherwise) {
@@ -90,18 +101,17 @@ std::string CostText(std::string_view title, const Estimate& cost, bool lists_al
 
 class Report {
  public:
-  Report(const Module& graph, const sharding::Plan& plan, const sharding::Options& options)
+  Report(const Module& graph, const sharding::ShardingPlan& plan, const sharding::Options& options)
       : graph_(graph), plan_(plan), options_(options) {
-    pass_ = EstimateCost(Distribute(plan.module, options), options.machine);
-    if (const std::optional<Module> step =
-            options.for_inference ? std::nullopt : sharding::AsTrainingStep(plan.module)) {
-      step_ = EstimateCost(Distribute(*step, options), options.machine);
+    pass_ = EstimateCost(plan.module, options);
+    if (const std::optional<Module> step = options.for_inference ? std::nullopt : BuildSurrogateStep(plan.module)) {
+      step_ = EstimateCost(*step, options);
     }
   }
 
   Json Strategies() const {
     std::map<std::string, Strategy> by_scope;
-    for (const auto& [node, strategy, source] : plan_.choices) by_scope.try_emplace(ScopeOf(node), strategy);
+    for (const auto& [node, strategy, source] : plan_.strategies) by_scope.try_emplace(ScopeOf(node), strategy);
     return by_scope;
   }
 
@@ -128,10 +138,10 @@ class Report {
   std::string Text() const {
     std::string text;
     size_t width = 0;
-    for (const sharding::Plan::Choice& choice : plan_.choices) {
+    for (const sharding::ShardingPlan::OperatorStrategy& choice : plan_.strategies) {
       width = std::max(width, sharding::Text(choice.strategy).size());
     }
-    for (const auto& [node, strategy, source] : plan_.choices) {
+    for (const auto& [node, strategy, source] : plan_.strategies) {
       absl::StrAppendFormat(&text, "%-*s  %-7s  %s\n", static_cast<int>(width), sharding::Text(strategy), Name(source),
                             Printable(ScopeOf(node)));
     }
@@ -139,10 +149,11 @@ class Report {
            (step_ ? CostText("a step of gradient descent:", *step_, false) : "");
   }
 
-  // An export does not say which attribute of its cell an operator is.
+  // A `.shard(...)` call for each operator. An export does not say which attribute of its cell an operator is, so each
+  // call is on a new operator, with the scope in a comment.
   std::string Calls() const {
     std::string text;
-    for (const auto& [node, strategy, source] : plan_.choices) {
+    for (const auto& [node, strategy, source] : plan_.strategies) {
       const Op& op = graph_.ops[node];
       const std::string spelt = HasTrait(op.primitive, PrimitiveTrait::kShardedByResult)
                                     ? sharding::Text(Strategy{strategy[0], {}, {}})
@@ -159,13 +170,13 @@ class Report {
     for (const Transfer& transfer : pass_.transfers) {
       caused[transfer.to.scope].push_back(Summary(transfer) + Cause(transfer));
     }
-    for (const auto& [node, strategy, source] : plan_.choices) {
+    for (const auto& [node, strategy, source] : plan_.strategies) {
       Attributes& attributes = shown.ops[node].attributes;
       attributes["sharding"] = {absl::StrCat(sharding::Text(strategy), ", by ", Name(source))};
       if (caused.contains(ScopeOf(node))) attributes["collectives"] = {absl::StrJoin(caused[ScopeOf(node)], "; ")};
     }
-    if (!plan_.choices.empty()) {
-      shown.ops[plan_.choices.back().node].attributes["cost"] = {Totals(step_ ? *step_ : pass_).dump()};
+    if (!plan_.strategies.empty()) {
+      shown.ops[plan_.strategies.back().node].attributes["cost"] = {Totals(step_ ? *step_ : pass_).dump()};
     }
     return DrawPage(shown, diagnostics, fgc::ToJson(diagnostics), Json());
   }
@@ -178,7 +189,7 @@ class Report {
   }
 
   const Module& graph_;
-  const sharding::Plan& plan_;
+  const sharding::ShardingPlan& plan_;
   const sharding::Options& options_;
   Estimate pass_;
   std::optional<Estimate> step_;
@@ -192,29 +203,49 @@ Checked<> WritePlan(const Report& report, const std::string& path, const Diagnos
       "end it in .json for strategies, .py for calls, or .html for a page");
 }
 
-}  // namespace
-
-int ShardCommand(const Invocation& invocation) {
+// Plans each phase in turn, so that a later one must slice the weights as the earlier ones did. It reports on the last.
+int Execute(ShardInvocation& invocation) {
   Diagnostics diagnostics;
+  if (!Collect(ApplyShardingFlags(invocation.flags, invocation.options), diagnostics)) {
+    return Conclude(diagnostics, invocation.format);
+  }
   std::optional<Analysis> analysis;
-  std::optional<sharding::Plan> plan;
+  std::optional<sharding::ShardingPlan> plan;
   for (const std::string& path : invocation.files) {
     ShowProgress("planning " + Printable(path));
-    analysis = AnalyseFile(path, invocation.model.source, diagnostics);
-    std::optional<sharding::Plan> next =
-        analysis ? MakePlan(analysis->graph, invocation.model.shard, diagnostics, plan ? &*plan : nullptr)
+    analysis = AnalyseFile(path, invocation.source, diagnostics);
+    std::optional<sharding::ShardingPlan> next =
+        analysis ? PlanSharding(analysis->graph, invocation.options, diagnostics, plan ? &*plan : nullptr)
                  : std::nullopt;
     if (next && plan) next->weights.merge(plan->weights);
     if (next) plan = std::move(next);
   }
   PutErrorsFirst(diagnostics);
   if (HasError(diagnostics)) return Conclude(diagnostics, invocation.format, true);
-  const Report report(*analysis->module, *plan, invocation.model.shard);
+  const Report report(*analysis->module, *plan, invocation.options);
   if (!invocation.output.empty() && !Collect(WritePlan(report, invocation.output, diagnostics), diagnostics)) {
     return Conclude(diagnostics, invocation.format);
   }
   return Succeed(invocation.format == Format::kJson ? report.Everything() : Json(), diagnostics, invocation.format,
                  report.Text());
+}
+
+}  // namespace
+
+Command ShardCommand() {
+  Command command("shard", "Check and complete a sharding, and say what it costs",
+                  "  fgc shard net.mindir --devices 8\n"
+                  "  fgc shard train.mindir eval.mindir --devices 64 --parallel auto --memory 16GB -o plan.json");
+  ShardInvocation& invocation = command.Bind(Execute);
+  command.Add("MODELS", "", &invocation.files, "Several are phases that share their weights").Required().Reads();
+  command
+      .Add("-o,--output", "FILE", &invocation.output,
+           "Write the strategies (.json), the calls to paste (.py) or a page (.html)")
+      .Writes();
+  AddSourceFlags(command, invocation.source);
+  command.AddFormat();
+  AddShardingFlags(command, invocation.flags, invocation.options).Required();
+  return command;
 }
 
 }  // namespace fgc

@@ -9,19 +9,37 @@
 #include "compiler/base/file.h"
 #include "compiler/frontend/opener.h"
 #include "compiler/ir/printer.h"
+#include "compiler/pipeline/pipeline.h"
 #include "compiler/primitives/registry.h"
 #include "compiler/schedule/planner.h"
-#include "compiler/schedule/schedule.h"
 #include "compiler/specializer/printer.h"
 #include "nlohmann/json.hpp"
+#include "tools/driver/checks.h"
+#include "tools/driver/model.h"
 #include "tools/driver/render.h"
 #include "tools/driver/weights.h"
 #include "tools/fgc/commands.h"
+#include "tools/fgc/ir_output.h"
+#include "tools/fgc/model_flags.h"
 #include "tools/fgc/summary.h"
 #include "tools/page/page.h"
 
 namespace fgc {
 namespace {
+
+enum class IrStage : uint8_t { kGraph, kTyped, kCore, kScheduled, kPlan, kC };
+
+struct ShowInvocation {
+  std::string path;
+  bool wants_ir = false;
+  std::optional<IrStage> stage;
+  std::string output;
+  std::string profile;
+  ModelOptions model;
+  Format format = Format::kText;
+
+  bool shows_ir() const { return wants_ir || stage || !output.empty(); }
+};
 
 // A model with errors still has a summary, which then lacks its result.
 Json Summarise(Module module) {
@@ -78,26 +96,25 @@ std::string SummaryText(const Json& summary) {
   return text;
 }
 
-Checked<std::string> LateStageText(const Invocation& invocation, const Analysis& analysis,
+Checked<std::string> LateStageText(const ShowInvocation& invocation, const Analysis& analysis,
                                    const PrintOptions& options) {
-  const Target& target = invocation.model.native.target;
-  const Module core = FGC_TRY(LowerToCore(analysis));
+  const Target& target = invocation.model.native.code.target;
+  const Module core = FGC_TRY(LowerToCore(analysis.graph));
   if (invocation.stage == IrStage::kCore) return Print(core, options);
-  const FoldedModule split = Schedule(core, target);
-  if (invocation.stage == IrStage::kScheduled) return Print(split.main, options);
+  const FoldedModule folded = Schedule(core, target);
+  if (invocation.stage == IrStage::kScheduled) return Print(folded.main, options);
   if (invocation.stage == IrStage::kPlan) {
-    const Plan plan = MakePlan(split.main, target);
+    const Plan plan = MakePlan(folded.main, target);
     return target.device ? cuda::PrintLaunches(plan) : Print(plan);
   }
   std::string text;
-  for (const native::Unit& unit : Generate(split.main, target, {.single_unit = true}).units) text += unit.text;
+  for (const native::Unit& unit : Generate(folded.main, target, {.single_unit = true}).units) text += unit.text;
   return text;
 }
 
-std::optional<std::string> IrText(const Invocation& invocation, Module module, Diagnostics& diagnostics) {
-  constexpr int64_t kMostShownElements = 64;
-  const PrintOptions options = invocation.output.empty() ? PrintOptions{kMostShownElements} : PrintOptions{};
-  if (invocation.stage == IrStage::kGraph) return Print(module, options);
+std::optional<std::string> IrText(const ShowInvocation& invocation, Module module, Diagnostics& diagnostics) {
+  const PrintOptions options = PrintOptionsFor(invocation.output);
+  if (invocation.stage.value_or(IrStage::kGraph) == IrStage::kGraph) return Print(module, options);
   const std::optional<Analysis> analysis = Analyse(std::move(module), true, diagnostics);
   if (!analysis) return std::nullopt;
   if (invocation.stage == IrStage::kTyped) return Print(analysis->graph);
@@ -121,7 +138,7 @@ Checked<Json> ReadProfile(const std::string& path) {
 }
 
 // A model with errors is drawn too, with them in place.
-Checked<> WritePage(const Invocation& invocation, const Module& module) {
+Checked<> WritePage(const ShowInvocation& invocation, const Module& module) {
   if (module.dialect == Dialect::kCore) {
     return Diagnostic{Code::kWrongUsage, "core IR cannot be drawn"}
         .InFile(module.path)
@@ -129,7 +146,7 @@ Checked<> WritePage(const Invocation& invocation, const Module& module) {
   }
   const Json profile = FGC_TRY(ReadProfile(invocation.profile));
   Gathered gathered;
-  FGC_TRY(AddPath(invocation.subject, gathered));
+  FGC_TRY(AddPath(invocation.path, gathered));
   const Diagnostics diagnostics =
       Check(std::move(gathered), invocation.model.source, {}, [](std::string_view) {}).diagnostics;
   return WriteFile(invocation.output, DrawPage(module, diagnostics, ToJson(diagnostics), profile));
@@ -143,8 +160,11 @@ Checked<> ShowWeights(const Checkpoint& weights, Format format) {
             {"layouts", weights.layouts.size()}};
   std::string text;
   for (const auto& [name, tensor] : weights.tensors) {
-    format == Format::kJson ? void(json["tensors"][name] = ToJson(tensor))
-                            : absl::StrAppend(&text, Printable(name), ": ", Summary(tensor), "\n");
+    if (format == Format::kJson) {
+      json["tensors"][name] = ToJson(tensor);
+    } else {
+      absl::StrAppend(&text, Printable(name), ": ", Summary(tensor), "\n");
+    }
   }
   for (const auto& [name, value] : weights.texts) {
     json["texts"][name] = value;
@@ -163,21 +183,19 @@ Checked<> ShowWeights(const Checkpoint& weights, Format format) {
 }
 
 // Returns whether the file holds weights, and not a model.
-Checked<bool> ShowIfWeights(const Invocation& invocation) {
-  const File file = FGC_TRY(FGC_TRY(Opener::Create(invocation.model.source.key_file)).Open(invocation.subject));
-  if (invocation.ir || !LooksLikeWeights(*file)) return false;
+Checked<bool> ShowIfWeights(const ShowInvocation& invocation) {
+  const File file = FGC_TRY(FGC_TRY(Opener::Create(invocation.model.source.key_file)).Open(invocation.path));
+  if (invocation.shows_ir() || !LooksLikeWeights(*file)) return false;
   FGC_TRY(ShowWeights(FGC_TRY(ReadWeights(file)), invocation.format));
   return true;
 }
 
-}  // namespace
-
-int ShowCommand(const Invocation& invocation) {
+int Execute(const ShowInvocation& invocation) {
   Diagnostics diagnostics;
   const std::optional<bool> shown = Collect(ShowIfWeights(invocation), diagnostics);
   if (shown == true) return kDone;
   std::optional<Module> module =
-      shown ? ReadModule(invocation.subject, invocation.model.source, diagnostics) : std::nullopt;
+      shown ? ReadModule(invocation.path, invocation.model.source, diagnostics) : std::nullopt;
   if (!module) return Conclude(diagnostics, invocation.format);
   if (invocation.output.ends_with(".html") || invocation.output.ends_with(".htm")) {
     return Collect(WritePage(invocation, *module), diagnostics) ? kDone : Conclude(diagnostics, invocation.format);
@@ -186,19 +204,43 @@ int ShowCommand(const Invocation& invocation) {
     return Conclude({Diagnostic{Code::kWrongUsage, "a profile is shown only on a page"}.Help("add -o graph.html")},
                     invocation.format);
   }
-  if (!invocation.ir) {
+  if (!invocation.shows_ir()) {
     const Json summary = Summarise(*std::move(module));
-    invocation.format == Format::kJson ? PrintJson(summary) : PrintResult(SummaryText(summary));
+    PrintResult(invocation.format == Format::kJson ? JsonText(summary) : SummaryText(summary));
     return kDone;
   }
   // The module is kept, and so its files are still watched.
   const std::optional<std::string> text = IrText(invocation, *module, diagnostics);
-  if (!text || !Collect(RequireWatchedUnchanged(), diagnostics) ||
-      (!invocation.output.empty() && !Collect(WriteFile(invocation.output, *text), diagnostics))) {
+  if (!text || !Collect(DeliverIr(*text, invocation.output, invocation.format), diagnostics)) {
     return Conclude(diagnostics, invocation.format);
   }
-  if (invocation.output.empty()) invocation.format == Format::kJson ? PrintJson({{"ir", *text}}) : PrintResult(*text);
   return kDone;
+}
+
+}  // namespace
+
+Command ShowCommand() {
+  Command command("show", "Summarise a model or a checkpoint, print a model's IR, or draw it",
+                  "  fgc show model.mindir\n"
+                  "  fgc show model.mindir --ir -o model.fg\n"
+                  "  fgc show model.mindir --stage plan\n"
+                  "  fgc show model.mindir -o graph.html");
+  ShowInvocation& invocation = command.Bind(Execute);
+  AddModelArgument(command, invocation.path);
+  command.Add("--ir", "", &invocation.wants_ir, "Print the text IR");
+  command.AddChoice("--stage", invocation.stage, {"graph", "typed", "core", "scheduled", "plan", "c"},
+                    "Print the IR at this stage (default: graph)");
+  command
+      .Add("-o,--output", "FILE", &invocation.output,
+           "Write the IR here, with its large tensors in full; or a page, if the name ends in .html")
+      .Writes();
+  AddEngineFlags(command, invocation.model);
+  command
+      .Add("--profile", "FILE", &invocation.profile, "For the page: what `fgc bench --profile --format json` printed")
+      .Reads();
+  AddSourceFlags(command, invocation.model.source);
+  command.AddFormat();
+  return command;
 }
 
 }  // namespace fgc

@@ -4,7 +4,6 @@
 #include <array>
 #include <chrono>
 #include <csignal>
-#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -12,12 +11,24 @@
 #include "nlohmann/json.hpp"
 #include "tools/driver/render.h"
 #include "tools/fgc/commands.h"
+#include "tools/fgc/model_flags.h"
 #include "tools/fgc/profile.h"
+#include "tools/fgc/sharding_flags.h"
 #include "tools/fgc/summary.h"
+#include "tools/fgc/training_flags.h"
 #include "tools/train/trainer.h"
 
 namespace fgc {
 namespace {
+
+struct TrainInvocation {
+  std::string path;
+  train::TrainOptions train;  // `eval` fills in only its `scoring`.
+  uint64_t seed = 0;
+  ModelOptions model;
+  ShardingFlags sharding;
+  Format format = Format::kText;
+};
 
 using train::RunSummary;
 
@@ -33,12 +44,7 @@ void CatchSignals() {
   for (const int signal : {SIGINT, SIGTERM}) earlier[signal] = std::signal(signal, on_first);
 }
 
-void Note(const std::string& text) {
-  static std::set<std::string>& said = *new std::set<std::string>();
-  if (said.insert(text).second) PrintAside("note: " + text);
-}
-
-// So that a fast loop is not slowed by its terminal.
+// Progress is drawn ten times a second at most, so that the terminal does not slow a fast loop.
 bool IsTimeToDraw() {
   static std::chrono::steady_clock::time_point next;
   const auto now = std::chrono::steady_clock::now();
@@ -88,27 +94,29 @@ int Fail(Diagnostics diagnostics, Format format) {
   return Conclude(diagnostics, format);
 }
 
-std::optional<train::Network> ReadNetwork(const Invocation& invocation, ModelOptions& model, int64_t most_copied,
+// Reads the model, and puts it in the mode that the optimizer needs. Files are copied into memory up to `most_copied`
+// bytes.
+std::optional<train::Network> ReadNetwork(const TrainInvocation& invocation, ModelOptions& model, int64_t most_copied,
                                           Diagnostics& diagnostics) {
   std::shared_ptr<Opener>& opener = model.source.opener;
   opener = Collect(OpenerFor(model.source), diagnostics).value_or(nullptr);
   if (opener == nullptr) return std::nullopt;
   opener->CopyUpTo(most_copied);
-  std::optional<Module> graph = ReadModule(invocation.subject, model.source, diagnostics);
-  if (!graph || !Collect(train::PrepareForOptimizer(*graph, invocation.train.optimizer, Note), diagnostics)) {
+  std::optional<Module> graph = ReadModule(invocation.path, model.source, diagnostics);
+  if (!graph || !Collect(train::PrepareForOptimizer(*graph, invocation.train.optimizer, PrintNote), diagnostics)) {
     return std::nullopt;
   }
   if (invocation.format != Format::kJson) Conclude(std::exchange(diagnostics, {}), Format::kText);
   const PrecisionOptions& precision = invocation.train.scoring.precision;
-  if (precision.mixes() && !invocation.model.native.target.device) {
-    Note(
+  if (precision.mixes() && !invocation.model.native.code.target.device) {
+    PrintNote(
         "fgc does half-precision arithmetic on a CPU in float32 and rounds it, so --amp reproduces the numerics and "
         "gives no speed");
   }
   return train::Network(*std::move(graph), precision, invocation.model.shard);
 }
 
-ModelOptions OptionsFor(const Invocation& invocation) {
+ModelOptions OptionsFor(const TrainInvocation& invocation) {
   ModelOptions options = invocation.model;
   options.run.print = ShowPrinted;
   options.native.progress = [](std::string_view text) {
@@ -118,10 +126,8 @@ ModelOptions OptionsFor(const Invocation& invocation) {
 }
 
 std::string Ending(const RunSummary& summary) {
-  std::string text = absl::StrCat(summary.end == RunSummary::End::kFinished       ? "finished"
-                                  : summary.end == RunSummary::End::kStoppedEarly ? "stopped early"
-                                                                               : "interrupted",
-                                  " after ", Count(summary.steps, "step"));
+  constexpr std::array kEndings{"finished", "stopped early", "interrupted"};
+  std::string text = absl::StrCat(kEndings[static_cast<size_t>(summary.end)], " after ", Count(summary.steps, "step"));
   if (summary.skipped_steps > 0) {
     absl::StrAppend(&text, ", of which ", summary.skipped_steps, " overflowed and changed nothing");
   }
@@ -132,9 +138,7 @@ std::string Ending(const RunSummary& summary) {
   return text + "\n";
 }
 
-}  // namespace
-
-int TrainCommand(const Invocation& invocation) {
+int Train(const TrainInvocation& invocation) {
   constexpr int kSignalled = 128;
   Diagnostics diagnostics;
   train::TrainOptions options = invocation.train;
@@ -149,7 +153,7 @@ int TrainCommand(const Invocation& invocation) {
   if (model.source.opener->has_decrypted()) options.checkpoints.key = model.source.opener->key();
 
   Json report{{"epochs", Json::array()}};
-  train::Listeners listeners{.note = Note, .progress = DrawProgress};
+  train::Listeners listeners{.note = PrintNote, .progress = DrawProgress};
   listeners.begin = [] {
     malloc_trim(0);  // What the compiler used goes back before the step takes its own.
     CatchSignals();
@@ -163,9 +167,9 @@ int TrainCommand(const Invocation& invocation) {
     ListWeights("freezing", groups.frozen);
     ListWeights("the model itself updates", groups.written);
     if (options.optimizer.method) ListWeights("no gradient reaches", groups.unreached);
-    if (!groups.decayed.empty()) Note("weight decay applies even where no gradient reaches, as in MindSpore");
+    if (!groups.decayed.empty()) PrintNote("weight decay applies even where no gradient reaches, as in MindSpore");
     if (!groups.trained.empty() && groups.frozen.empty() && !network->intent().is_recorded) {
-      Note("mindspore.export records neither requires_grad nor stop_gradient; fgc.export records both");
+      PrintNote("mindspore.export records neither requires_grad nor stop_gradient; fgc.export records both");
     }
   };
   listeners.epoch = [&](const train::EpochRecord& record) {
@@ -178,23 +182,28 @@ int TrainCommand(const Invocation& invocation) {
   };
   const volatile int& stop =
       invocation.model.job != nullptr ? invocation.model.job->AgreeOn(caught_signal) : caught_signal;
-  const std::optional<RunSummary> summary = Collect(train::Train(*network, options, model, listeners, stop), diagnostics);
+  const std::optional<RunSummary> summary =
+      Collect(train::Train(*network, options, model, listeners, stop), diagnostics);
   if (!summary) return Fail(diagnostics, invocation.format);
   if (summary->steps > 0 && summary->skipped_steps == summary->steps) {
-    Note("every step overflowed, so nothing was learnt; lower --initial-loss-scale");
+    PrintNote("every step overflowed, so nothing was learnt; lower --initial-loss-scale");
   }
   report["end"] = std::array{"finished", "stopped-early", "interrupted"}[static_cast<int>(summary->end)];
   report["steps"] = summary->steps;
   report["skipped_steps"] = summary->skipped_steps;
   report["median_ms"] = summary->median_step_ms;
   report["checkpoint"] = summary->checkpoint.empty() ? Json() : Json(summary->checkpoint);
-  if (invocation.model.native.profile) AddProfile(summary->kernels, summary->profiled_steps, report);
+  if (invocation.model.native.code.profile) AddProfile(summary->kernels, summary->profiled_steps, report);
   Succeed(report, diagnostics, invocation.format, Ending(*summary));
-  if (invocation.model.native.profile && invocation.format != Format::kJson) PrintProfile(report);
+  if (invocation.model.native.code.profile && invocation.format != Format::kJson) PrintProfile(report);
   return summary->end == RunSummary::End::kInterrupted ? kSignalled + stop : kDone;
 }
 
-int EvalCommand(const Invocation& invocation) {
+int TrainOnRanks(TrainInvocation& invocation) {
+  return RunOnRanks(invocation.sharding, invocation.model, invocation.format, [&] { return Train(invocation); });
+}
+
+int Evaluate(const TrainInvocation& invocation) {
   Diagnostics diagnostics;
   train::ScoringOptions options = invocation.train.scoring;
   options.seed = invocation.seed;
@@ -202,12 +211,44 @@ int EvalCommand(const Invocation& invocation) {
   ModelOptions model = OptionsFor(invocation);
   const std::optional<train::Network> network = ReadNetwork(invocation, model, 0, diagnostics);
   std::optional<train::Evaluator> evaluator =
-      network ? Collect(train::Evaluator::Create(*network, options, {}, model, Note), diagnostics) : std::nullopt;
+      network ? Collect(train::Evaluator::Create(*network, options, {}, model, PrintNote), diagnostics) : std::nullopt;
   const std::optional<train::Measurements> measured =
       evaluator ? Collect(evaluator->Run({}, model.native.progress), diagnostics) : std::nullopt;
   if (!measured || !Collect(RequireWatchedUnchanged(), diagnostics)) return Fail(diagnostics, invocation.format);
   return Succeed({{"examples", evaluator->examples()}, {"metrics", ToJson(*measured)}}, diagnostics, invocation.format,
                  absl::StrCat(Text(*measured), ", over ", Count(evaluator->examples(), "example"), "\n"));
+}
+
+int EvaluateOnRanks(TrainInvocation& invocation) {
+  return RunOnRanks(invocation.sharding, invocation.model, invocation.format, [&] { return Evaluate(invocation); });
+}
+
+}  // namespace
+
+Command TrainCommand() {
+  Command command(
+      "train", "Differentiate a forward export and fit it to data",
+      "  fgc train net.mindir --data train.npz --loss cross-entropy --optimizer adam --epochs 10 --save net.ckpt\n"
+      "  fgc train step.mindir --data train.npz --epochs 10 --checkpoint-dir run --resume");
+  TrainInvocation& invocation = command.Bind(TrainOnRanks);
+  AddModelArgument(command, invocation.path);
+  AddExecutionFlags(command, invocation.model, invocation.seed);
+  command.Add("--profile", "", &invocation.model.native.code.profile,
+              "Break a step's time down by kernel and by layer");
+  AddTrainingFlags(command, invocation.train);
+  AddShardingFlags(command, invocation.sharding, invocation.model.shard);
+  return command;
+}
+
+Command EvalCommand() {
+  Command command("eval", "Measure a model's loss and metrics on data",
+                  "  fgc eval net.mindir --weights net.ckpt --data test.npz --metric accuracy,top-5");
+  TrainInvocation& invocation = command.Bind(EvaluateOnRanks);
+  AddModelArgument(command, invocation.path);
+  AddExecutionFlags(command, invocation.model, invocation.seed);
+  AddScoringFlags(command, invocation.train.scoring);
+  AddShardingFlags(command, invocation.sharding, invocation.model.shard);
+  return command;
 }
 
 }  // namespace fgc

@@ -13,23 +13,11 @@ cc_module(
 )
 
 cc_module(
-    name = "batch_flow",
-    deps = [
-        "//compiler/base:diagnostic",
-        "//compiler/ir:core_ops",
-        "//compiler/ir:typed_graph",
-        "//compiler/lower",
-        "//compiler/partition:axis_map",
-        "//compiler/primitives:traits",
-    ],
-)
-
-cc_module(
     name = "checkpoints",
     deps = [
-        ":epoch",
         ":options",
         "//compiler/base:overwrite_guard",
+        "//compiler/base:tensor",
         "//compiler/frontend:checkpoint",
         "//compiler/frontend:opener",
         "@env//:abseil",
@@ -44,6 +32,7 @@ cc_module(
         ":array_file",
         "//compiler/base:diagnostic",
         "//compiler/ir:module",
+        "//compiler/training:objective",
         "//tools/driver:inputs",
         "@env//:abseil",
     ],
@@ -54,7 +43,7 @@ cc_module(
     deps = [
         ":epoch",
         ":state",
-        "//compiler/passes:finite_checks",
+        "//compiler/pipeline",
         "@env//:abseil",
     ],
 )
@@ -62,11 +51,11 @@ cc_module(
 cc_module(
     name = "epoch",
     deps = [
+        ":dataset",
         ":network",
-        ":objective",
-        "//compiler/ir:verifier",
-        "//compiler/passes:expand_composites",
-        "//compiler/passes:simplify",
+        "//compiler/pipeline",
+        "//compiler/training:objective",
+        "//tools/driver:model",
         "//tools/driver:sharding",
         "@env//:abseil",
     ],
@@ -77,8 +66,7 @@ cc_module(
     deps = [
         ":epoch",
         ":state",
-        "//compiler/passes:simplify",
-        "//compiler/passes:wrapper",
+        "//compiler/pipeline",
         "@env//:abseil",
     ],
 )
@@ -106,41 +94,17 @@ cc_module(
 cc_module(
     name = "network",
     deps = [
-        ":batch_flow",
-        ":intent",
+        "//analysis/sharding:options",
         "//analysis/sharding:plan",
-        "//compiler/lower",
         "//compiler/passes:mixed_precision",
-        "//compiler/passes:simplify",
+        "//compiler/pipeline",
+        "//compiler/pipeline:preconditions",
         "//compiler/primitives:annotations",
         "//compiler/primitives:graph_ops",
         "//compiler/primitives:traits",
-        "//tools/driver:pipeline",
-    ],
-)
-
-cc_module(
-    name = "objective",
-    deps = [
-        ":dataset",
-        ":options",
-        "//compiler/math:composites",
-        "//compiler/passes:finite_checks",
-        "//compiler/passes:simplify",
-        "//compiler/passes:wrapper",
-        "@env//:abseil",
-    ],
-)
-
-cc_module(
-    name = "optimizer",
-    deps = [
-        ":options",
-        "//compiler/ir:core_ops",
-        "//compiler/math:mathematics",
-        "//compiler/passes:wrapper",
-        "//compiler/primitives:registry",
-        "@env//:abseil",
+        "//compiler/training:batch_flow",
+        "//compiler/training:intent",
+        "//tools/driver:source",
     ],
 )
 
@@ -149,6 +113,7 @@ cc_module(
     deps = [
         "//compiler/base:diagnostic",
         "//compiler/passes:mixed_precision",
+        "//compiler/training:options",
         "//tools/driver:weights",
         "@env//:abseil",
     ],
@@ -168,37 +133,8 @@ cc_module(
 )
 
 cc_module(
-    name = "schedule",
-    deps = [
-        ":options",
-        "//compiler/base:numpy",
-        "//compiler/base:tensor",
-    ],
-)
-
-cc_module(
     name = "state",
-    deps = [
-        "//compiler/ir:module",
-        "//compiler/passes:simplify",
-        "//compiler/passes:wrapper",
-    ],
-)
-
-cc_module(
-    name = "step",
-    deps = [
-        ":intent",
-        ":optimizer",
-        ":options",
-        "//compiler/base:words",
-        "//compiler/gradient:activity",
-        "//compiler/gradient:differentiate",
-        "//compiler/ir:module",
-        "//compiler/math:mathematics",
-        "//compiler/passes:wrapper",
-        "@env//:abseil",
-    ],
+    deps = ["//compiler/ir:module"],
 )
 
 cc_module(
@@ -207,46 +143,33 @@ cc_module(
         ":divergence",
         ":feeder",
         ":history",
-        ":layouts",
-        ":optimizer",
-        ":schedule",
+        ":learning_rate",
         ":state",
-        ":step",
+        "//compiler/pipeline",
+        "//compiler/training:optimizer",
+        "//compiler/training:step",
+        "//compiler/training:transposed_weights",
         "//tools/driver:weights",
         "@env//:abseil",
     ],
 )
 
 cc_module(
-    name = "intent",
-    deps = [
-        ":options",
-        "//compiler/ir:module",
-        "//compiler/primitives:annotations",
-        "//compiler/primitives:graph_ops",
-        "//compiler/primitives:registry",
-        "//compiler/primitives:traits",
-        "@env//:abseil",
-    ],
-)
-
-cc_module(
-    name = "layouts",
-    deps = [
-        "//compiler/eval:evaluate",
-        "//compiler/ir:core_ops",
-        "//compiler/ir:module",
-        "//compiler/ir:rewriter",
-        "//compiler/passes:simplify",
-    ],
-)
-
-cc_module(
     name = "packaged_step",
     deps = [
-        ":epoch",
+        ":network",
         ":options",
-        ":step",
         "//compiler/ir:module",
+        "//compiler/pipeline",
+        "//compiler/training:step",
+    ],
+)
+
+cc_module(
+    name = "learning_rate",
+    deps = [
+        ":options",
+        "//compiler/base:numpy",
+        "//compiler/base:tensor",
     ],
 )

@@ -6,10 +6,10 @@
 #include <set>
 #include <string>
 #include <utility>
-
-#include "tools/train/options.h"
-#include "compiler/base/tensor.h"
 #include <vector>
+
+#include "compiler/base/tensor.h"
+#include "tools/train/options.h"
 
 namespace fgc::train {
 

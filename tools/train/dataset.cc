@@ -45,7 +45,7 @@ Checked<Dataset> Dataset::Open(const std::string& path, const std::vector<Input>
                                std::optional<int64_t> batch_size) {
   Dataset data;
   data.path_ = path;
- data.has_labels_ = has_labels;
+  data.has_labels_ = has_labels;
   const auto is_wanted = [&](std::string_view key) { return key == "label" || FindInput(inputs, key); };
   FGC_TRY(data.Match(FGC_TRY(ReadArrays(path, is_wanted)), inputs, has_labels));
   for (size_t i = 0; i < inputs.size(); ++i) FGC_TRY(data.Classify(inputs[i], data.columns_[i]));
@@ -54,7 +54,8 @@ Checked<Dataset> Dataset::Open(const std::string& path, const std::vector<Input>
   return data;
 }
 
-// Finds the array for each input, and the labels. A model that gives its own loss takes the labels as its last input, whatever it calls that.
+// Finds the array for each input, and the labels. A model that gives its own loss takes the labels as its last input,
+// whatever it calls that.
 Checked<> Dataset::Match(const std::vector<StoredArray>& arrays, const std::vector<Input>& inputs, bool has_labels) {
   columns_.resize(inputs.size() + (has_labels ? 1 : 0));
   std::vector<std::string> keys;
@@ -108,8 +109,8 @@ Checked<> Dataset::Classify(const Input& input, Column& column) const {
                Code::kInputShape);
 }
 
-// Finds the count of examples and the batch size. An input may take several rows for each example, so the export's batch
-// is the greatest common divisor of its inputs' first extents.
+// Finds the count of examples and the batch size. An input may take several rows for each example, so the export's
+// batch is the greatest common divisor of its inputs' first extents.
 Checked<> Dataset::Count(const std::vector<Input>& inputs, std::optional<int64_t> batch_size) {
   constexpr int64_t kUsualBatch = 32;
   const bool stacked = std::ranges::count(columns_, kStacked, &Column::kind) > 0;
@@ -136,9 +137,9 @@ Checked<> Dataset::Count(const std::vector<Input>& inputs, std::optional<int64_t
       column.rows_per_example = rows / examples_;
     }
     if (first == nullptr) {
- first = &column;
- examples_ = std::max<int64_t>(rows / column.rows_per_example, 1);
- }
+      first = &column;
+      examples_ = std::max<int64_t>(rows / column.rows_per_example, 1);
+    }
     if (rows == examples_ * column.rows_per_example) continue;
     if (first == &column) {
       return Error(absl::StrCat("`", column.key, "` has ", rows, " rows, which is no multiple of the ",

@@ -8,8 +8,8 @@
 
 #include "compiler/base/diagnostic.h"
 #include "compiler/ir/module.h"
-#include "tools/train/array_file.h"
 #include "compiler/training/objective.h"
+#include "tools/train/array_file.h"
 
 namespace fgc::train {
 

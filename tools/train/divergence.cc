@@ -5,8 +5,8 @@
 #include <ranges>
 
 #include "absl/strings/str_cat.h"
-#include "tools/train/state.h"
 #include "compiler/pipeline/pipeline.h"
+#include "tools/train/state.h"
 
 namespace fgc::train {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "tools/driver/sharding.h"
 #include "compiler/pipeline/pipeline.h"
+#include "tools/driver/sharding.h"
 
 namespace fgc::train {
 namespace {
@@ -101,11 +101,10 @@ Checked<std::optional<ShortBatch>> PlanShortBatch(const Network& network, const 
 
 }  // namespace
 
-
-
 Checked<std::unique_ptr<Executable>> Compile(const Module& module, const ModelOptions& options) {
   Module core = RemoveComposites(module);
-  // The state's first contents are left out. Otherwise the cache would keep a copy for every checkpoint that a run starts from.
+  // The state's first contents are left out. Otherwise the cache would keep a copy for every checkpoint that a run
+  // starts from.
   for (NamedTensor& item : core.interface.state) item.tensor = Tensor::Zeros(item.tensor.dtype(), {0});
   return FGC_TRY(options.shard.devices > 1 ? MakeShardedModel(core, options) : MakeModel(std::move(core), options))
       .executable;

@@ -4,10 +4,10 @@
 #include <memory>
 
 #include "absl/functional/function_ref.h"
-#include "tools/train/network.h"
 #include "compiler/training/objective.h"
-#include "tools/train/dataset.h"
 #include "tools/driver/model.h"
+#include "tools/train/dataset.h"
+#include "tools/train/network.h"
 
 namespace fgc::train {
 

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
-#include "tools/train/state.h"
 #include "compiler/pipeline/pipeline.h"
+#include "tools/train/state.h"
 
 namespace fgc::train {
 namespace {
@@ -45,7 +45,8 @@ Checked<Evaluator> Evaluator::Create(const Network& network, const ScoringOption
   evaluator.metrics_ = FGC_TRY(ParseMetrics(options.metrics.empty() ? UsualMetrics(loss) : options.metrics));
   evaluator.seed_ = options.seed;
   const auto build = [&](const Module& forward, BatchSize size) -> Checked<Module> {
-    Module scored = FGC_TRY(BuildMetrics(forward, data.SpecFor(size), {loss, options.class_axis, notify}, evaluator.metrics_, {changing.begin(), changing.end()}));
+    Module scored = FGC_TRY(BuildMetrics(forward, data.SpecFor(size), {loss, options.class_axis, notify},
+                                         evaluator.metrics_, {changing.begin(), changing.end()}));
     if (DrawsRandomNumbers(scored)) {
       notify(
           "the model draws random numbers even with its dropout off, so its metrics depend on --seed; evaluate an "

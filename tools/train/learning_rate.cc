@@ -10,7 +10,8 @@ namespace fgc::train {
 
 using enum LearningRateOptions::Kind;
 
-Checked<LearningRate> LearningRate::Create(const LearningRateOptions& options, int64_t updates_in_epoch, int64_t updates) {
+Checked<LearningRate> LearningRate::Create(const LearningRateOptions& options, int64_t updates_in_epoch,
+                                           int64_t updates) {
   LearningRate rates;
   rates.options_ = options;
   const bool spans_the_run = options.kind == kCosine || options.kind == kLinear;

@@ -57,8 +57,6 @@ const Literal::Tuple* FixedShape(const Module& graph, const Op& op) {
              : nullptr;
 }
 
-
-
 Checked<Module> Sharded(const TypedGraph& graph, sharding::Options options, bool is_full_batch) {
   options.is_lenient = !is_full_batch;
   Diagnostics found;
@@ -145,13 +143,14 @@ Checked<Analysis> Network::Typed(const std::vector<Type>& types, ForwardMode mod
 Checked<BatchFlow> Network::Trace(const std::vector<Type>& types, ForwardMode mode, int64_t room) const {
   const Analysis analysis = FGC_TRY(Typed(types, mode));
   PrimitiveUses uses;
- const Module marked = FGC_TRY(LowerWithMarks(analysis.graph, uses));
- return TraceBatch(marked, uses, room);
+  const Module marked = FGC_TRY(LowerWithMarks(analysis.graph, uses));
+  return TraceBatch(marked, uses, room);
 }
 
 Checked<Module> Network::Forward(const std::vector<Type>& types, ForwardMode mode, bool is_full_batch) const {
   const Analysis analysis = FGC_TRY(Typed(types, mode));
-  Module core = FGC_TRY(shard_.devices > 1 ? Sharded(analysis.graph, shard_, is_full_batch) : LowerForTraining(analysis.graph));
+  Module core =
+      FGC_TRY(shard_.devices > 1 ? Sharded(analysis.graph, shard_, is_full_batch) : LowerForTraining(analysis.graph));
   FGC_TRY(RequireElements(core));
   return ApplyPrecision(std::move(core), precision_);
 }

@@ -4,11 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "analysis/sharding/options.h"
 #include "compiler/passes/mixed_precision.h"
-#include "tools/driver/source.h"
 #include "compiler/training/batch_flow.h"
 #include "compiler/training/intent.h"
-#include "analysis/sharding/options.h"
+#include "tools/driver/source.h"
 
 namespace fgc::train {
 

@@ -79,7 +79,8 @@ Checked<> RequireUsed(const TrainOptions& options) {
     return o.method && std::ranges::count(methods, *o.method) > 0;
   };
   const bool any = o.method.has_value();
-  const bool decays_by_rate = s.kind == LearningRateOptions::Kind::kExponential || s.kind == LearningRateOptions::Kind::kStep;
+  const bool decays_by_rate =
+      s.kind == LearningRateOptions::Kind::kExponential || s.kind == LearningRateOptions::Kind::kStep;
   const bool is_scheduled = s.kind != LearningRateOptions::Kind::kConstant;
   const bool validates = !options.validation.data.empty();
   for (const auto& [flag, given, used, needs] :

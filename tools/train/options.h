@@ -12,8 +12,6 @@
 
 namespace fgc::train {
 
-
-
 // The list starts with the loss, whether or not it is named.
 Checked<std::vector<Metric>> ParseMetrics(const std::vector<std::string>& names);
 
@@ -27,8 +25,6 @@ struct ScoringOptions {
   uint64_t seed = 0;
 };
 
-
-
 struct LearningRateOptions {
   enum class Kind : uint8_t { kConstant, kCosine, kLinear, kExponential, kStep };
 
@@ -40,8 +36,6 @@ struct LearningRateOptions {
   std::optional<double> decay_rate;
   double least_rate = 0;
 };
-
-
 
 struct ValidationOptions {
   std::string data;

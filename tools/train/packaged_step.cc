@@ -1,7 +1,7 @@
 #include "tools/train/packaged_step.h"
 
-#include "compiler/training/step.h"
 #include "compiler/pipeline/pipeline.h"
+#include "compiler/training/step.h"
 #include "tools/train/network.h"
 
 namespace fgc::train {
@@ -23,7 +23,8 @@ Checked<Module> MakePackagedStep(Module graph, TrainOptions options, const Notif
   Module loss = FGC_TRY(BuildLoss(forward, {.columns = InputsOf(forward)}, {Loss::kOutput}));
   const WeightGroups groups = FGC_TRY(GroupWeights(loss, network.Weights(), network.intent(), options.optimizer));
   // The package's user reads and writes the state, so no weight is stored transposed.
-  return RemoveComposites(FGC_TRY(BuildStep(std::move(loss), groups, {}, {options.optimizer, options.loss_scale, RateInput::kOne})));
+  return RemoveComposites(
+      FGC_TRY(BuildStep(std::move(loss), groups, {}, {options.optimizer, options.loss_scale, RateInput::kOne})));
 }
 
 }  // namespace fgc::train

@@ -46,9 +46,9 @@ struct Axis {
     const double rough = std::max((most - least) / 6, least_tick);
     const double power = std::pow(10, std::floor(std::log10(rough)));
     for (const double multiple : {1, 2, 5, 10}) {
- tick = power * multiple;
- if (rough <= tick) break;
- }
+      tick = power * multiple;
+      if (rough <= tick) break;
+    }
     least = std::floor(least / tick) * tick;
     most = std::max(std::ceil(most / tick) * tick, least + tick);
   }

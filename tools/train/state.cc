@@ -2,7 +2,6 @@
 
 #include <map>
 
-
 namespace fgc::train {
 
 NamedTensors StartState(NamedTensors first, uint64_t seed) {

@@ -6,14 +6,14 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "compiler/pipeline/pipeline.h"
+#include "compiler/training/optimizer.h"
+#include "compiler/training/transposed_weights.h"
 #include "tools/driver/weights.h"
 #include "tools/train/divergence.h"
 #include "tools/train/feeder.h"
-#include "compiler/training/transposed_weights.h"
-#include "compiler/training/optimizer.h"
 #include "tools/train/learning_rate.h"
 #include "tools/train/state.h"
-#include "compiler/pipeline/pipeline.h"
 
 namespace fgc::train {
 namespace {
@@ -79,7 +79,8 @@ class Trainer {
       return Diagnostic{Code::kWrongUsage, "the run has fewer steps than --accumulate, so it would make no update"}
           .Help("lower that, or raise --epochs");
     }
-    learning_rate_ = FGC_TRY(LearningRate::Create(options_.learning_rate, epoch_.steps() / options_.optimizer.accumulate, updates));
+    learning_rate_ =
+        FGC_TRY(LearningRate::Create(options_.learning_rate, epoch_.steps() / options_.optimizer.accumulate, updates));
     if (options_.validation.data.empty()) return {};
     ScoringOptions validating = scoring;
     validating.data = options_.validation.data;
@@ -243,8 +244,9 @@ class Trainer {
     }
     const Epoch::Variant& variant = epoch_.VariantFor(at_.step_in_epoch);
     const Network& network = variant.adapted != nullptr ? *variant.adapted : network_;
-    const Module loss = *BuildLoss(*network.Forward(epoch_.data().TypesFor(variant.size.room), ForwardMode::kAsExported),
-                                 epoch_.data().SpecFor(variant.size), {*options_.scoring.loss, options_.scoring.class_axis});
+    const Module loss =
+        *BuildLoss(*network.Forward(epoch_.data().TypesFor(variant.size.room), ForwardMode::kAsExported),
+                   epoch_.data().SpecFor(variant.size), {*options_.scoring.loss, options_.scoring.class_axis});
     Diagnostic cause = ExplainDivergence(loss, epoch_.data(), examples, UserState(), learning_, model_);
     cause.message = absl::StrCat("the loss is not finite at ", when, ": ", cause.message);
     return cause;
@@ -334,10 +336,10 @@ class Trainer {
   Checked<RunSummary> Conclude() {
     RunSummary summary;
     if (IsInterrupted()) {
- summary.end = RunSummary::End::kInterrupted;
- } else if (at_.epoch < options_.epochs) {
- summary.end = RunSummary::End::kStoppedEarly;
- }
+      summary.end = RunSummary::End::kInterrupted;
+    } else if (at_.epoch < options_.epochs) {
+      summary.end = RunSummary::End::kStoppedEarly;
+    }
     summary.steps = at_.step;
     summary.skipped_steps = at_.overflows;
     summary.checkpoint = checkpoints_.latest();
@@ -390,7 +392,7 @@ class Trainer {
 }  // namespace
 
 Checked<RunSummary> Train(const Network& network, const TrainOptions& options, const ModelOptions& model,
-                       const Listeners& listeners, const volatile int& stop) {
+                          const Listeners& listeners, const volatile int& stop) {
   return Trainer(network, FGC_TRY(Complete(options)), model, listeners, stop).Run();
 }
 

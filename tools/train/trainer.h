@@ -3,8 +3,8 @@
 
 #include <functional>
 
-#include "tools/train/history.h"
 #include "compiler/training/step.h"
+#include "tools/train/history.h"
 
 namespace fgc::train {
 
@@ -18,9 +18,9 @@ struct Progress {
 
 struct Listeners {
   Notify note = [](const std::string&) {};
-  std::function<void(const WeightGroups&)> groups = [](const WeightGroups&) {};           // Before compiling.
-  std::function<void()> begin = [] {};                                     // Before the first step.
-  std::function<void(const Progress&)> progress = [](const Progress&) {};  // After each native call.
+  std::function<void(const WeightGroups&)> groups = [](const WeightGroups&) {};  // Before compiling.
+  std::function<void()> begin = [] {};                                           // Before the first step.
+  std::function<void(const Progress&)> progress = [](const Progress&) {};        // After each native call.
   std::function<void(const EpochRecord&)> epoch = [](const EpochRecord&) {};
 };
 
@@ -39,6 +39,6 @@ struct RunSummary {
 
 // Setting `stop`, as a signal handler may, makes it write a checkpoint after the present step and return.
 Checked<RunSummary> Train(const Network& network, const TrainOptions& options, const ModelOptions& model,
-                       const Listeners& listeners, const volatile int& stop);
+                          const Listeners& listeners, const volatile int& stop);
 
 }  // namespace fgc::train

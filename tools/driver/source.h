@@ -1,4 +1,4 @@
-// The pipeline as a library: from files to an analysis, a core module, or a model that can be called.
+// The front of every command: from a model's files to its typed graph.
 // A step that gives nothing has added at least one error to `diagnostics`.
 #pragma once
 
@@ -7,17 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "analysis/sharding/options.h"
-#include "backends/executable.h"
-#include "backends/native_engine.h"
-#include "backends/ranks/mpi.h"
 #include "compiler/base/diagnostic.h"
 #include "compiler/frontend/opener.h"
 #include "compiler/ir/typed_graph.h"
 
 namespace fgc {
-
-enum class Engine : uint8_t { kHost, kInterpreter, kCuda, kCudaSimulator };
 
 // What goes into a module, beside the model's own file.
 struct SourceOptions {
@@ -29,25 +23,15 @@ struct SourceOptions {
   std::shared_ptr<Opener> opener;
 };
 
-struct ModelOptions {
-  SourceOptions source;
-  Engine engine = Engine::kHost;
-  RunOptions run;
-  NativeOptions native;
-
-  sharding::Options shard;
-  std::shared_ptr<ranks::Job> job;  // If this process is one rank.
-
-  void ChooseEngine(Engine chosen, bool tf32);
-  // Of the ranks of a job, only the first writes files.
-  bool writes_files() const { return job == nullptr || job->rank() == 0; }
-};
+// For a cache key: the options that decide the module, given the contents of the files that were opened.
+std::string CacheKeyOf(const SourceOptions& options);
 
 struct Analysis {
   std::unique_ptr<Module> module;
-  TypedGraph graph;
+  TypedGraph graph;  // It points to the module.
 };
 
+// The value, or else nothing, with the failure added to `diagnostics`.
 template <typename T>
 std::optional<T> Collect(Checked<T> result, Diagnostics& diagnostics) {
   if (result.ok()) return *std::move(result);
@@ -66,6 +50,8 @@ std::optional<Module> ReadModule(const std::string& path, const SourceOptions& o
 // Also gives a hash of every file that went into it.
 std::optional<Module> ReadModule(const std::string& path, const SourceOptions& options, Diagnostics& diagnostics,
                                  std::string& contents);
+// The same, through an opener of the caller's. It adds any notes on the weights to `notes`.
+Checked<Module> ReadModule(const std::string& path, const SourceOptions& options, Opener& opener, Diagnostics& notes);
 std::vector<ValueId> UnrankedInputs(const Module& module);
 // Ranks for so many inputs, the likeliest first: all equal, and then mixed.
 std::vector<Ints> RanksToTry(size_t inputs);
@@ -74,17 +60,4 @@ std::vector<Ints> RanksToTry(size_t inputs);
 std::optional<Analysis> Analyse(Module module, bool retyped, Diagnostics& diagnostics);
 // Reads and analyses, ignoring the stored types. Of what the analysis finds, it reports only the errors.
 std::optional<Analysis> AnalyseFile(const std::string& path, const SourceOptions& options, Diagnostics& diagnostics);
-// Simplified and verified.
-Checked<Module> LowerToCore(const Analysis& analysis);
-// Text IR may leave out the elements of its large tensors.
-Checked<> RequireElements(const Module& module);
-// For one device.
-Checked<Model> MakeModel(Module core, const ModelOptions& options);
-
-// All of the above, unless the cache has the model. It reports errors, and notes on the weights.
-//
-// A model with inputs of unknown rank is compiled for the ranks that it is called with, so it comes back without an
-// executable. Such an input's type has the shape that Analyse found for it.
-std::optional<Model> LoadModel(const std::string& path, const ModelOptions& options, Diagnostics& diagnostics);
-
 }  // namespace fgc

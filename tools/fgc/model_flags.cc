@@ -1,0 +1,58 @@
+#include "tools/fgc/model_flags.h"
+
+#include <cmath>
+
+#include "tools/driver/model.h"
+
+namespace fgc {
+
+void AddModelArgument(Command& command, std::string& path) {
+  command.Add("MODEL", "", &path, "A MindIR export, or text IR").Required().Reads();
+}
+
+void AddSourceFlags(Command& command, SourceOptions& source) {
+  command
+      .Add("--weights", "FILE", &source.weights,
+           "Use the weights of a .ckpt, .safetensors or .npz file. May be repeated")
+      .Reads();
+  command.Add("--allow-missing", "", &source.allow_missing, "Keep the model's own values for weights that those lack")
+      .Needs("--weights");
+  command.Add("--key-file", "FILE", &source.key_file, "The key of encrypted models and checkpoints").Reads();
+  command.Add("--input", "NAME=TYPE", &source.input_types, "Override or complete an input's type, as in 'x=f32[8,?]'");
+}
+
+void AddEngineFlags(Command& command, ModelOptions& model) {
+  model.native.progress = ShowProgress;
+  const auto choose = [&model](size_t position) { model.ChooseEngine(static_cast<Engine>(position)); };
+  command.AddWords("--engine", {"host", "interpreter", "cuda", "cuda-sim"}, choose,
+                   "Native code (the default), the reference interpreter, a GPU, or a GPU's code on the simulator");
+  // Actions run in the order of their flags, so the engine has been chosen by now.
+  const auto allow_tf32 = [&target = model.native.code.target] {
+    if (target.device) target.device->tf32 = true;
+  };
+  command.AddSwitch("--tf32", allow_tf32, "On a GPU, let large products round their operands to 10 bits");
+}
+
+void AddCompilerFlag(Command& command, ModelOptions& model) {
+  command.Add("--cc", "PROGRAM", &model.native.code.compiler, "The C compiler (default: $CC, cc, gcc or clang)");
+}
+
+void AddValueFlag(Command& command, std::vector<std::string>& values) {
+  command.Add("--value", "NAME=NUMBERS", &values, "Give an input directly, as in n=5 or x=1,2,3");
+}
+
+void AddExecutionFlags(Command& command, ModelOptions& model, uint64_t& seed) {
+  constexpr int kMostThreads = 1024;
+  AddSourceFlags(command, model.source);
+  AddEngineFlags(command, model);
+  command.Add("--threads", "N", &model.run.threads, "Threads to use (default: the cores available)")
+      .Within(1, kMostThreads);
+  command.Add("--max-trips", "N", &model.run.max_trips, "Fail a call whose loops run more iterations than this")
+      .Within(1, HUGE_VAL)
+      .ShowDefault();
+  command.Add("--seed", "N", &seed, "Seed Dropout, the random operators and shuffling").ShowDefault();
+  AddCompilerFlag(command, model);
+  command.AddFormat();
+}
+
+}  // namespace fgc
