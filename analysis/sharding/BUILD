@@ -29,6 +29,7 @@ cc_module(
         ":estimate",
         ":options",
         ":search",
+        ":strategies",
         "//compiler/ir:typed_graph",
         "//compiler/partition:annotation",
         "//compiler/partition:propagation",

@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "analysis/sharding/estimate.h"
 #include "analysis/sharding/search.h"
+#include "analysis/sharding/strategies.h"
 #include "compiler/partition/annotation.h"
 #include "compiler/partition/propagation.h"
 #include "compiler/pipeline/pipeline.h"

@@ -79,3 +79,9 @@ cc_module(
         "@env//:abseil",
     ],
 )
+
+# A test checks that `fgc opt` offers every pass that this declares.
+exports_files(
+    ["passes.h"],
+    visibility = ["//tests/e2e:__pkg__"],
+)

@@ -45,6 +45,11 @@ READS = {
         "//tests/testdata:sharding",
         ":mpi_rank",
     ],
+    "opt_test": [
+        "//compiler/pipeline:passes.h",
+        "//tests/filetests:opt",
+        "//tests/testdata:models",
+    ],
     "outputs_test": [
         "//tests/testdata:containers",
         "//tests/testdata:failures",

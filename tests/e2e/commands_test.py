@@ -84,7 +84,7 @@ def test_output_is_deterministic(fgc):
 
 
 @pytest.mark.parametrize(
-    "command", ["run", "bench", "compile", "train", "eval", "check", "show", "shard", "explain", "cache"]
+    "command", ["run", "bench", "compile", "train", "eval", "check", "show", "opt", "shard", "explain", "cache"]
 )
 def test_help_has_examples(command, fgc):
     assert f"\n  {command} " in fgc("--help")

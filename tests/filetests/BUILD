@@ -11,3 +11,10 @@ filegroup(
     srcs = glob(["run/*.fg"]),
     visibility = ["//:above_compiler"],
 )
+
+# A test checks that every pass has one of these.
+filegroup(
+    name = "opt",
+    srcs = glob(["opt/*.fg"]),
+    visibility = ["//tests/e2e:__pkg__"],
+)

@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "cc_module")
+load("//tools/bazel:rules.bzl", "cc_module", "fgc_test")
 
 package(default_visibility = ["//:applications"])
 
@@ -185,5 +185,14 @@ cc_module(
         "//compiler/ir:typed_graph",
         "//compiler/pipeline",
         "@env//:abseil",
+    ],
+)
+
+fgc_test(
+    name = "cache_keys_test",
+    deps = [
+        ":packaging",
+        "//backends/native:cache_key",
+        "@env//:boost",
     ],
 )

@@ -65,6 +65,7 @@ cc_module(
     name = "evaluator",
     deps = [
         ":epoch",
+        ":options",
         ":state",
         "//compiler/pipeline",
         "@env//:abseil",
@@ -128,6 +129,7 @@ cc_module(
     name = "position",
     deps = [
         ":checkpoints",
+        "//compiler/base:diagnostic",
         "@env//:abseil",
     ],
 )

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "tools/train/epoch.h"
+#include "tools/train/options.h"
 
 namespace fgc::train {
 

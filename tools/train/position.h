@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "compiler/base/diagnostic.h"
 #include "tools/train/checkpoints.h"
 
 namespace fgc::train {
