@@ -328,7 +328,7 @@ constexpr auto kBans = std::to_array<Ban>({
        return op.kind == kContract && (ContractOp(op).panels || ContractOp(op).by_library);
      },
      "a contraction that has been lowered for a target", "run it before `lower-contractions`"},
-    {kWidened, MixesDTypes, "a product of operands that are narrower than its accumulator", "run `widen-halves` first"},
+    {kWidened, MixesDTypes, "a matmul or a convolution of halves or of mixed dtypes", "run `widen-halves` first"},
 });
 
 }  // namespace

@@ -119,7 +119,7 @@ REFUSALS = {
     "extent that folds": (
         "simplify",
         core(
-            "%a = add(i64[](2), i64[](3)) : i64[]\n%n = neg(%a) : i64[]\n%y = reshape(%x) : f32[%n]\nreturn %y",
+            "%a = add(i64[](2), i64[](3)) : i64[]\n%n = abs(%a) : i64[]\n%y = reshape(%x) : f32[%n]\nreturn %y",
             "f32[?]",
         ),
         "`reshape`",
