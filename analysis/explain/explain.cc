@@ -22,7 +22,7 @@ using replay::SourceFile;
 
 std::string_view KindOf(const Diagnostic& diagnostic) { return Describe(diagnostic.code).kind; }
 
-bool IsAboutTypes(const Diagnostic& fault) { return KindOf(fault) == "shape" || KindOf(fault) == "dtype"; }
+bool IsAboutTypes(const Diagnostic& error) { return KindOf(error) == "shape" || KindOf(error) == "dtype"; }
 
 bool SameLine(const Location& a, const Location& b) { return a.line == b.line && a.file == b.file; }
 
@@ -31,10 +31,10 @@ bool HasLine(const std::vector<Location>& places, const Location& place) {
 }
 
 // One mistake may surface on several lines, and one line may be reached by several calls.
-bool Repeats(const Diagnostic& fault, const Diagnostics& said) {
+bool Repeats(const Diagnostic& error, const Diagnostics& said) {
   return std::ranges::any_of(said, [&](const Diagnostic& other) {
-    const bool same_edit = fault.edit.line > 0 && fault.edit == other.edit && fault.help == other.help;
-    return same_edit || SameLine(other.origin.location, fault.origin.location);
+    const bool same_edit = error.edit.line > 0 && error.edit == other.edit && error.help == other.help;
+    return same_edit || SameLine(other.origin.location, error.origin.location);
   });
 }
 
@@ -42,7 +42,7 @@ bool Repeats(const Diagnostic& fault, const Diagnostics& said) {
 bool IsStatement(const Location& place) { return !absl::StripLeadingAsciiWhitespace(place.quote).starts_with("def "); }
 
 // The start of a line, as far as any encoding or margin leaves it the same.
-std::string_view Signature(std::string_view line) {
+std::string_view AsciiPrefix(std::string_view line) {
   line = absl::StripAsciiWhitespace(line);
   const auto* end =
       std::ranges::find_if(line, [](char letter) { return !absl::ascii_isprint(letter) || letter == '#'; });
@@ -54,30 +54,32 @@ class Explainer {
   Explainer(Evidence evidence, replay::Sources& sources)
       : evidence_(std::move(evidence)), log_(evidence_.log), sources_(sources) {}
 
+  // Reads the dump and the log, replays the script up to the failure, and then picks the root cause. The replay's other
+  // sure errors follow it.
   Diagnostics Run() {
-    if (evidence_.dump) ReadDump();
+    if (evidence_.dump) ReenactDump();
     if (log_.failed()) reading_ = ReadMessage(log_);
-    // From 2.7 a failed join is swallowed, and the log shows only what tripped over its result.
+    // From 2.7 a failed join is swallowed, and the log shows only what failed on its result.
     if (evidence_.dump_log.failed() && (!reading_ || reading_->is_vague)) reading_ = ReadMessage(evidence_.dump_log);
     FindPlaces();
     script_ = FindScript();
     if (script_ != nullptr) {
       replayed_ = replay::Replay(sources_, *script_,
-                                 {.seeds = dump_.seeds,
+                                 {.recorded_arguments = dump_.recorded_arguments,
                                   .focus = LastPlace(),
                                   .compiles_if_unsure = has_compiled_place_,
                                   .missing = MissingAttribute()});
     }
-    Diagnostics faults = RootCause();
-    for (Diagnostic& fault : faults) Relocate(fault);
+    Diagnostics errors = RootCause();
+    for (Diagnostic& error : errors) Relocate(error);
     for (const Finding& finding : replayed_.findings) {
       if (finding.sure && finding.diagnostic.is_error() && !FailedAfterInference() && !WasPassed(finding) &&
-          !Repeats(finding.diagnostic, faults)) {
-        faults.push_back(finding.diagnostic);
+          !Repeats(finding.diagnostic, errors)) {
+        errors.push_back(finding.diagnostic);
       }
     }
-    std::ranges::move(notes_, std::back_inserter(faults));
-    return faults;
+    std::ranges::move(notes_, std::back_inserter(errors));
+    return errors;
   }
 
  private:
@@ -92,8 +94,9 @@ class Explainer {
     const std::string& recorded = evidence_.dump_log.message;
     if (recorded.empty()) {
       return !log_.names_dump && !log_.python_frames.empty() && std::ranges::none_of(dump_.calls, shared) &&
-             ReadMessage(log_).diagnostic.code != (dump_.fault ? dump_.fault->code : Code::kMindSporeFault);
+             ReadMessage(log_).diagnostic.code != (dump_.error ? dump_.error->code : Code::kMindSporeFault);
     }
+    // Addresses and counters differ between the two copies of one message.
     const auto start = [](std::string text) {
       RE2::GlobalReplace(&text, RE2(R"(0x\w+|\d{9,}|\n(?s:.*))", RE2::Latin1), "");
       return text;
@@ -104,7 +107,7 @@ class Explainer {
     return !log_.names_dump || (code != Code::kJoinMismatch && code == ReadMessage(evidence_.dump_log).diagnostic.code);
   }
 
-  void ReadDump() {
+  void ReenactDump() {
     const std::string& path = evidence_.dump->module.path;
     dump_ = Reenact(*evidence_.dump, sources_);
     if (IsStale()) {
@@ -126,10 +129,11 @@ class Explainer {
   // Whether the file still has the lines that the evidence quotes.
   bool IsCurrent(const SourceFile& file) {
     const auto [verdict, is_new] = current_.try_emplace(&file, true);
+    if (!is_new) return verdict->second;
     for (const std::vector<Location>* places : {&log_.python_frames, &log_.compiled_frames, &dump_.calls}) {
-      for (const Location& place : is_new ? std::span(*places) : std::span<const Location>()) {
+      for (const Location& place : *places) {
         if (!verdict->second || sources_.Match(place.file) != &file ||
-            absl::StrContains(file.Line(place.line), Signature(place.quote))) {
+            absl::StrContains(file.Line(place.line), AsciiPrefix(place.quote))) {
           continue;
         }
         verdict->second = false;
@@ -159,17 +163,17 @@ class Explainer {
 
   Location LastPlace() const { return places_.empty() ? Location{} : places_.back(); }
 
-  void Relocate(Diagnostic& fault) {
-    if (fault.origin.location.line == 0) {
-      fault.origin.location = places_.empty()
-                                  ? Location{evidence_.dump && evidence_.log_path.empty() ? evidence_.dump->module.path
-                                                                                          : evidence_.log_path}
-                                  : places_.back();
+  // Gives an error with no place that of the failure, and rewrites recorded paths to the user's files.
+  void Relocate(Diagnostic& error) {
+    if (error.origin.location.line == 0) {
+      const bool is_only_dump = evidence_.dump && evidence_.log_path.empty();
+      const Location whole_file{is_only_dump ? evidence_.dump->module.path : evidence_.log_path};
+      error.origin.location = places_.empty() ? whole_file : places_.back();
     }
-    fault.origin.location = Here(fault.origin.location);
-    for (Label& label : fault.labels) label.origin.location = Here(label.origin.location);
-    fault.edit = Here(fault.edit);
-    if (IsAboutTypes(fault) && SameLine(fault.origin.location, LastPlace())) fault.origin.scope = dump_.scope;
+    error.origin.location = Here(error.origin.location);
+    for (Label& label : error.labels) label.origin.location = Here(label.origin.location);
+    error.edit = Here(error.edit);
+    if (IsAboutTypes(error) && SameLine(error.origin.location, LastPlace())) error.origin.scope = dump_.scope;
   }
 
   // The user's lines on the way to the failure, the likeliest last.
@@ -185,6 +189,7 @@ class Explainer {
     }
   }
 
+  // The user's outermost file that the evidence names. There is none if a file has changed since the failure.
   const SourceFile* FindScript() {
     for (const std::vector<Location>* frames :
          {&log_.python_frames, &dump_.calls, &log_.compiled_frames, &evidence_.dump_log.compiled_frames}) {
@@ -208,7 +213,7 @@ class Explainer {
     return name;
   }
 
-  // Then the types were right, or were left open.
+  // Whether the failure came after type inference, which shows that the types were right or were dynamic.
   bool FailedAfterInference() const {
     const std::string_view kind = reading_ && !reading_->is_vague ? KindOf(reading_->diagnostic) : "";
     return kind == "kernel" || kind == "sharding" || kind == "internal";
@@ -216,7 +221,7 @@ class Explainer {
 
   // Whether the replay met the finding only after it had passed the line at which MindSpore stopped.
   bool IsLater(const Finding& finding) const {
-    return has_compiled_place_ && !replayed_.glimpses.empty() && finding.time > replayed_.glimpses[0].time &&
+    return has_compiled_place_ && !replayed_.snapshots.empty() && finding.time > replayed_.snapshots[0].time &&
            KindOf(finding.diagnostic) != "join";
   }
 
@@ -230,33 +235,34 @@ class Explainer {
   }
 
   // Whether the replay met the finding, outside the failed call, on its way to the line at which the program stopped.
-  // The run got past it, so it is no fault, unless it is one that eager mode raises late.
+  // The run got past it, so it is no error, unless it is one that eager mode raises late.
   bool WasPassed(const Finding& finding) const {
-    return !IsInFailedCall(finding) && !replayed_.glimpses.empty() && finding.time < replayed_.glimpses[0].time;
+    return !IsInFailedCall(finding) && !replayed_.snapshots.empty() && finding.time < replayed_.snapshots[0].time;
   }
 
   // The step of the last line that most likely failed: the one at MindSpore's column, or the first left untyped.
-  const replay::Glimpse* Likeliest() const {
-    const auto likeness = [&](const replay::Glimpse& glimpse) {
-      const Location place = glimpse.at->location();
+  const replay::Snapshot* Likeliest() const {
+    const auto likeness = [&](const replay::Snapshot& snapshot) {
+      const Location place = snapshot.at->location();
       return (place.column == places_.back().column && place.width == places_.back().width ? 4 : 0) +
-             (glimpse.is_typed ? 0 : 2) + (glimpse.labels.empty() ? 0 : 1);
+             (snapshot.is_typed ? 0 : 2) + (snapshot.labels.empty() ? 0 : 1);
     };
-    return replayed_.glimpses.empty() ? nullptr : &*std::ranges::max_element(replayed_.glimpses, {}, likeness);
+    return replayed_.snapshots.empty() ? nullptr : &*std::ranges::max_element(replayed_.snapshots, {}, likeness);
   }
 
-  void AddGlimpse(Diagnostic& fault) const {
-    const replay::Glimpse* glimpse = Likeliest();
-    const std::string_view kind = KindOf(fault);
-    if (glimpse == nullptr || (fault.origin.location.line > 0 && fault.origin.location.line != places_.back().line) ||
+  // Adds the operands of the failing line and a line to edit, if the error does not have them yet.
+  void AddSnapshot(Diagnostic& error) const {
+    const replay::Snapshot* snapshot = Likeliest();
+    const std::string_view kind = KindOf(error);
+    if (snapshot == nullptr || (error.origin.location.line > 0 && error.origin.location.line != places_.back().line) ||
         kind == "sharding" || kind == "internal" || kind == "recursion") {
       return;
     }
-    const replay::Syntax* edit = kind == "dtype" || kind == "kernel" ? glimpse->dtype_edit : glimpse->other_edit;
-    if (fault.edit.line == 0 && edit != nullptr && (kind != "kernel" || absl::StrContains(fault.message, "dtypes"))) {
-      fault.edit = edit->location();
+    const replay::Syntax* edit = kind == "dtype" || kind == "kernel" ? snapshot->dtype_edit : snapshot->other_edit;
+    if (error.edit.line == 0 && edit != nullptr && (kind != "kernel" || absl::StrContains(error.message, "dtypes"))) {
+      error.edit = edit->location();
     }
-    if (fault.labels.empty()) fault.labels = glimpse->labels;
+    if (error.labels.empty()) error.labels = snapshot->labels;
   }
 
   // Whether the message names this primitive, or the function of the same name.
@@ -265,77 +271,81 @@ class Explainer {
            Folded(absl::StripSuffix(use.name, "Ext")) == Folded(absl::StripSuffix(reading_->primitive, "Ext"));
   }
 
-  // How well the evidence bears a finding out. Zero if it does not.
+  // What the log says went wrong, or else the dump.
+  const Diagnostic* RecordedError() const {
+    if (reading_) return &reading_->diagnostic;
+    if (dump_.error) return &*dump_.error;
+    return dump_.guess ? &*dump_.guess : nullptr;
+  }
+
+  // Scores how well the log and the dump bear out a finding of the replay, or gives zero if they do not. A finding
+  // gains by lying at or on the way to the failing line, by being of the recorded kind, and most by naming what the log
+  // names.
   int Support(const Finding& finding) const {
-    const Diagnostic& fault = finding.diagnostic;
-    if (!fault.is_error()) return 0;
-    const Diagnostic* told = reading_      ? &reading_->diagnostic
-                             : dump_.fault ? &*dump_.fault
-                             : dump_.guess ? &*dump_.guess
-                                           : nullptr;
+    const Diagnostic& error = finding.diagnostic;
+    if (!error.is_error()) return 0;
+    const Diagnostic* recorded = RecordedError();
     const bool is_vague = !reading_ || reading_->is_vague;
-    const bool is_last = !places_.empty() && SameLine(places_.back(), fault.origin.location);
-    const bool on_path = HasLine(places_, fault.origin.location);
-    const bool same_kind = told != nullptr && KindOf(*told) == KindOf(fault);
-    const bool same_code = told != nullptr && told->code == fault.code;
+    const bool is_last = !places_.empty() && SameLine(places_.back(), error.origin.location);
+    const bool on_path = HasLine(places_, error.origin.location);
+    const bool same_kind = recorded != nullptr && KindOf(*recorded) == KindOf(error);
+    const bool same_code = recorded != nullptr && recorded->code == error.code;
     const bool named = !finding.name.empty() && same_kind &&
-                       absl::StrContainsIgnoreCase(told->message, absl::StrCat("`", finding.name, "`"));
+                       absl::StrContainsIgnoreCase(recorded->message, absl::StrCat("`", finding.name, "`"));
     const int score =
         (is_last ? 4 : 0) + (on_path ? 2 : 0) + (same_kind ? 2 : 0) + (same_code ? 1 : 0) + (named ? 8 : 0);
-    const bool fails_later = KindOf(fault) == "join" || KindOf(fault) == "dynamic";
+    const bool fails_later = KindOf(error) == "join" || KindOf(error) == "dynamic";
     const bool was_raised_late =
-        same_kind && IsAboutTypes(fault) && (WasPassed(finding) || (replayed_.glimpses.empty() && same_code));
+        same_kind && IsAboutTypes(error) && (WasPassed(finding) || (replayed_.snapshots.empty() && same_code));
     if (!is_last && !named && !IsInFailedCall(finding) && !was_raised_late) return 0;
     if (finding.sure) {
-      const bool is_uncontested = (is_vague || !dump_.fault) && !IsLater(finding);
+      const bool is_uncontested = (is_vague || !dump_.error) && !IsLater(finding);
       const bool fits = is_uncontested || !has_compiled_place_ || (on_path && same_kind) || fails_later;
       return is_last || named || (fits && !FailedAfterInference()) ? score + 2 : 0;
     }
     if (!finding.name.empty()) {
-      return named || (is_last && !reading_ && dump_.fault && dump_.fault->code == fault.code) ? score : 0;
+      return named || (is_last && !reading_ && dump_.error && dump_.error->code == error.code) ? score : 0;
     }
-    if (fault.code == Code::kUnknownExtent) {
+    if (error.code == Code::kUnknownExtent) {
       const bool same_primitive = std::ranges::any_of(
           replayed_.uses, [&](const replay::Use& use) { return IsNamed(use) && use.at == finding.calls[0]; });
-      return (is_last || (!has_compiled_place_ && same_primitive)) && (!dump_.fault || KindOf(*dump_.fault) != "dtype")
-                 ? 1 + (same_primitive ? 1 : 0)
-                 : 0;
+      const bool is_at_failure = is_last || (!has_compiled_place_ && same_primitive);
+      if (!is_at_failure || (dump_.error && KindOf(*dump_.error) == "dtype")) return 0;
+      return same_primitive ? 2 : 1;
     }
-    // The None that a join let through is what tripped a later step.
-    if (fails_later && told != nullptr && absl::StrContains(fault.message, " None") &&
-        absl::StrContains(told->message, "None")) {
+    // The None that a join let through is what made a later step fail.
+    if (fails_later && recorded != nullptr && absl::StrContains(error.message, " None") &&
+        absl::StrContains(recorded->message, "None")) {
       return score + 1;
     }
     if (same_code && (on_path || !has_compiled_place_ || is_vague)) return score;
     // The model's signatures are partial, so a call that they refuse needs MindSpore's word for it.
-    const bool is_unopposed = is_vague && fault.code != Code::kBadCall;
-    return is_last &&
-                   (same_kind || is_unopposed ||
-                    (told != nullptr && KindOf(*told) == "kernel" && KindOf(fault) == "dtype")) &&
-                   fault.code != Code::kNotFinite
-               ? score
-               : 0;
+    const bool is_unopposed = is_vague && error.code != Code::kBadCall;
+    const bool explains_missing_kernel =
+        recorded != nullptr && KindOf(*recorded) == "kernel" && KindOf(error) == "dtype";
+    const bool is_plausible = (same_kind || is_unopposed || explains_missing_kernel) && error.code != Code::kNotFinite;
+    return is_last && is_plausible ? score : 0;
   }
 
   // Where the replay saw the primitive that the message names.
-  void UseReplay(Diagnostic& fault) const {
+  void UseReplay(Diagnostic& error) const {
     const auto defines_it = [&](const replay::Syntax& node) {
       return node.type == "function_definition" && node["name"].text == reading_->primitive;
     };
-    if (script_ != nullptr && KindOf(fault) == "internal") fault.origin = replay::At(script_->root.Search(defines_it));
+    if (script_ != nullptr && KindOf(error) == "internal") error.origin = replay::At(script_->root.Search(defines_it));
     for (const replay::Use& use : replayed_.uses) {
       if (!IsNamed(use)) continue;
       if (use.sharded != nullptr) {
         const bool is_refused =
             std::ranges::equal(Folded(use.sharded->text) | std::views::filter(absl::ascii_isdigit), Refused());
-        if (fault.edit.line == 0 || is_refused) fault.edit = use.sharded->location();
-      } else if (!has_compiled_place_ && fault.origin.location.line == 0) {
-        fault.origin = replay::At(use.at);
-        if (KindOf(fault) == "internal") fault.edit = use.at->location();
+        if (error.edit.line == 0 || is_refused) error.edit = use.sharded->location();
+      } else if (!has_compiled_place_ && error.origin.location.line == 0) {
+        error.origin = replay::At(use.at);
+        if (KindOf(error) == "internal") error.edit = use.at->location();
       }
     }
-    if (fault.edit.line > 0 && KindOf(fault) == "sharding") {
-      fault.labels.push_back({"the strategy is given here", {fault.edit}});
+    if (error.edit.line > 0 && KindOf(error) == "sharding") {
+      error.labels.push_back({"the strategy is given here", {error.edit}});
     }
   }
 
@@ -348,82 +358,84 @@ class Explainer {
   }
 
   // The line of __init__ that makes the layer at which the dump stops.
-  void FindLayer(Diagnostic& fault) {
-    const SourceFile* file = SourceOf(fault.origin.location);
-    if (file == nullptr || dump_.layer.empty() || (fault.edit.line > 0 && KindOf(fault) != "shape") ||
-        fault.code == Code::kRankMismatch) {
+  void FindLayer(Diagnostic& error) {
+    const SourceFile* file = SourceOf(error.origin.location);
+    if (file == nullptr || dump_.layer.empty() || (error.edit.line > 0 && KindOf(error) != "shape") ||
+        error.code == Code::kRankMismatch) {
       return;
     }
-    const int line = fault.origin.location.line;
+    const int line = error.origin.location.line;
     const replay::Syntax* cell = file->root.Search([&](const replay::Syntax& node) {
       return node.type == "class_definition" && node.line <= line && line <= node.last_line();
     });
     const std::vector<std::string_view> path = absl::StrSplit(dump_.layer, '.');
     for (const std::string_view name : path | std::views::reverse) {
       const replay::Syntax* made =
-          cell != nullptr && fault.edit.line == 0 ? cell->AssignmentOf(absl::StrCat("self.", name)) : nullptr;
-      if (made != nullptr) fault.edit = made->location();
+          cell != nullptr && error.edit.line == 0 ? cell->AssignmentOf(absl::StrCat("self.", name)) : nullptr;
+      if (made != nullptr) error.edit = made->location();
     }
   }
 
+  // The error as MindSpore's own message gives it, with what the replay and the dump can add.
   Diagnostic FromMessage() {
-    Diagnostic fault = reading_->diagnostic;
-    UseReplay(fault);
-    if (script_ != nullptr && fault.help == kAskForEvidence) {
-      fault.help = "run it with mode=ms.PYNATIVE_MODE, and print the operands of this line";
+    Diagnostic error = reading_->diagnostic;
+    UseReplay(error);
+    if (script_ != nullptr && error.help == kAskForEvidence) {
+      error.help = "run it with mode=ms.PYNATIVE_MODE, and print the operands of this line";
     }
-    AddGlimpse(fault);
-    if (fault.labels.empty() && dump_.guess && IsAboutTypes(fault)) {
-      fault.labels = dump_.guess->labels;
-      return fault;
+    AddSnapshot(error);
+    if (error.labels.empty() && dump_.guess && IsAboutTypes(error)) {
+      error.labels = dump_.guess->labels;
+      return error;
     }
-    std::vector<Location> shown{fault.origin.location.line > 0 || places_.empty() ? fault.origin.location
+    std::vector<Location> shown{error.origin.location.line > 0 || places_.empty() ? error.origin.location
                                                                                   : places_.back()};
     for (const Location& place : places_ | std::views::reverse) {
       if (shown.size() <= 4 && !HasLine(shown, place)) {
-        fault.labels.push_back({std::string(kCalledFrom), {shown.emplace_back(place)}});
+        error.labels.push_back({std::string(kCalledFrom), {shown.emplace_back(place)}});
       }
     }
-    return fault;
+    return error;
   }
 
+  // Prefers the replay's finding that the evidence supports best, then the dump's error, and then MindSpore's message.
   Diagnostics RootCause() {
     const auto best =
         std::ranges::max_element(replayed_.findings, {}, [&](const Finding& finding) { return Support(finding); });
     if (best != replayed_.findings.end() && Support(*best) > 0) {
-      Diagnostics faults{replay::WithCalls(*best)};
+      Diagnostics errors{replay::WithCalls(*best)};
       // Only the run knew the sizes.
       if (reading_ && best->diagnostic.code == Code::kUnknownExtent && KindOf(reading_->diagnostic) != "dynamic" &&
           reading_->diagnostic.code != Code::kUndefinedName) {
-        faults[0].labels.push_back({reading_->diagnostic.message});
+        errors[0].labels.push_back({reading_->diagnostic.message});
       }
-      return faults;
+      return errors;
     }
     const bool forward_is_sound =
-        script_ != nullptr && replayed_.networks_called > 0 && replayed_.blind_call == nullptr;
-    if (dump_.in_gradient && forward_is_sound && dump_.fault && KindOf(*dump_.fault) == "shape") {
+        script_ != nullptr && replayed_.networks_called > 0 && replayed_.untyped_call == nullptr;
+    if (dump_.in_gradient && forward_is_sound && dump_.error && KindOf(*dump_.error) == "shape") {
       return {Diagnostic{
           Code::kMindSporeFault,
-          "MindSpore fails in the gradient that it derived itself, though fgc finds no fault in the forward pass"}
-                  .With({"in that gradient, " + dump_.fault->message})
+          "MindSpore fails in the gradient that it derived itself, though fgc finds no error in the forward pass"}
+                  .With({"in that gradient, " + dump_.error->message})
                   .Help("try a later release; or write the branches and closures on this path with ops.where")};
     }
-    const auto agrees = [&](const Diagnostic& fault) {
-      const std::string_view told = reading_ && !reading_->is_vague ? KindOf(reading_->diagnostic) : KindOf(fault);
-      return (told == KindOf(fault) && told != "recursion") || KindOf(fault) == "dynamic" ||
-             (KindOf(fault) == "dtype" && told == "kernel");
+    const auto agrees = [&](const Diagnostic& error) {
+      const std::string_view recorded = reading_ && !reading_->is_vague ? KindOf(reading_->diagnostic) : KindOf(error);
+      return (recorded == KindOf(error) && recorded != "recursion") || KindOf(error) == "dynamic" ||
+             (KindOf(error) == "dtype" && recorded == "kernel");
     };
-    if (dump_.fault && (!reading_ || agrees(*dump_.fault))) {
-      Diagnostics faults{*dump_.fault};
-      FindLayer(faults[0]);
-      AddGlimpse(faults[0]);
-      if (script_ == nullptr) faults.insert(faults.end(), dump_.further_faults.begin(), dump_.further_faults.end());
-      return faults;
+    if (dump_.error && (!reading_ || agrees(*dump_.error))) {
+      Diagnostics errors{*dump_.error};
+      FindLayer(errors[0]);
+      AddSnapshot(errors[0]);
+      if (script_ == nullptr) errors.insert(errors.end(), dump_.further_errors.begin(), dump_.further_errors.end());
+      return errors;
     }
     if (!reading_ && !dump_.guess) return {};
-    Diagnostics faults{reading_ ? FromMessage() : *dump_.guess};
-    if (KindOf(faults[0]) == "recursion" && dump_.fault) faults[0].origin = dump_.fault->origin;
-    return faults;
+    Diagnostics errors{reading_ ? FromMessage() : *dump_.guess};
+    if (KindOf(errors[0]) == "recursion" && dump_.error) errors[0].origin = dump_.error->origin;
+    return errors;
   }
 
   Evidence evidence_;
@@ -432,7 +444,7 @@ class Explainer {
   Reenactment dump_;
   std::optional<Reading> reading_;
   const SourceFile* script_ = nullptr;
-  replay::Outcome replayed_;
+  replay::Observations replayed_;
   std::vector<Location> places_;
   std::optional<Location> python_place_;  // The user's innermost frame in the traceback.
   bool has_compiled_place_ = false;
@@ -456,34 +468,34 @@ Diagnostics CheckScript(const SourceFile& script, replay::Sources& sources, int&
     return {Diagnostic{Code::kSyntaxError, "this is not valid Python", replay::At(error)}.Help(
         "`python -m py_compile FILE` says what is wrong")};
   }
-  const replay::Outcome outcome = replay::Replay(sources, script, {.guesses = false});
+  const replay::Observations observed = replay::Replay(sources, script, {.is_optimistic = false});
   Diagnostics diagnostics;
-  for (const Finding& finding : outcome.findings) {
+  for (const Finding& finding : observed.findings) {
     if (finding.sure && (!finding.diagnostic.is_error() || !Repeats(finding.diagnostic, diagnostics))) {
       diagnostics.push_back(replay::WithCalls(finding));
     }
   }
-  if (outcome.blind_call != nullptr) {
+  if (observed.untyped_call != nullptr) {
     diagnostics.push_back(
         Diagnostic{Code::kPartialEvidence,
                    "the source does not show the types of this call's inputs, so little of it is checked",
-                   replay::At(outcome.blind_call)}
+                   replay::At(observed.untyped_call)}
             .Help("call the network on ops.zeros() of the real shapes in a script of its own, or check an export"));
   }
-  if (outcome.blind_call == nullptr && outcome.lost != nullptr && !HasError(diagnostics)) {
+  if (observed.untyped_call == nullptr && observed.first_untyped != nullptr && !HasError(diagnostics)) {
     diagnostics.push_back(Diagnostic{Code::kPartialEvidence,
                                      "fgc cannot work out the type of this step, so what depends on it is not checked",
-                                     replay::At(outcome.lost)}
+                                     replay::At(observed.first_untyped)}
                               .Help("check an export to cover the whole network"));
   }
-  if (outcome.guess != nullptr && outcome.networks_called > 0) {
+  if (observed.uncertain_from != nullptr && observed.networks_called > 0) {
     diagnostics.push_back(
         Diagnostic{Code::kPartialEvidence,
                    "this may depend on code that fgc cannot follow, so the rest of the script is not checked",
-                   replay::At(outcome.guess)}
+                   replay::At(observed.uncertain_from)}
             .Help("check an export, or run `fgc check -- python SCRIPT`"));
   }
-  networks = outcome.networks_called;
+  networks = observed.networks_called;
   return diagnostics;
 }
 

@@ -17,10 +17,10 @@ struct Evidence {
   Log dump_log;  // The dump's own record of the exception.
 };
 
-// The root cause first, then any independent faults.
+// The root cause first, then any independent errors.
 Diagnostics Explain(Evidence evidence, replay::Sources& sources);
 
-// With no failure to go by, only the faults that are certain. `networks` is how many calls of one it followed.
+// With no failure to go by, only the errors that are certain. `networks` is how many calls of one it followed.
 Diagnostics CheckScript(const replay::SourceFile& script, replay::Sources& sources, int& networks);
 
 }  // namespace fgc::explain

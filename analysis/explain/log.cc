@@ -36,7 +36,8 @@ std::vector<Lines> SplitRanks(std::string_view text) {
       continue;
     }
     const auto [entry, is_new] = positions.try_emplace(tag.substr(0, tag.find('<')), ranks.size());
-    (is_new ? ranks.emplace_back() : ranks[entry->second]).push_back(line);
+    if (is_new) ranks.emplace_back();
+    ranks[entry->second].push_back(line);
   }
   ranks.push_back(std::move(untagged));
   return ranks;
@@ -87,6 +88,7 @@ class Reader {
     frames.push_back(std::move(place));
   }
 
+  // Reads a frame of a traceback as Python, IPython, Jupyter or pytest prints it. Returns false for any other line.
   bool ReadPythonFrame(std::string_view line) {
     static const RE2 kFrame(
         R"re(File "(.+)", line (\d+)(?:, in .*)?|File (\S+):(\d+), in .*|(Cell In ?\[\d+\]), line (\d+).*|(\S+\.py):(\d+):(?: in \S+)?)re",
@@ -126,6 +128,7 @@ class Reader {
     from_compiler_ = in_library_;
   }
 
+  // Sorts one line into a Python frame, a frame of MindSpore's own call stack, a section's heading, or the exception.
   void Read(std::string_view line) {
     if (line.empty()) return;
     log_.names_dump |= absl::StrContains(line, "analyze_fail") || line == "The function call stack:";

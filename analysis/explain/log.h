@@ -20,7 +20,7 @@ struct Log {
   bool failed() const { return !exception.empty() || !message.empty(); }
 };
 
-// The text is what DecodeOutput gives, or the head of a failure dump. Of several ranks, the first that fails is read.
+// The text is what DecodeLog gives, or the head of a failure dump. Of several ranks, the first that fails is read.
 Log ReadLog(std::string_view text);
 
 // Whether a rank seems to have died only because another went silent.

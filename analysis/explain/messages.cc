@@ -47,16 +47,16 @@ constexpr auto kRules = std::to_array<Rule>({
     {R"(Kernel select failed|[Cc]an ?not (find|select) (a )?valid kernel)", Code::kNoKernel,
      "MindSpore has no kernel for this step: $0", "cast the operands to float32, or use another operator"},
     {R"(Parent func graph should be handled in advance, fg: (\S+?),?(?: |$))", Code::kMindSporeFault,
-     "MindSpore's compiler met the closure `$1` before the graph that it belongs to. The fault is MindSpore's, not the "
+     "MindSpore's compiler met the closure `$1` before the graph that it belongs to. The bug is MindSpore's, not the "
      "program's",
      "use a later release of MindSpore; or keep this step out of the gradient with ops.stop_gradient"},
     {R"(BUG: .*?(?:parent_graph|this func graph): (\S+))", Code::kMindSporeFault,
-     "MindSpore's compiler lost track of `$1`, whose closure is called after it has returned. The fault is "
+     "MindSpore's compiler lost track of `$1`, whose closure is called after it has returned. The bug is "
      "MindSpore's, not the program's",
      kWorkAround},
     {R"(call depth limit (\d+))", Code::kDepthLimit,
      "MindSpore passed its depth limit of $1 nested calls, in a recursion or in a loop that it unrolls",
-     "make sure that it ends; then count with a tensor, and keep the shapes the same on each trip"},
+     "make sure that it ends; then count with a tensor, and keep the shapes the same on each iteration"},
     {R"(isn't any branch|maximum recursion depth)", Code::kEndlessRecursion,
      "a recursion or a loop has no path that ends", "add a case that stops, and change the argument that it tests"},
     {R"(Join Failed: (?:dtype|shape)1 = (.*), (?:dtype|shape)2 = (.*?)\.?(?:\n|$))", Code::kJoinMismatch,
@@ -193,6 +193,7 @@ std::string ValidCuts(const Log& log) {
 
 }  // namespace
 
+// The first rule that matches decides. If none does, the exception is quoted as it is.
 Reading ReadMessage(const Log& log) {
   Reading reading{Diagnostic{Code::kPythonException,
                              absl::StrCat(log.exception.empty() ? "MindSpore stopped" : log.exception, ": ", Gist(log))}

@@ -12,7 +12,7 @@ inline constexpr std::string_view kAskForEvidence =
 struct Reading {
   Diagnostic diagnostic;  // With no place.
   std::string primitive;  // That the message is about, if it names one.
-  // The message says too little to contradict a fault that is found another way.
+  // The message says too little to contradict an error that is found another way.
   bool is_vague = false;
 };
 

@@ -87,6 +87,7 @@ Value RecordedCalls::Resolve(const std::string& space, const std::string& name) 
                                : Value::Unknown(absl::StrContains(space, ":mindspore.") ? name : "user." + name);
 }
 
+// The nodes that stand for Python's own syntax, such as a tuple, an attribute or an operator. Nothing for any other.
 std::optional<Value> RecordedCalls::Structural(std::string_view name, const Values& operands) {
   const size_t count = operands.size();
   if (name == "MakeTuple" || name == "make_list" || name == "MakeList") {
@@ -104,7 +105,10 @@ std::optional<Value> RecordedCalls::Structural(std::string_view name, const Valu
     return attribute;
   }
   if ((name == "getitem" || name == "TupleGetItem") && count == 2) return in_.Item(operands[0], operands[1]);
-  if (name == "setitem" && count == 3) return in_.SetItem(operands[0], operands[1], operands[2]), operands[0];
+  if (name == "setitem" && count == 3) {
+    in_.SetItem(operands[0], operands[1], operands[2]);
+    return operands[0];
+  }
   if ((name == "negative" || name == "neg") && count == 1) {
     return operands[0].is(kTensor) ? operands[0] : in_.Arithmetic("-", Value::Int(0), operands[0]);
   }
@@ -162,8 +166,8 @@ Value RecordedCalls::Perform(const Op& op, Values operands, const std::string& c
         arguments.keywords.emplace_back(operand.items()[i].text, operand.items()[i + 1]);
       }
     } else {
-      arguments.open |= operand.elements() == nullptr;
-      if (!arguments.open) {
+      arguments.may_have_more |= operand.elements() == nullptr;
+      if (!arguments.may_have_more) {
         arguments.positional.insert(arguments.positional.end(), operand.items().begin(), operand.items().end());
       }
     }
@@ -182,13 +186,17 @@ std::string RecordedCalls::NameOf(const Op& op, const Values& operands) const {
     const Value& function = callee.is(kMethod) ? callee.items()[0] : callee;
     const bool is_spelled = callee.spelled != nullptr && !callee.spelled->text.empty() && !callee.is(kUnknown) &&
                             !absl::StrContains(callee.spelled->text, '(');
-    name = is_spelled               ? callee.spelled->text
-           : function.is(kFunction) ? std::string_view(function.object->name)
-                                    : absl::StripPrefix(absl::StripPrefix(callee.text, "@"), "user.");
+    if (is_spelled) {
+      name = callee.spelled->text;
+    } else if (function.is(kFunction)) {
+      name = function.object->name;
+    } else {
+      name = absl::StripPrefix(absl::StripPrefix(callee.text, "@"), "user.");
+    }
   }
-  return std::string(!SymbolOf(name).empty() && name != "matmul" ? SymbolOf(name)
-                     : name.ends_with("etitem")                  ? "[...]"
-                                                                 : name);
+  if (!SymbolOf(name).empty() && name != "matmul") return std::string(SymbolOf(name));
+  const bool is_subscript = name.ends_with("etitem");  // Such as getitem, setitem and tuple_getitem.
+  return std::string(is_subscript ? "[...]" : name);
 }
 
 }  // namespace fgc::explain

@@ -58,7 +58,7 @@ class Reenactor {
       result_.calls.push_back(PlaceOf(marks[i].second));
     }
     for (size_t i = 0; i < std::min(marks.size(), kMostFrames); ++i) Visit(i);
-    if (IsDeep()) result_.fault = result_.guess = Recursion();
+    if (IsDeep()) result_.error = result_.guess = Recursion();
     return std::move(result_);
   }
 
@@ -75,15 +75,17 @@ class Reenactor {
   bool IsTyped(ValueId value) const { return RecordOf(value).kind != RecordedType::Kind::kUntyped; }
   bool IsDeep() const { return dump_.marks.size() > kMostFrames || dump_.depth > static_cast<int>(kMostFrames); }
 
-  const Syntax* Spot(const Location& place) {
+  // A node that stands for a place in the dump, since findings point at syntax.
+  const Syntax* SyntaxAt(const Location& place) {
     const bool spans = place.width > 0 && place.column - 1 + place.width <= std::ssize(place.quote);
-    return &spots_.emplace_back(
+    return &recorded_syntax_.emplace_back(
         Syntax{.text = spans ? std::string_view(place.quote).substr(place.column - 1, place.width) : "",
                .line = place.line,
                .recorded = &place});
   }
 
-  // The computed value, where the dump does not contradict it, since that has a history.
+  // Prefers the computed value where the dump does not contradict it, because that one knows where its extents came
+  // from.
   Value Reconciled(const RecordedType& recorded, Value computed, const Values& operands, const replay::Site& site) {
     const Abstract type = ToAbstract(recorded);
     if (type.is(Abstract::Kind::kTensor)) {
@@ -135,27 +137,30 @@ class Reenactor {
     const ValueInfo& info = module_.values[id];
     std::string_view name = absl::StripPrefix(absl::StripPrefix(info.name, "ф"), "Φ");
     if (absl::StrContains(name, "CNode") || absl::StrContains(name, "Parameter") || info.is_global()) name = {};
-    value.spelled = info.op.valid() && IsUsersLine(info.op) ? Spot(PlaceOf(info.op)) : &spots_.emplace_back();
-    if (!name.empty()) spots_.back().text = name;
+    value.spelled =
+        info.op.valid() && IsUsersLine(info.op) ? SyntaxAt(PlaceOf(info.op)) : &recorded_syntax_.emplace_back();
+    if (!name.empty()) recorded_syntax_.back().text = name;
     if (!name.empty() && info.op.valid()) value.assigned = value.spelled;
   }
 
+  // Gives a marked graph's parameters the arguments of the call that led to it, and keeps their types for the replay of
+  // the source.
   void Enter(size_t position) {
     const FuncId graph = dump_.marks[position].first;
     const std::vector<ValueId>& parameters = module_.body(graph).parameters;
-    replay::Seed seed{module_.functions[graph].name,
-                      IsUsers(graph) ? sources_.Match(dump_.headers[graph.index].file) : nullptr,
-                      dump_.headers[graph.index].line};
+    replay::RecordedArguments recorded{module_.functions[graph].name,
+                                       IsUsers(graph) ? sources_.Match(dump_.headers[graph.index].file) : nullptr,
+                                       dump_.headers[graph.index].line};
     for (size_t i = 0; i < parameters.size(); ++i) {
       Define(parameters[i], passed_.size() == parameters.size() ? passed_[i] : Value{}, {}, {});
       const Value& value = *values_[parameters[i].index];
-      seed.parameters.push_back(value.is(kTensor) ? ToAbstract({RecordedType::Kind::kTensor, TypeOf(value)})
-                                                  : Abstract());
+      recorded.parameters.push_back(value.is(kTensor) ? ToAbstract({RecordedType::Kind::kTensor, TypeOf(value)})
+                                                      : Abstract());
     }
     // Deeper functions may be called in several ways, of which the dump shows one.
-    if (!seeded_ && !parameters.empty() && DecodeGraphName(seed.graph).meaning.empty()) {
-      seeded_ = IsUsers(graph);
-      result_.seeds.push_back(std::move(seed));
+    if (!has_users_arguments_ && !parameters.empty() && DecodeGraphName(recorded.graph).meaning.empty()) {
+      has_users_arguments_ = IsUsers(graph);
+      result_.recorded_arguments.push_back(std::move(recorded));
     }
   }
 
@@ -190,11 +195,13 @@ class Reenactor {
     site_.callee = cell;
     site_.arguments = passed_;
     in_.recorded_site = site_;
-    const size_t before = in_.outcome.findings.size();
+    const size_t before = in_.observed.findings.size();
     calls_.CallCell(cell, passed_);
-    Judge(before, true, false);
+    SortFindings(before, true, false);
   }
 
+  // Infers the nodes of one marked graph. What is found at a node that MindSpore had typed is dropped, since MindSpore
+  // got past it.
   void Visit(size_t position) {
     static const RE2 kCallOfMember(R"((self\.\w+)\([^()]*\))");
     const auto [graph, marked] = dump_.marks[position];
@@ -217,12 +224,12 @@ class Reenactor {
       replay::Site site = outer;
       if (is_users && IsUsersLine(id)) {
         site = {outer.calls, calls_.NameOf(op, operands), nullptr, operands};
-        site.calls.insert(site.calls.begin(), Spot(PlaceOf(id)));
+        site.calls.insert(site.calls.begin(), SyntaxAt(PlaceOf(id)));
         if (op.kind == OpKind::kApply) RE2::FullMatch(site.at()->text, kCallOfMember, &site.callee);
         if (op.kind == OpKind::kApply && operands[0].is(kMethod)) site.arguments[0] = operands[0].items()[1];
       }
       in_.recorded_site = site;
-      const size_t before = in_.outcome.findings.size();
+      const size_t before = in_.observed.findings.size();
       const bool failed_here = id == marked || (is_last && !IsTyped(op.result()) && !is_users);
       Value result = calls_.Perform(op, operands, name.cell, !is_users || id == marked);
       if (is_users) {
@@ -232,32 +239,33 @@ class Reenactor {
         Define(op.result(), std::move(result), RecordOf(op.result()).is_weight ? Values() : site.arguments, {});
       }
       if (IsTyped(op.result())) {
-        in_.outcome.findings.resize(before);
+        in_.observed.findings.resize(before);
       } else {
-        Judge(before, failed_here && (!last_user_ || position >= *last_user_), is_users && id != marked);
+        SortFindings(before, failed_here && (!last_user_ || position >= *last_user_), is_users && id != marked);
       }
       if (id != marked) continue;
       passed_.assign(operands.begin() + (op.kind == OpKind::kApply ? 1 : 0), operands.end());
       if (!passed_.empty() || op.kind != OpKind::kApply || is_users) site_ = site;
-      if (is_last) Guess(op, operands);
+      if (is_last) GuessError(op, operands);
     }
   }
 
   // Sorts what the latest call found. MindSpore did stop on the marked path, so there a suspicion is enough.
-  void Judge(size_t first, bool on_marked_path, bool in_users_graph) {
-    std::vector<Finding>& findings = in_.outcome.findings;
+  void SortFindings(size_t first, bool on_marked_path, bool in_users_graph) {
+    std::vector<Finding>& findings = in_.observed.findings;
     std::stable_partition(findings.begin() + static_cast<int>(first), findings.end(),
                           [](const Finding& finding) { return finding.sure; });
     for (const Finding& finding : std::span(findings).subspan(first)) {
       const bool is_weak = !finding.sure && (finding.diagnostic.code == Code::kBadArgument ||
                                              finding.diagnostic.code == Code::kNotFinite);
-      if (on_marked_path && !result_.fault && !is_weak) result_.fault = replay::WithCalls(finding);
-      if (!on_marked_path && in_users_graph && finding.sure) result_.further_faults.push_back(finding.diagnostic);
+      if (on_marked_path && !result_.error && !is_weak) result_.error = replay::WithCalls(finding);
+      if (!on_marked_path && in_users_graph && finding.sure) result_.further_errors.push_back(finding.diagnostic);
     }
     findings.resize(first);
   }
 
-  void Guess(const Op& op, const Values& operands) {
+  // Describes the last marked call from its name and its operands' types, for when no rule finds an error in it.
+  void GuessError(const Op& op, const Values& operands) {
     const std::string step = calls_.NameOf(op, operands);
     const Values tensors = replay::TensorsIn(operands);
     Diagnostic guess{Code::kPythonException, absl::StrCat("stopped MindSpore at `", step, "`")};
@@ -292,16 +300,18 @@ class Reenactor {
       return IsUsers(mark.first) && DecodeGraphName(module_.functions[mark.first].name).is_loop;
     });
     const FuncId graph = loop != dump_.marks.end() ? loop->first : dump_.marks[last_user_.value_or(0)].first;
-    Diagnostic fault{
+    Diagnostic error{
         Code::kDepthLimit,
         absl::StrCat("MindSpore nested ", std::max<int64_t>(dump_.depth, std::ssize(dump_.marks)),
                      " calls deep, as it unrolled ", loop != dump_.marks.end() ? "a loop in `" : "the recursion of `",
                      DecodeGraphName(module_.functions[graph].name).function, "`")};
-    fault.origin.location = loop != dump_.marks.end() ? PlaceOf(loop->second)
-                            : result_.calls.empty()   ? Location{}
-                                                      : result_.calls.back();
-    return std::move(fault).Help(
-        "make sure that it ends; then count with a tensor, and keep each shape the same on every trip");
+    if (loop != dump_.marks.end()) {
+      error.origin.location = PlaceOf(loop->second);
+    } else if (!result_.calls.empty()) {
+      error.origin.location = result_.calls.back();
+    }
+    return std::move(error).Help(
+        "make sure that it ends; then count with a tensor, and keep each shape the same on every iteration");
   }
 
   const Dump& dump_;
@@ -311,11 +321,11 @@ class Reenactor {
   replay::Interpreter in_;
   RecordedCalls calls_;
   std::vector<std::optional<Value>> values_;
-  std::deque<Syntax> spots_;
+  std::deque<Syntax> recorded_syntax_;
   std::optional<size_t> last_user_;
   replay::Site site_;  // Of the latest marked call.
   Values passed_;      // Its arguments.
-  bool seeded_ = false;
+  bool has_users_arguments_ = false;
   Reenactment result_;
 };
 

@@ -10,15 +10,15 @@
 namespace fgc::explain {
 
 struct Reenactment {
-  std::optional<Diagnostic> fault;
-  Diagnostics further_faults;
+  std::optional<Diagnostic> error;
+  Diagnostics further_errors;
   // What can be said of the last marked call without knowing what is wrong with it.
   std::optional<Diagnostic> guess;
   std::vector<Location> calls;  // The user's marked calls, outermost first.
   std::string layer;            // That the last one calls.
   std::string scope;
   bool in_gradient = false;  // It stopped in a graph that MindSpore derived, with none of the user's under it.
-  std::vector<replay::Seed> seeds;
+  std::vector<replay::RecordedArguments> recorded_arguments;
 };
 
 Reenactment Reenact(const Dump& dump, replay::Sources& sources);

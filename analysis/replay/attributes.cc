@@ -3,7 +3,6 @@
 #include <array>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "analysis/replay/interpreter.h"
 #include "analysis/replay/wording.h"
 #include "compiler/base/words.h"
@@ -24,24 +23,10 @@ std::vector<std::string> NamesOf(const Value& owner, const Object* type) {
   std::vector<std::string> names;
   if (owner.is(kInstance) || owner.is(kModule)) ListNames(*owner.object, names);
   if (type == nullptr) return names;
-  for (const Object* base : type->lineage) {
+  for (const Object* base : type->mro) {
     if (base != nullptr) ListNames(*base, names);
   }
   return names;
-}
-
-// Whether the model states that MindSpore's class has no attribute of this name.
-bool IsKnownToLack(const Object& type, std::string_view name) {
-  const auto names = type.fields.find("_unmodelled_names");
-  if (names == type.fields.end() || name.starts_with('_')) return false;
-  const std::vector<std::string_view> others = absl::StrSplit(names->second.text, absl::ByAnyChar(" \n"));
-  return std::ranges::count(others, name) == 0;
-}
-
-bool CannotInherit(const Object& instance, std::string_view name) {
-  return !instance.vague && std::ranges::all_of(instance.outer->lineage, [&](const Object* type) {
-    return type != nullptr && (!type->is_modelled() || IsKnownToLack(*type, name));
-  });
 }
 
 Value UnknownAttribute(const Value& owner, std::string_view name) {
@@ -64,14 +49,16 @@ Object* Interpreter::ClassOf(const Value& value) {
   if (value.is(kInstance)) return value.object->outer;
   if (!value.is(kTensor)) return nullptr;
   const Names& classes = ImportModel("tensors").object->fields;
-  const auto found = classes.find(value.is_numpy ? "ndarray" : value.is_weight() ? "Parameter" : "Tensor");
+  std::string_view name = value.is_weight() ? "Parameter" : "Tensor";
+  if (value.is_numpy) name = "ndarray";
+  const auto found = classes.find(name);
   return found != classes.end() ? found->second.object : nullptr;
 }
 
 Value Interpreter::Bound(const Value& member, const Value& receiver) {
   if (!member.is(kFunction)) return member;
   // An unknown decorator may have made a property of it.
-  if (Distrusts(*member.object)) return UnknownAttribute(receiver, member.object->name);
+  if (TreatsAsUnknown(*member.object)) return UnknownAttribute(receiver, member.object->name);
   switch (member.object->binding) {
     case Object::Binding::kStatic:
       return member;
@@ -100,11 +87,11 @@ std::optional<Value> Interpreter::FindInModule(const Value& module, std::string_
 }
 
 std::optional<Value> Interpreter::FindInClass(const Object& type, const Value& owner, std::string_view name) {
-  if (Distrusts(type)) return UnknownAttribute(owner, name);
+  if (TreatsAsUnknown(type)) return UnknownAttribute(owner, name);
   if (const std::optional<Value> member = type.Member(name)) {
     // A constructor that was not followed, or a base such as Enum, may put something else in a default's place.
     const bool is_default = !member->is(kFunction) && !member->is(kClass) && !name.starts_with('_');
-    if (member->is(kUnknown) || (is_default && !owner.is(kTensor) && owner.object->vague)) {
+    if (member->is(kUnknown) || (is_default && !owner.is(kTensor) && owner.object->incomplete)) {
       return UnknownAttribute(owner, name);
     }
     return Bound(*member, owner);
@@ -117,10 +104,10 @@ std::optional<Value> Interpreter::FindInClass(const Object& type, const Value& o
 Value Interpreter::FindInSuper(const Value& type, const Value& receiver, std::string_view name) {
   const Object* own = receiver.is(kClass) ? receiver.object : ClassOf(receiver);
   if (own == nullptr) return {};
-  const auto position = std::ranges::find(own->lineage, type.object);
-  const std::optional<Value> member = own->Member(name, position - own->lineage.begin() + 1);
+  const auto position = std::ranges::find(own->mro, type.object);
+  const std::optional<Value> member = own->Member(name, position - own->mro.begin() + 1);
   if (member && !member->is(kUnknown)) return Bound(*member, receiver);
-  return name == "__init__" && !own->vague ? Builtin("inert") : UnknownAttribute(receiver, name);
+  return name == "__init__" && !own->incomplete ? Builtin("inert") : UnknownAttribute(receiver, name);
 }
 
 std::optional<Value> Interpreter::FindInBuiltin(const Value& owner, std::string_view name) {
@@ -159,8 +146,8 @@ std::optional<Value> Interpreter::FindAttribute(const Value& owner, std::string_
 
 Value Interpreter::Attribute(const Value& owner, std::string_view name) {
   if (std::optional<Value> found = FindAttribute(owner, name)) return *std::move(found);
-  if (!in_library()) MissAttribute(owner, name);
-  // To find further faults, a method that is known to be missing is taken for the one that it only misspells.
+  if (!in_library()) ReportMissingAttribute(owner, name);
+  // To find further errors, a method that is known to be missing is taken for the one that it only misspells.
   if (owner.is(kTensor) && name == options_.missing) {
     const std::string meant = NearestWord(name, NamesOf(owner, ClassOf(owner)));
     if (!meant.empty() && Folded(meant) == Folded(name)) return Attribute(owner, meant);
@@ -168,37 +155,38 @@ Value Interpreter::Attribute(const Value& owner, std::string_view name) {
   return UnknownAttribute(owner, name);
 }
 
-void Interpreter::MissAttribute(const Value& owner, std::string_view name) {
+// Reports an attribute that was not found. It is mostly a suspicion, since the model lists few of MindSpore's.
+void Interpreter::ReportMissingAttribute(const Value& owner, std::string_view name) {
   const Object* type = owner.is(kClass) || owner.is(kModule) ? owner.object : ClassOf(owner);
   const std::string nearest = NearestWord(name, NamesOf(owner, type));
   const std::string subject = type != nullptr
                                   ? absl::StrCat("`", type->name, "`")
                                   : absl::StrCat(Quoted(owner.spelled, "this"), " is ", Description(owner), ", which");
-  Diagnostic fault{Code::kNoSuchAttribute, absl::StrCat(subject, " has no attribute `", name, "`")};
-  fault.help = nearest.empty() ? HelpForMissing(owner) : absl::StrCat("did you mean `", nearest, "`?");
+  Diagnostic error{Code::kNoSuchAttribute, absl::StrCat(subject, " has no attribute `", name, "`")};
+  error.help = nearest.empty() ? HelpForMissing(owner) : absl::StrCat("did you mean `", nearest, "`?");
   const bool is_users = owner.is(kInstance) && !type->is_modelled();
   const Syntax* skipped = is_users ? type->syntax->AssignmentOf(absl::StrCat("self.", name)) : nullptr;
   if (skipped != nullptr) {
-    fault.labels.push_back({"it is set here, but that line did not run for this instance", At(skipped)});
-    fault.edit = skipped->location();
-    fault.help = absl::StrCat("set `self.", name, " = None` on the other paths of __init__");
+    error.labels.push_back({"it is set here, but that line did not run for this instance", At(skipped)});
+    error.edit = skipped->location();
+    error.help = absl::StrCat("set `self.", name, " = None` on the other paths of __init__");
   }
   if (type == nullptr && owner.written != nullptr && owner.written != owner.spelled) {
-    fault.labels.push_back(MakerLabel(owner));
-    fault.edit = MakerOf(owner)->location();
+    error.labels.push_back(MakerLabel(owner));
+    error.edit = MakerOf(owner)->location();
   }
   // Only Python's own types and the user's can lack a name for certain, and the user's have those of `object` too.
   // A later release may add to a cell's names, so one that the class never sets may yet be MindSpore's.
   const bool is_absent = is_users && !name.starts_with("__") && networks_running_ > 0 &&
-                         (owner.object->IsComplete() || (skipped != nullptr && CannotInherit(*owner.object, name)));
-  Report(std::move(fault), owner.is_sequence() || is_absent, std::string(name));
+                         owner.object->IsComplete(skipped != nullptr ? name : "");
+  Report(std::move(error), owner.is_sequence() || is_absent, std::string(name));
 }
 
 void Interpreter::SetAttribute(const Value& owner, std::string_view name, Value value) {
   if (!owner.is(kInstance) && !owner.is(kClass) && !owner.is(kModule)) {
-    if (owner.is(kTensor) && (name == "shape" || name == "dtype" || name == "data")) Guess();
-    if (owner.is(kUnknown)) WriteBlindly(name);
-    WriteThrough(owner);
+    if (owner.is(kTensor) && (name == "shape" || name == "dtype" || name == "data")) LoseCertainty();
+    if (owner.is(kUnknown)) WriteToAnyInstance(name);
+    EscapeOwner(owner);
     return Escape(Values{std::move(value)});
   }
   Object& object = *owner.object;
@@ -211,9 +199,9 @@ void Interpreter::SetAttribute(const Value& owner, std::string_view name, Value 
   }
   std::optional<Value> old = (owner.is(kInstance) ? *object.outer : object).Member(name);
   // It may be a property's setter.
-  if (old && old->is(kFunction) && Distrusts(*old->object)) Escape(Values{owner, value});
+  if (old && old->is(kFunction) && TreatsAsUnknown(*old->object)) Escape(Values{owner, value});
   if (const auto own = object.fields.find(name); own != object.fields.end()) old = own->second;
-  object.fields[std::string(name)] = old && MayNotReach(object) ? Join(*old, value, nullptr) : std::move(value);
+  object.fields[std::string(name)] = old && IsWriteConditional(object) ? Join(*old, value, nullptr) : std::move(value);
 }
 
 }  // namespace fgc::replay

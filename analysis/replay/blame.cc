@@ -15,8 +15,8 @@ constexpr size_t kMostOperandsShown = 3;
 
 }  // namespace
 
-Blame::Blame(const Tracer& tracer, const Site& site, Diagnostic fault) : tracer_(tracer), site_(site) {
-  finding_.diagnostic = std::move(fault);
+Blame::Blame(const Tracer& tracer, const Site& site, Diagnostic error) : tracer_(tracer), site_(site) {
+  finding_.diagnostic = std::move(error);
   finding_.diagnostic.origin = At(site.at());
   finding_.diagnostic.labels.clear();
   finding_.calls = site.calls;
@@ -42,7 +42,7 @@ void Blame::LabelTensors(const Values& operands) {
 }
 
 void Blame::LabelExtent(const Extent& extent) {
-  const Step* step = tracer_.SourceOf(extent);
+  const TraceStep* step = tracer_.SourceOf(extent);
   if (step == nullptr || step->at == nullptr) return;
   const Value& number = step->number;
   const std::string maker = LayerName(step->layer, step->callee);
@@ -69,20 +69,20 @@ Value Blame::Earliest(Value tensor, absl::FunctionRef<bool(const Abstract&)> sam
   }
 }
 
-const Syntax* Blame::Handover(const Value& tensor) const {
+const Syntax* Blame::WhereToEdit(const Value& tensor) const {
   return tensor.assigned != nullptr ? tensor.assigned : tracer_[tensor.step].at;
 }
 
 const Syntax* Blame::DTypeChoice(const Value& tensor) const {
-  const Step& step = tracer_[tensor.step];
+  const TraceStep& step = tracer_[tensor.step];
   const bool inherits = step.at != nullptr && step.callee.ends_with("Tensor") &&
                         (*step.at)["arguments"].children.size() == 1 && !absl::StrContains(step.at->text, "astype");
-  return inherits ? step.at : Handover(tensor);
+  return inherits ? step.at : WhereToEdit(tensor);
 }
 
 bool Blame::BlameChange(const Extent& found, const Extent& wanted) {
   for (const Value& tensor : TensorsIn(site_.arguments)) {
-    const Step& step = tracer_[tensor.step];
+    const TraceStep& step = tracer_[tensor.step];
     const int64_t axis =
         std::ranges::find(tensor.type.shape(), found.provenance(), &Extent::provenance) - tensor.type.shape().begin();
     if (axis == tensor.type.rank() || step.layer != nullptr || step.operands.size() != 1 ||
@@ -98,7 +98,7 @@ bool Blame::BlameChange(const Extent& found, const Extent& wanted) {
 }
 
 bool Blame::OfferResize(const Extent& wrong, const Extent& right, bool of_any_tensor) {
-  const Step* step = tracer_.SourceOf(wrong);
+  const TraceStep* step = tracer_.SourceOf(wrong);
   if (step == nullptr || !right.constant() || (step->layer == nullptr && !of_any_tensor)) return false;
   const Value& number = step->number;
   const std::string help =
@@ -129,19 +129,19 @@ void Blame::Add(std::string message, const Syntax* at) {
   }
 }
 
-Finding BlameCulprits(const Tracer& tracer, const Site& site, Diagnostic fault, const Values& culprits) {
-  fault.message = absl::StrCat(Subject(site), site.callee.empty() ? "this " : " ", fault.message);
-  const bool is_dtype = fault.code == Code::kDTypeMismatch;
-  Blame blame(tracer, site, std::move(fault));
+Finding BlameCulprits(const Tracer& tracer, const Site& site, Diagnostic error, const Values& culprits) {
+  error.message = absl::StrCat(Subject(site), site.callee.empty() ? "this " : " ", error.message);
+  const bool is_dtype = error.code == Code::kDTypeMismatch;
+  Blame blame(tracer, site, std::move(error));
   blame.LabelTensors(culprits);
   for (const Value& culprit : culprits) {
     if (culprit.is(kInt)) blame.LabelExtent(culprit.integer);
-    if (const Step* given = tracer.SourceOf(culprit.integer); given != nullptr && site.layer != nullptr) {
+    if (const TraceStep* given = tracer.SourceOf(culprit.integer); given != nullptr && site.layer != nullptr) {
       blame.Advise(
           "", given->layer != nullptr && given->number.spelled != nullptr ? given->number.spelled : site.layer->syntax);
     }
     if (culprit.is(kInstance)) blame.Advise("", culprit.object->syntax);
-    if (culprit.is(kTensor)) blame.Advise("", is_dtype ? blame.DTypeChoice(culprit) : blame.Handover(culprit));
+    if (culprit.is(kTensor)) blame.Advise("", is_dtype ? blame.DTypeChoice(culprit) : blame.WhereToEdit(culprit));
     if (culprit.is(kMethod)) {
       blame.Advise("", culprit.items()[0].object != nullptr ? culprit.items()[0].object->syntax : nullptr);
     }
@@ -159,15 +159,16 @@ Finding BlameCulprits(const Tracer& tracer, const Site& site, Diagnostic fault, 
   return std::move(blame.finding());
 }
 
-Glimpse Glance(const Tracer& tracer, const Syntax& node, const Value& callee, const Values& operands) {
+// Labels the operands, and picks the lines that most likely need editing: where an operand or the callee was last set.
+Snapshot TakeSnapshot(const Tracer& tracer, const Syntax& node, const Value& callee, const Values& operands) {
   const Site site{{&node}};
   Blame blame(tracer, site, {});
   blame.LabelTensors(operands);
-  Glimpse glimpse{&node};
+  Snapshot snapshot{&node};
   for (const Value& operand : operands | std::views::take(kMostOperandsShown)) {
     if (operand.assigned != nullptr && !operand.is_weight() && !operand.is(kInstance) &&
         operand.assigned->line != node.line) {
-      glimpse.other_edit = operand.assigned;
+      snapshot.other_edit = operand.assigned;
     }
     if (operand.is(kTensor) || operand.is(kInstance) || operand.written == operand.spelled ||
         Quoted(operand.written, "").empty()) {
@@ -176,20 +177,20 @@ Glimpse Glance(const Tracer& tracer, const Syntax& node, const Value& callee, co
     blame.Add(absl::StrCat(Quoted(operand.spelled, "an operand"), " comes from ", Quoted(operand.written, "")),
               operand.written);
   }
-  glimpse.dtype_edit = glimpse.other_edit;
+  snapshot.dtype_edit = snapshot.other_edit;
   for (const Value& tensor : TensorsIn(operands)) {
     if (IsFloat(tensor.type.dtype()) && tensor.type.dtype() != DType::kF32) {
-      glimpse.dtype_edit = blame.DTypeChoice(tensor);
+      snapshot.dtype_edit = blame.DTypeChoice(tensor);
     }
   }
   if (callee.assigned != nullptr && callee.written != nullptr && callee.written->type == "call") {
     blame.Add(absl::StrCat(Quoted(callee.spelled, "the callee"), " is ",
                            Quoted(&(*callee.written)["function"], "something"), ", made here"),
               callee.written);
-    if (!callee.is(kInstance) || callee.object->outer->name != "Primitive") glimpse.other_edit = callee.written;
+    if (!callee.is(kInstance) || callee.object->outer->name != "Primitive") snapshot.other_edit = callee.written;
   }
-  glimpse.labels = std::move(blame.finding().diagnostic.labels);
-  return glimpse;
+  snapshot.labels = std::move(blame.finding().diagnostic.labels);
+  return snapshot;
 }
 
 std::optional<Finding> BlameUnknownShape(const Tracer& tracer, const Site& site) {
@@ -208,7 +209,7 @@ std::optional<Finding> BlameUnknownShape(const Tracer& tracer, const Site& site)
   }
   for (const Value& argument : site.arguments) extents.push_back(argument.integer);
   for (const Extent& extent : extents) {
-    const Step* step = tracer.SourceOf(extent);
+    const TraceStep* step = tracer.SourceOf(extent);
     if (step == nullptr || !step->run_time) continue;
     Blame blame(
         tracer, site,

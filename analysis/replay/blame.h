@@ -1,4 +1,5 @@
-// Puts a fault of shapes or dtypes in the user's terms: what was passed, where each extent came from, and what to edit.
+// Puts an error of shapes or dtypes in the user's terms: what was passed, where each extent came from, and what to
+// edit.
 #pragma once
 
 #include <optional>
@@ -14,7 +15,7 @@ namespace fgc::replay {
 // Builds one finding from the steps that the tracer remembers.
 class Blame {
  public:
-  Blame(const Tracer& tracer, const Site& site, Diagnostic fault);
+  Blame(const Tracer& tracer, const Site& site, Diagnostic error);
 
   Finding& finding() { return finding_; }
 
@@ -24,7 +25,7 @@ class Blame {
   // Follows first operands back for as long as they are `same` as the tensor.
   Value Earliest(Value tensor, absl::FunctionRef<bool(const Abstract&)> same) const;
   // The line on which a tensor could be changed before it gets here.
-  const Syntax* Handover(const Value& tensor) const;
+  const Syntax* WhereToEdit(const Value& tensor) const;
   // The same for its dtype, which may simply have been taken over from NumPy.
   const Syntax* DTypeChoice(const Value& tensor) const;
   // The step just before may have changed an extent that was right.
@@ -43,12 +44,12 @@ class Blame {
 };
 
 // A check in the model of MindSpore has failed. `culprits` are the extents and tensors that it is about.
-Finding BlameCulprits(const Tracer& tracer, const Site& site, Diagnostic fault, const Values& culprits);
+Finding BlameCulprits(const Tracer& tracer, const Site& site, Diagnostic error, const Values& culprits);
 
 // The same for a call that takes a value whose shape is not known until it runs, if there is one.
 std::optional<Finding> BlameUnknownShape(const Tracer& tracer, const Site& site);
 
-// For a fault that only MindSpore's message tells of. `callee` is unknown for an operator.
-Glimpse Glance(const Tracer& tracer, const Syntax& node, const Value& callee, const Values& operands);
+// For an error that only MindSpore's message tells of. `callee` is unknown for an operator.
+Snapshot TakeSnapshot(const Tracer& tracer, const Syntax& node, const Value& callee, const Values& operands);
 
 }  // namespace fgc::replay

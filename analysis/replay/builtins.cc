@@ -23,19 +23,19 @@ Value Length(Interpreter& in, const Arguments& arguments) {
   if (value.is(kString)) {
     return std::ranges::all_of(value.text, is_one_letter) ? Value::Int(std::ssize(value.text)) : Value{};
   }
-  if ((!value.is_sequence() && !value.is(kDict)) || value.object->vague) return {};
+  if ((!value.is_sequence() && !value.is(kDict)) || value.object->incomplete) return {};
   return Value::Int(std::ssize(value.items()) / (value.is(kDict) ? 2 : 1));
 }
 
 Value Range(Interpreter& in, const Arguments& arguments) {
   const Values& given = arguments.positional;
   if (const auto real = std::ranges::find(given, kFloat, &Value::kind); real != given.end()) {
-    Diagnostic fault{Code::kBadArgument, absl::StrCat("`range` takes an int, but ", Quoted(real->spelled, "a bound"),
+    Diagnostic error{Code::kBadArgument, absl::StrCat("`range` takes an int, but ", Quoted(real->spelled, "a bound"),
                                                       " is the float ", Text(*real))};
-    fault.edit = At(real->written).location;
-    in.Report(std::move(fault).Help("`/` always gives a float; divide with `//`"), true);
+    error.edit = At(real->written).location;
+    in.Report(std::move(error).Help("`/` always gives a float; divide with `//`"), true);
   }
-  if (given.empty() || arguments.open ||
+  if (given.empty() || arguments.may_have_more ||
       !std::ranges::all_of(given, [](const Value& bound) { return bound.constant().has_value(); })) {
     return {};
   }
@@ -46,7 +46,7 @@ Value Range(Interpreter& in, const Arguments& arguments) {
     if (std::ssize(items) == limits::kReplayItems) return {};
     items.push_back(Value::Int(static_cast<int64_t>(at)));
   }
-  in.outcome.steps += std::ssize(items);
+  in.observed.steps += std::ssize(items);
   return in.heap.Tuple(std::move(items));
 }
 
@@ -57,7 +57,7 @@ std::optional<bool> IsA(Interpreter& in, const Value& value, const Value& type) 
   const Object* own = in.ClassOf(value);
   if (own != nullptr && type.is(kClass) && own == type.object) return true;
   if (value.is(kUnknown)) return std::nullopt;
-  const std::optional<bool> otherwise = own != nullptr && own->vague ? std::nullopt : std::optional(false);
+  const std::optional<bool> otherwise = own != nullptr && own->incomplete ? std::nullopt : std::optional(false);
   if (type.is(kBuiltin) && kinds.contains(type.text)) {
     return value.kind == kinds.at(type.text) || (value.is(kBool) && type.text == "int") ? true : otherwise;
   }
@@ -65,7 +65,7 @@ std::optional<bool> IsA(Interpreter& in, const Value& value, const Value& type) 
   if (own == nullptr) return false;
   // The model's classes derive from one another to share code, and only a few have MindSpore's own subclasses.
   if (type.object->is_modelled() && !type.object->fields.contains("_has_real_subclasses")) return std::nullopt;
-  return std::ranges::count(own->lineage, type.object) > 0 ? true : otherwise;
+  return std::ranges::count(own->mro, type.object) > 0 ? true : otherwise;
 }
 
 Value IsInstance(Interpreter& in, const Arguments& arguments) {
@@ -102,17 +102,17 @@ Value SetAttribute(Interpreter& in, const Arguments& arguments) {
   if (Argument(arguments, 1).is(kString)) {
     in.SetAttribute(owner, arguments.positional[1].text, Argument(arguments, 2));
   } else if (owner.is(kInstance)) {
-    owner.object->vague = true;
+    owner.object->incomplete = true;
     in.Escape({owner, Argument(arguments, 2)});
   } else if (!owner.is(kUnknown) || Argument(arguments, 2).is_cell()) {
-    in.Guess();
+    in.LoseCertainty();
   }
   return {kNone};
 }
 
 // Python's functions that run text, or that reach variables by their names.
 Value Reflect(Interpreter& in, const Arguments&) {
-  in.Guess();
+  in.LoseCertainty();
   return {};
 }
 
@@ -139,7 +139,7 @@ Value ToDictionary(Interpreter& in, const Arguments& arguments) {
   Value result = in.heap.New(kDict);
   if (!arguments.positional.empty() && !in.CallMethod(result, "update", arguments.positional).is(kNone)) return {};
   for (const auto& [key, value] : arguments.keywords) in.SetItem(result, Value::String(key), value);
-  return arguments.open ? Value{} : result;
+  return arguments.may_have_more ? Value{} : result;
 }
 
 template <Object::Binding kBinding>
@@ -162,11 +162,11 @@ Value Splice(Interpreter& in, const Arguments& arguments) {
   const int64_t length = std::ssize(list.items);
   const int64_t first = Argument(arguments, 1).constant().value_or(-1);
   const int64_t last = Argument(arguments, 2).constant().value_or(-1);
-  list.vague |=
-      !added || in.MayNotReach(list) || first < 0 || last < first || last > length || length > limits::kReplayItems;
-  if (list.vague) {
+  list.incomplete |= !added || in.IsWriteConditional(list) || first < 0 || last < first || last > length ||
+                     length > limits::kReplayItems;
+  if (list.incomplete) {
     in.Forget(list);
-    in.Lose(Argument(arguments, 3).items());
+    in.ForgetContainers(Argument(arguments, 3).items());
   } else {
     list.items.insert(list.items.erase(list.items.begin() + first, list.items.begin() + last), added->begin(),
                       added->end());
@@ -185,7 +185,7 @@ Value Split(Interpreter& in, const Arguments& arguments) {
           : std::vector<std::string>(absl::StrSplit(text, arguments.positional[1].text));
   Values items;
   for (const std::string& word : words) items.push_back(Value::String(word));
-  in.outcome.steps += std::ssize(items);
+  in.observed.steps += std::ssize(items);
   return in.heap.New(kList, std::move(items));
 }
 
@@ -223,9 +223,9 @@ const std::map<std::string_view, Native>& Builtins() {
        }},
       {"bool",
        [](In, Given given) {
-         return Truth(Argument(given, 0))        ? Value::Bool(*Truth(Argument(given, 0)))
-                : Argument(given, 0).is(kTensor) ? Argument(given, 0)
-                                                 : Value{};
+         const Value& value = Argument(given, 0);
+         if (const std::optional<bool> truth = Truth(value)) return Value::Bool(*truth);
+         return value.is(kTensor) ? value : Value{};
        }},
       {"str",
        [](In, Given given) {

@@ -13,22 +13,24 @@ namespace {
 using enum Value::Kind;
 
 constexpr int64_t kMindSporeDepth = 1'000;
-constexpr int kNetworkTrips = 3;  // Of a script's loop, after which a network has most likely seen all its shapes.
+constexpr int kNetworkIterations = 3;  // Of a script's loop, after which a network has most likely seen all its shapes.
 
 bool IsLoop(const Syntax& node) { return node.type == "while_statement" || node.type == "for_statement"; }
 
+// The error for a variable that the two paths through a branch or a loop leave with different types. It advises
+// changing the path whose value is not a float32 tensor, or else the first.
 Diagnostic Disagreement(const Value& a, const Value& b, const Syntax& branch, const std::string& name) {
   const bool loops = IsLoop(branch);
-  Diagnostic fault{
-      Code::kJoinMismatch,
-      loops ? absl::StrCat(name, " enters this loop as ", Description(a), ", but a trip leaves it as ", Description(b))
-            : absl::StrCat(name, " is ", Description(a), " on one arm of this `if` and ", Description(b),
-                           " on the other"),
-      At(&branch)};
-  fault.labels.push_back(
+  Diagnostic error{Code::kJoinMismatch,
+                   loops ? absl::StrCat(name, " enters this loop as ", Description(a),
+                                        ", but an iteration leaves it as ", Description(b))
+                         : absl::StrCat(name, " is ", Description(a), " on one arm of this `if` and ", Description(b),
+                                        " on the other"),
+                   At(&branch)};
+  error.labels.push_back(
       {"the condition depends on a tensor, so one compiled program must serve both", At(branch.Find("condition"))});
   for (const Value* value : {&a, &b}) {
-    fault.labels.push_back({value->is(kNone) && value->assigned == nullptr
+    error.labels.push_back({value->is(kNone) && value->assigned == nullptr
                                 ? "the other path reaches the function's end, and returns None"
                                 : absl::StrCat(Description(*value), " comes from here"),
                             At(value->assigned)});
@@ -36,16 +38,17 @@ Diagnostic Disagreement(const Value& a, const Value& b, const Syntax& branch, co
   const auto is_usual = [](const Value& value) { return value.is(kTensor) && value.type.dtype() == DType::kF32; };
   const Value& odd = (is_usual(a) && !loops && b.assigned != nullptr) || a.assigned == nullptr ? b : a;
   const Value& other = &odd == &a ? b : a;
-  if (odd.assigned != nullptr) fault.edit = odd.assigned->location();
+  if (odd.assigned != nullptr) error.edit = odd.assigned->location();
   const bool dtypes = a.is(kTensor) && b.is(kTensor) && a.type.dtype() != b.type.dtype();
   const Value& model = odd.is(kTensor) && !other.is(kTensor) ? odd : other;
-  return std::move(fault).Help(dtypes ? absl::StrCat("cast the ", Name(odd.type.dtype()), " value to ",
+  return std::move(error).Help(dtypes ? absl::StrCat("cast the ", Name(odd.type.dtype()), " value to ",
                                                      Name(other.type.dtype()), " where it is made")
                                       : absl::StrCat("make both paths give ", Description(model)));
 }
 
 }  // namespace
 
+// Whether graph mode compiles both ways of a condition whose truth is not known. It reports one of several elements.
 bool Interpreter::IsTensorCondition(const Syntax& node, const Value& condition) {
   frame().branched = true;
   if (!condition.is(kTensor)) return false;
@@ -55,17 +58,17 @@ bool Interpreter::IsTensorCondition(const Syntax& node, const Value& condition) 
     Report(Diagnostic{Code::kAmbiguousCondition, absl::StrCat("a condition must have one element, but ",
                                                               Quoted(at, "this"), " is ", Text(condition))}
                .Help("reduce it with .any() or .all(), or choose element by element with ops.where"),
-           options_.pass == Options::Pass::kCompile);
+           options_.mode == Options::Mode::kCompile);
     return false;
   }
   // MindSpore works out a constant as it compiles, and drops the other arm.
-  return in_graph_ && !condition.is_numpy && (IsLoop(node) || Varies(condition));
+  return in_graph_ && !condition.is_numpy && (IsLoop(node) || DependsOnInputs(condition));
 }
 
-bool Interpreter::Varies(const Value& tensor) {
+bool Interpreter::DependsOnInputs(const Value& tensor) {
   std::vector<const Value*> pending{&tensor};
   std::set<int64_t> seen;
-  while (!pending.empty() && Tick()) {
+  while (!pending.empty() && CountStep()) {
     const Value& next = *pending.back();
     pending.pop_back();
     if (next.is_weight() || graph_inputs_.contains(next.step.index)) return true;
@@ -75,44 +78,49 @@ bool Interpreter::Varies(const Value& tensor) {
   return false;
 }
 
-// What follows may not run.
-void Interpreter::Doubt() {
-  heap.region = ++regions_;
-  ++doubts_.conditions;
-  if (doubts_.in_open_loop) ++doubts_.lasting;
+// The code that follows may not run, so its errors are only suspicions and its writes may not happen.
+void Interpreter::EnterUnknownCondition() {
+  heap.control_path = ++control_paths_;
+  ++uncertainty_.unknown_conditions;
+  if (uncertainty_.in_summarized_loop) ++uncertainty_.persistent;
 }
 
-void Interpreter::Uncertainly(bool on_tensor, Action action) {
-  const int region = heap.region;
-  const Doubts doubts = doubts_;
+// Runs one arm of a condition of unknown truth. MindSpore compiles both arms of one `on_tensor`, so errors there are
+// sure.
+void Interpreter::RunConditionally(bool on_tensor, Action action) {
+  const int control_path = heap.control_path;
+  const Uncertainty uncertainty = uncertainty_;
   if (on_tensor) {
-    heap.region = ++regions_;
+    heap.control_path = ++control_paths_;
   } else {
-    Doubt();
+    EnterUnknownCondition();
   }
   action();
-  doubts_ = doubts;
-  heap.region = region;
+  uncertainty_ = uncertainty;
+  heap.control_path = control_path;
 }
 
+// Runs the arm that the condition picks. If that is not known, it runs both from the same variables, and joins them.
 void Interpreter::Branch(const Syntax& node, const Value& condition, Action then, Action otherwise) {
   if (!frame().live) return;
-  if (const std::optional<bool> truth = Truth(condition)) return *truth ? then() : otherwise();
+  const std::optional<bool> truth = Truth(condition);
+  if (truth == true) return then();
+  if (truth == false) return otherwise();
   if (in_library()) return GiveUp();
   const bool on_tensor = IsTensorCondition(node, condition);
   const auto exits = [&] { return frame().returns.size() + frame().breaks.size() + frame().continues.size(); };
   const size_t exits_before = exits();
   const Names before = frame().scope->fields;
-  outcome.steps += std::ssize(before);
+  observed.steps += std::ssize(before);
   std::vector<Names> paths;
   for (const Action arm : {then, otherwise}) {
     frame().scope->fields = before;
     frame().live = !frame().gave_up;
-    Uncertainly(on_tensor, arm);
+    RunConditionally(on_tensor, arm);
     if (frame().live) paths.push_back(std::move(frame().scope->fields));
   }
   if (exits() > exits_before && on_tensor) frame().tensor_branch = &node;
-  if (exits() > exits_before && !on_tensor) Doubt();
+  if (exits() > exits_before && !on_tensor) EnterUnknownCondition();
   if (paths.empty()) frame().scope->fields = before;
   Merge(std::move(paths), on_tensor ? &node : nullptr);
 }
@@ -136,14 +144,14 @@ void Interpreter::ExecuteTry(const Syntax& node) {
   if (handlers.size() > kMostHandlers) {
     frame().at = handlers[kMostHandlers];
     handlers.resize(kMostHandlers);
-    Guess();
+    LoseCertainty();
   }
   const auto execute_clause = [&](std::string_view type) {
     const auto clause = std::ranges::find(node.children, type, &Syntax::type);
     if (clause != node.children.end()) Execute(clause->child(0));
   };
   const auto attempt = [&] {
-    ++doubts_.lasting;
+    ++uncertainty_.persistent;
     Execute(node["body"]);
     execute_clause("else_clause");
   };
@@ -157,12 +165,14 @@ void Interpreter::ExecuteTry(const Syntax& node) {
 
 void Interpreter::ExecuteHandlers(const Syntax& node, std::span<const Syntax* const> handlers) {
   // They start from wherever the body stopped, and not from the variables as they were before it.
-  ++doubts_.lasting;
+  ++uncertainty_.persistent;
   const auto handle = [&] { Execute(handlers[0]->children.back()); };
   if (handlers.size() == 1) return handle();
   Branch(node, {}, handle, [&] { ExecuteHandlers(node, handlers.subspan(1)); });
 }
 
+// Makes the current variables the join of those at the ends of `paths`. `tensor_branch` is the branch or loop that the
+// paths come from, if its condition is a tensor in a graph.
 void Interpreter::Merge(std::vector<Names> paths, const Syntax* tensor_branch) {
   frame().live = !paths.empty() && !frame().gave_up;
   if (paths.empty()) return;
@@ -172,7 +182,7 @@ void Interpreter::Merge(std::vector<Names> paths, const Syntax* tensor_branch) {
     return needs_both ? Value{.kind = kUnbound, .assigned = value.assigned, .cause = tensor_branch} : value;
   };
   for (const Names& path : paths | std::views::drop(1)) {
-    outcome.steps += std::ssize(path);
+    observed.steps += std::ssize(path);
     for (auto& [name, value] : merged) {
       const auto other = path.find(name);
       value = other != path.end() ? Join(value, other->second, tensor_branch) : lone(value);
@@ -182,6 +192,8 @@ void Interpreter::Merge(std::vector<Names> paths, const Syntax* tensor_branch) {
   frame().scope->fields = std::move(merged);
 }
 
+// The value of a variable that is `a` on one path and `b` on another. Where a tensor branch needs the two to agree and
+// they do not, the result is a conflict, which becomes an error only if the variable is read.
 Value Interpreter::Join(const Value& a, const Value& b, const Syntax* tensor_branch) {
   if (Alike(a, b) || a.is(kUnbound)) return a;
   if (b.is(kUnbound)) return b;
@@ -189,10 +201,10 @@ Value Interpreter::Join(const Value& a, const Value& b, const Syntax* tensor_bra
   for (const Value* value : {&a, &b}) {
     if (tensor_branch == nullptr && (value->is(kList) || value->is(kDict) || value->is(kInstance)) &&
         !value->is_cell()) {
-      value->object->doubtful = true;
+      value->object->tainted = true;
     }
   }
-  if (!Tick() || a.is(kUnknown) || b.is(kUnknown) || a.is(kClash) || b.is(kClash)) return {};
+  if (!CountStep() || a.is(kUnknown) || b.is(kUnknown) || a.is(kConflict) || b.is(kConflict)) return {};
   if (a.is(kInt) && b.is(kInt)) return Value::Int({});
   if (a.elements() != nullptr && b.elements() != nullptr && a.items().size() == b.items().size() && a.is(kTuple)) {
     Values items;
@@ -200,7 +212,7 @@ Value Interpreter::Join(const Value& a, const Value& b, const Syntax* tensor_bra
       Values pair{a.items()[i], b.items()[i]};
       pair[0].assigned = a.assigned;
       pair[1].assigned = b.assigned;
-      if (!items.emplace_back(Join(pair[0], pair[1], tensor_branch)).is(kClash)) continue;
+      if (!items.emplace_back(Join(pair[0], pair[1], tensor_branch)).is(kConflict)) continue;
       items.back().siblings = a.object;
       return items.back();
     }
@@ -209,16 +221,16 @@ Value Interpreter::Join(const Value& a, const Value& b, const Syntax* tensor_bra
   const bool has_data =
       !TensorsIn({a, b}).empty() && (a.is(kTensor) || b.is(kTensor) || (!a.is(kList) && !b.is(kList)));
   if (tensor_branch == nullptr || !has_data) return {};
-  Value clash = heap.New(kClash, {a, b});
-  clash.cause = tensor_branch;
-  return clash;
+  Value conflict = heap.New(kConflict, {a, b});
+  conflict.cause = tensor_branch;
+  return conflict;
 }
 
-// MindSpore lets extents differ, and leaves the rest to the run.
+// MindSpore accepts arms whose extents differ, and makes those extents dynamic. The replay of a run takes one arm.
 Value Interpreter::JoinShapes(const Value& a, const Value& b, const Syntax& branch) {
-  if (options_.pass != Options::Pass::kCompile && !IsLoop(branch)) {
-    const Value& taken = options_.pass == Options::Pass::kFirstArms ? a : b;
-    if (taken.assigned != nullptr) outcome.opened.edit = taken.assigned->location();
+  if (options_.mode != Options::Mode::kCompile && !IsLoop(branch)) {
+    const Value& taken = options_.mode == Options::Mode::kFirstArms ? a : b;
+    if (taken.assigned != nullptr) observed.dynamic_shape_error.edit = taken.assigned->location();
     return taken;
   }
   if (a.type.rank() != b.type.rank()) return {};
@@ -229,42 +241,43 @@ Value Interpreter::JoinShapes(const Value& a, const Value& b, const Syntax& bran
   return tracer.MakeTensor(a.type.dtype(), shape, {}, {{&branch}, IsLoop(branch) ? "while" : "if"}, true);
 }
 
-Value Interpreter::Settle(const Value& joined, const Syntax* read) {
+// Reports a conflict or an unbound variable now that it is `read`, and gives the value to go on with.
+Value Interpreter::ResolveJoin(const Value& joined, const Syntax* read) {
   const std::string name = Quoted(read, "the result");
   if (joined.is(kUnbound)) {
-    Diagnostic fault{Code::kUndefinedName,
+    Diagnostic error{Code::kUndefinedName,
                      absl::StrCat(name, " is set on only one arm of an `if` whose condition is a tensor"), At(read)};
-    fault.labels = {{"it is set here", At(joined.assigned)},
+    error.labels = {{"it is set here", At(joined.assigned)},
                     {"graph mode compiles both arms of this branch", At(joined.cause)}};
-    fault.edit = At(joined.assigned).location;
-    Report(std::move(fault).Help("give it a value before the `if`, or in an `else`"), true, std::string(read->text));
+    error.edit = At(joined.assigned).location;
+    Report(std::move(error).Help("give it a value before the `if`, or in an `else`"), true, std::string(read->text));
     return {};
   }
-  if (!joined.is(kClash)) return joined;
+  if (!joined.is(kConflict)) return joined;
   const Value& a = joined.items()[0];
   const Value& b = joined.items()[1];
   const Syntax& branch = *joined.cause;
   const bool only_shapes = a.is(kTensor) && b.is(kTensor) && a.type.dtype() == b.type.dtype();
   const bool has_number = a.number() || b.number() || a.is(kInt) || b.is(kInt);
-  Diagnostic fault = Disagreement(a, b, branch, name);
+  Diagnostic error = Disagreement(a, b, branch, name);
   if (only_shapes && IsLoop(branch)) {
-    Diagnostic growth = fault;
+    Diagnostic growth = error;
     growth.code = Code::kDepthLimit;
-    growth.message = absl::StrCat("the shape of ", name, " changes on each trip of this loop, from ", Text(a), " to ",
-                                  Text(b), ", so MindSpore compiles trip after trip");
+    growth.message = absl::StrCat("the shape of ", name, " changes on each iteration of this loop, from ", Text(a),
+                                  " to ", Text(b), ", so MindSpore compiles iteration after iteration");
     growth.edit = At(b.assigned).location;
     Report(std::move(growth).Help("carry a tensor of the final size, and write each step's part into it"), false);
   } else if (only_shapes) {
-    outcome.opening = &branch;
-    outcome.opened = fault;
+    observed.dynamic_shape_source = &branch;
+    observed.dynamic_shape_error = error;
   }
   // Later releases let None through, and compile a loop's body again for each dtype that enters it.
   const bool may_pass = only_shapes || has_number || a.is(kNone) || b.is(kNone) || IsLoop(branch);
-  Report(std::move(fault), !may_pass);
+  Report(std::move(error), !may_pass);
   return only_shapes && joined.siblings == nullptr ? JoinShapes(a, b, branch) : Value{};
 }
 
-void Interpreter::Trip(const Syntax& loop) {
+void Interpreter::RunIteration(const Syntax& loop) {
   Execute(loop["body"]);
   if (frame().continues.empty()) return;
   std::vector<Names> paths = std::exchange(frame().continues, {});
@@ -272,43 +285,44 @@ void Interpreter::Trip(const Syntax& loop) {
   Merge(std::move(paths), nullptr);
 }
 
-// For any number of trips. The second finds what the first one's results do to the body.
-void Interpreter::Repeat(const Syntax& loop, bool on_tensor, Action start_trip) {
+// Stands for any number of iterations. A network's loop is followed twice, since the second iteration shows what the
+// results of the first do to the body.
+void Interpreter::SummarizeIterations(const Syntax& loop, bool on_tensor, Action start_iteration) {
   if (in_library()) return GiveUp();
   frame().branched = true;
   const size_t returns = frame().returns.size();
-  // Being inside another loop adds no doubt to this one.
-  const bool in_open_loop = std::exchange(doubts_.in_open_loop, false);
-  for (int trip = 0; trip < (in_graph_ || networks_running_ > 0 ? 2 : 1); ++trip) {
+  // Being inside another loop makes this one's errors no less sure.
+  const bool in_summarized_loop = std::exchange(uncertainty_.in_summarized_loop, false);
+  for (int iteration = 0; iteration < (in_graph_ || networks_running_ > 0 ? 2 : 1); ++iteration) {
     std::vector<Names> paths{frame().scope->fields};
-    Uncertainly(on_tensor, [&] {
-      doubts_.in_open_loop = true;
-      start_trip();
-      Trip(loop);
+    RunConditionally(on_tensor, [&] {
+      uncertainty_.in_summarized_loop = true;
+      start_iteration();
+      RunIteration(loop);
     });
-    if (frame().live && trip == 0) paths.push_back(frame().scope->fields);
+    if (frame().live && iteration == 0) paths.push_back(frame().scope->fields);
     Merge(std::move(paths), on_tensor ? &loop : nullptr);
-    // What the condition or the body reads has been settled by now, or will be on the second trip.
-    if (on_tensor && trip == 0) Evaluate(loop["condition"]);
+    // What the condition or the body reads has been resolved by now, or will be on the second iteration.
+    if (on_tensor && iteration == 0) Evaluate(loop["condition"]);
   }
-  doubts_.in_open_loop = in_open_loop;
-  if (!on_tensor && frame().returns.size() > returns) Doubt();
+  uncertainty_.in_summarized_loop = in_summarized_loop;
+  if (!on_tensor && frame().returns.size() > returns) EnterUnknownCondition();
 }
 
-// Runs a loop's trips and its `else`, and gathers the paths that left it.
-void Interpreter::Loop(const Syntax& node, Action trips) {
+// Runs a loop's iterations and its `else`, and gathers the paths that left it.
+void Interpreter::RunLoop(const Syntax& node, Action iterations) {
   std::vector<Names> outer_breaks = std::exchange(frame().breaks, {});
   const size_t returns = frame().returns.size();
-  const Doubts doubts = doubts_;
-  const int region = heap.region;
-  trips();
+  const Uncertainty uncertainty = uncertainty_;
+  const int control_path = heap.control_path;
+  iterations();
   std::vector<Names> paths = std::exchange(frame().breaks, std::move(outer_breaks));
   if (frame().returns.size() == returns) {
-    doubts_ = doubts;
-    heap.region = region;
+    uncertainty_ = uncertainty;
+    heap.control_path = control_path;
   }
   if (const Syntax* otherwise = node.Find("alternative")) {
-    if (!paths.empty()) Doubt();
+    if (!paths.empty()) EnterUnknownCondition();
     Execute((*otherwise)["body"]);
   }
   if (paths.empty()) return;
@@ -316,58 +330,60 @@ void Interpreter::Loop(const Syntax& node, Action trips) {
   Merge(std::move(paths), nullptr);
 }
 
-// Nothing that the condition reads has changed in a trip.
-void Interpreter::NoteStall(const Syntax& loop, const Syntax* counter) {
+// Nothing that the condition reads has changed in an iteration.
+void Interpreter::ReportEndlessLoop(const Syntax& loop, const Syntax* counter) {
   const Syntax& name = loop["condition"].child(0);
-  Diagnostic fault{Code::kEndlessRecursion,
-                   absl::StrCat("this loop never ends: ", Quoted(&name, "its counter"), " is the same after each trip"),
-                   At(&loop)};
-  if (counter != nullptr) fault.labels.push_back({"it is set here", At(counter)});
-  fault.edit = At(loop["body"].Search([&](const Syntax& node) {
+  Diagnostic error{
+      Code::kEndlessRecursion,
+      absl::StrCat("this loop never ends: ", Quoted(&name, "its counter"), " is the same after each iteration"),
+      At(&loop)};
+  if (counter != nullptr) error.labels.push_back({"it is set here", At(counter)});
+  error.edit = At(loop["body"].Search([&](const Syntax& node) {
                  return node.type == "expression_statement" && node.child(0).child(0).text == name.text;
                })).location;
-  Report(std::move(fault).Help("assign the counter's next value in the body"), true);
+  Report(std::move(error).Help("assign the counter's next value in the body"), true);
 }
 
-void Interpreter::NoteTrips(const Syntax& loop, int64_t trips, const Syntax* counter) {
-  if (!in_graph_ || in_library() || trips < limits::kUnrolledCopies) return;
-  const bool too_deep = trips >= kMindSporeDepth / 3;
+void Interpreter::ReportUnrolling(const Syntax& loop, int64_t iterations, const Syntax* counter) {
+  if (!in_graph_ || in_library() || iterations < limits::kUnrolledCopies) return;
+  const bool too_deep = iterations >= kMindSporeDepth / 3;
   const std::string help =
       "count with a tensor, as in `t = Tensor(0)` and `while t < n`, so that the body is compiled once";
-  Report(Diagnostic{Code::kUnrolledLoop, absl::StrCat("this loop is unrolled into ", trips, " copies of its body"),
+  Report(Diagnostic{Code::kUnrolledLoop, absl::StrCat("this loop is unrolled into ", iterations, " copies of its body"),
                     At(&loop)}
              .Help(help),
          true);
-  Diagnostic fault{Code::kDepthLimit,
-                   absl::StrCat("this loop counts with Python numbers, so MindSpore unrolls its ", trips,
-                                trips == limits::kReplayItems ? " or more" : "",
-                                " trips into nested calls, past the depth limit of ", kMindSporeDepth),
+  Diagnostic error{Code::kDepthLimit,
+                   absl::StrCat("this loop counts with Python numbers, so MindSpore unrolls its ", iterations,
+                                iterations == limits::kReplayItems ? " or more" : "",
+                                " iterations into nested calls, past the depth limit of ", kMindSporeDepth),
                    At(&loop)};
-  if (counter != nullptr) fault.labels.push_back({"the counter starts here as a Python number", At(counter)});
-  fault.edit = At(counter).location;
-  if (too_deep) Report(std::move(fault).Help(help), false);
+  if (counter != nullptr) error.labels.push_back({"the counter starts here as a Python number", At(counter)});
+  error.edit = At(counter).location;
+  if (too_deep) Report(std::move(error).Help(help), false);
 }
 
 void Interpreter::ExecuteWhile(const Syntax& node) {
-  const int networks = outcome.networks_called;
+  const int networks = observed.networks_called;
   const Value first = node["condition"].child(0).type == "identifier" ? Evaluate(node["condition"].child(0)) : Value{};
-  int64_t trips = 0;
-  Loop(node, [&] {
-    for (; frame().live; ++trips) {
+  int64_t iterations = 0;
+  RunLoop(node, [&] {
+    for (; frame().live; ++iterations) {
       const Value condition = Evaluate(node["condition"]);
       if (Truth(condition) == false) return;
-      const bool enough = trips >= limits::kReplayItems || !frame().breaks.empty() ||
-                          outcome.networks_called >= networks + kNetworkTrips;
-      if (!Truth(condition) || enough) return Repeat(node, IsTensorCondition(node, condition), [] {});
-      Trip(node);
+      const bool enough = iterations >= limits::kReplayItems || !frame().breaks.empty() ||
+                          observed.networks_called >= networks + kNetworkIterations;
+      if (!Truth(condition) || enough) return SummarizeIterations(node, IsTensorCondition(node, condition), [] {});
+      RunIteration(node);
     }
   });
-  const bool stalls = trips == limits::kReplayItems && in_graph_ && first.constant() &&
+  const bool stalls = iterations == limits::kReplayItems && in_graph_ && first.constant() &&
                       Alike(first, Evaluate(node["condition"].child(0)));
-  if (stalls) return NoteStall(node, first.assigned);
-  NoteTrips(node, trips, first.assigned);
+  if (stalls) return ReportEndlessLoop(node, first.assigned);
+  ReportUnrolling(node, iterations, first.assigned);
 }
 
+// Follows the iterations one by one while the items are known, and summarizes the rest.
 void Interpreter::ExecuteFor(const Syntax& node) {
   const Value iterable = Evaluate(node["right"]);
   frame().at = &node["right"];
@@ -375,22 +391,23 @@ void Interpreter::ExecuteFor(const Syntax& node) {
   const std::optional<Value> sample = iterable.is(kInstance) ? FindAttribute(iterable, "_first_item") : std::nullopt;
   const bool is_stream = sample && !sample->is(kUnknown);
   const std::optional<Values> items = is_stream ? Values{*sample} : Iterate(iterable);
-  const int networks = outcome.networks_called;
-  size_t trips = 0;
-  Loop(node, [&] {
-    for (; items && trips < items->size() && frame().live && outcome.networks_called < networks + kNetworkTrips;
-         ++trips) {
-      Assign(node["left"], (*items)[trips], node["left"]);
-      Trip(node);
+  const int networks = observed.networks_called;
+  size_t iterations = 0;
+  RunLoop(node, [&] {
+    for (; items && iterations < items->size() && frame().live &&
+           observed.networks_called < networks + kNetworkIterations;
+         ++iterations) {
+      Assign(node["left"], (*items)[iterations], node["left"]);
+      RunIteration(node);
     }
-    if (!frame().live || (items && trips == items->size() && !is_stream)) return;
-    if (!in_library()) Lose(iterable.items());
-    Repeat(node, false, [&] {
-      if (is_stream) ++doubts_.lasting;
+    if (!frame().live || (items && iterations == items->size() && !is_stream)) return;
+    if (!in_library()) ForgetContainers(iterable.items());
+    SummarizeIterations(node, false, [&] {
+      if (is_stream) ++uncertainty_.persistent;
       Assign(node["left"], is_stream ? *sample : Value{.owner = iterable.owner}, node["left"]);
     });
   });
-  NoteTrips(node, static_cast<int64_t>(trips), nullptr);
+  ReportUnrolling(node, static_cast<int64_t>(iterations), nullptr);
 }
 
 }  // namespace fgc::replay

@@ -1,6 +1,6 @@
 // What code that the replay does not follow may have changed.
 // - A list or a dictionary that it can reach is forgotten.
-// - An instance that it is given becomes doubtful, as does a definition that it decorates. Either is unknown.
+// - An instance that it is given becomes tainted, as does a definition that it decorates. Either is unknown.
 //   Where there is a failure to explain, the replay goes on with what it knew, but finds only suspicions from then on.
 // - An unknown value may be any instance, so an attribute that is set on one is unknown on all.
 #include <algorithm>
@@ -69,32 +69,32 @@ Values ValuesOf(const Arguments& arguments) {
 
 }  // namespace
 
-void Interpreter::Guess() {
-  // The calls of a dump are each typed by MindSpore, so no guess reaches from one to the next.
-  if (outcome.guess != nullptr || script_ == nullptr) return;
+void Interpreter::LoseCertainty() {
+  // The calls of a dump are each typed by MindSpore, so a wrong assumption in one cannot affect the next.
+  if (observed.uncertain_from != nullptr || script_ == nullptr) return;
   const Syntax* at = CurrentSite().at();
-  outcome.guess = at != nullptr ? at : &script_->root;
+  observed.uncertain_from = at != nullptr ? at : &script_->root;
 }
 
 // Whether an object that is about to be used must be taken for an unknown one.
-bool Interpreter::Distrusts(const Object& object) {
-  if (object.doubtful && options_.guesses) Guess();
-  return object.doubtful && !options_.guesses;
+bool Interpreter::TreatsAsUnknown(const Object& object) {
+  if (object.tainted && options_.is_optimistic) LoseCertainty();
+  return object.tainted && !options_.is_optimistic;
 }
 
-void Interpreter::Forget(Object& container) { Lose({{.kind = kList, .object = &container}}); }
+void Interpreter::Forget(Object& container) { ForgetContainers({{.kind = kList, .object = &container}}); }
 
-Values Interpreter::Lose(Values values) {
+Values Interpreter::ForgetContainers(Values values) {
   Values others;
   std::set<const Object*> seen;
-  for (; !values.empty(); ++outcome.steps) {
+  for (; !values.empty(); ++observed.steps) {
     Value next = std::move(values.back());
     values.pop_back();
     if (next.object == nullptr || !seen.insert(next.object).second) continue;
     std::ranges::copy(next.items(), std::back_inserter(values));
     if (next.is(kList) || next.is(kDict)) {
       next.object->items.clear();
-      next.object->vague = true;
+      next.object->incomplete = true;
     } else if (next.is(kInstance) || next.is(kFunction)) {
       others.push_back(std::move(next));
     }
@@ -102,25 +102,26 @@ Values Interpreter::Lose(Values values) {
   return others;
 }
 
+// Taints every instance that the values reach, and whatever the user's functions among them may change if called.
 void Interpreter::Escape(Values values) {
   std::set<const Object*> followed;
   // Unknown code may call it.
   const auto follow = [&](const Object* definition) {
     if (definition != nullptr && !definition->is_modelled() && followed.insert(definition).second) {
-      std::ranges::move(Lose(ChangedBy(*definition, outcome.steps)), std::back_inserter(values));
+      std::ranges::move(ForgetContainers(ChangedBy(*definition, observed.steps)), std::back_inserter(values));
     }
   };
-  values = Lose(std::move(values));
-  while (!values.empty() && Tick()) {
+  values = ForgetContainers(std::move(values));
+  while (!values.empty() && CountStep()) {
     const Value next = std::move(values.back());
     values.pop_back();
-    if (next.is(kInstance) && next.object->doubtful) continue;
+    if (next.is(kInstance) && next.object->tainted) continue;
     for (const Value& part : PartsOf(next)) {
-      ++outcome.steps;
-      if (part.is(kList) || part.is(kDict) || part.is(kInstance)) part.object->doubtful = true;
+      ++observed.steps;
+      if (part.is(kList) || part.is(kDict) || part.is(kInstance)) part.object->tainted = true;
       if (part.is(kFunction)) follow(part.object);
       if (part.is(kInstance) && part.object->outer != nullptr) {
-        std::ranges::for_each(part.object->outer->lineage, follow);
+        std::ranges::for_each(part.object->outer->mro, follow);
       }
     }
   }
@@ -128,37 +129,40 @@ void Interpreter::Escape(Values values) {
 
 void Interpreter::Escape(const Arguments& arguments) { Escape(ValuesOf(arguments)); }
 
-void Interpreter::WriteThrough(const Value& unknown) {
+void Interpreter::EscapeOwner(const Value& unknown) {
   if (unknown.owner != nullptr) Escape(Values{{.kind = kInstance, .object = unknown.owner}});
 }
 
-void Interpreter::WriteBlindly(std::string_view attribute) { blind_writes_[std::string(attribute)] = outcome.steps; }
-
-bool Interpreter::MayBeOverwritten(const Object& instance, std::string_view attribute) const {
-  const auto write = blind_writes_.find(attribute);
-  return write != blind_writes_.end() && instance.born < write->second;
+void Interpreter::WriteToAnyInstance(std::string_view attribute) {
+  writes_to_any_instance_[std::string(attribute)] = observed.steps;
 }
 
-// The receiver may be of any of the user's classes that has such a method.
-void Interpreter::CallBlindly(std::string_view method) {
+bool Interpreter::MayBeOverwritten(const Object& instance, std::string_view attribute) const {
+  const auto write = writes_to_any_instance_.find(attribute);
+  return write != writes_to_any_instance_.end() && instance.born < write->second;
+}
+
+// The receiver may be of any of the user's classes that has such a method. So every attribute that those methods, or
+// the methods that they call, may change becomes unknown.
+void Interpreter::CallOnAnyInstance(std::string_view method) {
   std::vector<std::string_view> pending{method};
   std::set<std::string_view> seen;
   const auto note_change = [&](const Syntax& node) {
-    ++outcome.steps;
+    ++observed.steps;
     if (node.type == "call" && node.child(0).type == "attribute") pending.push_back(node.child(0)["attribute"].text);
     const Syntax& changed = node.type == "call" ? node.child(0)["object"] : node["left"];
     if (node.type != "call" && !node.type.ends_with("assignment")) return false;
     changed.Search([&](const Syntax& part) {
-      if (part.type == "attribute") WriteBlindly(part["attribute"].text);
+      if (part.type == "attribute") WriteToAnyInstance(part["attribute"].text);
       return false;
     });
     return false;
   };
-  while (!pending.empty() && Tick()) {
+  while (!pending.empty() && CountStep()) {
     const std::string_view name = pending.back();
     pending.pop_back();
     if (name.starts_with("__") || !seen.insert(name).second) continue;
-    if (name == "set_train") WriteBlindly("training");
+    if (name == "set_train") WriteToAnyInstance("training");
     for (auto at = methods_.lower_bound({name, nullptr}); at != methods_.end() && at->first == name; ++at) {
       at->second->Search(note_change);
     }
@@ -170,13 +174,13 @@ void Interpreter::CallUnknown(const Value& callee, const Arguments& arguments) {
     // They change no argument, but may call one, or hand out its items.
     for (const Value& argument : ValuesOf(arguments)) {
       if (argument.is(kFunction) || argument.is(kMethod)) Escape(Values{argument});
-      Lose(argument.items());
+      ForgetContainers(argument.items());
     }
     return;
   }
-  if (MayRetype(callee.text)) Guess();
-  CallBlindly(callee.text);
-  WriteThrough(callee);
+  if (MayRetype(callee.text)) LoseCertainty();
+  CallOnAnyInstance(callee.text);
+  EscapeOwner(callee);
   Escape(arguments);
 }
 

@@ -39,13 +39,14 @@ bool MayBind(const Syntax& node, std::string_view name) {
 
 }  // namespace
 
+// A value in the user's code also records the expression that gave it, for a message to point at.
 Value Interpreter::Evaluate(const Syntax& node) {
-  if (!Tick() || !frame().live) return {};
+  if (!CountStep() || !frame().live) return {};
   Value value = EvaluateBare(node);
   // A function or a class is used only when it is called.
-  if (value.object != nullptr && value.object->doubtful && !value.is(kFunction) && !value.is(kClass)) {
+  if (value.object != nullptr && value.object->tainted && !value.is(kFunction) && !value.is(kClass)) {
     if (!in_library()) frame().at = &node;
-    if (Distrusts(*value.object)) value = {};
+    if (TreatsAsUnknown(*value.object)) value = {};
   }
   if (in_library()) return value;
   if (const auto replaced = options_.numbers.find(&node); replaced != options_.numbers.end()) {
@@ -61,17 +62,7 @@ Value Interpreter::EvaluateBare(const Syntax& node) {
   const std::string_view type = node.type;
   if (type == "identifier") return ReadName(node);
   if (type == "call") return EvaluateCall(node);
-  if (type == "attribute" || type == "subscript" || type == "binary_operator") {
-    const Value first = Evaluate(node.child(0));
-    const Value second = type == "subscript"   ? ReadIndex(node)
-                         : type == "attribute" ? Value{}
-                                               : Evaluate(node["right"]);
-    frame().at = &node;
-    return Observe(type == "attribute"   ? Attribute(first, node["attribute"].text)
-                   : type == "subscript" ? Item(first, second)
-                                         : Arithmetic(node["operator"].text, first, second),
-                   {}, {first, second}, node);
-  }
+  if (type == "attribute" || type == "subscript" || type == "binary_operator") return EvaluateOperation(node);
   if (type == "integer" || type == "float") return ReadNumber(node);
   if (type == "string" || type == "concatenated_string") return ReadString(node);
   if (type == "true" || type == "false") return Value::Bool(type == "true");
@@ -99,11 +90,29 @@ Value Interpreter::EvaluateBare(const Syntax& node) {
   return {};
 }
 
+// An attribute, a subscript or a binary operator.
+Value Interpreter::EvaluateOperation(const Syntax& node) {
+  const Value first = Evaluate(node.child(0));
+  Value second;
+  if (node.type == "subscript") second = ReadIndex(node);
+  if (node.type == "binary_operator") second = Evaluate(node["right"]);
+  frame().at = &node;
+  Value result;
+  if (node.type == "attribute") {
+    result = Attribute(first, node["attribute"].text);
+  } else if (node.type == "subscript") {
+    result = Item(first, second);
+  } else {
+    result = Arithmetic(node["operator"].text, first, second);
+  }
+  return Observe(std::move(result), {}, {first, second}, node);
+}
+
 Value Interpreter::ReadName(const Syntax& node) {
   for (Object* scope = frame().scope; scope != nullptr; scope = scope->outer) {
     const auto found = scope->fields.find(node.text);
     if (found == scope->fields.end()) continue;
-    if (found->second.is(kClash) || found->second.is(kUnbound)) found->second = Settle(found->second, &node);
+    if (found->second.is(kConflict) || found->second.is(kUnbound)) found->second = ResolveJoin(found->second, &node);
     return found->second;
   }
   Value builtin = Builtin(node.text);
@@ -111,6 +120,7 @@ Value Interpreter::ReadName(const Syntax& node) {
   return IsPythonBuiltin(node.text) ? Value{.text = std::string(kPythonsOwn)} : UndefinedName(node);
 }
 
+// Reports a name that no scope has. That is sure only if no statement that the replay passed over could have bound it.
 Value Interpreter::UndefinedName(const Syntax& node) {
   const std::string name(node.text);
   std::vector<std::string> visible;
@@ -118,7 +128,8 @@ Value Interpreter::UndefinedName(const Syntax& node) {
   const Syntax* skipped = nullptr;
   for (const Object* scope = frame().scope; scope != nullptr; scope = scope->outer) {
     for (const auto& [other, value] : scope->fields) visible.push_back(other);
-    sure &= !scope->vague && (scope->syntax == nullptr || !MayBind(*scope->syntax, name) || scope->outer == nullptr);
+    sure &=
+        !scope->incomplete && (scope->syntax == nullptr || !MayBind(*scope->syntax, name) || scope->outer == nullptr);
     if (scope->outer == nullptr) {
       sure &= std::ranges::none_of(scope->syntax->children,
                                    [&](const Syntax& statement) {
@@ -131,20 +142,23 @@ Value Interpreter::UndefinedName(const Syntax& node) {
       skipped = scope->syntax->AssignmentOf(name);
     }
   }
-  Diagnostic fault{Code::kUndefinedName, absl::StrCat("`", name, "` is not defined"), At(&node)};
+  Diagnostic error{Code::kUndefinedName, absl::StrCat("`", name, "` is not defined"), At(&node)};
   const std::string nearest = NearestWord(name, visible);
   const bool is_attribute =
       !frame().arguments.empty() && frame().arguments[0].is(kInstance) && FindAttribute(frame().arguments[0], name);
   if (skipped != nullptr) {
-    fault.labels.push_back({"it is set here, on a path or a branch that has not run", At(skipped)});
-    fault.edit = skipped->location();
+    error.labels.push_back({"it is set here, on a path or a branch that has not run", At(skipped)});
+    error.edit = skipped->location();
+    error.help = "give it a value on every path";
+  } else if (is_attribute) {
+    error.help = absl::StrCat("write `self.", name, "`");
+  } else if (!nearest.empty()) {
+    error.help = absl::StrCat("did you mean `", nearest, "`?");
+  } else {
+    error.help = "define it, import it or pass it as an argument";
   }
-  fault.help = skipped != nullptr ? "give it a value on every path"
-               : is_attribute     ? absl::StrCat("write `self.", name, "`")
-               : !nearest.empty() ? absl::StrCat("did you mean `", nearest, "`?")
-                                  : "define it, import it or pass it as an argument";
   frame().at = &node;
-  Report(std::move(fault), sure, name);
+  Report(std::move(error), sure, name);
   return {};
 }
 
@@ -169,7 +183,11 @@ Value Interpreter::ReadSlice(const Syntax& node) {
   Values parts(3, Value{kNone});
   size_t colons = 0;
   for (const Syntax& part : node.children) {
-    part.type == ":" ? void(++colons) : void(parts[std::min<size_t>(colons, 2)] = Evaluate(part));
+    if (part.type == ":") {
+      ++colons;
+    } else {
+      parts[std::min<size_t>(colons, 2)] = Evaluate(part);
+    }
   }
   return heap.New(kSlice, std::move(parts));
 }
@@ -180,14 +198,16 @@ Value Interpreter::ReadIndex(const Syntax& subscript) {
   return indices.size() == 1 ? indices[0] : heap.Tuple(std::move(indices));
 }
 
+// Builds a tuple, a list or a dictionary from a display or a comprehension. A set is kept as a list.
 Value Interpreter::Collect(const Syntax& node, Value::Kind kind) {
   const Value result = heap.New(kind);
   // Importing a module fills in the tables of others, and the replay does not see every import.
   const bool may_be_registry = kind == kDict || (kind == kList && frame().function == nullptr);
-  result.object->vague = imports_running_ > 0 && !in_library() && node.children.empty() && may_be_registry;
+  result.object->incomplete = imports_running_ > 0 && !in_library() && node.children.empty() && may_be_registry;
   if (node.Find("body") != nullptr) {
     Object* const outer = frame().scope;
-    (frame().scope = heap.New(kInstance).object)->outer = outer;
+    frame().scope = heap.New(kInstance).object;
+    frame().scope->outer = outer;
     Comprehend(node, 1, *result.object);
     frame().scope = outer;
     return result;
@@ -199,23 +219,24 @@ Value Interpreter::Collect(const Syntax& node, Value::Kind kind) {
     } else if (part.type.ends_with("_splat")) {
       const Value spread = Evaluate(part.child(0));
       const std::optional<Values> items = kind != kDict ? Iterate(spread) : std::nullopt;
-      result.object->vague |= !items || std::ssize(result.items()) > limits::kReplayItems;
-      if (result.object->vague) {
+      result.object->incomplete |= !items || std::ssize(result.items()) > limits::kReplayItems;
+      if (result.object->incomplete) {
         Forget(*result.object);
-        Lose(spread.items());
+        ForgetContainers(spread.items());
       } else {
         result.object->items.insert(result.object->items.end(), items->begin(), items->end());
       }
     } else {
       Value item = Evaluate(part);
-      const auto may_equal = [&](const Value& other) { return !Tick() || Equal(item, other) != false; };
-      result.object->vague |= node.type == "set" && std::ranges::any_of(result.items(), may_equal);
+      const auto may_equal = [&](const Value& other) { return !CountStep() || Equal(item, other) != false; };
+      result.object->incomplete |= node.type == "set" && std::ranges::any_of(result.items(), may_equal);
       result.object->items.push_back(std::move(item));
     }
   }
   return result;
 }
 
+// Runs the clauses of a comprehension from `clause` on, and adds the items that they yield to `result`.
 void Interpreter::Comprehend(const Syntax& node, size_t clause, Object& result) {
   const Syntax& part = node.child(clause);
   if (clause == node.children.size()) {
@@ -226,32 +247,32 @@ void Interpreter::Comprehend(const Syntax& node, size_t clause, Object& result) 
     } else {
       result.items.push_back(Evaluate(body));
     }
-    result.vague |= std::ssize(result.items) > limits::kReplayItems;
+    result.incomplete |= std::ssize(result.items) > limits::kReplayItems;
     return;
   }
   const auto go_on = [&] { Comprehend(node, clause + 1, result); };
   // The rest is followed once, for what it may change.
-  const auto go_on_blindly = [&] {
-    result.vague = true;
-    if (!in_library()) Uncertainly(false, go_on);
+  const auto go_on_conditionally = [&] {
+    result.incomplete = true;
+    if (!in_library()) RunConditionally(false, go_on);
   };
   if (part.type == "if_clause") {
     const std::optional<bool> truth = Truth(Evaluate(part.child(0)));
-    if (!truth) return go_on_blindly();
+    if (!truth) return go_on_conditionally();
     if (*truth) go_on();
     return;
   }
   const Value iterable = Evaluate(part["right"]);
   const std::optional<Values> items = Iterate(iterable);
-  size_t trips = 0;
-  for (; items && trips < items->size() && !result.vague; ++trips) {
-    Assign(part["left"], (*items)[trips], part);
+  size_t iterations = 0;
+  for (; items && iterations < items->size() && !result.incomplete; ++iterations) {
+    Assign(part["left"], (*items)[iterations], part);
     go_on();
   }
-  if (items && trips == items->size()) return;
-  if (!in_library()) Lose(iterable.items());
+  if (items && iterations == items->size()) return;
+  if (!in_library()) ForgetContainers(iterable.items());
   Assign(part["left"], {.owner = iterable.owner}, part);
-  go_on_blindly();
+  go_on_conditionally();
 }
 
 Value Interpreter::Logical(const Syntax& node) {
@@ -259,7 +280,7 @@ Value Interpreter::Logical(const Syntax& node) {
   Value left = Evaluate(node["left"]);
   if (const std::optional<bool> truth = Truth(left)) return *truth == stops_on ? left : Evaluate(node["right"]);
   Value right;
-  Uncertainly(IsTensorCondition(node, left), [&] { right = Evaluate(node["right"]); });
+  RunConditionally(IsTensorCondition(node, left), [&] { right = Evaluate(node["right"]); });
   if (right.is(kBool) && Truth(right) == stops_on) return right;
   return left.is(kTensor) && (right.is(kBool) || Alike(left, right)) ? left : Value{};
 }
@@ -283,9 +304,8 @@ Value Interpreter::Unary(const Syntax& node) {
   Value operand = Evaluate(node["argument"]);
   frame().at = &node;
   if (node.type == "not_operator") {
-    return Truth(operand)        ? Value::Bool(!*Truth(operand))
-           : operand.is(kTensor) ? CallMethod(operand, "bool", {})
-                                 : Value{};
+    if (const std::optional<bool> truth = Truth(operand)) return Value::Bool(!*truth);
+    return operand.is(kTensor) ? CallMethod(operand, "bool", {}) : Value{};
   }
   if (operand.is(kTensor) || node["operator"].text == "+") return operand;
   return node["operator"].text == "-" ? Arithmetic("-", Value::Int(0), operand) : Value{};
@@ -298,11 +318,12 @@ Value Interpreter::Conditional(const Syntax& node) {
   const bool on_tensor = IsTensorCondition(node, condition);
   Values arms;
   for (const Syntax* arm : {&node.child(0), &node.child(2)}) {
-    Uncertainly(on_tensor, [&] { arms.emplace_back(Evaluate(*arm)).assigned = arm; });
+    RunConditionally(on_tensor, [&] { arms.emplace_back(Evaluate(*arm)).assigned = arm; });
   }
-  return Settle(Join(arms[0], arms[1], on_tensor ? &node : nullptr), nullptr);
+  return ResolveJoin(Join(arms[0], arms[1], on_tensor ? &node : nullptr), nullptr);
 }
 
+// After a `*items` of unknown length, the positions of the later arguments are unknown, so they escape instead.
 Value Interpreter::EvaluateCall(const Syntax& node) {
   const Value callee = Evaluate(node["function"]);
   Arguments arguments;
@@ -313,15 +334,17 @@ Value Interpreter::EvaluateCall(const Syntax& node) {
       arguments.keywords.emplace_back(part["name"].text, Evaluate(part["value"]));
     } else if (part.type == "list_splat") {
       const std::optional<Values> items = Iterate(Evaluate(part.child(0)));
-      arguments.open |= !items || std::ssize(arguments.positional) > limits::kReplayItems;
-      if (!arguments.open) arguments.positional.insert(arguments.positional.end(), items->begin(), items->end());
+      arguments.may_have_more |= !items || std::ssize(arguments.positional) > limits::kReplayItems;
+      if (!arguments.may_have_more) {
+        arguments.positional.insert(arguments.positional.end(), items->begin(), items->end());
+      }
     } else if (part.type == "dictionary_splat") {
       const Value spread = Evaluate(part.child(0));
-      arguments.open |= !spread.is(kDict) || spread.object->vague;
+      arguments.may_have_more |= !spread.is(kDict) || spread.object->incomplete;
       for (size_t i = 0; spread.is(kDict) && i < spread.items().size(); i += 2) {
         arguments.keywords.emplace_back(spread.items()[i].text, spread.items()[i + 1]);
       }
-    } else if (Value value = Evaluate(part); arguments.open) {
+    } else if (Value value = Evaluate(part); arguments.may_have_more) {
       Escape(Values{std::move(value)});
     } else {
       arguments.positional.push_back(std::move(value));
@@ -331,7 +354,7 @@ Value Interpreter::EvaluateCall(const Syntax& node) {
   frame().at = &node;
   const Syntax& function = node["function"];
   if (!in_library() && networks_running_ > 0) {
-    outcome.uses.push_back(
+    observed.uses.push_back(
         {std::string(function.type == "attribute" ? function["attribute"].text : function.text), &node});
   }
   Values operands = in_library() ? Values() : arguments.positional;
@@ -341,17 +364,20 @@ Value Interpreter::EvaluateCall(const Syntax& node) {
   return Observe(std::move(result), callee, operands, node);
 }
 
+// Passes on the result of one of the user's calls or operators. It takes a snapshot if this is the line at which
+// MindSpore stopped, and notes the first place where a network's types were lost.
 Value Interpreter::Observe(Value result, const Value& callee, const Values& operands, const Syntax& node) {
-  constexpr size_t kMostGlimpses = 64;
+  constexpr size_t kMostSnapshots = 64;
   if (in_library()) return result;
-  if (result.is(kUnknown) && outcome.lost == nullptr && networks_running_ > 0 && !TensorsIn(operands).empty()) {
-    outcome.lost = &node;
+  if (result.is(kUnknown) && observed.first_untyped == nullptr && networks_running_ > 0 &&
+      !TensorsIn(operands).empty()) {
+    observed.first_untyped = &node;
   }
   if (node.line == options_.focus.line && node.type != "attribute" && node.file->path == options_.focus.file &&
-      outcome.glimpses.size() < kMostGlimpses) {
-    Glimpse& glimpse = outcome.glimpses.emplace_back(Glance(tracer, node, callee, operands));
-    glimpse.is_typed = !result.is(kUnknown);
-    glimpse.time = outcome.steps;
+      observed.snapshots.size() < kMostSnapshots) {
+    Snapshot& snapshot = observed.snapshots.emplace_back(TakeSnapshot(tracer, node, callee, operands));
+    snapshot.is_typed = !result.is(kUnknown);
+    snapshot.time = observed.steps;
   }
   return result;
 }

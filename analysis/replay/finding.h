@@ -19,7 +19,7 @@ struct Site {
   const Syntax* at() const { return calls.empty() ? nullptr : calls[0]; }
 };
 
-// A number to write in place of an expression. Replaying with it shows whether it cures the fault.
+// A number to write in place of an expression. Replaying with it shows whether it cures the error.
 struct Repair {
   const Syntax* expression = nullptr;
   int64_t number = 0;
@@ -28,20 +28,20 @@ struct Repair {
 
 struct Finding {
   Diagnostic diagnostic;
-  // Otherwise it is a fault only in some releases, or rests on a guess, and is reported only if a log bears it out.
+  // Otherwise it is an error only in some releases, or rests on a guess, and is reported only if a log bears it out.
   bool sure = true;
   std::string name;  // That is missing or refused, as MindSpore's message would have it.
   std::vector<const Syntax*> calls;
   std::vector<Repair> repairs;
-  const Syntax* opening = nullptr;  // The latest branch or declaration that left a shape open.
-  int64_t time = 0;                 // In steps of the replay.
+  const Syntax* dynamic_shape_source = nullptr;  // The latest branch or declaration that made a shape dynamic.
+  int64_t time = 0;                              // In steps of the replay.
 };
 
 // What was known at one call or operator of the line at which MindSpore stopped.
-struct Glimpse {
+struct Snapshot {
   const Syntax* at = nullptr;
   std::vector<Label> labels;
-  const Syntax* dtype_edit = nullptr;  // The likeliest lines to change, for a fault of dtypes and for any other.
+  const Syntax* dtype_edit = nullptr;  // The likeliest lines to change, for an error of dtypes and for any other.
   const Syntax* other_edit = nullptr;
   bool is_typed = false;  // The replay worked out its result.
   int64_t time = 0;

@@ -19,9 +19,9 @@ using enum Value::Kind;
 // Tries changes to a primitive's operands against its shape rule.
 class Fixer : public Blame {
  public:
-  Fixer(Tracer& tracer, Heap& heap, const Site& site, const Operator& definition, Values& operands, Diagnostic fault,
+  Fixer(Tracer& tracer, Heap& heap, const Site& site, const Operator& definition, Values& operands, Diagnostic error,
         Extents blamed)
-      : Blame(tracer, site, std::move(fault)),
+      : Blame(tracer, site, std::move(error)),
         types_(tracer),
         heap_(heap),
         definition_(definition),
@@ -36,12 +36,12 @@ class Fixer : public Blame {
     if (tensors_.empty()) return;
     LabelTensors(operands_);
     UseKnownNames();
-    if (code == Code::kDTypeMismatch) return Cast();
-    if (code == Code::kReshapeMismatch) return Divide();
+    if (code == Code::kDTypeMismatch) return FixDType();
+    if (code == Code::kReshapeMismatch) return FixReshape();
     for (const Extent& extent : blamed_) LabelExtent(extent);
-    if (code == Code::kRankMismatch || code == Code::kAxisOutOfRange) return Rerank(code);
-    if (code == Code::kBroadcastMismatch && Realign()) return;
-    if (Turn() || ResizeWeight() || TakeSibling()) return;
+    if (code == Code::kRankMismatch || code == Code::kAxisOutOfRange) return FixRank(code);
+    if (code == Code::kBroadcastMismatch && TryAlignment()) return;
+    if (TryTranspose() || ResizeWeight() || TryOtherTupleItem()) return;
     if (blamed_.size() == 2) return MatchExtents();
     if (site_.layer != nullptr) Advise("", site_.layer->syntax);
   }
@@ -68,7 +68,7 @@ class Fixer : public Blame {
   bool Fits(const Value& tensor, Extents shape) { return Fits(tensor, tensor.type.dtype(), std::move(shape)); }
 
   // The name that the user knows an operand by.
-  std::string Known(const Value& tensor) const {
+  std::string UsersName(const Value& tensor) const {
     for (const Value& argument : TensorsIn(site_.arguments)) {
       if (Earliest(tensor, [&](const Abstract&) { return tensor.step > argument.step; }).step == argument.step ||
           tensor.step == argument.step) {
@@ -82,7 +82,7 @@ class Fixer : public Blame {
   void UseKnownNames() {
     std::vector<std::pair<std::string, std::string>> names;
     for (size_t i = 0; i < std::min(operands_.size(), definition_.signature.parameters().size()); ++i) {
-      const std::string known = operands_[i].is(kTensor) ? Known(operands_[i]) : "";
+      const std::string known = operands_[i].is(kTensor) ? UsersName(operands_[i]) : "";
       if (!known.empty() && known != "an operand") {
         names.emplace_back(absl::StrCat(" `", definition_.signature.parameters()[i].name, "`"), " " + known);
       }
@@ -91,7 +91,7 @@ class Fixer : public Blame {
   }
 
   // The operand as it was when the user passed it.
-  Value Passed(Value tensor) const {
+  Value AsPassed(Value tensor) const {
     const auto is_here = [&](const Syntax* at) {
       return at != nullptr && site_.at() != nullptr && at->line == site_.at()->line;
     };
@@ -101,7 +101,8 @@ class Fixer : public Blame {
     return tensor;
   }
 
-  void Cast() {
+  // Looks for one cast after which the rule accepts the operands. It tries activations before weights.
+  void FixDType() {
     std::vector<DType> targets{DType::kF32, DType::kI32, DType::kBool};
     for (const Value& tensor : tensors_) targets.push_back(tensor.type.dtype());
     for (const bool weights : {false, true}) {
@@ -110,7 +111,7 @@ class Fixer : public Blame {
           const DType dtype = tensor.type.dtype();
           if (tensor.is_weight() != weights || dtype == target || !Fits(tensor, target, tensor.type.shape())) continue;
           const Value first = Earliest(tensor, [&](const Abstract& type) { return type.dtype() == dtype; });
-          const Step& step = tracer_[first.step];
+          const TraceStep& step = tracer_[first.step];
           if (step.at != nullptr && step.at != site_.at() && dtype != DType::kF32) {
             Add(absl::StrCat(Name(dtype), " comes from ",
                              step.callee.empty() ? "here" : LayerName(step.layer, step.callee),
@@ -119,20 +120,22 @@ class Fixer : public Blame {
           }
           return Advise(
               target == DType::kBool
-                  ? absl::StrCat("make a bool of ", Known(tensor), ", by a comparison or with .astype(ms.bool_)")
-                  : absl::StrCat("cast ", Known(tensor), " with .astype(ms.", NumpyName(target), ")"),
-              DTypeChoice(dtype == DType::kF64 ? first : Passed(tensor)));
+                  ? absl::StrCat("make a bool of ", UsersName(tensor), ", by a comparison or with .astype(ms.bool_)")
+                  : absl::StrCat("cast ", UsersName(tensor), " with .astype(ms.", NumpyName(target), ")"),
+              DTypeChoice(dtype == DType::kF64 ? first : AsPassed(tensor)));
         }
       }
     }
   }
 
-  void Rerank(Code code) {
+  // Looks for an axis of extent 1 to drop or to add. For an axis that is out of range, it points at the step that
+  // lowered the rank.
+  void FixRank(Code code) {
     for (const Value& tensor : tensors_) {
       if (tensor.is_weight()) continue;
       const int rank = tensor.type.rank();
-      const Value first = Earliest(Passed(tensor), [&](const Abstract& type) { return type.rank() == rank; });
-      const Step& step = tracer_[first.step];
+      const Value first = Earliest(AsPassed(tensor), [&](const Abstract& type) { return type.rank() == rank; });
+      const TraceStep& step = tracer_[first.step];
       if (code == Code::kAxisOutOfRange) {
         if (step.operands.empty() || step.operands[0].type.rank() <= rank) return;
         Add(absl::StrCat(LayerName(step.layer, step.callee), " made ", Text(first), " of ", Text(step.operands[0])),
@@ -146,24 +149,24 @@ class Fixer : public Blame {
         Extents shape = tensor.type.shape();
         shape.erase(shape.begin() + axis);
         if (tensor.type.dim(axis) == 1 && Fits(tensor, shape)) {
-          return Advise(absl::StrCat("drop axis ", axis, " of ", Known(tensor), " with .squeeze(", axis, ")"),
-                        Handover(first));
+          return Advise(absl::StrCat("drop axis ", axis, " of ", UsersName(tensor), " with .squeeze(", axis, ")"),
+                        WhereToEdit(first));
         }
       }
       for (int axis = 0; axis <= rank; ++axis) {
         Extents shape = tensor.type.shape();
         shape.insert(shape.begin() + axis, 1);
         if (Fits(tensor, shape)) {
-          return Advise(absl::StrCat("give ", Known(tensor), axis == 0 ? " a batch axis" : " one more axis",
+          return Advise(absl::StrCat("give ", UsersName(tensor), axis == 0 ? " a batch axis" : " one more axis",
                                      " with .expand_dims(", axis, ")"),
-                        Handover(first));
+                        WhereToEdit(first));
         }
       }
     }
   }
 
   // A reshape loses elements, perhaps because a division on the way left a remainder.
-  void Divide() {
+  void FixReshape() {
     const Extents& shape = tensors_[0].type.shape();
 
     for (const Value& number : operands_.back().items()) {
@@ -205,26 +208,26 @@ class Fixer : public Blame {
   }
 
   // Broadcasting lines shapes up from the right, where the user may have meant the left, or swapped two sizes.
-  bool Realign() {
+  bool TryAlignment() {
     if (tensors_.size() != 2) return false;
     const size_t likelier = tensors_[0].is_weight() ? 0 : 1;
     for (const size_t which : {likelier, 1 - likelier}) {
       const Value& tensor = tensors_[which];
       const Extents& other = tensors_[1 - which].type.shape();
       Extents shape = tensor.type.shape();
-      const Syntax* edit = Handover(Passed(tensor));
+      const Syntax* edit = WhereToEdit(AsPassed(tensor));
       if (!shape.empty() && shape.size() < other.size() && !tensor.is_weight() && shape[0] == other[0]) {
         std::string index = absl::StrCat(
             "[...", absl::StrJoin(std::vector<std::string_view>(other.size() - shape.size(), ", None"), ""), "]");
         shape.resize(other.size(), 1);
         if (!Fits(tensor, shape)) continue;
-        Advise(absl::StrCat("line the axes up from the left, by indexing ", Known(tensor), " with ", index), edit);
+        Advise(absl::StrCat("line the axes up from the left, by indexing ", UsersName(tensor), " with ", index), edit);
         return true;
       }
       if (shape.size() > 1 && shape.size() == other.size()) {
         std::swap(shape[shape.size() - 2], shape.back());
         if (shape != other || !Fits(tensor, shape)) continue;
-        Advise(absl::StrCat("the last two extents of ", Known(tensor), " are in the other order"), edit);
+        Advise(absl::StrCat("the last two extents of ", UsersName(tensor), " are in the other order"), edit);
         return true;
       }
     }
@@ -232,7 +235,7 @@ class Fixer : public Blame {
   }
 
   // The right extents may be there, but on other axes.
-  bool Turn() {
+  bool TryTranspose() {
     const bool has_weight = std::ranges::any_of(tensors_, &Value::is_weight);
     for (const Value& tensor : tensors_ | std::views::reverse) {
       const int rank = tensor.type.rank();
@@ -242,7 +245,7 @@ class Fixer : public Blame {
           (!convolves && finding_.diagnostic.code != Code::kContractionMismatch)) {
         continue;
       }
-      const Value passed = Passed(tensor);
+      const Value passed = AsPassed(tensor);
       Ints order = Axes(rank);
       if (convolves) {
         std::rotate(order.begin() + 1, order.end() - 1, order.end());
@@ -254,14 +257,15 @@ class Fixer : public Blame {
       if ((rank == 2 && has_weight && !tensor.is_weight()) || !Fits(tensor, Pick(tensor.type.shape(), order))) continue;
 
       const Value first = Earliest(passed, [&](const Abstract& type) { return type.shape() == passed.type.shape(); });
-      Advise(absl::StrCat(convolves ? "the channels belong on axis 1, not last: " : "", "transpose ", Known(tensor),
+      Advise(absl::StrCat(convolves ? "the channels belong on axis 1, not last: " : "", "transpose ", UsersName(tensor),
                           " with .transpose(", absl::StrJoin(order, ", "), ")"),
-             has_weight ? Handover(first) : site_.at());
+             has_weight ? WhereToEdit(first) : site_.at());
       return true;
     }
     return false;
   }
 
+  // If one of the two extents that differ is a weight's, offers to build its layer with the other.
   bool ResizeWeight() {
     if (blamed_.size() != 2) return false;
     for (const Value& weight : tensors_) {
@@ -289,7 +293,7 @@ class Fixer : public Blame {
   }
 
   // `out, _ = net(x)` may have picked the wrong result.
-  bool TakeSibling() {
+  bool TryOtherTupleItem() {
     for (const Value& tensor : tensors_) {
       for (size_t i = 0; tensor.siblings != nullptr && i < tensor.siblings->items.size(); ++i) {
         const Value& other = tensor.siblings->items[i];
@@ -297,7 +301,7 @@ class Fixer : public Blame {
             !Fits(tensor, other.type.shape())) {
           continue;
         }
-        Advise(absl::StrCat("item ", i, " of the tuple that ", Known(tensor), " was unpacked from is ", Text(other),
+        Advise(absl::StrCat("item ", i, " of the tuple that ", UsersName(tensor), " was unpacked from is ", Text(other),
                             ", which fits"),
                tensor.assigned);
         return true;
@@ -306,10 +310,11 @@ class Fixer : public Blame {
     return false;
   }
 
+  // The layer with a matrix or a filter that made the tensor, at most a few steps back.
   const Object* NearestLayer(Value tensor) const {
     constexpr int kFarthest = 4;
     for (int steps = 0; steps < kFarthest && !tracer_[tensor.step].operands.empty(); ++steps) {
-      const Step& step = tracer_[tensor.step];
+      const TraceStep& step = tracer_[tensor.step];
       if (step.layer != nullptr && step.operands.size() > 1 && step.operands[1].type.rank() > 1 &&
           step.operands[1].is_weight()) {
         return step.layer;
@@ -319,6 +324,8 @@ class Fixer : public Blame {
     return nullptr;
   }
 
+  // The last resort for two extents that differ. It guesses the cause from their ratio: off by one suggests an odd
+  // input size, and a factor of two a missing stride.
   void MatchExtents() {
     const bool offered = OfferResize(blamed_[1], blamed_[0], false);
     if (OfferResize(blamed_[0], blamed_[1], false) || offered) return;
@@ -334,14 +341,14 @@ class Fixer : public Blame {
       }
     }
     const Object* layer = NearestLayer(tensors_[1]);
-    Advise("", layer != nullptr ? layer->syntax : Handover(Passed(tensors_[1])));
+    Advise("", layer != nullptr ? layer->syntax : WhereToEdit(AsPassed(tensors_[1])));
   }
 
   // Halving rounds down, so an odd size does not come back from a doubling.
   void ResizeInput() {
     const Value input =
         Earliest(tensors_[0], [&](const Abstract& type) { return type.rank() == tensors_[0].type.rank(); });
-    Advise("use an input size that each stride divides, or resize one operand to the other's size", Handover(input));
+    Advise("use an input size that each stride divides, or resize one operand to the other's size", WhereToEdit(input));
   }
 
   Tracer& types_;
@@ -356,9 +363,9 @@ class Fixer : public Blame {
 
 Finding BlameOperands(Tracer& tracer, Heap& heap, const Site& site, const Operator& definition, Values& operands) {
   Extents blamed;
-  Diagnostic fault = tracer.Infer(definition, operands, &blamed).failure();
-  fault.message = absl::StrCat(Subject(site, definition.name), absl::StripPrefix(fault.message, definition.name));
-  Fixer fixer(tracer, heap, site, definition, operands, std::move(fault), std::move(blamed));
+  Diagnostic error = tracer.Infer(definition, operands, &blamed).failure();
+  error.message = absl::StrCat(Subject(site, definition.name), absl::StripPrefix(error.message, definition.name));
+  Fixer fixer(tracer, heap, site, definition, operands, std::move(error), std::move(blamed));
   fixer.Run();
   return std::move(fixer.finding());
 }

@@ -35,14 +35,14 @@ std::string CalleeAt(const Syntax& node) {
 }  // namespace
 
 Interpreter::Interpreter(Sources& sources, const Options& options)
-    : sources_(sources), options_(options), sown_(options.seeds.size()), in_graph_(options.in_graph) {}
+    : sources_(sources), options_(options), injected_(options.recorded_arguments.size()), in_graph_(options.in_graph) {}
 
-bool Interpreter::Tick() { return ++outcome.steps < limits::kReplaySteps; }
+bool Interpreter::CountStep() { return ++observed.steps < limits::kReplaySteps; }
 
 bool Interpreter::IsCertain() const {
   // Past the last step, statements are skipped.
-  return doubts_.conditions == 0 && doubts_.lasting == 0 && outcome.guess == nullptr &&
-         outcome.steps < limits::kReplaySteps;
+  return uncertainty_.unknown_conditions == 0 && uncertainty_.persistent == 0 && observed.uncertain_from == nullptr &&
+         observed.steps < limits::kReplaySteps;
 }
 
 void Interpreter::RunScript(const SourceFile& script) {
@@ -50,24 +50,26 @@ void Interpreter::RunScript(const SourceFile& script) {
   Load(script, "__main__");
 }
 
+// Runs a file as a module the first time that it is asked for. It is entered before it runs, so that a cycle of imports
+// ends.
 Value Interpreter::Load(const SourceFile& file, std::string_view name) {
   const auto [entry, is_new] = modules_.try_emplace(&file);
   if (!is_new) return entry->second;
-  const int region = std::exchange(heap.region, 0);
+  const int control_path = std::exchange(heap.control_path, 0);
   const Value module = entry->second = heap.New(kModule);
   module.object->name = name;
   module.object->syntax = &file.root;
   module.object->fields["__name__"] = Value::String(std::string(name));
-  module.object->vague = file.is_library || file.FirstError() != nullptr;
+  module.object->incomplete = file.is_library || file.FirstError() != nullptr;
   Frame top{module.object, &file};
   frames_.push_back(&top);
-  const Doubts doubts = doubts_;
+  const Uncertainty uncertainty = uncertainty_;
   const int imports = std::exchange(imports_running_, imports_running_ + (file.is_library || &file == script_ ? 0 : 1));
   Execute(file.root);
   imports_running_ = imports;
-  doubts_ = doubts;
+  uncertainty_ = uncertainty;
   frames_.pop_back();
-  heap.region = region;
+  heap.control_path = control_path;
   return module;
 }
 
@@ -94,6 +96,8 @@ Value Interpreter::Builtin(std::string_view name) {
   return found != prelude.end() && found->second.is(kFunction) ? found->second : Value::Unknown(std::string(name));
 }
 
+// Walks the stack from the top. The frames of the model of MindSpore say which layer is running, and the user's give
+// the chain of calls.
 Site Interpreter::CurrentSite() {
   Site site = recorded_site;
   const Frame* entered = nullptr;
@@ -124,13 +128,13 @@ Site Interpreter::CurrentSite() {
 void Interpreter::Report(Finding finding) {
   constexpr size_t kMostFindings = 500;
   finding.sure &= IsCertain();
-  finding.opening = outcome.opening;
-  finding.time = outcome.steps;
-  const auto same = std::ranges::find_if(outcome.findings, [&](const Finding& other) {
+  finding.dynamic_shape_source = observed.dynamic_shape_source;
+  finding.time = observed.steps;
+  const auto same = std::ranges::find_if(observed.findings, [&](const Finding& other) {
     return other.diagnostic.code == finding.diagnostic.code && other.diagnostic.origin == finding.diagnostic.origin;
   });
-  if (same == outcome.findings.end()) {
-    if (finding.sure || outcome.findings.size() < kMostFindings) outcome.findings.push_back(std::move(finding));
+  if (same == observed.findings.end()) {
+    if (finding.sure || observed.findings.size() < kMostFindings) observed.findings.push_back(std::move(finding));
   } else if (finding.sure && !same->sure) {
     *same = std::move(finding);
   }
@@ -144,26 +148,26 @@ void Interpreter::Report(Diagnostic diagnostic, bool sure, std::string name) {
 
 Value Interpreter::CallNetwork(const Value& network, Arguments arguments, bool compiles) {
   if (networks_running_ == 0) {
-    ++outcome.networks_called;
+    ++observed.networks_called;
     const Syntax* call = CurrentSite().at();
     for (Value& argument : arguments.positional) {
       if (argument.assigned == nullptr) argument.assigned = call;
     }
-    if (arguments.open || std::ranges::count(arguments.positional, kUnknown, &Value::kind) > 0) {
-      outcome.blind_call = call;
+    if (arguments.may_have_more || std::ranges::count(arguments.positional, kUnknown, &Value::kind) > 0) {
+      observed.untyped_call = call;
     }
   }
   for (const Value& input : compiles && !in_graph_ ? TensorsIn(arguments.positional) : Values()) {
     graph_inputs_.insert(input.step.index);
   }
   // Whether the script gets this far is not in question: if it does, this is what it compiles.
-  const Doubts doubts = doubts_;
-  if (networks_running_++ == 0) doubts_.conditions = 0;
+  const Uncertainty uncertainty = uncertainty_;
+  if (networks_running_++ == 0) uncertainty_.unknown_conditions = 0;
   const bool was_in_graph = std::exchange(in_graph_, in_graph_ || compiles);
   Value result = Call(network, std::move(arguments));
   in_graph_ = was_in_graph;
   --networks_running_;
-  doubts_ = doubts;
+  uncertainty_ = uncertainty;
   return result;
 }
 

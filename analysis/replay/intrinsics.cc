@@ -36,11 +36,13 @@ bool PromotesUnsurely(const Values& tensors) {
   });
 }
 
+// Runs a primitive's shape rule. After an error that has a fix, the replay goes on as if the fix had been made, so that
+// it can find further errors.
 Value Infer(Interpreter& in, const Arguments& arguments) {
   const Operator* definition = FindOperator(Argument(arguments, 0).text);
   const Site site = in.CurrentSite();
-  in.outcome.uses.push_back({Argument(arguments, 0).text, site.at()});
-  if (definition == nullptr || arguments.open) return {};
+  in.observed.uses.push_back({Argument(arguments, 0).text, site.at()});
+  if (definition == nullptr || arguments.may_have_more) return {};
   Values operands =
       in.tracer.Arrange(*definition, From(arguments, 1), {arguments.keywords.begin(), arguments.keywords.end()});
   for (Value& operand : operands) {
@@ -57,10 +59,10 @@ Value Infer(Interpreter& in, const Arguments& arguments) {
     // MindSpore lets these name an axis twice.
     const bool takes_repeats = HasTrait(definition->name, PrimitiveTrait::kAllowsRepeatedAxes);
     finding.sure &= !takes_repeats || !finding.diagnostic.message.ends_with(" twice");
-    const bool is_fault = finding.sure;
+    const bool is_sure = finding.sure;
     in.Report(std::move(finding));
-    // The replay goes on from the mended operands, which MindSpore may not need.
-    if (!is_fault) return {};
+    // If this is only a suspicion, MindSpore may accept the operands as they are, so the fixed ones prove nothing.
+    if (!is_sure) return {};
     result = in.tracer.Infer(*definition, operands);
   }
   if (!in.in_graph() && PromotesUnsurely(TensorsIn(operands))) return {};
@@ -90,7 +92,7 @@ Value ShapeOf(Interpreter& in, const Arguments& arguments) {
 }
 
 template <bool kIsNumpy>
-Value Held(Interpreter& in, const Arguments& arguments) {
+Value Converted(Interpreter& in, const Arguments& arguments) {
   const Value& tensor = Argument(arguments, 0);
   if (!tensor.is(kTensor)) return {};
   return {.kind = kTensor,
@@ -114,20 +116,21 @@ Value Fail(Interpreter& in, const Arguments& arguments) {
 Value CallNetwork(Interpreter& in, const Arguments& arguments) {
   const std::optional<DType> precision = in.precision;
   if (Argument(arguments, 2).is(kDType)) in.precision = AsDType(arguments.positional[2]);
-  Value result = in.CallNetwork(Argument(arguments, 0), {From(arguments, 3), arguments.keywords, arguments.open},
-                                Truth(Argument(arguments, 1)).value_or(in.options().compiles_if_unsure));
+  Value result =
+      in.CallNetwork(Argument(arguments, 0), {From(arguments, 3), arguments.keywords, arguments.may_have_more},
+                     Truth(Argument(arguments, 1)).value_or(in.options().compiles_if_unsure));
   in.precision = precision;
   return result;
 }
 
-Value OpenShapes(Interpreter& in, const Arguments& arguments) {
+Value NoteDynamicShape(Interpreter& in, const Arguments& arguments) {
   const Syntax* declaration = Argument(arguments, 0).spelled;
   if (declaration == nullptr) return Value::Bool(false);
-  in.outcome.opening = declaration;
-  in.outcome.opened = Diagnostic{Code::kRunTimeShape}.With(
-      {"this declaration let it compile with open extents, so it fails only on a call", At(declaration)});
-  in.outcome.opened.edit = declaration->location();
-  return Value::Bool(in.options().pass == Options::Pass::kCompile);
+  in.observed.dynamic_shape_source = declaration;
+  in.observed.dynamic_shape_error = Diagnostic{Code::kRunTimeShape}.With(
+      {"this declaration let it compile with a dynamic shape, so it fails only on a call", At(declaration)});
+  in.observed.dynamic_shape_error.edit = declaration->location();
+  return Value::Bool(in.options().mode == Options::Mode::kCompile);
 }
 
 Value SetOnCells(Interpreter& in, const Arguments& arguments) {
@@ -138,7 +141,7 @@ Value SetOnCells(Interpreter& in, const Arguments& arguments) {
   };
   std::deque<Pending> pending{{Argument(arguments, 0), true}};
   std::set<const Object*> seen;
-  for (; !pending.empty(); ++in.outcome.steps) {
+  for (; !pending.empty(); ++in.observed.steps) {
     const auto [value, is_adopted] = std::move(pending.front());
     pending.pop_front();
     if ((!value.is_cell() && !value.is_sequence()) || !seen.insert(value.object).second) continue;
@@ -164,9 +167,9 @@ Value DeepCopy(Interpreter& in, const Arguments& arguments) {
     if (part.is(kFunction)) continue;
     Object* copy = in.heap.New(part.kind).object;
     *copy = *part.object;
-    copy->region = in.heap.region;
+    copy->control_path = in.heap.control_path;
     copies[part.object] = copy;
-    in.outcome.steps += 1 + std::ssize(copy->items) + std::ssize(copy->fields);
+    in.observed.steps += 1 + std::ssize(copy->items) + std::ssize(copy->fields);
   }
   const auto redirect = [&](Object*& object) {
     if (const auto copy = copies.find(object); copy != copies.end()) object = copy->second;
@@ -186,7 +189,7 @@ Value HandOver(Interpreter& in, const Arguments& arguments) {
 }
 
 Value NoteShard(Interpreter& in, const Arguments& arguments) {
-  in.outcome.uses.push_back({Argument(arguments, 0).text, in.CurrentSite().at(), Argument(arguments, 1).spelled});
+  in.observed.uses.push_back({Argument(arguments, 0).text, in.CurrentSite().at(), Argument(arguments, 1).spelled});
   return {kNone};
 }
 
@@ -198,14 +201,14 @@ Native FindIntrinsic(std::string_view name) {
   static const auto& intrinsics = *new std::map<std::string_view, Native>{
       {"infer", Infer},
       {"tensor", MakeTensor<false>},
-      {"open_tensor", MakeTensor<true>},
+      {"dynamic_tensor", MakeTensor<true>},
       {"shape_of", ShapeOf},
-      {"in_numpy", Held<true>},
-      {"in_mindspore", Held<false>},
+      {"in_numpy", Converted<true>},
+      {"in_mindspore", Converted<false>},
       {"fail", Fail<true>},
       {"suspect", Fail<false>},
       {"call_network", CallNetwork},
-      {"open_shapes", OpenShapes},
+      {"note_dynamic_shape", NoteDynamicShape},
       {"note_shard", NoteShard},
       {"set_on_cells", SetOnCells},
       {"deep_copy", DeepCopy},

@@ -24,6 +24,19 @@ std::string_view MethodOf(std::string_view symbol) {
   return found != methods.end() ? found->second : "";
 }
 
+// Gives NaN for an operator that is not modelled.
+double Compute(std::string_view symbol, double x, double y) {
+  if (symbol == "+") return x + y;
+  if (symbol == "-") return x - y;
+  if (symbol == "*") return x * y;
+  if (symbol == "/") return x / y;
+  if (symbol == "//") return std::floor(x / y);
+  if (symbol == "%") return x - std::floor(x / y) * y;
+  if (symbol == "**") return std::pow(x, y);
+  return NAN;
+}
+
+// An int remembers a division on the way to it that left a remainder, which often explains a failed reshape.
 Value OnNumbers(std::string_view symbol, const Value& a, const Value& b) {
   if (!a.number() || !b.number()) {
     return a.is(kInt) && b.is(kInt) && symbol != "/" ? Value::Int(Extent(a.constant() ? b.integer : a.integer))
@@ -32,19 +45,13 @@ Value OnNumbers(std::string_view symbol, const Value& a, const Value& b) {
   const double x = *a.number();
   const double y = *b.number();
   if (a.is(kInt) && b.constant() == 1 && (symbol == "*" || symbol == "//")) return a;
-  const double result = symbol == "+"    ? x + y
-                        : symbol == "-"  ? x - y
-                        : symbol == "*"  ? x * y
-                        : symbol == "/"  ? x / y
-                        : symbol == "//" ? std::floor(x / y)
-                        : symbol == "%"  ? x - std::floor(x / y) * y
-                        : symbol == "**" ? std::pow(x, y)
-                                         : NAN;
+  const double result = Compute(symbol, x, y);
   if (!std::isfinite(result)) return {};
   if (a.is(kFloat) || b.is(kFloat) || symbol == "/" || (symbol == "**" && y < 0)) return Value::Float(result);
   if (std::abs(result) > kLargestExact) return {};
   Value number = Value::Int(static_cast<int64_t>(result));
-  number.cause = symbol == "//" && result * y != x ? b.written : a.cause != nullptr ? a.cause : b.cause;
+  number.cause = a.cause != nullptr ? a.cause : b.cause;
+  if (symbol == "//" && result * y != x) number.cause = b.written;
   return number;
 }
 
@@ -86,6 +93,7 @@ std::optional<size_t> FindKey(const Object& dictionary, const Value& key) {
 
 }  // namespace
 
+// A binary operator. With a tensor or an instance it calls the method, such as `__add__` or `__radd__`, as Python does.
 Value Interpreter::Arithmetic(std::string_view symbol, const Value& a, const Value& b) {
   if (a.is(kTensor) || b.is(kTensor) || a.is(kInstance)) {
     const bool reflects = !a.is(kInstance) && (!a.is(kTensor) || (a.is_numpy && b.is(kTensor) && !b.is_numpy));
@@ -93,13 +101,13 @@ Value Interpreter::Arithmetic(std::string_view symbol, const Value& a, const Val
     if (a.is(kString) || (a.is_numpy && reflects && (a.type.dtype() != b.type.dtype() || symbol == "/"))) return {};
     const Value& other = a.is(kTensor) ? b : a;
     if (!in_library() && !a.is(kInstance) && (other.is(kMethod) || other.is(kFunction) || other.is(kNone))) {
-      Diagnostic fault{Code::kBadArgument,
+      Diagnostic error{Code::kBadArgument,
                        absl::StrCat("`", symbol, "` cannot take ", Quoted(other.spelled, "its operand"), ", which is ",
                                     Description(other))};
       const Syntax* source = MakerOf(other);
-      if (source != other.spelled) fault.labels.push_back(MakerLabel(other));
-      fault.edit = At(source).location;
-      Report(std::move(fault).Help(other.is(kNone) ? "give it a value on every path" : "call it, with parentheses"),
+      if (source != other.spelled) error.labels.push_back(MakerLabel(other));
+      error.edit = At(source).location;
+      Report(std::move(error).Help(other.is(kNone) ? "give it a value on every path" : "call it, with parentheses"),
              !IsModelsFunction(other));
       return {};
     }
@@ -111,7 +119,9 @@ Value Interpreter::Arithmetic(std::string_view symbol, const Value& a, const Val
   }
   if (symbol == "*" && b.is_sequence() && !a.is_sequence()) return Arithmetic(symbol, b, a);
   if (!a.is_sequence()) return a.is(kUnknown) && a.cause != nullptr ? a : OnNumbers(symbol, a, b);
-  const int64_t copies = symbol == "*" ? b.constant().value_or(-1) : symbol == "+" && b.elements() != nullptr ? 1 : -1;
+  int64_t copies = -1;  // Of `a`, which the items of `b` then follow. It is negative if that is not known.
+  if (symbol == "*") copies = b.constant().value_or(-1);
+  if (symbol == "+" && b.elements() != nullptr) copies = 1;
   if (a.elements() == nullptr || copies < 0 || copies > limits::kReplayItems ||
       copies * std::ssize(a.items()) + std::ssize(b.items()) > limits::kReplayItems) {
     return {};
@@ -119,10 +129,11 @@ Value Interpreter::Arithmetic(std::string_view symbol, const Value& a, const Val
   Values items;
   for (int64_t i = 0; i < copies; ++i) items.insert(items.end(), a.items().begin(), a.items().end());
   items.insert(items.end(), b.items().begin(), b.items().end());
-  outcome.steps += std::ssize(items);
+  observed.steps += std::ssize(items);
   return heap.New(a.kind, std::move(items));
 }
 
+// Also `is` and `in`. It gives a bool only where the answer is certain.
 Value Interpreter::Compare(std::string_view symbol, const Value& a, const Value& b) {
   const auto as = [](std::optional<bool> truth, bool negated) {
     return truth ? Value::Bool(*truth != negated) : Value{};
@@ -160,17 +171,18 @@ Value Interpreter::Compare(std::string_view symbol, const Value& a, const Value&
                                                 : (*a.number() < *b.number()) == symbol.starts_with('<'));
 }
 
+// `container[index]`. If it is not known which item that is, the caller may change any, so they are all forgotten.
 Value Interpreter::Item(const Value& container, const Value& index) {
   if (container.is(kTensor) || container.is(kInstance)) return CallMethod(container, "__getitem__", {index});
   const Values& items = container.items();
   const auto any_item = [&] {
-    if (!in_library()) Lose(items);
+    if (!in_library()) ForgetContainers(items);
     return Value{};
   };
   if (container.is(kDict)) {
     const std::optional<size_t> at = FindKey(*container.object, index);
     if (at != items.size()) return at ? items[*at + 1] : any_item();
-    if (container.object->vague) return {};
+    if (container.object->incomplete) return {};
     std::vector<std::string> keys;
     for (size_t i = 0; i < items.size(); i += 2) keys.push_back(Text(items[i]));
     const std::string nearest = NearestWord(Text(index), keys);
@@ -193,7 +205,7 @@ Value Interpreter::Item(const Value& container, const Value& index) {
   const int64_t length = std::ssize(items);
   if (index.is(kSlice)) {
     const std::optional<Ints> positions = Positions(index.items(), length);
-    outcome.steps += length;
+    observed.steps += length;
     return positions ? heap.New(container.kind, Pick(items, *positions)) : any_item();
   }
   const std::optional<int64_t> at = index.constant();
@@ -203,34 +215,36 @@ Value Interpreter::Item(const Value& container, const Value& index) {
     GiveUp();
     return {};
   }
-  Diagnostic fault{Code::kNoSuchItem, absl::StrCat("index ", *at, " is out of range: ",
+  Diagnostic error{Code::kNoSuchItem, absl::StrCat("index ", *at, " is out of range: ",
                                                    Quoted(container.spelled, "this"), " is ", Description(container))};
-  if (container.assigned != nullptr) fault.labels.push_back({"it gets its items here", At(container.assigned)});
-  Report(std::move(fault).Help(length == 0 ? "put something in it first"
+  if (container.assigned != nullptr) error.labels.push_back({"it gets its items here", At(container.assigned)});
+  Report(std::move(error).Help(length == 0 ? "put something in it first"
                                            : absl::StrCat("the last item has index ", length - 1)),
          true);
   return {};
 }
 
+// `container[index] = value`. An assignment that may or may not run leaves the item unknown.
 void Interpreter::SetItem(const Value& container, const Value& index, const Value& value) {
   if (container.is(kTensor) || container.is(kInstance)) {
-    return void(CallMethod(container, "__setitem__", {index, value}));
+    CallMethod(container, "__setitem__", {index, value});
+    return;
   }
   if (container.is(kTuple) && !in_library()) {
     Report(Diagnostic{Code::kBadArgument,
                       absl::StrCat(Quoted(container.spelled, "this"), " is a tuple, whose items cannot be assigned")}
                .Help("make a list of it first, or build a new tuple from slices"),
            true);
-    container.object->vague = true;
+    container.object->incomplete = true;
   }
   if (!container.is(kDict) && !container.is(kList)) {
-    Lose({value});
-    return WriteThrough(container);
+    ForgetContainers({value});
+    return EscapeOwner(container);
   }
   Object& object = *container.object;
-  const auto forget = [&] { Lose({container, value}); };
-  if (MayNotReach(object)) Lose({value});
-  const Value stored = MayNotReach(object) ? Value{} : value;
+  const auto forget = [&] { ForgetContainers({container, value}); };
+  if (IsWriteConditional(object)) ForgetContainers({value});
+  const Value stored = IsWriteConditional(object) ? Value{} : value;
   const int64_t length = std::ssize(object.items);
   if (container.is(kList)) {
     const int64_t at = index.constant().value_or(length);
@@ -242,21 +256,21 @@ void Interpreter::SetItem(const Value& container, const Value& index, const Valu
   if (!at || length > limits::kReplayItems) return forget();
   if (*at < object.items.size()) {
     object.items[*at + 1] = stored;
-  } else if (MayNotReach(object) || Equal(index, index) != true) {
-    object.vague = true;
+  } else if (IsWriteConditional(object) || Equal(index, index) != true) {
+    object.incomplete = true;
   } else {
     object.items.insert(object.items.end(), {index, stored});
   }
 }
 
 std::optional<Values> Interpreter::Iterate(const Value& iterable) {
-  outcome.steps += std::ssize(iterable.items());
+  observed.steps += std::ssize(iterable.items());
   if (iterable.elements() != nullptr) return *iterable.elements();
   if (iterable.is(kTensor) || iterable.is(kInstance)) {
     const Value items = CallMethod(iterable, "__iter__", {});
     return items.is_sequence() ? Iterate(items) : std::nullopt;
   }
-  if (!iterable.is(kDict) || iterable.object->vague) return std::nullopt;
+  if (!iterable.is(kDict) || iterable.object->incomplete) return std::nullopt;
   Values keys;
   for (size_t i = 0; i < iterable.items().size(); i += 2) keys.push_back(iterable.items()[i]);
   return keys;

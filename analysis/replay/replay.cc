@@ -7,11 +7,11 @@
 namespace fgc::replay {
 namespace {
 
-bool IsFault(const Finding& finding) { return finding.sure && finding.diagnostic.is_error(); }
+bool IsSureError(const Finding& finding) { return finding.sure && finding.diagnostic.is_error(); }
 
-bool Has(const Outcome& outcome, const Finding& finding) {
-  return std::ranges::any_of(outcome.findings, [&](const Finding& other) {
-    return IsFault(other) && other.diagnostic.origin == finding.diagnostic.origin;
+bool Has(const Observations& observed, const Finding& finding) {
+  return std::ranges::any_of(observed.findings, [&](const Finding& other) {
+    return IsSureError(other) && other.diagnostic.origin == finding.diagnostic.origin;
   });
 }
 
@@ -20,83 +20,86 @@ class Replayer {
   Replayer(Sources& sources, const SourceFile& script, Options options)
       : sources_(sources), script_(script), options_(std::move(options)) {}
 
-  Outcome Run() {
-    Outcome outcome = Once(options_);
-    for (size_t i = 0; i < outcome.findings.size(); ++i) {
-      if (IsFault(outcome.findings[i])) ChooseRepair(outcome, i);
+  Observations Run() {
+    Observations observed = Once(options_);
+    for (size_t i = 0; i < observed.findings.size(); ++i) {
+      if (IsSureError(observed.findings[i])) ChooseRepair(observed, i);
     }
-    if (outcome.opening != nullptr) {
-      for (const Options::Pass pass : {Options::Pass::kFirstArms, Options::Pass::kSecondArms}) {
-        AddRunTimeFaults(outcome, pass);
+    if (observed.dynamic_shape_source != nullptr) {
+      for (const Options::Mode mode : {Options::Mode::kFirstArms, Options::Mode::kSecondArms}) {
+        AddRunTimeErrors(observed, mode);
       }
     }
-    return outcome;
+    return observed;
   }
 
  private:
   // A finding outlives the heap of its replay, so it holds only text and syntax.
-  Outcome Once(const Options& options) {
+  Observations Once(const Options& options) {
     Interpreter interpreter(sources_, options);
     interpreter.RunScript(script_);
-    steps_ += interpreter.outcome.steps;
-    return std::move(interpreter.outcome);
+    steps_ += interpreter.observed.steps;
+    return std::move(interpreter.observed);
   }
 
-  // The best repair cures this fault, makes no new one, and cures the most others, which were then its consequences.
-  void ChooseRepair(Outcome& outcome, size_t position) {
-    Finding& finding = outcome.findings[position];
+  // The best repair cures this error, makes no new one, and cures the most others, which were then its consequences.
+  void ChooseRepair(Observations& observed, size_t position) {
+    Finding& finding = observed.findings[position];
     const Repair* best = nullptr;
-    Outcome best_outcome;
+    Observations best_observed;
     for (const Repair& repair : finding.repairs) {
       if (steps_ > limits::kReplaySteps) break;
       Options options = options_;
       options.numbers[repair.expression] = repair.number;
-      Outcome repaired = Once(options);
+      Observations repaired = Once(options);
       const bool harms = std::ranges::any_of(
-          repaired.findings, [&](const Finding& other) { return IsFault(other) && !Has(outcome, other); });
-      const auto faults = std::ranges::count_if(repaired.findings, IsFault);
+          repaired.findings, [&](const Finding& other) { return IsSureError(other) && !Has(observed, other); });
+      const auto errors = std::ranges::count_if(repaired.findings, IsSureError);
       if (harms || Has(repaired, finding) ||
-          (best != nullptr && faults >= std::ranges::count_if(best_outcome.findings, IsFault))) {
+          (best != nullptr && errors >= std::ranges::count_if(best_observed.findings, IsSureError))) {
         continue;
       }
       best = &repair;
-      best_outcome = std::move(repaired);
-      if (faults == 0) break;
+      best_observed = std::move(repaired);
+      if (errors == 0) break;
     }
     if (best == nullptr) return;
     options_.numbers[best->expression] = best->number;
     finding.diagnostic.help = best->help + "; fgc has checked that this fits";
     finding.diagnostic.edit = best->expression->location();
     const auto consequences =
-        std::ranges::remove_if(outcome.findings.begin() + static_cast<int>(position) + 1, outcome.findings.end(),
-                               [&](const Finding& other) { return IsFault(other) && !Has(best_outcome, other); });
-    outcome.findings.erase(consequences.begin(), consequences.end());
+        std::ranges::remove_if(observed.findings.begin() + static_cast<int>(position) + 1, observed.findings.end(),
+                               [&](const Finding& other) { return IsSureError(other) && !Has(best_observed, other); });
+    observed.findings.erase(consequences.begin(), consequences.end());
   }
 
-  // A fault that appears only once open shapes are filled in belongs to whatever left them open.
-  void AddRunTimeFaults(Outcome& outcome, Options::Pass pass) {
+  // An error that appears only once dynamic shapes are filled in is blamed on whatever made them dynamic.
+  void AddRunTimeErrors(Observations& observed, Options::Mode mode) {
     Options options = options_;
-    options.pass = pass;
-    const Outcome run = Once(options);
-    const auto fault = std::ranges::find_if(
-        run.findings, [&](const Finding& finding) { return IsFault(finding) && !Has(outcome, finding); });
-    if (fault == run.findings.end() || fault->opening != run.opening || run.opening == nullptr) return;
-    Finding finding = *fault;
-    if (run.opened.code == Code::kRunTimeShape) {
+    options.mode = mode;
+    const Observations run = Once(options);
+    const auto error = std::ranges::find_if(
+        run.findings, [&](const Finding& finding) { return IsSureError(finding) && !Has(observed, finding); });
+    if (error == run.findings.end() || error->dynamic_shape_source != run.dynamic_shape_source ||
+        run.dynamic_shape_source == nullptr) {
+      return;
+    }
+    Finding finding = *error;
+    if (run.dynamic_shape_error.code == Code::kRunTimeShape) {
       finding.diagnostic.code = Code::kRunTimeShape;
-      finding.diagnostic.labels.push_back(run.opened.labels[0]);
-      finding.diagnostic.edit = run.opened.edit;
+      finding.diagnostic.labels.push_back(run.dynamic_shape_error.labels[0]);
+      finding.diagnostic.edit = run.dynamic_shape_error.edit;
       finding.diagnostic.help =
           "bring the input to a fixed size before this step, for example by pooling, or declare and pass one size";
     } else {
-      finding.diagnostic = run.opened;
-      finding.diagnostic.labels.push_back({"later, " + fault->diagnostic.message, fault->diagnostic.origin});
+      finding.diagnostic = run.dynamic_shape_error;
+      finding.diagnostic.labels.push_back({"later, " + error->diagnostic.message, error->diagnostic.origin});
       finding.diagnostic.help = "give both arms the shape that the later step needs";
-      std::erase_if(outcome.findings, [&](const Finding& other) {
+      std::erase_if(observed.findings, [&](const Finding& other) {
         return !other.sure && other.diagnostic.origin == finding.diagnostic.origin;
       });
     }
-    if (!Has(outcome, finding)) outcome.findings.push_back(std::move(finding));
+    if (!Has(observed, finding)) observed.findings.push_back(std::move(finding));
   }
 
   Sources& sources_;
@@ -107,7 +110,7 @@ class Replayer {
 
 }  // namespace
 
-Outcome Replay(Sources& sources, const SourceFile& script, Options options) {
+Observations Replay(Sources& sources, const SourceFile& script, Options options) {
   return Replayer(sources, script, std::move(options)).Run();
 }
 

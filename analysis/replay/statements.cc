@@ -15,24 +15,24 @@ using enum Value::Kind;
 bool IsSpread(const Syntax& target) { return target.type.starts_with("list_splat"); }
 
 // Whether the manager of a `with` is known to let every exception through.
-bool LetsFaultsThrough(const Syntax& manager) {
+bool LetsExceptionsThrough(const Syntax& manager) {
   constexpr auto kManagers = std::to_array<std::string_view>({"open", "tqdm", "no_grad", "_no_grad", "SummaryRecord"});
   const Syntax& function = manager["function"];
   return std::ranges::count(kManagers, (function.type == "attribute" ? function["attribute"] : function).text) > 0;
 }
 
 // Each class comes after all that derive from it, which is Python's order but for rare tangles.
-std::vector<Object*> LineageOf(Object& type, const Values& bases) {
+std::vector<Object*> MethodResolutionOrder(Object& type, const Values& bases) {
   constexpr size_t kMostBases = 64;
-  std::vector<Object*> lineage{&type};
+  std::vector<Object*> mro{&type};
   for (const Value& base : bases) {
-    for (Object* inherited : base.is(kClass) ? base.object->lineage : std::vector<Object*>{nullptr}) {
-      if (inherited != nullptr) std::erase(lineage, inherited);
-      lineage.push_back(inherited);
+    for (Object* inherited : base.is(kClass) ? base.object->mro : std::vector<Object*>{nullptr}) {
+      if (inherited != nullptr) std::erase(mro, inherited);
+      mro.push_back(inherited);
     }
-    if (lineage.size() > kMostBases) return {&type, nullptr};
+    if (mro.size() > kMostBases) return {&type, nullptr};
   }
-  return lineage;
+  return mro;
 }
 
 // Whether the class changes how its instances are made, or how their attributes are read and written.
@@ -45,7 +45,7 @@ bool HasHooks(const Object& type) {
 }  // namespace
 
 void Interpreter::Execute(const Syntax& node) {
-  if (!Tick()) GiveUp();
+  if (!CountStep()) GiveUp();
   if (!frame().live) return;
   const std::string_view type = node.type;
   if (type == "module" || type == "block" || type == "expression_statement") {
@@ -66,7 +66,8 @@ void Interpreter::Execute(const Syntax& node) {
   } else if (type == "while_statement") {
     ExecuteWhile(node);
   } else if (type == "break_statement" || type == "continue_statement") {
-    (type == "break_statement" ? frame().breaks : frame().continues).push_back(frame().scope->fields);
+    std::vector<Names>& paths = type == "break_statement" ? frame().breaks : frame().continues;
+    paths.push_back(frame().scope->fields);
     frame().live = false;
   } else if (type == "raise_statement") {
     frame().live = false;
@@ -86,6 +87,8 @@ void Interpreter::Execute(const Syntax& node) {
   }
 }
 
+// The statements that graph mode may refuse. One is reported if it lies in a graph, and is then followed as Python
+// would run it.
 void Interpreter::ExecuteUncompilable(const Syntax& node) {
   const std::string_view type = node.type;
   if (type == "pass_statement" || type == "future_import_statement") return;
@@ -116,22 +119,22 @@ void Interpreter::ExecuteUncompilable(const Syntax& node) {
     }
   } else if (type != "yield" && !type.starts_with("import_")) {
     frame().at = &node;
-    Guess();
+    LoseCertainty();
   }
 }
 
 void Interpreter::ExecuteWith(const Syntax& node) {
-  const int lasting = doubts_.lasting;
+  const int persistent = uncertainty_.persistent;
   for (const Syntax& item : node.child(0).children) {
     const Syntax& value = item["value"];
     const Syntax& manager = value.type == "as_pattern" ? value.child(0) : value;
     Escape(Values{Evaluate(manager)});
     if (value.type == "as_pattern") Assign(value["alias"].child(0), {}, node);
-    if (!LetsFaultsThrough(manager)) ++doubts_.lasting;
+    if (!LetsExceptionsThrough(manager)) ++uncertainty_.persistent;
   }
-  const int added = doubts_.lasting - lasting;
+  const int added = uncertainty_.persistent - persistent;
   Execute(node["body"]);
-  doubts_.lasting -= added;
+  uncertainty_.persistent -= added;
 }
 
 void Interpreter::ExecuteAssignment(const Syntax& node) {
@@ -173,13 +176,17 @@ void Interpreter::Assign(const Syntax& target, Value value, const Syntax& statem
     const Value owner = Evaluate(target.child(0));
     const Value index = target.type == "subscript" ? ReadIndex(target) : Value{};
     frame().at = &target;
-    target.type == "subscript" ? SetItem(owner, index, value)
-                               : SetAttribute(owner, target["attribute"].text, std::move(value));
+    if (target.type == "subscript") {
+      SetItem(owner, index, value);
+    } else {
+      SetAttribute(owner, target["attribute"].text, std::move(value));
+    }
   } else {
     Unpack(target, value, statement);
   }
 }
 
+// Assigns to a target such as `a, *b, c`, and reports a value with the wrong number of items.
 void Interpreter::Unpack(const Syntax& target, const Value& value, const Syntax& statement) {
   const std::vector<Syntax>& names = target.children;
   frame().at = &target;
@@ -195,14 +202,17 @@ void Interpreter::Unpack(const Syntax& target, const Value& value, const Syntax&
     const std::string what =
         value.is(kTensor) ? absl::StrCat("the tensor ", Text(value), ", which has ", Count(std::ssize(*items), "row"))
                           : absl::StrCat(Description(value), ", ", Text(value));
-    Diagnostic fault{Code::kNoSuchItem, absl::StrCat("cannot unpack into ", Count(std::ssize(names), "name"), ": ",
+    Diagnostic error{Code::kNoSuchItem, absl::StrCat("cannot unpack into ", Count(std::ssize(names), "name"), ": ",
                                                      Quoted(value.spelled, "the value"), " is ", what)};
     if (value.written != nullptr && value.written->line != target.line) {
-      fault.labels.push_back({"it is made here", At(value.written)});
+      error.labels.push_back({"it is made here", At(value.written)});
     }
-    in_library() ? GiveUp()
-                 : Report(std::move(fault).Help("give one name to each item, with `_` for those that are not needed"),
-                          items->size() < names.size() || !in_graph_);
+    if (in_library()) {
+      GiveUp();
+    } else {
+      Report(std::move(error).Help("give one name to each item, with `_` for those that are not needed"),
+             items->size() < names.size() || !in_graph_);
+    }
     items.reset();
   }
   for (size_t i = 0; i < names.size(); ++i) {
@@ -233,9 +243,9 @@ void Interpreter::ExecuteImport(const Syntax& node) {
 void Interpreter::ImportAll(const Value& module) {
   Object& scope = *frame().scope;
   // The names in `__all__` may be those of submodules, or be made on demand.
-  scope.vague |= !module.is(kModule) || module.object->vague || module.object->fields.contains("__all__");
+  scope.incomplete |= !module.is(kModule) || module.object->incomplete || module.object->fields.contains("__all__");
   for (const auto& [name, value] : module.is(kModule) ? module.object->fields : Names()) {
-    ++outcome.steps;
+    ++observed.steps;
     const std::optional<bool> exported = in_library() ? !name.starts_with('_') : module.object->Exports(name);
     if (exported == true) scope.fields[name] = value;
     if (exported || name.starts_with('_')) continue;
@@ -256,7 +266,7 @@ Value Interpreter::Define(const Syntax& node) {
       defined = wrapped;
     } else if (defined.object != nullptr) {
       // It most likely registers or tunes the definition, and leaves its meaning.
-      defined.object->doubtful = true;
+      defined.object->tainted = true;
     }
   }
   return defined;
@@ -280,6 +290,7 @@ Value Interpreter::DefineFunction(const Syntax& node) {
   return function;
 }
 
+// Runs the class's body. A class with a metaclass or with hooks may behave in any way, so it is tainted.
 Value Interpreter::DefineClass(const Syntax& node) {
   const Value type = heap.New(kClass);
   Object& object = *type.object;
@@ -290,20 +301,20 @@ Value Interpreter::DefineClass(const Syntax& node) {
   for (const Syntax& base : node["superclasses"].children) {
     if (base.text == "object" || base.text.ends_with("ABC") || base.text.ends_with("ABCMeta")) continue;
     if (base.type == "keyword_argument") {
-      object.doubtful = true;  // It has a metaclass.
+      object.tainted = true;  // It has a metaclass.
     } else {
       bases.push_back(Evaluate(base));
     }
   }
-  object.lineage = LineageOf(object, bases);
-  for (const Object* base : object.lineage) {
-    object.vague |= base == nullptr;
-    object.doubtful |= base != nullptr && base->doubtful;
+  object.mro = MethodResolutionOrder(object, bases);
+  for (const Object* base : object.mro) {
+    object.incomplete |= base == nullptr;
+    object.tainted |= base != nullptr && base->tainted;
   }
   frame().scope = &object;
   Execute(node["body"]);
   frame().scope = object.outer;
-  object.doubtful |= !in_library() && HasHooks(object);
+  object.tainted |= !in_library() && HasHooks(object);
   return type;
 }
 

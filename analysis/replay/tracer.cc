@@ -35,7 +35,7 @@ Abstract ToAbstract(const Value& value, int depth = 0) {
   return Abstract::Tuple(std::move(items));
 }
 
-bool IsOpen(const Extent& extent) { return !extent.constant(); }
+bool IsDynamic(const Extent& extent) { return !extent.constant(); }
 
 // The factors of a neighbouring run of extents whose product is `extent`.
 std::string AsProduct(const Extent& extent, const Extents& shape) {
@@ -51,12 +51,12 @@ std::string AsProduct(const Extent& extent, const Extents& shape) {
 
 Tracer::Tracer(Heap& heap) : heap_(heap), filler_(module_.AddConstant({})) { Add({}); }
 
-OpId Tracer::Add(Step step) {
+OpId Tracer::Add(TraceStep step) {
   module_.ops.Add({});
   return steps_.Add(std::move(step));
 }
 
-const Step* Tracer::SourceOf(const Extent& extent) const {
+const TraceStep* Tracer::SourceOf(const Extent& extent) const {
   const Provenance* source = extent.provenance();
   return source != nullptr && source->op.index > kScratch.index ? &steps_[source->op] : nullptr;
 }
@@ -70,6 +70,7 @@ Values Tracer::Arrange(const Operator& definition, Values operands, const Names&
   return operands;
 }
 
+// A shape rule blames an extent by a label that quotes its provenance, so the labels lead back to the extents.
 Checked<Abstract> Tracer::Infer(const Operator& definition, const Values& operands, Extents* blamed) {
   Abstracts types;
   for (const Value& operand : operands) {
@@ -96,10 +97,10 @@ Checked<Abstract> Tracer::Infer(const Operator& definition, const Values& operan
 }
 
 // An extent that passes through a step keeps its source, and any other gets the step as its own.
-Extent Tracer::Stamp(const Abstract& result, int axis, OpId step) {
+Extent Tracer::WithProvenance(const Abstract& result, int axis, OpId step) {
   const Extent& extent = result.dim(axis);
   if (SourceOf(extent) != nullptr) return extent;
-  Step own{steps_[step].at, steps_[step].callee, steps_[step].layer};
+  TraceStep own{steps_[step].at, steps_[step].callee, steps_[step].layer};
   const Values& operands = steps_[step].operands;
   // A convolution's channels are its filter's, whatever else has that size.
   const bool convolves = operands.size() > 1 && operands[1].is_weight() && operands[1].type.rank() > 2;
@@ -112,17 +113,20 @@ Extent Tracer::Stamp(const Abstract& result, int axis, OpId step) {
     }
     if (aligned >= 0 && shape[aligned] == extent) return shape[aligned];
     const auto same = std::ranges::find(shape, extent);
-    if (same != shape.end() && !convolves && (IsOpen(extent) || std::ranges::count(shape, extent) == 1)) return *same;
+    if (same != shape.end() && !convolves && (IsDynamic(extent) || std::ranges::count(shape, extent) == 1)) {
+      return *same;
+    }
   }
   if (!operands.empty() && operands[0].type.rank() > result.rank()) {
     own.product = AsProduct(extent, operands[0].type.shape());
   }
-  own.run_time =
-      IsOpen(extent) && own.callee.find("reshape") == std::string::npos && own.callee.find("view") == std::string::npos;
+  own.run_time = IsDynamic(extent) && own.callee.find("reshape") == std::string::npos &&
+                 own.callee.find("view") == std::string::npos;
   const OpId id = Add(std::move(own));
   return extent.From({id, absl::StrCat(id.index)});
 }
 
+// Makes a value of a shape rule's result, and records the step that made each tensor in it.
 Value Tracer::Record(const Abstract& result, const Values& operands, const Site& site) {
   if (result.is(Abstract::Kind::kNumber)) return result.dtype() == DType::kI64 ? Value::Int(result.integer()) : Value{};
   if (result.is(Abstract::Kind::kTuple)) {
@@ -135,7 +139,8 @@ Value Tracer::Record(const Abstract& result, const Values& operands, const Site&
   Extents shape;
   Ints bounds;
   for (int axis = 0; axis < result.rank(); ++axis) {
-    bounds.push_back(shape.emplace_back(Stamp(result, axis, step)).constant().value_or(1));
+    shape.push_back(WithProvenance(result, axis, step));
+    bounds.push_back(shape.back().constant().value_or(1));
   }
   if (!CheckedProduct(bounds)) return {};
   const Values& tensors = steps_[step].operands;

@@ -12,7 +12,7 @@
 namespace fgc::replay {
 
 // The making of a tensor, or of one extent.
-struct Step {
+struct TraceStep {
   const Syntax* at = nullptr;
   std::string callee;
   const Object* layer = nullptr;
@@ -29,7 +29,7 @@ class Tracer {
 
   // The operands of a primitive, with those given by name in their places.
   Values Arrange(const Operator& definition, Values operands, const Names& named);
-  // An unknown value if the operands are not all known. `blamed` gets the extents that a fault is about.
+  // An unknown value if the operands are not all known. `blamed` gets the extents that an error is about.
   Checked<Abstract> Infer(const Operator& definition, const Values& operands, Extents* blamed = nullptr);
   Value Record(const Abstract& result, const Values& operands, const Site& site);
   // Each extent is an int, or unknown.
@@ -38,19 +38,19 @@ class Tracer {
   // The same tensor with another type, as a fix would leave it.
   Value Retyped(Value tensor, DType dtype, Extents shape);
 
-  const Step& operator[](OpId step) const { return steps_[step]; }
-  const Step* SourceOf(const Extent& extent) const;
+  const TraceStep& operator[](OpId step) const { return steps_[step]; }
+  const TraceStep* SourceOf(const Extent& extent) const;
 
  private:
-  OpId Add(Step step);
+  OpId Add(TraceStep step);
   Abstract WeightType(DType dtype, Extents shape);
-  Extent Stamp(const Abstract& result, int axis, OpId step);
+  Extent WithProvenance(const Abstract& result, int axis, OpId step);
 
   Heap& heap_;
-  Module module_;  // The rules want an op to speak of. Each step has one, with the same id.
+  Module module_;  // Shape rules and provenance refer to ops, so each step has an empty one with the same id.
   ValueId filler_;
 
-  Store<OpId, Step> steps_;
+  Store<OpId, TraceStep> steps_;
 };
 
 }  // namespace fgc::replay

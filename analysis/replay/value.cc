@@ -6,22 +6,23 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 
 namespace fgc::replay {
 namespace {
 
 using enum Value::Kind;
 
-// A list may hold itself, or share parts with itself, so each walk has an allowance.
+// A list may hold itself, or share parts with itself, so each walk has a budget.
 constexpr int kMostParts = 2'000;
 
-std::optional<bool> EqualWithin(const Value& a, const Value& b, int& allowance) {
+std::optional<bool> EqualWithin(const Value& a, const Value& b, int& budget) {
   if (a.number() && b.number()) return *a.number() == *b.number();
-  const auto is_open = [](const Value& value) {
+  const auto is_unknown = [](const Value& value) {
     return value.is(kUnknown) || value.is(kTensor) || (value.is(kInt) && !value.constant()) ||
-           (value.object != nullptr && value.object->vague);
+           (value.object != nullptr && value.object->incomplete);
   };
-  if (is_open(a) || is_open(b) || --allowance < 0) return std::nullopt;
+  if (is_unknown(a) || is_unknown(b) || --budget < 0) return std::nullopt;
   // An instance may have an `__eq__`, and a dictionary's items may be in any order.
   const bool by_contents = a.is(kInstance) || b.is(kInstance) || (a.is(kDict) && b.is(kDict));
   if (by_contents && a.object != b.object && !a.is(kNone) && !b.is(kNone)) return std::nullopt;
@@ -31,20 +32,20 @@ std::optional<bool> EqualWithin(const Value& a, const Value& b, int& allowance) 
   if (!a.is_sequence()) return a.text == b.text && a.type == b.type && a.object == b.object;
   std::optional<bool> equal = true;
   for (size_t i = 0; i < a.items().size(); ++i) {
-    const std::optional<bool> same = EqualWithin(a.items()[i], b.items()[i], allowance);
+    const std::optional<bool> same = EqualWithin(a.items()[i], b.items()[i], budget);
     if (same == false) return false;
     if (!same) equal.reset();
   }
   return equal;
 }
 
-bool AlikeWithin(const Value& a, const Value& b, int& allowance) {
-  if (a.kind != b.kind || --allowance < 0) return false;
+bool AlikeWithin(const Value& a, const Value& b, int& budget) {
+  if (a.kind != b.kind || --budget < 0) return false;
   if (a.is(kTensor)) return a.type.dtype() == b.type.dtype() && a.type.shape() == b.type.shape();
   if (a.object != b.object && (a.is_sequence() || a.is(kMethod))) {
-    return a.object->vague == b.object->vague && a.object->doubtful == b.object->doubtful &&
+    return a.object->incomplete == b.object->incomplete && a.object->tainted == b.object->tainted &&
            std::ranges::equal(a.items(), b.items(),
-                              [&](const Value& x, const Value& y) { return AlikeWithin(x, y, allowance); });
+                              [&](const Value& x, const Value& y) { return AlikeWithin(x, y, budget); });
   }
   return a.integer == b.integer && a.real == b.real && a.text == b.text && a.type == b.type && a.object == b.object;
 }
@@ -72,6 +73,14 @@ std::string TextWithin(const Value& value, int depth) {
   return value.is(kString) ? value.text : Description(value);
 }
 
+// Whether the model states that MindSpore's class has no attribute of this name.
+bool IsKnownToLack(const Object& type, std::string_view name) {
+  const auto names = type.fields.find("_unmodelled_names");
+  if (names == type.fields.end() || name.empty() || name.starts_with('_')) return false;
+  const std::vector<std::string_view> others = absl::StrSplit(names->second.text, absl::ByAnyChar(" \n"));
+  return std::ranges::count(others, name) == 0;
+}
+
 }  // namespace
 
 std::optional<double> Value::number() const {
@@ -86,7 +95,7 @@ const Values& Value::items() const {
   return object != nullptr ? object->items : none;
 }
 
-const Values* Value::elements() const { return is_sequence() && !object->vague ? &object->items : nullptr; }
+const Values* Value::elements() const { return is_sequence() && !object->incomplete ? &object->items : nullptr; }
 
 std::string Object::Path() const {
   constexpr int kDeepest = 32;
@@ -100,7 +109,7 @@ std::string Object::Path() const {
 
 std::optional<Value> Object::Member(std::string_view member, size_t first) const {
   bool may_be_hidden = false;
-  for (const Object* type : lineage | std::views::drop(first)) {
+  for (const Object* type : mro | std::views::drop(first)) {
     if (type == nullptr) {
       may_be_hidden = true;
     } else if (const auto found = type->fields.find(member); found != type->fields.end()) {
@@ -119,23 +128,25 @@ std::optional<bool> Object::Exports(std::string_view member) const {
   return is_whole ? std::optional(false) : std::nullopt;
 }
 
-bool Object::IsComplete() const {
-  return !vague && std::ranges::none_of(outer->lineage,
-                                        [](const Object* type) { return type == nullptr || type->is_modelled(); });
+bool Object::IsComplete(std::string_view attribute) const {
+  return !incomplete && std::ranges::all_of(outer->mro, [&](const Object* type) {
+    return type != nullptr && (!type->is_modelled() || IsKnownToLack(*type, attribute));
+  });
 }
 
 Value Heap::New(Value::Kind kind, Values items) {
-  return {.kind = kind, .object = &objects_.emplace_back(Object{.items = std::move(items), .region = region})};
+  return {.kind = kind,
+          .object = &objects_.emplace_back(Object{.items = std::move(items), .control_path = control_path})};
 }
 
 std::optional<bool> Equal(const Value& a, const Value& b) {
-  int allowance = kMostParts;
-  return EqualWithin(a, b, allowance);
+  int budget = kMostParts;
+  return EqualWithin(a, b, budget);
 }
 
 bool Alike(const Value& a, const Value& b) {
-  int allowance = kMostParts;
-  return AlikeWithin(a, b, allowance);
+  int budget = kMostParts;
+  return AlikeWithin(a, b, budget);
 }
 
 std::optional<bool> Truth(const Value& value) {
@@ -144,10 +155,10 @@ std::optional<bool> Truth(const Value& value) {
   if (value.is(kString)) return !value.text.empty();
   if (value.is(kInstance)) {
     const Object& type = *value.object->outer;
-    if (type.vague || type.Member("__len__") || type.Member("__bool__")) return std::nullopt;
+    if (type.incomplete || type.Member("__len__") || type.Member("__bool__")) return std::nullopt;
   }
   if (!value.is_sequence() && !value.is(kDict)) return !value.is(kNone);
-  return value.object->vague ? std::nullopt : std::optional(!value.items().empty());
+  return value.object->incomplete ? std::nullopt : std::optional(!value.items().empty());
 }
 
 std::string Text(const Value& value) { return TextWithin(value, 2); }
@@ -170,7 +181,7 @@ std::string Description(const Value& value) {
       return value.type.Text();
     case kTuple:
     case kList:
-      if (value.object->vague) return value.is(kList) ? "a list" : "a tuple";
+      if (value.object->incomplete) return value.is(kList) ? "a list" : "a tuple";
       return absl::StrCat(value.is(kList) ? "a list of " : "a tuple of ", Count(std::ssize(value.items()), "item"));
     case kDict:
       return "a dictionary";
@@ -185,7 +196,7 @@ std::string Description(const Value& value) {
     case kClass:
     case kModule:
     case kSuper:
-    case kClash:
+    case kConflict:
     case kUnbound:
       break;
   }

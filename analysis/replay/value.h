@@ -34,9 +34,9 @@ struct Value {
     kMethod,  // Its items are a function and its first argument.
     kBuiltin,
     kModule,
-    kSuper,    // Its items are a class and an instance.
-    kClash,    // Its items are what two paths gave. It is a fault only if it is read.
-    kUnbound,  // A variable that only some paths have set.
+    kSuper,     // Its items are a class and an instance.
+    kConflict,  // Its items are what two paths gave. It is an error only if it is read.
+    kUnbound,   // A variable that only some paths have set.
   };
 
   Kind kind = Kind::kUnknown;
@@ -52,11 +52,11 @@ struct Value {
   const Syntax* written = nullptr;   // The expression that made it.
   const Syntax* spelled = nullptr;   // The latest expression that gave it.
   const Syntax* assigned = nullptr;  // The latest statement that stored it.
-  // Of an int, the divisor that left a remainder. Of an unknown, the step that left the graph for NumPy. Of a clash or
-  // an unbound variable, the branch.
+  // Of an int, the divisor that left a remainder. Of an unknown, the step that left the graph for NumPy. Of a conflict
+  // or an unbound variable, the branch.
   const Syntax* cause = nullptr;
   std::string_view role;       // The parameter of MindSpore's that the user passed it as.
-  Object* siblings = nullptr;  // The tuple that it was unpacked from, or in which a clash lies.
+  Object* siblings = nullptr;  // The tuple that it was unpacked from, or in which a conflict lies.
   Object* owner = nullptr;     // Of an unknown, the instance that it is an attribute of, or lies in one of.
 
   static Value Bool(bool truth) { return {Kind::kBool, truth ? 1 : 0}; }
@@ -92,25 +92,26 @@ struct Object {
   Object* holder = nullptr;        // The class of a method, or the cell that holds a cell or a weight.
   const Syntax* syntax = nullptr;  // A definition, or the user's call that made an instance.
   std::string name;
-  int region = 0;         // The stretch of uncertain control in which it was made.
-  int64_t born = 0;       // The step at which an instance was made.
-  bool vague = false;     // It may have other items or fields than these.
-  bool doubtful = false;  // Code that the replay does not follow may have changed it, so to use it is to guess.
-  // A class and then its bases, in the order in which Python searches them. One that is not known is null.
-  std::vector<Object*> lineage;
+  int control_path = 0;     // The heap's, when it was made.
+  int64_t born = 0;         // The step at which an instance was made.
+  bool incomplete = false;  // It may have other items or fields than these.
+  bool tainted = false;     // Code that the replay does not follow may have changed it.
+  // A class's method resolution order: itself and then its bases. One that is not known is null.
+  std::vector<Object*> mro;
   enum class Binding : uint8_t { kInstance, kStatic, kClass, kProperty } binding = Binding::kInstance;
 
   // The attributes that lead to it, such as `head.fc1`.
   std::string Path() const;
   // Whether a class, a function or a module is part of the model of MindSpore.
   bool is_modelled() const { return syntax->file->is_library; }
-  // A member of a class or of its bases, searched from `lineage[first]` on. It is unknown if an unknown base may hide
+  // A member of a class or of its bases, searched from `mro[first]` on. It is unknown if an unknown base may hide
   // it.
   std::optional<Value> Member(std::string_view member, size_t first = 0) const;
   // Whether `import *` takes the name from a module, if that is known.
   std::optional<bool> Exports(std::string_view member) const;
-  // Whether an instance has no attributes but those that the replay has seen. The model lists few of MindSpore's.
-  bool IsComplete() const;
+  // Whether an instance has no attributes but those that the replay has seen. The model lists few of MindSpore's, so
+  // that is false for a cell, unless the question is about one `attribute` that the model says MindSpore lacks.
+  bool IsComplete(std::string_view attribute = {}) const;
 };
 
 // Objects refer to one another freely, and all end together.
@@ -119,7 +120,10 @@ class Heap {
   Value New(Value::Kind kind, Values items = {});
   Value Tuple(Values items) { return New(Value::Kind::kTuple, std::move(items)); }
 
-  int region = 0;
+  // Numbers the code that is running. It changes under each condition of unknown truth, so a write is unconditional
+  // only
+  // if the object was made on the same path.
+  int control_path = 0;
 
  private:
   std::deque<Object> objects_;

@@ -11,7 +11,7 @@ from .intrinsics import (
     hand_over,
     is_tensor,
     known,
-    open_shapes,
+    note_dynamic_shape,
     set_on_cells,
     shape_of,
     suspect,
@@ -106,7 +106,7 @@ class Cell:
         if self._declared_inputs is not None:
             for declared, given in zip(self._declared_inputs, arguments):
                 check_declaration(declared, given)
-            arguments = self._declared_inputs if open_shapes(self._declared_inputs[0]) else arguments
+            arguments = self._declared_inputs if note_dynamic_shape(self._declared_inputs[0]) else arguments
         if self._to_float_dtype is not None:
             arguments = tuple(in_precision(argument, self._to_float_dtype) for argument in arguments)
         result = call_network(self.construct, Context.graph_mode, self._to_float_dtype, *arguments, **keywords)

@@ -6,11 +6,11 @@ from .intrinsics import (
     Axes,
     Value,
     dtype_of,
+    dynamic_tensor,
     fail,
     infer,
     is_tensor,
     known,
-    open_tensor,
     shape_of,
     tensor,
     unknown,
@@ -71,7 +71,7 @@ def get_item(x: Array, index: Value) -> Value:
             shape.append(sliced(extents[axis], item))
         elif is_tensor(item):
             need_integers(item, "indices")
-            chosen = open_tensor((None,), float32) if is_mask(item) else item
+            chosen = dynamic_tensor((None,), float32) if is_mask(item) else item
             picked = chosen if picked is None else infer("Add", picked, chosen)
             places.append(len(shape))
         elif known(item) and known(extents[axis]) and not check_position(x, axis, item):

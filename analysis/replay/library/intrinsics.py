@@ -7,19 +7,19 @@ Array = Any
 Axes = Any
 Shape = Any
 DType = Any
-# A parameter that no release takes under PyTorch's name for it, so that such a keyword is surely a fault.
+# A parameter that no release takes under PyTorch's name for it, so that such a keyword is surely an error.
 Strict = Any
 
 
 def infer(primitive: str, *operands: Value, **attributes: Value) -> Value:
-    """The result of one of fgc's operators, whose shape rule reports any fault."""
+    """The result of one of fgc's operators, whose shape rule reports any error."""
 
 
 def tensor(shape: Shape, dtype: DType, *sources: Value) -> Value:
     """A tensor that is made from `sources`."""
 
 
-def open_tensor(shape: Shape, dtype: DType, *sources: Value) -> Value:
+def dynamic_tensor(shape: Shape, dtype: DType, *sources: Value) -> Value:
     """The same, where an extent of None is known only at run time."""
 
 
@@ -84,7 +84,7 @@ def compiling() -> Value:
 
 
 def fail(code: str, message: str, advice: str, *culprits: Value) -> Value:
-    """Reports a fault at the user's call, and gives an unknown value. The message follows the callee's name.
+    """Reports an error at the user's call, and gives an unknown value. The message follows the callee's name.
 
     A tensor among the culprits gives the line to edit. Two ints are extents that should be equal, the one to change
     first. A tuple moves the report to where it was written."""
@@ -98,8 +98,8 @@ def call_network(function: Value, compiles: Value, precision: Value, *arguments:
     """Calls a cell's or a jitted function's body, with its weights cast to `precision` if that is a dtype."""
 
 
-def open_shapes(declared: Array) -> Value:
-    """Notes a declaration with open extents. True while compiling, and False in the replay of a run."""
+def note_dynamic_shape(declared: Array) -> Value:
+    """Notes a declaration with a dynamic shape. True while compiling, and False in the replay of a run."""
 
 
 def note_shard(primitive: str, strategy: Value) -> Value:

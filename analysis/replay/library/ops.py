@@ -10,10 +10,10 @@ from .intrinsics import (
     Strict,
     Value,
     dtype_of,
+    dynamic_tensor,
     fail,
     infer,
     is_tensor,
-    open_tensor,
     shape_of,
     suspect,
     tensor,
@@ -408,11 +408,11 @@ def one_hot(indices: Array, depth: Value, on_value: Value = 1, off_value: Value 
 
 
 def masked_select(input: Array, mask: Array) -> Value:
-    return open_tensor((None,), dtype_of(input), input)
+    return dynamic_tensor((None,), dtype_of(input), input)
 
 
 def nonzero(input: Array) -> Value:
-    return open_tensor((None, len(shape_of(input))), int64, input)
+    return dynamic_tensor((None, len(shape_of(input))), int64, input)
 
 
 def unique(input: Array) -> Value:

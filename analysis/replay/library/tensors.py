@@ -10,12 +10,12 @@ from .intrinsics import (
     Value,
     compiling,
     dtype_of,
+    dynamic_tensor,
     in_mindspore,
     in_numpy,
     infer,
     is_tensor,
     known,
-    open_tensor,
     outside_graph,
     shape_of,
     suspect,
@@ -173,7 +173,7 @@ class Tensor(Methods):
         const_arg: bool = False,
     ) -> Value:
         if input_data is None:
-            return open_tensor(shape, dtype)
+            return dynamic_tensor(shape, dtype)
         made = in_mindspore(input_data) if is_tensor(input_data) else from_literal(input_data, float32)
         return made if dtype is None else in_mindspore(ops.cast(made, dtype))
 
