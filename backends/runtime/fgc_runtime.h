@@ -44,7 +44,7 @@ typedef struct FgcServices {
   void (*print)(FgcThread* thread, int64_t which, const int64_t* words);
   /* Passes a collective's operands, and then its results, to the caller. Returns zero if it could not be done. */
   int (*exchange)(FgcThread* thread, int64_t which, const int64_t* words);
-  /* With a count, starts sharing out that many pieces of work. Gives the caller's next piece, or -1. */
+  /* Work stealing. A positive count starts a kernel of that many pieces. Gives the caller's next piece, or -1. */
   int64_t (*claim)(FgcThread* thread, int64_t count);
   /* Lets the caller stop a long call. */
   void (*check_in)(FgcThread* thread);
@@ -60,7 +60,7 @@ typedef struct FgcDeviceLink {
 struct FgcThread {
   int64_t index;
   int64_t count;
-  int64_t trips_left;
+  int64_t trips_left; /* The iterations that the loops of this call may still take. */
   int64_t depth_left;
   const void* const* weights;
   const FgcServices* services;
@@ -79,13 +79,13 @@ typedef struct FgcProgram {
   int64_t kernels;     /* That it marks; zero unless it was compiled for profiling. */
   int64_t threaded;    /* If not, it must be run by one thread. */
   int64_t stack_bytes; /* That each thread needs. */
-  /* Returns zero, or the number of a fault. */
+  /* Returns zero, or the number of a run-time error, counted from one. */
   int (*entry)(FgcThread* thread, FgcFrame* frame, int64_t* arguments, int64_t* results);
 } FgcProgram;
 
 typedef struct FgcOptions {
-  int64_t threads; /* At most. Zero takes fgc_available_threads(), and so does a greater number. */
-  int64_t max_trips;
+  int64_t threads;   /* At most. Zero takes fgc_available_threads(), and so does a greater number. */
+  int64_t max_trips; /* The most iterations of all the loops of one call. */
   int64_t max_depth;
   int64_t max_bytes;
   /* May be NULL. It is called on the caller's thread and stack. */
@@ -118,8 +118,8 @@ void fgc_switch_program(FgcInstance* instance, const FgcProgram* program, const 
 
 /* Returns what the entry does, or FGC_STOPPED. Results and details are good until the next call. */
 int fgc_call(FgcInstance* instance, int64_t* arguments);
-/* Makes `*count` calls, each on the next `words` arguments, and writes their results end to end. It stops after a
- * fault, which it returns, or once `*stop` is set, and leaves the number of calls that succeeded in `*count`. */
+/* Makes `*count` calls, each on the next `words` arguments, and writes their results end to end. It stops after an
+ * error, which it returns, or once `*stop` is set, and leaves the number of calls that succeeded in `*count`. */
 int fgc_call_each(FgcInstance* instance, int64_t* count, int64_t* arguments, int64_t words, int64_t* results,
                   const volatile int* stop);
 /* From now on, calls may leave the state on a GPU. The caller must recall a tensor before it reads, writes or frees it.

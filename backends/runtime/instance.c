@@ -23,10 +23,10 @@ typedef struct Worker {
   /* Every thread works out the same addresses for records, so none has to be told. */
   FgcFrame* chunk;
   int64_t chunk_used;
-  jmp_buf way_out; /* Of a call that this thread does not finish. */
+  jmp_buf exit_point; /* Of a call that this thread does not finish. */
   /* Only the leader uses these. */
   uint64_t callers_float_mode;
-  int64_t next_question; /* When to ask whether to stop. It is zero early in a call. */
+  int64_t next_stop_check; /* When to ask whether to stop. It is zero early in a call. */
 } Worker;
 
 struct FgcInstance {
@@ -59,7 +59,7 @@ static int64_t round_up(int64_t bytes, int64_t multiple) { return (bytes + multi
 
 static FgcInstance* instance_of(FgcThread* thread) { return ((Worker*)thread)->instance; }
 
-static void leave_call(FgcThread* thread) { longjmp(((Worker*)thread)->way_out, 1); }
+static void leave_call(FgcThread* thread) { longjmp(((Worker*)thread)->exit_point, 1); }
 
 static void barrier(FgcThread* thread) {
   if (thread->count > 1 && !fgc_team_wait(instance_of(thread)->team, thread)) leave_call(thread);
@@ -112,6 +112,7 @@ static FgcFrame* extend(FgcThread* thread, FgcFrame* frame) {
   return frame->next;
 }
 
+/* A bump allocator over chunks that are kept between calls. */
 static char* allocate(FgcThread* thread, int64_t bytes) {
   static const int64_t kSmallestChunk = 1 << 16;
   Worker* worker = (Worker*)thread;
@@ -200,16 +201,17 @@ static int exchange(FgcThread* thread, int64_t which, const int64_t* words) {
 }
 
 static int is_told_to_stop(Worker* leader) {
-  static const int64_t kNanosecondsBetweenQuestions = 100000000;
+  static const int64_t kNanosecondsBetweenChecks = 100000000;
   const FgcInstance* instance = leader->instance;
-  if (leader->next_question == 0) leader->next_question = rough_time() + kNanosecondsBetweenQuestions;
-  if (rough_time() < leader->next_question) return 0;
+  if (leader->next_stop_check == 0) leader->next_stop_check = rough_time() + kNanosecondsBetweenChecks;
+  if (rough_time() < leader->next_stop_check) return 0;
   const int stops = call_back(leader, instance->options.should_stop, instance->options.context);
-  leader->next_question = rough_time() + kNanosecondsBetweenQuestions;
+  leader->next_stop_check = rough_time() + kNanosecondsBetweenChecks;
   /* If that forked, the child cannot finish the call without the workers. */
   return stops || instance->forks != forks_so_far;
 }
 
+/* The leader asks the caller whether to stop. If so, it dismisses the workers, who see that when they next check in. */
 static void check_in(FgcThread* thread) {
   FgcInstance* instance = instance_of(thread);
   if (instance->options.should_stop == NULL) return;
@@ -222,10 +224,10 @@ static void check_in(FgcThread* thread) {
 }
 
 static int64_t claim(FgcThread* thread, int64_t count) {
-  FgcShare* shares = instance_of(thread)->team->shares;
+  FgcWorkQueue* queues = instance_of(thread)->team->queues;
   check_in(thread);
-  if (count > 0) fgc_share_open(shares, thread->index, thread->count, count);
-  return fgc_share_claim(shares, thread->index, thread->count);
+  if (count > 0) fgc_fill_queue(queues, thread->index, thread->count, count);
+  return fgc_take_or_steal(queues, thread->index, thread->count);
 }
 
 static const FgcServices kServices = {barrier, grow, extend, allocate, mark, print, exchange, claim, check_in};
@@ -238,20 +240,20 @@ static int run(void* argument) {
   worker->thread.depth_left = instance->options.max_depth;
   worker->chunk = instance->chunks;
   worker->chunk_used = 0;
-  const int fault = instance->running->entry(&worker->thread, instance->frames, instance->arguments, worker->results);
+  const int error = instance->running->entry(&worker->thread, instance->frames, instance->arguments, worker->results);
   barrier(&worker->thread);
-  return fault;
+  return error;
 }
 
 static int run_until_stopped(void* argument) {
   Worker* leader = argument;
-  leader->next_question = 0;
-  if (setjmp(leader->way_out) != 0) return FGC_STOPPED;
+  leader->next_stop_check = 0;
+  if (setjmp(leader->exit_point) != 0) return FGC_STOPPED;
   return run(leader);
 }
 
 static void work_until_sent_away(Worker* worker) {
-  if (setjmp(worker->way_out) != 0) return;
+  if (setjmp(worker->exit_point) != 0) return;
   do {
     run(worker);
   } while (fgc_team_begin_call(worker->instance->team, &worker->thread));
@@ -264,13 +266,13 @@ static void* serve(void* argument) {
   return NULL;
 }
 
-/* Signals are for the caller's threads, but for those that a fault raises. */
+/* Signals are for the caller's threads, but for those that the thread's own instruction raises. */
 static sigset_t block_signals(void) {
   sigset_t blocked;
   sigset_t before;
   sigfillset(&blocked);
-  const int faults[] = {SIGBUS, SIGFPE, SIGILL, SIGSEGV};
-  for (size_t i = 0; i < sizeof faults / sizeof *faults; ++i) sigdelset(&blocked, faults[i]);
+  const int errors[] = {SIGBUS, SIGFPE, SIGILL, SIGSEGV};
+  for (size_t i = 0; i < sizeof synchronous / sizeof *synchronous; ++i) sigdelset(&blocked, synchronous[i]);
   pthread_sigmask(SIG_BLOCK, &blocked, &before);
   return before;
 }
@@ -377,18 +379,18 @@ int fgc_call(FgcInstance* instance, int64_t* arguments) {
   if (instance->threads > 1) fgc_team_begin_call(instance->team, &leader->thread);
   leader->callers_float_mode = float_mode();
   set_float_mode(leader->callers_float_mode | kFlushDenormals);
-  const int fault =
+  const int error =
       fgc_stack_run(&instance->stack, instance->options.should_stop != NULL ? run_until_stopped : run, leader);
   set_float_mode(leader->callers_float_mode);
-  return fault;
+  return error;
 }
 
 int fgc_call_each(FgcInstance* instance, int64_t* count, int64_t* arguments, int64_t words, int64_t* results,
                   const volatile int* stop) {
   const int64_t wanted = *count;
   for (*count = 0; *count < wanted && !*stop; ++*count) {
-    const int fault = fgc_call(instance, arguments + *count * words);
-    if (fault != 0) return fault;
+    const int error = fgc_call(instance, arguments + *count * words);
+    if (error != 0) return error;
     for (int64_t i = 0; i < instance->program->result_words; ++i) *results++ = instance->workers[0].results[i];
   }
   return 0;

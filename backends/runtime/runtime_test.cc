@@ -4,7 +4,7 @@
 #include <thread>
 #include <vector>
 
-#include "backends/runtime/crowding.h"
+#include "backends/runtime/contention.h"
 #include "backends/runtime/fgc_runtime.h"
 #include "catch2/catch_test_macros.hpp"
 #include "catch2/generators/catch_generators.hpp"
@@ -24,7 +24,7 @@ class Simulation {
       const double shortage = threads_ > free_cores ? static_cast<double>(threads_ - free_cores) / 2 : 0;
       crowded += shortage > 0 ? 1 : 0;
       now_ += 16'000'000;
-      threads_ = fgc_review_crowding(&crowding_, threads_, cores_, shortage, now_);
+      threads_ = fgc_review_contention(&contention_, threads_, cores_, shortage, now_);
     }
     return static_cast<double>(crowded) / reviews;
   }
@@ -35,7 +35,7 @@ class Simulation {
   int64_t cores_;
   int64_t threads_;
   int64_t now_ = 1'000'000'000;
-  FgcCrowding crowding_{};
+  FgcContention contention_{};
 };
 
 TEST_CASE("a passing burst takes no thread away") {
@@ -69,17 +69,17 @@ TEST_CASE("a thread that is itself short of a core never tries for more") {
 
 constexpr int64_t kCells = 60;
 
-// Each trip adds one to every cell twice: in equal shares, and then in claimed pieces.
+// Each iteration adds one to every cell twice: in equal ranges, and then by work stealing.
 struct Work {
-  int64_t most_trips = 0;
+  int64_t most_iterations = 0;
   bool ends_when_alone = false;
   bool is_scalar = false;  // Then it has no kernel and no barrier.
   std::vector<int64_t> cells = std::vector<int64_t>(kCells);
-  int64_t trips = 0;
+  int64_t iterations = 0;
   int64_t first_count = 0;
   int64_t last_count = 0;
 
-  bool IsRight() const { return cells == std::vector<int64_t>(kCells, 2 * trips); }
+  bool IsRight() const { return cells == std::vector<int64_t>(kCells, 2 * iterations); }
 };
 
 int Entry(FgcThread* thread, FgcFrame* /*frame*/, int64_t* arguments, int64_t* /*results*/) {
@@ -87,8 +87,8 @@ int Entry(FgcThread* thread, FgcFrame* /*frame*/, int64_t* arguments, int64_t* /
   const FgcServices& services = *thread->services;
   if (thread->index == 0) work.first_count = thread->count;
   while (work.is_scalar) services.check_in(thread);
-  int64_t trips = 0;
-  for (; trips < work.most_trips && (!work.ends_when_alone || thread->count > 1); ++trips) {
+  int64_t iterations = 0;
+  for (; iterations < work.most_iterations && (!work.ends_when_alone || thread->count > 1); ++iterations) {
     for (int64_t i = kCells * thread->index / thread->count; i < kCells * (thread->index + 1) / thread->count; ++i) {
       ++work.cells[i];
     }
@@ -97,7 +97,7 @@ int Entry(FgcThread* thread, FgcFrame* /*frame*/, int64_t* arguments, int64_t* /
     services.barrier(thread);
   }
   if (thread->index != 0) return 0;
-  work.trips = trips;
+  work.iterations = iterations;
   work.last_count = thread->count;
   return 0;
 }
@@ -120,7 +120,7 @@ int Call(const Instance& instance, Work& work) {
 TEST_CASE("threads outnumber the cores only if a test asks for that") {
   const int64_t cores = fgc_available_threads();
   for (const bool is_exact : {false, true}) {
-    Work work{.most_trips = 10};
+    Work work{.most_iterations = 10};
     CHECK(Call(Create({.threads = cores + 3}, is_exact), work) == 0);
     CHECK(work.first_count == (is_exact ? cores + 3 : cores));
     CHECK(work.IsRight());
@@ -136,12 +136,12 @@ TEST_CASE("workers leave in the middle of a call when the machine is crowded, an
       while (!stop.stop_requested()) continue;
     });
   }
-  Work work{.most_trips = 100'000'000, .ends_when_alone = true};
+  Work work{.most_iterations = 100'000'000, .ends_when_alone = true};
   CHECK(Call(instance, work) == 0);
   CHECK(work.first_count == 2);
   CHECK(work.last_count == 1);
   CHECK(work.IsRight());
-  Work next{.most_trips = 10};
+  Work next{.most_iterations = 10};
   CHECK(Call(instance, next) == 0);
   CHECK(next.IsRight());
 }
@@ -155,10 +155,10 @@ TEST_CASE("an endless call can be stopped, and every thread is back for the next
   const Instance instance = Create({.threads = threads, .context = &stops, .should_stop = should_stop}, true);
   for (int turn = 0; turn < 2; ++turn) {
     stops = true;
-    Work endless{.most_trips = INT64_MAX, .is_scalar = is_scalar};
+    Work endless{.most_iterations = INT64_MAX, .is_scalar = is_scalar};
     CHECK(Call(instance, endless) == FGC_STOPPED);
     stops = false;
-    Work brief{.most_trips = 10};
+    Work brief{.most_iterations = 10};
     CHECK(Call(instance, brief) == 0);
     CHECK(brief.last_count == threads);
     CHECK(brief.IsRight());

@@ -1,8 +1,10 @@
-/* The threads that are at work on an instance's calls. The first is the caller, who leads, and the rest are workers.
+/* The thread pool of an instance. The first thread is the caller, who leads, and the rest are workers.
  *
- * The team changes only at a meeting, which the leader calls at one of the barriers. A worker can leave at any
- * barrier, since each kernel is divided afresh and the leader has every scalar. It can join only at the start of a
- * call. */
+ * The team shrinks when other work contends for the cores, and grows back later. To resize it, the leader marks one of
+ * the barriers. There every thread reports how long it has waited for a core, and the leader picks the new size.
+ *
+ * A worker can leave at any barrier, since each kernel is divided afresh and the leader computes every scalar too. It
+ * can join only at the start of a call. */
 #ifndef FGC_TEAM_H_
 #define FGC_TEAM_H_
 
@@ -10,28 +12,28 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
+#include "backends/runtime/affinity.h"
 #include "backends/runtime/barrier.h"
-#include "backends/runtime/claims.h"
-#include "backends/runtime/cores.h"
-#include "backends/runtime/crowding.h"
+#include "backends/runtime/contention.h"
 #include "backends/runtime/fgc_runtime.h"
+#include "backends/runtime/work_stealing.h"
 
 typedef struct FgcMember {
   _Alignas(FGC_SEPARATION) sem_t invitation;
-  FgcTurns turns;
+  FgcThreadTimes times;
   double shortage;
-  int stays; /* After the last meeting that it was at. */
-  FgcPlace place;
+  int stays; /* In the team, after the last resize that it took part in. */
+  FgcAffinity affinity;
 } FgcMember;
 
 typedef struct FgcTeam {
   _Alignas(FGC_SEPARATION) FgcBarrier barrier;
   FgcMember* members;
-  FgcShare* shares;
-  _Atomic int64_t meeting; /* The barrier at which the latest is held. */
+  FgcWorkQueue* queues;
+  _Atomic int64_t resize_at; /* The count of barrier crossings at which the latest resize takes place. */
   _Atomic int is_dismissed;
-  int gives_way;
-  /* The outcome of the latest meeting. */
+  int adapts_size; /* To contention. Otherwise it always has all its threads. */
+  /* The result of the latest resize. */
   int64_t size;
   int64_t crossings;
   int core_of_leader;
@@ -41,11 +43,11 @@ typedef struct FgcTeam {
   int64_t wanted;
   int64_t call_began;
   int64_t next_review;
-  FgcCrowding crowding;
+  FgcContention contention;
 } FgcTeam;
 
 /* Has room for `most` threads, and is the leader alone. Gives NULL if memory runs out. */
-FgcTeam* fgc_team_create(int64_t most, int gives_way);
+FgcTeam* fgc_team_create(int64_t most, int adapts_size);
 void fgc_team_destroy(FgcTeam* team);
 /* Says how many threads were really started. */
 void fgc_team_set_most(FgcTeam* team, int64_t most);

@@ -1,6 +1,6 @@
 /* How many threads to use, and where. */
 #define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): asks libc for sched_getaffinity. */
-#include "backends/runtime/cores.h"
+#include "backends/runtime/affinity.h"
 
 #include "backends/runtime/fgc_runtime.h"
 #include "compiler/base/allowance.h"
@@ -12,9 +12,9 @@ int64_t fgc_available_threads(void) {
   return quota < cores ? quota : cores;
 }
 
-void fgc_place_init(FgcPlace* place) {
-  if (sched_getaffinity(0, sizeof place->allowed, &place->allowed) != 0) CPU_ZERO(&place->allowed);
-  place->own_core = -1;
+void fgc_affinity_init(FgcAffinity* affinity) {
+  if (sched_getaffinity(0, sizeof affinity->allowed, &affinity->allowed) != 0) CPU_ZERO(&affinity->allowed);
+  affinity->own_core = -1;
 }
 
 /* Counts on from `core` through the allowed ones, and wraps round. */
@@ -26,12 +26,12 @@ static int core_after(const cpu_set_t* allowed, int core, int64_t steps) {
   return core;
 }
 
-void fgc_place_update(FgcPlace* place, int64_t thread, int64_t threads, int core_of_first) {
-  const int takes_all = thread < threads && threads == CPU_COUNT(&place->allowed);
-  const int core = takes_all ? core_after(&place->allowed, core_of_first, thread) : -1;
-  if (core == place->own_core) return;
-  place->own_core = core;
-  cpu_set_t cores = place->allowed;
+void fgc_affinity_update(FgcAffinity* affinity, int64_t thread, int64_t threads, int core_of_first) {
+  const int takes_all = thread < threads && threads == CPU_COUNT(&affinity->allowed);
+  const int core = takes_all ? core_after(&affinity->allowed, core_of_first, thread) : -1;
+  if (core == affinity->own_core) return;
+  affinity->own_core = core;
+  cpu_set_t cores = affinity->allowed;
   if (takes_all) {
     CPU_ZERO(&cores);
     CPU_SET(core, &cores);
