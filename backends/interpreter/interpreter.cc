@@ -67,12 +67,12 @@ class Interpreter : public Executable {
   Checked<> Call(std::span<const Tensor> inputs, std::span<NamedTensor> state) override {
     frames_.clear();
     records_.clear();
-    trips_ = 0;
+    iterations_ = 0;
     held_bytes_ = 0;
     Tensors arguments(inputs.begin(), inputs.end());
     for (const NamedTensor& item : state) arguments.push_back(item.tensor.Reshaped({item.tensor.size()}));
     EnterFunction(Module::kEntry, arguments);
-    while (!frames_.empty()) FGC_TRY(Step());
+    while (!frames_.empty()) FGC_TRY(RunNextOp());
     for (NamedTensor& item : state | std::views::reverse) {
       item.tensor = results_.back().Reshaped(item.tensor.shape());
       results_.pop_back();
@@ -108,12 +108,12 @@ class Interpreter : public Executable {
     frames_.back().values.emplace(value, tensor);
   }
 
-  void Bind(const std::vector<ValueId>& places, const Tensors& tensors) {
-    for (size_t i = 0; i < places.size(); ++i) {
-      Set(places[i], tensors[i]);
+  void Bind(const std::vector<ValueId>& values, const Tensors& tensors) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      Set(values[i], tensors[i]);
       for (int axis = 0; axis < tensors[i].rank(); ++axis) {
-        const Dim dim = module_.type(places[i]).shape[axis];
-        if (module_.binds(places[i], dim)) Set(dim.value, Tensor::IntegerScalar(DType::kI64, tensors[i].shape()[axis]));
+        const Dim dim = module_.type(values[i]).shape[axis];
+        if (module_.binds(values[i], dim)) Set(dim.value, Tensor::IntegerScalar(DType::kI64, tensors[i].shape()[axis]));
       }
     }
   }
@@ -181,7 +181,9 @@ class Interpreter : public Executable {
     return Finish(results);
   }
 
-  Checked<> Step() {
+  // Runs the op under the cursor. One that enters a region or a function is finished later, by the jump or the return
+  // that leaves it.
+  Checked<> RunNextOp() {
     const OpId id = Current();
     const Op& op = module_.ops[id];
     Tensors operands;
@@ -223,7 +225,7 @@ class Interpreter : public Executable {
         Unwind(op.target);
         return Finish(operands);
       case kRepeat:
-        if (++trips_ > options_.max_trips) {
+        if (++iterations_ > options_.max_trips) {
           return WithDetails(TooManyIterations(module_.origin(op)), Ints{options_.max_trips});
         }
         Unwind(op.target);
@@ -251,7 +253,7 @@ class Interpreter : public Executable {
   std::vector<Frame> frames_;
   std::vector<Tensors> records_;
   Tensors results_;
-  int64_t trips_ = 0;
+  int64_t iterations_ = 0;
   int64_t held_bytes_ = 0;
 };
 

@@ -20,7 +20,8 @@ class WeightsWriter {
  public:
   explicit WeightsWriter(Contents& contents) : contents_(contents) { contents.weights_bytes = kHeaderBytes; }
 
-  int64_t Place(const Tensor& tensor) {
+  // Gives its offset in the weights file.
+  int64_t Add(const Tensor& tensor) {
     const auto [entry, is_new] = offsets_.try_emplace(ContentHash({tensor.bytes()}), contents_.weights_bytes);
     if (is_new) {
       contents_.weights.push_back(tensor);
@@ -91,14 +92,14 @@ Checked<> AddPrograms(Contents& contents, const std::vector<Module>& cores, Nati
     const FoldedModule split = Schedule(cores[s], contents.targets[0]);
     Signature& signature = contents.signatures[s] = {InputsOf(cores[s]), cores[s].interface.ranks_of_results};
     for (const Tensor& weight : FGC_TRY(preparer.ComputeWeights(split))) {
-      signature.weight_offsets.push_back(writer.Place(weight));
+      signature.weight_offsets.push_back(writer.Add(weight));
     }
     for (size_t t = 0; t < contents.targets.size(); ++t) {
       signature.programs.push_back(Generate(split.main, contents.targets[t], {.prefix = contents.ProgramPrefix(s, t)}));
     }
   }
   contents.state = cores[0].interface.state;
-  for (const NamedTensor& item : contents.state) contents.state_offsets.push_back(writer.Place(item.tensor));
+  for (const NamedTensor& item : contents.state) contents.state_offsets.push_back(writer.Add(item.tensor));
   writer.Finish();
   return {};
 }

@@ -16,15 +16,15 @@ Checked<File> OpenPart(const fs::path& path) {
 }
 
 Checked<> Verify(const fs::path& path, std::string_view contents, const Manifest& manifest) {
-  const auto fault = [&](const char* message) {
+  const auto damaged = [&](const char* message) {
     return Diagnostic{Code::kMalformedFile, message}.InFile(path).Help(std::string(kRemedy));
   };
   const std::string name = path.filename();
   if (name == LibraryName(manifest.name) && static_cast<double>(contents.size()) < manifest.library_bytes) {
-    return fault("the package's library is cut short");
+    return damaged("the package's library is cut short");
   }
   if (manifest.checksums.empty() || manifest.Records(name, contents)) return {};
-  return fault("this file is damaged, or has been changed: it does not match its checksum in the package's manifest");
+  return damaged("this file is damaged, or has been changed: it does not match its checksum in the package's manifest");
 }
 
 Checked<> VerifyInPlace(const fs::path& path, const Manifest& manifest) {

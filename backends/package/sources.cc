@@ -68,12 +68,12 @@ std::string Ports(const std::vector<Input>& inputs) {
 
 std::string SignatureText(const Contents& contents, size_t which) {
   const Signature& signature = contents.signatures[which];
-  const auto fault = [](const Diagnostic& reason) {
+  const auto error = [](const Diagnostic& reason) {
     return absl::Substitute("{\"$0\", $1}", Describe(reason.code).id, StringLiteral(reason.message));
   };
   const auto code = [&](int64_t target) {
     return absl::Substitute("{&$0fgc_program, $1}", contents.ProgramPrefix(which, target),
-                            List("FgcFault", signature.programs[target].info.errors, fault));
+                            List("FgcErrorText", signature.programs[target].info.errors, error));
   };
   return absl::Substitute(
       "{$0,\n    $1,\n    $2, $3, $4,\n    $5}", Ports(signature.inputs),
@@ -82,6 +82,8 @@ std::string SignatureText(const Contents& contents, size_t which) {
       List("FgcCode", Axes(std::ssize(contents.targets)), code));
 }
 
+// The C definitions of the package's FgcDescription and FgcApi. Their initialisers follow support/description.h and
+// support/fgc_api.h, field by field.
 std::string DescriptionText(const Contents& contents) {
   std::string text;
   int64_t words = 0;

@@ -49,8 +49,10 @@ $3  }
 }
 )";
 
-class Writer {
+class TypedFunctionWriter {
  public:
+  // A scalar is passed by value, a tensor as a pointer followed by its dynamic extents, and one of unknown rank as an
+  // FgcTensor. The name is made unique, and such that it cannot be taken for an extent's.
   void AddInput(const std::string& given_name, const Type& type) {
     std::string name = "in_" + Identifier(given_name);
     while (name.find("_extent") != std::string::npos || !names_.insert(name).second) {
@@ -69,7 +71,11 @@ class Writer {
       std::vector<std::string> extents;
       for (const Dim dim : type.shape) {
         extents.push_back(dim.is_static() ? absl::StrCat(dim.size) : absl::StrCat(name, "_extent", extents.size()));
-        dim.is_static() ? void(size *= dim.size) : Add("int64_t " + extents.back(), "1");
+        if (dim.is_static()) {
+          size *= dim.size;
+        } else {
+          Add("int64_t " + extents.back(), "1");
+        }
       }
       tensors_.push_back(absl::StrCat("{", DTypeConstant(type.dtype), ", ", type.rank(), ", ",
                                       ArrayLiteral("int64_t", extents), type.rank() == 0 ? ", &" : ", ", name, "}"));
@@ -131,7 +137,7 @@ class Writer {
 }  // namespace
 
 TypedFunction WriteTypedFunction(const Contents& contents) {
-  Writer writer;
+  TypedFunctionWriter writer;
   for (const auto& [name, type] : contents.inputs) writer.AddInput(name, type);
   for (const Type& type : contents.results()) writer.AddResult(type);
   return writer.Finish(contents.name);

@@ -309,14 +309,14 @@ func @whole(%x) {
 )fg"},
     {Code::kUnknownRank, "E0402", "unknown-rank", "dynamic",
      "The file does not say what an input is, or it is not a number or a tensor. Give its type with --input. A type "
-     "such as f32[*] leaves the rank open until the model is called.",
+     "such as f32[*] leaves the rank dynamic until the model is called.",
      "fgc check example.fg", R"fg(
 func @main(%x) {
   return %x
 }
 )fg"},
     {Code::kUnknownExtent, "E0403", "unknown-extent", "dynamic",
-     "An operator needs an extent or a rank while it is compiled, but that is known only at run time: it was declared "
+     "An operator needs an extent or a rank while it is compiled, but that is dynamic: it was declared "
      "None in set_inputs(), depends on the data, or belongs to a value that NumPy computed.",
      "fgc check example.log", R"log(
 Traceback (most recent call last):
@@ -325,7 +325,7 @@ Traceback (most recent call last):
 ValueError: For primitive[Unstack], the output_num must be greater than or equal to 1, but got -1.
 )log"},
     {Code::kRunTimeShape, "E0404", "run-time-shape", "dynamic",
-     "set_inputs() left some extents open, so the network compiled, but a call has a shape that the declaration or a "
+     "set_inputs() declared a dynamic shape, so the network compiled, but a call has a shape that the declaration or a "
      "layer cannot take.",
      "fgc check example.py", R"py(
 import mindspore as ms
@@ -377,7 +377,7 @@ func @again(%n) {
 }
 )fg"},
     {Code::kTooManyIterations, "E0504", "too-many-trips", "recursion",
-     "The loops of one call, tail recursion included, went round more often than --max-trips allows. Most often the "
+     "The loops of one call, tail recursion included, took more iterations than --max-trips allows. Most often the "
      "inputs never meet the condition for stopping.",
      "fgc run example.fg --value n=1 --max-trips 1000", R"fg(
 func @main(%n: i32[]) {
@@ -396,7 +396,8 @@ func @again(%n) {
 }
 )fg"},
     {Code::kDepthLimit, "E0505", "depth-limit", "recursion",
-     "MindSpore compiles each trip of a loop with a Python counter, and each new shape of a loop's variables, as one "
+     "MindSpore compiles each iteration of a loop with a Python counter, and each new shape of a loop's variables, as "
+     "one "
      "more nested call, and stops at a depth of 1000. Count with a tensor, and keep the shapes fixed.",
      "fgc check example.log", R"log(
 Traceback (most recent call last):
@@ -471,7 +472,7 @@ func @main(%x: f32[2]) {
 }
 )fg"},
     {Code::kMindSporeFault, "E0801", "mindspore-fault", "internal",
-     "MindSpore failed inside its own compiler, on a program in which fgc finds no fault. Closures that outlive their "
+     "MindSpore failed inside its own compiler, on a program in which fgc finds no error. Closures that outlive their "
      "function, and their gradients, are the usual trigger. Try a later release, or write that part another way.",
      "fgc check example.log", R"log(
 Traceback (most recent call last):
@@ -520,7 +521,7 @@ func @main(%x: f32[]) {
 }
 )fg"},
     {Code::kUnrolledLoop, "W0102", "unrolled-loop", "recursion",
-     "A loop with a Python counter is copied out once for each trip, and MindSpore's compile time grows with the "
+     "A loop with a Python counter is copied out once for each iteration, and MindSpore's compile time grows with the "
      "copies. A loop that counts with a tensor is compiled once. This is raised from 100 copies.",
      "fgc check example.py", R"py(
 import mindspore as ms
@@ -632,7 +633,7 @@ func @main(%x: f32[8, 8]) {
 }
 )fg"},
     {Code::kInputConstraint, "N0001", "input-constraint", "dynamic",
-     "An input has extents that are known only at run time, and an operator accepts only some of them. fgc checks the "
+     "An input has a dynamic shape, and an operator accepts only some of its sizes. fgc checks the "
      "condition on each call.",
      "fgc check example.fg", R"fg(
 func @main(%x: f32[?, ?], %w: f32[64, 10]) {
@@ -671,7 +672,7 @@ func @stop(%x) {
 )fg"},
     {Code::kPartialEvidence, "N0004", "partial-evidence", "file",
      "fgc could use only part of what it was given: a dump is cut short, a source file has changed since the failure, "
-     "or a program's inputs come from files that it does not read.",
+     "a line is in an encoding that needs --encoding, or a program's inputs come from files that it does not read.",
      "fgc check example.py", R"py(
 import mindspore as ms
 import numpy as np

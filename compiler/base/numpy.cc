@@ -74,7 +74,7 @@ Tensor FromBigEndian(const Tensor& stored) {
 }
 
 Checked<Tensor> ParseArray(const std::string& name, std::string_view bytes, std::shared_ptr<const void> owner) {
-  const auto malformed = [&](std::string_view fault) { return Malformed(absl::StrCat("array `", name, "` ", fault)); };
+  const auto malformed = [&](std::string_view error) { return Malformed(absl::StrCat("array `", name, "` ", error)); };
   if (!absl::ConsumePrefix(&bytes, kMagic) || bytes.size() < 6) return malformed("is not in NumPy's format");
   const size_t length_bytes = bytes[0] == 1 ? 2 : 4;
   size_t length = 0;

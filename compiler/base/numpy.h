@@ -14,7 +14,7 @@ namespace fgc {
 enum class NumpyText : uint8_t { kRefuse, kSkip };
 
 // Takes either byte order and either memory order, compressed or not. A lone `.npy` array gets the name `0`.
-// With `unread`, the other arrays that are not of real numbers are listed there, and are no fault.
+// With `unread`, the other arrays that are not of real numbers are listed there, and are no error.
 Checked<NamedTensors> ReadNumpy(const File& file, NumpyText text = NumpyText::kRefuse,
                                 std::vector<std::string>* unread = nullptr);
 

@@ -79,8 +79,8 @@ Checked<Literal> ReadLegacyLiteral(const mindir::Attribute& attribute) {
 
 }  // namespace
 
-Diagnostic DamagedModel(std::string_view fault) {
-  return Diagnostic{Code::kMalformedFile, absl::StrCat("the model is cut short or damaged: ", fault)}.Help(
+Diagnostic DamagedModel(std::string_view cause) {
+  return Diagnostic{Code::kMalformedFile, absl::StrCat("the model is cut short or damaged: ", cause)}.Help(
       "copy or export it again");
 }
 

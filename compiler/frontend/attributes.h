@@ -10,7 +10,7 @@
 
 namespace fgc {
 
-Diagnostic DamagedModel(std::string_view fault);
+Diagnostic DamagedModel(std::string_view cause);
 
 // An input or a weight is known to users by what follows its graph's name.
 std::string ShortName(const std::string& name);

@@ -60,6 +60,7 @@ const EVP_CIPHER* FindCipher(Mode mode, std::string_view key) {
   return cipher != nullptr && EVP_CIPHER_get_key_length(cipher) == std::ssize(key) ? cipher : nullptr;
 }
 
+// Decrypts one block onto the end of `plain`. Returns false if its tag or its padding shows that the key is wrong.
 bool Append(const Block& block, Mode mode, std::string_view key, std::string& plain) {
   const EVP_CIPHER* cipher = FindCipher(mode, key);
   if (cipher == nullptr) return false;

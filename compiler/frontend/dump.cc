@@ -80,6 +80,7 @@ class Reader {
     return origin;
   }
 
+  // The first pass, which makes a graph's parameters and ops with no operands, since those may name later graphs.
   void Declare(const ListedGraph& graph) {
     const FuncId function = module_.AddFunction(std::string(graph.title));
     const RegionId body = module_.functions[function].body;
@@ -114,6 +115,8 @@ class Reader {
     return later == found->second.end() || (before && later != found->second.begin()) ? later[-1] : *later;
   }
 
+  // Resolves an operand as the dump spells it: `@graph`, `%node`, `$(@graph:node)` for a captured one, or a constant.
+  // What cannot be found becomes an opaque constant. `user` is the result of the op that reads it.
   ValueId Operand(std::string_view text, FuncId function, const ListedNode& node, ValueId user) {
     absl::ConsumePrefix(&text, "call ");
     if (absl::ConsumePrefix(&text, "@") || absl::ConsumePrefix(&text, "FuncGraph::")) {
@@ -144,6 +147,7 @@ class Reader {
     return parameter != parameters_.end() ? parameter->second : module_.AddConstant({Opaque{std::string(text)}});
   }
 
+  // The second pass, which gives each op of a graph its callee, operands and attributes.
   void Connect(FuncId function) {
     const std::vector<ListedNode>& nodes = listing_.graphs[function.index].nodes;
     // 2.10 gives one name to all the parameters of a gradient's graph, whose calls pass them on in their order.

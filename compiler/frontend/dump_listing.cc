@@ -36,6 +36,7 @@ ListedParameter ReadParameter(std::string_view line) {
   return {name, After(name, "_"), Before(Before(type, "  : "), " : [")};
 }
 
+// Splits `callee[attributes](operands)`, and the comments that follow it, into the node's fields.
 void ReadCall(std::string_view text, ListedNode& node) {
   // 2.0 and 1.x repeat a captured node where it is used, behind the name of its own graph.
   if (text.starts_with("$(") && text.substr(std::min(FindClosing(text, 1), text.size())).starts_with("):")) {
@@ -82,11 +83,14 @@ class Lister {
   }
 
  private:
+  // Sorts one line into a comment, the start or end of a graph, a parameter, a node, or the types of the last node.
   void Read(std::string_view line) {
     if (line.starts_with('#')) return ReadComment(line);
     if (absl::ConsumePrefix(&line, "subgraph @") || absl::ConsumePrefix(&line, "funcgraph ")) return Open(line);
     if (line = absl::StripPrefix(line, ", "); line.starts_with("%para")) {
-      return (in_graph_ ? listing_.graphs.back().parameters : listing_.parameters).push_back(ReadParameter(line));
+      std::vector<ListedParameter>& parameters = in_graph_ ? listing_.graphs.back().parameters : listing_.parameters;
+      parameters.push_back(ReadParameter(line));
+      return;
     }
     if (!in_graph_) return;
     std::vector<ListedNode>& nodes = listing_.graphs.back().nodes;
@@ -121,6 +125,7 @@ class Lister {
     }
   }
 
+  // Comments carry the source lines, the scopes, and the arrows that mark the calls which were being inferred.
   void ReadComment(std::string_view line) {
     ListedNode* node =
         in_graph_ && !listing_.graphs.back().nodes.empty() ? &listing_.graphs.back().nodes.back() : nullptr;

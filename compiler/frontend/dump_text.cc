@@ -60,6 +60,8 @@ int64_t ConsumeCopies(std::string_view& item) {
   return copies;
 }
 
+// From 2.0 a dump gives the element type and the shape apart, as `Tensor[Float32]` and `(2, 9)`, and a tuple's as two
+// lists that go together.
 RecordedType ReadType(std::string_view element, std::string_view shape, int depth) {
   if (element == "null" || element == "Undefined" || element.empty()) return {};
   if (element.starts_with("Any")) return {kAny};

@@ -33,19 +33,21 @@ constexpr auto kMarks = std::to_array<Mark>({
 }  // namespace
 
 GraphName DecodeGraphName(std::string_view name) {
-  constexpr int kMostSaid = 2;
+  constexpr int kMostDescribed = 2;
   static const RE2 kFiller(R"(@|L[-_]|\d+_?)");
   static const RE2 kCounters(R"(([._]\d+)+$)");
   static const RE2 kConstruct(R"((?:.*?_)?([A-Z][A-Za-z\d]*)_construct|construct\.(\w+))");
   GraphName decoded;
-  for (int said = 0;;) {
+  for (int marks_described = 0;;) {
     if (RE2::Consume(&name, kFiller)) continue;
     const auto* mark = std::ranges::find_if(kMarks, [&](const Mark& kind) {
       return absl::ConsumePrefix(&name, kind.sign) || absl::ConsumePrefix(&name, kind.old_sign);
     });
     if (mark == kMarks.end()) break;
-    decoded.is_loop |= said == 0 && mark < kMarks.begin() + 2;
-    if (!decoded.meaning.ends_with(mark->meaning) && said++ < kMostSaid) decoded.meaning += mark->meaning;
+    decoded.is_loop |= marks_described == 0 && mark < kMarks.begin() + 2;
+    if (!decoded.meaning.ends_with(mark->meaning) && marks_described++ < kMostDescribed) {
+      decoded.meaning += mark->meaning;
+    }
   }
   decoded.function = absl::StripPrefix(name, "PrimFunc_");
   RE2::Replace(&decoded.function, kCounters, "");

@@ -160,6 +160,7 @@ class Reader {
     return module_.functions[owner != nullptr && *owner < listed_in ? *owner : listed_in].body;
   }
 
+  // The first pass, which makes a graph's parameters, constants and ops, and leaves their operands to Connect.
   Checked<> Declare(const mindir::Graph& graph, FuncId function) {
     const RegionId body = module_.functions[function].body;
     for (const mindir::ValueInfo& input : graph.input()) {
@@ -226,6 +227,8 @@ class Reader {
     return {};
   }
 
+  // Gives an op its callee and operands. MindIR names a primitive through the model's table, or directly in old
+  // releases; any other callee is a value.
   Checked<> Connect(const mindir::Node& node, Op& op) {
     std::string_view callee = node.op_type();
     const bool referenced = absl::ConsumePrefix(&callee, "REF::");

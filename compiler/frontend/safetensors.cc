@@ -20,8 +20,8 @@ constexpr auto kTypeNames = std::to_array<std::string_view>(
 constexpr size_t kLengthBytes = sizeof(uint64_t);
 constexpr uint64_t kLongestHeader = 100'000'000;
 
-Diagnostic Damaged(std::string_view fault) {
-  return Diagnostic{Code::kMalformedFile, absl::StrCat("the safetensors file is cut short or damaged: ", fault)}.Help(
+Diagnostic Damaged(std::string_view cause) {
+  return Diagnostic{Code::kMalformedFile, absl::StrCat("the safetensors file is cut short or damaged: ", cause)}.Help(
       "copy or save it again");
 }
 

@@ -19,21 +19,21 @@ namespace {
 
 using Slots = std::vector<std::optional<Tensor>>;
 
-Ints WithOpenExtents(const Type& pattern, int64_t extent) {
+Ints WithDynamicExtents(const Type& pattern, int64_t extent) {
   Ints shape;
   for (const Dim dim : pattern.shape) shape.push_back(dim.is_static() ? dim.size : extent);
   return shape;
 }
 
 Checked<> RequireRoom(const Type& pattern) {
-  const int64_t bytes = Product(WithOpenExtents(pattern, 1)) * ByteSize(pattern.dtype);
+  const int64_t bytes = Product(WithDynamicExtents(pattern, 1)) * ByteSize(pattern.dtype);
   if (bytes > MemoryLimit() / 4) return WithDetails(OutOfMemory({}), {&bytes, 1});
   return {};
 }
 
 std::string ShapeHelp(const Input& input, const Tensor& given) {
   const auto fits = [&](const Ints& shape) { return input.type.Admits({given.dtype(), ToShape(shape)}); };
-  const Ints batches = WithOpenExtents(input.type, 1);
+  const Ints batches = WithDynamicExtents(input.type, 1);
   Ints batched = given.shape();
   batched.insert(batched.begin(), batches.empty() ? 1 : batches[0]);
   std::string add = batched[0] == 1 ? "add the batch axis, as in x[None]"
@@ -95,7 +95,7 @@ bool StoreNumber(std::string_view number, Tensor& tensor, int64_t index) {
          (!std::isinf(tensor.Real(index)) || absl::StrContainsIgnoreCase(number, "inf"));
 }
 
-// One number fills the input. Several are its elements in order, and decide its first open extent.
+// One number fills the input. Several are its elements in order, and decide its first dynamic extent.
 Checked<> ApplyValue(const std::vector<Input>& inputs, std::string_view assignment, Slots& slots) {
   const size_t equals = assignment.rfind('=');
   if (equals == std::string_view::npos) {
@@ -108,10 +108,11 @@ Checked<> ApplyValue(const std::vector<Input>& inputs, std::string_view assignme
   if (slots[position]) return GivenTwice(inputs, position);
   FGC_TRY(RequireRoom(type));
   const std::vector<std::string_view> numbers = absl::StrSplit(assignment.substr(equals + 1), ',');
-  Ints shape = WithOpenExtents(type, 1);
-  const auto open = std::ranges::find(type.shape, Dim());
-  if (open != type.shape.end()) {
-    shape[open - type.shape.begin()] = std::max<int64_t>(1, std::ssize(numbers) / std::max<int64_t>(1, Product(shape)));
+  Ints shape = WithDynamicExtents(type, 1);
+  const auto dynamic = std::ranges::find(type.shape, Dim());
+  if (dynamic != type.shape.end()) {
+    shape[dynamic - type.shape.begin()] =
+        std::max<int64_t>(1, std::ssize(numbers) / std::max<int64_t>(1, Product(shape)));
   }
   Tensor& tensor = slots[position].emplace(Tensor::Zeros(type.dtype, shape));
   if (numbers.size() != 1 && std::ssize(numbers) != tensor.size()) {
@@ -129,6 +130,7 @@ Checked<> ApplyValue(const std::vector<Input>& inputs, std::string_view assignme
   return {};
 }
 
+// Fills the inputs that --value has not given from a NumPy archive, and converts and checks them all.
 Checked<> ApplyFile(const std::vector<Input>& inputs, const std::string& file, Slots& slots,
                     std::vector<std::string>& notes) {
   Slots found(slots.size());
@@ -169,7 +171,7 @@ std::string DescribeInputs(const std::vector<Input>& inputs) {
 }
 
 Tensor SeededTensor(const Type& pattern, std::mt19937& random) {
-  Tensor tensor = Tensor::Zeros(pattern.dtype, WithOpenExtents(pattern, 1));
+  Tensor tensor = Tensor::Zeros(pattern.dtype, WithDynamicExtents(pattern, 1));
   // The standard fixes the generator's output, but not that of its distributions.
   for (int64_t i = 0, size = tensor.size(); i < size; ++i) {
     const auto bits = static_cast<double>(random() >> 8);

@@ -18,7 +18,7 @@ std::optional<size_t> FindInput(const std::vector<Input>& inputs, std::string_vi
 // Such as "the model takes 2 inputs: x: f32[2, 3], n: i32[]".
 std::string DescribeInputs(const std::vector<Input>& inputs);
 
-// Floats lie between -1 and 1, and integers are 0 or 1. Open extents are 1.
+// Floats lie between -1 and 1, and integers are 0 or 1. Dynamic extents are 1.
 Tensor SeededTensor(const Type& pattern, std::mt19937& random);
 
 struct Arguments {

@@ -139,6 +139,7 @@ Checked<Checkpoint> ReadWeights(const File& file) {
   return weights;
 }
 
+// Later files win over earlier ones. Every mismatch is gathered, so that one message lists them all.
 Checked<Diagnostics> ReplaceWeights(Module& module, std::span<const File> files, bool allow_missing) {
   const auto [given, unread] = FGC_TRY(ReadAll(files));
   ByName wanted;
@@ -183,10 +184,10 @@ Checked<Diagnostics> ReplaceWeights(Module& module, std::span<const File> files,
     }
     return notes;
   }
-  Diagnostic fault{Code::kWeightsMismatch,
+  Diagnostic error{Code::kWeightsMismatch,
                    absl::StrCat("the weights do not fit the model, which has ", module.weights.size())};
-  for (std::string& sentence : found.Sentences()) fault.labels.push_back({std::move(sentence)});
-  return std::move(fault).InFile(path).Help(
+  for (std::string& sentence : found.Sentences()) error.labels.push_back({std::move(sentence)});
+  return std::move(error).InFile(path).Help(
       found.misshapen.empty() && !used.empty()
           ? "pass --allow-missing to keep the model's own values for those"
           : "use the checkpoint of this network; `fgc show` lists what a checkpoint holds");

@@ -33,8 +33,8 @@ Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text)
 Json OrNull(int number) { return number == 0 ? Json() : Json(number); }
 
 // `file` and `line` are places in source, so a model that has no lines gives neither.
-void AddOrigin(const Origin& origin, bool file_is_at_fault, Json& json) {
-  json["file"] = OrNull(file_is_at_fault || origin.location.line > 0 ? origin.location.file : "");
+void AddOrigin(const Origin& origin, bool blames_file, Json& json) {
+  json["file"] = OrNull(blames_file || origin.location.line > 0 ? origin.location.file : "");
   json["line"] = OrNull(origin.location.line);
   json["column"] = OrNull(origin.location.column);
   json["scope"] = OrNull(origin.scope);

@@ -19,8 +19,8 @@ enum ExitStatus : uint8_t { kDone = 0, kModelIsWrong = 1, kUsageOrFile = 2, kBug
 
 using Json = nlohmann::ordered_json;
 
-// For the ranks of a job after the first. They print only errors, and those after a wait in which the first rank's
-// failure, which is usually the same, ends the job.
+// Silences a rank other than the first. It still prints an error, but only after a wait, since the first rank usually
+// reports the same one and ends the job in that time.
 void LetFirstRankSpeak();
 
 void PrintResult(std::string_view text);
@@ -35,7 +35,7 @@ void ShowProgress(std::string_view text);
 int StatusOf(const Diagnostics& diagnostics);
 
 // Prints the diagnostics as text, short lines or JSON, and gives the exit status that they call for. JSON always goes
-// to standard output, and text does if finding faults in the model is the command's job.
+// to standard output, and text does if finding errors in the model is the command's job.
 int Conclude(const Diagnostics& diagnostics, Format format, bool are_results = false);
 
 // Prints a command's result, as `report` or as `text`, with the notes that come with it.

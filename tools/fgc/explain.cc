@@ -47,6 +47,10 @@ std::string Explanation(const CodeInfo& info) {
                       info.command, "\n");
 }
 
+void Print(Format format, const Json& json, std::string_view text) {
+  PrintResult(format == Format::kJson ? JsonText(json) : text);
+}
+
 void ListCodes(Format format) {
   Json codes = Json::array();
   std::string table;
@@ -54,7 +58,7 @@ void ListCodes(Format format) {
     codes.push_back(ToJson(info));
     absl::StrAppendFormat(&table, "%s  %-26s%s\n", info.id, info.name, info.kind);
   }
-  format == Format::kJson ? PrintJson({{"codes", codes}}) : PrintResult(table);
+  Print(format, {{"codes", codes}}, table);
 }
 
 void ListOperators(Format format) {
@@ -64,14 +68,18 @@ void ListOperators(Format format) {
     operators.push_back({{"name", definition.name}, {"arguments", definition.signature.text()}});
     absl::StrAppend(&table, definition.name, "(", definition.signature.text(), ")\n");
   }
-  format == Format::kJson ? PrintJson({{"operators", operators}}) : PrintResult(table);
+  Print(format, {{"operators", operators}}, table);
 }
 
 }  // namespace
 
 int ExplainCommand(const Invocation& invocation) {
   if (invocation.subject.empty()) {
-    (invocation.operators ? ListOperators : ListCodes)(invocation.format);
+    if (invocation.operators) {
+      ListOperators(invocation.format);
+    } else {
+      ListCodes(invocation.format);
+    }
     return kDone;
   }
   const CodeInfo* info = FindCode(invocation.subject);
@@ -81,7 +89,7 @@ int ExplainCommand(const Invocation& invocation) {
             "`fgc explain` lists them all")},
         invocation.format);
   }
-  invocation.format == Format::kJson ? PrintJson(ToJson(*info)) : PrintResult(Explanation(*info));
+  Print(invocation.format, ToJson(*info), Explanation(*info));
   return kDone;
 }
 

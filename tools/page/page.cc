@@ -79,6 +79,7 @@ class Drawing {
 
   const Json& nodes() const { return nodes_; }
 
+  // The node on which to mark a diagnostic: that at its column or in its scope, or else the first on its line.
   Json NodeAt(const Origin& origin) const {
     Json on_the_line;
     for (const auto& [node, id] : ops_) {
@@ -121,9 +122,8 @@ class Drawing {
 
   std::string TypeOf(ValueId value) const {
     const auto inferred = types_.find(value);
-    return inferred != types_.end()                            ? inferred->second
-           : module_.type(value).kind == Type::Kind::kUnstated ? ""
-                                                               : module_.type(value).Text();
+    if (inferred != types_.end()) return inferred->second;
+    return module_.type(value).kind == Type::Kind::kUnstated ? "" : module_.type(value).Text();
   }
 
   Json& Add(FuncId graph, std::string_view kind, std::string_view name, const Origin& origin, const std::string& type) {
@@ -150,12 +150,16 @@ class Drawing {
   void AddOp(FuncId graph, OpId id) {
     const Op& op = module_.ops[id];
     ops_.emplace_back(nodes_.size(), id);
-    if (op.results.empty()) return void(Add(graph, "return", "return", {}, ""));
+    if (op.results.empty()) {
+      Add(graph, "return", "return", {}, "");
+      return;
+    }
     positions_[op.result()] = nodes_.size();
     Add(graph, op.kind == OpKind::kApply ? "call" : "op", op.kind == OpKind::kApply ? "call" : op.primitive,
         module_.origin(op), TypeOf(op.result()));
   }
 
+  // Sorts an op's operands into edges, called graphs and constants. An edge skips the Load and Depend ops on its way.
   void Connect(Json& node, const Op& op) {
     constexpr size_t kLongestDetail = 80;
     std::vector<std::string> details;

@@ -1,6 +1,6 @@
 /* Calls a package from Python, at a microsecond or so a call. fgc/program.py has the slow paths. */
 #include "tools/python/interruption.h"
-/* That must come first. */
+/* Python.h must come before the system's headers. */
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,8 +25,8 @@ typedef struct Instance {
   PyObject* dtype_name;
 } Instance;
 
-/* Raises what the subclass makes of the fault. */
-static PyObject* raise_fault(Instance* self, const char* code, const char* message) {
+/* Raises what the subclass makes of the error. */
+static PyObject* raise_error(Instance* self, const char* code, const char* message) {
   PyObject* text = PyUnicode_DecodeUTF8(message, (Py_ssize_t)strlen(message), "replace");
   PyObject* none = text != NULL ? PyObject_CallMethod(&self->base, "_fail", "sN", code, text) : NULL;
   Py_XDECREF(none);
@@ -60,7 +60,7 @@ static void tear_weights(Instance* self) {
 }
 
 static PyObject* refuse_torn_weights(Instance* self) {
-  return raise_fault(self, "E0007",
+  return raise_error(self, "E0007",
                      "a call was cut short, by a signal or a fork, and may have left the weights half updated; "
                      "reset them, or set all of them again");
 }
@@ -85,7 +85,7 @@ static int recover_from_fork(Instance* self) {
     FgcError error;
     FgcModelInstance* fresh = self->api->create(self->model, &self->settings, &error);
     if (fresh == NULL) {
-      raise_fault(self, error.code, error.message);
+      raise_error(self, error.code, error.message);
       return 0;
     }
     self->instance = fresh;
@@ -141,10 +141,10 @@ static PyObject* open_package(PyObject* object, PyObject* arguments) {
   const char* symbol = NULL;
   Py_buffer weights; /* The subclass keeps them for as long as it lasts. */
   long long threads = 0;
-  long long trips = 0;
+  long long max_trips = 0;
   unsigned long long seed = 0;
   if (self->lock != NULL) return PyErr_Format(PyExc_ValueError, "the program is open already");
-  if (!PyArg_ParseTuple(arguments, "yyy*LLKO!O", &path, &symbol, &weights, &threads, &trips, &seed, &PyTuple_Type,
+  if (!PyArg_ParseTuple(arguments, "yyy*LLKO!O", &path, &symbol, &weights, &threads, &max_trips, &seed, &PyTuple_Type,
                         &self->dtypes, &self->empty)) {
     self->dtypes = self->empty = NULL;
     return NULL;
@@ -160,15 +160,15 @@ static PyObject* open_package(PyObject* object, PyObject* arguments) {
   if (self->dtype_name == NULL || self->lock == NULL) return PyErr_NoMemory();
   self->library = open_library(path);
   const FgcApi* (*api)(void) = self->library != NULL ? (const FgcApi* (*)(void))dlsym(self->library, symbol) : NULL;
-  if (api == NULL) return raise_fault(self, "E0001", dlerror());
+  if (api == NULL) return raise_error(self, "E0001", dlerror());
   self->api = api();
   self->is_torn = calloc(self->api->state_count + 1, 1);
   if (self->is_torn == NULL) return PyErr_NoMemory();
-  self->settings = (FgcSettings){threads, trips, seed, should_stop, self};
+  self->settings = (FgcSettings){threads, max_trips, seed, should_stop, self};
   FgcError error;
   self->model = self->api->open_memory(weights_start, weights_bytes, &error);
   if (self->model != NULL) self->instance = self->api->create(self->model, &self->settings, &error);
-  return self->instance != NULL ? Py_BuildValue("") : raise_fault(self, error.code, error.message);
+  return self->instance != NULL ? Py_BuildValue("") : raise_error(self, error.code, error.message);
 }
 
 static void destroy(PyObject* object) {
@@ -262,7 +262,7 @@ static PyObject* call_in_turn(Instance* self, const FgcTensor* inputs, FgcTensor
   const int was_postponed = raise_postponed(&self->interruption);
   PyObject* outcome = failed || was_postponed ? NULL : copy_results(self, results);
   release_lock(self);
-  return failed && !PyErr_Occurred() ? raise_fault(self, error.code, error.message) : outcome;
+  return failed && !PyErr_Occurred() ? raise_error(self, error.code, error.message) : outcome;
 }
 
 static PyObject* call(PyObject* object, PyObject* arguments, PyObject* keywords) {
@@ -309,7 +309,7 @@ static PyObject* copy_state(PyObject* object, PyObject* arguments) {
   release_lock(self);
   PyBuffer_Release(&buffer);
   if (is_torn) return refuse_torn_weights(self);
-  return fits ? Py_BuildValue("") : raise_fault(self, "E0002", "the manifest does not belong to the library");
+  return fits ? Py_BuildValue("") : raise_error(self, "E0002", "the manifest does not belong to the library");
 }
 
 static PyObject* reset(PyObject* object, PyObject* unused) {

@@ -1,5 +1,5 @@
 #include "tools/python/interruption.h"
-/* That must come first. */
+/* Python.h must come before the system's headers. */
 #include <sys/syscall.h>
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 /* The module fgc._native, and its functions. */
 #include "tools/python/native.h"
-/* That must come first. */
+/* Python.h must come before the system's headers. */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>

@@ -1,7 +1,7 @@
 /* Runs the libraries that `fgc jit` compiles, any number of them on one team of threads and in one working memory.
  * fgc/library.py lays out their words. */
 #include "tools/python/interruption.h"
-/* That must come first. */
+/* Python.h must come before the system's headers. */
 #include <dlfcn.h>
 
 #include "backends/runtime/fgc_runtime.h"
@@ -121,11 +121,11 @@ static PyObject* call_on(Runner* self, const FgcProgram* program, const void* co
   if (instance == NULL) return PyErr_NoMemory();
   fgc_switch_program(instance, program, weights);
   self->interruption.caller = PyEval_SaveThread();
-  const int fault = fgc_call(instance, words);
+  const int status = fgc_call(instance, words);
   PyEval_RestoreThread(self->interruption.caller);
   if (raise_postponed(&self->interruption) || PyErr_Occurred()) return NULL;
-  const int64_t* answer = fault == 0 ? fgc_results(instance) : fgc_fault_details(instance);
-  return Py_BuildValue("iN", fault, PyLong_FromVoidPtr((void*)answer));
+  const int64_t* answer = status == 0 ? fgc_results(instance) : fgc_fault_details(instance);
+  return Py_BuildValue("iN", status, PyLong_FromVoidPtr((void*)answer));
 }
 
 static PyObject* call(PyObject* object, PyObject* arguments) {

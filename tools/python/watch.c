@@ -1,7 +1,7 @@
 /* Tells whether a weight has changed. MindSpore keeps no count of the writes that its graphs or NumPy make, so this
  * compares a hash of the bytes. The kernel vouches for the whole pages of a large weight, where it can. */
 #include "tools/python/native.h"
-/* That must come first. */
+/* Python.h must come before the system's headers. */
 #include <unistd.h>
 
 #include "backends/package/support/checksum.h"

@@ -1,5 +1,5 @@
 #include "tools/python/native.h"
-/* That must come first. */
+/* Python.h must come before the system's headers. */
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>

@@ -5,14 +5,14 @@
 #include "backends/package/support/model.h"
 #include "backends/runtime/fgc_runtime.h"
 
-typedef struct FgcFault {
+typedef struct FgcErrorText {
   const char* code;
   const char* message; /* `$0` to `$2` stand for the details, and `$$` for `$`. */
-} FgcFault;
+} FgcErrorText;
 
 typedef struct FgcCode {
   const FgcProgram* program;
-  const FgcFault* faults;
+  const FgcErrorText* errors;
 } FgcCode;
 
 /* The model for one choice of the ranks of its inputs. */

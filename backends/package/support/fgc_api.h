@@ -43,7 +43,7 @@ typedef struct FgcError {
 /* Zero takes the default. */
 typedef struct FgcSettings {
   int64_t threads;   /* At most. The default, and the limit, is the cores that the process may use. */
-  int64_t max_trips; /* Of all the loops of one call. The default is 100,000,000. */
+  int64_t max_trips; /* The most iterations of all the loops of one call. The default is 100,000,000. */
   uint64_t seed;     /* Of dropout and the random operators. */
   /* Is asked on the calling thread, ten times a second in a long call on the host. A true answer fails the call. */
   int (*should_stop)(void* context);

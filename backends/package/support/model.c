@@ -51,8 +51,9 @@ __attribute__((format(printf, 2, 3))) static void say(FgcError* error, const cha
 }
 
 static int fail(FgcError* error, const char* code, const char* message) {
-  if (error != NULL) *error = (FgcError){"", ""};
-  if (error != NULL) (void)snprintf(error->code, sizeof error->code, "%s", code);
+  if (error == NULL) return 1;
+  *error = (FgcError){"", ""};
+  (void)snprintf(error->code, sizeof error->code, "%s", code);
   say(error, "%s", message);
   return 1;
 }
@@ -190,7 +191,7 @@ static size_t state_bytes(int which) {
 
 /* A signature gets its threads when it is first called. */
 static int start_runner(FgcModelInstance* instance, int64_t which, FgcError* error) {
-  static const int64_t kUsualTrips = 100000000;
+  static const int64_t kDefaultIterations = 100000000;
   static const int64_t kDeepestCalls = 100000;
   const FgcSignature* signature = &kPackage->signatures[which];
   Runner* runner = &instance->runners[which];
@@ -202,7 +203,7 @@ static int start_runner(FgcModelInstance* instance, int64_t which, FgcError* err
   }
   const FgcOptions options = {
       .threads = instance->settings.threads,
-      .max_trips = instance->settings.max_trips > 0 ? instance->settings.max_trips : kUsualTrips,
+      .max_trips = instance->settings.max_trips > 0 ? instance->settings.max_trips : kDefaultIterations,
       .max_depth = kDeepestCalls,
       .max_bytes = fgc_allowed_bytes("") / 2,
       .context = instance->settings.context,
@@ -279,11 +280,16 @@ static void say_type(FgcError* error, int32_t dtype, int32_t rank, const int64_t
   say(error, "%s[%s", dtype >= 0 && dtype < FGC_DTYPES ? kDTypeNames[dtype] : "?", rank < 0 ? "*" : "");
   for (int32_t axis = 0; axis < rank; ++axis) {
     if (axis > 0) say(error, ", ");
-    shape[axis] < 0 ? say(error, "?") : say(error, "%lld", (long long)shape[axis]);
+    if (shape[axis] < 0) {
+      say(error, "?");
+    } else {
+      say(error, "%lld", (long long)shape[axis]);
+    }
   }
   say(error, "]");
 }
 
+/* The tensor is the caller's and may be nonsense, so its shape is checked before it is compared with the port's. */
 static int check_input(const FgcPort* port, const FgcTensor* given, FgcError* error) {
   enum { kMostAxes = 32 };
   static const double kMostElements = 0x1p40;
@@ -314,6 +320,7 @@ static int64_t find_signature(const FgcTensor* inputs, int count) {
   return -1;
 }
 
+/* Lays the inputs and the state out as words, as fgc_runtime.h describes. */
 static void write_arguments(FgcModelInstance* instance, const FgcTensor* inputs) {
   const FgcApi* api = fgc_model_api();
   int64_t* word = instance->arguments;
@@ -329,26 +336,35 @@ static void write_arguments(FgcModelInstance* instance, const FgcTensor* inputs)
   }
 }
 
+/* A result whose rank varies comes as a word that says which rank it has, and then a slot for each possible one. */
 static void read_results(const FgcSignature* signature, const int64_t* word, FgcTensor* results, int count) {
   const FgcPort* slot = signature->slots;
   for (int i = 0; i < count; ++i) {
     const int64_t ranks = signature->ranks_of_results[i];
     const int64_t chosen = ranks > 1 ? *word++ : 0;
     slot += ranks > 1;
-    for (int64_t option = 0; option < ranks; ++option, word += 1 + slot++->rank) {
-      if (option != chosen) continue;
-      results[i] = (FgcTensor){slot->dtype, slot->rank, word + 1, word};
-      if (slot->rank > 0) memcpy((void*)&results[i].data, word, sizeof(void*));
+    for (int64_t option = 0; option < ranks; ++option) {
+      if (option == chosen) {
+        results[i] = (FgcTensor){slot->dtype, slot->rank, word + 1, word};
+        if (slot->rank > 0) memcpy((void*)&results[i].data, word, sizeof(void*));
+      }
+      word += 1 + slot->rank;
+      ++slot;
     }
   }
 }
 
-static int report(const FgcFault* fault, const int64_t* details, FgcError* error) {
-  fail(error, fault->code, "");
-  for (const char* next = fault->message; *next != '\0'; ++next) {
+/* Fills in the message, in which $0, $1 and $2 stand for the details and $$ for a dollar sign. */
+static int report(const FgcErrorText* reason, const int64_t* details, FgcError* error) {
+  fail(error, reason->code, "");
+  for (const char* next = reason->message; *next != '\0'; ++next) {
     const int is_detail = next[0] == '$' && next[1] >= '0' && next[1] < '0' + FGC_FAULT_DETAILS;
     next += is_detail || (next[0] == '$' && next[1] == '$');
-    is_detail ? say(error, "%lld", (long long)details[*next - '0']) : say(error, "%c", *next);
+    if (is_detail) {
+      say(error, "%lld", (long long)details[*next - '0']);
+    } else {
+      say(error, "%c", *next);
+    }
   }
   return 1;
 }
@@ -376,14 +392,14 @@ int fgc_model_call(FgcModelInstance* instance, const FgcTensor* inputs, int inpu
   const FgcSignature* signature = &kPackage->signatures[which];
   FgcInstance* runtime = instance->runners[which].runtime;
   write_arguments(instance, inputs);
-  const int fault = fgc_call(runtime, instance->arguments);
-  if (fault == 0) {
+  const int status = fgc_call(runtime, instance->arguments);
+  if (status == 0) {
     read_results(signature, fgc_results(runtime), results, result_count);
     return 0;
   }
-  if (fault == FGC_STOPPED) return fail(error, "E0504", "the call was stopped before it had finished");
-  if (fault == FGC_DEVICE_FAULT) return fail(error, "E0010", fgc_trouble(runtime));
-  const FgcFault* reason = &signature->code[instance->model->cpu].faults[fault - 1];
+  if (status == FGC_STOPPED) return fail(error, "E0504", "the call was stopped before it had finished");
+  if (status == FGC_DEVICE_FAULT) return fail(error, "E0010", fgc_trouble(runtime));
+  const FgcErrorText* reason = &signature->code[instance->model->cpu].errors[status - 1];
   return report(reason, strcmp(reason->code, "E0504") == 0 ? &instance->settings.max_trips : fgc_fault_details(runtime),
                 error);
 }

@@ -32,7 +32,7 @@ class Runner:
     def call(
         self, library: Library, weights: array[int], words: array[int], writes_weights: bool, host: Any, /
     ) -> tuple[int, int]:
-        """Gives zero and the address of the results' words, or the number of a fault and that of its details."""
+        """Gives zero and the address of the results' words, or the number of an error and that of its details."""
 
 class Watch:
     def __init__(self, buffer: Any, /) -> None: ...

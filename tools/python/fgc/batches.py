@@ -9,7 +9,7 @@ from typing import Any
 import mindspore as ms
 import numpy as np
 
-from .command import fault
+from .command import make_error
 
 
 def _columns(batch: Any) -> list[ms.Tensor]:
@@ -34,9 +34,9 @@ class _Passes:
         self._rest = None
         if starts and self._passes > 1:
             advice = "pass a list, or an object that can be iterated again"
-            raise fault("E0606", "the data set is empty on its second pass", advice)
+            raise make_error("E0606", "the data set is empty on its second pass", advice)
         if starts:
-            raise fault("E0606", "the data set is empty", "check the step that made it")
+            raise make_error("E0606", "the data set is empty", "check the step that made it")
         raise StopIteration
 
 

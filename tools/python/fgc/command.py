@@ -1,4 +1,4 @@
-"""Runs the compiler, which is a process of its own, and turns its faults into exceptions."""
+"""Runs the compiler, which is a process of its own, and turns its errors into exceptions."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Diagnostic(TypedDict, total=False):
 
 
 class Error(Exception):
-    """A fault in a model, its inputs or its files. The root cause is first in `diagnostics`."""
+    """An error in a model, its inputs or its files. The root cause is first in `diagnostics`."""
 
     def __init__(self, diagnostics: Sequence[Diagnostic], text: str = "") -> None:
         super().__init__(diagnostics, text)
@@ -72,7 +72,7 @@ def run(*words: Path, descriptors: Sequence[int] = ()) -> dict[str, Any]:
     """The report of a command that succeeds. It inherits the descriptors."""
     done = start([words[0], "--format", "json", *words[1:]], descriptors)
     if not done.stdout:
-        raise fault("E0007", done.stderr.strip() or f"fgc ended with status {done.returncode}")
+        raise make_error("E0007", done.stderr.strip() or f"fgc ended with status {done.returncode}")
     report: dict[str, Any] = json.loads(done.stdout)
     if done.returncode:
         raise Error(report["diagnostics"])
@@ -82,7 +82,7 @@ def run(*words: Path, descriptors: Sequence[int] = ()) -> dict[str, Any]:
 _known_codes: dict[str, dict[str, str]] = {}
 
 
-def fault(code: str, message: str, advice: str | None = None, model: str | None = None) -> Error:
+def make_error(code: str, message: str, advice: str | None = None, model: str | None = None) -> Error:
     """An error that arises outside the compiler."""
     if not _known_codes:
         listed = json.loads(start(["explain", "--format", "json"]).stdout or "{}").get("codes", [])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ._native import address_of
 from .collectives import count_workers
-from .command import Error, fault, run
+from .command import Error, make_error, run
 from .graphs import Graph, Pattern
 from .library import Library, Runner, types_of, write_words
 from .package import memory_file, path_of, private_memory
@@ -37,7 +37,7 @@ def _compile(mindir: bytes) -> tuple[dict[str, Any], memoryview]:
 def _written_memory(argument: ms.Tensor) -> NDArray[np.uint8]:
     memory = own_memory(argument)
     if memory is None:
-        raise fault("E0102", "the code writes to an argument that is a view", "pass the whole tensor, or a copy")
+        raise make_error("E0102", "the code writes to an argument that is a view", "pass the whole tensor, or a copy")
     return memory
 
 

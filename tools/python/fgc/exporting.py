@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .checking import graph_mode, wrapped
-from .command import fault
+from .command import make_error
 
 # Attributes of primitives, which compiler/frontend/mindir.cc reads and MindSpore ignores.
 _STOPS = "fgc_stops_gradient"
@@ -159,7 +159,7 @@ def export(
     import mindspore as ms
 
     if file_format != "MINDIR":
-        raise fault("E0007", f"fgc.export writes only MINDIR, and not {file_format}", "use mindspore.export")
+        raise make_error("E0007", f"fgc.export writes only MINDIR, and not {file_format}", "use mindspore.export")
     users_edit = options.pop("custom_func", None)
 
     def edit(model: Any) -> None:

@@ -14,7 +14,7 @@ from mindspore import nn, ops
 
 from .assumptions import Assumptions, Observer
 from .checking import dumps_aside, explaining
-from .command import fault
+from .command import make_error
 from .internals import cell_compiler, eager_executor, graph_executor
 from .package import memory_file
 from .structures import OTHER, Token, builder, split_result
@@ -98,7 +98,7 @@ def _compile(cell: FlatCall, structures: list[Any], examples: Sequence[Any], obs
     with observer.watching(but=cell):
         phase, _ = cell_compiler.compile(cell, *examples, phase="export.mindir", jit_config_dict=settings)
     if (OTHER, None) in structures[-1]:
-        raise fault("E0102", "the result holds an object that fgc cannot return", _RESULTS)
+        raise make_error("E0102", "the result holds an object that fgc cannot return", _RESULTS)
     weights = {**graph_executor.get_params(phase), **observer.promoted}
     mindir = graph_executor.get_func_graph_proto(phase, "mind_ir", False)
     return Graph(mindir, weights, structures[-1], Assumptions(observer, weights))
@@ -119,7 +119,7 @@ def compile_graph(
     """
     if ms.get_auto_parallel_context("parallel_mode") in ("semi_auto_parallel", "auto_parallel"):
         advice = "export it with no such context, and give it to `fgc train --devices`"
-        raise fault("E0102", "fgc cannot shard a network from Python", advice)
+        raise make_error("E0102", "fgc cannot shard a network from Python", advice)
 
     def attempt(syntax: str) -> Graph:
         structures: list[tuple[Token, ...]] = []

@@ -47,7 +47,7 @@ class Dispatcher:
         self._cell = owner if isinstance(owner, nn.Cell) and callee.__name__ == "construct" else None
 
     def _declared(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> list[Pattern] | None:
-        """The shapes that `set_inputs` gives the leaves. One whose rank it leaves open keeps the rank that it has."""
+        """The shapes that `set_inputs` gives the leaves. One whose rank it makes dynamic keeps the rank that it has."""
         if self._cell is None:
             return None
         self._cell.check_names_and_refresh_name()  # As its first call would.

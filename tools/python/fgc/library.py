@@ -21,7 +21,7 @@ from .command import Diagnostic, Error
 from .package import memory_file, path_of
 from .program import DTYPES
 
-_MAX_TRIPS = 100_000_000
+_MAX_ITERATIONS = 100_000_000
 _WORD = 8
 _SUMMARY_MARK = "\x1f"  # Starts a print that stands for a summary: its primitive, its name and its value.
 
@@ -36,7 +36,7 @@ class Runner(_native.Runner):
     @classmethod
     def of_this_thread(cls, threads: int) -> Runner:
         key = threading.get_ident(), threads
-        return cls._shared.get(key) or cls._shared.setdefault(key, cls(threads, _MAX_TRIPS))
+        return cls._shared.get(key) or cls._shared.setdefault(key, cls(threads, _MAX_ITERATIONS))
 
 
 def bytes_of(elements: NDArray[Any]) -> NDArray[np.uint8]:
@@ -82,11 +82,11 @@ class Library:
             self._native = _native.Library(path_of(file))
 
     def call(self, runner: Runner, weights: array[int], words: array[int], writes_weights: bool) -> list[NDArray[Any]]:
-        fault, address = runner.call(self._native, weights, words, writes_weights, self)
-        if fault == 0:
+        status, address = runner.call(self._native, weights, words, writes_weights, self)
+        if status == 0:
             return _read_words(address, self._results)
-        reason: Diagnostic = self._report["faults"][fault - 1]
-        details = [_MAX_TRIPS] if reason["code"] == "E0504" else _native.memory_at(address, 3 * _WORD).cast("q")
+        reason: Diagnostic = self._report["faults"][status - 1]
+        details = [_MAX_ITERATIONS] if reason["code"] == "E0504" else _native.memory_at(address, 3 * _WORD).cast("q")
         message = re.sub(r"\$([$0-2])", lambda m: "$" if m[1] == "$" else str(details[int(m[1])]), reason["message"])
         raise Error([{**reason, "message": message, "model": None}])
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ._native import checksum, create_memory_file
-from .command import Path, fault, run
+from .command import Path, make_error, run
 
 FORMAT = 1
 _HEADER_BYTES = 64  # Of a weights file. They hold a hash of the rest.
@@ -36,7 +36,7 @@ def reading(path: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, LookupError, TypeError) as error:
-        raise fault("E0002", f"this is not a package: {error}", "compile it again", path) from None
+        raise make_error("E0002", f"this is not a package: {error}", "compile it again", path) from None
 
 
 @contextlib.contextmanager
@@ -66,21 +66,21 @@ def read(folder: Path) -> Package:
         with open(os.path.join(path, "manifest.json"), "rb") as file:
             manifest = json.load(file)
         if manifest["format"] > FORMAT:
-            raise fault(
+            raise make_error(
                 "E0002", "a later release of fgc wrote this package", "use that release, or compile it again", path
             )
         library_name = f"lib{manifest['name']}.so"
         with open(os.path.join(path, library_name), "rb") as file:
             library = file.read()
         if len(library) < manifest["library_bytes"]:
-            raise fault("E0002", "the package's library is cut short", remedy, path)
+            raise make_error("E0002", "the package's library is cut short", remedy, path)
         has_checksums = "xxh64" in manifest or "weights_bytes" in manifest  # The first release recorded neither.
         if has_checksums and checksum(library) != int(manifest["xxh64"][library_name], 16):
-            raise fault("E0002", f"{library_name} is damaged: it does not match its checksum", remedy, path)
+            raise make_error("E0002", f"{library_name} is damaged: it does not match its checksum", remedy, path)
         with open(os.path.join(path, f"{manifest['name']}.weights"), "rb") as file:
             size = os.fstat(file.fileno()).st_size
             if size == 0 or size != manifest.get("weights_bytes", size):
-                raise fault("E0002", "the weights are cut short, or belong to another package", remedy, path)
+                raise make_error("E0002", "the weights are cut short, or belong to another package", remedy, path)
             return Package(path, manifest, library, _read_weights(file, size))
 
 

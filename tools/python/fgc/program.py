@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._native import Instance
-from .command import Error, Path, fault, run
+from .command import Error, Path, make_error, run
 from .package import Package, compile_in_memory, forget_weights, memory_file, path_of, read, reading
 
 _BFLOAT16 = np.dtype("V2")  # As compiled code takes and gives it.
@@ -82,7 +82,7 @@ def _converted(port: Port, given: ArrayLike) -> NDArray[Any]:
     kinds = {array.dtype.kind, port.dtype.kind}
     is_python = not hasattr(given, "dtype") and array.dtype.kind in "biu" and port.dtype.kind in "iuf"
     if not (is_python or len(kinds) == 1 or kinds == {"i", "u"}):
-        raise fault(
+        raise make_error(
             "E0603", f"`{port.name}` is {array.dtype}, but the model takes {port.dtype}", "convert it with astype"
         )
     with np.errstate(over="ignore"):
@@ -90,7 +90,7 @@ def _converted(port: Port, given: ArrayLike) -> NDArray[Any]:
     if array.dtype != port.dtype and np.any(
         np.isinf(converted) != np.isinf(array) if port.dtype.kind == "f" else converted != array
     ):
-        raise fault(
+        raise make_error(
             "E0603", f"`{port.name}` holds a value that does not fit the model's {port.dtype}", "check the data"
         )
     return converted
@@ -134,7 +134,7 @@ class Program(Instance):
         ports = {port.name: (which, port) for which, port in enumerate(self._state)}
         for name, array in weights.items():
             if name not in ports or np.shape(array) != ports[name][1].shape:
-                raise fault(
+                raise make_error(
                     "E0605",
                     f"the model writes no weight `{name}` of shape {np.shape(array)}",
                     "`state()` has those that it does",
@@ -146,7 +146,7 @@ class Program(Instance):
         rest = [port.name for port in self.inputs[len(inputs) :]]
         if len(inputs) > len(self.inputs) or set(named) != set(rest):
             wanted = ", ".join(port.name for port in self.inputs)
-            raise fault(
+            raise make_error(
                 "E0601", f"the model takes ({wanted}), but is given {len(inputs) + len(named)}", "give each input once"
             )
         return tuple(map(_converted, self._inputs, [*inputs, *map(named.__getitem__, rest)]))
@@ -154,7 +154,7 @@ class Program(Instance):
     _widen = staticmethod(_widened)
 
     def _fail(self, code: str, message: str) -> NoReturn:
-        raise fault(code, message, f"`fgc explain {code}` says more", self._path)
+        raise make_error(code, message, f"`fgc explain {code}` says more", self._path)
 
 
 def load(
@@ -175,7 +175,7 @@ def load(
     settings = {"threads": threads, "seed": seed, "max_trips": max_trips}
     if os.path.isdir(model):
         if flags:
-            raise fault(
+            raise make_error(
                 "E0007",
                 "a package is compiled already, so its weights and inputs cannot change",
                 "load the model that it was made from",

@@ -43,7 +43,7 @@ class _Family:
 
 
 def _join(calls: Sequence[Sequence[Pattern]]) -> list[Pattern]:
-    """Leaves open each extent that differs between the calls."""
+    """Makes dynamic each extent that differs between the calls."""
     return [tuple(dims[0] if len(set(dims)) == 1 else None for dims in zip(*shapes)) for shapes in zip(*calls)]
 
 
@@ -121,7 +121,7 @@ class Programs:
             return None
         if patterns == shapes or not family.may_be_dynamic:
             return None
-        # Much code needs its extents to be constants. A fault of any other kind comes again with fixed shapes.
+        # Much code needs its extents to be constants. An error of any other kind comes again with fixed shapes.
         with contextlib.suppress(Exception):
             program = self._compile(signature, leaves, patterns, may_fail=True)
             if example is None or agrees(program, example, self._this_threads_runner()):

@@ -1,4 +1,4 @@
-"""A lock that the child of a fork finds open, since the thread that held it is not there to release it."""
+"""A lock that the child of a fork finds released, since the thread that held it is not there to release it."""
 
 from __future__ import annotations
 
