@@ -54,7 +54,7 @@ ProgramSource Generate(const Module& scheduled, const Target& target, const nati
 
 Checked<native::Toolchain> FindToolchain(const std::string& compiler, const Target& target) {
   if (target.device) return cuda::FindToolchain(compiler, *target.device);
-  return native::Toolchain(FGC_TRY(native::HostRecipe(compiler, target)));
+  return native::Toolchain(FGC_TRY(native::FindHostCompiler(compiler, target)));
 }
 
 Checked<std::unique_ptr<NativeEngine>> NativeEngine::Create(NativeOptions options, const RunOptions& run) {

@@ -80,6 +80,7 @@ cc_module(
         "//compiler/base:limits",
         "//compiler/frontend:dump",
         "@env//:abseil",
+        "@env//:re2",
     ],
 )
 

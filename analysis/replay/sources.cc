@@ -12,6 +12,7 @@
 #include "compiler/base/file.h"
 #include "compiler/base/limits.h"
 #include "compiler/frontend/dump.h"
+#include "re2/re2.h"
 
 namespace fgc::replay {
 namespace {
@@ -28,6 +29,15 @@ int64_t SharedTail(std::string_view a, std::string_view b) {
   return std::mismatch(first.rbegin(), first.rend(), second.rbegin(), second.rend()).first - first.rbegin();
 }
 
+// The encoding that a comment on one of the first two lines names, as PEP 263 defines. UTF-8 and ASCII count as no
+// declaration, because editors insert that line from a template and may still save the file in GBK.
+std::string DeclaredEncoding(std::string_view source) {
+  static const RE2 kDeclaration(R"((?:[ \t\f]*(?:#.*)?\r?\n)??[ \t\f]*#.*?coding[:=][ \t]*([-\w.]+))", RE2::Latin1);
+  std::string name;
+  RE2::Consume(&source, kDeclaration, &name);
+  return absl::StartsWithIgnoreCase(name, "utf") || absl::EndsWithIgnoreCase(name, "ascii") ? "" : name;
+}
+
 }  // namespace
 
 const SourceFile* Sources::Open(const std::string& path) {
@@ -37,7 +47,10 @@ const SourceFile* Sources::Open(const std::string& path) {
   if (is_new && fs::is_regular_file(normal, ignored)) {
     Checked<File> file = MappedFile::Open(normal);
     if (file.ok() && std::ssize((*file)->bytes()) <= limits::kSourceBytes) {
-      entry->second = ParsePython(normal, DecodeText((*file)->bytes()));
+      const std::string_view bytes = (*file)->bytes();
+      DecodedText decoded = DecodeText(bytes, normal, encoding_.empty() ? DeclaredEncoding(bytes) : encoding_);
+      if (decoded.note) notes_.push_back(*decoded.note);
+      entry->second = ParsePython(normal, std::move(decoded.text));
     }
   }
   return entry->second.get();

@@ -12,7 +12,10 @@ namespace fgc::replay {
 
 class Sources {
  public:
-  explicit Sources(std::vector<std::string> folders) : folders_(std::move(folders)) {}
+  // `encoding` is that of source which is not UTF-8. If it is empty, each file's own declaration counts, or else it is
+  // detected.
+  explicit Sources(std::vector<std::string> folders, std::string encoding = {})
+      : folders_(std::move(folders)), encoding_(std::move(encoding)) {}
 
   const SourceFile* Open(const std::string& path);
   // The file under one of the folders that shares the longest tail with a path from another machine.
@@ -21,10 +24,15 @@ class Sources {
   const SourceFile* Import(std::string_view module, const std::vector<const SourceFile*>& neighbours);
   const SourceFile* Library(std::string_view name);
 
+  // On the files that have been opened and could not be decoded in full.
+  const Diagnostics& notes() const { return notes_; }
+
  private:
   const std::vector<std::string>& Listing();
 
   std::vector<std::string> folders_;
+  std::string encoding_;
+  Diagnostics notes_;
   std::map<std::string, std::unique_ptr<SourceFile>> files_;
   std::map<std::string, const SourceFile*> matches_;
   std::optional<std::vector<std::string>> listing_;

@@ -21,24 +21,25 @@ Diagnostic Unavailable(std::string cause, std::string_view remedy) {
       absl::StrCat(remedy, ", or use --engine cuda-sim or host"));
 }
 
+// The host's compiler, set up to build CUDA source as C++ against the simulator's headers.
 Checked<native::Toolchain> SimulatorToolchain(const std::string& compiler) {
-  native::Recipe recipe = FGC_TRY(native::HostRecipe(compiler, HostInstructionSet()));
-  std::erase(recipe.c_flags, "-std=gnu11");
-  recipe.cuda_flags = recipe.c_flags;
-  recipe.cuda_flags.insert(recipe.cuda_flags.end(),
-                           {"-xc++", "-std=c++17", "-fno-exceptions", "-fno-threadsafe-statics", "-O1"});
-  recipe.c_flags.emplace_back("-std=gnu11");
-  recipe.help = "install g++ or Clang, which the simulator needs, or name one with --cc";
+  native::CompilerSetup setup = FGC_TRY(native::FindHostCompiler(compiler, HostInstructionSet()));
+  std::erase(setup.c_flags, "-std=gnu11");
+  setup.cuda_flags = setup.c_flags;
+  setup.cuda_flags.insert(setup.cuda_flags.end(),
+                          {"-xc++", "-std=c++17", "-fno-exceptions", "-fno-threadsafe-statics", "-O1"});
+  setup.c_flags.emplace_back("-std=gnu11");
+  setup.help = "install g++ or Clang, which the simulator needs, or name one with --cc";
   for (const auto& [stem, text] : std::initializer_list<std::pair<std::string_view, std::string_view>>{
 #include "backends/cuda/simulator/headers_table.inc"
        }) {
-    recipe.headers.push_back({absl::StrCat(stem, ".h"), std::string(text)});
+    setup.headers.push_back({absl::StrCat(stem, ".h"), std::string(text)});
   }
-  recipe.support.push_back({.text = native::JoinSources({&kSimulator, 1}), .name = "fgc_simulator"});
-  return native::Toolchain(std::move(recipe));
+  setup.support.push_back({.text = native::JoinSources({&kSimulator, 1}), .name = "fgc_simulator"});
+  return native::Toolchain(std::move(setup));
 }
 
-// The last also keeps its PTX, which the driver compiles for any later GPU.
+// Machine code for each architecture, and PTX for the newest, which the driver can compile for any later GPU.
 std::vector<std::string> ArchitectureFlags(const Device& device) {
   std::vector<std::string> flags;
   for (const int number : device.architectures) {
@@ -88,21 +89,21 @@ Checked<native::Toolchain> FindToolchain(const std::string& compiler, const Devi
   if (device.simulated) return SimulatorToolchain(compiler);
   const char* variable = std::getenv("CUDACXX");
   const std::string wanted = variable != nullptr ? variable : "";
-  native::Recipe recipe{
+  native::CompilerSetup setup{
       .help = "install CUDA 12.1 or later and put its nvcc on the PATH or in $CUDACXX, or use --engine cuda-sim"};
-  recipe.command = native::FindCommand(wanted, {"nvcc", "/usr/local/cuda/bin/nvcc"});
-  if (recipe.command.empty()) {
+  setup.command = native::FindCommand(wanted, {"nvcc", "/usr/local/cuda/bin/nvcc"});
+  if (setup.command.empty()) {
     return Diagnostic{
         Code::kCompilerUnavailable,
         absl::StrCat("compiling CUDA needs `", wanted.empty() ? "nvcc" : wanted, "`, which was not found")}
-        .Help(recipe.help);
+        .Help(setup.help);
   }
-  recipe.c_flags = {"-Xcompiler=" + absl::StrJoin(native::kLanguageFlags, ",")};
-  recipe.cuda_flags = ArchitectureFlags(device);
-  recipe.cuda_flags.insert(recipe.cuda_flags.end(),
-                           {"-std=c++17", "-w", "-Xcompiler=-fPIC", std::string(native::kNoFusionOnDevice)});
-  recipe.is_nvcc = true;
-  return native::Toolchain(std::move(recipe));
+  setup.c_flags = {"-Xcompiler=" + absl::StrJoin(native::kLanguageFlags, ",")};
+  setup.cuda_flags = ArchitectureFlags(device);
+  setup.cuda_flags.insert(setup.cuda_flags.end(),
+                          {"-std=c++17", "-w", "-Xcompiler=-fPIC", std::string(native::kNoFusionOnDevice)});
+  setup.is_nvcc = true;
+  return native::Toolchain(std::move(setup));
 }
 
 }  // namespace fgc::cuda

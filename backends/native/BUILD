@@ -87,6 +87,8 @@ cc_module(
         "//compiler/base:diagnostic",
         "//compiler/base:file",
         "//compiler/base:hash",
+        "//compiler/base:log",
+        "//compiler/base:process",
         "//compiler/schedule:target",
         "@env//:abseil",
     ],

@@ -30,25 +30,26 @@ struct Object {
   std::string bytes;
 };
 
-struct Recipe {
+// How to call one compiler: its command line, and the files that every compile needs.
+struct CompilerSetup {
   Command command;
   Command c_flags;
   Command cuda_flags;
   bool is_nvcc = false;
   std::vector<Object> headers;  // That units may include.
   std::vector<Unit> support;    // That every program needs.
-  std::string help;
+  std::string help;             // What to advise if the compiler fails.
 };
 
 // `wanted` is a program and maybe its first arguments. If it is empty, the usual names are tried. Gives nothing if
 // there is no such program.
 Command FindCommand(const std::string& wanted, const Command& usual);
 // With no compiler named it takes $CC, or else cc, gcc or clang. For another architecture it is GCC's cross compiler.
-Checked<Recipe> HostRecipe(std::string wanted, const Target& target);
+Checked<CompilerSetup> FindHostCompiler(std::string wanted, const Target& target);
 
 class Toolchain {
  public:
-  explicit Toolchain(Recipe recipe);
+  explicit Toolchain(CompilerSetup setup);
 
   // Changes whenever the same source might give other code.
   const std::string& identity() const { return identity_; }
@@ -64,7 +65,7 @@ class Toolchain {
  private:
   Checked<Object> Compile(const Unit& unit, const std::string& name, const std::string& folder) const;
 
-  Recipe recipe_;
+  CompilerSetup setup_;
   std::string identity_;
 };
 

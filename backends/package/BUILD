@@ -66,6 +66,7 @@ cc_module(
     deps = [
         ":manifest",
         "//compiler/base:file",
+        "//compiler/base:overwrite_guard",
     ],
 )
 
@@ -96,7 +97,7 @@ cc_module(
         ":checksum",
         ":contents",
         "//backends/package/support:api",
-        "//compiler/base:decoding",
+        "//compiler/base:file",
         "@env//:abseil",
         "@env//:json",
     ],

@@ -71,6 +71,7 @@ std::vector<std::string> Dependencies(const Contents& contents) {
   return flags;
 }
 
+// Adds each unit's source, and a CMakeLists.txt that compiles it with the flags that fgc would use.
 void AddSources(const Contents& contents, const Sources& sources, Files& files) {
   const std::string& name = contents.name;
   const std::optional<Device>& device = contents.targets[0].device;
@@ -93,6 +94,8 @@ void AddSources(const Contents& contents, const Sources& sources, Files& files) 
   files[std::string(kCmakeLists)] = absl::Substitute(kCmakeProject, name, library, device ? "C CXX CUDA" : "C");
 }
 
+// Compiles the shared library and, unless the package is only to be loaded, the static one and the files that find
+// both.
 Checked<> AddLibraries(const Contents& contents, const Sources& sources, Form form, const NativeOptions& options,
                        bool off_disk, Files& files) {
   const std::string& name = contents.name;
@@ -137,13 +140,6 @@ Checksums ChecksumsOf(const Contents& contents, const Files& code) {
   return checksums;
 }
 
-Checked<> Send(int descriptor, std::string_view bytes) {
-  const std::string cause = WriteAll(descriptor, bytes);
-  if (cause.empty()) return {};
-  return Diagnostic{Code::kUnwritableFile, "cannot hand over the package: " + cause}.Help(
-      "check that there is memory for its weights");
-}
-
 }  // namespace
 
 Checked<Installed> WritePackage(const Contents& contents, Form form, const Destination& destination,
@@ -168,8 +164,8 @@ Checked<> SendPackage(const Contents& contents, int descriptor, const NativeOpti
   const Files code = FGC_TRY(MakeCode(contents, Form::kLoadable, options, off_disk));
   const std::string& library = code.at(LibraryName(contents.name));
   const std::string manifest = ManifestText(contents, ChecksumsOf(contents, code), library.size());
-  FGC_TRY(Send(descriptor, absl::StrCat(manifest.size(), "\n", manifest, library)));
-  for (const std::string_view part : contents.WeightsFile()) FGC_TRY(Send(descriptor, part));
+  FGC_TRY(SendToCaller(descriptor, absl::StrCat(manifest.size(), "\n", manifest, library)));
+  for (const std::string_view part : contents.WeightsFile()) FGC_TRY(SendToCaller(descriptor, part));
   return {};
 }
 

@@ -6,6 +6,8 @@
 
 #include <algorithm>
 
+#include "compiler/base/overwrite_guard.h"
+
 namespace fgc::package {
 namespace {
 
@@ -54,6 +56,7 @@ Installer::~Installer() {
   if (lock_ >= 0) close(lock_);
 }
 
+// Locks the destination, and learns which of its files fgc wrote from the manifests of earlier and interrupted runs.
 Checked<fs::path> Installer::Begin() {
   const std::string& folder = destination_.folder;
   FGC_TRY(CreateFolder(folder));
@@ -74,10 +77,15 @@ Checked<fs::path> Installer::Begin() {
   return fs::path(staging_->path());
 }
 
-// The manifest is the last of the files, so after an interruption the old one and the new are both there to be read.
+// Renames the staged files into place, and keeps any that the user has changed. The manifest goes last, so after an
+// interruption the old one is still in place and the new one is still in the staging folder.
 Checked<Installed> Installer::Finish() {
   const Manifest manifest = FGC_TRY(ReadManifest(staging_->path()));
-  FGC_TRY(RequireInputsApart(manifest));
+  std::vector<std::string> outputs;
+  for (const std::string& name : manifest.files) outputs.push_back(PathOf(name));
+  if (Checked<> apart = RequireApart(outputs, destination_.inputs); !apart.ok()) {
+    return std::move(apart).failure().Help("name another folder with -o, or move the file");
+  }
   RemoveObsolete(manifest);
   known_.push_back(manifest);
   Installed installed{manifest.files};
@@ -104,16 +112,6 @@ bool Installer::IsInput(const std::string& name) const {
     std::error_code ignored;
     return fs::equivalent(input, PathOf(name), ignored);
   });
-}
-
-Checked<> Installer::RequireInputsApart(const Manifest& manifest) const {
-  for (const std::string& name : manifest.files) {
-    if (!IsInput(name)) continue;
-    return Diagnostic{Code::kWrongUsage, "the package would overwrite this file, which it is made from"}
-        .InFile(PathOf(name))
-        .Help("name another folder with -o, or move the file");
-  }
-  return {};
 }
 
 // Whether the file is as fgc wrote it. Without checksums, that is assumed only of the files that nobody edits.

@@ -46,7 +46,6 @@ class Installer {
 
  private:
   std::filesystem::path PathOf(std::string_view name) const;
-  Checked<> RequireInputsApart(const Manifest& manifest) const;
   bool IsInput(const std::string& name) const;
   bool IsExpendable(const std::string& name) const;
   void RemoveObsolete(const Manifest& manifest) const;

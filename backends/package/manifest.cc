@@ -9,7 +9,7 @@
 #include "backends/package/c_text.h"
 #include "backends/package/checksum.h"
 #include "backends/package/support/fgc_api.h"
-#include "compiler/base/decoding.h"
+#include "compiler/base/file.h"
 #include "nlohmann/json.hpp"
 
 namespace fgc::package {
@@ -79,6 +79,8 @@ std::string ManifestText(const Contents& contents, Checksums checksums, size_t l
   return TextOf(manifest);
 }
 
+// The manifest may hold anything, so its size and depth are bounded, and each field's type is checked before it is
+// used.
 Checked<Manifest> ReadManifest(const std::string& folder) {
   constexpr size_t kLargest = size_t{1} << 26;
   const std::string path = fs::path(folder) / kManifest;
@@ -89,7 +91,7 @@ Checked<Manifest> ReadManifest(const std::string& folder) {
         .Help("name the model's file, or what `fgc compile` wrote");
   }
   const auto shallow = [](int depth, auto, const auto&) { return depth < 3; };
-  const nlohmann::json json = nlohmann::json::parse(DecodeText((*file)->bytes().substr(0, kLargest)), shallow, false);
+  const nlohmann::json json = nlohmann::json::parse((*file)->bytes().substr(0, kLargest), shallow, false);
   const auto field = [&](const char* key) { return json.contains(key) ? json[key] : nlohmann::json(); };
   if (field("format").is_number() && field("format") > kFormat) {
     return Diagnostic{Code::kMalformedFile, "a later release of fgc wrote this package"}.InFile(path).Help(

@@ -4,28 +4,31 @@ package(default_visibility = ["//:above_backends"])
 
 cc_module(
     name = "launch",
-    deps = ["@env//:abseil"],
+    deps = [
+        "//compiler/base:process",
+        "@env//:abseil",
+    ],
 )
 
 cc_module(
-    name = "seats",
+    name = "core_sharing",
 )
 
 fgc_test(
-    name = "seats_test",
-    deps = [":seats"],
+    name = "core_sharing_test",
+    deps = [":core_sharing"],
 )
 
 cc_module(
     name = "mpi",
     implementation_deps = [
-        ":seats",
+        ":core_sharing",
         "//compiler/base:allowance",
     ],
     linkopts = ["-ldl"],
     deps = [
+        ":core_sharing",
         ":launch",
-        ":seats",
         ":transport",
         "//compiler/base:allowance",
         "@env//:abseil",

@@ -60,6 +60,7 @@ Checked<> Exchanger::ReduceScatter(const Collective& collective, const Ints& pee
   return {};
 }
 
+// Uses the transport's own sum if it has one, and otherwise a reduce-scatter followed by an all-gather.
 Checked<> Exchanger::AllReduce(const Collective& collective, const Ints& peers, Tensor& values) {
   const int64_t ticket = collective.phase == Collective::Phase::kStart ? collective.ticket : -1;
   if (collective.combiner == OpKind::kAdd && FGC_TRY(transport_->StartSum(peers, values, ticket))) return {};
@@ -73,6 +74,8 @@ Checked<> Exchanger::AllReduce(const Collective& collective, const Ints& peers, 
   return {};
 }
 
+// An all-reduce of several tensors goes through one bucket. It may come as two ops with one ticket: the start has the
+// operands, and the wait has the results.
 Checked<> Exchanger::operator()(const Collective& collective, std::span<const Tensor> operands,
                                 std::span<Tensor> results) {
   using enum Collective::Kind;

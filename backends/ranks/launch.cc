@@ -12,7 +12,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
+#include "compiler/base/process.h"
 
 namespace fgc::ranks {
 namespace {
@@ -82,10 +82,9 @@ std::vector<std::string> MpiLibraryPaths() {
   std::vector<std::string> paths;
   if (const std::optional<fs::path> launcher = LaunchingProgram()) AddLibrariesBeside(*launcher, paths);
   paths.emplace_back(kLibrary);
-  const char* search = std::getenv("PATH");
-  for (const std::string_view folder : absl::StrSplit(search != nullptr ? search : "", ':', absl::SkipEmpty())) {
+  for (const std::string& program : FindPrograms("mpirun")) {
     std::error_code missing;
-    const fs::path launcher = fs::canonical(absl::StrCat(folder, "/mpirun"), missing);
+    const fs::path launcher = fs::canonical(program, missing);
     if (!missing) AddLibrariesBeside(launcher, paths);
   }
   return paths;

@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
-#include "backends/ranks/seats.h"
+#include "backends/ranks/core_sharing.h"
 #include "compiler/base/allowance.h"
 
 namespace fgc::ranks {
@@ -37,10 +37,10 @@ class MpiJob : public Job {
                                      ", but Open MPI's library takes it for rank ", rank_, " of ", size_)}
           .Help("put the libmpi.so.40 that belongs to the launcher first in LD_LIBRARY_PATH");
     }
-    const Seat own = Seat::OfThisProcess();
-    std::vector<Seat> seats(size_);
-    FGC_TRY(MoveAtOnce("MPI_Allgather", World(), &own, seats.data(), sizeof own));
-    cores_ = ShareOfCores(own, seats, fgc_allowed_cores(""));
+    const RankAffinity own = RankAffinity::OfThisProcess();
+    std::vector<RankAffinity> affinities(size_);
+    FGC_TRY(MoveAtOnce("MPI_Allgather", World(), &own, affinities.data(), sizeof own));
+    cores_ = ShareOfCores(own, affinities, fgc_allowed_cores(""));
     return {};
   }
 

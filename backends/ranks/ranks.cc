@@ -42,7 +42,7 @@ class Ranks : public Executable {
   std::vector<KernelTime> TakeProfile() override { return ranks_[0].executable->TakeProfile(); }
 
  private:
-  // A rank that fails for a reason of its own strands the others, so theirs is not the fault to report.
+  // A rank that fails for a reason of its own strands the others, so theirs is not the error to report.
   Checked<> OnEachRank(absl::FunctionRef<Checked<>(Rank&)> work) {
     std::vector<Checked<>> outcomes(ranks_.size());
     const auto run = [&](size_t which) {

@@ -134,10 +134,9 @@ fgc_test(
 cc_module(
     name = "decoding",
     deps = [
-        ":file",
-        ":limits",
+        ":diagnostic",
         "@env//:abseil",
-        "@env//:re2",
+        "@env//:icu",
     ],
 )
 
@@ -149,4 +148,12 @@ cc_module(
 cc_module(
     name = "log",
     deps = ["@env//:spdlog"],
+)
+
+cc_module(
+    name = "process",
+    deps = [
+        ":diagnostic",
+        "@env//:abseil",
+    ],
 )

@@ -1,96 +1,159 @@
 #include "compiler/base/decoding.h"
 
 #include <iconv.h>
+#include <unicode/ucsdet.h>
+#include <unicode/ustring.h>
+#include <unicode/utf8.h>
 
 #include <algorithm>
-#include <optional>
+#include <array>
+#include <cerrno>
+#include <memory>
+#include <span>
+#include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "compiler/base/limits.h"
-#include "re2/re2.h"
 
 namespace fgc {
 namespace {
 
-// A character that the end cuts in two is dropped.
-std::optional<std::string> ToUtf8(std::string_view bytes, const char* encoding) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<intptr_t>(converter) == -1) return std::nullopt;
-  std::string text(2 * bytes.size(), '\0');
-  char* from = const_cast<char*>(bytes.data());
-  char* to = text.data();
-  size_t left = bytes.size();
-  size_t room = text.size();
-  const bool whole = iconv(converter, &from, &left, &to, &room) != static_cast<size_t>(-1) || errno == EINVAL;
-  iconv_close(converter);
-  text.resize(text.size() - room);
-  return whole ? std::optional(std::move(text)) : std::nullopt;
+class Converter {
+ public:
+  explicit Converter(std::string_view encoding) {
+    // Python writes latin-1 and euc_kr where iconv wants latin1 and euc-kr.
+    const std::string name =
+        absl::StrReplaceAll(absl::AsciiStrToLower(encoding), {{"latin-", "latin"}, {"latin_", "latin"}, {"_", "-"}});
+    // iconv would take an empty name for the locale's encoding.
+    if (name.empty()) return;
+    iconv_t handle = iconv_open("UTF-8", name.c_str());
+    if (reinterpret_cast<intptr_t>(handle) != -1) handle_.reset(handle);
+  }
+
+  bool is_open() const { return handle_ != nullptr; }
+
+  // Gives nothing if the bytes are not valid in the encoding. A character that the end cuts in two is dropped.
+  std::optional<std::string> ToUtf8(std::string_view bytes) {
+    if (!is_open()) return std::nullopt;
+    std::string text(U8_MAX_LENGTH * bytes.size(), '\0');
+    char* from = const_cast<char*>(bytes.data());
+    char* to = text.data();
+    size_t left = bytes.size();
+    size_t room = text.size();
+    if (iconv(handle_.get(), &from, &left, &to, &room) == static_cast<size_t>(-1) && errno != EINVAL) {
+      return std::nullopt;
+    }
+    text.resize(text.size() - room);
+    return text;
+  }
+
+ private:
+  struct Closer {
+    void operator()(iconv_t handle) const { iconv_close(handle); }
+  };
+
+  std::unique_ptr<void, Closer> handle_;
+};
+
+// A NUL is valid UTF-8, but text has one only as half of a UTF-16 character.
+bool IsUtf8Text(std::string_view bytes) {
+  UErrorCode status = U_ZERO_ERROR;
+  u_strFromUTF8(nullptr, 0, nullptr, bytes.data(), static_cast<int32_t>(bytes.size()), &status);
+  return status != U_INVALID_CHAR_FOUND && !absl::StrContains(bytes, '\0');
 }
 
-bool IsAscii(std::string_view text) { return std::ranges::all_of(text, absl::ascii_isascii); }
+// Each line comes with the newline before it. Little-endian UTF-16 is thus never cut inside its own newline.
+std::string_view TakeLine(std::string_view& bytes) {
+  const std::string_view line = bytes.substr(0, bytes.find('\n', 1));
+  bytes.remove_prefix(line.size());
+  return line;
+}
 
-// Line by line, because a dump is UTF-8 but quotes the user's source in whatever encoding that has.
-std::string FromMixedEncodings(std::string_view bytes) {
-  if (IsAscii(bytes) || ToUtf8(bytes, "UTF-8")) return std::string(bytes);
-  std::string text;
-  for (const std::string_view line : absl::StrSplit(bytes, '\n')) {
-    const bool fine = IsAscii(line) || ToUtf8(line, "UTF-8");
-    absl::StrAppend(&text, fine ? std::string(line) : ToUtf8(line, "GB18030").value_or(std::string(line)), "\n");
+// The first lines that need converting, which are all that says anything about their encoding.
+std::string SampleOf(std::string_view bytes) {
+  constexpr size_t kSampleBytes = size_t{1} << 16;
+  std::string sample;
+  while (!bytes.empty() && sample.size() < kSampleBytes) {
+    if (const std::string_view line = TakeLine(bytes); !IsUtf8Text(line)) sample += line.substr(0, kSampleBytes);
   }
-  return text;
+  return sample;
+}
+
+// Gives ICU's best match among the encodings that docs/checking.md lists, or nothing. Its other matches are no guide:
+// it takes most lines of code that have a short comment in GBK for Latin-1.
+std::string DetectEncoding(std::string_view sample) {
+  struct Candidate {
+    std::string_view name;
+    int least_confidence;
+  };
+  // ICU gives UTF-16 a confidence of 10 when it has no evidence either way.
+  constexpr auto kCandidates =
+      std::to_array<Candidate>({{"UTF-8", 1}, {"GB18030", 1}, {"UTF-16LE", 11}, {"UTF-16BE", 11}});
+  UErrorCode status = U_ZERO_ERROR;
+  const std::unique_ptr<UCharsetDetector, decltype(&ucsdet_close)> detector(ucsdet_open(&status), ucsdet_close);
+  ucsdet_setText(detector.get(), sample.data(), static_cast<int32_t>(sample.size()), &status);
+  int32_t count = 0;
+  const UCharsetMatch** best_first = ucsdet_detectAll(detector.get(), &count, &status);
+  for (const UCharsetMatch* match : std::span(best_first, count)) {
+    const auto* candidate =
+        std::ranges::find(kCandidates, std::string_view(ucsdet_getName(match, &status)), &Candidate::name);
+    if (candidate != kCandidates.end() && ucsdet_getConfidence(match, &status) >= candidate->least_confidence) {
+      return std::string(candidate->name);
+    }
+  }
+  return {};
+}
+
+Diagnostic Undecodable(const std::string& what, const std::string& named_encoding) {
+  std::string message = absl::StrCat(what, " is not valid `", named_encoding, "`");
+  if (named_encoding.empty()) {
+    message = absl::StrCat("fgc cannot tell the encoding of ", what, ", which is not text in UTF-8, UTF-16 or GBK");
+  } else if (!IsKnownEncoding(named_encoding)) {
+    message = absl::StrCat(what, " is declared to be in `", named_encoding, "`, an encoding that fgc does not know");
+  }
+  return Diagnostic{Code::kPartialEvidence, std::move(message)}.Help(
+      "name its encoding, as in `fgc check --encoding latin-1`, or save it as UTF-8");
+}
+
+// A line that cannot be converted is kept as it is, so that the rest of a log is still of use.
+DecodedText ConvertLines(std::string_view bytes, const std::string& path, const std::string& named) {
+  const std::string encoding = named.empty() ? DetectEncoding(SampleOf(bytes)) : named;
+  Converter converter(encoding);
+  // In UTF-16 a newline is not one byte, so the whole file is one piece.
+  const bool goes_by_lines = !converter.is_open() || converter.ToUtf8("\n") == "\n";
+  DecodedText decoded;
+  while (!bytes.empty()) {
+    const std::string_view piece = goes_by_lines ? TakeLine(bytes) : std::exchange(bytes, {});
+    if (IsUtf8Text(piece)) {
+      decoded.text += piece;
+      continue;
+    }
+    const std::optional<std::string> converted = converter.ToUtf8(piece);
+    decoded.text += converted ? WithoutByteOrderMark(*converted) : piece;
+    if (decoded.note || (converted && IsUtf8Text(*converted))) continue;
+    const std::string what =
+        goes_by_lines ? absl::StrCat("line ", 1 + std::ranges::count(decoded.text, '\n')) : "the file";
+    decoded.note = Undecodable(what, named).InFile(path);
+  }
+  return decoded;
 }
 
 }  // namespace
 
-std::string DecodeText(std::string_view bytes) {
-  std::optional<std::string> wide;
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    wide = ToUtf8(bytes, "UTF-16");
-  } else if (bytes.size() > 3 && bytes[0] != 0 && bytes[1] == 0 && bytes[2] != 0 && bytes[3] == 0) {
-    wide = ToUtf8(bytes, "UTF-16LE");
+DecodedText DecodeText(std::string_view bytes, const std::string& path, const std::string& encoding) {
+  bytes = WithoutByteOrderMark(bytes);
+  DecodedText decoded = IsUtf8Text(bytes) ? DecodedText{std::string(bytes)} : ConvertLines(bytes, path, encoding);
+  if (absl::StrContains(decoded.text, '\r')) {
+    absl::StrReplaceAll({{"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}}, &decoded.text);
   }
-  std::string text = wide ? *std::move(wide) : FromMixedEncodings(absl::StripPrefix(bytes, "\xEF\xBB\xBF"));
-  if (text.find('\r') != std::string::npos) {
-    absl::StrReplaceAll({{"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}}, &text);
-  }
-  return text;
+  return decoded;
 }
 
-std::string DecodeOutput(std::string_view bytes) {
-  static const RE2 kColour(R"(\x1b\[[0-9;?]*[A-Za-z])", RE2::Latin1);
-  static const RE2 kMargin(
-      R"((?:(?:[^\t]{1,80}\t[^\t]{1,80}\t)?\[?\d{4}-\d\d-\d\d[T ][\d:.,]+(?:Z|[+-]\d\d:?\d\d)?\]?(?: \d\d[OE]\+?)? ?)"
-      R"(|\[?\d\d:\d\d:\d\d(?:\.\d+)?\]? |> ?|E   |[\w.-]+ +\| ))",
-      RE2::Latin1);
-  std::string text = DecodeText(bytes);
-  if (text.find('\x1b') != std::string::npos) RE2::GlobalReplace(&text, kColour, "");
-  std::string plain;
-  plain.reserve(text.size() + 1);
-  for (std::string_view line : absl::StrSplit(text, '\n')) {
-    while (!line.empty() && line[0] != ' ' && line[0] != '#' && RE2::Consume(&line, kMargin)) {
-    }
-    absl::StrAppend(&plain, absl::StripTrailingAsciiWhitespace(line), "\n");
-  }
-  if (plain.find("\xC2\xA0") != std::string::npos) absl::StrReplaceAll({{"\xC2\xA0", " "}}, &plain);
-  if (plain.find("&gt;") != std::string::npos || plain.find("&quot;") != std::string::npos) {
-    absl::StrReplaceAll({{"&lt;", "<"}, {"&gt;", ">"}, {"&quot;", "\""}, {"&#39;", "'"}, {"&amp;", "&"}}, &plain);
-  }
-  return plain;
-}
+bool IsKnownEncoding(std::string_view encoding) { return Converter(encoding).is_open(); }
 
-std::string ReadOutput(const MappedFile& file) {
-  const std::string_view bytes = file.bytes();
-  const std::string start = DecodeText(bytes.substr(0, 1024));
-  const auto is_control = [](char byte) {
-    return absl::ascii_iscntrl(byte) && !absl::ascii_isspace(byte) && byte != '\b' && byte != '\x1b';
-  };
-  if (50 * std::ranges::count_if(start, is_control) > std::ssize(start)) return {};
-  // An even cut keeps UTF-16 in step.
-  return DecodeOutput(bytes.substr(std::max<int64_t>(std::ssize(bytes) - limits::kEvidenceBytes, 0) & ~int64_t{1}));
-}
+std::string_view WithoutByteOrderMark(std::string_view bytes) { return absl::StripPrefix(bytes, "\xEF\xBB\xBF"); }
 
 }  // namespace fgc

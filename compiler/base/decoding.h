@@ -1,20 +1,28 @@
-// Text files as people really save them.
+// Turns the bytes of a user's text file into UTF-8. ICU detects the encoding, and iconv converts from it.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
-#include "compiler/base/file.h"
+#include "compiler/base/diagnostic.h"
 
 namespace fgc {
 
-// UTF-8 with plain newlines, from UTF-16, GBK or UTF-8, with or without a byte order mark.
-std::string DecodeText(std::string_view bytes);
+struct DecodedText {
+  std::string text;  // With plain newlines and no byte order mark. A line that could not be decoded keeps its bytes.
+  std::optional<Diagnostic> note;  // Tells the user about the first such line.
+};
 
-// Also drops what terminals, CI services, launchers and issue trackers put around each line of a program's output.
-std::string DecodeOutput(std::string_view bytes);
+// Lines that are valid UTF-8 are kept, and the others are converted from `encoding`, which is detected if it is empty.
+// One file can need both: MindSpore writes its dumps in UTF-8, but copies the user's source lines into them
+// unconverted.
+DecodedText DecodeText(std::string_view bytes, const std::string& path, const std::string& encoding = {});
 
-// The same for a file. It gives nothing if that is not text, and only the end of one that is past the limit.
-std::string ReadOutput(const MappedFile& file);
+// Takes iconv's names, and Python's usual spellings of them.
+bool IsKnownEncoding(std::string_view encoding);
+
+// For formats that are always UTF-8, such as text IR, but that an editor may have saved with a byte order mark.
+std::string_view WithoutByteOrderMark(std::string_view bytes);
 
 }  // namespace fgc

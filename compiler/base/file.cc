@@ -21,8 +21,6 @@
 namespace fgc {
 namespace {
 
-std::string LastError() { return std::generic_category().message(errno); }
-
 Diagnostic Unreadable(const std::string& path, std::string_view cause, std::string help) {
   return Diagnostic{Code::kUnreadableFile, absl::StrCat("cannot read the file: ", cause)}.InFile(path).Help(
       std::move(help));
@@ -40,7 +38,8 @@ std::string Identity(const struct stat& facts) {
                       facts.st_mtim.tv_nsec, ":", facts.st_ctim.tv_sec, ".", facts.st_ctim.tv_nsec);
 }
 
-// To read the rest of a mapping's last page is no fault, unless AddressSanitizer is told so.
+// The bytes of a mapping's last page that lie past the file's end. They can be read without a crash, so they are
+// poisoned for AddressSanitizer to catch that.
 size_t Slack(std::string_view bytes) { return -bytes.size() % getpagesize(); }
 
 struct WatchList {
@@ -54,6 +53,8 @@ WatchList& Watching() {
 }
 
 }  // namespace
+
+std::string LastError() { return std::generic_category().message(errno); }
 
 Checked<File> MappedFile::Open(const std::string& path) {
   // Without O_NONBLOCK, opening a pipe that has no writer would wait for ever.
@@ -82,9 +83,9 @@ Checked<File> MappedFile::InMemory(std::span<const std::string_view> parts, std:
   const bool sized = descriptor >= 0 && ftruncate(descriptor, static_cast<off_t>(size)) == 0;
   void* start = sized && size > 0 ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0) : nullptr;
   if (!sized || start == MAP_FAILED) {
-    Diagnostic fault{Code::kUnwritableFile, "cannot hold a file in memory: " + LastError()};
+    Diagnostic error{Code::kUnwritableFile, "cannot hold a file in memory: " + LastError()};
     if (descriptor >= 0) close(descriptor);
-    return std::move(fault).Help("check the limits on memory and on the size of files");
+    return std::move(error).Help("check the limits on memory and on the size of files");
   }
   char* next = static_cast<char*>(start);
   for (const std::string_view part : parts) next = std::ranges::copy(part, next).out;

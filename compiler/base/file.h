@@ -16,6 +16,9 @@
 
 namespace fgc {
 
+// What errno says, in words.
+std::string LastError();
+
 class MappedFile;
 using File = std::shared_ptr<const MappedFile>;
 
@@ -87,6 +90,8 @@ bool IsStream(const std::string& path);
 int OpenForAppending(const std::string& path);
 // Returns why it failed, or nothing.
 std::string WriteAll(int descriptor, std::string_view bytes);
+// Writes part of a compiled model to the file in memory that the Python module has opened for it.
+Checked<> SendToCaller(int descriptor, std::string_view bytes);
 
 Checked<> CreateFolder(const std::string& path);
 

@@ -30,8 +30,6 @@ namespace fs = std::filesystem;
 constexpr mode_t kUsualMode = DEFFILEMODE;  // Less the user's mask.
 constexpr mode_t kPrivateMode = S_IRUSR | S_IWUSR;
 
-std::string LastError() { return std::generic_category().message(errno); }
-
 Diagnostic Unwritable(const std::string& path, std::string_view cause) {
   return Diagnostic{Code::kUnwritableFile, absl::StrCat("cannot write here: ", cause)}.InFile(path).Help(
       "check that the folder exists, may be written and has room");
@@ -137,6 +135,13 @@ std::string WriteAll(int descriptor, std::string_view bytes) {
     if (count > 0) bytes.remove_prefix(count);
   }
   return {};
+}
+
+Checked<> SendToCaller(int descriptor, std::string_view bytes) {
+  const std::string cause = WriteAll(descriptor, bytes);
+  if (cause.empty()) return {};
+  return Diagnostic{Code::kUnwritableFile, "cannot hand over the compiled model: " + cause}.Help(
+      "check that there is memory for its code and weights");
 }
 
 Checked<> ReplaceFile(const std::string& path, absl::FunctionRef<std::string(int)> write, std::optional<mode_t> mode) {

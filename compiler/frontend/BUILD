@@ -22,6 +22,7 @@ cc_module(
         "//compiler/base:tensor",
         "//proto:checkpoint",
         "@env//:abseil",
+        "@env//:icu",
         "@env//:protobuf",
         "@env//:zlib",
     ],
@@ -88,6 +89,7 @@ cc_module(
     name = "load",
     deps = [
         ":dump",
+        ":log_text",
         ":mindir",
         ":opener",
         "//compiler/base:decoding",
@@ -118,6 +120,7 @@ cc_module(
     name = "opener",
     deps = [
         ":cipher",
+        "//compiler/base:decoding",
         "//compiler/base:file",
         "@env//:abseil",
     ],
@@ -139,5 +142,16 @@ cc_module(
     deps = [
         "@env//:abseil",
         "@env//:protobuf",
+    ],
+)
+
+cc_module(
+    name = "log_text",
+    deps = [
+        "//compiler/base:decoding",
+        "//compiler/base:file",
+        "//compiler/base:limits",
+        "@env//:abseil",
+        "@env//:re2",
     ],
 )

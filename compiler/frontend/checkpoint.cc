@@ -1,5 +1,6 @@
 #include "compiler/frontend/checkpoint.h"
 
+#include <unicode/utf8.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -27,8 +28,8 @@ constexpr auto kTypeNames =
                                      "Float16", "BFloat16", "Float32", "Float64"});
 constexpr size_t kLongestHeader = 11;  // Of a field: its tag and its length.
 
-Diagnostic Damaged(std::string_view fault) {
-  return Diagnostic{Code::kMalformedFile, absl::StrCat("the checkpoint is cut short or damaged: ", fault)}.Help(
+Diagnostic Damaged(std::string_view cause) {
+  return Diagnostic{Code::kMalformedFile, absl::StrCat("the checkpoint is cut short or damaged: ", cause)}.Help(
       "copy or save it again");
 }
 
@@ -50,6 +51,8 @@ struct Entry {
   std::vector<std::string_view> slices;
 };
 
+// Decodes the first entry and removes it from `bytes`. A checkpoint may be over protobuf's limit of 2 GiB, so it is
+// never parsed as one message.
 Checked<Entry> TakeEntry(std::string_view& bytes) {
   CodedInputStream header(reinterpret_cast<const uint8_t*>(bytes.data()),
                           static_cast<int>(std::min(bytes.size(), kLongestHeader)));
@@ -75,14 +78,16 @@ Checked<Entry> TakeEntry(std::string_view& bytes) {
 std::string FromUtf32(const Tensor& points) {
   std::string text;
   for (int64_t i = 0; i < points.size(); ++i) {
-    const int64_t point = points.Integer(i);
-    const int more = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-    text += static_cast<char>(more == 0 ? point : (0xFF80 >> more) | (point >> (6 * more)));
-    for (int left = more - 1; left >= 0; --left) text += static_cast<char>(0x80 | ((point >> (6 * left)) & 0x3F));
+    std::array<uint8_t, U8_MAX_LENGTH> bytes{};
+    size_t length = 0;
+    U8_APPEND_UNSAFE(bytes, length, points.Integer(i));
+    text.append(bytes.begin(), bytes.begin() + length);
   }
   return text;
 }
 
+// Adds an entry as a tensor or a string, or lists it as unread. Only a tensor that was saved in several slices is
+// copied.
 Checked<> Add(const Entry& entry, File owner, Checkpoint& read) {
   const std::string& name = entry.fields.name();
   const checkpoint::Tensor& tensor = entry.fields.tensor();
@@ -128,6 +133,7 @@ std::vector<Ints> ListsOf(const google::protobuf::RepeatedPtrField<checkpoint::C
   return lists;
 }
 
+// Reads the strategy checkpoint that MindSpore saves for a sharded model.
 Checked<Checkpoint> ReadStrategies(std::string_view bytes) {
   checkpoint::Strategies plan;
   if (!plan.ParseFromString(bytes)) return Damaged("its strategies do not decode");
@@ -190,6 +196,7 @@ Checked<Checkpoint> ReadCheckpoint(const File& file) {
   return read;
 }
 
+// The fields' headers are written by hand, so that the elements go to the file without being copied into a message.
 Checked<> WriteCheckpoint(const std::string& path, std::span<const NamedTensor> tensors, std::string_view key) {
   constexpr size_t kLargestSlice = size_t{512} << 20;
   std::deque<std::string> headers;

@@ -22,7 +22,7 @@ struct Dump {
   bool cut_short = false;
 };
 
-// The text is what DecodeOutput gives.
+// The text is what DecodeLog gives.
 bool LooksLikeDump(std::string_view text);
 Checked<Dump> ReadDump(std::string_view text, const std::string& path);
 

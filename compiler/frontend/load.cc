@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/base/decoding.h"
 #include "compiler/frontend/dump.h"
+#include "compiler/frontend/log_text.h"
 #include "compiler/frontend/mindir.h"
 #include "compiler/ir/parser.h"
 #include "compiler/ir/verifier.h"
@@ -43,35 +44,43 @@ bool LooksLikeMindir(std::string_view bytes) {
   return bytes.size() <= producer || (bytes[producer] == '\x12' && bytes[2] != '\x0A');
 }
 
-Diagnostic Foreign(const MappedFile& file) {
-  const auto fault = [&](std::string message, std::string_view help) -> Diagnostic {
+// Says what the file seems to be instead.
+Diagnostic NotAModel(const MappedFile& file, const DecodedText& as_log) {
+  const auto malformed = [&](std::string message, std::string_view help) -> Diagnostic {
     return Diagnostic{Code::kMalformedFile, std::move(message)}.InFile(file.path()).Help(std::string(help));
   };
-  if (file.bytes().empty()) return fault("the file is empty", "copy or export the model again");
+  if (file.bytes().empty()) return malformed("the file is empty", "copy or export the model again");
   if (file.path().ends_with(".ckpt") || file.path().ends_with(".safetensors")) {
-    return fault("this is a checkpoint, which holds weights but no graph",
-                 "give a model, and pass this file with --weights");
+    return malformed("this is a checkpoint, which holds weights but no graph",
+                     "give a model, and pass this file with --weights");
   }
   for (const Lookalike& kind : kLookalikes) {
     if (file.bytes().starts_with(kind.start)) {
-      return fault(absl::StrCat("this is not a model that fgc reads: it is ", kind.what), kind.help);
+      return malformed(absl::StrCat("this is not a model that fgc reads: it is ", kind.what), kind.help);
     }
   }
-  return fault("this is not a MindIR model, text IR, a dump, or the log of a failure", kExportHelp);
+  Diagnostic error = malformed("this is not a MindIR model, text IR, a dump, or the log of a failure", kExportHelp);
+  if (as_log.note) {
+    error.labels.push_back({absl::StrCat(as_log.note->message, "; if it is a log, ", as_log.note->help)});
+  }
+  return error;
 }
 
 }  // namespace
 
-bool LooksLikeModel(std::string_view bytes) { return LooksLikeText(bytes) || LooksLikeMindir(bytes); }
+bool LooksLikeModel(std::string_view bytes) {
+  return LooksLikeText(WithoutByteOrderMark(bytes)) || LooksLikeMindir(bytes);
+}
 
 Checked<Module> LoadModule(const std::string& path, Opener& opener) {
   const File file = FGC_TRY(opener.Open(path));
   if (!LooksLikeModel(file->bytes())) {
-    const std::string text = ReadOutput(*file);
-    if (!LooksLikeDump(text)) return Foreign(*file);
-    return FGC_TRY(ReadDump(text, path)).module;
+    const DecodedText log = DecodeLogFile(*file);
+    if (!LooksLikeDump(log.text)) return NotAModel(*file, log);
+    return FGC_TRY(ReadDump(log.text, path)).module;
   }
-  Module module = FGC_TRY(LooksLikeText(file->bytes()) ? Parse(file->bytes(), path) : ReadMindir(file, opener));
+  const std::string_view text = WithoutByteOrderMark(file->bytes());
+  Module module = FGC_TRY(LooksLikeText(text) ? Parse(text, path) : ReadMindir(file, opener));
   FGC_TRY(Verify(module));
   if (module.dialect == Dialect::kGraph) CopyWrittenConstants(module);
   return module;

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "compiler/base/decoding.h"
 #include "compiler/frontend/cipher.h"
 
 namespace fgc {
@@ -18,13 +19,13 @@ bool IsInside(const fs::path& path, const fs::path& folder) {
 
 }  // namespace
 
-// An editor may have added a byte-order mark and an end of line.
+// A key may be any bytes, so the file is first taken as it is. If its length is wrong, it was probably typed in an
+// editor, which may have added a byte order mark and a newline.
 Checked<Opener> Opener::Create(const std::string& key_file) {
   Opener opener;
   if (key_file.empty()) return opener;
   const File file = FGC_TRY(MappedFile::Open(key_file));
-  const std::string_view typed =
-      absl::StripSuffix(absl::StripSuffix(absl::StripPrefix(file->bytes(), "\xEF\xBB\xBF"), "\n"), "\r");
+  const std::string_view typed = absl::StripSuffix(absl::StripSuffix(WithoutByteOrderMark(file->bytes()), "\n"), "\r");
   for (const std::string_view key : {file->bytes(), typed}) {
     opener.key_ = key;
     if (key.size() == 16 || key.size() == 24 || key.size() == 32) return opener;

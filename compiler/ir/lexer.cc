@@ -4,7 +4,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
-#include "absl/strings/strip.h"
 
 namespace fgc {
 namespace {
@@ -13,7 +12,7 @@ bool InWord(char c) { return absl::ascii_isalnum(c) || c == '_' || c == '.' || c
 
 }  // namespace
 
-Lexer::Lexer(std::string_view text) : text_(absl::StripPrefix(text, "\xEF\xBB\xBF")) {}
+Lexer::Lexer(std::string_view text) : text_(text) {}
 
 void Lexer::SkipBlanks() {
   while (at_ < text_.size()) {

@@ -10,6 +10,7 @@ _LIBRARIES = {
     "catch2": (["catch2-with-main"], ["catch2"]),
     "cli11": ([], ["CLI"]),
     "crypto": (["libcrypto"], ["openssl"]),
+    "icu": (["icu-i18n", "icu-uc"], ["unicode"]),
     "json": ([], ["nlohmann"]),
     "protobuf": (["protobuf-lite"], ["google", "utf8_validity.h", "utf8_range.h"]),
     "python_headers": ([], ["python3.11"]),

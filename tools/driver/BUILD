@@ -11,6 +11,7 @@ cc_module(
         "//analysis/explain:node_lines",
         "//analysis/lint",
         "//analysis/lint:valid_sizes",
+        "//compiler/base:decoding",
         "//compiler/base:words",
         "//compiler/ir:verifier",
         "//compiler/primitives:registry",
@@ -27,6 +28,7 @@ cc_module(
         "//compiler/base:limits",
         "//compiler/frontend:dump_listing",
         "//compiler/frontend:load",
+        "//compiler/frontend:log_text",
         "@env//:abseil",
     ],
 )
@@ -100,9 +102,11 @@ cc_module(
 cc_module(
     name = "render",
     deps = [
+        "//compiler/base:decoding",
         "//compiler/base:diagnostic",
         "//compiler/base:file",
         "@env//:abseil",
+        "@env//:icu",
     ],
 )
 
@@ -151,7 +155,7 @@ cc_module(
         "//backends/ranks:exchanger",
         "//backends/ranks:threads",
         "//backends/runtime",
-        "//compiler/base:decoding",
+        "//compiler/base:file",
         "@env//:abseil",
         "@env//:json",
     ],

@@ -6,6 +6,7 @@
 #include "analysis/explain/node_lines.h"
 #include "analysis/lint/lint.h"
 #include "analysis/lint/valid_sizes.h"
+#include "compiler/base/decoding.h"
 #include "compiler/base/words.h"
 #include "compiler/ir/verifier.h"
 #include "compiler/primitives/registry.h"
@@ -18,7 +19,7 @@ constexpr std::string_view kAllWarnings = "warnings";
 class Checker {
  public:
   Checker(const SourceOptions& source, const CheckOptions& options, std::vector<std::string> folders)
-      : source_(source), options_(options), sources_(std::move(folders)) {}
+      : source_(source), options_(options), sources_(std::move(folders), options.encoding) {}
 
   void Failure(explain::Evidence evidence) { Append(explain::Explain(std::move(evidence), sources_)); }
 
@@ -37,6 +38,7 @@ class Checker {
     }
   }
 
+  // Checks an export. A `validate` dump of it among `stages` gives its nodes their source lines.
   void Model(const std::string& path, const std::vector<Dump>& stages) {
     std::optional<Module> module = ReadModule(path, source_, report_.diagnostics);
     if (!module) return;
@@ -56,6 +58,7 @@ class Checker {
     Append(sizes);
   }
 
+  // Checks a dump from save_graphs as a model, if it is from a stage that no longer holds any Python.
   void Stage(const Dump& dump) {
     const Module& module = dump.module;
     const auto is_python = [](const Op& op) {
@@ -76,7 +79,9 @@ class Checker {
              .Help("give analyze_fail.ir for a failure, or the `validate` dump to check the graph")});
   }
 
+  // Applies --allow and --deny to all that was found.
   CheckReport Finish() {
+    Append(sources_.notes());
     std::erase_if(report_.diagnostics, [&](Diagnostic& diagnostic) {
       const CodeInfo& info = Describe(diagnostic.code);
       for (const auto& [name, denied] : options_.levels | std::views::reverse) {
@@ -90,11 +95,12 @@ class Checker {
     return std::move(report_);
   }
 
- private:
   void Append(const Diagnostics& found) {
     report_.diagnostics.insert(report_.diagnostics.end(), found.begin(), found.end());
   }
 
+ private:
+  // Specializes and lowers the module as a compile would, and then runs the lints and the budgets.
   void Graph(Module module) {
     const std::string path = module.path;
     for (Origin& origin : module.origins) {
@@ -110,7 +116,8 @@ class Checker {
     Diagnostics overruns;
     if (options_.measures_cost || !options_.budgets.empty()) {
       cost::Costs costs = cost::Measure(flow, *core);
-      Append(overruns = cost::CheckBudgets(costs, options_.budgets, path));
+      overruns = cost::CheckBudgets(costs, options_.budgets, path);
+      Append(overruns);
       if (options_.measures_cost) report_.costs.emplace_back(path, std::move(costs));
     }
     if (overruns.empty()) {
@@ -127,6 +134,10 @@ class Checker {
 }  // namespace
 
 Checked<> Validate(const CheckOptions& options) {
+  if (!options.encoding.empty() && !IsKnownEncoding(options.encoding)) {
+    return Diagnostic{Code::kWrongUsage, absl::StrCat("there is no encoding `", options.encoding, "`")}.Help(
+        "`iconv --list` gives the names, such as gbk, big5, shift_jis and latin1");
+  }
   for (const std::string& budget : options.budgets) FGC_TRY(cost::CheckSpelling(budget));
   std::vector<std::string> names;
   for (const CodeInfo& info : AllCodes()) names.emplace_back(info.name);
@@ -150,6 +161,7 @@ CheckReport Check(Gathered gathered, const SourceOptions& source, const CheckOpt
   folders.insert(folders.end(), gathered.folders.begin(), gathered.folders.end());
   if (options.source_folders.empty()) folders.emplace_back(".");
   Checker checker(source, options, std::move(folders));
+  checker.Append(gathered.notes);
   // Beside a failure, a script is its source, and the stages that led up to it add nothing.
   const bool has_failure = gathered.has_failure();
   if (has_failure) checker.Failure(std::move(gathered.failure));

@@ -15,6 +15,7 @@ struct CheckOptions {
   // A warning's name or code, or `warnings` for all, and whether it is denied or allowed. The last that matches counts.
   std::vector<std::pair<std::string, bool>> levels;
   std::vector<std::string> budgets;
+  std::string encoding;  // Of text that is not UTF-8. It is detected if this is empty.
   bool measures_cost = false;
 };
 

@@ -4,17 +4,18 @@
 #include <filesystem>
 
 #include "absl/strings/match.h"
-#include "compiler/base/decoding.h"
 #include "compiler/base/file.h"
 #include "compiler/base/limits.h"
 #include "compiler/frontend/dump_listing.h"
 #include "compiler/frontend/load.h"
+#include "compiler/frontend/log_text.h"
 
 namespace fgc {
 namespace {
 
 namespace fs = std::filesystem;
 
+// The shortest paths come first, so rank_0 comes before rank_10. Hidden folders are skipped.
 std::vector<std::string> Find(const std::string& folder, absl::FunctionRef<bool(std::string_view)> is_wanted) {
   constexpr int kDeepest = 4;
   std::vector<std::string> paths;
@@ -46,7 +47,7 @@ Checked<> AddFolder(const std::string& folder, Gathered& gathered) {
   });
   std::ranges::copy(FindDumps(folder) | std::views::take(1), std::back_inserter(paths));
   for (const std::string& path : paths) {
-    FGC_TRY(AddOutput(ReadOutput(*FGC_TRY(MappedFile::Open(path))), path, gathered));
+    FGC_TRY(AddOutput(DecodeLogFile(*FGC_TRY(MappedFile::Open(path)), gathered.encoding), path, gathered));
   }
   if (gathered.has_failure()) return {};
   return Diagnostic{Code::kUnreadableFile, "this folder has no rank_*/om/analyze_fail.ir, and no log of a failure"}
@@ -54,13 +55,9 @@ Checked<> AddFolder(const std::string& folder, Gathered& gathered) {
       .Help("name the log or the model itself");
 }
 
-}  // namespace
-
-std::vector<std::string> FindDumps(const std::string& folder) {
-  return Find(folder, [](std::string_view name) { return name.starts_with("analyze_fail."); });
-}
-
-Checked<bool> AddOutput(const std::string& text, const std::string& path, Gathered& gathered) {
+// One text may hold a log, a dump, or both. A failure dump starts with its own copy of the error, which is kept apart
+// from the log so that the two can be compared.
+Checked<bool> AddLogAndDump(const std::string& text, const std::string& path, Gathered& gathered) {
   explain::Evidence& failure = gathered.failure;
   const size_t first_graph = FindFirstGraph(text);
   const size_t own_head = std::min(text.find("# The following shows the last analyze fail"), first_graph);
@@ -89,6 +86,18 @@ Checked<bool> AddOutput(const std::string& text, const std::string& path, Gather
   return true;
 }
 
+}  // namespace
+
+std::vector<std::string> FindDumps(const std::string& folder) {
+  return Find(folder, [](std::string_view name) { return name.starts_with("analyze_fail."); });
+}
+
+Checked<bool> AddOutput(const DecodedText& output, const std::string& path, Gathered& gathered) {
+  const bool is_evidence = FGC_TRY(AddLogAndDump(output.text, path, gathered));
+  if (is_evidence && output.note) gathered.notes.push_back(*output.note);
+  return is_evidence;
+}
+
 Checked<> AddPath(const std::string& path, Gathered& gathered) {
   std::error_code ignored;
   if (fs::is_directory(path, ignored)) return AddFolder(path, gathered);
@@ -96,7 +105,8 @@ Checked<> AddPath(const std::string& path, Gathered& gathered) {
 
   if (path.ends_with(".py")) {
     gathered.scripts.push_back(path);
-  } else if (LooksLikeModel(file->bytes()) || !FGC_TRY(AddOutput(ReadOutput(*file), path, gathered))) {
+  } else if (LooksLikeModel(file->bytes()) ||
+             !FGC_TRY(AddOutput(DecodeLogFile(*file, gathered.encoding), path, gathered))) {
     gathered.models.push_back(path);
     return {};
   }

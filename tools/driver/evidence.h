@@ -6,21 +6,24 @@
 #include <vector>
 
 #include "analysis/explain/explain.h"
+#include "compiler/base/decoding.h"
 
 namespace fgc {
 
 struct Gathered {
+  std::string encoding;             // That the user has named for text which is not UTF-8.
   std::vector<std::string> models;  // Also whatever is not recognised, so that the frontend says what it is.
   std::vector<std::string> scripts;
   std::vector<std::string> folders;  // In which the user's source may lie.
   std::vector<Dump> stages;          // From save_graphs.
   explain::Evidence failure;
+  Diagnostics notes;  // On evidence that could not be decoded in full.
 
   bool has_failure() const { return failure.log.failed() || failure.dump || failure.dump_log.failed(); }
 };
 
 // Adds the log and the dump in a program's output, unless there are some already. Returns whether it holds either.
-Checked<bool> AddOutput(const std::string& text, const std::string& path, Gathered& gathered);
+Checked<bool> AddOutput(const DecodedText& output, const std::string& path, Gathered& gathered);
 Checked<> AddPath(const std::string& path, Gathered& gathered);
 
 // The failure dumps under a folder, by rank.

@@ -1,30 +1,35 @@
 #include "tools/driver/render.h"
 
+#include <unicode/uchar.h>
+#include <unicode/utf8.h>
+
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <map>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
+#include "compiler/base/decoding.h"
 #include "compiler/base/file.h"
 
 namespace fgc {
 namespace {
 
-// Of the printable character at the start, or zero.
-size_t PrintableLength(std::string_view text) {
-  const auto byte = [&](size_t i) { return static_cast<uint8_t>(text[i]); };
-  const size_t length = std::countl_one(byte(0));
-  if (length == 0) return absl::ascii_isprint(byte(0)) ? 1 : 0;
-  if (byte(0) < 0xC2 || length > 4 || length > text.size()) return 0;
-  for (size_t i = 1; i < length; ++i) {
-    if (std::countl_one(byte(i)) != 1) return 0;
-  }
-  return byte(0) == 0xC2 && byte(1) < 0xA0 ? 0 : length;
+struct Character {
+  UChar32 code;  // Negative for bytes that are not valid UTF-8.
+  std::string_view bytes;
+};
+
+Character TakeCharacter(std::string_view& text) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
+  size_t length = 0;
+  UChar32 code = 0;
+  U8_NEXT(bytes, length, text.size(), code);
+  const Character taken{code, text.substr(0, length)};
+  text.remove_prefix(length);
+  return taken;
 }
 
 std::string PlaceText(const Location& location) {
@@ -42,15 +47,15 @@ std::string OriginText(const Origin& origin, bool with_file) {
   return absl::StrCat(place, place.empty() || origin.scope.empty() ? "" : ", in ", Printable(origin.scope));
 }
 
-// A place with a column and no quote is in text IR that was given, and never in a file that such text names.
+// Only the parser of text IR gives a column and no quote, so only a file that the user named is read here. A path that
+// a model or a dump merely mentions is never opened.
 std::string QuoteOf(const Location& location) {
   constexpr size_t kLongestLine = 200;
   std::string quote = location.quote;
   if (quote.empty() && location.column > 0) {
     Checked<File> file = MappedFile::Open(location.file);
     int number = 0;
-    for (const std::string_view line :
-         absl::StrSplit(file.ok() ? absl::StripPrefix((*file)->bytes(), "\xEF\xBB\xBF") : "", '\n')) {
+    for (const std::string_view line : absl::StrSplit(file.ok() ? WithoutByteOrderMark((*file)->bytes()) : "", '\n')) {
       if (++number == location.line) quote = line;
     }
   }
@@ -58,13 +63,17 @@ std::string QuoteOf(const Location& location) {
   return quote.size() > kLongestLine ? "" : std::string(absl::StripTrailingAsciiWhitespace(quote));
 }
 
-// The cells of a terminal that the text takes. Characters from U+3000 on are mostly wide.
-size_t Cells(std::string_view text) {
-  size_t cells = 0;
-  for (const char byte : Printable(text)) {
-    cells += (byte & 0xC0) == 0x80 ? 0 : static_cast<uint8_t>(byte) >= 0xE3 ? 2 : 1;
+// The columns of a terminal that the text takes once it has been made printable.
+size_t TerminalWidth(std::string_view text) {
+  const std::string printable = Printable(text);
+  size_t columns = 0;
+  for (std::string_view rest = printable; !rest.empty();) {
+    const UChar32 code = TakeCharacter(rest).code;
+    if ((U_GET_GC_MASK(code) & (U_GC_MN_MASK | U_GC_ME_MASK | U_GC_CF_MASK)) != 0) continue;  // Such as an accent.
+    const int32_t width = u_getIntPropertyValue(code, UCHAR_EAST_ASIAN_WIDTH);
+    columns += width == U_EA_WIDE || width == U_EA_FULLWIDTH ? 2 : 1;
   }
-  return cells;
+  return columns;
 }
 
 // The source lines that a diagnostic speaks of, each once, with its marks under it.
@@ -72,11 +81,12 @@ class Excerpts {
  public:
   Excerpts(const Diagnostic& diagnostic, bool colour) : diagnostic_(diagnostic), colour_(colour) {}
 
+  // `style` is the parameters of an ANSI escape sequence, such as 1;31 for bold red.
   std::string Paint(std::string_view style, std::string_view text) const {
     return colour_ ? absl::StrCat("\x1B[", style, "m", text, "\x1B[0m") : std::string(text);
   }
 
-  // Returns false if there is no line to show it under.
+  // Underlines a place in its source line. Returns false if there is no line to show.
   bool Add(const Location& place, std::string_view message, bool is_primary) {
     const std::string quote = QuoteOf(place);
     if (quote.empty()) return false;
@@ -84,18 +94,19 @@ class Excerpts {
     if (line.quote.empty()) line.quote = quote;
     const bool has_column = place.column > 0 && place.column <= std::ssize(line.quote) && line.quote == quote;
     const size_t start = has_column ? place.column - 1 : line.quote.find_first_not_of(' ');
-    const size_t width = Cells(line.quote.substr(
+    const size_t width = TerminalWidth(line.quote.substr(
         start, !has_column || (place.width == 0 && !place.quote.empty()) ? std::string::npos : place.width));
     const std::string marks(std::max<size_t>(width, 1), is_primary ? '^' : '-');
     line.marks.push_back(
-        std::string(Cells(line.quote.substr(0, start)), ' ') +
+        std::string(TerminalWidth(line.quote.substr(0, start)), ' ') +
         Paint(is_primary ? Tone() : "1;34", absl::StrCat(marks, message.empty() ? "" : " ", Printable(message))));
     gutter_ = std::max(gutter_, absl::StrCat(place.line).size());
     return true;
   }
 
   std::string_view Tone() const {
-    return diagnostic_.is_error() ? "1;31" : diagnostic_.severity() == Severity::kWarning ? "1;33" : "1;32";
+    if (diagnostic_.is_error()) return "1;31";
+    return diagnostic_.severity() == Severity::kWarning ? "1;33" : "1;32";
   }
   std::string Margin(std::string_view sign, std::string_view number = "") const {
     return Paint("1;34", absl::StrCat(std::string(gutter_ - number.size(), ' '), number, sign));
@@ -144,10 +155,14 @@ std::string_view Name(Severity severity) {
 std::string Printable(std::string_view text) {
   std::string printable;
   while (!text.empty()) {
-    const size_t length = PrintableLength(text);
-    printable += length > 0 ? text.substr(0, length)
-                            : absl::StrCat("\\x", absl::Hex(static_cast<uint8_t>(text[0]), absl::kZeroPad2));
-    text.remove_prefix(std::max<size_t>(length, 1));
+    const auto [code, bytes] = TakeCharacter(text);
+    if (code >= 0 && u_charType(code) != U_CONTROL_CHAR) {
+      printable += bytes;
+      continue;
+    }
+    for (const char byte : bytes) {
+      absl::StrAppend(&printable, "\\x", absl::Hex(static_cast<uint8_t>(byte), absl::kZeroPad2));
+    }
   }
   return printable;
 }

@@ -7,6 +7,7 @@ cc_module(
     name = "ci_formats",
     deps = [
         ":console",
+        "//tools/driver:checks",
         "//tools/driver:render",
         "@env//:abseil",
         "@env//:json",
@@ -42,12 +43,12 @@ cc_module(
         "//backends/cuda:launches",
         "//backends/native:cache_space",
         "//backends/package:loader",
-        "//compiler/base:decoding",
         "//compiler/base:file",
         "//compiler/base:numpy",
         "//compiler/base:overwrite_guard",
         "//compiler/frontend:cipher",
         "//compiler/frontend:load",
+        "//compiler/frontend:log_text",
         "//compiler/frontend:opener",
         "//compiler/ir:printer",
         "//compiler/primitives:registry",
@@ -78,7 +79,7 @@ cc_module(
 cc_module(
     name = "configuration",
     deps = [
-        "//compiler/base:decoding",
+        "//compiler/base:file",
         "//tools/driver:checks",
         "@env//:abseil",
         "@env//:toml",
@@ -131,7 +132,8 @@ cc_module(
     name = "watch",
     deps = [
         "//compiler/base:diagnostic",
-        "@env//:abseil",
+        "//compiler/base:file",
+        "//compiler/base:process",
     ],
 )
 

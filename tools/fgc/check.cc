@@ -1,10 +1,9 @@
-// fgc check: explain a failure, or find every fault that can be found without running.
+// fgc check: explain a failure, or find every error that can be found without running.
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "compiler/base/decoding.h"
-#include "nlohmann/json.hpp"
+#include "compiler/frontend/log_text.h"
 #include "tools/driver/package_check.h"
 #include "tools/driver/render.h"
 #include "tools/fgc/ci_formats.h"
@@ -15,25 +14,6 @@
 namespace fgc {
 namespace {
 
-Json ToJson(const cost::Cost& cost) {
-  return {{"layer", cost.layer},
-          {"nodes", cost.nodes},
-          {"weights", cost.weights},
-          {"flops", cost.flops},
-          {"memory", cost.memory}};
-}
-
-Json ToJson(const CheckReport& report) {
-  Json json{{"diagnostics", fgc::ToJson(report.diagnostics)}};
-  for (const auto& [path, costs] : report.costs) {
-    Json& entry = json["costs"].emplace_back(
-        Json{{"model", path}, {"exact", costs.exact}, {"total", ToJson(costs.total)}, {"layers", Json::array()}});
-    entry["total"].erase("layer");
-    for (const cost::Cost& layer : costs.layers) entry["layers"].push_back(ToJson(layer));
-  }
-  return json;
-}
-
 std::string CostTable(const cost::Costs& costs) {
   std::string table = "   nodes  weight bytes     FLOPs  peak bytes  layer\n";
   const auto add = [&](const cost::Cost& row, std::string_view name) {
@@ -41,7 +21,7 @@ std::string CostTable(const cost::Costs& costs) {
                           cost::Amount(row.flops), cost::Amount(row.memory), Printable(name));
   };
   for (const cost::Cost& row : costs.layers) add(row, row.layer.empty() ? "(outside any layer)" : row.layer);
-  add(costs.total, costs.exact ? "(total)" : "(total, of one trip and both arms, with unknown extents as 1)");
+  add(costs.total, costs.exact ? "(total)" : "(total, of one iteration and both arms, with unknown extents as 1)");
   return table;
 }
 
@@ -53,16 +33,24 @@ std::string Summary(const CheckReport& report) {
 }
 
 std::string ReportText(const CheckReport& report, Format format) {
-  if (format == Format::kJson || format == Format::kSarif) {
-    return JsonText(format == Format::kJson ? ToJson(report) : ToSarif(report.diagnostics));
+  const auto each = [&](const auto& render) {
+    std::string text;
+    for (const Diagnostic& diagnostic : report.diagnostics) text += render(diagnostic);
+    return text;
+  };
+  switch (format) {
+    case Format::kJson:
+      return JsonReport(report);
+    case Format::kSarif:
+      return SarifReport(report.diagnostics);
+    case Format::kGithub:
+      return each(ToAnnotation);
+    case Format::kShort:
+      return each(RenderShort);
+    case Format::kText:
+      break;
   }
-  std::string text;
-  for (const Diagnostic& diagnostic : report.diagnostics) {
-    text += format == Format::kGithub  ? ToAnnotation(diagnostic)
-            : format == Format::kShort ? RenderShort(diagnostic)
-                                       : RenderText(diagnostic, false);
-  }
-  return format == Format::kText ? text + Summary(report) : text;
+  return each([](const Diagnostic& diagnostic) { return RenderText(diagnostic, false); }) + Summary(report);
 }
 
 int Publish(const CheckReport& report, const Invocation& invocation) {
@@ -87,7 +75,7 @@ Checked<int> GatherFromCommand(const std::vector<std::string>& command, Gathered
   const Watched watched = FGC_TRY(Watch(command));
   if (watched.status == 0) return 0;
   for (const std::string* text : {&watched.errors, &watched.output}) {
-    FGC_TRY(AddOutput(DecodeOutput(*text), "", gathered));
+    FGC_TRY(AddOutput(DecodeLog(*text, "", gathered.encoding), "", gathered));
   }
   const char* folder = std::getenv("MS_OM_PATH");
   for (const std::string& path : FindDumps(folder != nullptr ? folder : ".")) {
@@ -108,7 +96,7 @@ int CheckCommand(const Invocation& invocation) {
   const std::optional<CheckOptions> options =
       Collect(WithConfiguration(invocation.check, invocation.configuration), refusals);
   if (!options || !Collect(Validate(*options), refusals) || !refusals.empty()) return Publish({refusals}, invocation);
-  Gathered gathered;
+  Gathered gathered{.encoding = options->encoding};
   const std::optional<int> command_status =
       invocation.command.empty() ? std::nullopt : Collect(GatherFromCommand(invocation.command, gathered), refusals);
   for (const std::string& path : invocation.files) {

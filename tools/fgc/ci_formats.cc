@@ -9,13 +9,15 @@
 #include "absl/strings/str_replace.h"
 #include "nlohmann/json.hpp"
 #include "tools/driver/render.h"
+#include "tools/fgc/console.h"
 
 namespace fgc {
 namespace {
 
 std::string Uri(const std::string& path) {
   const bool has_drive = path.size() > 2 && path[1] == ':' && (path[2] == '\\' || path[2] == '/');
-  std::string uri = has_drive ? "file:///" + path.substr(0, 2) : path.starts_with('/') ? "file://" : "";
+  std::string uri = path.starts_with('/') ? "file://" : "";
+  if (has_drive) uri = "file:///" + path.substr(0, 2);
   for (const char byte : absl::StrReplaceAll(path.substr(has_drive ? 2 : 0), {{"\\", "/"}})) {
     const bool is_plain = absl::ascii_isalnum(byte) || absl::StrContains("/-._~", byte);
     uri += is_plain ? std::string(1, byte)
@@ -30,7 +32,7 @@ int Characters(const Location& place, int bytes) {
   return bytes - static_cast<int>(std::ranges::count_if(start, [](char byte) { return (byte & 0xC0) == 0x80; }));
 }
 
-// Brackets would be read as links, and braces as placeholders only where there are arguments.
+// SARIF viewers would show `[a](b)` as a link. Braces need no escape, since these messages have no arguments.
 Json Message(const std::string& text) { return {{"text", absl::StrReplaceAll(text, {{"](", "] ("}})}}; }
 
 // GitHub requires a line, so a place in a file that has none, such as an export, is on the first.
@@ -82,9 +84,28 @@ Json RelatedLocations(const Diagnostic& diagnostic) {
   return related;
 }
 
+Json CostRecord(const cost::Cost& cost) {
+  return {{"layer", cost.layer},
+          {"nodes", cost.nodes},
+          {"weights", cost.weights},
+          {"flops", cost.flops},
+          {"memory", cost.memory}};
+}
+
 }  // namespace
 
-Json ToSarif(const Diagnostics& diagnostics) {
+std::string JsonReport(const CheckReport& report) {
+  Json json{{"diagnostics", ToJson(report.diagnostics)}};
+  for (const auto& [path, costs] : report.costs) {
+    Json& entry = json["costs"].emplace_back(
+        Json{{"model", path}, {"exact", costs.exact}, {"total", CostRecord(costs.total)}, {"layers", Json::array()}});
+    entry["total"].erase("layer");
+    for (const cost::Cost& layer : costs.layers) entry["layers"].push_back(CostRecord(layer));
+  }
+  return JsonText(json);
+}
+
+std::string SarifReport(const Diagnostics& diagnostics) {
   Json rules = Json::array();
   Json results = Json::array();
   Json notifications = Json::array();
@@ -114,9 +135,10 @@ Json ToSarif(const Diagnostics& diagnostics) {
                  {"invocations", Json::array({invocation})},
                  {"columnKind", "unicodeCodePoints"},
                  {"results", results}};
-  return {{"$schema", "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"},
-          {"version", "2.1.0"},
-          {"runs", Json::array({run})}};
+  return JsonText(
+      {{"$schema", "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"},
+       {"version", "2.1.0"},
+       {"runs", Json::array({run})}});
 }
 
 std::string ToAnnotation(const Diagnostic& diagnostic) {

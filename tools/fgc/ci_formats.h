@@ -1,16 +1,17 @@
-// Diagnostics as CI services take them.
+// The reports of `fgc check` that other programs read.
 #pragma once
 
 #include <string>
 
-#include "tools/fgc/console.h"
+#include "tools/driver/checks.h"
 
 namespace fgc {
 
-// SARIF 2.1.0.
-Json ToSarif(const Diagnostics& diagnostics);
-
-// A workflow command for GitHub Actions, on one line.
+// As docs/cli.md describes it.
+std::string JsonReport(const CheckReport& report);
+// SARIF 2.1.0, which code scanning services take.
+std::string SarifReport(const Diagnostics& diagnostics);
+// One workflow command of GitHub Actions, which annotates a line.
 std::string ToAnnotation(const Diagnostic& diagnostic);
 
 }  // namespace fgc

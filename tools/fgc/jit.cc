@@ -40,10 +40,9 @@ class Reporter {
   Checked<Json> Send(std::string_view bytes) {
     const int64_t start = std::exchange(sent_, RoundUp(sent_ + std::ssize(bytes), kWeightAlignment));
     const std::string padding(sent_ - start - bytes.size(), '\0');
-    const std::string cause = WriteAll(descriptor_, bytes);
-    if (cause.empty() && WriteAll(descriptor_, padding).empty()) return Json{start, start + bytes.size()};
-    return Diagnostic{Code::kUnwritableFile, "cannot hand over the compiled code: " + cause}.Help(
-        "check that there is memory for it");
+    FGC_TRY(SendToCaller(descriptor_, bytes));
+    FGC_TRY(SendToCaller(descriptor_, padding));
+    return Json{start, start + bytes.size()};
   }
 
   Checked<Json> Report(const JitWeight& weight) {

@@ -6,11 +6,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "backends/package/loader.h"
-#include "compiler/base/decoding.h"
 #include "compiler/base/file.h"
 #include "compiler/base/overwrite_guard.h"
 #include "compiler/frontend/cipher.h"
 #include "compiler/frontend/load.h"
+#include "compiler/frontend/log_text.h"
 #include "re2/re2.h"
 #include "tools/driver/evidence.h"
 #include "tools/driver/weights.h"
@@ -72,10 +72,10 @@ bool IsMeantForChecking(const MappedFile& file) {
       IsEncrypted(file.bytes())) {
     return true;
   }
-  const std::string text = ReadOutput(file);
-  if (IsReport(text)) return false;
+  const DecodedText log = DecodeLogFile(file);
+  if (IsReport(log.text)) return false;
   Gathered gathered;
-  Checked<bool> is_evidence = AddOutput(text, file.path(), gathered);
+  Checked<bool> is_evidence = AddOutput(log, file.path(), gathered);
   return !is_evidence.ok() || *is_evidence;
 }
 

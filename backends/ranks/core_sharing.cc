@@ -1,4 +1,4 @@
-#include "backends/ranks/seats.h"
+#include "backends/ranks/core_sharing.h"
 
 #include <unistd.h>
 
@@ -6,17 +6,17 @@
 
 namespace fgc::ranks {
 
-Seat Seat::OfThisProcess() {
-  Seat seat;
-  gethostname(seat.machine.data(), seat.machine.size());
-  if (sched_getaffinity(0, sizeof seat.cores, &seat.cores) != 0) CPU_SET(0, &seat.cores);
-  return seat;
+RankAffinity RankAffinity::OfThisProcess() {
+  RankAffinity affinity;
+  gethostname(affinity.machine.data(), affinity.machine.size());
+  if (sched_getaffinity(0, sizeof affinity.cores, &affinity.cores) != 0) CPU_SET(0, &affinity.cores);
+  return affinity;
 }
 
-int64_t ShareOfCores(const Seat& own, std::span<const Seat> all, int64_t quota) {
+int64_t ShareOfCores(const RankAffinity& own, std::span<const RankAffinity> all, int64_t quota) {
   int64_t on_machine = 0;
   int64_t on_same_cores = 0;
-  for (const Seat& other : all) {
+  for (const RankAffinity& other : all) {
     if (other.machine != own.machine) continue;
     cpu_set_t common;
     CPU_AND(&common, &own.cores, &other.cores);

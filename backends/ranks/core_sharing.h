@@ -10,14 +10,14 @@
 namespace fgc::ranks {
 
 // Where one rank runs. Ranks exchange it as bytes.
-struct Seat {
+struct RankAffinity {
   std::array<char, 256> machine{};
   cpu_set_t cores{};
 
-  static Seat OfThisProcess();
+  static RankAffinity OfThisProcess();
 };
 
 // The threads that `own`, which is one of `all`, may run. The ranks on its machine have `quota` cores' time in all.
-int64_t ShareOfCores(const Seat& own, std::span<const Seat> all, int64_t quota);
+int64_t ShareOfCores(const RankAffinity& own, std::span<const RankAffinity> all, int64_t quota);
 
 }  // namespace fgc::ranks
