@@ -256,6 +256,8 @@ class CommandLine {
     sub.add_option("--budget", check.budgets, "Fail above this many nodes, weights, flops or memory, as in flops=4G")
         ->type_name("NAME=AMOUNT")
         ->allow_extra_args(false);
+    sub.add_option("--encoding", check.encoding, "Of logs and scripts that are not UTF-8 (default: detect it)")
+        ->type_name("NAME");
     sub.add_option("--config", invocation_.configuration, "Read settings from here (default: fgc.toml)")
         ->type_name("FILE");
     sub.add_option("-o,--output", invocation_.output, "Write the report here, and print it as text")->type_name("FILE");
