@@ -271,7 +271,7 @@ static sigset_t block_signals(void) {
   sigset_t blocked;
   sigset_t before;
   sigfillset(&blocked);
-  const int errors[] = {SIGBUS, SIGFPE, SIGILL, SIGSEGV};
+  const int synchronous[] = {SIGBUS, SIGFPE, SIGILL, SIGSEGV};
   for (size_t i = 0; i < sizeof synchronous / sizeof *synchronous; ++i) sigdelset(&blocked, synchronous[i]);
   pthread_sigmask(SIG_BLOCK, &blocked, &before);
   return before;
