@@ -11,6 +11,7 @@ cc_module(
         "//analysis/explain:node_lines",
         "//analysis/lint",
         "//analysis/lint:valid_sizes",
+        "//compiler/base:decoding",
         "//compiler/base:words",
         "//compiler/ir:verifier",
         "//compiler/pipeline",
@@ -28,6 +29,7 @@ cc_module(
         "//compiler/base:limits",
         "//compiler/frontend:dump_listing",
         "//compiler/frontend:load",
+        "//compiler/frontend:log_text",
         "@env//:abseil",
     ],
 )
@@ -74,9 +76,11 @@ cc_module(
 cc_module(
     name = "render",
     deps = [
+        "//compiler/base:decoding",
         "//compiler/base:diagnostic",
         "//compiler/base:file",
         "@env//:abseil",
+        "@env//:icu",
     ],
 )
 
@@ -127,7 +131,7 @@ cc_module(
         "//backends/ranks:exchanger",
         "//backends/ranks:threads",
         "//backends/runtime",
-        "//compiler/base:decoding",
+        "//compiler/base:file",
         "//compiler/pipeline",
         "//compiler/pipeline:preconditions",
         "@env//:abseil",
