@@ -138,7 +138,6 @@ Command CheckCommand() {
       .Reads();
   command.Add("--source", "DIR", &check.source_folders, "Where the Python files are now (default: here)")
       .MustBe(Flag::Check::kFolder);
-  command.Add("--encoding", "NAME", &check.encoding, "Of logs and scripts that are not UTF-8 (default: detect it)");
   const auto deny = [&check](const std::string& name) { check.levels.emplace_back(name, true); };
   const auto allow = [&check](const std::string& name) { check.levels.emplace_back(name, false); };
   command.AddAction("--deny", "NAME", deny, "Make a warning an error; `warnings` means all").ActAtOnce();
@@ -146,6 +145,7 @@ Command CheckCommand() {
   command.Add("--cost", "", &check.measures_cost, "List each layer's nodes, weights, FLOPs and peak memory");
   command.Add("--budget", "NAME=AMOUNT", &check.budgets,
               "Fail above this many nodes, weights, flops or memory, as in flops=4G");
+  command.Add("--encoding", "NAME", &check.encoding, "Of logs and scripts that are not UTF-8 (default: detect it)");
   command.Add("--config", "FILE", &invocation.configuration, "Read settings from here (default: fgc.toml)").Reads();
   command.Add("-o,--output", "FILE", &invocation.output, "Write the report here, and print it as text").Writes();
   AddSourceFlags(command, invocation.source);
