@@ -89,9 +89,9 @@ std::string DetectEncoding(std::string_view sample) {
     std::string_view name;
     int least_confidence;
   };
-  // ICU gives UTF-16 a confidence of 10 when it has no evidence either way.
+  // ICU gives UTF-16 a confidence of 10 with no evidence either way, and one stray NUL can raise that to 20.
   constexpr auto kCandidates =
-      std::to_array<Candidate>({{"UTF-8", 1}, {"GB18030", 1}, {"UTF-16LE", 11}, {"UTF-16BE", 11}});
+      std::to_array<Candidate>({{"UTF-8", 1}, {"GB18030", 1}, {"UTF-16LE", 30}, {"UTF-16BE", 30}});
   UErrorCode status = U_ZERO_ERROR;
   const std::unique_ptr<UCharsetDetector, decltype(&ucsdet_close)> detector(ucsdet_open(&status), ucsdet_close);
   ucsdet_setText(detector.get(), sample.data(), static_cast<int32_t>(sample.size()), &status);

@@ -35,6 +35,16 @@ void RemoveMarkup(std::string& text) {
   }
 }
 
+// A log may have a stray control character, even a NUL, but about a tenth of the bytes of weights or of an archive are
+// such.
+bool LooksBinary(std::string_view head) {
+  constexpr int kMostPercent = 2;
+  const auto is_control = [](char byte) {
+    return absl::ascii_iscntrl(byte) && !absl::ascii_isspace(byte) && byte != '\b' && byte != '\x1b';
+  };
+  return 100 * std::ranges::count_if(head, is_control) > kMostPercent * std::ssize(head);
+}
+
 }  // namespace
 
 DecodedText DecodeLog(std::string_view bytes, const std::string& path, const std::string& encoding) {
@@ -54,9 +64,8 @@ DecodedText DecodeLog(std::string_view bytes, const std::string& path, const std
 DecodedText DecodeLogFile(const MappedFile& file, const std::string& encoding) {
   constexpr size_t kHeadBytes = 1024;
   const std::string_view bytes = file.bytes();
-  // As for git and grep, a NUL near the start makes a file binary.
   const DecodedText head = DecodeText(bytes.substr(0, kHeadBytes), file.path(), encoding);
-  if (absl::StrContains(head.text, '\0')) return {.note = head.note};
+  if (LooksBinary(head.text)) return {.note = head.note};
   // The cut is at an even offset, so that it does not fall inside a unit of UTF-16.
   const int64_t skipped = std::max<int64_t>(std::ssize(bytes) - limits::kEvidenceBytes, 0) & ~int64_t{1};
   return DecodeLog(bytes.substr(skipped), file.path(), encoding);

@@ -78,3 +78,9 @@ def test_marks_lie_under_their_code(text, columns, fgc):
     script = fgc.write("net.py", f'print("{text}", missing)\n'.encode())
     (marks,) = (line for line in fgc("check", script, status=1).splitlines() if "^" in line)
     assert marks.split("| ")[1] == " " * (len('print("", ') + columns) + "^" * len("missing")
+
+
+def test_a_stray_nul_does_not_make_a_log_binary(fgc):
+    assert (
+        check(fgc, fgc.write("run.log", "epoch 1\0\n" + LOG.format("failed")))[0]["message"] == "RuntimeError: failed"
+    )
