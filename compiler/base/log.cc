@@ -6,9 +6,10 @@
 namespace fgc {
 namespace {
 
+// It stays out of spdlog's global registry, which throws if two loggers have one name.
 spdlog::logger& Logger() {
   static const std::shared_ptr<spdlog::logger> logger = [] {
-    std::shared_ptr<spdlog::logger> made = spdlog::stderr_logger_mt("fgc");
+    auto made = std::make_shared<spdlog::logger>("fgc", std::make_shared<spdlog::sinks::stderr_sink_mt>());
     made->set_pattern("%l: %v");
     return made;
   }();
