@@ -48,17 +48,17 @@ def _numbers(value):
 
 def _compare(got, expected):
     assert got.keys() == expected.keys()
-    faults = []
+    differences = []
     for name, theirs in expected.items():
         ours = got[name]
         assert theirs.size and np.isfinite(theirs).all(), f"MindSpore's {name} proves nothing: {theirs}"
         if ours.shape != theirs.shape:
-            faults.append(f"{name} has the shape {ours.shape}, not {theirs.shape}")
+            differences.append(f"{name} has the shape {ours.shape}, not {theirs.shape}")
         elif not np.allclose(ours, theirs, rtol=TOLERANCE, atol=TOLERANCE):
             errors = np.abs(ours - theirs)
             worst = errors.argmax()
-            faults.append(f"{name}[{worst}] is {ours.flat[worst]:.6g}, not {theirs.flat[worst]:.6g}")
-    assert not faults, f"{len(faults)} of {len(expected)} results differ: " + "; ".join(faults[:6])
+            differences.append(f"{name}[{worst}] is {ours.flat[worst]:.6g}, not {theirs.flat[worst]:.6g}")
+    assert not differences, f"{len(differences)} of {len(expected)} results differ: " + "; ".join(differences[:6])
 
 
 def seeded(net, seed=0):

@@ -13,6 +13,10 @@ READS = {
         "//tests/testdata:models",
     ],
     "commands_test": ["//tests/testdata:models"],
+    "compatibility_test": [
+        "//tests/testdata:format_1",
+        "//tests/testdata:models",
+    ],
     "containers_test": [
         "//tests/testdata:containers",
         "//tests/testdata:format_1",

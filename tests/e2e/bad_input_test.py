@@ -77,8 +77,13 @@ def test_unusable_archives(fgc):
     fgc.write("flipped.npz", whole.replace(X.tobytes(), (X + 1).tobytes()))
     size = whole.index(b"PK\x01\x02") + 24  # What the directory says that the first array unpacks to.
     fgc.write("boastful.npz", whole[:size] + (2**31).to_bytes(4, "little") + whole[size + 4 :])
-    faults = {"objects": "not a real number", "cut": "cut short", "flipped": "damaged", "boastful": "claims more bytes"}
-    for name, says in faults.items():
+    messages = {
+        "objects": "not a real number",
+        "cut": "cut short",
+        "flipped": "damaged",
+        "boastful": "claims more bytes",
+    }
+    for name, says in messages.items():
         assert says in fgc.error("run", fgc.write("model.fg", DOUBLE), f"{name}.npz", status=2)["message"]
 
 

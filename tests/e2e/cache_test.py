@@ -33,7 +33,7 @@ def test_a_second_run_compiles_nothing(fgc):
     assert compiler_calls(fgc) == cold
 
 
-def test_a_copy_is_found_by_its_contents_and_faults_name_the_copy(fgc):
+def test_a_copy_is_found_by_its_contents_and_errors_name_the_copy(fgc):
     text = "func @main(%x: i32[2]) {\n  %y = FloorDiv(%x, %x)\n  return %y\n}"
     fgc("run", fgc.write("first.fg", text), "--value", "x=1")
     assert "second.fg:2" in fgc("run", fgc.write("second.fg", text), "--value", "x=0", status=None)

@@ -103,7 +103,7 @@ def test_weights_that_are_edited_through_an_open_mapping_are_not_served_stale(fg
     mapped = np.memmap(fgc.folder / "w.safetensors", "f4", "r+")
     words = ["run", "wide.fg", "--value", "x=1", "--weights", "w.safetensors"]
     mapped[-1] = 1
-    time.sleep(3.1)  # Until then, the cache does not go by a file's time stamps.
+    time.sleep(3.1)  # The cache trusts a file's time stamps only once they are three seconds old.
     assert fgc(*words) == "0: f32[] = 1\n"
     mapped[-1] = 2
     assert fgc(*words) == "0: f32[] = 2\n"

@@ -47,7 +47,7 @@ def test_sarif_has_what_github_requires(fgc):
     assert run["invocations"] == [{"executionSuccessful": True, "toolExecutionNotifications": []}]
 
 
-def test_a_fault_in_no_file_is_a_notification_in_sarif(fgc):
+def test_an_error_in_no_file_is_a_notification_in_sarif(fgc):
     printed = fgc("check", fgc.write("loose.fg", LOOSE), "--deny", "nonsense", "--format", "sarif", status=2)
     assert Sarif.model_validate_json(printed).runs[0].results == []
     (invocation,) = json.loads(printed)["runs"][0]["invocations"]

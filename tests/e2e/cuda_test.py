@@ -53,7 +53,7 @@ def test_a_loop_over_small_tensors_is_one_launch(fgc):
     assert "with a loop" in plan
 
 
-def test_independent_products_share_a_launch_and_large_ones_go_to_cublas(fgc):
+def test_independent_matmuls_share_a_launch_and_large_ones_go_to_cublas(fgc):
     body = "%p = MatMul(%x, %a) %q = MatMul(%x, %b) %both = MakeTuple(%p, %q) return %both"
     for side, wanted in [(256, ["launch"]), (1024, ["launch by cuBLAS"] * 2)]:
         inputs = ", ".join(f"%{name}: f32[{side}, {side}]" for name in "xab")
@@ -89,7 +89,7 @@ def test_threads_may_run_in_the_opposite_order(case, fgc):
 
 
 @needs("g++")
-def test_the_simulator_catches_faults_in_kernels(fgc):
+def test_the_simulator_catches_bugs_in_kernels(fgc):
     fgc("compile", fgc.write("net.fg", TRANSPOSE), "--engine", "cuda", "--emit-source", "-o", "net")
     fgc.write("net/example.c", CALLER)
     simulator = ROOT / "backends/cuda/simulator"
@@ -132,8 +132,8 @@ def test_training_gives_the_hosts_results_through_checkpoints_and_a_short_batch(
 
 def test_too_little_device_memory_is_named(fgc):
     fgc.environment["FGC_SIM_BYTES"] = "300000"
-    fault = fgc.error("run", fgc.write("net.fg", TRANSPOSE), *SIMULATED, status=2)
-    assert re.search("too little memory.* 240000 are needed for an input", fault["message"])
+    error = fgc.error("run", fgc.write("net.fg", TRANSPOSE), *SIMULATED, status=2)
+    assert re.search("too little memory.* 240000 are needed for an input", error["message"])
     fgc.environment["FGC_SIM_BYTES"] = "500000"
     assert "on the GPU" in fgc.error("run", "net.fg", *SIMULATED, status=1)["message"]
 

@@ -9,7 +9,7 @@ from support.harness import ROOT, TESTDATA
 
 CASES = sorted(path.parent for path in (TESTDATA / "failures").glob("*/case.json"))
 SPELLINGS = {"float16": "f16", "float32": "f32", "float64": "f64", "int32": "i32", "int64": "i64", "uint8": "u8"}
-# The size that these are about is an attribute, whose value a dump from 2.7 on does not hold.
+# These errors are about a size that is an attribute, and dumps from MindSpore 2.7 on leave out its value.
 NOT_IN_THE_DUMP = {"last_batch_short@2.10"}
 
 
@@ -41,7 +41,7 @@ def test_all_the_evidence(folder, fgc):
     assert (first["kind"], first["file"]) == (case["kind"], "net.py")
     assert first["line"] in lines
     assert not missing_facts(first, case)
-    assert {other["line"] for other in others} <= {fault["line"] for fault in case.get("more_faults", [])}
+    assert {other["line"] for other in others} <= {error["line"] for error in case.get("more_faults", [])}
 
 
 def has_typed_dump(folder):
@@ -102,7 +102,7 @@ def test_a_log_alone(name, kind, line, fact, fgc):
     assert fact in json.dumps(error, ensure_ascii=False)
 
 
-def test_a_dump_alone_finds_the_faults_that_its_types_decide(fgc):
+def test_a_dump_alone_finds_the_errors_that_its_types_decide(fgc):
     found = errors(fgc, TESTDATA / "failures/primitives_only@2.0/analyze_fail.ir")
     assert [(error["line"], error["kind"]) for error in found] == [(19, "shape"), (20, "shape"), (21, "dtype")]
 

@@ -8,7 +8,7 @@
 namespace fgc::ranks {
 namespace {
 
-// Everything here is several times this, so it goes in pieces, as tensors of gigabytes do.
+// Every message here is several times this size, so it is sent in pieces, as tensors of gigabytes are.
 constexpr int64_t kMostItems = 30'001;
 constexpr int64_t kItems = 100'003;
 

@@ -96,7 +96,7 @@ def test_a_transposed_convolution_spreads_a_nan_over_its_taps_alone(taps, stride
 
 
 def test_a_scale_after_a_convolution_may_be_infinite(run):
-    """As a batch norm's is with no variance and no epsilon."""
+    """A batch norm has such a scale when its variance and its epsilon are zero."""
     x, w, scale = normal(1, 3, 6, 6), normal(4, 3, 1, 1, seed=1), f32([1, np.inf, -np.inf, 2]).reshape(4, 1, 1)
     (y,) = run("%c = Conv2D(%x, $w) %y = Mul(%c, $s) return %y", {"w": w, "s": scale}, x=x)
     np.testing.assert_allclose(y, np.einsum("nihw,oi->nohw", x, w[..., 0, 0]) * scale, atol=1e-5)

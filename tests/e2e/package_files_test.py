@@ -124,7 +124,7 @@ def test_compiling_again_keeps_every_edit(fgc):
     assert (package / "net.h.2.old").read_text().endswith("second")
     assert (package / "manifest.json.2.old").read_text().endswith("second")
     fgc("check", "net")
-    # The example is no part of a loadable package, and then is one again.
+    # A loadable package has no example program, and the next ordinary one has it again.
     for flags in (["--loadable"], []):
         compile_scaled(fgc, *flags)
         assert (package / "example.c").read_text().endswith("second")

@@ -1,6 +1,6 @@
 /* A server's use of two packages in one program. package_test.py links it, and it prints what goes wrong.
  *
- * `sums` keeps a running total of a large product, so it has threads and state. `depth` counts down by recursion. */
+ * `sums` keeps a running total of a large matmul, so it has threads and state. `depth` counts down by recursion. */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -36,7 +36,7 @@ NET = """func @main(%x: f32[8, 4], %w: f32[4, 6], %v: f32[ROWS, 2]) {
   %d = Tanh(%c) scope "Default/head-Dense/Tanh-op0" at "net.py":22
   return %d
 }"""
-SOUND, FAULTY = NET.replace("ROWS", "6"), NET.replace("ROWS", "7")
+SOUND, BROKEN = NET.replace("ROWS", "6"), NET.replace("ROWS", "7")
 
 
 def browse(fgc, model, steps, *flags):
@@ -89,7 +89,7 @@ def test_a_diagnostic_is_shown_in_place(fgc):
                const atFirst = marked(); press("c");
                const folded = marked(); click(all("#diagnostics button")[0]);
                return [atFirst, folded, marked(), texts(".box.error .message")[0], texts("#details dd")]"""
-    at_first, folded, after_jump, message, details = browse(fgc, FAULTY, steps)
+    at_first, folded, after_jump, message, details = browse(fgc, BROKEN, steps)
     assert at_first == after_jump == ["MatMul", "!"]
     assert folded == ["head", "1"]
     assert message.startswith("E0203")

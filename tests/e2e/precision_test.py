@@ -93,5 +93,5 @@ def test_a_scale_grows_after_a_clean_window(fgc):
 
 
 def test_endless_overflows_stop_the_run(fgc):
-    fault = fgc.error(*command(fgc), "--amp", "O1", "--loss-scale", 1e30, "--epochs", 999, status=1)
-    assert "overflowed 1001 times" in fault["message"]
+    error = fgc.error(*command(fgc), "--amp", "O1", "--loss-scale", 1e30, "--epochs", 999, status=1)
+    assert "overflowed 1001 times" in error["message"]

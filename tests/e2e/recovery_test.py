@@ -211,12 +211,12 @@ MASKED = "%m = Add(%z, f32[3](0, 0, -inf)) %s = Softmax(%m) "
 def test_a_nan_is_traced_and_leaves_the_last_good_checkpoint(after, x, flags, words, engine, fgc):
     np.savez(fgc.folder / "zero.npz", **{"fc.bias": np.zeros(3, "f4")})
     run = [*command(fgc, linear(after=after), x), *KEEPING, "--checkpoint-every", 1, "--no-shuffle", "--engine", engine]
-    fault = json.loads(fgc.start(*run, *flags.split(), "--format", "json").communicate()[0])["diagnostics"][0]
-    assert (fault["name"], fault["labels"][-1]["message"]) == (
+    error = json.loads(fgc.start(*run, *flags.split(), "--format", "json").communicate()[0])["diagnostics"][0]
+    assert (error["name"], error["labels"][-1]["message"]) == (
         "not-finite",
         "the last good checkpoint is run/CKP-1_3.ckpt",
     )
-    assert words in fault["message"]
+    assert words in error["message"]
     assert kept(fgc)[-1] == "CKP-1_3.ckpt"
     assert not (fgc.folder / "saved.npz").exists()
 
@@ -247,9 +247,9 @@ def test_bad_data_is_named(arrays, words, flag, fgc):
     run = [*command(fgc), "--validation-data", "data.npz", "--engine", "interpreter"]
     run[run.index(flag) + 1] = "bad.npz"
     np.savez(fgc.folder / "bad.npz", **arrays)
-    fault = fgc.error(*run, status=1)
-    assert words in fault["message"]
-    assert fault["model"] == "bad.npz"
+    error = fgc.error(*run, status=1)
+    assert words in error["message"]
+    assert error["model"] == "bad.npz"
     assert not (fgc.folder / "log.jsonl").exists()
 
 

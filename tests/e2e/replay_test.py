@@ -73,7 +73,7 @@ SOUND = {
                 return self.head(x)
         Net(input())(ops.ones((1, 3)))
     """,
-    "a fault that is expected": """
+    "an error that is expected": """
         try:
             ops.ones(3) + ops.ones(4)
         except ValueError:
@@ -116,11 +116,11 @@ SOUND = {
 
 
 @pytest.mark.parametrize("body", SOUND.values(), ids=SOUND)
-def test_what_is_not_known_is_no_fault(body, fgc):
+def test_what_is_not_known_is_no_error(body, fgc):
     assert all(diagnostic["severity"] == "note" for diagnostic in check(fgc, body, 0))
 
 
-def test_the_edit_that_cures_both_faults_is_chosen(fgc):
+def test_the_edit_that_cures_both_errors_is_chosen(fgc):
     body = """
         first = nn.Dense(4, 16)
         net = nn.SequentialCell(first, nn.BatchNorm1d(32), nn.Dense(32, 2))
@@ -131,7 +131,7 @@ def test_the_edit_that_cures_both_faults_is_chosen(fgc):
     assert error["edit"]["line"] == 5
 
 
-def test_a_fault_in_an_imported_package(fgc):
+def test_an_error_in_an_imported_package(fgc):
     (fgc.folder / "models").mkdir()
     fgc.write("models/__init__.py", "from .head import build\n")
     fgc.write("models/head.py", "import mindspore.nn as nn\n\ndef build(width):\n    return nn.Dense(2 * width, 2)\n")

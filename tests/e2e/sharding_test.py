@@ -17,7 +17,7 @@ def plan(fgc, *words):
     return json.loads(fgc("shard", *words, "--format", "json"))
 
 
-def faults(fgc, *words):
+def errors(fgc, *words):
     return fgc.diagnostics("shard", *words, status=1)
 
 
@@ -26,7 +26,7 @@ def trained(fgc, model, *flags):
     return outcome(fgc)
 
 
-@pytest.mark.parametrize("seed", [*range(40), 64])  # In the last, a product reads a rank's slice of a regrouped tensor.
+@pytest.mark.parametrize("seed", [*range(40), 64])  # In the last, a matmul reads a rank's slice of a regrouped tensor.
 def test_random_strategies_change_neither_results_nor_gradients(seed, fgc):
     network = Network(seed)
     flags = ["--engine", "host" if seed % 8 == 0 else "interpreter"]
@@ -92,17 +92,17 @@ def test_every_invalid_strategy_is_reported_with_the_nearest_valid(fgc):
       %b = MatMul(%a, %w) {in_strategy = ((2, 4), (2, 1))} scope "Default/fc-Dense/MatMul-op1"
       %c = Softmax(%b, -1) {in_strategy = ((2, 4))} scope "Default/Softmax-op2"
       return %c }"""
-    found = faults(fgc, fgc.write("model.fg", text), "--devices", 8)
-    assert [fault["message"].split(": ")[1] for fault in found] == [
+    found = errors(fgc, fgc.write("model.fg", text), "--devices", 8)
+    assert [error["message"].split(": ")[1] for error in found] == [
         "axis 1 of input 0 has the extent 12, which 8 does not divide",
         "axis 0 of input 1 has 2 slices, but goes with axis 1 of input 0, which has 4",
         "axis 1 of input 0, of extent 16, must be whole, since the operator works along it",
     ]
     mended = {
-        fault["scope"]: json.loads(
-            re.search(r"\(\(.*?\),?\)", fault["help"])[0].replace(",)", ")").translate({40: 91, 41: 93})
+        error["scope"]: json.loads(
+            re.search(r"\(\(.*?\),?\)", error["help"])[0].replace(",)", ")").translate({40: 91, 41: 93})
         )
-        for fault in found
+        for error in found
     }
     report = plan(fgc, "model.fg", "--devices", 8, "--strategies", fgc.write("mended.json", json.dumps(mended)))
     assert report["strategies"] == mended
@@ -113,8 +113,8 @@ def test_phases_must_slice_a_weight_alike(fgc):
         fgc.write(f"{cut}.fg", megatron(first=strategy))
         for cut, strategy in enumerate(["((1, 1), (1, 4))", "((4, 1), (1, 1))"])
     ]
-    (fault,) = faults(fgc, *models, "--devices", 4)
-    assert "an earlier phase keeps it in (1, 4)" in fault["message"]
+    (error,) = errors(fgc, *models, "--devices", 4)
+    assert "an earlier phase keeps it in (1, 4)" in error["message"]
 
 
 def test_a_plan_that_is_written_can_be_read_back(fgc):
@@ -201,7 +201,7 @@ def test_a_search_splits_the_weights_only_if_they_do_not_fit(fgc):
     assert plan(fgc, *words)["weight_slices"] == {"down": [2048, 512], "up": [512, 2048]}
     cost = plan(fgc, *words, "--memory", "7MB")["cost"]
     assert cost["weight_bytes"] + cost["working_bytes"] <= 7e6
-    assert faults(fgc, *words, "--memory", "1kB")[0]["name"] == "over-budget"
+    assert errors(fgc, *words, "--memory", "1kB")[0]["name"] == "over-budget"
 
 
 def test_the_exports_of_ranks_give_the_unsharded_answer(fgc):

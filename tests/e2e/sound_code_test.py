@@ -232,7 +232,7 @@ GAPS = {
         sizes.width = 1
         nn.Dense(sizes.width, 1)(x)
     """,
-    "a fault that a context expects": """
+    "an error that a context expects": """
         import contextlib
         with contextlib.suppress(IndexError):
             [][0]
@@ -245,7 +245,7 @@ GAPS = {
             width = 3
         nn.Dense(width, 1)(x)
     """,
-    "a later trip of a loop": """
+    "a later iteration of a loop": """
         last = None
         for step in range(one + 1):
             if step > 0:
@@ -289,7 +289,7 @@ GAPS = {
             first([])
     """,
 }
-# After these, anything may have changed.
+# After one of these statements, fgc must assume that any variable may have changed.
 DEAD_ENDS = {
     "text that is run": """
         widths = []
@@ -316,7 +316,7 @@ def script(fgc, body):
 
 
 @pytest.mark.parametrize("body", GAPS.values(), ids=GAPS)
-def test_a_gap_is_no_fault_and_hides_no_other(body, fgc):
+def test_a_gap_is_no_error_and_hides_no_other(body, fgc):
     found = fgc.diagnostics("check", script(fgc, body), status=1)
     (error,) = [diagnostic for diagnostic in found if diagnostic["severity"] == "error"]
     assert "takes 4 features but receives 5" in error["message"]
@@ -348,7 +348,7 @@ def test_a_star_imports_only_the_listed_names(fgc):
     assert "takes 4 features" in error["message"]
 
 
-def test_a_keyword_that_no_release_takes_is_a_fault(fgc):
+def test_a_keyword_that_no_release_takes_is_an_error(fgc):
     fgc.write("script.py", HEAD + "y = ops.softmax(x, dim=1)\nnet = nn.Dense(2, 1, bias=False)\nnet(y)\n")
     found = fgc.diagnostics("check", "script.py", status=1)
     assert [error["help"] for error in found[:2]] == [

@@ -41,7 +41,7 @@ struct Field {
   std::string Encoded() const { return Varint(tag) + (kind() == kSized ? Varint(contents.size()) : "") + contents; }
 };
 
-// Nothing, unless the bytes are a protocol buffer.
+// The result is empty unless the bytes are a protocol buffer.
 std::vector<Field> FieldsOf(const std::string& bytes) {
   google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
                                                 static_cast<int>(bytes.size()));

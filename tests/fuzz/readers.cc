@@ -62,7 +62,7 @@ void ReadAsManifest(std::string_view bytes) {
   std::ignore = package::ReadManifest(Folder());
 }
 
-// `check` goes by a file's contents, so what sets the first four apart is their seeds.
+// `check` tells a file's kind from its contents, so the first four readers differ only in their seeds.
 constexpr auto kReaders = std::to_array<Reader>({
     {"mindir", CheckInput, true},
     {"text", CheckInput},

@@ -8,7 +8,7 @@ namespace fgc::fuzz {
 
 struct Reader {
   std::string_view name;
-  void (*read)(std::string_view bytes);  // To refuse the bytes is no fault.
+  void (*read)(std::string_view bytes);  // It may refuse the bytes, but must not crash or hang.
   bool is_protobuf = false;
 };
 

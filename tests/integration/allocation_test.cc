@@ -13,20 +13,26 @@
 
 namespace {
 std::atomic<int> allocations = 0;
-}
 
-// NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses): the linker sets these names.
-#define COUNT_CALLS(name, parameters, arguments) \
-  extern "C" void* __real_##name parameters;     \
-  extern "C" void* __wrap_##name parameters {    \
-    ++allocations;                               \
-    return __real_##name arguments;              \
-  }
-COUNT_CALLS(malloc, (size_t bytes), (bytes))
-COUNT_CALLS(_Znwm, (size_t bytes), (bytes))
-COUNT_CALLS(calloc, (size_t count, size_t bytes), (count, bytes))
-COUNT_CALLS(aligned_alloc, (size_t alignment, size_t bytes), (alignment, bytes))
-// NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses)
+void* Counted(void* memory) {
+  ++allocations;
+  return memory;
+}
+}  // namespace
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker sets these names.
+extern "C" {
+void* __real_malloc(size_t bytes);
+void* __real__Znwm(size_t bytes);  // operator new
+void* __real_calloc(size_t count, size_t bytes);
+void* __real_aligned_alloc(size_t alignment, size_t bytes);
+
+void* __wrap_malloc(size_t bytes) { return Counted(__real_malloc(bytes)); }
+void* __wrap__Znwm(size_t bytes) { return Counted(__real__Znwm(bytes)); }
+void* __wrap_calloc(size_t count, size_t bytes) { return Counted(__real_calloc(count, bytes)); }
+void* __wrap_aligned_alloc(size_t alignment, size_t bytes) { return Counted(__real_aligned_alloc(alignment, bytes)); }
+}
+// NOLINTEND(bugprone-reserved-identifier)
 
 namespace fgc {
 namespace {

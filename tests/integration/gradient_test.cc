@@ -129,13 +129,13 @@ std::set<OpKind> CheckDerivatives(Module module, Tensors inputs, int orders, boo
 using V = const Values&;
 using Expression = std::function<Value(V)>;
 
-// A function of inputs of these shapes. With `open`, it does not know their first extents.
-Module MakeFunction(const std::vector<Ints>& shapes, const Expression& expression, bool open = false) {
+// A function of inputs of these shapes. With `dynamic`, their first extents are dynamic.
+Module MakeFunction(const std::vector<Ints>& shapes, const Expression& expression, bool dynamic = false) {
   Module module{.dialect = Dialect::kCore, .keeps_composites = true};
   const FuncId entry = module.AddFunction("main");
   for (const Ints& extents : shapes) {
     Type type{DType::kF64, ToShape(extents)};
-    if (open && !extents.empty()) type.shape[0] = {};
+    if (dynamic && !extents.empty()) type.shape[0] = {};
     module.AddParameter(module.functions[entry].body, type);
   }
   Builder b(module);
@@ -230,18 +230,18 @@ std::vector<Case> SummingCases() {
   return cases;
 }
 
-TEST_CASE("each tensor op, with fixed and unknown extents") {
+TEST_CASE("each tensor op, with static and dynamic extents") {
   std::set<OpKind> kinds;
   for (int number = 0; const Case& one : Joined(Joined(ElementwiseCases(), MovingCases()), SummingCases())) {
     std::mt19937 random(++number);
     Tensors inputs;
     for (const Ints& shape : one.shapes) inputs.push_back(SeededTensor({DType::kF64, ToShape(shape)}, random));
-    for (const bool open : {false, true}) {
-      CAPTURE(number, open);
-      kinds.merge(CheckDerivatives(MakeFunction(one.shapes, one.expression, open), inputs, 2));
+    for (const bool dynamic : {false, true}) {
+      CAPTURE(number, dynamic);
+      kinds.merge(CheckDerivatives(MakeFunction(one.shapes, one.expression, dynamic), inputs, 2));
     }
   }
-  // The rest give integers or bools, are constant between their steps, or round.
+  // The other ops have no gradient to check: they give integers or bools, are piecewise constant, or round.
   kinds.insert({kFloor, kNot, kCast, kAnd, kOr, kXor, kShl, kShr, kEq, kNe, kLt, kLe, kIota, kSort});
   for (OpKind kind = kNeg; IsTensorOp(kind); kind = static_cast<OpKind>(static_cast<int>(kind) + 1)) {
     CAPTURE(Name(kind));
@@ -348,12 +348,12 @@ TEST_CASE("real exports") {
       if (graph.type(input).kind == Type::Kind::kUnranked) {
         graph.values[input].type = {given.dtype(), Shape(given.rank())};
       }
-      // Off any kink that the case was written to sit on.
+      // Some cases put their inputs where the function is not differentiable, so move them a little.
       if (IsFloat(given.dtype())) given = Moved(given.As(DType::kF64), Noise(given, random), 1e-3);
     }
     const Analysis analysis = Analyse(std::move(graph), true, diagnostics).value();
     const Module core = InDoubles(Simplify(Must(Lower(analysis.graph, true))));
-    // Differences would see through a stopped gradient.
+    // Finite differences ignore StopGradient, so they are no reference for a model that has one.
     if (std::ranges::any_of(core.ops, [](const Op& op) { return op.kind == kComposite && !HasGradient(op); })) continue;
     checked += CheckDerivatives(core, inputs, 1).empty() ? 0 : 1;
   }

@@ -37,9 +37,9 @@ class Generator {
   }
 
  private:
-  struct Target {
+  struct JumpTarget {
     OpId nest;
-    Value trip;  // Of a loop.
+    Value iteration;  // Counts from 0, if the nest is a loop.
   };
 
   FuncId Declare(std::string name, const std::vector<Type>& parameters) {
@@ -108,14 +108,14 @@ class Generator {
   }
 
   // Ends with a jump to any nest around it, or out of the function.
-  void Region(Target own, const Values& outer, int depth) {
+  void Region(JumpTarget own, const Values& outer, int depth) {
     targets_.push_back(own);
     const Values pool = Statements(outer, depth);
-    const Target target = Below(2) == 0 ? own : targets_[Below(targets_.size())];
+    const JumpTarget target = Below(2) == 0 ? own : targets_[Below(targets_.size())];
     if (depth_left_.valid() && Below(6) == 0) {
       b_.Return({pool.back()});
-    } else if (target.trip.valid() && Below(4) > 0) {
-      b_.Repeat(target.nest, Joined(Two(pool), {target.trip + 1}));
+    } else if (target.iteration.valid() && Below(4) > 0) {
+      b_.Repeat(target.nest, Joined(Two(pool), {target.iteration + 1}));
     } else {
       b_.Exit(target.nest, Two(pool));
     }
@@ -123,12 +123,16 @@ class Generator {
   }
 
   Values Loop(const Values& pool, int depth) {
-    const Value trips = b_.Index(static_cast<int64_t>(Below(4)));
+    const Value iterations = b_.Index(static_cast<int64_t>(Below(4)));
     return Named(b_.Loop(Joined(Two(pool), {b_.Index(0)}), {Vector(), Vector(), kCount}, {Vector(), Vector()},
                          [&](OpId loop, const Values& carried) {
                            const Values inner = Joined(pool, Named({carried[0], carried[1]}));
-                           b_.Switch(Less(carried[2], trips), 2, {}, [&](OpId, int more) {
-                             more != 0 ? Region({loop, carried[2]}, inner, depth) : b_.Exit(loop, Two(inner));
+                           b_.Switch(Less(carried[2], iterations), 2, {}, [&](OpId, int more) {
+                             if (more != 0) {
+                               Region({loop, carried[2]}, inner, depth);
+                             } else {
+                               b_.Exit(loop, Two(inner));
+                             }
                            });
                            b_.Unreachable();
                          }));
@@ -161,7 +165,11 @@ class Generator {
   Value Grow(const Values& pool) {
     const Value grown = b_.Loop({Any(pool)}, {Vector()}, {Vector()}, [&](OpId loop, const Values& carried) {
       b_.Switch(Less(Length(carried[0], 0), 3 * b_.Extent(length_)), 2, {}, [&](OpId, int more) {
-        more != 0 ? b_.Repeat(loop, {b_.Concat({Tanh(carried[0]), Any(pool)}, 0)}) : b_.Exit(loop, carried);
+        if (more != 0) {
+          b_.Repeat(loop, {b_.Concat({Tanh(carried[0]), Any(pool)}, 0)});
+        } else {
+          b_.Exit(loop, carried);
+        }
       });
       b_.Unreachable();
     })[0];
@@ -175,7 +183,7 @@ class Generator {
   FuncId recursive_;
   Dim length_;
   Value depth_left_;  // Valid inside the recursive function.
-  std::vector<Target> targets_;
+  std::vector<JumpTarget> targets_;
   int layouts_ = 0;
 };
 

@@ -8,7 +8,7 @@
 
 namespace fgc {
 
-// The entry takes two vectors of one unknown length.
+// The entry takes two vectors of the same dynamic length.
 Module RandomControlFlow(uint32_t seed);
 
 }  // namespace fgc

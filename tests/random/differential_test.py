@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from differential.compare import WAYS, check, check_floats, fault, shrink
+from differential.compare import WAYS, check, check_floats, mismatch, shrink
 from differential.generator import program
 from differential.graph import Node, ancestry, apply, model
 
@@ -27,6 +27,6 @@ def test_a_wrong_step_is_found_among_many_programs(fgc):
     x = apply("Cast", np.arange(3, dtype="f4"), Node(np.arange(3)), np.dtype("f4"))
     wrong = apply("Neg", x.value, x)
     roots = [*map(program, range(5)), apply("Sign", np.sign(wrong.value), wrong), *map(program, range(5, 10))]
-    roots, cut = shrink(roots, lambda roots, cut=(): fault(fgc.program, "interpreter", roots, cut, fgc.environment))
+    roots, cut = shrink(roots, lambda roots, cut=(): mismatch(fgc.program, "interpreter", roots, cut, fgc.environment))
     assert ancestry(roots, cut) == [x, wrong]
     assert "Cast" not in model(roots, cut)[0]

@@ -85,7 +85,7 @@ def test_every_half_survives_and_rounds_to_even(engine, fgc):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_wide_integer_is_rounded_once(engine, fgc):
-    """Each is just past the middle of two floats, and would be moved onto it as a double."""
+    """Each value is just past the midpoint of two floats, so going through a double would round it wrongly."""
     x = np.int64([sign * (2**bits + 2 ** (bits - 24) + 1) for bits in range(54, 63) for sign in (1, -1)])
     text = program("%x: i64[?], %y: u64[?]", "Cast(%x, f32)", "Cast(%y, f32)")
     inputs = [x, x.astype("u8")]

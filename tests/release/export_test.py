@@ -55,10 +55,10 @@ class Stops(nn.Cell):
     def construct(self, x):
         a, (b, two) = ops.stop_gradient((self.teacher(x), (ops.tanh(x), 2)))
         x = x + a * b / two
-        trips = ops.zeros((), ms.int32)
-        while trips < (x.abs().max() > 0) + 1:
-            x = x * self.stop(ops.sigmoid(x)) if trips > 0 else x + ops.StopGradient()(x * x) / 8
-            trips = trips + 1
+        iterations = ops.zeros((), ms.int32)
+        while iterations < (x.abs().max() > 0) + 1:
+            x = x * self.stop(ops.sigmoid(x)) if iterations > 0 else x + ops.StopGradient()(x * x) / 8
+            iterations = iterations + 1
         return x
 
 

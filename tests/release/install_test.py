@@ -124,10 +124,10 @@ def test_a_package_can_be_replaced_while_it_is_open():
 def test_a_call_lets_other_threads_run():
     """The call spins until another thread changes its input, which that could not do if the call held the GIL."""
     waiting = """func @main(%flags: i64[2]) { %r = @poll(i64[](0)) return %r }
-        func @poll(%trip) { %at = FloorMod(%trip, 2) %flag = Gather(%flags, %at, 0) %set = Equal(%flag, 1)
-          %f = Switch(%set, @stop, @again) %r = %f(%trip) return %r }
-        func @again(%trip) { %next = Add(%trip, 1) %r = @poll(%next) return %r }
-        func @stop(%trip) { return %trip }"""
+        func @poll(%iteration) { %at = FloorMod(%iteration, 2) %flag = Gather(%flags, %at, 0) %set = Equal(%flag, 1)
+          %f = Switch(%set, @stop, @again) %r = %f(%iteration) return %r }
+        func @again(%iteration) { %next = Add(%iteration, 1) %r = @poll(%next) return %r }
+        func @stop(%iteration) { return %iteration }"""
     model, flags = load(waiting, max_trips=10**11), np.zeros(2, "i8")
     threading.Timer(0.05, flags.fill, [1]).start()
     assert model(flags) >= 0

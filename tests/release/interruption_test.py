@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 HEAD = """func @main(%x: SHAPE, %n: i64[]) { %y = @head(%x, %n) return %y }
-func @head(%x, %n) { %more = Greater(%n, 0) %arm = Switch(%more, @trip, @end) %y = %arm(%x, %n) return %y }
+func @head(%x, %n) { %more = Greater(%n, 0) %arm = Switch(%more, @iteration, @end) %y = %arm(%x, %n) return %y }
 func @end(%x, %n) { return %x }
-func @trip(%x, %n) """
+func @iteration(%x, %n) """
 LOOP = HEAD + "{ %y = Tanh(%x) %m = Sub(%n, 1) %z = @head(%y, %m) return %z }"
 TREE = HEAD + "{ %m = FloorDiv(%n, 2) %a = @head(%x, %m) %b = @head(%a, %m) %y = Tanh(%b) return %y }"
 COUNTING = "weight $count = i64[](0)\n" + LOOP.replace("%y = Tanh", "%c = AssignAdd($count, i64[](1)) %y = Tanh")
@@ -69,14 +69,14 @@ def test_an_interrupt_ends_the_wait_for_another_threads_call():
 
 def test_one_interrupt_lets_a_call_that_writes_weights_finish():
     script = """
-trips, began = 1000, time.time()
+iterations, began = 1000, time.time()
 while time.time() - began < 0.5:
-    trips, began = 2 * trips, time.time()
-    model(x, trips)
+    iterations, began = 2 * iterations, time.time()
+    model(x, iterations)
 model.reset()
 on_alarm(signal.default_int_handler)
-pytest.raises(KeyboardInterrupt, model, x, 4 * trips)
-assert model.state()["count"] == 4 * trips"""
+pytest.raises(KeyboardInterrupt, model, x, 4 * iterations)
+assert model.state()["count"] == 4 * iterations"""
     run(COUNTING, script)
 
 

@@ -60,7 +60,7 @@ def test_every_kind_of_write_is_seen_at_once(compiled):
     writes += [lambda: nn.SGD([net.weight], 0.1)((normal(256, 256),))]
     writes += [lambda: ms.load_param_into_net(net, {"bias": ms.Parameter(normal(256))})]
     for write in writes:
-        before = [jitted(x) for _ in range(3)][-1]  # By the third, the kernel is tracking the pages.
+        before = [jitted(x) for _ in range(3)][-1]  # By the third call, Linux is tracking writes to the weights.
         write()
         after = jitted(x)
         assert_close(after, net(x))
@@ -363,7 +363,7 @@ def test_threads_take_turns_at_a_step():
     assert set(count.asnumpy()) == {150}
 
 
-def test_a_fault_in_a_call_is_an_error_and_the_next_call_works():
+def test_a_call_that_fails_raises_and_the_next_call_works():
     @fgc.jit
     def look_up(table, index):
         if index == 7:

@@ -84,8 +84,8 @@ def test_a_failure_is_explained_in_the_users_lines(attempt):
     attempt(Broken(), ops.zeros((2, 5)))
     with pytest.raises(fgc.Error, match="`fc`") as caught:
         attempt(Broken(), ops.zeros((2, 6)))
-    fault = caught.value.diagnostics[0]
-    assert (fault["kind"], Path(fault["file"]).read_text().splitlines()[fault["line"] - 1].strip()) == (
+    error = caught.value.diagnostics[0]
+    assert (error["kind"], Path(error["file"]).read_text().splitlines()[error["line"] - 1].strip()) == (
         "shape",
         "return self.fc(x)",
     )

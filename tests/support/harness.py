@@ -43,7 +43,7 @@ class Fgc:
         return subprocess.Popen(command, cwd=self.folder, env=self.environment | shared, encoding="utf-8", **streams)
 
     def __call__(self, *words, status=0, **options):
-        """Standard output, then standard error."""
+        """Runs fgc, requires the status unless that is None, and returns standard output and then standard error."""
         process = self.start(*words, **options)
         text = "".join(part or "" for part in process.communicate(timeout=120))
         assert status in (None, process.returncode), text
@@ -62,7 +62,7 @@ class Fgc:
         return json.loads(self(*words, "--format", "json", status=status))["diagnostics"]
 
     def job_environment(self):
-        """For a shell or an mpirun that starts fgc."""
+        """The environment for a shell or an mpirun that starts fgc."""
         folders = [self.program.parent, *([Path(MPIRUN).parent] if MPIRUN else []), os.environ["PATH"]]
         return self.environment | MPI_SETTINGS | {"PATH": os.pathsep.join(map(str, folders)), "HOME": str(self.folder)}
 

@@ -1,4 +1,4 @@
-// For tests of what should not fail.
+// Must(checked) gives the value, or fails the test with the diagnostic.
 #pragma once
 
 #include <utility>

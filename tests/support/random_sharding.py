@@ -9,7 +9,7 @@ from support.learning import weight
 
 
 def megatron(first="((1, 1), (1, 4))"):
-    """Two products, split by columns and then by rows."""
+    """Two matmuls, split by columns and then by rows."""
     values = np.random.default_rng(0).normal(0, 0.3, (2, 8, 16)).astype("f4")
     return f"""{weight("up", values[0])}{weight("down", values[1].T[:, :4])}func @main(%x: f32[8, 8]) {{
       %a = MatMul(%x, $up) {{in_strategy = {first}}} scope "Default/up-Dense/MatMul-op0"
@@ -28,7 +28,7 @@ class Network:
         self.label_shape = [self.shape[0], 3]
         self.weights, self.lines, self.functions, self.name, self.count = [], [], [], "%x", 0
         self.earlier = [(self.name, self.shape)]
-        kinds = [self.product] * 3 + [self.bias, self.turn, self.regroup, self.softmax, self.centre, self.residual]
+        kinds = [self.matmul] * 3 + [self.bias, self.turn, self.regroup, self.softmax, self.centre, self.residual]
         for _ in range(8):
             self.random.choice([*kinds, self.look_up, self.branch, self.repeat, self.join])()
             self.earlier.append((self.name, self.shape))
@@ -53,7 +53,7 @@ class Network:
         self.weights.append(weight(f"w{len(self.weights)}", self.numbers.normal(0, 0.4, shape).astype("f4")))
         return f"$w{len(self.weights) - 1}"
 
-    def product(self, width=None):
+    def matmul(self, width=None):
         (rows, depth), width = self.shape, width or self.random.choice(self.extents)
         a, b, c = self.split(rows, depth, width)
         self.add(f"MatMul({self.name}, {self.weight(depth, width)})", (a, b), (b, c), shape=[rows, width])
@@ -112,7 +112,7 @@ class Network:
 
     def branch(self):
         x = self.name
-        arms = [self.function("%x", lambda _: self.product(self.shape[1])) for _ in range(2)]
+        arms = [self.function("%x", lambda _: self.matmul(self.shape[1])) for _ in range(2)]
         self.add(f"ReduceSum({x}, ())", self.split(*self.shape))
         self.add(f"Greater({self.name}, 0.1)")
         self.add(f"Switch({self.name}, {arms[0]}, {arms[1]})")
@@ -120,18 +120,18 @@ class Network:
 
     def repeat(self):
         def header(itself):
-            def trip(_):
-                self.product(self.shape[1])
+            def iteration(_):
+                self.matmul(self.shape[1])
                 return self.add(f"{itself}({self.name}, {self.add('Sub(%n, 1)')})")
 
-            arms = self.function("%x, %n", trip), self.function("%x, %n", lambda _: None)
+            arms = self.function("%x, %n", iteration), self.function("%x, %n", lambda _: None)
             self.add(f"Switch({self.add('Greater(%n, 0)')}, {arms[0]}, {arms[1]})")
             self.add(f"{self.name}(%x, %n)")
 
         self.add(f"{self.function('%x, %n', header)}({self.name}, i32[](3))")
 
     def text(self, for_training=False):
-        """For training, a last product gives three numbers for each example."""
+        """For training, a last matmul gives three numbers for each example."""
         lines, weights, result = self.lines, self.weights, self.name
         if for_training:
             rows, size = self.label_shape[0], math.prod(self.shape)

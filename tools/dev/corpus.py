@@ -14,6 +14,7 @@ ENGINES = ("interpreter", "host", "cuda-sim")
 SAMPLE_STRIDE = 3
 PACKAGED = ("control", "dynamic", "effects", "ops", "steps")
 PACKAGE_SAMPLE = 25  # Cases of each family, at most.
+CONFORM = Path(__file__).with_name("conform.py")
 CLAIMS = Path(__file__).with_name("corpus_claims.txt")
 
 
@@ -39,7 +40,7 @@ def check_packages(options: argparse.Namespace, cases: list[str], scratch: Path)
         words = [sys.executable, str(Path(__file__).with_name("as_package.py")), options.fgc, cpu]
         stand_in.write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
         stand_in.chmod(0o755)
-        command = [sys.executable, str(options.corpus / "conform.py"), str(stand_in), *chosen]
+        command = [sys.executable, CONFORM, stand_in, options.corpus, *chosen]
         passed &= subprocess.run(command, env=os.environ | {"FGC_CACHE_DIR": str(scratch)}).returncode == 0
     return passed
 
@@ -57,7 +58,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as cache:
         for engine in ENGINES:
             print(f"corpus on {engine}:", flush=True)
-            command = [sys.executable, str(options.corpus / "conform.py"), options.fgc, *cases, "--engine", engine]
+            command = [sys.executable, CONFORM, options.fgc, options.corpus, *cases, "--engine", engine]
             failed |= subprocess.run(command, env=os.environ | {"FGC_CACHE_DIR": cache}).returncode != 0
         if not options.sample:
             failed |= not check_packages(options, cases, Path(cache))

@@ -54,17 +54,21 @@ def damaged(whole: bytes, rng: random.Random) -> bytes:
 
 
 def misbehaviour(command: list[str], folder: Path) -> str:
+    """What is wrong with the way the command ends, or nothing."""
     process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    deadline, fault = time.monotonic() + MOST_SECONDS, ""
-    while not fault and process.poll() is None:
+    deadline, problem = time.monotonic() + MOST_SECONDS, ""
+    while not problem and process.poll() is None:
         peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-        fault = (
-            "too much memory" if peak and int(peak[1]) > MOST_KILOBYTES else "too slow" * (time.monotonic() > deadline)
-        )
+        if peak and int(peak[1]) > MOST_KILOBYTES:
+            problem = "too much memory"
+        elif time.monotonic() > deadline:
+            problem = "too slow"
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(0.02)
     process.kill()
-    return fault if process.wait() in (0, 1, 2) else fault or f"status {process.returncode}"
+    if process.wait() not in (0, 1, 2):
+        return problem or f"status {process.returncode}"
+    return problem
 
 
 def attempt(seed: int, kinds: list[list[Path]], options: argparse.Namespace) -> bool:
@@ -77,9 +81,9 @@ def attempt(seed: int, kinds: list[list[Path]], options: argparse.Namespace) -> 
                 shutil.copyfile(neighbour, folder / neighbour.name)
         (folder / source.name).write_bytes(damaged(source.read_bytes(), rng))
         for words in commands_for(source):
-            if fault := misbehaviour([options.fgc, *words], folder):
+            if problem := misbehaviour([options.fgc, *words], folder):
                 shutil.copytree(folder, options.o / str(seed), dirs_exist_ok=True)
-                print(f"{options.o / str(seed)}: fgc {' '.join(words)}: {fault}", flush=True)
+                print(f"{options.o / str(seed)}: fgc {' '.join(words)}: {problem}", flush=True)
                 return False
     return True
 

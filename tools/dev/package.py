@@ -3,9 +3,7 @@
 Both hold the command and every library that it takes from the environment. The same build gives the same bytes.
 """
 
-import base64
 import gzip
-import hashlib
 import io
 import json
 import os
@@ -14,14 +12,15 @@ import re
 import subprocess
 import sys
 import tarfile
+import tempfile
 import tomllib
-import zipfile
 from pathlib import Path
 
 from completions import completions
 
 ROOT = Path(__file__).resolve().parents[2]
 PREFIX = Path(os.environ["FGC_PREFIX"])
+TOOLS = Path(os.environ["FGC_PACKAGING"]) / "bin"  # Those that packaging.txt lists.
 PROGRAM = ROOT / "bazel-bin/tools/fgc/fgc"
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 # These are compiled into the program.
@@ -54,13 +53,13 @@ def notices() -> Files:
 
 
 def command() -> Files:
-    """The program looks for its libraries beside itself, in place of the environment."""
-    program = PROGRAM.read_bytes()
-    (old,) = re.findall(rb"(?<=\0)(?:%s:?)+\0" % re.escape(os.fsencode(PREFIX / "lib")), program)
-    new = b"$ORIGIN/../lib\0".ljust(len(old), b"\0")
-    return {"bin/fgc": program.replace(old, new)} | {
-        f"lib/{name}": path.read_bytes() for name, path in libraries().items()
-    }
+    """The program and its libraries. It looks for them beside itself, in place of the environment."""
+    with tempfile.TemporaryDirectory() as folder:
+        program = Path(folder, "fgc")
+        subprocess.run([TOOLS / "patchelf", "--set-rpath", "$ORIGIN/../lib", "--output", program, PROGRAM], check=True)
+        return {"bin/fgc": program.read_bytes()} | {
+            f"lib/{name}": path.read_bytes() for name, path in libraries().items()
+        }
 
 
 def mode(name: str) -> int:
@@ -117,19 +116,15 @@ def wheel(tag: str) -> bytes:
     files["fgc/_native.abi3.so"] = (ROOT / "bazel-bin/tools/python/_native.abi3.so").read_bytes()
     files |= {f"fgc/{name}": contents for name, contents in command().items()}
     files |= {f"{info}/{name}": contents for name, contents in wheel_metadata(tag).items()}
-    digests = {
-        name: base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
-        for name, data in files.items()
-    }
-    record = "".join(f"{name},sha256={digests[name]},{len(contents)}\n" for name, contents in files.items())
-    files[f"{info}/RECORD"] = f"{record}{info}/RECORD,,\n".encode()
-    written = io.BytesIO()
-    with zipfile.ZipFile(written, "w") as container:
+    with tempfile.TemporaryDirectory() as unpacked, tempfile.TemporaryDirectory() as packed:
         for name, contents in files.items():
-            entry = zipfile.ZipInfo(name)
-            entry.external_attr = (0o100000 | mode(name)) << 16
-            container.writestr(entry, contents, zipfile.ZIP_DEFLATED)
-    return written.getvalue()
+            path = Path(unpacked, name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(contents)
+            path.chmod(mode(name))
+        pack = [str(TOOLS / "wheel"), "pack", unpacked, "--dest-dir", packed]
+        subprocess.run(pack, check=True, stdout=subprocess.DEVNULL, env=os.environ | {"SOURCE_DATE_EPOCH": "0"})
+        return next(Path(packed).iterdir()).read_bytes()
 
 
 def main() -> None:

@@ -19,32 +19,17 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from docstring_examples import PRELUDE, code_of
+
 LIBRARIES = ("mindcv==0.3.0", "mindocr==0.5.0", "mindyolo==0.5.0")
 # The errors in those releases that are real: parts that do not concatenate, and a missing argument.
 TRUE_ERRORS = {("mindocr/models/label_assignment.py", 234), ("mindyolo/utils/convert_weight_darknet53.py", 65)}
-# Many examples leave these imports out.
-PRELUDE = """import numpy as np
-import mindspore
-import mindspore as ms
-from mindspore import Parameter, Tensor, mint, nn, ops
-from mindspore import dtype as mstype
-"""
 # Examples that may reach other machines or start other programs are never run.
 UNSAFE = re.compile(r"communication|distributed|\binit\(|msrun|://|download|socket|subprocess|\bos\.system")
-# Each example ends in this fault, so that a checker that has stopped looking cannot pass.
+# Each example ends in this error, so that a checker that has stopped looking cannot pass.
 PLANTED, PLANTED_MESSAGE = '{}["planted"]\n', "has no key `planted`"
 LEAST_SHARE_FOLLOWED = 0.8
 FILES_IN_A_CALL = 200
-
-
-def code_of(docstring: str) -> str:
-    """The lines after prompts. A `...` that follows printed output is output too."""
-    code, prompted = [], False
-    for line in map(str.strip, docstring.splitlines()):
-        prompted = line.startswith(">>>") or (prompted and line.startswith("..."))
-        if prompted:
-            code.append(line[4:])
-    return "\n".join(code)
 
 
 def examples() -> Iterator[str]:

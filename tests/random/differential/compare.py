@@ -47,7 +47,7 @@ def runs(fgc, way, text, calls, environment):
             yield " ".join(flags), [list(np.load(f"{folder}/out/out{k}.npz").values()) for k in range(len(calls))]
 
 
-def fault(fgc, way, roots, cut=(), environment=None):
+def mismatch(fgc, way, roots, cut=(), environment=None):
     """Says what is wrong, if anything is."""
     text, inputs = model(roots, cut)
     try:
@@ -90,7 +90,7 @@ def check(fgc, way, seeds, folder, environment=None):
     """Gives the file that holds a failure, if there is one. Its inputs lie beside it."""
 
     def fails(roots, cut=()):
-        return fault(fgc, way, roots, cut, environment)
+        return mismatch(fgc, way, roots, cut, environment)
 
     roots = [program(seed) for seed in seeds]
     if not fails(roots):
@@ -112,7 +112,7 @@ def float_fault(fgc, way, programs, environment=None):
         for flags, calls in runs(fgc, way, *float_model(programs), environment):
             results = [iter(call) for call in calls]
             for member in programs:
-                if complaint := member.fault(*([next(call) for _ in member.roots] for call in results)):
+                if complaint := member.mismatch(*([next(call) for _ in member.roots] for call in results)):
                     return f"with {flags}: {complaint}"
     except RefusedError as refusal:
         return str(refusal)

@@ -45,7 +45,7 @@ def branch(make, x):
 
 
 HEADER = """func @head{n}(%x, %k) {{
-  %more = Greater(%k, 0) %arm = Switch(%more, @trip{n}, @end{n}) %r = %arm(%x, %k) return %r }}
+  %more = Greater(%k, 0) %arm = Switch(%more, @iteration{n}, @end{n}) %r = %arm(%x, %k) return %r }}
 func @end{n}(%x, %k) {{ return %x }}
 """
 # Each applies @body as many times as operand 2 says: as a loop, by recursion, or by a chain of closures.
@@ -62,11 +62,11 @@ REPEATERS = [
 
 @step(kinds="if")
 def repeat(make, x):
-    y, trips = captured(make, x), Node(np.asarray(make.pick([0, 1, 2, 3]), "i4"))
-    (text, function), (code, trip, more) = body(make, x, y), make.pick([REPEATERS[0], *REPEATERS])
+    y, iterations = captured(make, x), Node(np.asarray(make.pick([0, 1, 2, 3]), "i4"))
+    (text, function), (code, iteration, more) = body(make, x, y), make.pick([REPEATERS[0], *REPEATERS])
     value = x.value
-    for _ in range(trips.value):
+    for _ in range(iterations.value):
         value = np.asarray(function(value), x.value.dtype)
-    functions = f"func @trip{{n}}(%x, %k) {{{{ %less = Sub(%k, 1) {trip} return %r }}}}\n"
+    functions = f"func @iteration{{n}}(%x, %k) {{{{ %less = Sub(%k, 1) {iteration} return %r }}}}\n"
     functions += f"func @body{{n}}(%x) {{{{ {text} return %r }}}}\n"
-    return Node(np.asarray(value), code, (x, y, trips), HEADER + functions + more)
+    return Node(np.asarray(value), code, (x, y, iterations), HEADER + functions + more)

@@ -129,7 +129,7 @@ def rearranged(make, x):
 
 
 @step()
-def product(make, x):
+def matmul(make, x):
     matrix = make.given(make.ordinary([x.shape[-1], make.pick([3, 8, 17, 20])]))
     return traced("MatMulExt", x.reached.any(-1, keepdims=True).repeat(matrix.value.shape[1], -1), x, matrix)
 

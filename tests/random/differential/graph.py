@@ -37,7 +37,7 @@ def apply(primitive, value, *arguments):
 
 
 def ancestry(roots, cut=()):
-    """Each node after its operands. Nothing is behind one that is cut."""
+    """The nodes in topological order. The operands of a node in `cut` are not followed."""
     found = {}
 
     def visit(node):

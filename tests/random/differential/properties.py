@@ -121,7 +121,7 @@ class Convolution:
 
 def convolved(make, v):
     batch, channels, *extents = v.value.shape
-    is_plain = make.flip(0.6)  # The kind that has fast forms.
+    is_plain = make.flip(0.6)  # Only such convolutions get special kernels.
     groups = 1 if is_plain else make.pick([1, 1, channels])
     taps, stride, dilation = (3, 1, 1) if is_plain else map(make.pick, ([1, 2, 3, 4], [1, 2, 3], [1, 1, 2]))
     others = make.pick([1, 2, 4, 32, 32]) if groups == 1 else 1
@@ -149,7 +149,7 @@ class Program:
         earlier = on("ReduceMax", make.pick(make.nodes).node)
         self.roots = [traced("Neg", last.reached, last).node, *(use.node for use in self.uses), earlier]
 
-    def fault(self, first, second):
+    def mismatch(self, first, second):
         """Takes the roots' values in each call, and says what is wrong, if anything is."""
         moved = ~self.reached & (first[0] != second[0]) & ~(np.isnan(first[0]) & np.isnan(second[0]))
         if moved.any():

@@ -210,7 +210,7 @@ def along_an_axis(make, x):
 
 
 @step(least_rank=2, kinds="f")
-def product(make, x):
+def matmul(make, x):
     turn_x, turn_w = make.flip(), make.flip()
     a = x.value.swapaxes(-1, -2) if turn_x else x.value
     batch = make.pick([[], [make.pick([n, 1]) for n in a.shape[:-2]]])

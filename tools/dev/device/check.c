@@ -1,4 +1,4 @@
-/* Compares the package `net` with stored answers, by the rules of the corpus.
+/* Compares the package `net` with stored answers, by the rules of tools/dev/conform.py.
  *
  * usage: check WEIGHTS ANSWERS
  * checks.py describes the file of answers. */
@@ -56,9 +56,9 @@ static void free_tensor(FgcTensor tensor) {
 static double from_half(uint16_t bits) {
   const int exponent = bits >> 10 & 31;
   const int fraction = bits & 1023;
-  const double size = exponent == 31  ? (fraction != 0 ? NAN : INFINITY)
-                      : exponent == 0 ? ldexp(fraction, -24)
-                                      : ldexp(1024 + fraction, exponent - 25);
+  double size = ldexp(1024 + fraction, exponent - 25);
+  if (exponent == 0) size = ldexp(fraction, -24);
+  if (exponent == 31) size = fraction != 0 ? NAN : INFINITY;
   return bits >> 15 ? -size : size;
 }
 
@@ -72,7 +72,8 @@ static double real_at(FgcTensor tensor, size_t position) {
   const size_t size = fgc_tensor_bytes(tensor.dtype, 0, NULL);
   memcpy(&element, (const char*)tensor.data + position * size, size);
   if (tensor.dtype == FGC_BF16) element.bits = (uint32_t)element.half << 16;
-  return tensor.dtype == FGC_F16 ? from_half(element.half) : tensor.dtype == FGC_F64 ? element.wide : element.single;
+  if (tensor.dtype == FGC_F16) return from_half(element.half);
+  return tensor.dtype == FGC_F64 ? element.wide : element.single;
 }
 
 static void compare_reals(const Answers* answers, FgcTensor got, FgcTensor want) {

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from device.packages import Writer
 
 FAMILIES = ("control", "ops", "effects", "dynamic", "steps")
-OPEN_EXTENTS = (3, 21)
+DYNAMIC_EXTENTS = (3, 21)
 # `fgc compile` builds a step only from a model that gives its own loss.
 OWN_LOSS = ROOT / "tests/testdata/training/own_loss_tied_weight@2.10"
 STEPS = {
@@ -36,14 +36,14 @@ EVERY_LAYOUT = """func @main(%a: f16[264, 256], %b: f16[256, 272], %at: f16[256,
   return %all
 }"""
 TWO_LAYERS = """func @main(%a: f32[264, 256], %b: f32[256, 256]) {
-  %product = MatMul(%a, %b)
-  %positive = ReLU(%product)
+  %matmul = MatMul(%a, %b)
+  %positive = ReLU(%matmul)
   %y = MatMul(%positive, %b) {transpose_b = true}
   return %y
 }"""
 LARGE = """func @main(%a: f32[816, 816]) {
-  %product = MatMul(%a, %a)
-  %y = ReduceMax(%product, 1)
+  %matmul = MatMul(%a, %a)
+  %y = ReduceMax(%matmul, 1)
   return %y
 }"""
 # It takes more shared memory than a kernel gets without asking.
@@ -127,9 +127,9 @@ def add_text(writer: Writer, name: str, text: str, flags: Sequence[str], toleran
     model.write_text(re.sub(r"f32\[([^]]*)\]\(\.\.\.\)", with_elements, text))
     signature = text.partition("func @main")[2].partition("{")[0]
     inputs = re.findall(r"(\w+)\[([^]]*)\]", signature)
-    # A second size makes the buffers move, but doubles what is stored.
+    # A call at a second size tests that buffers can grow, but it doubles the stored answers.
     is_small = all(math.prod(map(int, re.findall(r"\d+", extents))) < 50_000 for _, extents in inputs)
-    sizes = OPEN_EXTENTS if "?" in signature and is_small else OPEN_EXTENTS[-1:]
+    sizes = DYNAMIC_EXTENTS if "?" in signature and is_small else DYNAMIC_EXTENTS[-1:]
     calls = [[seeded(random, dtype, extents, size) for dtype, extents in inputs] for size in sizes]
     record_answers(writer, case, calls, model, "--engine", "interpreter")
     add_check(writer, name, [model, *flags], case, tolerance)

@@ -20,7 +20,7 @@ cublasHandle_t Open(cudaStream_t stream) {
 }  // namespace
 
 // cuBLAS reads a row-major matrix as its transpose, so the operands change places.
-Work CublasProduct(const Layer& layer, cudaStream_t stream) {
+Work CublasMatmul(const Layer& layer, cudaStream_t stream) {
   static const cublasHandle_t handle = Open(stream);
   static const float kOne = 1;
   static const float kZero = 0;
@@ -29,7 +29,7 @@ Work CublasProduct(const Layer& layer, cudaStream_t stream) {
   const int columns = layer.numbers.at(2);
   const int depth = layer.numbers.at(3);
   const bool is_transposed = layer.numbers.at(4) != 0;
-  const cudaDataType type = layer.kind == "half_product" ? CUDA_R_16F : CUDA_R_32F;
+  const cudaDataType type = layer.kind == "half_matmul" ? CUDA_R_16F : CUDA_R_32F;
   const Operands at = layer.operands;
   const void* rhs = at.weights != nullptr ? at.weights : at.extra;
   return [=] {

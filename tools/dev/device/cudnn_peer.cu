@@ -70,7 +70,7 @@ class Convolution {
            bytes <= kWorkspaceBytes && Run(at) == CUDNN_STATUS_SUCCESS;
   }
 
-  // Apart, the residual is added by accumulating into the output.
+  // Without a fused epilogue, the residual is added by accumulating into the output.
   cudnnStatus_t Run(const Operands& at) const {
     static void* const workspace = Allocate(kWorkspaceBytes);
     const float* residual_share = has_residual_ ? &kOne : &kZero;
@@ -120,7 +120,10 @@ Convolution FastestConvolution(cudnnHandle_t handle, const Layer& layer, cudaStr
     if (!way.IsSupported(layer.operands)) continue;
     const Work work = [&] { REQUIRE(way.Run, layer.operands); };
     const double time = std::min(stopwatch.Time(stream, work), stopwatch.Time(stream, work));
-    if (time < least) fastest = &way, least = time;
+    if (time < least) {
+      fastest = &way;
+      least = time;
+    }
   }
   if (fastest == nullptr) Fail("cuDNN has no algorithm for a convolution");
   return *fastest;
@@ -171,7 +174,7 @@ Work OverRows(cudnnHandle_t handle, const Layer& layer) {
     };
   }
   if (layer.kind == "gelu") {
-    const auto tanh = Activation(CUDNN_ACTIVATION_TANH);  // Nor has it a GELU. This costs no more.
+    const auto tanh = Activation(CUDNN_ACTIVATION_TANH);  // The API has no GELU, and tanh costs no more.
     return [=] { REQUIRE(cudnnActivationForward, handle, tanh, &kOne, matrix, at.input, &kZero, matrix, at.output); };
   }
   if (layer.kind != "bias" && layer.kind != "add") Fail("there is no layer of the kind " + layer.kind);

@@ -21,7 +21,7 @@ Stopwatch& TheStopwatch() {
 
 size_t BytesOf(const FgcTensor& tensor) { return fgc_tensor_bytes(tensor.dtype, tensor.rank, tensor.shape); }
 
-// The folder has only the header and the size of the weights.
+// To keep the folder small, it has only the header and the size of the weights. Their values do not affect the time.
 std::vector<char> InventWeights(const std::string& path) {
   constexpr size_t kHeaderBytes = 64;
   std::ifstream file(path, std::ios::binary);
@@ -86,7 +86,11 @@ double WarmMedian(std::vector<double> times) {
 
 // The package calls this around a call's work, which leaves out its transfers.
 extern "C" void mark_call(cudaStream_t stream, int is_end) {
-  is_end ? TheStopwatch().Stop(stream) : TheStopwatch().Start(stream);
+  if (is_end) {
+    TheStopwatch().Stop(stream);
+  } else {
+    TheStopwatch().Start(stream);
+  }
 }
 
 int main(int argc, char** argv) {
@@ -112,8 +116,11 @@ int main(int argc, char** argv) {
   }
   const double own = WarmMedian(own_times);
   std::printf("%10.1f", own);
-  peer ? std::printf("%12.1f%9.2f", WarmMedian(peer_times), WarmMedian(peer_times) / own)
-       : std::printf("%12s%9s", "-", "-");
+  if (peer) {
+    std::printf("%12.1f%9.2f", WarmMedian(peer_times), WarmMedian(peer_times) / own);
+  } else {
+    std::printf("%12s%9s", "-", "-");
+  }
   const double bytes_a_microsecond = 2.0 * kCopiedBytes / WarmMedian(copy_times);
   if (std::ifstream(folder + "/memory_bound")) {
     std::printf("%7.0f%% of %.0f GB/s", 100 * package.Traffic() / own / bytes_a_microsecond, bytes_a_microsecond / 1e3);

@@ -78,7 +78,7 @@ class Network:
         )
         return self.op(f"TupleGetItem({all_three}, 0)", x.shape)
 
-    def product(self, a: Value, b: Value, transposed: bool = False, kind: str = "product") -> Value:
+    def matmul(self, a: Value, b: Value, transposed: bool = False, kind: str = "matmul") -> Value:
         *batch, rows, depth = a.shape
         columns = b.shape[-2 if transposed else -1]
         call = f"{'BatchMatMul' if batch else 'MatMul'}({a}, {b}) {{transpose_b = {str(transposed).lower()}}}"
@@ -88,13 +88,13 @@ class Network:
         return y
 
     def dense(self, x: Value, outputs: int) -> Value:
-        y = self.product(x, self.weight(outputs, x.shape[1]), transposed=True)
+        y = self.matmul(x, self.weight(outputs, x.shape[1]), transposed=True)
         return self.over_rows("bias", f"BiasAdd({y}, {self.weight(outputs)})", y)
 
     def attention(self, query: Value, key: Value, value: Value) -> Value:
-        """cuBLAS scales a product for nothing, so the scale is no layer."""
-        scores = self.product(query, key, transposed=True)
-        return self.product(self.softmax(self.op(f"Mul({scores}, {query.shape[-1] ** -0.5})", scores.shape)), value)
+        """cuBLAS scales a matmul at no cost, so the peer is given no layer for the scale."""
+        scores = self.matmul(query, key, transposed=True)
+        return self.matmul(self.softmax(self.op(f"Mul({scores}, {query.shape[-1] ** -0.5})", scores.shape)), value)
 
     def convolution(
         self, x: Value, outputs: int, taps: int, stride: int = 1, relu: bool = True, residual: Value | None = None

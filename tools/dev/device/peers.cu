@@ -21,7 +21,7 @@ std::vector<Layer> ReadLayers(const std::string& path) {
     size_t weight_bytes = 0;
     words >> layer.kind >> tensor_bytes >> weight_bytes;
     layer.numbers.assign(std::istream_iterator<int>(words), {});
-    halves = layer.kind == "half_product";
+    halves = layer.kind == "half_matmul";
     if (weight_bytes > 0) layer.operands.weights = AllocateRandom(weight_bytes, halves);
     largest = std::max(largest, tensor_bytes);
     layers.push_back(layer);
@@ -53,8 +53,8 @@ Work ReadPeer(const std::string& path, cudaStream_t stream, Stopwatch& stopwatch
   constexpr size_t kFewestReplayed = 3;
   std::vector<Work> calls;
   for (const Layer& layer : ReadLayers(path)) {
-    const bool is_product = layer.kind == "product" || layer.kind == "half_product";
-    calls.push_back(is_product ? CublasProduct(layer, stream) : CudnnLayer(layer, stream, stopwatch));
+    const bool is_matmul = layer.kind == "matmul" || layer.kind == "half_matmul";
+    calls.push_back(is_matmul ? CublasMatmul(layer, stream) : CudnnLayer(layer, stream, stopwatch));
     if (!calls.back()) return {};
   }
   if (calls.empty()) return {};

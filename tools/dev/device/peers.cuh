@@ -25,7 +25,7 @@ struct Layer {
 
 using Work = std::function<void()>;
 
-Work CublasProduct(const Layer& layer, cudaStream_t stream);
+Work CublasMatmul(const Layer& layer, cudaStream_t stream);
 Work CudnnLayer(const Layer& layer, cudaStream_t stream, Stopwatch& stopwatch);
 
 // All the layers in the file. It is empty if there are none, or if one needs cuDNN and that is missing.

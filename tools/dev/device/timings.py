@@ -25,13 +25,13 @@ def convolution(inputs: int, side: int, outputs: int, taps: int, stride: int = 1
     return model
 
 
-def product(rows: int, depth: int, columns: int) -> Model:
-    return lambda net: net.product(net.input(rows, depth), net.weight(columns, depth), transposed=True)
+def matmul(rows: int, depth: int, columns: int) -> Model:
+    return lambda net: net.matmul(net.input(rows, depth), net.weight(columns, depth), transposed=True)
 
 
-def half_product(net: Network) -> Value:
+def half_matmul(net: Network) -> Value:
     a, b = (net.input(4096, 4096, dtype="f16") for _ in range(2))
-    return net.product(a, b, kind="half_product")
+    return net.matmul(a, b, kind="half_matmul")
 
 
 def attention(batch: int, tokens: int) -> Model:
@@ -87,10 +87,10 @@ MODELS: dict[str, Model] = {
     "convolution-3x3_256to256_at14": convolution(256, 14, 256, 3),
     "convolution-1x1_1024to256_at14": convolution(1024, 14, 256, 1),
     "convolution-3x3_512to512_at7": convolution(512, 7, 512, 3),
-    "product-128x768x768": product(TOKENS, WIDTH, WIDTH),
-    "product-128x768x3072": product(TOKENS, WIDTH, 4 * WIDTH),
-    "product-128x3072x768": product(TOKENS, 4 * WIDTH, WIDTH),
-    "product-f16_4096x4096x4096": half_product,
+    "matmul-128x768x768": matmul(TOKENS, WIDTH, WIDTH),
+    "matmul-128x768x3072": matmul(TOKENS, WIDTH, 4 * WIDTH),
+    "matmul-128x3072x768": matmul(TOKENS, 4 * WIDTH, WIDTH),
+    "matmul-f16_4096x4096x4096": half_matmul,
     "rows-softmax_1536x128": lambda net: net.softmax(net.input(HEADS * TOKENS, TOKENS)),
     "rows-layer_norm_128x768": lambda net: net.layer_norm(net.input(TOKENS, WIDTH)),
     "attention-12x128x64": attention(1, TOKENS),

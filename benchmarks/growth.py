@@ -35,9 +35,10 @@ def nested_branches(count: int) -> str:
 
 
 def repeated(count: int, step: str) -> str:
+    """A loop of so many iterations. Its step may call @deep, which recurses."""
     return f"""{entry([f"@head({{}}, i32[]({count}))"])}
-func @head(%x, %n) {{ %more = Greater(%n, 0) %arm = Switch(%more, @trip, @end) %y = %arm(%x, %n) return %y }}
-func @trip(%x, %n) {{ %y = {step} %m = Sub(%n, 1) %z = @head(%y, %m) return %z }}
+func @head(%x, %n) {{ %more = Greater(%n, 0) %arm = Switch(%more, @body, @end) %y = %arm(%x, %n) return %y }}
+func @body(%x, %n) {{ %y = {step} %m = Sub(%n, 1) %z = @head(%y, %m) return %z }}
 func @end(%x, %n) {{ return %x }}
 func @deep(%x, %n) {{ %more = Greater(%n, 0) %arm = Switch(%more, @down, @end) %y = %arm(%x, %n) return %y }}
 func @down(%x, %n) {{ %m = Sub(%n, 1) %y = @deep(%x, %m) %z = Tanh(%y) return %z }}\n"""
@@ -47,7 +48,7 @@ SERIES: list[tuple[str, int, Callable[[int], str]]] = [
     ("nodes", 10_000, nodes),
     ("sequential branches", 100, sequential_branches),
     ("nested branches", 100, nested_branches),
-    ("loop trips", 100_000, lambda count: repeated(count, "Tanh(%x)")),
+    ("loop iterations", 100_000, lambda count: repeated(count, "Tanh(%x)")),
     ("recursive calls", 100_000, lambda count: repeated(count // 10, "@deep(%x, i32[](9))")),
 ]
 COMMANDS = {"check": ["check"], "interpreter": ["run", "--engine", "interpreter"], "host": ["run", "--threads", "1"]}
@@ -55,7 +56,7 @@ ROUNDS = 3  # The two sizes take turns, and the fastest run of each counts.
 
 
 def measure(fgc: str, words: list[str], text: str) -> tuple[float, float]:
-    """Processor seconds and peak megabytes, from an empty cache and with the C compiler's."""
+    """Processor seconds and peak megabytes, from an empty cache. Both include the C compiler."""
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder) / "model.fg"
         model.write_text(text)

@@ -5,10 +5,8 @@ Both go through `fgc train` on the same data, taking turns. `fgc bench` of the e
 
 import argparse
 import contextlib
-import importlib
 import json
 import multiprocessing
-import re
 import statistics
 import subprocess
 import sys
@@ -16,17 +14,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from common import absolute_path, memory_mb
+from workloads.table import WORKLOADS, Optimizer
 
 BATCHES = 8
 
 
 def export(name: str, folder: Path) -> None:
     import mindspore as ms
+    from workloads import cells
 
     ms.set_context(mode=ms.GRAPH_MODE)
-    cells, workload = importlib.import_module("cells"), importlib.import_module("workloads").WORKLOADS[name]
-    rng = np.random.RandomState(0)
-    weights = workload.weights({key: tuple(w.shape) for key, w in workload.cell().parameters_and_names()}, rng)
+    workload, rng = WORKLOADS[name], np.random.RandomState(0)
+    weights = workload.first_weights(rng)
     batches = [workload.inputs(rng) for _ in range(BATCHES)]
     inputs = [ms.Tensor(array) for array in batches[0]]
     folder.mkdir(parents=True, exist_ok=True)
@@ -45,8 +45,7 @@ def measure(command: list[str], folder: Path) -> tuple[dict[str, Any], float]:
     with open(folder / "report.json", "w") as report:
         process = subprocess.Popen([*command, "--format", "json"], cwd=folder, stdout=report, stderr=subprocess.DEVNULL)
     while process.poll() is None:
-        found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-        peak = int(found[1]) / 1024 if found else peak
+        peak = max(peak, memory_mb("VmHWM", process.pid))
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(0.1)
     if process.returncode:
@@ -54,7 +53,7 @@ def measure(command: list[str], folder: Path) -> tuple[dict[str, Any], float]:
     return json.loads((folder / "report.json").read_text()), peak
 
 
-def compare(name: str, optimizer: tuple[str, float], folder: Path, options: argparse.Namespace) -> None:
+def compare(name: str, optimizer: Optimizer, folder: Path, options: argparse.Namespace) -> None:
     kind, rate = optimizer
     shared = ["--threads", str(options.threads)]
     train = ["--data", "data.npz", "--no-shuffle", *shared]
@@ -67,7 +66,8 @@ def compare(name: str, optimizer: tuple[str, float], folder: Path, options: argp
     for command in (own, exported):
         measure([*command, "--log", "log.jsonl"], folder)
         losses.append([json.loads(line)["loss"] for line in (folder / "log.jsonl").read_text().splitlines()[:3]])
-    np.testing.assert_allclose(losses[0], losses[1], rtol=1e-3)  # The harness's own test, on as many steps.
+    np.testing.assert_allclose(losses[0], losses[1], rtol=1e-3)  # A training workload's case has three steps too.
+    # Enough epochs for a turn of about a second.
     guess_ms = measure(bench, folder)[0]["median_ms"]
     epochs = ["--epochs", str(max(3, int(1000 / BATCHES / guess_ms)))]
     rounds = [[measure(c, folder) for c in (own + epochs, exported + epochs, bench)] for _ in range(options.rounds)]
@@ -80,25 +80,23 @@ def compare(name: str, optimizer: tuple[str, float], folder: Path, options: argp
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("fgc", type=lambda path: str(Path(path).resolve()))
-    parser.add_argument("harness", type=Path)
+    parser.add_argument("fgc", type=lambda path: str(absolute_path(path)))
     parser.add_argument("models", type=Path)
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--only", nargs="+", metavar="WORKLOAD")
     options = parser.parse_args()
-    sys.path.append(str(options.harness.resolve()))
     titles = ["own ms", "exported", "bench", "speed-up", "on bench", "own MB", "exported", "bench"]
     print(" " * 18, *(f"{title:>9}" for title in titles), flush=True)
-    for name, workload in importlib.import_module("workloads").WORKLOADS.items():
-        if not workload.optimiser or name not in (options.only or [name]):
+    for name, workload in WORKLOADS.items():
+        if not workload.optimizer or name not in (options.only or [name]):
             continue
         folder = options.models.resolve() / name
         if not (folder / "data.npz").exists():
             exporter = multiprocessing.Process(target=export, args=(name, folder))
             exporter.start()
             exporter.join()
-        compare(name, workload.optimiser, folder, options)
+        compare(name, workload.optimizer, folder, options)
 
 
 if __name__ == "__main__":

@@ -1,37 +1,31 @@
 """Times `fgc.jit` beside `fgc bench` and graph mode, and measures the memory that `fgc.Model` needs for a table."""
 
 import argparse
-import importlib
-import json
 import multiprocessing
-import re
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from common import absolute_path, fgc_report, memory_mb, time_calls
+from workloads.table import WORKLOADS
+from workloads.weights import seeded
 
 SECONDS = 0.5
 
 
-def seconds_a_call(call: Callable[[], Any]) -> float:
-    """The median, as `fgc bench` reports."""
-    times, end = [], time.perf_counter() + SECONDS
-    while (start := time.perf_counter()) < end:
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+def median_ms(call: Callable[[], object]) -> float:
+    return time_calls(call, SECONDS)["median_ms"]
 
 
 def report(name: str, ours: Callable[[], float], peer: str, theirs: Callable[[], float], rounds: int) -> None:
-    ours(), theirs()
+    for warm_up in (ours, theirs):
+        warm_up()
     turns = [(ours(), theirs()) for _ in range(rounds)]
-    mine, others = (1e6 * statistics.median(times) for times in zip(*turns, strict=True))
+    mine, others = (1e3 * statistics.median(times) for times in zip(*turns, strict=True))
     ratios = sorted(other / own for own, other in turns)
     print(f"{name}: {mine:.0f} us, {peer} {others:.0f} us", end="; ")
     print(f"speed over it {statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})", flush=True)
@@ -39,10 +33,10 @@ def report(name: str, ours: Callable[[], float], peer: str, theirs: Callable[[],
 
 def build(name: str) -> tuple[Any, list[Any]]:
     import mindspore as ms
+    from workloads import cells
 
-    workload, rng = importlib.import_module("workloads").WORKLOADS[name], np.random.RandomState(0)
-    shapes = {key: tuple(weight.shape) for key, weight in workload.cell().parameters_and_names()}
-    cell = importlib.import_module("cells").build(workload, importlib.import_module("weights").seeded(shapes, rng))
+    workload, rng = WORKLOADS[name], np.random.RandomState(0)
+    cell = cells.build(workload, workload.first_weights(rng, seeded))  # Seeded, so that nothing is downloaded.
     return cell, list(map(ms.Tensor, workload.inputs(rng)))
 
 
@@ -54,13 +48,13 @@ def beside_the_command(name: str, options: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
         ms.export(cell, *inputs, file_name=f"{folder}/model", file_format="MINDIR")
         np.savez(f"{folder}/inputs.npz", *(tensor.asnumpy() for tensor in inputs))
-        command = [options.fgc, "bench", "model.mindir", "inputs.npz", f"--seconds={SECONDS}", "--format=json"]
+        command = ["bench", f"{folder}/model.mindir", f"{folder}/inputs.npz", f"--seconds={SECONDS}"]
 
         def bench() -> float:
-            return float(json.loads(subprocess.check_output(command, cwd=folder))["median_ms"]) / 1e3
+            return float(fgc_report(options.fgc, *command)["median_ms"])
 
         jitted = fgc.jit(cell)
-        report(name, lambda: seconds_a_call(lambda: jitted(*inputs)), "fgc bench", bench, options.rounds)
+        report(name, lambda: median_ms(lambda: jitted(*inputs)), "fgc bench", bench, options.rounds)
 
 
 def beside_graph_mode(name: str, options: argparse.Namespace) -> None:
@@ -71,14 +65,9 @@ def beside_graph_mode(name: str, options: argparse.Namespace) -> None:
     (ours, inputs), (theirs, _) = build(name), build(name)
 
     def timed(cell: Any) -> Callable[[], float]:
-        return lambda: seconds_a_call(lambda: cell(*inputs).asnumpy())
+        return lambda: median_ms(lambda: cell(*inputs).asnumpy())
 
     report(name, timed(fgc.jit(ours)), "graph mode", timed(theirs), options.rounds)
-
-
-def resident_megabytes(field: str) -> float:
-    found = re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())
-    return int(found[1]) / 1024 if found else 0
 
 
 def train_a_table(kind: str, options: argparse.Namespace) -> None:
@@ -100,21 +89,19 @@ def train_a_table(kind: str, options: argparse.Namespace) -> None:
 
     ms.set_context(mode=ms.GRAPH_MODE)
     train(100)
-    own = resident_megabytes("VmRSS")
+    own = memory_mb("VmRSS")
     weights = train(rows)
-    beyond = resident_megabytes("VmHWM") - own
+    beyond = memory_mb("VmHWM") - own
     print(f"{kind}: weights and state {weights:.0f} MB", end="; ")
     print(f"peak {beyond:.0f} MB beyond MindSpore's {own:.0f} MB, {beyond / weights:.2f} times", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("fgc")
-    parser.add_argument("harness")
+    parser.add_argument("fgc", type=absolute_path)
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--only", default="", help="a part of the names of the measurements to make")
     options = parser.parse_args()
-    sys.path.append(options.harness)
     measurements = {"resnet50": beside_the_command, "branchy_train": beside_graph_mode}
     tables = ["Embedding+SGD", "Embedding+Adam", "Embedding+Adagrad", "EmbeddingLookup+Adam", "EmbeddingLookup+FTRL"]
     for name, measure in (measurements | dict.fromkeys(tables, train_a_table)).items():
