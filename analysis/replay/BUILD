@@ -27,6 +27,7 @@ cc_module(
         ":finding",
         ":tracer",
         ":wording",
+        "//compiler/primitives:traits",
         "@env//:abseil",
     ],
 )
@@ -56,6 +57,7 @@ cc_module(
         "//compiler/base:limits",
         "//compiler/base:words",
         "//compiler/primitives:registry",
+        "//compiler/primitives:traits",
         "@env//:abseil",
     ],
 )
@@ -78,6 +80,7 @@ cc_module(
         "//compiler/base:limits",
         "//compiler/frontend:dump",
         "@env//:abseil",
+        "@env//:re2",
     ],
 )
 

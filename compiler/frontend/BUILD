@@ -22,6 +22,7 @@ cc_module(
         "//compiler/base:tensor",
         "//proto:checkpoint",
         "@env//:abseil",
+        "@env//:icu",
         "@env//:protobuf",
         "@env//:zlib",
     ],
@@ -40,6 +41,8 @@ cc_module(
     name = "dialects",
     deps = [
         "//compiler/ir:module",
+        "//compiler/primitives:graph_ops",
+        "//compiler/primitives:traits",
         "@env//:abseil",
     ],
 )
@@ -86,6 +89,7 @@ cc_module(
     name = "load",
     deps = [
         ":dump",
+        ":log_text",
         ":mindir",
         ":opener",
         "//compiler/base:decoding",
@@ -106,6 +110,7 @@ cc_module(
         ":wire",
         "//compiler/base:limits",
         "//compiler/ir:module",
+        "//compiler/primitives:traits",
         "//proto:mindir",
         "@env//:abseil",
     ],
@@ -115,6 +120,7 @@ cc_module(
     name = "opener",
     deps = [
         ":cipher",
+        "//compiler/base:decoding",
         "//compiler/base:file",
         "@env//:abseil",
     ],
@@ -136,5 +142,16 @@ cc_module(
     deps = [
         "@env//:abseil",
         "@env//:protobuf",
+    ],
+)
+
+cc_module(
+    name = "log_text",
+    deps = [
+        "//compiler/base:decoding",
+        "//compiler/base:file",
+        "//compiler/base:limits",
+        "@env//:abseil",
+        "@env//:re2",
     ],
 )

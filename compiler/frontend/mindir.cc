@@ -15,6 +15,7 @@
 #include "compiler/frontend/attributes.h"
 #include "compiler/frontend/dialects.h"
 #include "compiler/frontend/wire.h"
+#include "compiler/primitives/traits.h"
 #include "proto/mindir.pb.h"
 
 namespace fgc {
@@ -159,6 +160,7 @@ class Reader {
     return module_.functions[owner != nullptr && *owner < listed_in ? *owner : listed_in].body;
   }
 
+  // The first pass, which makes a graph's parameters, constants and ops, and leaves their operands to Connect.
   Checked<> Declare(const mindir::Graph& graph, FuncId function) {
     const RegionId body = module_.functions[function].body;
     for (const mindir::ValueInfo& input : graph.input()) {
@@ -225,6 +227,8 @@ class Reader {
     return {};
   }
 
+  // Gives an op its callee and operands. MindIR names a primitive through the model's table, or directly in old
+  // releases; any other callee is a value.
   Checked<> Connect(const mindir::Node& node, Op& op) {
     std::string_view callee = node.op_type();
     const bool referenced = absl::ConsumePrefix(&callee, "REF::");
@@ -269,7 +273,7 @@ class Reader {
       }
       intent[std::string(key)] = {std::move(names)};
     }
-    const auto is_norm = [](const Op& op) { return op.primitive.starts_with("BatchNorm"); };
+    const auto is_norm = [](const Op& op) { return IsBatchNormOrGradient(op.primitive); };
     const auto is_training = [](const mindir::Attribute& flag) { return flag.name() == "training" && flag.i() != 0; };
     if (std::ranges::any_of(module_.ops, is_norm) && std::ranges::any_of(model_.graph().attribute(), is_training)) {
       intent["training"] = {true};

@@ -40,10 +40,9 @@ class Reporter {
   Checked<Json> Send(std::string_view bytes) {
     const int64_t start = std::exchange(sent_, RoundUp(sent_ + std::ssize(bytes), kWeightAlignment));
     const std::string padding(sent_ - start - bytes.size(), '\0');
-    const std::string cause = WriteAll(descriptor_, bytes);
-    if (cause.empty() && WriteAll(descriptor_, padding).empty()) return Json{start, start + bytes.size()};
-    return Diagnostic{Code::kUnwritableFile, "cannot hand over the compiled code: " + cause}.Help(
-        "check that there is memory for it");
+    FGC_TRY(SendToCaller(descriptor_, bytes));
+    FGC_TRY(SendToCaller(descriptor_, padding));
+    return Json{start, start + bytes.size()};
   }
 
   Checked<Json> Report(const JitWeight& weight) {
@@ -56,7 +55,7 @@ class Reporter {
     Json report{{"code", FGC_TRY(Send(library.file.contents))},
                 {"results", Describe(info.results)},
                 {"ranks_of_results", library.interface.ranks_of_results},
-                {"faults", ToJson(info.faults)}};
+                {"faults", ToJson(info.errors)}};
     for (const char* list : {"weights", "state", "prints", "exchanges"}) report[list] = Json::array();
     for (const JitWeight& weight : library.weights) report["weights"].push_back(FGC_TRY(Report(weight)));
     for (const auto& [name, tensor] : library.interface.state) {
