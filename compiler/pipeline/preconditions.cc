@@ -55,8 +55,12 @@ class OpRules {
         return Slides(window.input, std::span(result()).subspan(window.strides.size() + 1), window.strides,
                       window.dilations);
       }
+      case kReduce:
+        return std::ranges::is_sorted(ReduceOp(op_).axes) ? "" : "must list its axes in ascending order";
+      case kContract:
+        return IsOfBools() ? "cannot multiply bools" : "";
       case kConvolution:
-        return Convolution(ConvolutionOp(op_));
+        return IsOfBools() ? "cannot multiply bools" : Convolution(ConvolutionOp(op_));
       case kSort:
         return Exceeds(result().back(), ShapeOf(SortOp(op_).input).back()) ? "gives more than a row holds" : "";
       case kComposite:
@@ -78,9 +82,7 @@ class OpRules {
       case kShard:
       case kMark:
       case kIota:
-      case kReduce:
       case kScan:
-      case kContract:
       case kScatter:
       case kPrint:
       case kPack:
@@ -99,6 +101,7 @@ class OpRules {
  private:
   const Shape& ShapeOf(ValueId value) const { return module_.type(value).shape; }
   const Shape& result() const { return ShapeOf(op_.result()); }
+  bool IsOfBools() const { return module_.type(op_.result()).dtype == DType::kBool; }
   static bool Exceeds(Dim a, Dim b) { return a.is_static() && b.is_static() && a.size > b.size; }
   static bool Differs(Dim a, Dim b) { return Exceeds(a, b) || Exceeds(b, a); }
 

@@ -106,6 +106,16 @@ REFUSALS = {
     "slice out of range": ("simplify", unary("slice(%x, i64[](3)) {strides = (1)}", "f32[2]"), "reads outside"),
     "short pad": ("simplify", unary("pad(%x, f32[](0), i64[](1))"), "writes outside"),
     "long concat": ("simplify", unary("concat(%x, %x) {axis = 0}", "f32[9]"), "add up to 8"),
+    "axes out of order": (
+        "split-k",
+        unary('reduce(%x) {with = "add", axes = (1, 0)}', "f32[]", parameters="%x: f32[2, 2]"),
+        "ascending order",
+    ),
+    "product of bools": (
+        "schedule",
+        unary("contract(%x, %x) {lhs = (0), rhs = (0)}", "bool[]", parameters="%x: bool[2]"),
+        "cannot multiply bools",
+    ),
     "wrong collective": (
         "simplify",
         unary('collective(%x) {kind = "AllGather", group = (2, 1), with = "add"}'),
