@@ -26,7 +26,7 @@ Character TakeCharacter(std::string_view& text) {
   const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
   size_t length = 0;
   UChar32 code = 0;
-  U8_NEXT(bytes, length, text.size(), code);
+  U8_NEXT(bytes, length, text.size(), code);  // NOLINT(bugprone-inc-dec-in-conditions): inside ICU's macro.
   const Character taken{code, text.substr(0, length)};
   text.remove_prefix(length);
   return taken;

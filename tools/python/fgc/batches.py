@@ -56,7 +56,7 @@ class _IterableDataset:
         return _Passes(self._source)
 
     def reset(self) -> None:
-        """Each pass starts by itself."""
+        """Does nothing, since the iterator starts each new pass over the data by itself."""
 
 
 def as_dataset(source: Any) -> Any:

@@ -73,7 +73,7 @@ def explaining(is_wrapped: bool) -> Iterator[None]:
 
 @contextlib.contextmanager
 def graph_mode(is_wrapped: bool = False) -> Iterator[None]:
-    """A failure inside is explained. An export that fails would leave its own level of syntax behind."""
+    """Explains a failure inside the block, and restores the syntax level, which a failed export leaves changed."""
     import mindspore as ms
 
     settings = {name: ms.get_context(name) for name in ("mode", "jit_syntax_level")}
@@ -100,7 +100,7 @@ def wrapped(callee: Any) -> Any:
             return self.network(*inputs)
 
         def parameters_dict(self, recurse: bool = True) -> Any:
-            """Once it is compiled, those of its graph: an export refuses any that is not here."""
+            """After compiling, this gives the graph's parameters, since an export refuses any that a cell lacks."""
             if not self.compile_cache:
                 return super().parameters_dict(recurse)
             return graph_executor.get_params(self.compile_phase)

@@ -54,7 +54,7 @@ class Compiled:
         self.written = [name for name in state if name in graph.weights and name not in report["settings"]]
         self.written_constants: list[list[int]] = report["written_constants"]
         self.draws = _GENERATOR in state
-        # Whether a call with stand-ins for the written weights leaves no trace.
+        # Whether a call has no side effect once copies are passed in place of the weights that it writes.
         self.keeps_to_itself = not (self._written_inputs or self._main["prints"] or self._main["exchanges"])
 
         self._places = Places(graph.weights)
@@ -108,7 +108,7 @@ class Compiled:
         generator: NDArray[np.uint64],
         stand_ins: Contents | None = None,
     ) -> list[Any]:
-        """From the arguments' leaves to the result's. A weight that has a stand-in is left alone."""
+        """Maps the flattened arguments to the flattened result. A weight with a stand-in is not written."""
         memory = {**self._places.memory, **stand_ins} if stand_ins else self._places.memory
         if self._prepared:
             self._prepared.bring_up_to_date(runner, memory)

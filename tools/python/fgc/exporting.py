@@ -146,7 +146,7 @@ def _edit_graphs(model: Any, input_names: dict[str, str]) -> None:
 
 
 def _input_names(net: Any, weights: dict[str, Any]) -> dict[str, str]:
-    """From the wrapper's names. Inputs and weights share one space of names in the file."""
+    """Maps the wrapper's input names to the net's. Inputs and weights share one namespace in the file."""
     parameters = inspect.signature(getattr(net, "construct", net)).parameters.values()
     names = [item.name for item in parameters if item.kind in (item.POSITIONAL_ONLY, item.POSITIONAL_OR_KEYWORD)]
     return {f"inputs{position}": name for position, name in enumerate(names) if name not in weights}

@@ -62,7 +62,7 @@ def _trained(program: Compiled) -> list[ms.Parameter]:
 
 
 def _stand_ins(program: Compiled, past: Contents) -> Contents:
-    """What lets a program run on the weights as they were, and change none."""
+    """Gives stand-ins with which a program runs on the weights as they were, and changes none of them."""
     present = program.snapshot()
     names = [name for name in present if name in past and (name in program.written or present[name] is not past[name])]
     return {name: past[name].copy() for name in names}

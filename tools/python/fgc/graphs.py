@@ -35,7 +35,7 @@ class Graph(NamedTuple):
 
 
 class FlatCall(nn.Cell):  # type: ignore[misc]
-    """From the arguments' leaves to the result's. Compiling it adds the result's structure to the list."""
+    """Maps the flattened arguments to the flattened result. Compiling it adds the result's structure to the list."""
 
     def __init__(self, callee: Any, arguments: Sequence[Token], structures: list[tuple[Token, ...]]) -> None:
         super().__init__(auto_prefix=False)
@@ -80,7 +80,7 @@ def _outside_any_gradient() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _quiet_if_it_fails() -> Iterator[None]:
-    """MindSpore's compiler prints a page of errors as it fails, which would puzzle one whose call then succeeds."""
+    """MindSpore's compiler prints a page of errors as it fails, which would puzzle a user if a retry then works."""
     sys.stderr.flush()
     with dumps_aside(), memory_file() as held, open(os.dup(2), "wb") as errors:
         os.dup2(held.fileno(), 2)

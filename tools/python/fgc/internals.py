@@ -1,4 +1,4 @@
-"""What fgc needs of MindSpore beyond its public names. The tests of a release hold each of these to the real thing."""
+"""What fgc needs of MindSpore beyond its public names. The tests of a release check each against real MindSpore."""
 
 import mindspore as ms
 from mindspore.common.hook_handle import _hook_version as count_hook_changes

@@ -33,7 +33,7 @@ class Jitted(Protocol):
         """Makes the next call compile again, and so read the Python values that are constants of the graph."""
 
     def write_back(self) -> None:
-        """Waits for a call on another thread, after which the weights are whole."""
+        """Waits for a call on another thread, after which no weight is half updated."""
 
 
 class Dispatcher:
@@ -96,7 +96,7 @@ class Dispatcher:
 
 
 class _Dispatchers(dict[Any, Dispatcher]):
-    """Those of an object's jitted methods. They lie in the object and go with it, but no copy of it gets them."""
+    """The dispatchers of an object's jitted methods. They are stored in the object, but copies do not get them."""
 
     def __init__(self, members: dict[str, Any] | None = None) -> None:
         self.members = members  # Of the object. A shallow copy has another dict.
@@ -149,7 +149,7 @@ def _jit_method(method: Any, options: Options) -> Any:
 
 
 def jit_cell(cell: nn.Cell, options: Options) -> Any:
-    """A second face of the cell, with the same attributes, layers, weights and hooks. Only `construct` differs."""
+    """A twin of the cell that shares its attributes, layers, weights and hooks. Only `construct` differs."""
     dispatcher = Dispatcher(cell.construct, options)
 
     @functools.wraps(getattr(cell.construct, "__func__", cell.construct))

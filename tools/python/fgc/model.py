@@ -106,7 +106,7 @@ class Model(ms.Model):  # type: ignore[misc]
         return step
 
     def _check_reuse_dataset(self, dataset: Any) -> None:
-        """No queue on a device ties a data set to one model."""
+        """Skips MindSpore's check, since fgc has no device queue that would tie a data set to one model."""
 
     def _exec_preprocess(self, is_train: bool, dataset: Any, *arguments: Any, **named: Any) -> Any:
         if is_train and self._sink_size:

@@ -49,7 +49,7 @@ def memory_file(contents: bytes | memoryview = b"") -> Iterator[io.BufferedRando
 
 
 def path_of(file: io.BufferedRandom) -> str:
-    """It holds in this process, and in a child that inherits the descriptor."""
+    """The path is valid in this process, and in a child that inherits the descriptor."""
     return f"/proc/self/fd/{file.fileno()}"
 
 
@@ -97,7 +97,7 @@ def compile_in_memory(model: Path, flags: Sequence[str]) -> Package:
 
 
 def forget_weights(package: Package) -> None:
-    """For weights that did not open. The exception keeps them alive, but no later program must be given them."""
+    """Stops sharing weights that failed to open. The exception keeps them alive, so a later load would find them."""
     _open_weights.pop(package.weights[:_HEADER_BYTES], None)
 
 

@@ -86,7 +86,7 @@ def _flatten(value: Any, tokens: list[Token], leaves: list[Any], is_mutable: boo
 
 
 def copy_leaves(leaves: Sequence[Any]) -> list[Any]:
-    """For a later call, which must not see what is written to them meanwhile."""
+    """Copies the tensors for a later call, which must not see what is written to them meanwhile."""
     return [Tensor(leaf.asnumpy()) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
 
 

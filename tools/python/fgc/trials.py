@@ -1,5 +1,5 @@
-"""Holds a program for dynamic shapes to one for fixed shapes. MindSpore builds another graph for those, above all for a
-gradient, and it is not always right. The user did not ask for that graph, so it must earn its place."""
+"""Checks a program for dynamic shapes against a static one. MindSpore builds another graph for those, above all for a
+gradient, and it is not always right. The user did not ask for that graph, so it is used only if they agree."""
 
 from __future__ import annotations
 
