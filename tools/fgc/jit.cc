@@ -7,9 +7,16 @@
 #include "compiler/base/file.h"
 #include "nlohmann/json.hpp"
 #include "tools/fgc/commands.h"
+#include "tools/fgc/model_flags.h"
 
 namespace fgc {
 namespace {
+
+struct JitInvocation {
+  std::string path;
+  JitOptions jit;
+  Format format = Format::kText;
+};
 
 Json Describe(const Type& type) { return {{"dtype", Name(type.dtype)}, {"rank", type.rank()}}; }
 
@@ -40,10 +47,9 @@ class Reporter {
   Checked<Json> Send(std::string_view bytes) {
     const int64_t start = std::exchange(sent_, RoundUp(sent_ + std::ssize(bytes), kWeightAlignment));
     const std::string padding(sent_ - start - bytes.size(), '\0');
-    const std::string cause = WriteAll(descriptor_, bytes);
-    if (cause.empty() && WriteAll(descriptor_, padding).empty()) return Json{start, start + bytes.size()};
-    return Diagnostic{Code::kUnwritableFile, "cannot hand over the compiled code: " + cause}.Help(
-        "check that there is memory for it");
+    FGC_TRY(SendToCaller(descriptor_, bytes));
+    FGC_TRY(SendToCaller(descriptor_, padding));
+    return Json{start, start + bytes.size()};
   }
 
   Checked<Json> Report(const JitWeight& weight) {
@@ -79,15 +85,25 @@ class Reporter {
   int64_t sent_ = 0;
 };
 
-}  // namespace
-
-int JitCommand(const Invocation& invocation) {
+int Execute(const JitInvocation& invocation) {
   Diagnostics diagnostics;
   const std::optional<JitProgram> program =
-      CompileForJit(invocation.subject, invocation.model, invocation.jit, diagnostics);
+      CompileForJit(invocation.path, {.native = {.progress = ShowProgress}}, invocation.jit, diagnostics);
   const std::optional<Json> report =
       program ? Collect(Reporter(invocation.jit.descriptor).Report(*program), diagnostics) : std::nullopt;
   return report ? Succeed(*report, diagnostics, invocation.format, "") : Conclude(diagnostics, invocation.format);
+}
+
+}  // namespace
+
+Command JitCommand() {
+  Command command("jit", "", "");
+  JitInvocation& invocation = command.Bind(Execute);
+  AddModelArgument(command, invocation.path);
+  command.Add("--to-descriptor", "N", &invocation.jit.descriptor, "").Required();
+  command.Add("--workers", "N", &invocation.jit.workers, "").Within(1, limits::kDevices);
+  command.AddFormat();
+  return command;
 }
 
 }  // namespace fgc

@@ -6,11 +6,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "backends/package/loader.h"
-#include "compiler/base/decoding.h"
 #include "compiler/base/file.h"
 #include "compiler/base/overwrite_guard.h"
 #include "compiler/frontend/cipher.h"
 #include "compiler/frontend/load.h"
+#include "compiler/frontend/log_text.h"
 #include "re2/re2.h"
 #include "tools/driver/evidence.h"
 #include "tools/driver/weights.h"
@@ -20,34 +20,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using Paths = std::vector<std::string>;
-
-Paths NamedInputs(const Invocation& invocation) {
-  const SourceOptions& source = invocation.model.source;
-  const train::TrainOptions& train = invocation.train;
-  Paths inputs{invocation.subject, invocation.strategies, invocation.configuration, invocation.profile,
-               source.key_file,    train.scoring.data,    train.validation.data,    train.schedule.file};
-  for (const Paths* more : {&invocation.files, &source.weights}) {
-    inputs.insert(inputs.end(), more->begin(), more->end());
-  }
-  // A command that `check` runs may read any of its words.
-  std::error_code ignored;
-  for (const std::string& word : invocation.command) {
-    if (fs::exists(word, ignored)) inputs.push_back(word);
-  }
-  return inputs;
-}
-
-Paths NamedOutputs(const Invocation& invocation, bool is_run) {
-  Paths outputs{invocation.save, invocation.train.save, invocation.train.log, invocation.train.plot};
-  if (!is_run) {
-    outputs.push_back(invocation.output);
-  } else if (!invocation.output.empty()) {
-    for (size_t call = 0; call < std::max<size_t>(invocation.files.size(), 1); ++call) {
-      outputs.push_back(ResultPath(invocation.output, call));
-    }
-  }
-  return outputs;
-}
 
 Paths FilesOfPackages(const Paths& inputs) {
   Paths paths;
@@ -72,10 +44,10 @@ bool IsMeantForChecking(const MappedFile& file) {
       IsEncrypted(file.bytes())) {
     return true;
   }
-  const std::string text = ReadOutput(file);
-  if (IsReport(text)) return false;
+  const DecodedText log = DecodeLogFile(file);
+  if (IsReport(log.text)) return false;
   Gathered gathered;
-  Checked<bool> is_evidence = AddOutput(text, file.path(), gathered);
+  Checked<bool> is_evidence = AddOutput(log, file.path(), gathered);
   return !is_evidence.ok() || *is_evidence;
 }
 
@@ -107,11 +79,10 @@ std::vector<std::string> ResultsFrom(const std::string& folder, size_t calls) {
   return paths;
 }
 
-Checked<> PrepareOutputs(int (*command)(const Invocation&), const Invocation& invocation) {
-  const Paths inputs = NamedInputs(invocation);
-  const Paths outputs = NamedOutputs(invocation, command == RunCommand);
+Checked<> PrepareOutputs(const NamedFiles& files) {
+  const auto& [inputs, outputs, report] = files;
   FGC_TRY(RequireApart(outputs, inputs));
-  if (command == CheckCommand) FGC_TRY(RequireRoomForReport(invocation.output));
+  if (!report.empty()) FGC_TRY(RequireRoomForReport(report));
   // A package's library opens its weights by itself.
   FGC_TRY(RequireApart(outputs, FilesOfPackages(inputs)));
   ReserveOutputs(outputs, inputs);

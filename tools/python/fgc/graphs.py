@@ -14,7 +14,7 @@ from mindspore import nn, ops
 
 from .assumptions import Assumptions, Observer
 from .checking import dumps_aside, explaining
-from .command import fault
+from .command import make_error
 from .internals import cell_compiler, eager_executor, graph_executor
 from .package import memory_file
 from .structures import OTHER, Token, builder, split_result
@@ -35,7 +35,7 @@ class Graph(NamedTuple):
 
 
 class FlatCall(nn.Cell):  # type: ignore[misc]
-    """From the arguments' leaves to the result's. Compiling it adds the result's structure to the list."""
+    """Maps the flattened arguments to the flattened result. Compiling it adds the result's structure to the list."""
 
     def __init__(self, callee: Any, arguments: Sequence[Token], structures: list[tuple[Token, ...]]) -> None:
         super().__init__(auto_prefix=False)
@@ -80,7 +80,7 @@ def _outside_any_gradient() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _quiet_if_it_fails() -> Iterator[None]:
-    """MindSpore's compiler prints a page of errors as it fails, which would puzzle one whose call then succeeds."""
+    """MindSpore's compiler prints a page of errors as it fails, which would puzzle a user if a retry then works."""
     sys.stderr.flush()
     with dumps_aside(), memory_file() as held, open(os.dup(2), "wb") as errors:
         os.dup2(held.fileno(), 2)
@@ -98,7 +98,7 @@ def _compile(cell: FlatCall, structures: list[Any], examples: Sequence[Any], obs
     with observer.watching(but=cell):
         phase, _ = cell_compiler.compile(cell, *examples, phase="export.mindir", jit_config_dict=settings)
     if (OTHER, None) in structures[-1]:
-        raise fault("E0102", "the result holds an object that fgc cannot return", _RESULTS)
+        raise make_error("E0102", "the result holds an object that fgc cannot return", _RESULTS)
     weights = {**graph_executor.get_params(phase), **observer.promoted}
     mindir = graph_executor.get_func_graph_proto(phase, "mind_ir", False)
     return Graph(mindir, weights, structures[-1], Assumptions(observer, weights))
@@ -119,7 +119,7 @@ def compile_graph(
     """
     if ms.get_auto_parallel_context("parallel_mode") in ("semi_auto_parallel", "auto_parallel"):
         advice = "export it with no such context, and give it to `fgc train --devices`"
-        raise fault("E0102", "fgc cannot shard a network from Python", advice)
+        raise make_error("E0102", "fgc cannot shard a network from Python", advice)
 
     def attempt(syntax: str) -> Graph:
         structures: list[tuple[Token, ...]] = []
