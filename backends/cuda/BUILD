@@ -3,22 +3,6 @@ load("//tools/bazel:rules.bzl", "cc_module")
 package(default_visibility = ["//:above_backends"])
 
 cc_module(
-    name = "library",
-    textual_hdrs = [
-        "//backends/cuda/support:texts",
-        "//backends/native/support:fgc_control_text",
-        "//backends/native/support:fgc_scalar_text",
-        "//backends/runtime:fgc_runtime_text",
-    ],
-    deps = [
-        "//backends/loops:c_printer",
-        "//backends/loops:loop_ir",
-        "//backends/native:program",
-        "@env//:abseil",
-    ],
-)
-
-cc_module(
     name = "toolkit",
     linkopts = ["-ldl"],
     textual_hdrs = [
@@ -34,8 +18,7 @@ cc_module(
 cc_module(
     name = "contraction",
     deps = [
-        ":team",
-        ":tiling",
+        ":grid",
         "//compiler/ir:core_ops",
         "//compiler/ir:core_types",
     ],
@@ -48,7 +31,7 @@ cc_module(
         "//backends/cuda/support",
         "//backends/native:function_writer",
         "//compiler/ir:core_ops",
-        "//compiler/schedule:gpu_contractions",
+        "//compiler/schedule/gpu:lowering",
         "@env//:abseil",
     ],
 )
@@ -56,11 +39,11 @@ cc_module(
 cc_module(
     name = "entries",
     deps = [
+        ":function_pool",
         ":kernels",
-        ":launches",
-        ":library",
         "//backends/loops:elements",
         "//backends/native:step_writer",
+        "//compiler/schedule:plan",
     ],
 )
 
@@ -70,7 +53,6 @@ cc_module(
         ":control",
         "//backends/native:function_writer",
         "//backends/native:program",
-        "//compiler/schedule:gpu_contractions",
         "//compiler/schedule:planner",
         "//compiler/schedule:target",
         "@env//:abseil",
@@ -81,19 +63,12 @@ cc_module(
     name = "kernels",
     deps = [
         ":contraction",
-        ":library",
+        ":function_pool",
+        ":grid",
         ":maps",
-        ":placing",
         ":reductions",
-        ":team",
+        ":scatter_sort",
         "//backends/loops:kernel_writer",
-    ],
-)
-
-cc_module(
-    name = "launches",
-    deps = [
-        ":residence",
         "//compiler/schedule:plan",
         "@env//:abseil",
     ],
@@ -101,52 +76,48 @@ cc_module(
 
 cc_module(
     name = "maps",
-    deps = [
-        ":team",
-        "//compiler/ir:core_ops",
-    ],
-)
-
-cc_module(
-    name = "placing",
-    deps = [
-        ":team",
-        "//compiler/ir:core_ops",
-    ],
+    deps = [":grid"],
 )
 
 cc_module(
     name = "reductions",
     deps = [
-        ":team",
+        ":grid",
         "//compiler/eval:evaluate",
         "//compiler/ir:core_ops",
     ],
 )
 
 cc_module(
-    name = "residence",
+    name = "function_pool",
+    textual_hdrs = [
+        "//backends/cuda/support:texts",
+        "//backends/native/support:fgc_control_text",
+        "//backends/native/support:fgc_scalar_text",
+        "//backends/runtime:fgc_runtime_text",
+    ],
     deps = [
-        "//compiler/schedule:gpu_contractions",
-        "//compiler/schedule:indexer",
-        "//compiler/schedule:plan",
+        "//backends/loops:c_printer",
+        "//backends/loops:loop_ir",
+        "//backends/native:program",
+        "@env//:abseil",
     ],
 )
 
 cc_module(
-    name = "team",
+    name = "grid",
     deps = [
         "//backends/cuda/support",
         "//backends/loops:elements",
-        "//compiler/base:limits",
-        "//compiler/schedule:target",
+        "//compiler/schedule/gpu:geometry",
+        "@env//:abseil",
     ],
 )
 
 cc_module(
-    name = "tiling",
+    name = "scatter_sort",
     deps = [
-        "//backends/cuda/support",
-        "//compiler/schedule:target",
+        ":grid",
+        "//compiler/ir:core_ops",
     ],
 )

@@ -1,12 +1,14 @@
 #include "backends/cuda/control.h"
 
 #include <algorithm>
+#include <map>
+#include <string_view>
 
 #include "absl/strings/str_cat.h"
 #include "backends/cuda/support/device.h"
 #include "backends/native/function_writer.h"
 #include "compiler/ir/core_ops.h"
-#include "compiler/schedule/gpu_contractions.h"
+#include "compiler/schedule/gpu/lowering.h"
 
 namespace fgc::cuda {
 namespace {
@@ -17,14 +19,23 @@ constexpr int64_t kWordBytes = 8;
 
 Expr AsWord(const Expr& pointer) { return loops::Reinterpret(pointer, {}); }
 
+// FgcGemm::precision, for one of the target's library units.
+int64_t PrecisionOf(const MatrixUnit& unit) {
+  const std::map<std::string_view, int64_t> precisions{{"FGC_OF_F32", FGC_OF_F32},
+                                                       {"FGC_OF_TF32", FGC_OF_TF32},
+                                                       {"FGC_OF_F16", FGC_OF_F16},
+                                                       {"FGC_OF_BF16", FGC_OF_BF16}};
+  return precisions.at(unit.spelling);
+}
+
 class ControlWriter : public native::FunctionWriter {
  public:
-  ControlWriter(const FunctionPlan& function, const Itinerary& itinerary, const Context& context)
-      : FunctionWriter(context.plan, function, context.info), itinerary_(itinerary), context_(context) {}
+  ControlWriter(const FunctionPlan& function, const Context& context)
+      : FunctionWriter(context.plan, function, context.info), launches_(*function.launches), context_(context) {}
 
   loops::Function Run() {
-    return Write(function().arena_bytes + itinerary_.table_words() * kWordBytes, [&] {
-      for (const auto& action : itinerary_.actions) std::visit([&](const auto& chosen) { Perform(chosen); }, action);
+    return Write(function().arena_bytes + launches_.table_words() * kWordBytes, [&] {
+      for (const auto& action : launches_.actions) std::visit([&](const auto& chosen) { Perform(chosen); }, action);
     });
   }
 
@@ -66,7 +77,7 @@ class ControlWriter : public native::FunctionWriter {
       case EntryArgument::Kind::kScalar:
         break;
     }
-    if (const auto word = itinerary_.table.find(argument.value); word != itinerary_.table.end()) {
+    if (const auto word = launches_.table.find(argument.value); word != launches_.table.end()) {
       return AsWord(TableWord(word->second));
     }
     const Expr word = Words({0});
@@ -74,22 +85,16 @@ class ControlWriter : public native::FunctionWriter {
     return loops::Call("fgc_device_stage", {}, {thread(), loops::Load(word)});
   }
 
-  // By cuBLAS.
+  // The only kernels that the host calls itself are those of cuBLAS. The words are an FgcGemm.
   void EmitKernelCall(const Kernel& kernel) override {
     const Op& op = *module().definition(kernel.parts[0].stage->root);
-    const DType dtype = module().type(op.operands[0]).dtype;
-    const int64_t precision = dtype == DType::kF16    ? FGC_OF_F16
-                              : dtype == DType::kBF16 ? FGC_OF_BF16
-                              : context_.device.tf32  ? FGC_OF_TF32
-                                                      : FGC_OF_F32;
-    const Ints lhs = ContractOp(op).lhs_labels;
-    const Ints rhs = ContractOp(op).rhs_labels;
-    std::vector<Expr> words{precision};
+    const gpu::StageSchedule& schedule = plan().ScheduleOf<gpu::KernelSchedule>(kernel).stages[0];
+    std::vector<Expr> words{PrecisionOf(std::get<gpu::LibrarySchedule>(schedule).unit)};
     for (const Dim dim : LabelExtents(module(), op)) words.push_back(Extent(dim));
     words.push_back(AsWord(Pointer(op.result())));
-    for (const auto& [operand, axes] : {std::pair(ContractOp(op).lhs, AxesOfLabels(lhs, {{0, 1, 3}})),
-                                        std::pair(ContractOp(op).rhs, AxesOfLabels(rhs, {{0, 3, 2}}))}) {
-      const Matrices matrices = AsMatrices(elements().indexer(), operand, axes).value();
+    for (const int side : {0, 1}) {
+      const ValueId operand = op.operands[side];
+      const gpu::StridedMatrices matrices = gpu::LibraryOperand(elements().indexer(), op, side).value();
       words.insert(words.end(),
                    {AsWord(elements().AddressOf(stages().Storage(module().Viewed(operand)), matrices.start)),
                     elements().Number(matrices.batch_stride), elements().Number(matrices.line_stride),
@@ -98,7 +103,7 @@ class ControlWriter : public native::FunctionWriter {
     writer().Do("fgc_device_multiply", {thread(), Words(words)});
   }
 
-  // The host's own collective introduces the peers to one another.
+  // NCCL's peers first meet through an all-gather of the host's. This gives the number of the one for this group.
   int64_t Meeting(const Ints& group) {
     std::vector<native::ProgramInfo::Exchange>& known = info().exchanges;
     const int64_t position =
@@ -109,7 +114,7 @@ class ControlWriter : public native::FunctionWriter {
     return position;
   }
 
-  // By NCCL.
+  // By NCCL. The words are an FgcCollective, and then three for each tensor.
   Expr Exchange(const Op& op) override {
     using enum DType;
     const Collective collective = CollectiveOp(op).collective;
@@ -135,7 +140,7 @@ class ControlWriter : public native::FunctionWriter {
   }
 
   void EmitLaunch(const Launch& launch) {
-    const Entry entry = EmitEntry(launch, itinerary_, function(), context_, *this);
+    const Entry entry = EmitEntry(launch, function(), context_, *this);
     std::vector<Expr> words{AsWord(Expr({.kind = Expr::Kind::kVariable, .type = loops::kBytes, .name = entry.name})),
                             entry.blocks, entry.shared_bytes};
     for (const EntryArgument& argument : entry.arguments) words.push_back(AddressOf(argument));
@@ -146,31 +151,34 @@ class ControlWriter : public native::FunctionWriter {
   // A launch is named after its longest kernel.
   KernelTime FactsOf(const Launch& launch) {
     const Kernel& longest =
-        std::ranges::max_element(launch.steps, {}, [](const Step& step) { return step.kernel.cycles; })->kernel;
+        std::ranges::max_element(launch.steps, {}, [](const PlanStep& step) { return step.kernel.cycles; })->kernel;
     KernelTime facts = longest.parts.empty() ? KernelTime{"scalars"} : native::FactsOf(module(), longest);
-    const int64_t kernels = std::ranges::count(launch.steps, Step::Kind::kKernel, &Step::kind);
+    const int64_t kernels = std::ranges::count(launch.steps, PlanStep::Kind::kKernel, &PlanStep::kind);
     if (kernels > 1) absl::StrAppend(&facts.description, " and ", kernels - 1, " more");
     facts.flops = 0;
-    for (const Step& step : launch.steps) facts.flops += launch.exits.empty() ? Flops(module(), step.kernel) : 0;
+    for (const PlanStep& step : launch.steps) facts.flops += launch.exits.empty() ? Flops(module(), step.kernel) : 0;
     return facts;
   }
 
   void Perform(const Launch& launch) {
     const KernelTime facts = FactsOf(launch);
     writer().Comment(absl::StrCat(facts.layer, facts.layer.empty() ? "" : ": ", facts.description));
-    for (const Step& step : launch.steps) {
+    for (const PlanStep& step : launch.steps) {
       for (const ValueId value : step.kernel.Writes()) MakeRoom(function().buffer_of.at(value), value);
     }
-    writer().Scope(
-        [&] { launch.kind == Launch::Kind::kLibrary ? EmitKernelCall(launch.steps[0].kernel) : EmitLaunch(launch); });
+    writer().Scope([&] {
+      if (launch.kind == Launch::Kind::kLibrary) return EmitKernelCall(launch.steps[0].kernel);
+      EmitLaunch(launch);
+    });
     if (!context_.profile) return;
     writer().Do("fgc_mark", {thread(), std::ssize(info().kernels)});
     info().kernels.push_back(facts);
   }
 
+  // One copy brings all the wanted words of the table, from the first to the last.
   void Perform(const Fetch& fetch) {
     Ints wanted = fetch.exits.size() > 1 ? Ints{0} : Ints{};
-    for (const ValueId scalar : fetch.scalars) wanted.push_back(itinerary_.table.at(scalar));
+    for (const ValueId scalar : fetch.scalars) wanted.push_back(launches_.table.at(scalar));
     if (!wanted.empty()) {
       const auto [first, last] = std::ranges::minmax(wanted);
       const Expr words = writer().Let(
@@ -178,7 +186,7 @@ class ControlWriter : public native::FunctionWriter {
       writer().If(loops::Equal(AsWord(words), 0),
                   [&] { writer().Return(loops::Constant(Tensor::IntegerScalar(DType::kI32, FGC_DEVICE_FAULT))); });
       for (const ValueId scalar : fetch.scalars) {
-        const Expr word = loops::Address(words, itinerary_.table.at(scalar) - first);
+        const Expr word = loops::Address(words, launches_.table.at(scalar) - first);
         writer().Assign(Scalar(scalar), loops::Load(loops::PointerTo(word, module().type(scalar).dtype)));
       }
       for (int64_t exit = 1; exit < std::ssize(fetch.exits); ++exit) {
@@ -188,21 +196,20 @@ class ControlWriter : public native::FunctionWriter {
     if (!fetch.exits.empty()) writer().Goto(fetch.exits[0]);
   }
 
-  // Each trip of a loop is a run of its own, so that the runs repeat.
-  void Perform(const Step& step) {
-    if (step.kind == Step::Kind::kJump && step.op != nullptr) writer().Do("fgc_device_end_run", {thread()});
+  // The runtime replays a run of launches that it has seen before, so each iteration of a loop ends one.
+  void Perform(const PlanStep& step) {
+    if (step.kind == PlanStep::Kind::kJump && step.op != nullptr) writer().Do("fgc_device_end_run", {thread()});
     Emit(step);
   }
 
-  const Itinerary& itinerary_;
+  const LaunchPlan& launches_;
   const Context& context_;
 };
 
 }  // namespace
 
-void EmitControl(const FunctionPlan& function, const Itinerary& itinerary, const Context& context) {
-  context.library.AddControl(native::FunctionName(function.function),
-                             ControlWriter(function, itinerary, context).Run());
+void EmitControl(const FunctionPlan& function, const Context& context) {
+  context.functions.AddControl(native::FunctionName(function.function), ControlWriter(function, context).Run());
 }
 
 }  // namespace fgc::cuda

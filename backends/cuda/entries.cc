@@ -15,20 +15,24 @@ using enum EntryArgument::Kind;
 // Every thread keeps its own copy of each scalar and takes each branch for itself, as the host's threads do.
 class EntryWriter : public native::StepWriter {
  public:
-  EntryWriter(const Launch& launch, const Itinerary& itinerary, const FunctionPlan& function, const Context& context)
+  EntryWriter(const Launch& launch, const FunctionPlan& function, const Context& context)
       : StepWriter(context.plan, function, context.info),
         launch_(launch),
-        table_(itinerary.table),
-        table_words_(itinerary.table_words()),
+        table_(function.launches->table),
+        table_words_(function.launches->table_words()),
         context_(context),
         end_(function.label_count) {
-    elements().set_for_device();
+    elements().set_for_cuda();
   }
 
-  Entry Write(loops::Places& host) {
-    launch_.kind == Launch::Kind::kInTurn ? WriteInTurn() : WriteSideBySide(host);
+  Entry Write(loops::ValueLocator& host) {
+    if (launch_.kind == Launch::Kind::kSingleBlock) {
+      WriteSingleBlock();
+    } else {
+      WriteConcurrent(host);
+    }
     writer().Label(end_);
-    entry_.name = context_.library.AddKernel(writer().Finish(), std::ssize(entry_.arguments));
+    entry_.name = context_.functions.AddKernel(writer().Finish(), std::ssize(entry_.arguments));
     return std::move(entry_);
   }
 
@@ -62,7 +66,7 @@ class EntryWriter : public native::StepWriter {
 
   Expr Scalar(ValueId value) override {
     if (module().values[value].kind == ValueInfo::Kind::kConstant) return loops::Constant(*module().tensor(value));
-    if (launch_.kind != Launch::Kind::kInTurn) return loops::Load(Pointer(value));
+    if (launch_.kind != Launch::Kind::kSingleBlock) return loops::Load(Pointer(value));
     Expr& variable = scalars_[value];
     if (!variable.valid()) {
       variable = computed_.contains(value) ? writer().Global(loops::Type{module().type(value).dtype}, "s")
@@ -81,25 +85,24 @@ class EntryWriter : public native::StepWriter {
     Barrier();
   }
 
-  void Fail(int64_t fault, std::vector<Expr> details) override {
-    details.insert(details.begin(), {Given({kStatus}), fault});
-    writer().Do("fgc_note_fault", details);
+  void Fail(int64_t error, std::vector<Expr> details) override {
+    details.insert(details.begin(), {Given({kStatus}), error});
+    writer().Do("fgc_note_error", details);
     writer().Goto(end_);
   }
 
-  Expr TripsLeft() { return loops::Load(loops::Call("fgc_trips_left", loops::kWords, {Given({kStatus})})); }
+  Expr IterationsLeft() { return loops::Load(loops::Call("fgc_iterations_left", loops::kWords, {Given({kStatus})})); }
 
-  Expr CountTrip() override {
-    writer().Assign(trips_, trips_ - 1);
-    return loops::Less(-1, trips_);
+  Expr CountIteration() override {
+    writer().Assign(iterations_, iterations_ - 1);
+    return loops::Less(-1, iterations_);
   }
 
   void Barrier() { writer().Do("__syncthreads", {}); }
   Expr HasFailed() { return loops::Call("fgc_has_failed", {DType::kBool}, {Given({kStatus})}); }
 
   KernelFunction Prepare(const Kernel& kernel) {
-    KernelFunction callee =
-        EmitKernel(stages(), kernel, context_.device, launch_.kind == Launch::Kind::kInTurn, context_.library);
+    KernelFunction callee = EmitKernel(plan(), kernel, launch_.kind == Launch::Kind::kSingleBlock, context_.functions);
     entry_.shared_bytes = std::max(entry_.shared_bytes, callee.needs.shared_bytes);
     return callee;
   }
@@ -116,20 +119,19 @@ class EntryWriter : public native::StepWriter {
     Barrier();
   }
 
-  void WriteSideBySide(loops::Places& host) {
-    constexpr int64_t kMostBlocksOfAMultiprocessor = 64;
-    const int64_t most = kMostBlocksOfAMultiprocessor * context_.device.multiprocessors;
+  // Each kernel gets a range of the launch's blocks. The host works out how many, from its own scalars.
+  void WriteConcurrent(loops::ValueLocator& host) {
     // A failed step of training must leave the weights as they were, to show what went wrong.
     const auto is_state = [&](ValueId value) {
       return function().buffers[function().buffer_of.at(value)].state.valid();
     };
     if (std::ranges::any_of(launch_.steps,
-                            [&](const Step& step) { return std::ranges::any_of(step.writes, is_state); })) {
+                            [&](const PlanStep& step) { return std::ranges::any_of(step.writes, is_state); })) {
       writer().If(HasFailed(), [&] { writer().Goto(end_); });
     }
     const Expr block = loops::Call("fgc_block", {}, {});
     entry_.blocks = 0;
-    for (const Step& step : launch_.steps) {
+    for (const PlanStep& step : launch_.steps) {
       const KernelFunction callee = Prepare(step.kernel);
       const Expr wanted = loops::Substitute(callee.needs.blocks, [&](const Expr& parameter) {
         const auto found =
@@ -137,7 +139,7 @@ class EntryWriter : public native::StepWriter {
         return host.Scalar(callee.arguments[found - callee.parameters.begin()].value);
       });
       // Only a small kernel is ever beside others with a count that varies.
-      const Expr blocks = wanted.number() || launch_.steps.size() == 1 ? loops::Min(wanted, most) : 1;
+      const Expr blocks = wanted.number() || launch_.steps.size() == 1 ? loops::Min(wanted, launch_.most_blocks) : 1;
       const Expr first = std::exchange(entry_.blocks, entry_.blocks + blocks);
       const Expr is_own =
           launch_.steps.size() == 1 ? loops::True() : loops::Less(first - 1, block) & loops::Less(block, entry_.blocks);
@@ -146,10 +148,12 @@ class EntryWriter : public native::StepWriter {
     }
   }
 
-  void WriteInTurn() {
+  // Runs the steps as the host's threads would. At the end, the first thread leaves the scalars that they assigned, and
+  // the exit that a loop took, in the table.
+  void WriteSingleBlock() {
     std::set<ValueId> assigned;
-    for (const Step& step : launch_.steps) {
-      if (step.kind == Step::Kind::kScalar) computed_.insert(step.stage->root);
+    for (const PlanStep& step : launch_.steps) {
+      if (step.kind == PlanStep::Kind::kScalar) computed_.insert(step.stage->root);
       for (const Move& move : step.moves) {
         if (table_.contains(move.to)) assigned.insert(move.to);
       }
@@ -157,13 +161,16 @@ class EntryWriter : public native::StepWriter {
     assigned.insert(computed_.begin(), computed_.end());
     const Expr has_failed = writer().Global(HasFailed(), "failed");
     const Expr exit = writer().Global(0, "exit");
-    if (!launch_.exits.empty()) trips_ = writer().Global(TripsLeft(), "trips");
+    if (!launch_.exits.empty()) iterations_ = writer().Global(IterationsLeft(), "iterations");
     Barrier();  // All have read what the first thread will write.
     writer().If(has_failed, [&] { writer().Goto(end_); });
-    for (const Step& step : launch_.steps) {
-      // C++ lets no jump pass a variable's first value.
-      step.kind == Step::Kind::kLabel ? Emit(step) : writer().Scope([&] { Emit(step); });
-      if (step.kind == Step::Kind::kScalar && !step.reads.empty()) Barrier();
+    for (const PlanStep& step : launch_.steps) {
+      if (step.kind == PlanStep::Kind::kLabel) {
+        Emit(step);
+      } else {
+        writer().Scope([&] { Emit(step); });  // In C++, no jump may pass the initialisation of a variable.
+      }
+      if (step.kind == PlanStep::Kind::kScalar && !step.reads.empty()) Barrier();
     }
     const int done = end_ + 1;
     for (int64_t position = 0; const int label : launch_.exits) {
@@ -172,13 +179,13 @@ class EntryWriter : public native::StepWriter {
       writer().Goto(done);
     }
     writer().Label(done);
-    writer().If(loops::Equal(Team::Thread(), 0), [&] {
+    writer().If(loops::Equal(Grid::Thread(), 0), [&] {
       for (const ValueId scalar : assigned) {
         writer().Assign(loops::Load(Word(table_.at(scalar), module().type(scalar).dtype)), Scalar(scalar));
       }
       if (launch_.exits.empty()) return;
       writer().Assign(loops::Load(Word(0, DType::kI64)), exit);
-      writer().Assign(TripsLeft(), trips_);
+      writer().Assign(IterationsLeft(), iterations_);
     });
     entry_.blocks = 1;
   }
@@ -192,14 +199,13 @@ class EntryWriter : public native::StepWriter {
   std::map<EntryArgument, int64_t> positions_;
   std::set<ValueId> computed_;
   std::map<ValueId, Expr> scalars_;
-  Expr trips_;
+  Expr iterations_;
 };
 
 }  // namespace
 
-Entry EmitEntry(const Launch& launch, const Itinerary& itinerary, const FunctionPlan& function, const Context& context,
-                loops::Places& host) {
-  return EntryWriter(launch, itinerary, function, context).Write(host);
+Entry EmitEntry(const Launch& launch, const FunctionPlan& function, const Context& context, loops::ValueLocator& host) {
+  return EntryWriter(launch, function, context).Write(host);
 }
 
 }  // namespace fgc::cuda

@@ -4,17 +4,17 @@
 #include <string>
 #include <vector>
 
-#include "backends/cuda/launches.h"
-#include "backends/cuda/library.h"
+#include "backends/cuda/function_pool.h"
 #include "backends/loops/elements.h"
+#include "compiler/schedule/plan.h"
 
 namespace fgc::cuda {
 
 struct Context {
   const Plan& plan;
-  const Device& device;
+
   bool profile;
-  Library& library;
+  FunctionPool& functions;
   native::ProgramInfo& info;
 };
 
@@ -37,7 +37,6 @@ struct Entry {
 };
 
 // The count of blocks is in terms of the host's scalars.
-Entry EmitEntry(const Launch& launch, const Itinerary& itinerary, const FunctionPlan& function, const Context& context,
-                loops::Places& host);
+Entry EmitEntry(const Launch& launch, const FunctionPlan& function, const Context& context, loops::ValueLocator& host);
 
 }  // namespace fgc::cuda

@@ -6,7 +6,6 @@
 #include "absl/strings/substitute.h"
 #include "backends/cuda/control.h"
 #include "backends/native/function_writer.h"
-#include "compiler/schedule/gpu_contractions.h"
 #include "compiler/schedule/planner.h"
 
 namespace fgc::cuda {
@@ -46,25 +45,28 @@ std::string Tables(const Module& module, const std::vector<Type>& results) {
 }  // namespace
 
 native::ProgramSource Generate(const Module& module, const Target& target, const native::GenerateOptions& options) {
-  const Plan plan = MakePlan(module, target);
-  Library library;
+  return GenerateFromPlan(MakePlan(module, target), options);
+}
+
+native::ProgramSource GenerateFromPlan(const Plan& plan, const native::GenerateOptions& options) {
+  const Module& module = plan.module();
+  FunctionPool functions;
   native::ProgramSource program{.info = native::StartInfo(module)};
-  if (std::ranges::any_of(module.ops, IsForLibrary)) program.libraries.emplace_back("-lcublas");
+  if (std::ranges::any_of(module.ops, IsLibraryCall)) program.libraries.emplace_back("-lcublas");
   if (std::ranges::count(module.ops, OpKind::kCollective, &Op::kind) > 0) program.libraries.emplace_back("-lnccl");
   int64_t table_words = 0;
   for (const FunctionPlan& function : plan.functions) {
-    const Itinerary itinerary = PlanLaunches(*plan.stages, function);
-    EmitControl(function, itinerary, {plan, *target.device, options.profile, library, program.info});
-    table_words = std::max(table_words, itinerary.table_words());
+    EmitControl(function, {plan, options.profile, functions, program.info});
+    table_words = std::max(table_words, function.launches->table_words());
   }
-  for (Diagnostic& fault : program.info.errors) {
-    if (fault.code == Code::kOutOfMemory) fault.message += " on the GPU";
+  for (Diagnostic& error : program.info.errors) {
+    if (error.code == Code::kOutOfMemory) error.message += " on the GPU";
   }
   const std::string ending =
       absl::Substitute(kEnding, native::FunctionName(Module::kEntry), native::SlotCount(plan), table_words,
                        Tables(module, program.info.results), native::WordCount(program.info.results),
                        program.info.kernels.size(), native::StackBytes(plan));
-  program.units = library.Units(ending, program.libraries, options);
+  program.units = functions.Units(ending, program.libraries, options);
   return program;
 }
 

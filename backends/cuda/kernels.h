@@ -1,12 +1,13 @@
-// Turns a kernel of the plan into a device function.
+// Turns a kernel of the plan, with its schedule, into a device function.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "backends/cuda/library.h"
-#include "backends/cuda/team.h"
+#include "backends/cuda/function_pool.h"
+#include "backends/cuda/grid.h"
 #include "backends/loops/kernel_writer.h"
+#include "compiler/schedule/plan.h"
 
 namespace fgc::cuda {
 
@@ -14,11 +15,10 @@ struct KernelFunction {
   std::string name;
   std::vector<loops::Argument> arguments;
   std::vector<Expr> parameters;  // One for each argument. `needs` may mention them.
-  Needs needs;
+  LaunchNeeds needs;
 };
 
 // If it is for one block, it takes only its arguments. Otherwise its block's number and the count of blocks come first.
-KernelFunction EmitKernel(const Stages& stages, const Kernel& kernel, const Device& device, bool for_one_block,
-                          Library& library);
+KernelFunction EmitKernel(const Plan& plan, const Kernel& kernel, bool for_one_block, FunctionPool& functions);
 
 }  // namespace fgc::cuda

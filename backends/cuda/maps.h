@@ -1,12 +1,12 @@
-// The stages that compute each element once and store it: maps, concatenations and updates.
+// Emits the stages that compute each element once and store it: maps, concatenations and updates.
 #pragma once
 
-#include "backends/cuda/team.h"
+#include <vector>
+
+#include "backends/cuda/grid.h"
 
 namespace fgc::cuda {
 
-void EmitMap(const Team& team, const Stage& stage, const Box& box);
-void EmitConcat(const Team& team, const Stage& stage);
-void EmitUpdate(const Team& team, const Stage& stage);
+void EmitCopies(const Grid& grid, const Box& box, const std::vector<gpu::CopySchedule>& schedules);
 
 }  // namespace fgc::cuda

@@ -1,11 +1,11 @@
-// The stages in which threads pool their results: reductions and scans.
+// Emits the stages in which threads combine their results: reductions and scans.
 #pragma once
 
-#include "backends/cuda/team.h"
+#include "backends/cuda/grid.h"
 
 namespace fgc::cuda {
 
-void EmitReduction(Team team, const Stage& stage, const Box& box);
-void EmitScan(Team team, const Stage& stage);
+void EmitReduction(const Grid& grid, const Box& box, const gpu::ReductionSchedule& schedule);
+void EmitScan(Grid grid, const gpu::ScanSchedule& schedule);
 
 }  // namespace fgc::cuda

@@ -1,25 +1,22 @@
-load("//tools/bazel:rules.bzl", "cc_module", "fgc_test")
+load("//tools/bazel:rules.bzl", "cc_module")
 
 package(default_visibility = ["//:above_backends"])
 
 cc_module(
     name = "contraction",
     deps = [
-        ":library",
+        ":function_pool",
+        ":loop_nest",
         ":micro_kernel",
-        ":stage_loops",
-        ":tiling",
         "//compiler/base:limits",
-        "//compiler/ir:core_ops",
-        "//compiler/ir:core_types",
     ],
 )
 
 cc_module(
     name = "control",
     deps = [
+        ":function_pool",
         ":kernels",
-        ":library",
         "//backends/native:function_writer",
         "//backends/native:program",
         "//compiler/schedule:plan",
@@ -43,16 +40,55 @@ cc_module(
     name = "kernels",
     deps = [
         ":contraction",
-        ":library",
+        ":function_pool",
         ":reduction",
         ":stage_loops",
         "//backends/loops:kernel_writer",
-        "//compiler/schedule:kernel",
+        "//compiler/schedule:plan",
+        "@env//:abseil",
     ],
 )
 
 cc_module(
-    name = "library",
+    name = "loop_nest",
+    deps = [
+        "//backends/loops:elements",
+        "//compiler/schedule/host:geometry",
+        "//compiler/schedule/host:kernel_schedule",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "micro_kernel",
+    deps = [
+        ":function_pool",
+        "//backends/loops:writer",
+        "//compiler/schedule/host:kernel_schedule",
+    ],
+)
+
+cc_module(
+    name = "reduction",
+    deps = [
+        ":loop_nest",
+        "//compiler/eval:evaluate",
+        "//compiler/ir:core_ops",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "stage_loops",
+    deps = [
+        ":loop_nest",
+        "//compiler/eval:evaluate",
+        "//compiler/ir:core_ops",
+    ],
+)
+
+cc_module(
+    name = "function_pool",
     textual_hdrs = [
         "//backends/runtime:fgc_runtime_text",
         "//backends/native/support:fgc_control_text",
@@ -68,56 +104,4 @@ cc_module(
         "//backends/native:program",
         "@env//:abseil",
     ],
-)
-
-cc_module(
-    name = "loop_nest",
-    deps = [
-        "//backends/loops:elements",
-        "//compiler/schedule:target",
-    ],
-)
-
-cc_module(
-    name = "micro_kernel",
-    deps = [
-        ":library",
-        "//backends/loops:writer",
-        "//compiler/schedule:target",
-    ],
-)
-
-cc_module(
-    name = "reduction",
-    deps = [
-        ":stage_loops",
-        "//compiler/eval:evaluate",
-        "//compiler/ir:core_ops",
-        "@env//:abseil",
-    ],
-)
-
-cc_module(
-    name = "stage_loops",
-    deps = [
-        ":loop_nest",
-        ":transposing",
-        "//compiler/eval:evaluate",
-        "//compiler/ir:core_ops",
-    ],
-)
-
-cc_module(
-    name = "tiling",
-    deps = ["//compiler/schedule:target"],
-)
-
-cc_module(
-    name = "transposing",
-    deps = [":loop_nest"],
-)
-
-fgc_test(
-    name = "tiling_test",
-    deps = [":tiling"],
 )

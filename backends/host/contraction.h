@@ -1,11 +1,12 @@
-// Schedules a contraction: blocks of register tiles, each followed by its epilogue.
+// Emits a contraction: blocks of register tiles, each followed by its epilogue.
 #pragma once
 
-#include "backends/host/library.h"
-#include "backends/host/stage_loops.h"
+#include "backends/host/function_pool.h"
+#include "backends/host/loop_nest.h"
 
 namespace fgc::host {
 
-void EmitContraction(LoopNest& nest, const Stage& stage, const Row& row, Library& library);
+void EmitContraction(const LoopNest& nest, const Row& row, const ContractionSchedule& schedule,
+                     FunctionPool& functions);
 
 }  // namespace fgc::host

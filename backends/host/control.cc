@@ -1,7 +1,5 @@
 #include "backends/host/control.h"
 
-#include <algorithm>
-#include <bit>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -13,38 +11,32 @@ namespace {
 
 using loops::Expr;
 
-// How many trips or calls may pass between two chances to stop. A long kernel gives its own chances.
-int64_t CheckInPeriod(const FunctionPlan& function) {
-  constexpr double kCyclesBetweenChances = 1e7;
-  constexpr double kLongestPeriod = 4096;
-  double cycles = 1;
-  for (const Step& step : function.steps) cycles += step.kernel.balanced ? 0 : step.kernel.cycles;
-  const double period = std::clamp(kCyclesBetweenChances / cycles, 1.0, kLongestPeriod);
-  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(period)));
-}
-
 class ControlWriter : public native::FunctionWriter {
  public:
   ControlWriter(const FunctionPlan& function, const ControlContext& context)
       : FunctionWriter(context.plan, function, context.info), context_(context) {}
 
   loops::Function Run() {
-    const int64_t period = CheckInPeriod(function());
     return Write(function().arena_bytes, [&] {
-      for (const Step& step : function().steps) {
+      for (const PlanStep& step : function().steps) {
         if (step.barrier_before) writer().Do("fgc_barrier", {thread()});
-        EmitCheckIn(step, period);
+        EmitCheckIn(step);
         Emit(step);
       }
     });
   }
 
  private:
-  void EmitCheckIn(const Step& step, int64_t period) {
-    // A long kernel that threads share checks in as it claims each piece.
-    if (step.kernel.balanced && !step.kernel.parallel) writer().Do("fgc_check_in", {thread()});
+  const KernelSchedule& ScheduleOf(const Kernel& kernel) const { return plan().ScheduleOf<KernelSchedule>(kernel); }
+
+  // Gives the caller a chance to stop the call.
+  void EmitCheckIn(const PlanStep& step) {
+    const int64_t period = function().check_in_period;
+    if (step.kind == PlanStep::Kind::kKernel && ScheduleOf(step.kernel).checks_in) {
+      writer().Do("fgc_check_in", {thread()});
+    }
     if (step.op == nullptr) return;
-    if (step.kind == Step::Kind::kJump) writer().Do("fgc_check_in_on_trip", {thread(), period});
+    if (step.kind == PlanStep::Kind::kJump) writer().Do("fgc_check_in_on_iteration", {thread(), period});
     if (step.op->kind == OpKind::kCall) writer().Do("fgc_check_in_on_call", {thread(), period});
   }
 
@@ -56,13 +48,14 @@ class ControlWriter : public native::FunctionWriter {
     const KernelTime facts = native::FactsOf(module(), kernel);
     writer().Comment(absl::StrCat(facts.layer, facts.layer.empty() ? "" : ": ", facts.description));
     for (const ValueId value : kernel.Writes()) MakeRoom(function().buffer_of.at(value), value);
-    const KernelFunction callee = EmitKernel(stages(), kernel, context_.target, context_.library);
+    const KernelFunction callee = EmitKernel(plan(), kernel, context_.functions);
+    const bool is_parallel = ScheduleOf(kernel).is_parallel();
     std::vector<Expr> arguments;
-    if (kernel.parallel) arguments = {thread()};
+    if (is_parallel) arguments = {thread()};
     for (const auto& [value, by_pointer] : callee.arguments) {
       arguments.push_back(by_pointer ? Pointer(value) : Scalar(value));
     }
-    const bool everyone = kernel.parallel || !plan().threaded;
+    const bool everyone = is_parallel || !plan().threaded;
     writer().If(everyone ? loops::True() : loops::Equal(loops::Call("fgc_part", {}, {thread()}), 0),
                 [&] { writer().Do(callee.name, arguments); });
     if (!context_.profile) return;
@@ -76,7 +69,7 @@ class ControlWriter : public native::FunctionWriter {
 }  // namespace
 
 void EmitControl(const FunctionPlan& function, const ControlContext& context) {
-  context.library.AddNamed(native::FunctionName(function.function), ControlWriter(function, context).Run());
+  context.functions.AddNamed(native::FunctionName(function.function), ControlWriter(function, context).Run());
 }
 
 }  // namespace fgc::host

@@ -1,7 +1,7 @@
 // Turns a function's plan into the native code that every thread runs: scalars, branches, barriers and kernel calls.
 #pragma once
 
-#include "backends/host/library.h"
+#include "backends/host/function_pool.h"
 #include "backends/native/program.h"
 #include "compiler/schedule/plan.h"
 
@@ -9,9 +9,9 @@ namespace fgc::host {
 
 struct ControlContext {
   const Plan& plan;
-  const Target& target;
+
   bool profile;
-  Library& library;
+  FunctionPool& functions;
   native::ProgramInfo& info;
 };
 

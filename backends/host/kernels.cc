@@ -1,7 +1,8 @@
 #include "backends/host/kernels.h"
 
-#include <optional>
+#include <variant>
 
+#include "absl/functional/overload.h"
 #include "backends/host/contraction.h"
 #include "backends/host/reduction.h"
 #include "backends/host/stage_loops.h"
@@ -9,57 +10,52 @@
 namespace fgc::host {
 namespace {
 
-void EmitStage(LoopNest& nest, const Stage& stage, const Row& row, Library& library) {
+void EmitStage(const LoopNest& nest, const Stage& stage, const Row& row, const StageSchedule& schedule,
+               FunctionPool& functions) {
   nest.elements().BeginStage(stage);
-  switch (stage.kind) {
-    case Stage::Kind::kContract:
-      return EmitContraction(nest, stage, row, library);
-    case Stage::Kind::kReduce:
-      return EmitReduction(nest, stage, row);
-    case Stage::Kind::kConcat:
-      return EmitConcat(nest, stage);
-    case Stage::Kind::kScan:
-      return EmitScan(nest, stage);
-    case Stage::Kind::kSort:
-      return EmitSort(nest, stage);
-    case Stage::Kind::kWrite:
-      return EmitWrite(nest, stage);
-    case Stage::Kind::kScalar:
-    case Stage::Kind::kMap:
-      return EmitMap(nest, stage, row);
-  }
+  std::visit(absl::Overload{
+                 [&](const std::vector<CopySchedule>& copies) { EmitCopies(nest, row, copies); },
+                 [&](const ReductionSchedule& reduction) { EmitReduction(nest, row, reduction); },
+                 [&](const ContractionSchedule& contraction) { EmitContraction(nest, row, contraction, functions); },
+                 [&](const RowwiseSchedule& rowwise) { EmitRowwise(nest, rowwise); },
+             },
+             schedule);
 }
 
-void EmitRows(LoopNest& nest, const Kernel& kernel, Library& library) {
+// Threads divide the rows, and one thread takes each row through all the stages.
+void EmitFused(const LoopNest& nest, const Kernel& kernel, const std::vector<StageSchedule>& schedules,
+               FunctionPool& functions) {
   Elements& elements = nest.elements();
-  const auto extents = [&](const Kernel::Part& part) {
-    return Pick(elements.indexer().Extents(part.stage->domain()), part.row_axes);
-  };
-  const Index rows{Product(extents(kernel.parts[0]))};
-  nest.ForEach(rows, [&](const Index& row) {
+  const LoopNest within_row(elements, nest.lanes());
+  const Index rows{CountRows(kernel.parts[0], elements.indexer())};
+  nest.ForOuter(rows, 1, [&](const Index& row) {
     for (const auto& [value, size] : kernel.locals) {
       const DType dtype = elements.stages().module().type(value).dtype;
       elements.SetLocal(value, elements.writer().Array(dtype, size, "row"), row[0] * size);
     }
-    for (const Kernel::Part& part : kernel.parts) {
-      EmitStage(nest, *part.stage, {part.row_axes, elements.indexer().Delinearize(row[0], extents(part))}, library);
+    for (size_t i = 0; i < kernel.parts.size(); ++i) {
+      const Kernel::Part& part = kernel.parts[i];
+      EmitStage(within_row, *part.stage, RowAt(part, row[0], elements.indexer()), schedules[i], functions);
     }
   });
 }
 
 }  // namespace
 
-KernelFunction EmitKernel(const Stages& stages, const Kernel& kernel, const Target& target, Library& library) {
-  loops::KernelWriter frame(stages, kernel);
-  std::optional<Share> share;
-  if (kernel.parallel) {
-    share = {frame.writer().Parameter(loops::Type::Of(loops::Type::Form::kThread), "thread"), kernel.balanced};
-  }
-  const loops::Function function = frame.Write([&] {
-    LoopNest nest(frame.elements(), target, share);
-    kernel.parts.size() == 1 ? EmitStage(nest, *kernel.parts[0].stage, {}, library) : EmitRows(nest, kernel, library);
+KernelFunction EmitKernel(const Plan& plan, const Kernel& kernel, FunctionPool& functions) {
+  const auto& schedule = plan.ScheduleOf<KernelSchedule>(kernel);
+  loops::KernelWriter frame(*plan.stages, kernel);
+  const LoopNest alone(frame.elements(), plan.target.lanes);
+  const LoopNest nest =
+      schedule.is_parallel()
+          ? alone.SharedBy(frame.writer().Parameter(loops::Type::Of(loops::Type::Form::kThread), "thread"), schedule)
+          : alone;
+  const loops::Function function = frame.Write([&](bool is_stretched) {
+    const std::vector<StageSchedule>& stages = is_stretched ? schedule.stretched_stages : schedule.stages;
+    if (kernel.is_fused()) return EmitFused(nest, kernel, stages, functions);
+    EmitStage(nest, *kernel.parts[0].stage, {}, stages[0], functions);
   });
-  return {library.Add("kernel", function), frame.arguments()};
+  return {functions.Add("kernel", function), frame.arguments()};
 }
 
 }  // namespace fgc::host

@@ -1,12 +1,12 @@
-// Turns a kernel of the plan into a function of the loop IR.
+// Turns a kernel of the plan, with its schedule, into a function of the loop IR.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "backends/host/library.h"
+#include "backends/host/function_pool.h"
 #include "backends/loops/kernel_writer.h"
-#include "compiler/schedule/kernel.h"
+#include "compiler/schedule/plan.h"
 
 namespace fgc::host {
 
@@ -16,6 +16,6 @@ struct KernelFunction {
   std::vector<loops::Argument> arguments;
 };
 
-KernelFunction EmitKernel(const Stages& stages, const Kernel& kernel, const Target& target, Library& library);
+KernelFunction EmitKernel(const Plan& plan, const Kernel& kernel, FunctionPool& functions);
 
 }  // namespace fgc::host

@@ -1,4 +1,4 @@
-// The loops that every kind of stage is made of, and how threads and lanes divide them.
+// Writes the loops that every kind of stage is made of, and divides them between threads and lanes as a schedule says.
 #pragma once
 
 #include <cstdint>
@@ -7,73 +7,59 @@
 #include <utility>
 
 #include "backends/loops/elements.h"
-#include "compiler/schedule/target.h"
+#include "compiler/schedule/host/geometry.h"
+#include "compiler/schedule/host/kernel_schedule.h"
 
 namespace fgc::host {
 
 using loops::Elements;
 using loops::Expr;
 
-// How a thread finds its part of a kernel's work.
-struct Share {
-  Expr thread;
-  bool balanced = false;    // It claims pieces as it goes, and does not take a fixed part.
-  bool alternates = false;  // See LoopNest::Alternate.
+struct ScheduledLoop : InnerLoop {
+  InnerLoopSchedule schedule;
 };
 
-// The innermost loop of a nest. It covers several trailing axes if every access runs straight through them.
-struct InnerLoop {
-  size_t first_axis = 0;
-  Polynomial extent = 1;
-  Polynomial variable;
-  bool vectorised = false;
-  int scattered = 0;  // Accesses that a vector must make lane by lane.
-};
+// The one of a nest's inner loops that the schedule names.
+ScheduledLoop SelectInnerLoop(const InnerLoops& loops, const InnerLoopSchedule& schedule);
 
 class LoopNest {
  public:
-  // With a share, the outermost loop is divided between threads.
-  LoopNest(Elements& elements, const Target& target, std::optional<Share> share)
-      : elements_(elements), target_(target), share_(std::move(share)) {}
+  using Body = absl::FunctionRef<void(const Index&)>;
+
+  // One thread runs all its loops, whichever of them a schedule says are shared.
+  LoopNest(Elements& elements, int64_t lanes) : elements_(elements), lanes_(lanes) {}
+  // The same, but with its shared loop divided between the kernel's threads.
+  LoopNest SharedBy(Expr thread, const KernelSchedule& schedule) const;
 
   Elements& elements() const { return elements_; }
-  const Target& target() const { return target_; }
+  int64_t lanes() const { return lanes_; }
 
-  // A thread goes through a fixed share backwards on every other trip of the model's loops. If the share outgrows a
-  // cache, each trip then starts on what the last one left there.
-  void Alternate() {
-    if (share_) share_->alternates = !share_->balanced;
-  }
+  // One loop for each axis. Only a static one can be unrolled.
+  void ForEach(std::span<const Polynomial> extents, Body body, bool unroll = false) const;
+  // The same, after LoopSchedule::shared_axes. For `alternates`, see ContractionSchedule.
+  void ForOuter(std::span<const Polynomial> extents, std::optional<size_t> shared_axes, Body body,
+                bool alternates = false) const;
 
-  // `probe` gives the accesses at an index into `extents`. If `stores`, the first of them is a store.
-  InnerLoop PlanInner(const Index& extents, bool stores, absl::FunctionRef<Accesses(const Index&)> probe);
-  // Whether a loop over `variable` that makes these accesses can use vectors.
-  bool CanVectorise(const Accesses& accesses, const Polynomial& variable) const;
-
-  // Loops over all the axes, and divides them between threads if nothing outside has.
-  void ForEach(std::span<const Polynomial> extents, absl::FunctionRef<void(const Index&)> body, bool unroll = false);
-  // Loops over the axes outside `inner`. Leaves the division between threads to the inner loop if they are too few.
-  void ForOuter(const Index& extents, const InnerLoop& inner, absl::FunctionRef<void(const Index&)> body);
-  // Binds the loop's variable for each vector in turn.
-  void ForInner(const InnerLoop& inner, absl::FunctionRef<void()> body);
+  // Binds the loop's variable for each vector, or each scalar, in turn.
+  void ForInner(const ScheduledLoop& inner, absl::FunctionRef<void()> body) const;
   // The same for part of the loop. `begin` is a whole number of vectors, and so is `end` unless it is the extent.
-  void ForInnerRange(const InnerLoop& inner, Expr begin, Expr end, absl::FunctionRef<void()> body);
-  // Takes up to `ways` vectors at a time, for work that has a long latency.
-  // `body` gets how many, and binds each as it likes.
-  using Group = absl::FunctionRef<void(int count, absl::FunctionRef<void(int way)> bind)>;
-  void ForInnerGroups(const InnerLoop& inner, int ways, Group body);
-
-  // The outer index, followed by the one that the inner loop's variable stands for.
-  Index Complete(Index outer, const Index& extents, const InnerLoop& inner);
+  void ForInnerRange(const ScheduledLoop& inner, Expr begin, Expr end, absl::FunctionRef<void()> body) const;
+  // Takes up to `group_size` vectors at a time, for work that has a long latency. The body is told how many it has, and
+  // binds the variable to each as it likes.
+  using GroupBody = absl::FunctionRef<void(int count, absl::FunctionRef<void(int member)> bind)>;
+  void ForInnerGroups(const ScheduledLoop& inner, int group_size, GroupBody body) const;
 
  private:
-  // This thread's part of [0, count), in as many ranges as it claims. Later loops are not divided again.
-  void ForShare(const Expr& count, absl::FunctionRef<void(const Expr& begin, const Expr& end)> body);
-  void ForGroupsIn(const InnerLoop& inner, Expr begin, Expr end, int ways, Group body);
+  // This thread's part of [0, count). With work stealing, that is as many ranges as it claims.
+  void ForShare(const Expr& count, absl::FunctionRef<void(const Expr& begin, const Expr& end)> body) const;
+  // One iteration of a loop over the first `merged` axes, with loops over the others inside it.
+  void Iterate(std::span<const Polynomial> extents, size_t merged, const Expr& at, Body body, bool unroll) const;
+  void ForGroupsIn(const ScheduledLoop& inner, Expr begin, Expr end, int group_size, GroupBody body) const;
 
   Elements& elements_;
-  const Target& target_;
-  std::optional<Share> share_;
+  int64_t lanes_;
+  Expr thread_;                             // Valid if the nest is shared.
+  const KernelSchedule* kernel_ = nullptr;  // Likewise.
 };
 
 }  // namespace fgc::host

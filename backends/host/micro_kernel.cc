@@ -4,8 +4,6 @@
 #include <span>
 #include <utility>
 
-#include "compiler/schedule/target.h"
-
 namespace fgc::host {
 namespace {
 
@@ -13,18 +11,21 @@ using loops::Expr;
 
 class MicroKernel {
  public:
-  MicroKernel(TileCall call, int lanes)
-      : tile_(std::move(call)), lanes_(lanes), vectors_(CeilDivide(tile_.width, lanes)) {
-    // A short inner loop is worth a function of its own, in which it can be unrolled whole.
-    constexpr int64_t kShortLoop = 24;
+  // Whatever is not built into the function becomes a parameter, so that calls of other sizes can share it.
+  MicroKernel(TileCall call, const ContractionSchedule& schedule)
+      : tile_(std::move(call)),
+        schedule_(schedule),
+        unit_(schedule.unit),
+        lanes_(unit_.n),
+        vectors_(CeilDivide(tile_.width, lanes_)) {
     SumLevel& inner = tile_.levels.back();
-    const bool is_short = inner.count.number().value_or(INT64_MAX) <= kShortLoop;
-    has_remainder_ = inner.count.number().value_or(1) % kUnrolledSteps != 0;
+    const bool is_short = inner.count.number().value_or(INT64_MAX) <= schedule.longest_built_in_loop;
+    has_remainder_ = inner.count.number().value_or(1) % schedule_.unroll != 0;
     for (Expr& row : tile_.rows) Pass(row, "lhs");
     Pass(tile_.rhs, "rhs");
     Pass(tile_.out, "out");
     Pass(tile_.out_stride, "out_stride");
-    if (vectors_ * lanes_ > kPanelWidth) Pass(tile_.panel_stride, "panel_stride");
+    if (vectors_ * lanes_ > unit_.panel_columns) Pass(tile_.panel_stride, "panel_stride");
     for (SumLevel& level : tile_.levels) {
       const bool innermost = &level == &inner;
       if (!innermost || !is_short) Pass(level.count, "count");
@@ -39,14 +40,13 @@ class MicroKernel {
 
   const std::vector<Expr>& arguments() const { return arguments_; }
 
+  // The sums start at zero, stay in registers through the loops, and are stored once at the end.
   loops::Function Write() {
-    // A small tile has too few sums to fill the pipeline, so alternate steps go to further sets of them.
-    constexpr int64_t kSumsInFlight = 8;
     const int64_t size = std::ssize(tile_.rows) * vectors_;
-    sums_.resize(std::clamp<int64_t>(kSumsInFlight / size, 1, kUnrolledSteps));
+    sums_.resize(std::clamp<int64_t>(schedule_.sums_in_flight / size, 1, schedule_.unroll));
     for (std::vector<Expr>& set : sums_) {
       while (std::ssize(set) < size) {
-        set.push_back(writer_.Variable(loops::Splat(loops::Constant(Tensor::Scalar(DType::kF32, 0))), "sum"));
+        set.push_back(writer_.Variable(loops::Splat(loops::Constant(Tensor::Scalar(unit_.accumulator, 0))), "sum"));
       }
     }
     Sum(tile_.levels, 0, 0);
@@ -74,6 +74,7 @@ class MicroKernel {
     value = writer_.Parameter(value.type(), hint);
   }
 
+  // Writes the loops of the sum. The innermost is unrolled, with a second loop for any steps that are left over.
   void Sum(std::span<const SumLevel> levels, const Expr& lhs_at, const Expr& rhs_at) {
     const SumLevel& level = levels[0];
     if (levels.size() > 1) {
@@ -83,25 +84,25 @@ class MicroKernel {
       });
     }
     const auto step = [&](const Expr& k, int64_t ahead) {
-      Step(lhs_at + k * level.lhs_stride + level.lhs_stride * ahead,
-           rhs_at + k * level.rhs_stride + level.rhs_stride * ahead, sums_[ahead % sums_.size()]);
+      AddTerm(lhs_at + k * level.lhs_stride + level.lhs_stride * ahead,
+              rhs_at + k * level.rhs_stride + level.rhs_stride * ahead, sums_[ahead % sums_.size()]);
     };
     const Expr unrolled =
-        has_remainder_ ? writer_.Let(level.count / kUnrolledSteps * kUnrolledSteps, "end") : level.count;
-    writer_.For(0, unrolled, kUnrolledSteps, [&](const Expr& k) {
+        has_remainder_ ? writer_.Let(level.count / schedule_.unroll * schedule_.unroll, "end") : level.count;
+    writer_.For(0, unrolled, schedule_.unroll, [&](const Expr& k) {
       for (const Expr& upcoming : tile_.upcoming) {
-        for (int64_t line = 0; line < tile_.lines; ++line) {
-          writer_.Do("fgc_prefetch", {loops::Address(upcoming, line * kPanelWidth)});
+        for (int64_t line = 0; line < schedule_.prefetched_lines; ++line) {
+          writer_.Do("fgc_prefetch", {loops::Address(upcoming, line * (kCacheLineBytes / ByteSize(unit_.rhs)))});
         }
         writer_.Assign(upcoming, loops::Address(upcoming, tile_.pace));
       }
-      for (int64_t ahead = 0; ahead < kUnrolledSteps; ++ahead) step(k, ahead);
+      for (int64_t ahead = 0; ahead < schedule_.unroll; ++ahead) step(k, ahead);
     });
     if (has_remainder_) writer_.For(unrolled, level.count, 1, [&](const Expr& k) { step(k, 0); });
   }
 
   // Each operand is loaded when it is first needed, and the shorter side of the tile is the one kept in registers.
-  void Step(const Expr& lhs_at, const Expr& rhs_at, const std::vector<Expr>& sums) {
+  void AddTerm(const Expr& lhs_at, const Expr& rhs_at, const std::vector<Expr>& sums) {
     const int64_t rows = std::ssize(tile_.rows);
     std::vector<Expr> left(rows);
     std::vector<Expr> right(vectors_);
@@ -110,7 +111,7 @@ class MicroKernel {
       const int64_t vector = vectors_ <= rows ? i % vectors_ : i / rows;
       if (!right[vector].valid()) {
         const int64_t column = vector * lanes_;
-        const Expr offset = rhs_at + tile_.panel_stride * (column / kPanelWidth) + column % kPanelWidth;
+        const Expr offset = rhs_at + tile_.panel_stride * (column / unit_.panel_columns) + column % unit_.panel_columns;
         right[vector] = writer_.Let(
             loops::LoadVector(loops::Address(tile_.rhs, offset), std::min(lanes_, tile_.width - column)), "b");
       }
@@ -118,11 +119,13 @@ class MicroKernel {
         left[row] = writer_.Let(loops::Splat(loops::Load(loops::Address(tile_.rows[row], lhs_at))), "a");
       }
       const Expr& sum = sums[row * vectors_ + vector];
-      writer_.Assign(sum, loops::MultiplyAdd(left[row], right[vector], sum));
+      writer_.Assign(sum, loops::Call(unit_.spelling, sum.type(), {left[row], right[vector], sum}));
     }
   }
 
   TileCall tile_;
+  const ContractionSchedule& schedule_;
+  const MatrixUnit& unit_;
   int64_t lanes_;
   int64_t vectors_;
   bool has_remainder_;
@@ -134,9 +137,10 @@ class MicroKernel {
 
 }  // namespace
 
-void EmitTileCall(const TileCall& call, int lanes, Library& library, loops::Writer& caller) {
-  MicroKernel kernel(call, lanes);
-  caller.Do(library.Add("tile", kernel.Write()), kernel.arguments());
+void EmitTileCall(const TileCall& call, const ContractionSchedule& schedule, FunctionPool& functions,
+                  loops::Writer& caller) {
+  MicroKernel kernel(call, schedule);
+  caller.Do(functions.Add("tile", kernel.Write()), kernel.arguments());
 }
 
 }  // namespace fgc::host

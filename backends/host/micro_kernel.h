@@ -4,12 +4,13 @@
 #include <cstdint>
 #include <vector>
 
-#include "backends/host/library.h"
+#include "backends/host/function_pool.h"
 #include "backends/loops/writer.h"
+#include "compiler/schedule/host/kernel_schedule.h"
 
 namespace fgc::host {
 
-// One loop of the sum. Strides are in elements.
+// The code for a SumLoop.
 struct SumLevel {
   loops::Expr count;
   loops::Expr lhs_stride;
@@ -25,15 +26,13 @@ struct TileCall {
   loops::Expr out;
   loops::Expr out_stride;
   loops::Expr accumulates;  // If valid, whether to add to what is in `out`.
-  // The tile prefetches from each of these on, moving by `pace` elements, or `lines` at most, for each kUnrolledSteps.
+  // The tile prefetches from each of these on. It moves by `pace` elements each time round its unrolled loop.
   std::vector<loops::Expr> upcoming;
   loops::Expr pace;
-  int64_t lines = 0;
 };
 
-inline constexpr int64_t kUnrolledSteps = 4;
-
-// Adds the function to the library if it is new, and writes a call to it.
-void EmitTileCall(const TileCall& call, int lanes, Library& library, loops::Writer& caller);
+// Adds the function to the pool if it is new, and writes a call to it.
+void EmitTileCall(const TileCall& call, const ContractionSchedule& schedule, FunctionPool& functions,
+                  loops::Writer& caller);
 
 }  // namespace fgc::host

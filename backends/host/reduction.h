@@ -1,10 +1,10 @@
-// Schedules a reduction and its epilogue into loops.
+// Emits a reduction and its epilogue.
 #pragma once
 
-#include "backends/host/stage_loops.h"
+#include "backends/host/loop_nest.h"
 
 namespace fgc::host {
 
-void EmitReduction(LoopNest& nest, const Stage& stage, const Row& row);
+void EmitReduction(const LoopNest& nest, const Row& row, const ReductionSchedule& schedule);
 
 }  // namespace fgc::host

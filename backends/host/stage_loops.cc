@@ -1,142 +1,144 @@
 #include "backends/host/stage_loops.h"
 
-#include <algorithm>
-#include <vector>
+#include <string>
 
-#include "backends/host/transposing.h"
 #include "compiler/eval/evaluate.h"
 #include "compiler/ir/core_ops.h"
 
 namespace fgc::host {
 namespace {
 
-using enum OpKind;
+class CopyWriter {
+ public:
+  // A combiner joins each element with what is there already.
+  CopyWriter(const LoopNest& nest, const CopyNest& loops, std::optional<OpKind> combiner = std::nullopt)
+      : nest_(nest), elements_(nest.elements()), writer_(elements_.writer()), loops_(loops), combiner_(combiner) {}
 
-// Copies every element of `value` to the place in the stage's root that `place` gives.
-void EmitCopy(LoopNest& nest, const Stage& stage, ValueId value, const Row& row,
-              absl::FunctionRef<Polynomial(const Index&)> place, std::optional<OpKind> combiner = std::nullopt) {
-  Elements& elements = nest.elements();
-  Indexer& indexer = elements.indexer();
-  // Looping over the axes that a reshape merged needs no division to find them again.
-  const Op* op =
-      elements.stages().IsStored(value) && value != stage.root ? nullptr : elements.stages().module().definition(value);
-  if (op != nullptr && (op->kind == kReshape || op->kind == kMaterialize) && row.axes.empty() && !combiner) {
-    const ValueId source = op->operands[0];
-    return EmitCopy(nest, stage, source, row, [&](const Index& index) {
-      return place(indexer.Reindex(index, indexer.Extents(source), indexer.Extents(value)));
+  void Write(const CopySchedule& schedule) const {
+    if (loops_.is_empty()) return;
+    const ScheduledLoop inner = SelectInnerLoop(loops_.inner_loops, schedule.loops.inner);
+    if (schedule.transposed_axis) return WriteTransposing(inner, schedule);
+    nest_.ForOuter(std::span(loops_.extents).first(inner.first_axis), schedule.loops.shared_axes,
+                   [&](const Index& outer) {
+                     const Index index = CompleteIndex(outer, loops_.extents, inner, elements_.indexer());
+                     nest_.ForInner(inner, [&] { Store(index, Get(index)); });
+                   });
+  }
+
+ private:
+  Expr Get(const Index& rest) const { return elements_.Get(loops_.copy.value, loops_.row.With(rest)); }
+  void Store(const Index& rest, const Expr& element) const {
+    elements_.Store(loops_.finder.stage().root, loops_.copy.destination(loops_.row.With(rest)), element, combiner_);
+  }
+
+  // Reads a square of vectors along the transposed axis, turns it in registers, and stores it along the inner loop.
+  void WriteTransposing(ScheduledLoop written, const CopySchedule& schedule) const {
+    const auto axis = static_cast<int64_t>(*schedule.transposed_axis);
+    const Polynomial& height = loops_.extents[axis];
+    const ScheduledLoop read{{0, height, elements_.indexer().Variable(height), true}, {.vectorised = true}};
+    written.can_vectorise = true;  // It only stores what the square holds.
+    const Index others = Pick(loops_.extents, OtherAxes(static_cast<int64_t>(written.first_axis), {axis}));
+    nest_.ForOuter(others, schedule.loops.shared_axes, [&](const Index& outer) {
+      const Index index =
+          CompleteIndex(Interleave({axis}, {read.variable}, outer), loops_.extents, written, elements_.indexer());
+      nest_.ForInner(read, [&] {
+        const Elements::Lanes down = *elements_.lanes();
+        nest_.ForInner(written, [&] {
+          const Elements::Lanes across = *elements_.lanes();
+          const Expr square = writer_.Array(DType::kF32, nest_.lanes() * nest_.lanes(), "square");
+          ForEachVector(square, down, across, [&](const Expr& vector) { writer_.Assign(vector, Get(index)); });
+          writer_.Do("fgc_transpose", {square});
+          ForEachVector(square, across, down, [&](const Expr& vector) { Store(index, vector); });
+        });
+      });
     });
   }
-  AccessFinder finder(elements.stages(), stage, indexer);
-  const Index all = indexer.Extents(value);
-  if (Product(all) == 0) return;
-  const Index extents = Pick(all, OtherAxes(std::ssize(all), row.axes));
-  const auto probe = [&](const Index& rest) {
-    const Index index = Interleave(row.axes, row.index, rest);
-    Accesses accesses = finder.OfElement(value, index);
-    accesses.memory.insert(accesses.memory.begin(), {stage.root, place(index)});
-    return accesses;
-  };
-  const InnerLoop inner = nest.PlanInner(extents, true, probe);
-  const auto get = [&](const Index& rest) { return elements.Get(value, Interleave(row.axes, row.index, rest)); };
-  const auto store = [&](const Index& rest, Expr element) {
-    elements.Store(stage.root, place(Interleave(row.axes, row.index, rest)), std::move(element), combiner);
-  };
-  const bool is_float = elements.stages().module().type(value).dtype == DType::kF32;
-  if (const std::optional<size_t> axis = is_float ? FindAxisToTranspose(nest, extents, inner, probe) : std::nullopt) {
-    return EmitTransposing(nest, extents, inner, *axis, get, store);
+
+  // The square has a vector for each of the lanes `over`, and each vector holds the lanes `along`.
+  void ForEachVector(const Expr& square, const Elements::Lanes& along, const Elements::Lanes& over,
+                     absl::FunctionRef<void(const Expr&)> body) const {
+    const Polynomial variable = Polynomial::Of(over.variable);
+    const Expr first = elements_.Number(variable);
+    elements_.set_lanes(along);
+    const auto iterate = [&](const Expr& at) {
+      elements_.Bind(variable, first + at);
+      body(loops::LoadVector(loops::Address(square, at * nest_.lanes()), nest_.lanes()));
+    };
+    writer_.For(0, over.count, 1, iterate, static_cast<int>(over.count.number().value_or(0)));
+    elements_.Bind(variable, first);
   }
-  nest.ForOuter(extents, inner, [&](const Index& outer) {
-    const Index index = nest.Complete(outer, extents, inner);
-    nest.ForInner(inner, [&] { store(index, get(index)); });
+
+  const LoopNest& nest_;
+  Elements& elements_;
+  loops::Writer& writer_;
+  const CopyNest& loops_;
+  std::optional<OpKind> combiner_;
+};
+
+void EmitScatter(const LoopNest& nest, const Op& op, const CopySchedule& schedule) {
+  Elements& elements = nest.elements();
+  const AccessFinder finder = elements.finder();
+  const ScatterOp scatter(op);
+  const Index extents = elements.indexer().Extents(op.result());
+  const Index table = elements.indexer().Extents(scatter.indices);
+  nest.ForEach(std::span(table).first(1), [&](const Index& number) {
+    Index place;
+    for (int64_t axis = 0; axis < *table[1].constant(); ++axis) {
+      place.push_back(
+          elements.Bound(extents[axis], elements.GetClamped(scatter.indices, {number[0], axis}, extents[axis])));
+    }
+    const Row row{{0}, number};
+    CopyWriter(nest, {finder, ScatterCopy(finder, place), row}, scatter.combiner).Write(schedule);
+  });
+}
+
+void EmitScan(const LoopNest& nest, const Op& op, const RowwiseSchedule& schedule) {
+  Elements& elements = nest.elements();
+  loops::Writer& writer = elements.writer();
+  const ScanOp scan(op);
+  const DType dtype = elements.stages().module().type(op.result()).dtype;
+  const DType wide = ScanAccumulator(dtype);
+  const Index extents = elements.indexer().Extents(op.result());
+  nest.ForOuter(std::span(extents).first(extents.size() - 1), schedule.shared_axes, [&](const Index& row) {
+    const Expr total = writer.Variable(loops::Constant(ReductionIdentity(scan.combiner, wide)), "total");
+    writer.For(0, elements.Number(extents.back()), 1, [&](const Expr& at) {
+      const Index index = Interleave(Axes(std::ssize(row)), row, {elements.Bound(extents.back(), at)});
+      writer.Assign(total, loops::Apply(scan.combiner, {total, loops::Cast(elements.Get(scan.input, index), wide)}));
+      elements.Store(op.result(), elements.indexer().Offset(op.result(), index), loops::Cast(total, dtype));
+    });
+  });
+}
+
+void EmitSort(const LoopNest& nest, const Op& op, const RowwiseSchedule& schedule) {
+  Elements& elements = nest.elements();
+  const SortOp sort(op);
+  const Index extents = elements.indexer().Extents(sort.input);
+  const Polynomial count = elements.indexer().Extents(op.result()).back();
+  const Index rows{Product(std::span(extents).first(extents.size() - 1))};
+  nest.ForOuter(rows, schedule.shared_axes, [&](const Index& row) {
+    elements.writer().Do("fgc_sort_" + std::string(Name(elements.stages().module().type(sort.input).dtype)),
+                         {elements.AddressOf(elements.stages().Storage(sort.input), row[0] * extents.back()),
+                          elements.Number(extents.back()), int64_t{sort.descending},
+                          elements.AddressOf(op.result(), row[0] * count), elements.Number(count)});
   });
 }
 
 }  // namespace
 
-void StoreRoot(Elements& elements, const Stage& stage, const Index& index) {
-  const AccessFinder finder(elements.stages(), stage, elements.indexer());
-  Expr value = elements.Get(stage.root, finder.RootIndex(index));
-  elements.Store(stage.root, elements.indexer().Offset(stage.domain(), index), std::move(value));
-}
-
-void EmitMap(LoopNest& nest, const Stage& stage, const Row& row) {
-  EmitCopy(nest, stage, stage.root, row,
-           [&](const Index& index) { return nest.elements().indexer().Offset(stage.root, index); });
-}
-
-void EmitConcat(LoopNest& nest, const Stage& stage) {
-  Indexer& indexer = nest.elements().indexer();
-  const Op& op = *nest.elements().stages().module().definition(stage.root);
-  const int64_t axis = ConcatOp(op).axis;
-  Polynomial start = 0;
-  for (const ValueId part : op.operands) {
-    LoopNest loops = nest;  // Each part is divided between threads.
-    EmitCopy(loops, stage, part, {}, [&](Index index) {
-      index[axis] = index[axis] + start;
-      return indexer.Offset(stage.root, index);
-    });
-    start = start + indexer.Extents(part)[axis];
-  }
-}
-
-void EmitScan(LoopNest& nest, const Stage& stage) {
-  Elements& elements = nest.elements();
-  loops::Writer& writer = elements.writer();
-  const Op& op = *elements.stages().module().definition(stage.root);
-  const DType dtype = elements.stages().module().type(stage.root).dtype;
-  const DType wide = IsFloat(dtype) ? DType::kF64 : dtype;  // A long running sum would lose its last terms.
-  const Index extents = elements.indexer().Extents(stage.root);
-  nest.ForEach(std::span(extents).first(extents.size() - 1), [&](const Index& row) {
-    const Expr total = writer.Variable(loops::Constant(ReductionIdentity(ScanOp(op).combiner, wide)), "total");
-    writer.For(0, elements.Number(extents.back()), 1, [&](const Expr& at) {
-      const Index index = Interleave(Axes(std::ssize(row)), row, {elements.Bound(extents.back(), at)});
-      writer.Assign(total,
-                    loops::Apply(ScanOp(op).combiner, {total, loops::Cast(elements.Get(op.operands[0], index), wide)}));
-      elements.Store(stage.root, elements.indexer().Offset(stage.root, index), loops::Cast(total, dtype));
-    });
+void EmitCopies(const LoopNest& nest, const Row& row, const std::vector<CopySchedule>& schedules) {
+  const AccessFinder finder = nest.elements().finder();
+  const Op& op = *finder.module().definition(finder.stage().root);
+  if (op.kind == OpKind::kScatter) return EmitScatter(nest, op, schedules[0]);
+  ForEachCopy(finder, [&](const ElementCopy& copy, size_t position) {
+    CopyWriter(nest, {finder, copy, row}).Write(schedules[position]);
   });
 }
 
-void EmitSort(LoopNest& nest, const Stage& stage) {
-  Elements& elements = nest.elements();
-  const Op& op = *elements.stages().module().definition(stage.root);
-  const ValueId keys = op.operands[0];
-  const Index extents = elements.indexer().Extents(keys);
-  const Polynomial count = elements.indexer().Extents(stage.root).back();
-  const Index rows{Product(std::span(extents).first(extents.size() - 1))};
-  nest.ForEach(rows, [&](const Index& row) {
-    elements.writer().Do(
-        "fgc_sort_" + std::string(Name(elements.stages().module().type(keys).dtype)),
-        {elements.AddressOf(elements.stages().Storage(keys), row[0] * extents.back()), elements.Number(extents.back()),
-         int64_t{SortOp(op).descending}, elements.AddressOf(stage.root, row[0] * count), elements.Number(count)});
-  });
-}
-
-void EmitWrite(LoopNest& nest, const Stage& stage) {
-  Elements& elements = nest.elements();
-  Indexer& indexer = elements.indexer();
-  const Op& op = *elements.stages().module().definition(stage.root);
-  if (op.kind == kUpdate) {
-    return EmitCopy(nest, stage, UpdateOp(op).patch, {}, [&](Index index) {
-      for (size_t axis = 0; axis < index.size(); ++axis) {
-        index[axis] = index[axis] + indexer.Of(Dim(UpdateOp(op).starts[axis]));
-      }
-      return indexer.Offset(stage.root, index);
-    });
-  }
-  const Index extents = indexer.Extents(stage.root);
-  const Index table = indexer.Extents(ScatterOp(op).indices);
-  nest.ForEach(std::span(table).first(1), [&](const Index& row) {
-    Index place;
-    for (int64_t axis = 0; axis < *table[1].constant(); ++axis) {
-      place.push_back(
-          elements.Bound(extents[axis], elements.GetClamped(ScatterOp(op).indices, {row[0], axis}, extents[axis])));
-    }
-    const auto offset = [&](const Index& index) {
-      return indexer.Offset(stage.root, Interleave(Axes(std::ssize(place)), place, {index.begin() + 1, index.end()}));
-    };
-    EmitCopy(nest, stage, ScatterOp(op).rows, {{0}, row}, offset, ScatterOp(op).combiner);
-  });
+void EmitRowwise(const LoopNest& nest, const RowwiseSchedule& schedule) {
+  const AccessFinder finder = nest.elements().finder();
+  const Op& op = *finder.module().definition(finder.stage().root);
+  if (op.kind == OpKind::kScan) return EmitScan(nest, op, schedule);
+  EmitSort(nest, op, schedule);
 }
 
 }  // namespace fgc::host

@@ -156,6 +156,7 @@ std::string ElementText(const Expr& pointer) {
   return absl::StrCat(Atom(pointer->operands[0]), "[", Text(pointer->operands[1]), "]");
 }
 
+// Without brackets round the whole; Atom adds those.
 std::string Text(const Expr& expr) {
   const std::vector<Expr>& operands = expr->operands;
   // In memory any byte but zero is true, and in a lane all bits are set.
@@ -207,6 +208,7 @@ std::string Harmless(std::string text) {
 
 void PrintBlock(const std::vector<Statement>& block, Language language, int depth, std::string& out);
 
+// Appends whole lines. The statements that have a body fall out of the switch, to print it.
 void PrintStatement(const Statement& statement, Language language, int depth, std::string& out) {
   using enum Statement::Kind;
   const std::vector<Expr>& operands = statement.operands;

@@ -21,13 +21,13 @@ Polynomial Elements::Bound(const Polynomial& extent, Expr value) {
 
 Expr Elements::Scalar(ValueId value) {
   return module_.values[value].kind == ValueInfo::Kind::kConstant ? Constant(*module_.tensor(value))
-                                                                  : places_.Scalar(value);
+                                                                  : locator_.Scalar(value);
 }
 
 Expr Elements::Divide(const Indexer::Atom& atom) {
   const OpKind op = atom.kind == Indexer::Atom::Kind::kQuotient ? kDiv : kRem;
   const auto is_short = [](const Polynomial& bound) { return bound.constant().value_or(INT64_MAX) <= INT32_MAX; };
-  if (!for_device_ || !is_short(atom.b) || !is_short(indexer_.Highest(atom.a))) {
+  if (!for_cuda_ || !is_short(atom.b) || !is_short(indexer_.Highest(atom.a))) {
     return Apply(op, {Number(atom.a), Number(atom.b)});
   }
   const Expr divisor = Constant(Tensor::IntegerScalar(DType::kU32, *atom.b.constant()));
@@ -37,7 +37,7 @@ Expr Elements::Divide(const Indexer::Atom& atom) {
 Expr Elements::Combine(OpKind op, std::vector<Expr> operands) const {
   const DType dtype = operands[0].type().dtype;
   const bool may_overflow = (op == kNeg || IsPolynomial(op)) && IsInteger(dtype);
-  if (!for_device_ || !may_overflow) return Apply(op, std::move(operands));
+  if (!for_cuda_ || !may_overflow) return Apply(op, std::move(operands));
   for (Expr& operand : operands) operand = Cast(operand, ByteSize(dtype) == 8 ? DType::kU64 : DType::kU32);
   return Cast(Apply(op, std::move(operands)), dtype);
 }
@@ -78,7 +78,7 @@ Expr Elements::AllNatural(const Index& margins) {
 std::pair<Expr, Polynomial> Elements::Locate(ValueId storage, const Polynomial& offset) {
   const auto local = locals_.find(storage);
   if (local != locals_.end()) return {local->second.first, offset - local->second.second};
-  return {places_.Pointer(storage), offset};
+  return {locator_.Pointer(storage), offset};
 }
 
 Expr Elements::AddressOf(ValueId storage, const Polynomial& offset) {
@@ -90,6 +90,12 @@ void Elements::Store(ValueId storage, const Polynomial& offset, Expr value, std:
   const Expr address = AddressOf(storage, offset);
   const Expr place = lanes_ ? LoadVector(address, lanes_->count) : Load(address);
   writer_.Assign(place, combiner ? Combine(*combiner, {place, std::move(value)}) : std::move(value));
+}
+
+void Elements::StoreRoot(const Index& index, Expr anchor) {
+  SetAnchor(std::move(anchor));
+  Expr value = Get(stage_->root, finder().RootIndex(index));
+  Store(stage_->root, indexer_.Offset(stage_->domain(), index), std::move(value));
 }
 
 bool Elements::Varies(const Index& index) const {
@@ -138,6 +144,7 @@ Expr Elements::Read(ValueId value, const Index& index) {
   return LoadVector(AddressOf(stages_.Storage(value), offset), lanes_->count);
 }
 
+// Emits the op that makes an inlined value, or the stage's root, from the elements of its operands.
 Expr Elements::Compute(ValueId value, const Index& index, Memo& memo) {
   const Op& op = *module_.definition(value);
   const DType dtype = module_.type(value).dtype;
@@ -174,7 +181,7 @@ Expr Elements::Padded(const Op& op, const Index& index, Memo& memo) {
   return element;
 }
 
-// The way out for anything that a vector cannot do at once.
+// Fills a vector one lane at a time, for anything that it cannot load or compute at once.
 Expr Elements::LaneByLane(ValueId value, const Index& index) {
   const Lanes lanes = *std::exchange(lanes_, std::nullopt);
   const Expr first = variables_.at(lanes.variable);

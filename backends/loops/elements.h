@@ -11,21 +11,16 @@
 namespace fgc::loops {
 
 // Where the function that is being written finds stored values.
-class Places {
+class ValueLocator {
  public:
-  Places() = default;
-  Places(const Places&) = delete;
-  Places& operator=(const Places&) = delete;
-  virtual ~Places() = default;
+  ValueLocator() = default;
+  ValueLocator(const ValueLocator&) = delete;
+  ValueLocator& operator=(const ValueLocator&) = delete;
+  virtual ~ValueLocator() = default;
 
   virtual Expr Pointer(ValueId storage) = 0;
   virtual Expr Scalar(ValueId value) = 0;
 };
-
-// Vectors hold these types. A loop that varies any other stays scalar.
-inline bool FitsLane(DType dtype) {
-  return dtype == DType::kF32 || dtype == DType::kI32 || dtype == DType::kBool || IsHalf(dtype);
-}
 
 class Elements {
  public:
@@ -35,14 +30,16 @@ class Elements {
     Expr count;
   };
 
-  Elements(const Stages& stages, Places& places, Writer& writer)
-      : module_(stages.module()), stages_(stages), places_(places), writer_(writer), indexer_(module_) {}
+  Elements(const Stages& stages, ValueLocator& locator, Writer& writer)
+      : module_(stages.module()), stages_(stages), locator_(locator), writer_(writer), indexer_(module_) {}
 
   const Stages& stages() const { return stages_; }
   Indexer& indexer() { return indexer_; }
   Writer& writer() { return writer_; }
 
   void BeginStage(const Stage& stage) { stage_ = &stage; }
+  // For the present stage.
+  AccessFinder finder() { return {stages_, *stage_, indexer_}; }
   // What the stage's anchor holds at the present point.
   void SetAnchor(Expr value) { anchor_ = std::move(value); }
   // The storage is an array that holds the elements from `origin` on.
@@ -54,7 +51,7 @@ class Elements {
   // A new variable that is bound to `value`.
   Polynomial Bound(const Polynomial& extent, Expr value);
 
-  // Wraps as the core's ops do.
+  // Applies the op so that integers wrap, as they do in the core.
   Expr Combine(OpKind op, std::vector<Expr> operands) const;
 
   const std::optional<Lanes>& lanes() const { return lanes_; }
@@ -62,8 +59,8 @@ class Elements {
   // While set, a read is taken to be inside its pads unless its index is a constant that is not.
   void set_inside(bool inside) { inside_ = inside; }
 
-  // A GPU divides 64-bit integers slowly, and its compiler cannot be told that signed ones wrap.
-  void set_for_device() { for_device_ = true; }
+  // Makes up for two things in CUDA C++: signed integers cannot be made to wrap, and 64-bit division is slow.
+  void set_for_cuda() { for_cuda_ = true; }
 
   // The memory that holds an element, and the element's offset in it.
   std::pair<Expr, Polynomial> Locate(ValueId storage, const Polynomial& offset);
@@ -71,9 +68,11 @@ class Elements {
   using Preloaded = std::map<std::pair<ValueId, Polynomial>, Expr>;
   void set_preloaded(Preloaded preloaded) { preloaded_ = std::move(preloaded); }
 
+  // The code that computes an index.
   Expr Number(const Polynomial& polynomial);
   // Whether all the variables that it mentions are bound.
   bool CanNumber(const Polynomial& polynomial) const;
+  // Whether none of them is negative.
   Expr AllNatural(const Index& margins);
   Expr AddressOf(ValueId storage, const Polynomial& offset);
   // A vector if the index varies across the lanes, and else a scalar.
@@ -84,6 +83,8 @@ class Elements {
   Expr GetClamped(ValueId indices, const Index& index, const Polynomial& extent);
   // In a vector loop the offset must have a stride of 1. A combiner joins the value with what is there.
   void Store(ValueId storage, const Polynomial& offset, Expr value, std::optional<OpKind> combiner = std::nullopt);
+  // Applies the epilogue to what the anchor holds at an index into the domain, and stores the root there.
+  void StoreRoot(const Index& index, Expr anchor);
 
  private:
   using Memo = std::map<std::pair<ValueId, Index>, Expr>;
@@ -99,7 +100,7 @@ class Elements {
 
   const Module& module_;
   const Stages& stages_;
-  Places& places_;
+  ValueLocator& locator_;
   Writer& writer_;
   Indexer indexer_;
   const Stage* stage_ = nullptr;
@@ -109,7 +110,7 @@ class Elements {
   std::optional<Lanes> lanes_;
   Preloaded preloaded_;
   bool inside_ = false;
-  bool for_device_ = false;
+  bool for_cuda_ = false;
 };
 
 }  // namespace fgc::loops

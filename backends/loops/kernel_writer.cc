@@ -7,12 +7,12 @@ KernelWriter::KernelWriter(const Stages& stages, const Kernel& kernel)
   for (const auto& [root, storage] : kernel.overwritable) same_memory_[storage] = root;
 }
 
-Function KernelWriter::Write(absl::FunctionRef<void()> version) {
-  const auto assuming = [&](bool equal_extents) {
-    elements_.indexer().set_assume_equal(equal_extents);
-    version();
+Function KernelWriter::Write(absl::FunctionRef<void(bool)> version) {
+  const auto write = [&](bool is_stretched) {
+    elements_.indexer().set_assume_equal(!is_stretched);
+    version(is_stretched);
   };
-  writer_.If(NothingIsStretched(), [&] { assuming(true); }, [&] { assuming(false); });
+  writer_.If(NothingIsStretched(), [&] { write(false); }, [&] { write(true); });
   return writer_.Finish();
 }
 
@@ -31,13 +31,8 @@ Expr KernelWriter::Pointer(ValueId storage) {
 
 Expr KernelWriter::NothingIsStretched() {
   Expr equal = True();
-  for (const Kernel::Part& part : kernel_.parts) {
-    for (const OpId id : part.stage->ops) {
-      if (module_.ops[id].kind != OpKind::kBroadcast) continue;
-      for (const auto& [from, to] : elements_.indexer().OpenBroadcasts(module_.ops[id])) {
-        equal = equal & Equal(elements_.Number(from), elements_.Number(to));
-      }
-    }
+  for (const auto& [from, to] : DynamicBroadcasts(module_, kernel_, elements_.indexer())) {
+    equal = equal & Equal(elements_.Number(from), elements_.Number(to));
   }
   return equal;
 }

@@ -15,7 +15,7 @@ struct Argument {
   bool by_pointer;
 };
 
-class KernelWriter : public Places {
+class KernelWriter : public ValueLocator {
  public:
   KernelWriter(const Stages& stages, const Kernel& kernel);
 
@@ -23,9 +23,9 @@ class KernelWriter : public Places {
   Elements& elements() { return elements_; }
   const std::vector<Argument>& arguments() const { return arguments_; }
 
-  // Run-time extents that meet in a broadcast are nearly always equal, and then the loops can use whole vectors. So
-  // `version` may be called twice.
-  Function Write(absl::FunctionRef<void()> version);
+  // Calls `version` for the usual version of the kernel, and then for the stretched one if it has that too; see
+  // DynamicBroadcasts.
+  Function Write(absl::FunctionRef<void(bool is_stretched)> version);
 
  private:
   Expr Pointer(ValueId storage) override;

@@ -1,5 +1,5 @@
 // The loop IR: loops, scalars, vectors and buffers.
-// Backends schedule kernels into it, and code is only printed from it.
+// Backends write kernels in it, following their schedules, and code is only printed from it.
 #pragma once
 
 #include <cstdint>
@@ -90,6 +90,7 @@ inline Expr operator-(Expr a, Expr b) { return Apply(OpKind::kSub, {std::move(a)
 inline Expr operator*(Expr a, Expr b) { return Apply(OpKind::kMul, {std::move(a), std::move(b)}); }
 inline Expr operator/(Expr a, Expr b) { return Apply(OpKind::kDiv, {std::move(a), std::move(b)}); }
 inline Expr operator%(Expr a, Expr b) { return Apply(OpKind::kRem, {std::move(a), std::move(b)}); }
+inline Expr CeilDivide(Expr a, int64_t b) { return (std::move(a) + (b - 1)) / b; }
 inline Expr operator&(Expr a, Expr b) { return Apply(OpKind::kAnd, {std::move(a), std::move(b)}); }
 inline Expr Min(Expr a, Expr b) { return Apply(OpKind::kMin, {std::move(a), std::move(b)}); }
 inline Expr Less(Expr a, Expr b) { return Apply(OpKind::kLt, {std::move(a), std::move(b)}); }

@@ -72,6 +72,7 @@ cc_module(
     deps = [
         ":program",
         "//backends/loops:elements",
+        "//compiler/ir:core_ops",
         "//compiler/ir:core_types",
         "//compiler/ir:run_time_errors",
         "//compiler/schedule:plan",

@@ -15,7 +15,7 @@ constexpr loops::Type kFlag{DType::kBool};
 constexpr loops::Type kStatus{DType::kI32};
 constexpr int64_t kStackBytesPerCall = 4096;
 
-Expr Status(int64_t fault) { return loops::Constant(Tensor::IntegerScalar(kStatus.dtype, fault)); }
+Expr Status(int64_t error) { return loops::Constant(Tensor::IntegerScalar(kStatus.dtype, error)); }
 
 }  // namespace
 
@@ -44,12 +44,12 @@ loops::Function FunctionWriter::Write(int64_t arena_bytes, absl::FunctionRef<voi
   return writer().Finish();
 }
 
-void FunctionWriter::Fail(int64_t fault, std::vector<Expr> details) {
-  details.insert(details.begin(), {thread_, fault});
+void FunctionWriter::Fail(int64_t error, std::vector<Expr> details) {
+  details.insert(details.begin(), {thread_, error});
   writer().Return(loops::Call("fgc_fail", kStatus, details));
 }
 
-Expr FunctionWriter::CountTrip() { return loops::Call("fgc_count_trip", kFlag, {thread_}); }
+Expr FunctionWriter::CountIteration() { return loops::Call("fgc_count_iteration", kFlag, {thread_}); }
 
 Expr FunctionWriter::Slot(int slot) const { return loops::Call("fgc_slot", loops::kBytes, {frame_, slot}); }
 
@@ -95,7 +95,7 @@ void FunctionWriter::MakeRoom(int buffer, ValueId value) {
   }
 }
 
-// `pointers` may say where each tensor's elements are instead.
+// Lays values out as fgc_runtime.h describes. If there are `pointers`, they say where each tensor's elements are.
 void FunctionWriter::WriteWords(const Expr& words, std::span<const ValueId> values, const std::vector<Expr>& pointers) {
   int64_t at = 0;
   const auto put = [&](const Expr& word) {
@@ -108,7 +108,7 @@ void FunctionWriter::WriteWords(const Expr& words, std::span<const ValueId> valu
   }
 }
 
-// Tensors are left where they are, unless `copy` is set.
+// The reverse of WriteWords. Tensors are left where they are, unless `copy` is set.
 void FunctionWriter::ReadWords(const Expr& words, std::span<const ValueId> values, bool copy) {
   int64_t at = 0;
   const auto take = [&](DType dtype) { return loops::Load(loops::PointerTo(loops::Address(words, at++), dtype)); };
@@ -123,8 +123,12 @@ void FunctionWriter::ReadWords(const Expr& words, std::span<const ValueId> value
       const Expr extent = take(DType::kI64);
       if (module().binds(value, dim)) writer().Assign(Scalar(dim.value), extent);
     }
-    if (copy) MakeRoom(function().buffer_of.at(value), value);
-    copy ? Copy(Pointer(value), pointer, value) : writer().Assign(Variable(value, pointer.type()), pointer);
+    if (copy) {
+      MakeRoom(function().buffer_of.at(value), value);
+      Copy(Pointer(value), pointer, value);
+    } else {
+      writer().Assign(Variable(value, pointer.type()), pointer);
+    }
   }
 }
 
@@ -160,7 +164,7 @@ void FunctionWriter::EmitCall(const Op& op) {
   // A function with very many scalars counts as several levels, so that the stack holds out to the limit.
   constexpr int64_t kBytesPerStep = 32;
   const int64_t levels = 1 + std::ssize(function().steps) * kBytesPerStep / kStackBytesPerCall;
-  const std::span<const ValueId> operands = std::span(op.operands).subspan(1);
+  const std::span<const ValueId> operands = CallOp(op).arguments;
   FailUnless(loops::Call("fgc_count_depth", kFlag, {thread_, levels}), CallTooDeep(module().origin(op)),
              {limits::kCallDepth / levels});
   const Expr frame = writer().Let(loops::Call("fgc_callee_frame", frame_.type(), {thread_, frame_}), "frame");
@@ -170,8 +174,8 @@ void FunctionWriter::EmitCall(const Op& op) {
   const Expr results = writer().Array(DType::kI64, Words(op.results) + 1, "results");
   WriteWords(arguments, operands);
   const std::string callee = FunctionName(module().callee(op));
-  const Expr fault = writer().Let(loops::Call(callee, kStatus, {thread_, frame, arguments, results}), "fault");
-  writer().If(loops::Cast(fault, DType::kBool), [&] { writer().Return(fault); });
+  const Expr error = writer().Let(loops::Call(callee, kStatus, {thread_, frame, arguments, results}), "error");
+  writer().If(loops::Cast(error, DType::kBool), [&] { writer().Return(error); });
   writer().Do("fgc_count_depth", {thread_, -levels});
   ReadWords(results, op.results, true);
 }

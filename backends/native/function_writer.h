@@ -29,17 +29,18 @@ class FunctionWriter : public StepWriter {
   void MakeRoom(int buffer, ValueId value) override;
   void EmitOp(const Op& op) override;
 
-  // These three give bytes: of a weight where kernels read it, of a record's tensor, and of a tensor that is printed.
+  // These three give addresses: of a weight, where kernels read it; of new memory for a tensor in a record; and of a
+  // tensor that is to be printed, where the host can read it.
   virtual Expr WeightMemory(int64_t number) { return loops::Call("fgc_weight", loops::kBytes, {thread_, number}); }
   virtual Expr RecordMemory(const Expr& bytes) { return loops::Call("fgc_allocate", loops::kBytes, {thread_, bytes}); }
   virtual Expr PrintedMemory(ValueId value) { return DataOf(value); }
 
-  // Gives whether it was done.
+  // Makes the call for a collective, and gives whether it succeeded.
   virtual Expr Exchange(const Op& op);
 
  private:
-  void Fail(int64_t fault, std::vector<Expr> details) override;
-  Expr CountTrip() override;
+  void Fail(int64_t error, std::vector<Expr> details) override;
+  Expr CountIteration() override;
 
   Expr Slot(int slot) const;
   Expr Variable(ValueId value, loops::Type type);

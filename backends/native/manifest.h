@@ -17,7 +17,7 @@ struct Manifest {
   std::vector<Input> inputs;
   Interface interface;  // With the types of the state alone.
   ProgramInfo program;
-  std::string path;  // By which the model was named, as it is in the program's faults.
+  std::string path;  // By which the model was named, as it is in the program's errors.
 };
 
 // Only the build of fgc that wrote a manifest ever reads it, so the encoding has no version.

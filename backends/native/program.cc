@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "compiler/schedule/plan.h"
 #include "re2/re2.h"
 
 namespace fgc::native {

@@ -9,7 +9,11 @@
 #include "backends/executable.h"
 #include "compiler/base/diagnostic.h"
 #include "compiler/ir/module.h"
-#include "compiler/schedule/plan.h"
+
+namespace fgc {
+struct Kernel;
+struct Plan;
+}  // namespace fgc
 
 namespace fgc::native {
 
@@ -17,13 +21,14 @@ namespace fgc::native {
 struct Unit {
   std::string text;
   bool optimised = true;
-  std::string name;  // Of a package's unit, which its user sees, or of one that all programs have.
+  std::string name;  // Only a unit of a package has one, since its user sees it, and a unit that all programs share.
   std::vector<std::string> flags;
   bool is_cuda = false;  // Otherwise it is C.
 
   std::string_view extension() const { return is_cuda ? ".cu" : ".c"; }
 };
 
+// What the generated code refers to by number.
 struct ProgramInfo {
   struct Print {
     std::vector<std::string> texts;
@@ -39,7 +44,7 @@ struct ProgramInfo {
   std::vector<Type> results;  // Without the state.
   std::vector<Exchange> exchanges;
   std::vector<Print> prints;
-  Diagnostics errors;  // The entry returns one more than a position here.
+  Diagnostics errors;  // The entry reports one by returning one more than its position here.
   std::vector<KernelTime> kernels;
 };
 
@@ -56,10 +61,11 @@ struct GenerateOptions {
   bool runs_once = false;  // So it is optimised only if that takes less time than it saves.
 };
 
-// With its results, and nothing else yet.
+// The info has its results, and nothing else yet.
 ProgramInfo StartInfo(const Module& module);
+// What a profile says about the kernel, apart from its time.
 KernelTime FactsOf(const Module& module, const Kernel& kernel);
-// Of the words in which values of these types are passed; see fgc_runtime.h.
+// The count of the words in which values of these types are passed; see fgc_runtime.h.
 int64_t WordCount(const std::vector<Type>& types);
 int SlotCount(const Plan& plan);
 // Embedded files end to end, less their includes of one another.

@@ -1,8 +1,8 @@
 #include "backends/native/step_writer.h"
 
-#include <span>
 #include <utility>
 
+#include "compiler/ir/core_ops.h"
 #include "compiler/ir/core_types.h"
 #include "compiler/ir/run_time_errors.h"
 
@@ -15,8 +15,8 @@ Expr StepWriter::Bytes(ValueId value, DType counted_in) {
 }
 
 // Every thread decides alike, so all of them leave together.
-void StepWriter::FailUnless(const Expr& condition, Diagnostic fault, std::vector<Expr> details) {
-  info().errors.push_back(std::move(fault));
+void StepWriter::FailUnless(const Expr& condition, Diagnostic error, std::vector<Expr> details) {
+  info().errors.push_back(std::move(error));
   details.resize(kCheckDetails, 0);
   writer().If(loops::Not(condition), [&] { Fail(std::ssize(info().errors), details); });
 }
@@ -49,33 +49,33 @@ void StepWriter::EmitMoves(const std::vector<Move>& moves) {
 
 void StepWriter::EmitCheck(const Op& op) {
   std::vector<Expr> details;
-  for (const ValueId detail : std::span(op.operands).subspan(1)) details.push_back(Scalar(detail));
-  FailUnless(Scalar(op.operands[0]), FailedCheck(module(), op), details);
+  for (const ValueId detail : CheckOp(op).details) details.push_back(Scalar(detail));
+  FailUnless(Scalar(CheckOp(op).condition), FailedCheck(module(), op), details);
 }
 
-void StepWriter::Emit(const Step& step) {
+void StepWriter::Emit(const PlanStep& step) {
   switch (step.kind) {
-    case Step::Kind::kKernel:
+    case PlanStep::Kind::kKernel:
       return EmitKernelCall(step.kernel);
-    case Step::Kind::kScalar: {
+    case PlanStep::Kind::kScalar: {
       const ValueId root = step.stage->root;
       elements().BeginStage(*step.stage);
       const Expr value = step.stage->anchor.valid() ? loops::Load(Pointer(root)) : elements().Get(root, {});
       return writer().Assign(Scalar(root), value);
     }
-    case Step::Kind::kOp:
+    case PlanStep::Kind::kOp:
       return step.op->kind == OpKind::kCheck ? EmitCheck(*step.op) : EmitOp(*step.op);
-    case Step::Kind::kMoves:
+    case PlanStep::Kind::kMoves:
       return EmitMoves(step.moves);
-    case Step::Kind::kLabel:
+    case PlanStep::Kind::kLabel:
       return writer().Label(step.labels[0]);
-    case Step::Kind::kJump:
-      if (step.op != nullptr) FailUnless(CountTrip(), TooManyIterations(module().origin(*step.op)), {});
+    case PlanStep::Kind::kJump:
+      if (step.op != nullptr) FailUnless(CountIteration(), TooManyIterations(module().origin(*step.op)), {});
       return writer().Goto(step.labels[0]);
-    case Step::Kind::kBranch:
+    case PlanStep::Kind::kBranch:
       // The first arm comes next.
       for (int64_t arm = 1; arm < std::ssize(step.labels); ++arm) {
-        writer().If(loops::Equal(loops::Cast(Scalar(step.op->operands[0]), DType::kI64), arm),
+        writer().If(loops::Equal(loops::Cast(Scalar(SwitchOp(*step.op).selector), DType::kI64), arm),
                     [&] { writer().Goto(step.labels[arm]); });
       }
   }

@@ -12,7 +12,7 @@ namespace fgc::native {
 
 using loops::Expr;
 
-class StepWriter : public loops::Places {
+class StepWriter : public loops::ValueLocator {
  protected:
   StepWriter(const Plan& plan, const FunctionPlan& function, ProgramInfo& info)
       : plan_(plan), function_(function), info_(info), elements_(*plan.stages, *this, writer_) {}
@@ -25,19 +25,19 @@ class StepWriter : public loops::Places {
   loops::Writer& writer() { return writer_; }
   loops::Elements& elements() { return elements_; }
 
-  void Emit(const Step& step);
-  void FailUnless(const Expr& condition, Diagnostic fault, std::vector<Expr> details);
+  void Emit(const PlanStep& step);
+  void FailUnless(const Expr& condition, Diagnostic error, std::vector<Expr> details);
   Expr DataOf(ValueId value) { return Pointer(stages().Storage(value)); }
   Expr Extent(Dim dim) { return dim.is_static() ? dim.size : Scalar(dim.value); }
   Expr Bytes(ValueId value, DType counted_in = DType::kI64);
 
   virtual void EmitKernelCall(const Kernel& kernel) = 0;
-  // Any but a check.
+  // Any op but a check.
   virtual void EmitOp(const Op& op) = 0;
-  // Ends the call.
-  virtual void Fail(int64_t fault, std::vector<Expr> details) = 0;
-  // False once the budget is spent.
-  virtual Expr CountTrip() = 0;
+  // Ends the call with that error, whose number is one more than its position in ProgramInfo::errors.
+  virtual void Fail(int64_t error, std::vector<Expr> details) = 0;
+  // Gives false once the call's budget of iterations is spent.
+  virtual Expr CountIteration() = 0;
   virtual Expr BufferPointer(int index, DType dtype) = 0;
   // Makes a growing buffer large enough for the value.
   virtual void MakeRoom(int buffer, ValueId value) = 0;

@@ -14,7 +14,10 @@ cc_module(
 
 cc_module(
     name = "barriers",
-    deps = [":plan"],
+    deps = [
+        ":plan",
+        "@env//:abseil",
+    ],
 )
 
 cc_module(
@@ -28,6 +31,7 @@ cc_module(
 cc_module(
     name = "contraction",
     deps = [
+        ":target",
         "//compiler/ir:builder",
         "//compiler/ir:core_ops",
         "//compiler/ir:core_types",
@@ -48,8 +52,8 @@ cc_module(
     deps = [
         ":accesses",
         ":indexer",
+        ":policy",
         ":stages",
-        ":target",
         "//compiler/base:limits",
         "//compiler/ir:core_ops",
         "//compiler/ir:core_types",
@@ -69,6 +73,9 @@ cc_module(
         ":stages",
         ":target",
         "//compiler/ir:module",
+        "//compiler/schedule/gpu:geometry",
+        "//compiler/schedule/gpu:kernel_schedule",
+        "//compiler/schedule/host:kernel_schedule",
         "@env//:abseil",
     ],
 )
@@ -76,11 +83,11 @@ cc_module(
 cc_module(
     name = "planner",
     deps = [
-        ":barriers",
         ":bufferize",
         ":plan",
+        ":plan_verifier",
+        ":policies",
         "//compiler/ir:core_ops",
-        "//compiler/ir:core_types",
         "@env//:abseil",
     ],
 )
@@ -103,9 +110,7 @@ cc_module(
 cc_module(
     name = "stages",
     deps = [
-        ":gpu_contractions",
         ":indexer",
-        ":target",
         "//compiler/ir:core_ops",
         "//compiler/ir:module",
     ],
@@ -113,16 +118,7 @@ cc_module(
 
 cc_module(
     name = "target",
-)
-
-cc_module(
-    name = "winograd",
-    deps = [
-        ":target",
-        "//compiler/ir:builder",
-        "//compiler/math:mathematics",
-        "@env//:abseil",
-    ],
+    deps = ["//compiler/base:dtype"],
 )
 
 fgc_test(
@@ -133,15 +129,10 @@ fgc_test(
 cc_module(
     name = "contraction_lowering",
     deps = [
-        ":gpu_contractions",
-        ":indexer",
-        ":pixel_grouping",
+        ":contraction",
+        ":policies",
         ":target",
         ":weight_folding",
-        ":winograd",
-        "//compiler/base:limits",
-        "//compiler/ir:core_ops",
-        "//compiler/ir:core_types",
         "//compiler/ir:module",
         "//compiler/ir:rewriter",
     ],
@@ -158,27 +149,6 @@ cc_module(
 )
 
 cc_module(
-    name = "gpu_contractions",
-    deps = [
-        ":contraction",
-        ":indexer",
-        ":target",
-        "//compiler/base:limits",
-        "//compiler/ir:core_ops",
-    ],
-)
-
-cc_module(
-    name = "pixel_grouping",
-    deps = [
-        ":target",
-        "//compiler/ir:builder",
-        "//compiler/math:mathematics",
-        "@env//:abseil",
-    ],
-)
-
-cc_module(
     name = "sparse_gradients",
     deps = [
         "//compiler/ir:core_ops",
@@ -190,6 +160,7 @@ cc_module(
 cc_module(
     name = "split_k",
     deps = [
+        ":policies",
         ":target",
         ":weight_folding",
         "//compiler/ir:core_ops",
@@ -222,5 +193,47 @@ cc_module(
         ":weight_folding",
         "//compiler/ir:module",
         "//compiler/ir:rewriter",
+    ],
+)
+
+cc_module(
+    name = "copies",
+    deps = [
+        ":accesses",
+        "//compiler/ir:core_ops",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "plan_verifier",
+    deps = [
+        ":copies",
+        ":liveness",
+        ":plan",
+        "//compiler/base:diagnostic",
+        "//compiler/ir:core_ops",
+        "//compiler/schedule/gpu:geometry",
+        "//compiler/schedule/gpu:lowering",
+        "//compiler/schedule/gpu:tiling",
+        "//compiler/schedule/host:geometry",
+        "//compiler/schedule/host:tiling",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "policies",
+    deps = [
+        "//compiler/schedule/gpu:policy",
+        "//compiler/schedule/host:policy",
+    ],
+)
+
+cc_module(
+    name = "policy",
+    deps = [
+        ":stages",
+        ":target",
     ],
 )

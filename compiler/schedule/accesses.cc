@@ -16,7 +16,8 @@ GatherParts SplitGatherIndex(const Module& module, const Op& gather, const Index
   return parts;
 }
 
-void AccessFinder::Visit(ValueId value, const Index& index, bool guarded, Accesses& found) {
+// Follows one element through the stage's inlined ops, down to the memory that it reads.
+void AccessFinder::Visit(ValueId value, const Index& index, bool guarded, Accesses& found) const {
   if (std::ranges::count(found.values, std::pair(value, index)) > 0) return;
   found.values.emplace_back(value, index);
   if (value == stage_.anchor || module_.type(value).rank() == 0) return;
@@ -24,7 +25,7 @@ void AccessFinder::Visit(ValueId value, const Index& index, bool guarded, Access
     return found.memory.push_back({stages_.Storage(value), indexer_.Offset(value, index), guarded});
   }
   const Op& op = *module_.definition(value);
-  found.computes_much |= IsTranscendental(op.kind);
+  found.has_transcendental |= IsTranscendental(op.kind);
   if (op.kind == OpKind::kGather) {
     auto [table, indices] = SplitGatherIndex(module_, op, index);
     const GatherOp gather(op);
@@ -42,13 +43,13 @@ void AccessFinder::Visit(ValueId value, const Index& index, bool guarded, Access
   }
 }
 
-Accesses AccessFinder::OfElement(ValueId value, const Index& index) {
+Accesses AccessFinder::OfElement(ValueId value, const Index& index) const {
   Accesses found;
   Visit(value, index, false, found);
   return found;
 }
 
-Accesses AccessFinder::OfPoint(const Index& index, const Index& summed) {
+Accesses AccessFinder::OfPoint(const Index& index, const Index& summed) const {
   Accesses found{{{stage_.root, indexer_.Offset(stage_.domain(), index)}}};
   Visit(stage_.root, RootIndex(index), false, found);
   if (!stage_.anchor.valid()) return found;
@@ -62,6 +63,10 @@ Accesses AccessFinder::OfPoint(const Index& index, const Index& summed) {
         {module_.Viewed(operands[i]), indexer_.ViewedOffset(operands[i], OperandIndex(i, index, summed))});
   }
   return found;
+}
+
+Accesses AccessFinder::OfOperand(int operand, const Index& index, const Index& summed) const {
+  return OfElement(module_.definition(stage_.anchor)->operands[operand], OperandIndex(operand, index, summed));
 }
 
 Index AccessFinder::Summed() const {

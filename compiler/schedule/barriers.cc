@@ -9,7 +9,7 @@ namespace fgc {
 namespace {
 
 struct Touch {
-  static constexpr int kRecords = -1;
+  static constexpr int kRecords = -1;  // All records count as one slot. Those below it are the buffers of the state.
 
   int slot;
   int64_t begin;
@@ -27,10 +27,11 @@ struct Touch {
 
 using Touches = std::set<Touch>;
 
-Touches TouchesOf(const Stages& stages, const FunctionPlan& function, const Step& step) {
-  const OpKind op = step.kind == Step::Kind::kOp ? step.op->kind : OpKind::kUnreachable;
+// The ranges of memory that a step reads and writes.
+Touches TouchesOf(const Stages& stages, const FunctionPlan& function, const PlanStep& step, bool is_parallel) {
+  const OpKind op = step.kind == PlanStep::Kind::kOp ? step.op->kind : OpKind::kUnreachable;
   // Every thread loads scalars, and may read a call's arguments. The first one alone makes copies.
-  const bool alone = step.kind != Step::Kind::kScalar && !step.kernel.parallel;
+  const bool alone = step.kind != PlanStep::Kind::kScalar && !is_parallel;
   Touches touches;
   const auto touch_buffer = [&](int index, bool writes) {
     const Buffer& buffer = function.buffers[index];
@@ -48,7 +49,7 @@ Touches TouchesOf(const Stages& stages, const FunctionPlan& function, const Step
     touch(move.to, true);
     if (move.through >= 0) touch_buffer(move.through, true);
   }
-  if (step.kind == Step::Kind::kMoves) return touches;
+  if (step.kind == PlanStep::Kind::kMoves) return touches;
   for (const ValueId value : step.reads) touch(value, false);
   for (const ValueId value : step.writes) touch(value, true);
   if (op == OpKind::kPack || op == OpKind::kUnpack) {
@@ -59,19 +60,20 @@ Touches TouchesOf(const Stages& stages, const FunctionPlan& function, const Step
 
 }  // namespace
 
-void PlaceBarriers(const Stages& stages, FunctionPlan& function) {
+void PlaceBarriers(const Stages& stages, FunctionPlan& function, absl::FunctionRef<bool(const Kernel&)> is_parallel) {
   constexpr size_t kMostOutstanding = 256;  // Bounds the search; a spare barrier does no harm.
   std::vector<Touches> at_label(function.label_count);
   Touches outstanding;
-  for (Step& step : function.steps) {
-    if (step.kind == Step::Kind::kLabel) outstanding.merge(at_label[step.labels[0]]);
-    Touches touches = TouchesOf(stages, function, step);
+  for (PlanStep& step : function.steps) {
+    if (step.kind == PlanStep::Kind::kLabel) outstanding.merge(at_label[step.labels[0]]);
+    Touches touches =
+        TouchesOf(stages, function, step, step.kind == PlanStep::Kind::kKernel && is_parallel(step.kernel));
     const auto races = [&](const Touch& touch) {
       return std::ranges::any_of(outstanding, [&](const Touch& earlier) { return touch.RacesWith(earlier); });
     };
     const OpKind op = step.op != nullptr ? step.op->kind : OpKind::kUnreachable;
     const bool settles = op == OpKind::kLoop || op == OpKind::kRepeat || op == OpKind::kCall || op == OpKind::kReturn ||
-                         (outstanding.size() > kMostOutstanding && step.kind != Step::Kind::kLabel);
+                         (outstanding.size() > kMostOutstanding && step.kind != PlanStep::Kind::kLabel);
     step.barrier_before = settles ? !outstanding.empty() : std::ranges::any_of(touches, races);
     if (step.barrier_before) outstanding.clear();
     outstanding.merge(touches);

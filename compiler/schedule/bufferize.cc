@@ -12,9 +12,9 @@
 namespace fgc {
 namespace {
 
-constexpr int64_t kAlignment = 64;  // A cache line, so that no two buffers share one between threads.
-
-constexpr int64_t kLargestUnshared = 4 * kAlignment;
+constexpr int64_t kAlignment = kCacheLineBytes;  // So that threads never share a line between two buffers.
+// Reusing the memory of a buffer this small would save nothing, and cost a barrier.
+constexpr int64_t kLargestUnshared = 4 * kCacheLineBytes;
 // A larger buffer gets its memory only if its branch is taken.
 constexpr int64_t kLargestInArena = int64_t{1} << 28;
 
@@ -48,6 +48,7 @@ class Bufferizer {
  public:
   Bufferizer(const Stages& stages, FunctionPlan& function) : stages_(stages), function_(function) {}
 
+  // Each value starts in a group of its own. Groups are merged wherever that saves a copy, and then get their memory.
   void Run() {
     for (auto& [value, range] : FindLiveRanges(function_)) {
       function_.buffer_of[value] = static_cast<int>(groups_.size());
@@ -56,15 +57,15 @@ class Bufferizer {
     for (const ValueId parameter : function_.state) groups_[GroupOf(parameter)].state = parameter;
     for (int s = 0; s < std::ssize(function_.steps); ++s) {
       for (const auto& [root, storage] : function_.steps[s].kernel.overwritable) {
-        if (GroupOf(storage) >= 0) groups_[GroupOf(storage)].successors.emplace_back(2 * s + 1, root);
+        if (GroupOf(storage) >= 0) groups_[GroupOf(storage)].successors.emplace_back(WriteTime(s), root);
       }
     }
     // Later moves first: the back edge of a loop matters more than its entry.
-    for (const Step& step : function_.steps | std::views::reverse) {
+    for (const PlanStep& step : function_.steps | std::views::reverse) {
       for (const Move& move : step.moves) Coalesce(GroupOf(move.from), GroupOf(move.to));
     }
-    for (Step& step : function_.steps) OverwriteLargeOperands(step.kernel);
-    for (Step& step : function_.steps) {
+    for (PlanStep& step : function_.steps) OverwriteLargeOperands(step.kernel);
+    for (PlanStep& step : function_.steps) {
       std::erase_if(step.kernel.overwritable, [&](const auto& pair) {
         return GroupOf(pair.first) < 0 || GroupOf(pair.first) != GroupOf(pair.second);
       });
@@ -74,6 +75,7 @@ class Bufferizer {
   }
 
  private:
+  // Values that share a buffer.
   struct Group {
     std::vector<ValueId> members;
     LiveRange range;
@@ -81,8 +83,8 @@ class Bufferizer {
     ValueId state;
     std::vector<std::pair<int, ValueId>> successors;  // Values that may overwrite a member, each with the time.
 
-    int first_step() const { return range.front().first / 2; }
-    int last_step() const { return range.back().second / 2; }
+    int first_step() const { return StepAt(range.front().first); }
+    int last_step() const { return StepAt(range.back().second); }
   };
 
   std::optional<int64_t> FixedBytes(ValueId value) const {
@@ -118,20 +120,22 @@ class Bufferizer {
     }
   }
 
-  // Each row is then a part of a vector. In place, its load would wait for the store of the row before, which it
-  // overlaps. Rows run together into whole vectors only if all the operands are as large as the result.
+  // Whether the stage stores rows that are shorter than the widest vector. In place, the load of each row would overlap
+  // the store of the row before, and wait for it. Rows are merged into whole vectors only if all the operands are as
+  // large as the result.
   bool MapsShortRows(ValueId root) const {
     const Stage& stage = *stages_.Find(root);
     const Shape& shape = stages_.module().type(root).shape;
     if (stage.kind != Stage::Kind::kMap || shape.empty() || !shape.back().is_static()) return false;
-    return shape.back().size < kPanelWidth && std::ranges::any_of(
-                                                  stage.reads,
-                                                  [&](ValueId read) {
-                                                    const Shape& other = stages_.module().type(read).shape;
-                                                    return !other.empty() && StaticSize(other) != StaticSize(shape);
-                                                  });
+    constexpr int64_t kMostLanes = 16;
+    const auto is_broadcast = [&](ValueId read) {
+      const Shape& other = stages_.module().type(read).shape;
+      return !other.empty() && StaticSize(other) != StaticSize(shape);
+    };
+    return shape.back().size < kMostLanes && std::ranges::any_of(stage.reads, is_broadcast);
   }
 
+  // Gives two groups one buffer, if they have the same size and are never needed together.
   void Coalesce(int a, int b) {
     if (a < 0 || b < 0 || a == b || groups_[a].bytes != groups_[b].bytes ||
         Overlap(RangeBeside(a, b), RangeBeside(b, a))) {
@@ -156,7 +160,7 @@ class Bufferizer {
     for (Move& move : moves) {
       if (!move.copies || !overwritten.contains(GroupOf(move.from))) continue;
       move.through = static_cast<int>(groups_.size());
-      groups_.push_back({{}, {{2 * step, 2 * step + 1}}, FixedBytes(move.from)});
+      groups_.push_back({{}, {{ReadTime(step), WriteTime(step)}}, FixedBytes(move.from)});
     }
   }
 
@@ -173,12 +177,15 @@ class Bufferizer {
     for (const auto& [start, g] : by_start) {
       for (; !by_end.empty() && by_end.begin()->first < start; by_end.erase(by_end.begin())) {
         const Buffer& dead = function_.buffers[by_end.begin()->second];
-        dead.slot == 0 ? arena.Release(dead.offset, dead.bytes) : slots.Release(dead.slot - 1, 1);
+        if (dead.slot == 0) {
+          arena.Release(dead.offset, dead.bytes);
+        } else {
+          slots.Release(dead.slot - 1, 1);
+        }
       }
       const std::optional<int64_t> bytes = groups_[g].bytes;
       function_.buffers[g] = bytes && *bytes <= kLargestInArena ? Buffer{0, arena.Take(*bytes), *bytes}
                                                                 : Buffer{1 + static_cast<int>(slots.Take(1))};
-      // Reusing a cache line or two would save nothing, and cost a barrier.
       if (bytes.value_or(INT64_MAX) > kLargestUnshared) by_end.emplace(groups_[g].last_step(), g);
     }
     function_.arena_bytes = arena.size();

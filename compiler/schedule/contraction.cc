@@ -22,8 +22,9 @@ void Contraction::Transpose(const Ints& order) {
 Value Contraction::Emit(ContractAttrs attrs) const {
   attrs.lhs_labels = lhs.labels;
   attrs.rhs_labels = rhs.labels;
+  attrs.accumulator = accumulator;
   return lhs.value.builder().Emit(MakeOp(OpKind::kContract, attrs), {lhs.value, rhs.value},
-                                  {attrs.accumulator, Pick(extents(), Axes(rank))});
+                                  {accumulator, Pick(extents(), Axes(rank))});
 }
 
 Value Contraction::MultiplyAndSum() const {
@@ -36,13 +37,35 @@ Value Contraction::MultiplyAndSum() const {
     Ints kept = factor.labels;
     std::erase_if(kept, [&](int64_t label) { return all[label] == 1; });
     Value value = b.Reshape(factor.value, Pick(all, kept));
-    if (factor.frozen && value.rank() > 0) value = b.Materialize(value);
+    if (factor.is_precomputable && value.rank() > 0) value = b.Materialize(value);
     return b.Broadcast(value, Pick(all, labels), AxesOfLabels(labels, {kept}));
   };
   const Value left = spread(lhs);
   const int64_t free = std::ranges::count_if(labels, [&](int64_t label) { return label < rank; });
   const Value sum = b.Reduce(OpKind::kAdd, left * spread(rhs), OtherAxes(std::ssize(labels), Axes(free)));
   return b.Reshape(sum, Pick(all, Axes(rank)));
+}
+
+Contraction Convolution::AsContraction() const {
+  Builder& b = input.builder();
+  const int spatial = input.rank() - 2;
+  const Shape taps = Pick(filter.value.shape(), Axes(spatial));
+  Factor windows{b.Window(input, taps, attrs.strides, attrs.dilations), Axes(1 + spatial)};
+  Factor weights = filter;
+  // The taps and the input channel are summed.
+  const int group = 1 + spatial;
+  const int rank = group + 2;
+  const int64_t channel = rank + spatial;
+  for (const int64_t tap : Axes(spatial)) weights.labels.push_back(windows.labels.emplace_back(rank + tap));
+  windows.labels.insert(windows.labels.end(), {group, channel});
+  weights.labels.insert(weights.labels.end(), {channel, group, group + 1});
+  for (Factor* factor : {&windows, &weights}) {
+    Shape shape = factor->value.shape();
+    shape.back() = shape.back().size / attrs.groups;
+    shape.insert(shape.end() - 1, attrs.groups);
+    factor->value = b.Reshape(factor->value, shape);
+  }
+  return {windows, weights, rank, DefaultAccumulator(input.dtype())};
 }
 
 }  // namespace fgc

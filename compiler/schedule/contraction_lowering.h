@@ -1,4 +1,18 @@
-// Puts every product into a form that has a fast kernel.
+// GEMM lowering: puts every contraction and convolution into a form that the target has a fast kernel for. The target's
+// policy picks the form, from its table of matrix units. On the host, for instance, a weight is packed into panels:
+//
+//   %y = contract(%x, $w) {lhs = (0, 2), rhs = (2, 1)} : f32[512, 32]
+// becomes
+//   %1 = reshape($w) : f32[64, 2, 16]
+//   %2 = transpose(%1) {order = (1, 0, 2)} : f32[2, 64, 16]
+//   %packed = materialize(%2) : f32[2, 64, 16]
+//   %3 = transpose(%packed) {order = (1, 0, 2)} : f32[64, 2, 16]
+//   %4 = reshape(%3) : f32[64, 32]
+//   %y = contract(%x, %4) {lhs = (0, 2), panels = (2), rhs = (2, 1)} : f32[512, 32]
+//
+// It needs WidenHalves to have run. Afterwards there is no convolution, and each contraction has a matrix unit and one
+// of the forms in host/lowering.h or gpu/lowering.h. Any other has become a multiplication and a reduction.
+// Verify(const Plan&) checks this.
 #pragma once
 
 #include "compiler/ir/module.h"
@@ -6,13 +20,6 @@
 
 namespace fgc {
 
-// Afterwards there is no convolution. device_products.h has a GPU's forms. On the host, each contraction is one that
-// register tiles suit:
-//  - it is of f32, and its result's last axis is its only column;
-//  - its first operand is a view whose summed axes have fixed strides;
-//  - its second is such a view with adjacent columns or, if it has the attribute `panels`, a view of a tensor laid out
-//    as [batch..., panel, summed..., kPanelWidth]. The attribute lists the summed labels in that order.
-// Other products become an elementwise product and a sum.
 Module LowerContractions(const Module& module, const Target& target);
 
 }  // namespace fgc

@@ -94,6 +94,7 @@ Polynomial Indexer::Linearize(std::span<const Polynomial> index, std::span<const
   return offset;
 }
 
+// The quotient and the remainder. It makes new symbols only for the part that it cannot divide exactly.
 std::pair<Polynomial, Polynomial> Indexer::Divide(const Polynomial& offset, const Polynomial& extent) {
   if (extent == 0) return {0, 0};  // There is no element to find.
   if (extent == 1) return {offset, 0};
@@ -208,7 +209,7 @@ Index Indexer::Through(const Op& op, const Index& index) {
   UnexpectedOp(op.kind);
 }
 
-std::vector<std::pair<Polynomial, Polynomial>> Indexer::OpenBroadcasts(const Op& broadcast) {
+std::vector<std::pair<Polynomial, Polynomial>> Indexer::DynamicBroadcasts(const Op& broadcast) {
   const Index extents = Extents(broadcast.operands[0]);
   const Index wide = Pick(Extents(broadcast.result()), BroadcastOp(broadcast).axes);
   std::vector<std::pair<Polynomial, Polynomial>> pairs;

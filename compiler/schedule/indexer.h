@@ -1,4 +1,4 @@
-// Symbolic indices. An index is a polynomial over loop variables and run-time extents, so the stride of an access, or
+// Symbolic indices. An index is a polynomial over loop variables and dynamic extents, so the stride of an access, or
 // whether it stays in its row, can be read off it. Fusion and code generation both see through views this way.
 #pragma once
 
@@ -22,7 +22,7 @@ inline constexpr int kMostReshapes = 5;
 Polynomial Product(std::span<const Polynomial> factors);
 // An index with `row` at `row_axes` and `rest` elsewhere.
 Index Interleave(const Ints& row_axes, const Index& row, const Index& rest);
-// The constant factor of a product of extents, which is its value when each open one is 1.
+// The constant factor of a product of extents, which is its value when each dynamic one is 1.
 inline int64_t Multiple(const Polynomial& product) {
   return product.terms().size() == 1 ? product.terms()[0].coefficient : product.constant().value_or(1);
 }
@@ -51,13 +51,14 @@ class Indexer {
 
   explicit Indexer(const Module& module) : module_(module) {}
 
-  // While set, a run-time extent that might be broadcast is taken to equal the extent that it is broadcast to.
+  // While set, a dynamic extent that might be broadcast is taken to equal the extent that it is broadcast to.
   void set_assume_equal(bool assume) { assume_equal_ = assume; }
-  // The pairs of extents that a broadcast op leaves open in that way.
-  std::vector<std::pair<Polynomial, Polynomial>> OpenBroadcasts(const Op& broadcast);
+  // The pairs of extents of a broadcast op that are taken to be equal then.
+  std::vector<std::pair<Polynomial, Polynomial>> DynamicBroadcasts(const Op& broadcast);
 
   const Atom& atom(Symbol symbol) const { return atoms_[symbol]; }
-  // An extent of 1 gives the constant 0.
+  // A new variable that runs below the extent. An extent of 1 gives the constant 0. Symbols are numbered as they are
+  // made, and that is the order of the terms in the generated code.
   Polynomial Variable(const Polynomial& extent, const Polynomial& loaded_from = 0);
   Index Variables(std::span<const Polynomial> extents);
   Polynomial Of(Dim dim);

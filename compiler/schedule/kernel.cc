@@ -35,11 +35,10 @@ std::optional<double> Points(const Module& module, const Stage& stage) {
   return StaticExtents(shape) ? std::optional(points) : std::nullopt;
 }
 
-// Roughly, on one core.
-double Cycles(const Module& module, const Stage& stage, const Target& target) {
-  constexpr double kOpenExtents = 1e9;
-  constexpr double kTranscendental = 8;
-  const double vectors = Points(module, stage).value_or(kOpenExtents) / target.lanes;
+// A rough estimate, for one core.
+double Cycles(const Module& module, const Stage& stage, const Policy& policy) {
+  constexpr double kTranscendental = 8;  // Its polynomial takes about this long. Two other ops run in each cycle.
+  const double vectors = Points(module, stage).value_or(policy.guesses().stage_points) / policy.target().lanes;
   if (stage.kind == kContract) return vectors;  // Two multiply-adds a cycle at best, and one when each needs a load.
   double each = 1;
   for (const OpId id : stage.ops) {
@@ -72,86 +71,27 @@ std::vector<ValueId> Kernel::Writes() const {
   return writes;
 }
 
-KernelGrower::KernelGrower(const Stages& stages, const Stage& first, const Target& target)
-    : stages_(stages), target_(target), indexer_(stages.module()), members_{&first} {
-  for (const auto& [rows, axes] : RowCuts(first)) {
-    Choice choice{rows};
-    if (Extend(choice, first, axes)) choices_.push_back(std::move(choice));
+KernelGrower::KernelGrower(const Stages& stages, const Stage& first, const Policy& policy)
+    : stages_(stages), policy_(policy), indexer_(stages.module()), members_{&first} {
+  for (const auto& [rows, axes] : RowCandidates(first)) {
+    RowPartition partition{rows};
+    if (Extend(partition, first, axes)) partitions_.push_back(std::move(partition));
   }
 }
 
-// The leading axes of a stage can be rows. So can the batch axes of a contraction, wherever they are.
-std::vector<std::pair<Polynomial, Ints>> KernelGrower::RowCuts(const Stage& stage) {
-  constexpr int64_t kFewestRows = 8;  // Rows are also the units that threads share.
-  constexpr int64_t kFewestTiledRows = 16;
-  constexpr int64_t kShortRow = 1 << 13;  // Elements.
-  if (!StoresEachPointOnce(stage)) return {};
-  if (target_.device) return DeviceRowCuts(stage);
-  const Index extents = indexer_.Extents(stage.domain());
-  std::vector<std::pair<Polynomial, Ints>> cuts;
-  const auto add_prefixes = [&](const Ints& eligible, absl::FunctionRef<bool(const Ints&)> suits) {
-    Ints axes;
-    for (const int64_t axis : eligible) {
-      axes.push_back(axis);
-      const Polynomial rows = Product(Pick(extents, axes));
-      // An open count may turn out to be 1, which matters if that leaves one thread much to do.
-      const bool is_short = Multiple(Product(Pick(extents, OtherAxes(std::ssize(extents), axes)))) <= kShortRow;
-      if (extents[axis] != 1 && (Multiple(rows) >= kFewestRows || (!rows.constant() && is_short)) && suits(axes)) {
-        cuts.emplace_back(rows, axes);
-      }
-    }
-  };
-  if (stage.kind != kContract) {
-    add_prefixes(Axes(std::ssize(extents)), [](const Ints&) { return true; });
-    return cuts;
+// Each has its count of rows, and its axes.
+std::vector<std::pair<Polynomial, Ints>> KernelGrower::RowCandidates(const Stage& stage) {
+  std::vector<std::pair<Polynomial, Ints>> candidates;
+  if (!StoresEachPointOnce(stage)) return candidates;
+  for (const Ints& axes : policy_.RowAxesCandidates(stages_, stage, indexer_)) {
+    candidates.emplace_back(Product(Pick(indexer_.Extents(stage.domain()), axes)), axes);
   }
-  const Op& op = *stages_.module().definition(stage.anchor);
-  const LabelRoles roles = Roles(stages_.module(), op);
-  add_prefixes(Axes(std::ssize(extents) - 1), [&](const Ints& axes) {
-    Ints left = roles.rows;
-    std::erase_if(left, [&](int64_t axis) { return axis <= axes.back(); });
-    return left.size() < roles.rows.size() && Product(Pick(extents, left)).constant().value_or(0) >= kFewestTiledRows;
-  });
-  add_prefixes(roles.batch, [](const Ints&) { return true; });
-  return cuts;
-}
-
-// A block takes a few whole rows, so they must be short or many. A product joins only if each matrix of a batch has a
-// second operand of its own, as in attention: one that all rows share is better cut along its columns too.
-std::vector<std::pair<Polynomial, Ints>> KernelGrower::DeviceRowCuts(const Stage& stage) {
-  constexpr int64_t kShortRow = 1 << 14;  // Points.
-  const Index extents = indexer_.Extents(stage.domain());
-  const Polynomial points = Product(extents) * Product(AccessFinder(stages_, stage, indexer_).Summed());
-  std::vector<Ints> choices;
-  if (stage.kind != kContract) {
-    for (const int64_t last : Axes(std::ssize(extents))) choices.push_back(Axes(last + 1));
-  } else if (const Op& op = *stages_.module().definition(stage.anchor); !stages_.WalksOperands(op)) {
-    const LabelRoles roles = Roles(stages_.module(), op);
-    if (roles.rows.size() == 1 && !roles.batch.empty()) {
-      choices = {AxesOfLabels(Axes(std::ssize(extents)), {roles.batch, roles.rows})};
-    }
-  }
-  std::vector<std::pair<Polynomial, Ints>> cuts;
-  for (const Ints& axes : choices) {
-    const Polynomial rows = Product(Pick(extents, axes));
-    const bool is_short = stage.kind == kContract || Multiple(points) <= kShortRow * Multiple(rows);
-    if (extents[axes.back()] != 1 && (is_short || Multiple(rows) >= target_.device->multiprocessors)) {
-      cuts.emplace_back(rows, axes);
-    }
-  }
-  return cuts;
-}
-
-// For one row. On the host, scratch that outgrows L2 still beats a whole tensor. A block that multiplies takes at least
-// four rows, and needs room for its tiles.
-int64_t KernelGrower::ScratchBytes() const {
-  if (!target_.device) return int64_t{1} << 20;
-  return target_.device->shared_bytes * 2 / 3 / (std::ranges::count(members_, kContract, &Stage::kind) > 0 ? 4 : 1);
+  return candidates;
 }
 
 // A contraction that is cut along its own rows reads its second operand again for each.
-int64_t KernelGrower::SharedOperandBytes(const Stage& stage, const Ints& row_axes) const {
-  if (stage.kind != kContract || target_.device) return 0;
+int64_t KernelGrower::RereadBytes(const Stage& stage, const Ints& row_axes) const {
+  if (stage.kind != kContract) return 0;
   const Op& op = *stages_.module().definition(stage.anchor);
   const Ints labels = ContractOp(op).rhs_labels;
   if (std::ranges::all_of(row_axes, [&](int64_t axis) { return std::ranges::count(labels, axis) > 0; })) return 0;
@@ -159,12 +99,12 @@ int64_t KernelGrower::SharedOperandBytes(const Stage& stage, const Ints& row_axe
   return StaticSize(type.shape).value_or(limits::kElements) * ByteSize(type.dtype);
 }
 
-bool KernelGrower::Extend(Choice& choice, const Stage& stage, const Ints& row_axes) {
-  choice.shared_bytes += SharedOperandBytes(stage, row_axes);
-  if (choice.shared_bytes > target_.l2_bytes * 3 / 8) return false;
+bool KernelGrower::Extend(RowPartition& partition, const Stage& stage, const Ints& row_axes) {
+  partition.reread_bytes += RereadBytes(stage, row_axes);
+  if (partition.reread_bytes > policy_.fusion_limits().reread_bytes) return false;
   AccessFinder finder(stages_, stage, indexer_);
   const Index extents = indexer_.Extents(stage.domain());
-  const Polynomial row = indexer_.Variable(choice.rows);
+  const Polynomial row = indexer_.Variable(partition.rows);
   Index index = indexer_.Variables(extents);
   const Index position = indexer_.Delinearize(row, Pick(extents, row_axes));
   for (size_t i = 0; i < row_axes.size(); ++i) index[row_axes[i]] = position[i];
@@ -176,8 +116,8 @@ bool KernelGrower::Extend(Choice& choice, const Stage& stage, const Ints& row_ax
   };
   for (const Access& access : accesses.memory | std::views::drop(1)) {
     if (std::ranges::count(members_, access.storage, &Stage::root) == 0) continue;
-    const auto size = choice.row_sizes.find(access.storage);
-    if (size == choice.row_sizes.end() || !in_row(access, size->second)) return false;
+    const auto size = partition.row_sizes.find(access.storage);
+    if (size == partition.row_sizes.end() || !in_row(access, size->second)) return false;
   }
   // Rows of one element would leave nothing to vectorise, unless the stage sums along memory.
   const Polynomial size = Product(Pick(extents, OtherAxes(std::ssize(extents), row_axes)));
@@ -186,15 +126,15 @@ bool KernelGrower::Extend(Choice& choice, const Stage& stage, const Ints& row_ax
     return stride && stride != 0 && stride != 1;
   };
   const bool follows_sum =
-      stage.kind == kMap && std::ranges::count(choice.row_sizes | std::views::values, Polynomial(1)) > 0;
+      stage.kind == kMap && std::ranges::count(partition.row_sizes | std::views::values, Polynomial(1)) > 0;
   if (size == 1 && !follows_sum && (stage.kind == kMap || std::ranges::none_of(accesses.memory, is_wide))) return false;
-  if (in_row(accesses.memory[0], size)) choice.row_sizes[stage.root] = size;
+  if (in_row(accesses.memory[0], size)) partition.row_sizes[stage.root] = size;
   for (const Access& access : accesses.memory | std::views::drop(1)) {
     const Polynomial stride = access.guarded ? 0 : indexer_.Stride(access.offset, SymbolOf(row)).value_or(0);
-    Polynomial& known = choice.read_strides.try_emplace(access.storage, stride).first->second;
+    Polynomial& known = partition.read_strides.try_emplace(access.storage, stride).first->second;
     if (known != stride) known = 0;
   }
-  choice.parts.push_back({&stage, row_axes});
+  partition.parts.push_back({&stage, row_axes});
   return true;
 }
 
@@ -206,12 +146,14 @@ bool KernelGrower::Feeds(const Stage& stage) const {
 bool KernelGrower::SharesReads(const Stage& stage) const {
   constexpr int64_t kLarge = 1 << 13;  // Elements.
   return IsOpen() && stage.kind != kContract && std::ranges::any_of(stage.reads, [&](ValueId read) {
-           const auto stride = choices_.back().read_strides.find(read);
-           return stride != choices_.back().read_strides.end() && stride->second != 0 &&
+           const auto stride = partitions_.back().read_strides.find(read);
+           return stride != partitions_.back().read_strides.end() && stride->second != 0 &&
                   StaticSize(stages_.module().type(read).shape).value_or(kLarge) >= kLarge;
          });
 }
 
+// A root may take the memory of an operand of its own size if the stage reads that only at the element that it is
+// about to store, no later stage reads it, and earlier ones read only the present row.
 void KernelGrower::FindOverwritable(Kernel& kernel) {
   const Module& module = stages_.module();
   for (auto member = members_.begin(); member != members_.end(); ++member) {
@@ -233,9 +175,9 @@ void KernelGrower::FindOverwritable(Kernel& kernel) {
           std::ranges::count(members_, read, &Stage::root) > 0) {
         continue;
       }
-      Choice* choice = std::any_of(members_.begin(), member, reads_it) ? &choices_.back() : nullptr;
-      if (choice == nullptr ||
-          (choice->row_sizes.contains(stage.root) && choice->read_strides[read] == choice->row_sizes[stage.root])) {
+      RowPartition* partition = std::any_of(members_.begin(), member, reads_it) ? &partitions_.back() : nullptr;
+      if (partition == nullptr || (partition->row_sizes.contains(stage.root) &&
+                                   partition->read_strides[read] == partition->row_sizes[stage.root])) {
         kernel.overwritable.emplace_back(stage.root, read);
       }
     }
@@ -244,53 +186,59 @@ void KernelGrower::FindOverwritable(Kernel& kernel) {
 
 bool KernelGrower::Dwarfs(const Stage& stage) const {
   constexpr double kFar = 4;
-  return kFar * Cycles(stages_.module(), stage, target_) < Cycles(stages_.module(), *members_.back(), target_);
+  return kFar * Cycles(stages_.module(), stage, policy_) < Cycles(stages_.module(), *members_.back(), policy_);
 }
 
 bool KernelGrower::TryAdd(const Stage& stage) {
-  constexpr size_t kMostStages = 16;
+  constexpr size_t kMostStages = 16;  // Bounds the code of one kernel, and the time to compile it.
   if (members_.size() == kMostStages || (!Feeds(stage) && !SharesReads(stage))) return false;
-  std::vector<Choice> extended;
-  for (const auto& [rows, axes] : RowCuts(stage)) {
-    const auto found = std::ranges::find(choices_, rows, &Choice::rows);
-    if (found == choices_.end()) continue;
-    Choice choice = *found;
-    if (Extend(choice, stage, axes)) extended.push_back(std::move(choice));
+  std::vector<RowPartition> extended;
+  for (const auto& [rows, axes] : RowCandidates(stage)) {
+    const auto found = std::ranges::find(partitions_, rows, &RowPartition::rows);
+    if (found == partitions_.end()) continue;
+    RowPartition partition = *found;
+    if (Extend(partition, stage, axes)) extended.push_back(std::move(partition));
   }
   if (extended.empty()) return false;
-  choices_ = std::move(extended);
+  partitions_ = std::move(extended);
   members_.push_back(&stage);
   return true;
 }
 
+// Takes the partition with the most rows, and keeps in scratch each root that only this kernel reads, while there is
+// room.
 Kernel KernelGrower::Finish(const std::vector<int>& readers) {
-  // Less than this does not repay two barriers and moving the data between cores.
-  constexpr double kFewestParallelCycles = 4000;
-  // A shorter kernel gains more from finding its own share in its own cache again.
-  constexpr double kFewestBalancedCycles = 70'000;
-
   const Module& module = stages_.module();
-  Kernel kernel{members_.size() == 1 ? std::vector<Kernel::Part>{{members_[0]}} : choices_.back().parts};
-  double& cycles = kernel.cycles;
-  int64_t room = ScratchBytes();
+  Kernel kernel{members_.size() == 1 ? std::vector<Kernel::Part>{{members_[0]}} : partitions_.back().parts};
+
+  const FusionLimits limits = policy_.fusion_limits();
+  const bool contracts = std::ranges::count(members_, kContract, &Stage::kind) > 0;
+  int64_t room = contracts ? limits.contraction_scratch_bytes : limits.scratch_bytes;
   for (const Stage* stage : members_) {
-    cycles += Cycles(module, *stage, target_);
+    kernel.cycles += Cycles(module, *stage, policy_);
     const auto reads_root = [&](const Stage* other) { return other->Reads(stage->root); };
     if (members_.size() == 1 || std::ranges::count_if(members_, reads_root) != readers[stage->root.index]) continue;
-    const auto size = choices_.back().row_sizes.find(stage->root);
-    const int64_t elements = size != choices_.back().row_sizes.end() ? size->second.constant().value_or(0) : 0;
+    const auto size = partitions_.back().row_sizes.find(stage->root);
+    const int64_t elements = size != partitions_.back().row_sizes.end() ? size->second.constant().value_or(0) : 0;
     const int64_t bytes = elements * ByteSize(module.type(stage->root).dtype);
     if (bytes == 0 || bytes > room) continue;
     room -= bytes;
     kernel.locals[stage->root] = elements;
   }
-  // Later rows of a scatter overwrite earlier ones, so it keeps its order.
-  kernel.parallel = cycles >= kFewestParallelCycles && module.definition(members_[0]->root)->kind != OpKind::kScatter &&
-                    module.type(members_[0]->root).rank() > 0;
-  kernel.parallel |= target_.device.has_value();
-  kernel.balanced = cycles >= kFewestBalancedCycles;
   FindOverwritable(kernel);
   return kernel;
+}
+
+std::vector<std::pair<Polynomial, Polynomial>> DynamicBroadcasts(const Module& module, const Kernel& kernel,
+                                                                 Indexer& indexer) {
+  std::vector<std::pair<Polynomial, Polynomial>> pairs;
+  for (const Kernel::Part& part : kernel.parts) {
+    for (const OpId id : part.stage->ops) {
+      if (module.ops[id].kind != OpKind::kBroadcast) continue;
+      std::ranges::move(indexer.DynamicBroadcasts(module.ops[id]), std::back_inserter(pairs));
+    }
+  }
+  return pairs;
 }
 
 int64_t Flops(const Module& module, const Kernel& kernel) {

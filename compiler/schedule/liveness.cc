@@ -6,22 +6,24 @@
 namespace fgc {
 namespace {
 
-// The straight runs of steps, and how control passes between them.
+// The basic blocks, here called runs of steps, and how control passes between them.
 struct Flow {
   std::vector<int> starts;  // With one more entry for the end.
   std::vector<std::vector<int>> predecessors;
 
   explicit Flow(const FunctionPlan& function) {
-    const std::vector<Step>& steps = function.steps;
+    const std::vector<PlanStep>& steps = function.steps;
     std::vector<int> run_of_label(function.label_count);
     for (int s = 0; s < std::ssize(steps); ++s) {
-      if (s == 0 || steps[s].kind == Step::Kind::kLabel || steps[s - 1].ends_path()) starts.push_back(s);
-      if (steps[s].kind == Step::Kind::kLabel) run_of_label[steps[s].labels[0]] = static_cast<int>(starts.size()) - 1;
+      if (s == 0 || steps[s].kind == PlanStep::Kind::kLabel || steps[s - 1].ends_path()) starts.push_back(s);
+      if (steps[s].kind == PlanStep::Kind::kLabel) {
+        run_of_label[steps[s].labels[0]] = static_cast<int>(starts.size()) - 1;
+      }
     }
     predecessors.resize(starts.size() + 1);
     starts.push_back(static_cast<int>(steps.size()));
     for (int run = 0; run + 1 < std::ssize(starts); ++run) {
-      const Step& last = steps[starts[run + 1] - 1];
+      const PlanStep& last = steps[starts[run + 1] - 1];
       if (!last.ends_path()) {
         predecessors[run + 1].push_back(run);
         continue;
@@ -41,7 +43,7 @@ struct Events {
 // Walks back from each read to the writes that can reach it.
 LiveRange Trace(const Flow& flow, const Events& events) {
   LiveRange range;
-  for (const int step : events.writes) range.emplace_back(2 * step + 1, 2 * step + 1);
+  for (const int step : events.writes) range.emplace_back(WriteTime(step), WriteTime(step));
   std::set<int> live_at_end;
   struct Walk {
     int run;
@@ -55,10 +57,10 @@ LiveRange Trace(const Flow& flow, const Events& events) {
     pending.pop_back();
     const auto after = std::ranges::lower_bound(events.writes, before);
     const bool written = after != events.writes.begin() && after[-1] >= flow.starts[run];
-    range.emplace_back(written ? 2 * after[-1] + 1 : 2 * flow.starts[run], until);
+    range.emplace_back(written ? WriteTime(after[-1]) : ReadTime(flow.starts[run]), until);
     for (const int earlier : flow.predecessors[run]) {
       const int end = flow.starts[earlier + 1];
-      if (!written && live_at_end.insert(earlier).second) pending.push_back({earlier, end, 2 * end - 1});
+      if (!written && live_at_end.insert(earlier).second) pending.push_back({earlier, end, WriteTime(end - 1)});
     }
   }
   return Unite(std::move(range), {});
@@ -88,10 +90,10 @@ LiveRange Unite(LiveRange a, const LiveRange& b) {
 std::map<ValueId, LiveRange> FindLiveRanges(const FunctionPlan& function) {
   std::map<ValueId, Events> events;
   for (int s = 0; s < std::ssize(function.steps); ++s) {
-    const Step& step = function.steps[s];
+    const PlanStep& step = function.steps[s];
     for (const ValueId value : step.writes) events[value].writes.push_back(s);
     for (const ValueId value : step.reads) {
-      events[value].reads.emplace_back(s, 2 * s + (step.kind == Step::Kind::kMoves ? 0 : 1));
+      events[value].reads.emplace_back(s, step.kind == PlanStep::Kind::kMoves ? ReadTime(s) : WriteTime(s));
     }
   }
   const Flow flow(function);

@@ -1,4 +1,4 @@
-// When each piece of storage holds something that may still be read.
+// Liveness analysis: when each piece of storage holds something that may still be read.
 #pragma once
 
 #include <map>
@@ -9,7 +9,12 @@
 
 namespace fgc {
 
-// Step s reads at time 2s and writes at 2s + 1. A range is a sorted list of disjoint, closed intervals.
+// Each step has two times: it reads at the first, and writes at the second.
+inline int ReadTime(int step) { return 2 * step; }
+inline int WriteTime(int step) { return 2 * step + 1; }
+inline int StepAt(int time) { return time / 2; }
+
+// A sorted list of disjoint, closed intervals of time.
 using LiveRange = std::vector<std::pair<int, int>>;
 
 bool Overlap(const LiveRange& a, const LiveRange& b);

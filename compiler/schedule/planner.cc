@@ -4,17 +4,16 @@
 #include <optional>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
+#include "absl/log/check.h"
 #include "compiler/ir/core_ops.h"
-#include "compiler/ir/core_types.h"
-#include "compiler/schedule/barriers.h"
 #include "compiler/schedule/bufferize.h"
+#include "compiler/schedule/plan_verifier.h"
+#include "compiler/schedule/policies.h"
 
 namespace fgc {
 namespace {
 
-using enum Step::Kind;
+using enum PlanStep::Kind;
 
 // By storage, the stages and other ops that read it.
 std::vector<int> CountReaders(const Stages& stages) {
@@ -35,8 +34,8 @@ std::vector<int> CountReaders(const Stages& stages) {
 // Flattens one function's regions into steps.
 class Sequencer {
  public:
-  Sequencer(const Stages& stages, const std::vector<int>& readers, const Target& target, FuncId function)
-      : module_(stages.module()), stages_(stages), readers_(readers), target_(target), plan_{function} {}
+  Sequencer(const Stages& stages, const std::vector<int>& readers, const Policy& policy, FuncId function)
+      : module_(stages.module()), stages_(stages), readers_(readers), policy_(policy), plan_{function} {}
 
   FunctionPlan Run() {
     const Region& body = module_.body(plan_.function);
@@ -64,7 +63,7 @@ class Sequencer {
   }
 
   void AddKernel(KernelGrower& grower) {
-    Step step{.kind = kKernel, .kernel = grower.Finish(readers_)};
+    PlanStep step{.kind = kKernel, .kernel = grower.Finish(readers_)};
     step.reads = step.kernel.Reads();
     step.writes = step.kernel.Writes();
     const Stage* first = step.kernel.parts[0].stage;
@@ -80,13 +79,13 @@ class Sequencer {
   }
 
   // Everything but a stage comes after the open kernel.
-  void Add(Step step) {
+  void Add(PlanStep step) {
     CloseKernel();
     plan_.steps.push_back(std::move(step));
   }
 
   void AddMoves(const std::vector<ValueId>& from, const std::vector<ValueId>& to) {
-    Step step{.kind = kMoves, .reads = StorageOf(from), .writes = StorageOf(to)};
+    PlanStep step{.kind = kMoves, .reads = StorageOf(from), .writes = StorageOf(to)};
     for (size_t i = 0; i < from.size(); ++i) step.moves.push_back({from[i], to[i]});
     if (!from.empty()) Add(std::move(step));
   }
@@ -99,7 +98,7 @@ class Sequencer {
     if (stage.kind == Stage::Kind::kScalar) {
       return plan_.steps.push_back({.kind = kScalar, .stage = &stage, .reads = stage.reads});
     }
-    KernelGrower grower(stages_, stage, target_);
+    KernelGrower grower(stages_, stage, policy_);
     if (!grower.IsOpen() || (open_ && open_->Dwarfs(stage))) return AddKernel(grower);
     CloseKernel();
     open_.emplace(std::move(grower));
@@ -108,7 +107,7 @@ class Sequencer {
   void AddNest(OpId id) {
     const Op& op = module_.ops[id];
     const Labels& labels = labels_[id] = {plan_.label_count++, plan_.label_count++};
-    Step branch{.kind = kBranch, .op = &op};
+    PlanStep branch{.kind = kBranch, .op = &op};
     if (op.kind == OpKind::kLoop) {
       AddMoves(op.operands, module_.regions[op.regions[0]].parameters);
       branch.labels = {labels.start};
@@ -131,12 +130,18 @@ class Sequencer {
     Add({.kind = kOp, .op = &op, .reads = StorageOf(kept)});
   }
 
+  // Adds the steps of each op in turn. An inlined op has none, and an op with regions becomes labels and jumps.
   void AddRegion(const Region& region) {
     for (const OpId id : region.ops) {
       const Op& op = module_.ops[id];
       if (IsTensorOp(op.kind)) {
         const Stage* stage = stages_.Find(op.result());
-        if (stage != nullptr) IsFiller(op) ? Add({.kind = kMoves, .writes = {stage->root}}) : AddStage(*stage);
+        if (stage == nullptr) continue;
+        if (IsFiller(op)) {
+          Add({.kind = kMoves, .writes = {stage->root}});  // It needs a buffer, but nothing is put there.
+        } else {
+          AddStage(*stage);
+        }
       } else if (HasRegions(op.kind)) {
         AddNest(id);
       } else if (op.kind == OpKind::kExit) {
@@ -162,40 +167,30 @@ class Sequencer {
   const Module& module_;
   const Stages& stages_;
   const std::vector<int>& readers_;
-  const Target& target_;
+  const Policy& policy_;
   FunctionPlan plan_;
   std::map<OpId, Labels> labels_;
-  std::optional<KernelGrower> open_;
+  std::optional<KernelGrower> open_;  // The kernel that later stages may still join.
 };
-
-// On a short call, waking the other threads and passing every tensor between cores costs more than they save.
-bool IsTooShortToShare(const Plan& plan) {
-  constexpr double kFewestSharedCycles = 80'000;
-  double cycles = 0;
-  for (const Step& step : plan.functions[0].steps) {
-    if (step.op != nullptr && (step.op->kind == OpKind::kRepeat || step.op->kind == OpKind::kCall)) return false;
-    cycles += step.kernel.cycles;
-  }
-  return cycles < kFewestSharedCycles;
-}
 
 }  // namespace
 
 Plan MakePlan(const Module& module, const Target& target) {
-  Plan plan{std::make_unique<const Stages>(module, target)};
+  const std::unique_ptr<const Policy> policy = PolicyFor(target);
+  Plan plan{target, std::make_unique<const Stages>(module, policy->inlining_rules())};
   const std::vector<int> readers = CountReaders(*plan.stages);
+  size_t kernels = 0;
   for (const FuncId id : module.functions.ids()) {
-    FunctionPlan& function = plan.functions.emplace_back(Sequencer(*plan.stages, readers, target, id).Run());
+    FunctionPlan& function = plan.functions.emplace_back(Sequencer(*plan.stages, readers, *policy, id).Run());
     Bufferize(*plan.stages, function);
-    plan.threaded |= std::ranges::any_of(function.steps, [](const Step& step) { return step.kernel.parallel; });
+    for (PlanStep& step : function.steps) {
+      if (step.kind == kKernel) step.kernel.id = kernels++;
+    }
   }
-  if (!target.device && IsTooShortToShare(plan)) {
-    plan.threaded = false;
-    for (Step& step : plan.functions[0].steps) step.kernel.parallel = false;
-  }
-  for (FunctionPlan& function : plan.functions) {
-    if (plan.threaded) PlaceBarriers(*plan.stages, function);
-  }
+  plan.schedules.resize(kernels);
+  policy->ScheduleKernels(plan);
+  const Checked<> verified = Verify(plan);
+  CHECK(verified.ok()) << verified.failure().message;
   return plan;
 }
 

@@ -12,15 +12,16 @@ namespace {
 
 using enum OpKind;
 
-constexpr int64_t kLarge = 1 << 14;  // Elements.
+constexpr int64_t kLarge = 1 << 14;  // Elements. A smaller operand costs little to keep or to fetch again.
 
 class Hoister : public Rewriter {
  public:
-  explicit Hoister(const Module& module) : Rewriter(module), frozen_(FindFrozen(module)), uses_(module.values.size()) {
+  explicit Hoister(const Module& module)
+      : Rewriter(module), precomputable_(FindPrecomputable(module)), uses_(module.values.size()) {
     for (const Op& op : module.ops) {
       for (const ValueId operand : op.operands) ++uses_[operand.index];
     }
-    for (const Region& region : module.regions) Plan(region);
+    for (const Region& region : module.regions) FindMoves(region);
   }
 
  private:
@@ -48,17 +49,18 @@ class Hoister : public Rewriter {
         continue;
       }
       if (position != positions.end()) found.last = std::max(found.last, position->second);
-      if (!frozen_[operand.index]) {
+      if (!precomputable_[operand.index]) {
         found.largest = std::max(found.largest, StaticSize(source().type(operand).shape).value_or(0));
       }
     }
   }
 
-  void Plan(const Region& region) {
-    constexpr int kLongestChain = 8;
-    constexpr int64_t kShrinkage = 4;
+  // Notes, for each sum that is worth moving, the op that it is to follow.
+  void FindMoves(const Region& region) {
+    constexpr int kLongestChain = 8;   // Of the ops that move along with a sum.
+    constexpr int64_t kShrinkage = 4;  // The result lives longer, so it must be much smaller than what it frees.
     std::map<OpId, int> positions;
-    int last_product = -1;
+    int last_contraction = -1;
     for (int position = 0; position < std::ssize(region.ops); ++position) {
       const OpId id = region.ops[position];
       const Op& op = source().ops[id];
@@ -67,11 +69,11 @@ class Hoister : public Rewriter {
           op.kind == kReduce || op.kind == kContract ? StaticSize(source().type(op.result()).shape) : std::nullopt;
       Sources sources;
       if (size && StaticSize(source().type(op.operands[0]).shape)) Trace(op, positions, kLongestChain, sources);
-      if (sources.last >= 0 && sources.last < last_product &&
+      if (sources.last >= 0 && sources.last < last_contraction &&
           sources.largest >= std::max(kLarge, kShrinkage * size.value_or(0))) {
         followers_[region.ops[sources.last]].push_back(id);
       }
-      if (op.kind == kContract || op.kind == kConvolution) last_product = position;
+      if (op.kind == kContract || op.kind == kConvolution) last_contraction = position;
     }
   }
 
@@ -90,12 +92,12 @@ class Hoister : public Rewriter {
     if (followers == followers_.end()) return;
     for (const OpId sum : followers->second) {
       CopyEarly(sum);
-      // Or it would be fused into its user, and so move back.
+      // Unless it is stored, it would be fused into its user, and so move back.
       Bind(source().ops[sum].result(), builder().Materialize(Lookup(source().ops[sum].result())));
     }
   }
 
-  std::vector<bool> frozen_;
+  std::vector<bool> precomputable_;
   std::vector<int> uses_;
   std::map<OpId, std::vector<OpId>> followers_;
   std::set<OpId> started_;

@@ -24,7 +24,7 @@ class Compactor : public Rewriter {
  private:
   bool Pays(const Op& op) {
     constexpr int64_t kLeastElements = 1 << 18;  // A smaller table stays in the cache.
-    constexpr int64_t kLeastSaving = 8;          // Of the places over the rows, and of the sums over the table.
+    constexpr int64_t kLeastSaving = 8;          // Each new tensor must be this many times smaller than the table.
     if (op.kind != kScatter || ScatterOp(op).combiner != kAdd || is_stored_[op.result().index]) return false;
     const Value table = Lookup(ScatterOp(op).input);
     const Value ids = Lookup(ScatterOp(op).indices);
@@ -38,10 +38,12 @@ class Compactor : public Rewriter {
     const Op& op = source().ops[id];
     if (Pays(op)) return Compact(op);
     const Value rows = op.kind == kSlice ? SliceOfRows(op) : Value();
-    rows.valid() ? Bind(op.result(), rows) : Rewriter::Rewrite(id);
+    if (!rows.valid()) return Rewriter::Rewrite(id);
+    Bind(op.result(), rows);
   }
 
-  // A last row often takes what is to be dropped. A kernel fuses a look-up only if that has the same rows as it has.
+  // A table often has a spare last row for the ids that are to be dropped, and is then sliced. This slices the indices
+  // of the look-up instead, since a kernel fuses a look-up only if the two have the same rows.
   Value SliceOfRows(const Op& op) {
     const SliceOp slice(op);
     const Value table = Lookup(slice.input);

@@ -6,6 +6,7 @@
 #include "compiler/ir/core_ops.h"
 #include "compiler/ir/core_types.h"
 #include "compiler/ir/rewriter.h"
+#include "compiler/schedule/policies.h"
 #include "compiler/schedule/weight_folding.h"
 
 namespace fgc {
@@ -13,27 +14,16 @@ namespace {
 
 using enum OpKind;
 
-constexpr int64_t kLarge = 1 << 14;  // Elements.
-
-// An open extent counts as a typical batch.
-int64_t ExpectedSize(const Shape& shape) {
-  constexpr double kTypical = 32;
-  double size = 1;
-  for (const Dim dim : shape) size *= dim.is_static() ? static_cast<double>(dim.size) : kTypical;
-  return Tensor::Scalar(DType::kI64, size).Integer(0);
-}
-
 class Splitter : public Rewriter {
  public:
-  Splitter(const Module& module, const Target& target)
-      : Rewriter(module), target_(target), frozen_(FindFrozen(module)) {}
+  Splitter(const Module& module, const Policy& policy)
+      : Rewriter(module), policy_(policy), precomputable_(FindPrecomputable(module)) {}
 
  private:
-  // A device needs enough parts to give each multiprocessor a block or two, and gains nothing from more.
-  int64_t MostParts(const Op& op, int64_t results) const {
-    if (!target_.device) return 32;
-    const int64_t results_of_a_block = op.kind == kReduce ? 32 : 4096;
-    return 2 * target_.device->multiprocessors / CeilDivide(results, results_of_a_block);
+  int64_t ExpectedSize(const Shape& shape) const {
+    double size = 1;
+    for (const Dim dim : shape) size *= static_cast<double>(dim.is_static() ? dim.size : policy_.guesses().batch);
+    return Tensor::Scalar(DType::kI64, size).Integer(0);  // This saturates.
   }
 
   void Rewrite(OpId id) override {
@@ -43,7 +33,8 @@ class Splitter : public Rewriter {
     }
     if (op.kind == kReduce && SplitReduction(op)) return;
     const Value sum = op.kind == kContract ? SplitContraction(op) : Value();
-    sum.valid() ? Bind(op.result(), sum) : Rewriter::Rewrite(id);
+    if (!sum.valid()) return Rewriter::Rewrite(id);
+    Bind(op.result(), sum);
   }
 
   // Parts are put together as late as may be, so that several sums of one tensor can share its kernel.
@@ -60,16 +51,19 @@ class Splitter : public Rewriter {
 
   // As many parts as divide the extent, while all their results stay far smaller than what they are made from.
   int64_t CountParts(const Op& op, Dim extent, int64_t terms = 0) const {
+    constexpr int64_t kLarge = 1 << 14;  // Elements. One thread sums a smaller operand before others could start.
     constexpr int64_t kShrinkage = 16;
-    constexpr int64_t kFewestTerms = 256;  // Of a product's part, to repay storing its result.
+    constexpr int64_t kFewestTerms = 256;  // Of a contraction's part, to repay storing its result.
     int64_t size = 0;
     for (const ValueId operand : op.operands) {
-      if (!frozen_[operand.index]) size = std::max(size, ExpectedSize(source().type(source().Viewed(operand)).shape));
+      if (!precomputable_[operand.index]) {
+        size = std::max(size, ExpectedSize(source().type(source().Viewed(operand)).shape));
+      }
     }
     const int64_t results = std::max<int64_t>(1, ExpectedSize(source().type(op.result()).shape));
-    int64_t parts = std::min(MostParts(op, results), op.kind == kReduce ? size / kShrinkage / results
-                                                     : results < size   ? terms / kFewestTerms
-                                                                        : 1);
+    int64_t parts = size / kShrinkage / results;
+    if (op.kind == kContract) parts = results < size ? terms / kFewestTerms : 1;
+    parts = std::min(parts, policy_.MostSplitKParts(op.kind, results));
     if (size < kLarge || parts < 2) return 1;
     while (extent.is_static() && extent.size % parts != 0) --parts;
     return parts;
@@ -82,8 +76,9 @@ class Splitter : public Rewriter {
     return builder().Reshape(x, shape);
   }
 
+  // Builds the partial sums, if they pay, and leaves adding them up to the first user of the result.
   bool SplitReduction(const Op& op) {
-    Value x = Lookup(op.operands[0]);
+    Value x = Lookup(ReduceOp(op).input);
     Ints axes = ReduceOp(op).axes;
     // A sum whose leading axis is kept has rows to share already.
     const auto outer = std::ranges::find_if(x.shape(), [](Dim dim) { return dim != 1; }) - x.shape().begin();
@@ -102,6 +97,7 @@ class Splitter : public Rewriter {
     return true;
   }
 
+  // Gives nothing unless the first axis of both operands is summed, and cutting it pays.
   Value SplitContraction(const Op& op) {
     Values operands = LookupAll(op.operands);
     std::array<Ints, 2> labels{ContractOp(op).lhs_labels, ContractOp(op).rhs_labels};
@@ -120,13 +116,13 @@ class Splitter : public Rewriter {
                             {0});
   }
 
-  const Target& target_;
-  std::vector<bool> frozen_;
+  const Policy& policy_;
+  std::vector<bool> precomputable_;
   std::map<ValueId, std::pair<Value, int64_t>> unfinished_;  // The parts of a sum, and the axis that they lie along.
 };
 
 }  // namespace
 
-Module SplitK(const Module& module, const Target& target) { return Splitter(module, target).Run(); }
+Module SplitK(const Module& module, const Target& target) { return Splitter(module, *PolicyFor(target)).Run(); }
 
 }  // namespace fgc

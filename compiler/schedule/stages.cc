@@ -8,12 +8,13 @@
 #include <span>
 
 #include "compiler/ir/core_ops.h"
-#include "compiler/schedule/gpu_contractions.h"
 #include "compiler/schedule/indexer.h"
 
 namespace fgc {
 
 using enum OpKind;
+
+bool IsLibraryCall(const Op& op) { return op.kind == kContract && ContractOp(op).by_library; }
 
 // How the users of a value want it.
 struct Stages::Demand {
@@ -25,7 +26,7 @@ struct Stages::Demand {
   bool in_memory = false;
   int reshapes = 0;         // Between the value and the stage's root.
   bool repeatedly = false;  // Some element is wanted more than once.
-  bool spread = false;      // The same, by one use.
+  bool spread = false;      // A single use wants some element more than once.
   // The nearest op above that changes the order: uses that come through the same one want the same elements. With none,
   // element i is wanted for element i of the stage's root.
   const Op* source = nullptr;
@@ -68,7 +69,7 @@ class Stages::Chooser {
     }
   }
 
-  // Only once every op has been placed.
+  // This can be asked only once every op has been placed.
   bool IsDotProduct(const Stage& stage) const {
     if (stage.kind != Stage::Kind::kReduce) return false;
     const Op* op = module_.definition(stage.anchor);
@@ -145,7 +146,7 @@ class Stages::Chooser {
   // store.
   bool IsWorthRepeating(const Op& op, const Demand& demand, RegionId region) const {
     constexpr int kMostCopies = 3;
-    if (stages_.for_device_ && op.kind == kCast && IsHalf(module_.type(op.operands[0]).dtype)) {
+    if (stages_.rules_.repeats_widening && op.kind == kCast && IsHalf(module_.type(op.operands[0]).dtype)) {
       return demand.region == region;
     }
     if (!IsPolynomial(op.kind) || demand.region != region || demand.spread || demand.copies == kMostCopies) {
@@ -161,12 +162,11 @@ class Stages::Chooser {
   bool CanInline(const Op& op, const Demand& demand, RegionId region) const {
     constexpr int kMostOps = 64;  // Bounds the code of one loop body.
     if (demand.in_memory || module_.type(op.result()).rank() == 0 || ReadsTooLate(op, demand)) return false;
-    if (IsForLibrary(op)) return false;
+    if (IsLibraryCall(op)) return false;
     if (IsView(op.kind) || op.kind == kIota) return true;
     const bool alone =
         demand.stage >= 0 && bodies_[demand.stage].region == region && bodies_[demand.stage].ops < kMostOps;
-    // A GPU's tile tests a pad's margins as it loads, which costs less than a launch to store the pad.
-    if (op.kind == kPad) return alone || (stages_.for_device_ && demand.region == region);
+    if (op.kind == kPad) return alone || (stages_.rules_.repeats_pads && demand.region == region);
     if (!alone || demand.repeatedly) return IsWorthRepeating(op, demand, region);
     if (op.kind == kReduce || op.kind == kContract) {
       return demand.source == nullptr && stages_.stages_[demand.stage].kind == Stage::Kind::kMap;
@@ -174,6 +174,7 @@ class Stages::Chooser {
     return IsElementwise(op.kind) || op.kind == kGather;
   }
 
+  // Inlines the op into the stages that want it, or makes it the root of a new one, and tells its operands so.
   void Place(const Op& op, RegionId region) {
     Demand demand = demands_[op.result().index];
     if (!demand.wanted()) return;
@@ -194,7 +195,11 @@ class Stages::Chooser {
       stages_.stages_[demand.stage].kind = KindFor(op, scalar);
       stages_.stages_[demand.stage].anchor = op.result();
     }
-    stages_.WalksOperands(op) ? WantAddresses(op) : PassOn(op, demand);
+    if (stages_.WalksOperands(op)) {
+      WantAddresses(op);
+    } else {
+      PassOn(op, demand);
+    }
   }
 
   void WantScalars(const Op& op) {
@@ -209,6 +214,7 @@ class Stages::Chooser {
     }
   }
 
+  // Turns the demand for an op's result into a demand for each of its operands.
   void PassOn(const Op& op, Demand demand) {
     if (!IsElementwise(op.kind) && op.kind != kReshape && op.kind != kMaterialize) demand.source = &op;
     demand.reshapes += op.kind == kReshape ? 1 : 0;
@@ -238,11 +244,8 @@ class Stages::Chooser {
   std::map<ValueId, int> overwritten_;  // To the stage that writes there first.
 };
 
-Stages::Stages(const Module& module, const Target& target)
-    : module_(module),
-      for_device_(target.device.has_value()),
-      stage_of_(module.values.size(), -1),
-      inlined_(module.values.size()) {
+Stages::Stages(const Module& module, const InliningRules& rules)
+    : module_(module), rules_(rules), stage_of_(module.values.size(), -1), inlined_(module.values.size()) {
   Chooser chooser(*this);
   for (const Function& function : module.functions) chooser.Visit(function.body);
   for (Stage& stage : stages_) {
@@ -259,8 +262,11 @@ ValueId Stages::Storage(ValueId value) const {
   return value;
 }
 
-bool Stages::WalksOperands(const Op& op) const { return op.kind == kContract && (!for_device_ || IsForLibrary(op)); }
+bool Stages::WalksOperands(const Op& op) const {
+  return op.kind == kContract && (!rules_.tiles_compute_operands || IsLibraryCall(op));
+}
 
+// Walks from the stage's root through its inlined values, as far as the stored ones.
 void Stages::FindOpsAndReads(Stage& stage) const {
   std::set<ValueId> seen;
   std::set<ValueId> reads;

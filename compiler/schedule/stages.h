@@ -1,4 +1,15 @@
-// Fusion, part one: which values are stored. Each of the others is computed where it is used.
+// Producer-consumer fusion: decides which values are stored. Each stored value is the root of a stage, which is one
+// loop nest. Every other value is inlined, which means that it is computed where it is used. Views become index
+// arithmetic, and the elementwise ops after a contraction or a reduction become its epilogue.
+//
+//   %1 = contract(%x, %w) {lhs = (0, 2), panels = (2), rhs = (2, 1)} : f32[49, 512]
+//   %2 = broadcast($bias) {axes = (1)} : f32[49, 512]
+//   %3 = add(%1, %2) : f32[49, 512]
+//   %4 = tanh(%3) : f32[49, 512]
+// is one stage, of the kind kContract. Its anchor is %1, its root is %4, and only %4 is stored.
+//
+// It takes any core module, and does not change it. An inlined value may be computed by several stages, so it must come
+// out as the same bits in each: the C compiler is not allowed to fuse a multiplication with an addition by itself.
 #pragma once
 
 #include <algorithm>
@@ -6,7 +17,6 @@
 #include <vector>
 
 #include "compiler/ir/module.h"
-#include "compiler/schedule/target.h"
 
 namespace fgc {
 
@@ -16,7 +26,7 @@ struct Stage {
     kScalar,  // Rank 0. Every thread computes it for itself, into a register.
     kMap,
     kReduce,    // Loops over `anchor`, and applies the elementwise ops between it and `root` before storing anything.
-    kContract,  // The same.
+    kContract,  // Likewise.
     kConcat,
     kScan,
     kSort,
@@ -28,7 +38,8 @@ struct Stage {
   ValueId anchor;
   std::vector<ValueId> reads;  // Storage, sorted and without repeats.
   std::vector<OpId> ops;       // Last first.
-  // The anchor is a sum of float products that nothing else reads, so they need not be rounded before they are added.
+  // The anchor is a sum of float multiplications that nothing else reads, so they need not be rounded before they are
+  // added.
   bool is_dot_product = false;
 
   // The value whose shape the stage loops over.
@@ -36,9 +47,21 @@ struct Stage {
   bool Reads(ValueId storage) const { return std::ranges::binary_search(reads, storage); }
 };
 
+// The ways in which targets differ over what is worth storing. The target's policy sets them.
+struct InliningRules {
+  bool tiles_compute_operands = false;  // So a contraction's operands need not be in memory, unless a library does it.
+  bool repeats_pads = false;            // A pad is inlined into any number of stages.
+  bool repeats_widening = false;        // So is a cast from a half.
+};
+
+// Whether the op is a contraction that a vendor's library computes.
+bool IsLibraryCall(const Op& op);
+// The type in which a scan keeps its running total. In f32, a long one would lose its last terms.
+inline DType ScanAccumulator(DType dtype) { return IsFloat(dtype) ? DType::kF64 : dtype; }
+
 class Stages {
  public:
-  Stages(const Module& module, const Target& target);
+  Stages(const Module& module, const InliningRules& rules);
 
   const Module& module() const { return module_; }
   // The stage whose root this is.
@@ -49,7 +72,7 @@ class Stages {
   bool IsStored(ValueId value) const { return !inlined_[value.index]; }
   // The value whose memory a stored one is: a reshape has none of its own.
   ValueId Storage(ValueId value) const;
-  // Whether the op is a contraction that walks its operands where they lie. A GPU's tiles can compute them instead.
+  // Whether the op is a contraction that reads its operands from memory, through their views, and cannot compute them.
   bool WalksOperands(const Op& op) const;
 
  private:
@@ -59,7 +82,7 @@ class Stages {
   void FindOpsAndReads(Stage& stage) const;
 
   const Module& module_;
-  bool for_device_;
+  InliningRules rules_;
   std::vector<Stage> stages_;
   std::vector<int> stage_of_;
   std::vector<bool> inlined_;

@@ -2,7 +2,41 @@
 
 #include <unistd.h>
 
+#include <utility>
+
 namespace fgc {
+namespace {
+
+std::vector<MatrixUnit> GpuMatrixUnits() {
+  using enum DType;
+  constexpr MatrixUnit::Kind kLibrary = MatrixUnit::Kind::kLibrary;
+  // cuBLAS runs these on tensor cores, which fgc's own tiles do not use.
+  constexpr int64_t kTensorCoreGain = 32;
+  return {
+      {.spelling = "fgc_fma_f32"},
+      {.kind = kLibrary, .spelling = "FGC_OF_F16", .lhs = kF16, .rhs = kF16, .library_gain = kTensorCoreGain},
+      {.kind = kLibrary, .spelling = "FGC_OF_BF16", .lhs = kBF16, .rhs = kBF16, .library_gain = kTensorCoreGain},
+      {.kind = kLibrary, .spelling = "FGC_OF_TF32", .library_gain = kTensorCoreGain, .rounds_operands = true},
+      {.kind = kLibrary, .spelling = "FGC_OF_F32"},
+  };
+}
+
+}  // namespace
+
+// A row of a panel is one cache line whatever the vectors' width, so that the instruction sets of a package can share
+// one copy of the packed weights.
+MatrixUnit VectorFma(int lanes) {
+  return {.spelling = "fgc_fma_vf32", .n = lanes, .panel_columns = kCacheLineBytes / ByteSize(DType::kF32)};
+}
+
+const MatrixUnit* FindMatrixUnit(const Target& target, MatrixUnit::Kind kind, DType lhs, DType rhs, DType accumulator) {
+  const bool may_round = target.device && target.device->tf32;
+  for (const MatrixUnit& unit : target.matrix_units) {
+    const bool has_types = unit.lhs == lhs && unit.rhs == rhs && unit.accumulator == accumulator;
+    if (unit.kind == kind && has_types && (may_round || !unit.rounds_operands)) return &unit;
+  }
+  return nullptr;
+}
 
 std::vector<Target> TargetsOf(std::string_view architecture) {
   std::vector<Target> targets{{.name = "generic"}};
@@ -41,7 +75,9 @@ Target HostTarget() {
   return target;
 }
 
-// A kernel's cycles are then those of one multiprocessor.
-Target DeviceTarget(Device device) { return {.name = "cuda", .lanes = 32, .device = std::move(device)}; }
+// With a warp as its vector, a kernel's estimated cycles are those of one multiprocessor.
+Target DeviceTarget(Device device) {
+  return {.name = "cuda", .lanes = 32, .device = std::move(device), .matrix_units = GpuMatrixUnits()};
+}
 
 }  // namespace fgc

@@ -1,15 +1,18 @@
-// What the scheduler knows about a processor. Every tile and block size follows from these numbers.
+// What the scheduler knows about a processor, as plain data. Every tile and block size follows from it, through the
+// target's policy (policy.h).
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
+
+#include "compiler/base/dtype.h"
 
 namespace fgc {
 
-// Packed matrices hold this many columns side by side: one cache line of floats, whatever the vector width.
-inline constexpr int64_t kPanelWidth = 16;
+inline constexpr int64_t kCacheLineBytes = 64;
 
 #ifdef __x86_64__
 inline constexpr const char* kHostArchitecture = "x86_64";
@@ -19,26 +22,58 @@ inline constexpr const char* kHostArchitecture = "aarch64";
 inline constexpr const char* kHostArchitecture = "other";
 #endif
 
+// One way in which a target multiplies matrices: `sums[m, n] += lhs[m, k] * rhs[k, n]`.
+struct MatrixUnit {
+  enum class Kind : uint8_t {
+    kInstruction,  // The generated code's own tiles are made of it.
+    kLibrary,      // A vendor's BLAS takes a whole GEMM of any shape, so m, n and k are 1.
+  };
+
+  Kind kind = Kind::kInstruction;
+  // Of an instruction, the function of the backend's support code that takes (lhs, rhs, sums) and gives the new sums.
+  // Of a library, the name that the support code has for these types.
+  std::string spelling;
+  DType lhs = DType::kF32;
+  DType rhs = DType::kF32;
+  DType accumulator = DType::kF32;
+  int m = 1;
+  int n = 1;
+  int k = 1;
+  // A packed operand is stored in panels of this many columns. It is 0 if the unit's operands are never packed.
+  int64_t panel_columns = 0;
+  // How many times smaller a GEMM may be than one of f32, and still repay a call to the library.
+  int64_t library_gain = 1;
+  // It drops bits of its operands, as TF32 does, so it is used only if the user has allowed that.
+  bool rounds_operands = false;
+};
+
+// The f32 multiply-add of a host whose vectors have this many lanes.
+MatrixUnit VectorFma(int lanes);
+
 // A GPU. The defaults suit an H100, and run on an A100 or any later one.
 struct Device {
   int64_t multiprocessors = 132;
-  int64_t shared_bytes = int64_t{96} << 10;  // That one block may ask for.
+  int64_t shared_bytes = int64_t{96} << 10;  // The most that one block may ask for.
   std::vector<int> architectures{80, 90};
-  int64_t library_points = int64_t{1} << 29;  // A plain product of this many multiplications goes to cuBLAS.
-  bool tf32 = false;                          // cuBLAS may round float32 operands.
+  int64_t library_points = int64_t{1} << 29;  // A plain GEMM of this many multiplications goes to cuBLAS.
+  bool tf32 = false;                          // Allows the units that round their operands.
   bool simulated = false;
 };
 
 struct Target {
   std::string name;
-  int lanes = 4;  // Floats in a vector register.
+  int lanes = 4;  // Floats in a vector register, or threads in a warp.
   int registers = 16;
   int64_t l1_bytes = int64_t{32} << 10;
   int64_t l2_bytes = int64_t{512} << 10;
   std::vector<std::string> compiler_flags;
   std::string architecture = kHostArchitecture;
   std::optional<Device> device;
+  std::vector<MatrixUnit> matrix_units = {VectorFma(lanes)};  // Of two with the same types, the better comes first.
 };
+
+// The best of the target's allowed units that has these types, or null.
+const MatrixUnit* FindMatrixUnit(const Target& target, MatrixUnit::Kind kind, DType lhs, DType rhs, DType accumulator);
 
 // Each instruction set of an architecture, the widest first, with the caches that are usual for it.
 std::vector<Target> TargetsOf(std::string_view architecture);

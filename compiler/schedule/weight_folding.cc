@@ -15,12 +15,12 @@ bool IsScalarConstant(const Module& module, ValueId value) {
   return module.values[value].kind == ValueInfo::Kind::kConstant && module.type(value).rank() == 0;
 }
 
-// By value: whether `main` gets it as a weight. A frozen value that is far larger than what it is made from stays
-// behind, as does a view of one that was laid out on purpose.
+// By value: whether `main` gets it as a weight. A precomputable value that is far larger than what it is made from
+// stays behind, as does a view of one that was laid out on purpose.
 std::vector<bool> FindHoisted(const Module& module) {
   constexpr int64_t kMostGrowth = 8;
   constexpr int64_t kSmall = 1 << 20;  // Elements.
-  std::vector<bool> hoisted = FindFrozen(module);
+  std::vector<bool> hoisted = FindPrecomputable(module);
   std::vector<int64_t> source_sizes(hoisted.size());
   for (const ValueId value : module.values.ids()) {
     const Op* op = module.definition(value);
@@ -28,7 +28,8 @@ std::vector<bool> FindHoisted(const Module& module) {
     if (op == nullptr) {
       hoisted[value.index] = !IsScalarConstant(module, value);
     } else if (op->kind == OpKind::kMul && module.type(value) == Type{DType::kI64, {}}) {
-      hoisted[value.index] = false;  // Products were arranged in the knowledge that an offset is such a multiple.
+      // LowerContractions relied on seeing that an offset is a multiple of something, which a weight would hide.
+      hoisted[value.index] = false;
     } else if (IsView(op->kind)) {
       const Op* source = module.definition(op->operands[0]);
       hoisted[value.index] = op->kind != OpKind::kBroadcast && op->kind != OpKind::kWindow &&
@@ -115,28 +116,29 @@ class PrepareMaker : public Rewriter {
 
 }  // namespace
 
-std::vector<bool> FindFrozen(const Module& module) {
-  std::vector<bool> frozen(module.values.size());
+std::vector<bool> FindPrecomputable(const Module& module) {
+  std::vector<bool> precomputable(module.values.size());
   for (const ValueId value : module.values.ids()) {  // A value is made after its operands.
     const Op* op = module.definition(value);
-    frozen[value.index] = module.values[value].is_global() ||
-                          (op != nullptr && IsTensorOp(op->kind) && StaticSize(module.type(value).shape) &&
-                           std::ranges::all_of(op->operands, [&](ValueId operand) { return frozen[operand.index]; }));
+    precomputable[value.index] =
+        module.values[value].is_global() ||
+        (op != nullptr && IsTensorOp(op->kind) && StaticSize(module.type(value).shape) &&
+         std::ranges::all_of(op->operands, [&](ValueId operand) { return precomputable[operand.index]; }));
   }
-  return frozen;
+  return precomputable;
 }
 
 FoldedModule FoldWeights(const Module& module) {
   MainMaker maker(module);
-  FoldedModule split{.main = maker.Run()};
+  FoldedModule folded{.main = maker.Run()};
   std::vector<ValueId> computed;
   for (const ValueId value : maker.wanted()) {
     const Tensor* given = module.tensor(value);
-    split.weights.push_back(given != nullptr ? std::optional(*given) : std::nullopt);
+    folded.weights.push_back(given != nullptr ? std::optional(*given) : std::nullopt);
     if (given == nullptr) computed.push_back(value);
   }
-  split.prepare = PrepareMaker(module).Make(computed);
-  return split;
+  folded.prepare = PrepareMaker(module).Make(computed);
+  return folded;
 }
 
 }  // namespace fgc

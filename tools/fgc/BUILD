@@ -39,7 +39,6 @@ cc_module(
         "//analysis/sharding:estimate",
         "//analysis/sharding:plan",
         "//analysis/sharding:strategies",
-        "//backends/cuda:launches",
         "//backends/native:cache_space",
         "//backends/package:loader",
         "//compiler/base:decoding",

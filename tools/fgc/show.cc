@@ -4,7 +4,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "backends/cuda/launches.h"
 #include "compiler/base/decoding.h"
 #include "compiler/base/file.h"
 #include "compiler/frontend/opener.h"
@@ -85,10 +84,7 @@ Checked<std::string> LateStageText(const Invocation& invocation, const Analysis&
   if (invocation.stage == IrStage::kCore) return Print(core, options);
   const FoldedModule split = Schedule(core, target);
   if (invocation.stage == IrStage::kScheduled) return Print(split.main, options);
-  if (invocation.stage == IrStage::kPlan) {
-    const Plan plan = MakePlan(split.main, target);
-    return target.device ? cuda::PrintLaunches(plan) : Print(plan);
-  }
+  if (invocation.stage == IrStage::kPlan) return Print(MakePlan(split.main, target));
   std::string text;
   for (const native::Unit& unit : Generate(split.main, target, {.single_unit = true}).units) text += unit.text;
   return text;

@@ -42,7 +42,10 @@ void sim_close_all(void) {
   }
 }
 #else
-static void allow(const uint8_t* bytes, size_t size) { (void)bytes, (void)size; }
+static void allow(const uint8_t* bytes, size_t size) {
+  (void)bytes;
+  (void)size;
+}
 void sim_close_all(void) {}
 #endif
 

@@ -175,7 +175,7 @@ int64_t* fgc_device_fetch(FgcThread* thread, const int64_t* words, int64_t count
   fgc_stream_transfer(&device->stream, device->fetched, device->status, sizeof(FgcStatus), cudaMemcpyDeviceToHost);
   fgc_stream_transfer(&device->stream, device->fetched + 1, words, count * (int64_t)sizeof *words,
                       cudaMemcpyDeviceToHost);
-  return fgc_stream_finish(&device->stream) && device->fetched->fault == 0 ? (int64_t*)(device->fetched + 1) : NULL;
+  return fgc_stream_finish(&device->stream) && device->fetched->error == 0 ? (int64_t*)(device->fetched + 1) : NULL;
 }
 
 void* fgc_device_download(FgcThread* thread, const void* elements, int64_t bytes) {
@@ -326,16 +326,16 @@ int fgc_device_call(const FgcDeviceModel* model, FgcThread* caller, const int64_
   device->thread.depth_left = caller->depth_left;
   device->chunk = device->chunks;
   device->chunk_used = 0;
-  const FgcStatus start = {.trips_left = caller->trips_left};
+  const FgcStatus start = {.iterations_left = caller->trips_left};
   fgc_stream_transfer(stream, device->status, &start, sizeof start, cudaMemcpyHostToDevice);
   if (!upload_arguments(device, arguments)) return FGC_DEVICE_FAULT;
 
   FGC_TIMER(stream->handle, 0);
-  const int fault = model->entry(&device->thread, device->frames, device->argument_words, results);
+  const int error = model->entry(&device->thread, device->frames, device->argument_words, results);
   fgc_stream_submit(stream);
   FGC_TIMER(stream->handle, 1);
 
-  if (fault == 0) download_results(device, results);
+  if (error == 0) download_results(device, results);
   for (int64_t i = 0; !caller->keeps_state && i < model->argument_count; ++i) {
     return_state(device, &device->arguments[i]);
   }
@@ -343,6 +343,6 @@ int fgc_device_call(const FgcDeviceModel* model, FgcThread* caller, const int64_
   if (stream->trouble[0] != '\0') return FGC_DEVICE_FAULT;
   /* The host went on past a check that failed on the device, so that one came first. */
   const FgcStatus* status = device->fetched;
-  memcpy(caller->details, status->fault != 0 ? status->details : device->thread.details, sizeof caller->details);
-  return status->fault != 0 ? (int)status->fault : fault;
+  memcpy(caller->details, status->error != 0 ? status->details : device->thread.details, sizeof caller->details);
+  return status->error != 0 ? (int)status->error : error;
 }

@@ -44,9 +44,9 @@ void fgc_device_end_run(FgcThread* thread);
 int64_t* fgc_device_fetch(FgcThread* thread, const int64_t* words, int64_t count);
 void* fgc_device_download(FgcThread* thread, const void* elements, int64_t bytes);
 
-/* A batch of products by cuBLAS, into dense rows of float32. Strides are in elements. */
+/* A batch of GEMMs by cuBLAS, into dense rows of float32. Strides are in elements. */
 enum { FGC_OF_F32, FGC_OF_TF32, FGC_OF_F16, FGC_OF_BF16 };
-typedef struct FgcProduct {
+typedef struct FgcGemm {
   int64_t precision;
   int64_t batch;
   int64_t rows;
@@ -59,9 +59,9 @@ typedef struct FgcProduct {
     int64_t line_stride;
     int64_t by_columns;
   } lhs, rhs;
-} FgcProduct;
+} FgcGemm;
 
-/* The words are an FgcProduct. */
+/* The words are an FgcGemm. */
 void fgc_device_multiply(FgcThread* thread, const int64_t* words);
 
 /* A collective, by NCCL. Its words are an FgcCollective, and then an operand, a result and a count for each tensor. The

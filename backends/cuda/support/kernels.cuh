@@ -47,7 +47,10 @@ template <typename T>
 FGC_FUNCTION void fgc_load_quad(T* held, const T* memory, int64_t which) {
   fgc_require_aligned(memory, alignof(FgcQuad<T>));
   const FgcQuad<T> quad = ((const FgcQuad<T>*)memory)[which];
-  held[0] = quad.x, held[1] = quad.y, held[2] = quad.z, held[3] = quad.w;
+  held[0] = quad.x;
+  held[1] = quad.y;
+  held[2] = quad.z;
+  held[3] = quad.w;
 }
 
 template <typename T>
@@ -84,10 +87,10 @@ FGC_FUNCTION void fgc_copy_by_block(T* to, const T* from, int64_t count) {
 }
 
 FGC_FUNCTION FgcStatus* fgc_status(uint8_t* address) { return (FgcStatus*)fgc_reach(address, sizeof(FgcStatus), 8); }
-FGC_FUNCTION uint8_t fgc_has_failed(uint8_t* status) { return fgc_status(status)->fault != 0; }
-FGC_FUNCTION int64_t* fgc_trips_left(uint8_t* status) { return &fgc_status(status)->trips_left; }
-FGC_FUNCTION void fgc_note_fault(uint8_t* status, int64_t fault, int64_t first, int64_t second, int64_t third) {
-  if (fgc_thread() == 0) *fgc_status(status) = {fault, {first, second, third}, 0};
+FGC_FUNCTION uint8_t fgc_has_failed(uint8_t* status) { return fgc_status(status)->error != 0; }
+FGC_FUNCTION int64_t* fgc_iterations_left(uint8_t* status) { return &fgc_status(status)->iterations_left; }
+FGC_FUNCTION void fgc_note_error(uint8_t* status, int64_t error, int64_t first, int64_t second, int64_t third) {
+  if (fgc_thread() == 0) *fgc_status(status) = {error, {first, second, third}, 0};
 }
 
 #endif  // FGC_KERNELS_CUH_

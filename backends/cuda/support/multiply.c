@@ -1,4 +1,4 @@
-/* Large products, by cuBLAS. Only a program that has one links this. */
+/* Large GEMMs, by cuBLAS. Only a program that has one links this. */
 #include <cublas_v2.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,18 +42,21 @@ static int open_library(FgcStream* stream) {
   return 1;
 }
 
+static cudaDataType operand_type(int64_t precision) {
+  if (precision == FGC_OF_F16) return CUDA_R_16F;
+  return precision == FGC_OF_BF16 ? CUDA_R_16BF : CUDA_R_32F;
+}
+
 static int64_t at_least_one(int64_t stride) { return stride > 0 ? stride : 1; }
 
 /* cuBLAS reads a row-major matrix as its transpose, so it is asked for the transposed product, B'A'. */
 static void multiply(FgcStream* stream, int64_t* words) {
   static const float kOne = 1;
   static const float kZero = 0;
-  FgcProduct p;
+  FgcGemm p;
   memcpy(&p, words, sizeof p);
   if (p.batch == 0 || p.rows == 0 || p.columns == 0) return;
-  const cudaDataType type = p.precision == FGC_OF_F16    ? CUDA_R_16F
-                            : p.precision == FGC_OF_BF16 ? CUDA_R_16BF
-                                                         : CUDA_R_32F;
+  const cudaDataType type = operand_type(p.precision);
   FGC_CHECK_CUBLAS(stream, cublasGemmStridedBatchedEx_64, ((Library*)stream->cublas.state)->handle,
                    p.rhs.by_columns ? CUBLAS_OP_T : CUBLAS_OP_N, p.lhs.by_columns ? CUBLAS_OP_T : CUBLAS_OP_N,
                    p.columns, p.rows, p.depth, &kOne, FGC_ADDRESS(p.rhs.elements), type,
@@ -66,6 +69,6 @@ static void multiply(FgcStream* stream, int64_t* words) {
 void fgc_device_multiply(FgcThread* thread, const int64_t* words) {
   FgcStream* stream = fgc_device_stream(thread);
   if (stream->cublas.state != NULL || open_library(stream)) {
-    fgc_stream_add(stream, multiply, words, sizeof(FgcProduct) / sizeof *words);
+    fgc_stream_add(stream, multiply, words, sizeof(FgcGemm) / sizeof *words);
   }
 }

@@ -9,9 +9,9 @@ enum { FGC_BLOCK_THREADS = 256 };
 
 /* A check on a scalar that is on the device is made there, and the host hears of it when it next waits anyway. */
 typedef struct FgcStatus {
-  int64_t fault;
+  int64_t error;
   int64_t details[3];
-  int64_t trips_left; /* For the loops inside kernels. */
+  int64_t iterations_left; /* For the loops inside kernels. */
 } FgcStatus;
 /* NOLINTEND(modernize-*, performance-enum-size) */
 

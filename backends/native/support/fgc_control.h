@@ -8,7 +8,7 @@
 
 static inline int64_t fgc_part(const FgcThread* thread) { return thread->index; }
 static inline int64_t fgc_parts(const FgcThread* thread) { return thread->count; }
-static inline uint8_t fgc_is_odd_trip(const FgcThread* thread) { return thread->trips_left & 1; }
+static inline uint8_t fgc_is_odd_iteration(const FgcThread* thread) { return thread->trips_left & 1; }
 static inline void fgc_barrier(FgcThread* thread) { thread->services->barrier(thread); }
 static inline int64_t fgc_claim(FgcThread* thread, int64_t count) { return thread->services->claim(thread, count); }
 static inline void fgc_mark(FgcThread* thread, int64_t kernel) { thread->services->mark(thread, kernel); }
@@ -33,12 +33,13 @@ static inline FgcFrame* fgc_callee_frame(FgcThread* thread, FgcFrame* frame) {
 }
 
 /* These two return zero once the budget is spent. */
-static inline uint8_t fgc_count_trip(FgcThread* thread) { return --thread->trips_left >= 0; }
+static inline uint8_t fgc_count_iteration(FgcThread* thread) { return --thread->trips_left >= 0; }
 static inline uint8_t fgc_count_depth(FgcThread* thread, int64_t levels) { return (thread->depth_left -= levels) >= 0; }
 
-/* These let the caller stop the call. The last two do so once in `period` trips or calls, which is a power of two. */
+/* These let the caller stop the call. The last two do so once in `period` iterations or calls, which is a power of two.
+ */
 static inline void fgc_check_in(FgcThread* thread) { thread->services->check_in(thread); }
-static inline void fgc_check_in_on_trip(FgcThread* thread, int64_t period) {
+static inline void fgc_check_in_on_iteration(FgcThread* thread, int64_t period) {
   if (__builtin_expect((thread->trips_left & (period - 1)) == 0, 0)) fgc_check_in(thread);
 }
 static inline void fgc_check_in_on_call(FgcThread* thread, int64_t period) {
@@ -49,11 +50,11 @@ static inline void fgc_copy(const FgcThread* thread, void* to, const void* from,
   if (thread->index == 0 && bytes > 0) __builtin_memcpy(to, from, bytes);
 }
 
-static inline int fgc_fail(FgcThread* thread, int fault, int64_t first, int64_t second, int64_t third) {
+static inline int fgc_fail(FgcThread* thread, int error, int64_t first, int64_t second, int64_t third) {
   thread->details[0] = first;
   thread->details[1] = second;
   thread->details[2] = third;
-  return fault;
+  return error;
 }
 
 #endif /* FGC_CONTROL_H_ */

@@ -31,7 +31,7 @@
 #define FGC_LIBM(op, name, type, function) \
   FGC_FUNCTION type fgc_##op##_##name(type a) { return FGC_MATH(function)(a); }
 
-/* Without the instruction, the C library's fma is far too slow for a product's inner loop. */
+/* Without the instruction, the C library's fma is far too slow for a GEMM's inner loop. */
 #if defined(__FMA__) || defined(__aarch64__) || defined(__CUDACC__)
 #define FGC_FMA(function, a, b, c) FGC_MATH(function)(a, b, c)
 #else

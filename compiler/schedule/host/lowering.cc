@@ -1,0 +1,175 @@
+#include "compiler/schedule/host/lowering.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "compiler/base/limits.h"
+#include "compiler/schedule/host/pixel_grouping.h"
+#include "compiler/schedule/host/winograd.h"
+#include "compiler/schedule/indexer.h"
+
+namespace fgc::host {
+namespace {
+
+using enum OpKind;
+
+// Whether a tile can walk the operand where it lies. The column, if there is one, must have a stride of 1.
+bool CanReadInPlace(const Factor& factor, int rank, std::optional<int64_t> column) {
+  const Module& module = factor.value.builder().module();
+  const auto reshapes = std::ranges::count(module.ViewChain(factor.value.id()), kReshape,
+                                           [&](OpId view) { return module.ops[view].kind; });
+  if (reshapes > kMostReshapes || module.type(module.Viewed(factor.value.id())).rank() == 0) return false;
+  Indexer indexer(module);
+  const Index index = indexer.Variables(indexer.Extents(factor.value.id()));
+  const Polynomial offset = indexer.ViewedOffset(factor.value.id(), index);
+  for (size_t axis = 0; axis < index.size(); ++axis) {
+    if (index[axis] == 0 || (factor.labels[axis] < rank && factor.labels[axis] != column)) continue;
+    const std::optional<Polynomial> stride = indexer.Stride(offset, SymbolOf(index[axis]));
+    const auto varies = [&](const Polynomial& other) {
+      return other != 0 && indexer.DependsOn(*stride, SymbolOf(other));
+    };
+    if (!stride || std::ranges::any_of(index, varies) || (factor.labels[axis] == column && stride != 1)) return false;
+  }
+  return true;
+}
+
+// Stores the operand in panels of `width` columns, and leaves it as a view of them with its old meaning.
+void Pack(Factor& factor, const LabelRoles& roles, int64_t width) {
+  Builder& b = factor.value.builder();
+  factor.Reorder({roles.batch, roles.summed, roles.columns});
+  const Shape logical = factor.value.shape();
+  const int last = factor.value.rank() - 1;
+  const auto columns = static_cast<double>(width);
+  const Value panels = (b.Extent(logical[last]) + (columns - 1)) / columns;
+  Shape padded = logical;
+  padded[last] = Builder::AsDim(panels * columns);
+  Shape by_panel = logical;
+  by_panel[last] = Builder::AsDim(panels);
+  by_panel.emplace_back(width);
+  Ints order = OtherAxes(last + 2, {last});
+  order.insert(order.begin() + std::ssize(roles.batch), last);
+
+  const Value wide = b.Pad(factor.value, b.Scalar(factor.value.dtype(), 0), Values(last + 1, b.Index(0)), padded);
+  const Value packed = b.Materialize(b.Transpose(b.Reshape(wide, by_panel), order));
+  factor.value =
+      b.SliceAxis(b.Reshape(b.Transpose(packed, InversePermutation(order)), padded), last, b.Index(0), logical[last]);
+}
+
+// Builds the contraction, after copying or packing each operand that tiles could not read well where it lies.
+Value EmitForTiles(Contraction contraction, const MatrixUnit& unit, const Target& target) {
+  Factor& lhs = contraction.lhs;
+  Factor& rhs = contraction.rhs;
+  const int rank = contraction.rank;
+  const LabelRoles roles = contraction.roles();
+  if (!CanReadInPlace(lhs, rank, std::nullopt)) {
+    lhs.Reorder({roles.batch, roles.rows, roles.summed});
+    lhs.value = lhs.value.builder().Materialize(lhs.value);
+  }
+  // Steps that are far apart evict one another, so an operand is read unpacked only if it is small or narrow.
+  const int64_t depth = StaticSize(rhs.Extents(roles.summed)).value_or(limits::kElements);
+  const auto is_compact = [&](Dim width, DType dtype) {
+    return width.size <= 2 * unit.panel_columns || depth * width.size * ByteSize(dtype) <= target.l1_bytes / 2;
+  };
+  const Dim width = rhs.Extents(roles.columns)[0];
+  // The same goes for a first operand that is stored transposed, as in a weight's gradient.
+  const Dim height = roles.rows.size() == 1 ? lhs.Extents(roles.rows)[0] : Dim();
+  if (height.is_static() && !is_compact(height, unit.lhs) && !is_compact(width, unit.rhs) &&
+      CanReadInPlace(lhs, rank, roles.rows[0])) {
+    Pack(lhs, {roles.batch, {}, roles.rows, roles.summed}, unit.panel_columns);
+  }
+  if (!rhs.is_precomputable && width.is_static() && is_compact(width, unit.rhs) &&
+      CanReadInPlace(rhs, rank, rank - 1)) {
+    return contraction.Emit();
+  }
+  Pack(rhs, roles, unit.panel_columns);
+  return contraction.Emit({.panels = roles.summed});
+}
+
+// The result is that of Convolution::AsContraction.
+Value LowerAsGemm(Convolution convolution, const Target& target) {
+  // A tile wants each pixel's channels side by side.
+  Value& input = convolution.input;
+  const Op* transpose = input.MadeBy(kTranspose);
+  if (transpose != nullptr && TransposeOp(*transpose).order.back() != input.rank() - 1) {
+    input = input.builder().Materialize(input);
+  }
+  return LowerContraction(convolution.AsContraction(), target);
+}
+
+Value LowerDirectly(const Convolution& convolution, const Target& target) {
+  return convolution.input.builder().Reshape(LowerAsGemm(convolution, target), convolution.result);
+}
+
+Value LowerByWinograd(const Convolution& convolution, int tile, const Target& target) {
+  const auto multiply = [&](Value inputs, Value weights) {
+    return LowerContraction(
+        {{inputs, {0, 1, 2, 3, 4, 6}}, {weights, {3, 4, 6, 5}, convolution.filter.is_precomputable}, 6}, target);
+  };
+  const auto convolve = [&](Value images) {
+    return LowerAsGemm({images, convolution.filter, convolution.attrs}, target);
+  };
+  return WinogradConvolution(convolution.input, convolution.filter.value, tile, multiply, convolve);
+}
+
+Value LowerInPixelGroups(const Convolution& convolution, int64_t pixels, const Target& target) {
+  Convolution grouped = convolution;
+  grouped.filter.value = FilterForPixels(convolution.filter.value, convolution.attrs.strides.back(), pixels);
+  grouped.attrs.strides.back() *= pixels;
+  return RecomputeNans(LowerDirectly(grouped, target), [&] { return LowerDirectly(convolution, target); });
+}
+
+}  // namespace
+
+Value LowerContraction(Contraction contraction, const Target& target) {
+  // Tiles need a few columns to fill a vector, and a few rows to repay packing an operand on every call.
+  constexpr int64_t kFewestLines = 4;
+  // The operand that is packed should be the precomputable one, or else the one that holds the last axis.
+  const bool last_is_row = std::ranges::count(contraction.roles().rows, contraction.rank - 1) > 0;
+  const bool one_is_precomputable = contraction.lhs.is_precomputable != contraction.rhs.is_precomputable;
+  if (one_is_precomputable ? contraction.lhs.is_precomputable : last_is_row) {
+    std::swap(contraction.lhs, contraction.rhs);
+  }
+
+  const LabelRoles roles = contraction.roles();
+  const Shape extents = contraction.extents();
+  const auto size = [&](const Ints& labels) { return StaticSize(Pick(extents, labels)).value_or(limits::kElements); };
+  const MatrixUnit* unit = contraction.FindUnit(target, MatrixUnit::Kind::kInstruction);
+  const bool is_tiled = unit != nullptr && roles.columns.size() == 1 && size(roles.columns) >= kFewestLines &&
+                        size(roles.summed) > 0 &&
+                        (contraction.rhs.is_precomputable || size(roles.rows) >= kFewestLines);
+  if (!is_tiled) return contraction.MultiplyAndSum();
+  Ints order = OtherAxes(contraction.rank, roles.columns);
+  order.push_back(roles.columns[0]);
+  contraction.Transpose(order);
+  return contraction.lhs.value.builder().Transpose(EmitForTiles(contraction, *unit, target), InversePermutation(order));
+}
+
+Value LowerConvolution(const Convolution& convolution, const Target& target) {
+  const ConvolutionAttrs& attrs = convolution.attrs;
+  const DType dtype = convolution.input.dtype();
+  const MatrixUnit* unit = FindMatrixUnit(target, MatrixUnit::Kind::kInstruction, dtype, dtype, dtype);
+  const std::optional<Ints> filter = StaticExtents(convolution.filter.value.shape());
+  // The other two forms branch, which would keep work on the weights alone from being done ahead of time.
+  if (convolution.is_precomputable || unit == nullptr || !filter || attrs.groups != 1 || attrs.strides.empty()) {
+    return LowerDirectly(convolution, target);
+  }
+
+  Shape sized = convolution.input.shape();
+  if (!sized[0].is_static()) sized[0] = 1;  // What pays for one image pays for more.
+  const std::optional<Ints> input = StaticExtents(sized);
+  // Winograd's bounds on its error are worked out for f32.
+  if (input && dtype == DType::kF32 && attrs.strides == Ints{1, 1} && attrs.dilations == Ints{1, 1}) {
+    const int tile = ChooseWinogradTile(*input, *filter, convolution.filter.is_precomputable, unit->n);
+    if (tile != 0) return LowerByWinograd(convolution, tile, target);
+  }
+
+  const Dim width = convolution.result.end()[-2];
+  if (width.is_static() && attrs.dilations.back() == 1) {
+    const int64_t pixels = ChoosePixelsPerVector(*filter, attrs.strides.back(), width.size, unit->n);
+    if (pixels > 1) return LowerInPixelGroups(convolution, pixels, target);
+  }
+  return LowerDirectly(convolution, target);
+}
+
+}  // namespace fgc::host
