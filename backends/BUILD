@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "cc_module")
+load("//tools/bazel:rules.bzl", "cc_module", "fgc_test")
 
 package(default_visibility = ["//:above_backends"])
 
@@ -29,5 +29,21 @@ cc_module(
         "//compiler/schedule",
         "//compiler/schedule:weight_folding",
         "@env//:abseil",
+    ],
+)
+
+fgc_test(
+    name = "schedule_override_test",
+    deps = [
+        ":native_engine",
+        "//backends/cuda:generator",
+        "//backends/host:generator",
+        "//backends/native:loader",
+        "//compiler/base:file",
+        "//compiler/ir:parser",
+        "//compiler/schedule:contraction_lowering",
+        "//compiler/schedule:plan_verifier",
+        "//compiler/schedule:planner",
+        "//tests/support:must",
     ],
 )

@@ -237,3 +237,14 @@ cc_module(
         ":target",
     ],
 )
+
+fgc_test(
+    name = "plan_verifier_test",
+    deps = [
+        ":contraction_lowering",
+        ":plan_verifier",
+        ":planner",
+        "//compiler/ir:parser",
+        "//tests/support:must",
+    ],
+)
