@@ -21,14 +21,14 @@ cc_module(
         "//backends/cuda:toolkit",
         "//backends/host:generator",
         "//backends/native:cache",
+        "//backends/native:cache_key",
         "//backends/native:loader",
         "//backends/native:manifest",
         "//backends/native:toolchain",
         "//compiler/base:hash",
         "//compiler/ir:printer",
-        "//compiler/schedule",
+        "//compiler/pipeline",
         "//compiler/schedule:weight_folding",
-        "@env//:abseil",
     ],
 )
 

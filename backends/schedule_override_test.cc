@@ -43,7 +43,7 @@ Tensor SmallIntegers(int64_t rows, int64_t columns, int64_t period) {
 
 int64_t CountWrongResults(const native::ProgramSource& source, const Target& target) {
   const std::unique_ptr<ScratchFolder> cache = Must(ScratchFolder::Create());
-  const auto engine = Must(NativeEngine::Create({.target = target, .cache_folder = cache->path()}, {}));
+  const auto engine = Must(NativeEngine::Create({.code = {.target = target}, .cache_folder = cache->path()}, {}));
   const auto program = Must(native::LoadProgram(Must(engine->Compile(source)), source.info, {}, {}));
   const std::vector<Tensor> inputs{SmallIntegers(kRows, kDepth, 11), SmallIntegers(kDepth, kColumns, 13)};
   Must(program->Call(inputs));

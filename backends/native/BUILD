@@ -20,8 +20,8 @@ cc_module(
     deps = [
         "//compiler/base:diagnostic",
         "//compiler/base:file",
+        "//compiler/base:log",
         "@env//:abseil",
-        "@env//:spdlog",
     ],
 )
 
@@ -33,7 +33,8 @@ cc_module(
         "//compiler/base:bulk_hash",
         "//compiler/base:file",
         "//compiler/base:hash",
-        "@env//:spdlog",
+        "//compiler/base:log",
+        "@env//:abseil",
     ],
 )
 
@@ -88,7 +89,18 @@ cc_module(
         "//compiler/base:diagnostic",
         "//compiler/base:file",
         "//compiler/base:hash",
+        "//compiler/base:log",
+        "//compiler/base:process",
         "//compiler/schedule:target",
         "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "cache_key",
+    deps = [
+        "//compiler/base:hash",
+        "@env//:abseil",
+        "@env//:boost",
     ],
 )

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <set>
 #include <utility>
 
+#include "compiler/base/log.h"
 #include "nlohmann/json.hpp"
 #include "tools/driver/render.h"
 
@@ -33,8 +35,8 @@ Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text)
 Json OrNull(int number) { return number == 0 ? Json() : Json(number); }
 
 // `file` and `line` are places in source, so a model that has no lines gives neither.
-void AddOrigin(const Origin& origin, bool file_is_at_fault, Json& json) {
-  json["file"] = OrNull(file_is_at_fault || origin.location.line > 0 ? origin.location.file : "");
+void AddOrigin(const Origin& origin, bool blames_file, Json& json) {
+  json["file"] = OrNull(blames_file || origin.location.line > 0 ? origin.location.file : "");
   json["line"] = OrNull(origin.location.line);
   json["column"] = OrNull(origin.location.column);
   json["scope"] = OrNull(origin.scope);
@@ -77,8 +79,13 @@ void PrintJson(const Json& json) { Write(stdout, JsonText(json)); }
 
 void PrintAside(std::string_view text) { Write(stderr, Printable(text) + "\n"); }
 
+void PrintNote(const std::string& text) {
+  static std::set<std::string>& said = *new std::set<std::string>();
+  if (said.insert(text).second) PrintAside("note: " + text);
+}
+
 void ShowProgress(std::string_view text) {
-  if (!IsTerminal(stderr)) return;
+  if (!IsTerminal(stderr) || IsVerbose()) return;  // The log would write into the middle of the line.
   Write(stderr, text);
   progress_showing = !text.empty();
 }

@@ -326,7 +326,7 @@ int fgc_device_call(const FgcDeviceModel* model, FgcThread* caller, const int64_
   device->thread.depth_left = caller->depth_left;
   device->chunk = device->chunks;
   device->chunk_used = 0;
-  const FgcStatus start = {.iterations_left = caller->trips_left};
+  const FgcStatus start = {.trips_left = caller->trips_left};
   fgc_stream_transfer(stream, device->status, &start, sizeof start, cudaMemcpyHostToDevice);
   if (!upload_arguments(device, arguments)) return FGC_DEVICE_FAULT;
 

@@ -11,7 +11,7 @@ enum { FGC_BLOCK_THREADS = 256 };
 typedef struct FgcStatus {
   int64_t error;
   int64_t details[3];
-  int64_t iterations_left; /* For the loops inside kernels. */
+  int64_t trips_left; /* The iterations that the loops inside kernels may still take. */
 } FgcStatus;
 /* NOLINTEND(modernize-*, performance-enum-size) */
 
