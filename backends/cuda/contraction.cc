@@ -110,8 +110,7 @@ class TileWriter {
   }
 
   // Visits each group of lanes that this thread loads of a slice. A level is a position along the depth. Whichever of
-  // the
-  // line and the level the lanes go along is counted in whole groups.
+  // the line and the level the lanes go along is counted in whole groups.
   void ForShare(const Side& side,
                 absl::FunctionRef<void(const Expr& first_held, const Expr& line, const Expr& level)> body) const {
     const int64_t groups = side.tile_lines * tile_.depth / side.lanes.count;

@@ -1,7 +1,6 @@
 // Bufferization: gives every stored tensor its memory.
 //  - The two ends of a move share a buffer unless both are needed at once, so a tensor that a loop updates is updated
-//  in
-//    place. Each move that still has to copy is marked.
+//    in place. Each move that still has to copy is marked.
 //  - A kernel overwrites a large operand that it is the last to read.
 //  - Buffers of fixed size share one arena, and those that are never alive together may overlap there. Each of the
 //    others has a slot that grows on demand.

@@ -10,8 +10,7 @@ namespace fgc::host {
 //  - the target has an instruction for its types, and its result's last axis is its only column;
 //  - its first operand is a view whose summed axes have fixed strides;
 //  - its second is such a view with adjacent columns or, if it has the attribute `panels`, a view of a tensor laid out
-//  as
-//    [batch..., panel, summed..., the unit's `panel_columns`]. The attribute lists the summed labels in that order.
+//    as [batch..., panel, summed..., the unit's `panel_columns`]. The attribute lists the summed labels in that order.
 Value LowerContraction(Contraction contraction, const Target& target);
 
 // By Winograd's algorithm or in groups of pixels where one of those pays, and otherwise as an implicit GEMM.

@@ -7,7 +7,7 @@
 namespace fgc::host {
 namespace {
 
-TEST_CASE("a tile fits the registers, and a large product's tile uses most of them") {
+TEST_CASE("a tile fits the registers, and a large GEMM's tile uses most of them") {
   const auto [lanes, registers] = GENERATE(std::pair(4, 16), std::pair(8, 16), std::pair(4, 32), std::pair(16, 32));
   const Target target{.lanes = lanes, .registers = registers};
   const MatrixUnit& unit = target.matrix_units[0];
