@@ -13,7 +13,7 @@ namespace fgc::gpu {
 //  - if it is large and plain, a contraction with the attribute `library`, of [batch, rows, summed] by [batch, summed,
 //    columns], whose operands are StridedMatrices of types that the library has;
 //  - any other contraction whose types the target has an instruction for. Its tiles compute its operands as they load
-//  them;
+//    them;
 //  - a multiplication and a reduction, if it has too few rows or columns for a tile.
 Value LowerContraction(Contraction contraction, const Policy& policy);
 
