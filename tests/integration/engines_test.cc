@@ -132,9 +132,9 @@ TEST_CASE("every pass gives a module that verifies, and whose text round-trips")
   std::mt19937 random(Targets().size());
   const Analysis analysis = AnalyseProgram(EachProgram(), random);
   const Module core = Must(LowerToCore(analysis.graph));
-  const FoldedModule split = Schedule(core, HostTarget());
+  const FoldedModule folded = Schedule(core, HostTarget());
   for (const Module& module :
-       {Must(Lower(analysis.graph)), core, LowerContractions(core, HostTarget()), split.prepare, split.main}) {
+       {Must(Lower(analysis.graph)), core, LowerContractions(core, HostTarget()), folded.prepare, folded.main}) {
     Must(Verify(module));
     const std::string text = Print(module);
     const Module parsed = Must(Parse(text, "text"));

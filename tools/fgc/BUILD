@@ -44,7 +44,6 @@ cc_module(
         "//analysis/sharding:estimate",
         "//analysis/sharding:plan",
         "//analysis/sharding:strategies",
-        "//backends/cuda:launches",
         "//backends/native:cache",
         "//backends/native:cache_space",
         "//backends/package:manifest",

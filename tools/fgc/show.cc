@@ -4,7 +4,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "backends/cuda/launches.h"
 #include "compiler/base/file.h"
 #include "compiler/frontend/opener.h"
 #include "compiler/ir/printer.h"
@@ -102,10 +101,7 @@ Checked<std::string> LateStageText(const ShowInvocation& invocation, const Analy
   if (invocation.stage == IrStage::kCore) return Print(core, options);
   const FoldedModule folded = Schedule(core, target);
   if (invocation.stage == IrStage::kScheduled) return Print(folded.main, options);
-  if (invocation.stage == IrStage::kPlan) {
-    const Plan plan = MakePlan(folded.main, target);
-    return target.device ? cuda::PrintLaunches(plan) : Print(plan);
-  }
+  if (invocation.stage == IrStage::kPlan) return Print(MakePlan(folded.main, target));
   std::string text;
   for (const native::Unit& unit : Generate(folded.main, target, {.single_unit = true}).units) text += unit.text;
   return text;
