@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "cc_module")
+load("//tools/bazel:rules.bzl", "cc_module", "fgc_test")
 
 package(default_visibility = ["//:above_backends"])
 
@@ -21,13 +21,29 @@ cc_module(
         "//backends/cuda:toolkit",
         "//backends/host:generator",
         "//backends/native:cache",
+        "//backends/native:cache_key",
         "//backends/native:loader",
         "//backends/native:manifest",
         "//backends/native:toolchain",
         "//compiler/base:hash",
         "//compiler/ir:printer",
-        "//compiler/schedule",
+        "//compiler/pipeline",
         "//compiler/schedule:weight_folding",
-        "@env//:abseil",
+    ],
+)
+
+fgc_test(
+    name = "schedule_override_test",
+    deps = [
+        ":native_engine",
+        "//backends/cuda:generator",
+        "//backends/host:generator",
+        "//backends/native:loader",
+        "//compiler/base:file",
+        "//compiler/ir:parser",
+        "//compiler/schedule:contraction_lowering",
+        "//compiler/schedule:plan_verifier",
+        "//compiler/schedule:planner",
+        "//tests/support:must",
     ],
 )

@@ -66,7 +66,7 @@ class NativeProgram : public Executable {
   Checked<> Call(std::span<const Tensor> inputs, std::span<NamedTensor> state) override {
     arguments_.clear();
     AddArguments(inputs, state);
-    return Outcome(fgc_call(instance_, arguments_.data()));
+    return Interpret(fgc_call(instance_, arguments_.data()));
   }
 
   Checked<> CallEach(std::span<const std::vector<Tensor>> calls, std::span<NamedTensor> state, const volatile int& stop,
@@ -75,18 +75,18 @@ class NativeProgram : public Executable {
     for (const std::vector<Tensor>& inputs : calls) AddArguments(inputs, state);
     int64_t count = std::ssize(calls);
     Ints words(count * info_.results.size());
-    const int fault =
+    const int status =
         fgc_call_each(instance_, &count, arguments_.data(), std::ssize(arguments_) / count, words.data(), &stop);
     for (size_t i = 0; i < count * info_.results.size(); ++i) {
       results.push_back(Tensor::View(info_.results[i % info_.results.size()].dtype, {}, &words[i], nullptr).Real(0));
     }
-    return Outcome(fault);
+    return Interpret(status);
   }
 
   void KeepState() override { fgc_keep_state(instance_); }
 
   Checked<> RecallState(std::span<NamedTensor> state) override {
-    for (const NamedTensor& item : state) FGC_TRY(Outcome(fgc_recall_state(instance_, item.tensor.data())));
+    for (const NamedTensor& item : state) FGC_TRY(Interpret(fgc_recall_state(instance_, item.tensor.data())));
     return {};
   }
 
@@ -115,14 +115,15 @@ class NativeProgram : public Executable {
     }
   }
 
-  Checked<> Outcome(int fault) {
-    if (fault == 0) return {};
+  // Turns what a call of the runtime returned into the error that it stands for, if any.
+  Checked<> Interpret(int status) {
+    if (status == 0) return {};
     if (!exchanged_.ok()) return std::exchange(exchanged_, {});
-    if (fault == FGC_DEVICE_FAULT) {
+    if (status == FGC_DEVICE_FAULT) {
       return Diagnostic{Code::kDeviceUnavailable, fgc_trouble(instance_)}.Help(
           "see what nvidia-smi says, or use --engine host");
     }
-    const Diagnostic& reason = info_.errors[fault - 1];
+    const Diagnostic& reason = info_.errors[status - 1];
     if (reason.code == Code::kTooManyIterations) return WithDetails(reason, {&options_.max_trips, 1});
     return WithDetails(reason, {fgc_fault_details(instance_), FGC_FAULT_DETAILS});
   }

@@ -34,6 +34,8 @@ class Parser {
     while (next_.kind != kEnd) {
       if (Accept("weight")) {
         FGC_TRY(ParseWeight());
+      } else if (module_.dialect == Dialect::kCore && Accept("state")) {
+        FGC_TRY(ParseState());
       } else {
         FGC_TRY(Expect("func"));
         FGC_TRY(ParseFunction());
@@ -41,6 +43,7 @@ class Parser {
     }
     if (module_.functions.size() == 0) return Expected("`func`");
     FGC_TRY(ResolveCaptures());
+    FGC_TRY(RequireRoomForState());
     return std::move(module_);
   }
 
@@ -63,7 +66,7 @@ class Parser {
     ValueId placeholder;
   };
 
-  Diagnostic Fault(const Lexeme& at, std::string message, Code code = Code::kSyntaxError) const {
+  Diagnostic Error(const Lexeme& at, std::string message, Code code = Code::kSyntaxError) const {
     return Diagnostic{code, std::move(message)}.At({.location = {module_.path, at.line, at.column}});
   }
 
@@ -71,11 +74,11 @@ class Parser {
     std::string found = "`" + absl::CHexEscape(next_.text.substr(0, 40)) + "`";
     if (next_.kind == kEnd) found = "the end of the text";
     if (next_.kind == kInvalid) found = "an unfinished name or string";
-    return Fault(next_, absl::StrCat("expected ", what, ", but found ", found)).Help("docs/ir.md has the grammar");
+    return Error(next_, absl::StrCat("expected ", what, ", but found ", found)).Help("docs/ir.md has the grammar");
   }
 
   Diagnostic TooLarge(std::string message) const {
-    return Fault(next_, std::move(message), Code::kLimitExceeded).Help("docs/limits.md lists the limits");
+    return Error(next_, std::move(message), Code::kLimitExceeded).Help("docs/limits.md lists the limits");
   }
 
   Lexeme Take() { return std::exchange(next_, lexer_.Next()); }
@@ -122,12 +125,13 @@ class Parser {
   Checked<> ParseHeader() {
     const Lexeme at = next_;
     if (const int64_t version = FGC_TRY(ParseCount("a format version")); version > kTextFormatVersion) {
-      return Fault(at, absl::StrCat("this is version ", version, " of the text form, and this fgc reads up to version ",
+      return Error(at, absl::StrCat("this is version ", version, " of the text form, and this fgc reads up to version ",
                                     kTextFormatVersion))
           .Help("use a newer fgc");
     }
     if (!Accept("core")) return Expect("graph");
     module_.dialect = Dialect::kCore;
+    module_.keeps_composites = Accept("composites");
     return {};
   }
 
@@ -142,15 +146,16 @@ class Parser {
   }
 
   Checked<Dim> ParseDim() {
-    const bool open = Accept("?");
+    const bool is_dynamic = Accept("?");
     if (next_.kind != kLocal || module_.dialect != Dialect::kCore) {
-      return open ? Dim() : Dim(FGC_TRY(ParseCount("an extent")));
+      return is_dynamic ? Dim() : Dim(FGC_TRY(ParseCount("an extent")));
     }
-    if (!open) return Dim(FGC_TRY(ParseOperand()));
+    if (!is_dynamic) return Dim(FGC_TRY(ParseOperand()));
     binders_.push_back(Take());
     return Dim();
   }
 
+  // Leaves the names of the extents that the type defines, as in `?%n`, in `binders_`.
   Checked<Type> ParseType() {
     binders_.clear();
     const std::optional<DType> dtype = next_.kind == kWord ? ParseDType(next_.text) : std::nullopt;
@@ -172,16 +177,17 @@ class Parser {
     return type;
   }
 
+  // The list of elements after a type, or `(...)` if they are left out.
   Checked<Tensor> ParseElements(const Type& type) {
     std::optional<Ints> shape = StaticExtents(type.shape);
-    if (!shape || type.kind != Type::Kind::kTensor) return Fault(next_, "a tensor's elements need a fixed shape");
+    if (!shape || type.kind != Type::Kind::kTensor) return Error(next_, "a tensor's elements need a fixed shape");
     FGC_TRY(Expect("("));
     if (Accept("...")) {
       FGC_TRY(Expect(")"));
       return Tensor::Elided(type.dtype, *std::move(shape));
     }
     const int64_t size = Product(*shape);
-    const Diagnostic miscounted = Fault(next_, absl::StrCat(type.Text(), " needs ", Count(size, "element")));
+    const Diagnostic miscounted = Error(next_, absl::StrCat(type.Text(), " needs ", Count(size, "element")));
     if (size > std::ssize(text_)) return miscounted;
     Tensor tensor = Tensor::Zeros(type.dtype, *std::move(shape));
     int64_t count = 0;
@@ -197,6 +203,7 @@ class Parser {
     return tensor;
   }
 
+  // A constant or an attribute. `depth` counts the tuples around it.
   Checked<Literal> ParseLiteral(int depth = 0) {
     if (depth > limits::kLiteralDepth) return TooLarge("tuples are nested too deeply");
     if (next_.kind == kString) return Literal{Take().text};
@@ -232,11 +239,11 @@ class Parser {
   }
 
   Diagnostic Undefined(const Lexeme& name, std::string_view sigil) const {
-    return Fault(name, absl::StrCat("`", sigil, name.text, "` is not defined")).Help("check its spelling");
+    return Error(name, absl::StrCat("`", sigil, name.text, "` is not defined")).Help("check its spelling");
   }
 
   Diagnostic Redefined(const Lexeme& name, std::string_view sigil) const {
-    return Fault(name, absl::StrCat("`", sigil, name.text, "` is defined twice")).Help("rename one of them");
+    return Error(name, absl::StrCat("`", sigil, name.text, "` is defined twice")).Help("rename one of them");
   }
 
   Checked<ValueId> Lookup(const Lexeme& name) {
@@ -259,7 +266,7 @@ class Parser {
     definitions_[name.text].push_back(value);
     for (const Dim dim : module_.type(value).shape) {
       if (!module_.binds(value, dim)) continue;
-      if (binders.empty()) return Fault(name, "an open extent needs a name here, as in `?%n`");
+      if (binders.empty()) return Error(name, "a dynamic extent needs a name here, as in `?%n`");
       FGC_TRY(Define(binders.front(), dim.value));
       binders = binders.subspan(1);
     }
@@ -274,6 +281,25 @@ class Parser {
     Tensor elements = FGC_TRY(ParseElements(type));
     weights_[name.text] = module_.AddWeight(name.text, std::move(elements));
     return {};
+  }
+
+  Checked<> ParseState() {
+    const Lexeme name = FGC_TRY(Expect(kWeight, "a name such as $w"));
+    FGC_TRY(Expect("="));
+    const Type type = FGC_TRY(ParseType());
+    module_.interface.state.push_back({name.text, FGC_TRY(ParseElements(type))});
+    return {};
+  }
+
+  Checked<> RequireRoomForState() const {
+    const size_t count = module_.interface.state.size();
+    if (count <=
+        std::min(module_.body(Module::kEntry).parameters.size(), module_.functions[Module::kEntry].results.size())) {
+      return {};
+    }
+    return Diagnostic{Code::kMalformedFile, "the entry needs a parameter and a result for each `state`"}
+        .InFile(module_.path)
+        .Help("docs/ir.md has the rules of the IR");
   }
 
   Checked<> ParseParameters(RegionId region) {
@@ -367,6 +393,18 @@ class Parser {
     return {};
   }
 
+  // Core ops that name the same use of a primitive share one origin, which is that of the first.
+  Checked<> ParsePrimitiveUse(Op& op) {
+    if (module_.dialect != Dialect::kCore || !Accept("from")) return {};
+    const std::string primitive = FGC_TRY(Expect(kString, "a primitive")).text;
+    FGC_TRY(Expect(":"));
+    const int64_t number = FGC_TRY(ParseCount("the number of its use"));
+    module_.origins[op.origin].primitive = primitive;
+    op.origin = uses_.try_emplace(std::pair(primitive, number), op.origin).first->second;
+    return {};
+  }
+
+  // One statement, with its regions. Its results are defined last, so that its own regions cannot use them.
   Checked<OpId> ParseOp(RegionId region, int depth) {
     std::vector<Lexeme> names;
     for (bool more = next_.kind == kLocal; more; more = Accept(",")) names.push_back(FGC_TRY(Expect(kLocal, "a name")));
@@ -385,6 +423,7 @@ class Parser {
     }
     if (module_.dialect == Dialect::kCore) FGC_TRY(TypeAttributes(op, start));
     op.origin = module_.origins.Add({.location = {module_.path, start.line, start.column}});
+    FGC_TRY(ParsePrimitiveUse(op));
     FGC_TRY(ParseOrigin(module_.origins[op.origin]));
 
     if (HasRegions(op.kind)) {
@@ -401,13 +440,14 @@ class Parser {
     return id;
   }
 
+  // A graph may use a value of a function that comes later in the text, so such uses are resolved at the end.
   Checked<> ResolveCaptures() {
     absl::flat_hash_map<ValueId, ValueId> resolved;
     for (const auto& [name, placeholder] : captures_) {
       const std::vector<ValueId>& candidates = definitions_[name.text];
       if (candidates.empty()) return Undefined(name, "%");
       if (candidates.size() > 1) {
-        return Fault(name,
+        return Error(name,
                      absl::StrCat("`%", name.text, "` is not defined above, and several functions have one to capture"))
             .Help("give a captured value a name of its own");
       }
@@ -430,6 +470,7 @@ class Parser {
   absl::flat_hash_map<std::string, ValueId> locals_;
   absl::flat_hash_map<std::string, std::vector<ValueId>> definitions_;
   absl::flat_hash_map<std::string, OpId> labels_;
+  absl::flat_hash_map<std::pair<std::string, int64_t>, OriginId> uses_;
   std::vector<Capture> captures_;
   std::vector<Lexeme> binders_;  // Of the type that was read last.
 };

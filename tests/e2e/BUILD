@@ -13,6 +13,10 @@ READS = {
         "//tests/testdata:models",
     ],
     "commands_test": ["//tests/testdata:models"],
+    "compatibility_test": [
+        "//tests/testdata:format_1",
+        "//tests/testdata:models",
+    ],
     "containers_test": [
         "//tests/testdata:containers",
         "//tests/testdata:format_1",
@@ -44,6 +48,11 @@ READS = {
     "mpi_test": [
         "//tests/testdata:sharding",
         ":mpi_rank",
+    ],
+    "opt_test": [
+        "//compiler/pipeline:passes.h",
+        "//tests/filetests:opt",
+        "//tests/testdata:models",
     ],
     "outputs_test": [
         "//tests/testdata:containers",

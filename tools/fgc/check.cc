@@ -1,38 +1,30 @@
-// fgc check: explain a failure, or find every fault that can be found without running.
+// fgc check: explain a failure, or find every error that can be found without running.
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "compiler/base/decoding.h"
-#include "nlohmann/json.hpp"
+#include "backends/package/manifest.h"
+#include "compiler/frontend/log_text.h"
 #include "tools/driver/package_check.h"
 #include "tools/driver/render.h"
 #include "tools/fgc/ci_formats.h"
 #include "tools/fgc/commands.h"
 #include "tools/fgc/configuration.h"
+#include "tools/fgc/model_flags.h"
 #include "tools/fgc/watch.h"
 
 namespace fgc {
 namespace {
 
-Json ToJson(const cost::Cost& cost) {
-  return {{"layer", cost.layer},
-          {"nodes", cost.nodes},
-          {"weights", cost.weights},
-          {"flops", cost.flops},
-          {"memory", cost.memory}};
-}
-
-Json ToJson(const CheckReport& report) {
-  Json json{{"diagnostics", fgc::ToJson(report.diagnostics)}};
-  for (const auto& [path, costs] : report.costs) {
-    Json& entry = json["costs"].emplace_back(
-        Json{{"model", path}, {"exact", costs.exact}, {"total", ToJson(costs.total)}, {"layers", Json::array()}});
-    entry["total"].erase("layer");
-    for (const cost::Cost& layer : costs.layers) entry["layers"].push_back(ToJson(layer));
-  }
-  return json;
-}
+struct CheckInvocation {
+  std::vector<std::string> files;
+  std::vector<std::string> command;  // To run and watch.
+  std::string configuration;
+  std::string output;
+  CheckOptions check;
+  SourceOptions source;
+  Format format = Format::kText;
+};
 
 std::string CostTable(const cost::Costs& costs) {
   std::string table = "   nodes  weight bytes     FLOPs  peak bytes  layer\n";
@@ -41,7 +33,7 @@ std::string CostTable(const cost::Costs& costs) {
                           cost::Amount(row.flops), cost::Amount(row.memory), Printable(name));
   };
   for (const cost::Cost& row : costs.layers) add(row, row.layer.empty() ? "(outside any layer)" : row.layer);
-  add(costs.total, costs.exact ? "(total)" : "(total, of one trip and both arms, with unknown extents as 1)");
+  add(costs.total, costs.exact ? "(total)" : "(total, of one iteration and both arms, with unknown extents as 1)");
   return table;
 }
 
@@ -53,19 +45,27 @@ std::string Summary(const CheckReport& report) {
 }
 
 std::string ReportText(const CheckReport& report, Format format) {
-  if (format == Format::kJson || format == Format::kSarif) {
-    return JsonText(format == Format::kJson ? ToJson(report) : ToSarif(report.diagnostics));
+  const auto each = [&](const auto& render) {
+    std::string text;
+    for (const Diagnostic& diagnostic : report.diagnostics) text += render(diagnostic);
+    return text;
+  };
+  switch (format) {
+    case Format::kJson:
+      return JsonReport(report);
+    case Format::kSarif:
+      return SarifReport(report.diagnostics);
+    case Format::kGithub:
+      return each(ToAnnotation);
+    case Format::kShort:
+      return each(RenderShort);
+    case Format::kText:
+      break;
   }
-  std::string text;
-  for (const Diagnostic& diagnostic : report.diagnostics) {
-    text += format == Format::kGithub  ? ToAnnotation(diagnostic)
-            : format == Format::kShort ? RenderShort(diagnostic)
-                                       : RenderText(diagnostic, false);
-  }
-  return format == Format::kText ? text + Summary(report) : text;
+  return each([](const Diagnostic& diagnostic) { return RenderText(diagnostic, false); }) + Summary(report);
 }
 
-int Publish(const CheckReport& report, const Invocation& invocation) {
+int Publish(const CheckReport& report, const CheckInvocation& invocation) {
   const bool to_file = !invocation.output.empty();
   // A report in a file is for a machine, so people get the text too.
   const Format shown = to_file ? Format::kText : invocation.format;
@@ -87,7 +87,7 @@ Checked<int> GatherFromCommand(const std::vector<std::string>& command, Gathered
   const Watched watched = FGC_TRY(Watch(command));
   if (watched.status == 0) return 0;
   for (const std::string* text : {&watched.errors, &watched.output}) {
-    FGC_TRY(AddOutput(DecodeOutput(*text), "", gathered));
+    FGC_TRY(AddOutput(DecodeLog(*text, "", gathered.encoding), "", gathered));
   }
   const char* folder = std::getenv("MS_OM_PATH");
   for (const std::string& path : FindDumps(folder != nullptr ? folder : ".")) {
@@ -97,9 +97,7 @@ Checked<int> GatherFromCommand(const std::vector<std::string>& command, Gathered
   return watched.status;
 }
 
-}  // namespace
-
-int CheckCommand(const Invocation& invocation) {
+int Execute(const CheckInvocation& invocation) {
   Diagnostics refusals;
   if (invocation.files.empty() && invocation.command.empty()) {
     refusals.push_back(Diagnostic{Code::kWrongUsage, "there is nothing to check"}.Help(
@@ -108,13 +106,13 @@ int CheckCommand(const Invocation& invocation) {
   const std::optional<CheckOptions> options =
       Collect(WithConfiguration(invocation.check, invocation.configuration), refusals);
   if (!options || !Collect(Validate(*options), refusals) || !refusals.empty()) return Publish({refusals}, invocation);
-  Gathered gathered;
+  Gathered gathered{.encoding = options->encoding};
   const std::optional<int> command_status =
       invocation.command.empty() ? std::nullopt : Collect(GatherFromCommand(invocation.command, gathered), refusals);
   for (const std::string& path : invocation.files) {
     if (!package::HoldsPackage(path)) Collect(AddPath(path, gathered), refusals);
   }
-  CheckReport report = Check(std::move(gathered), invocation.model.source, *options,
+  CheckReport report = Check(std::move(gathered), invocation.source, *options,
                              [](std::string_view text) { ShowProgress(Printable(text)); });
   for (const std::string& path : invocation.files) {
     if (package::HoldsPackage(path)) CheckPackage(path, report);
@@ -122,6 +120,46 @@ int CheckCommand(const Invocation& invocation) {
   report.diagnostics.insert(report.diagnostics.begin(), refusals.begin(), refusals.end());
   const int status = Publish(report, invocation);
   return command_status.value_or(0) != 0 ? *command_status : status;
+}
+
+}  // namespace
+
+Command CheckCommand() {
+  Command command("check", "Explain a failure, or find the errors in a model or a script without running it",
+                  "  fgc check -- python train.py\n"
+                  "  fgc check train.log rank_0/om/analyze_fail.ir --source src\n"
+                  "  fgc check train.py\n"
+                  "  fgc check model.mindir --input 'x=f32[1,1,48,48]' --cost");
+  CheckInvocation& invocation = command.Bind(Execute);
+  CheckOptions& check = invocation.check;
+  command
+      .Add("FILES", "", &invocation.files,
+           "Models, scripts, logs, dumps or a run's folder. A command to run follows --")
+      .Reads();
+  command.Add("--source", "DIR", &check.source_folders, "Where the Python files are now (default: here)")
+      .MustBe(Flag::Check::kFolder);
+  const auto deny = [&check](const std::string& name) { check.levels.emplace_back(name, true); };
+  const auto allow = [&check](const std::string& name) { check.levels.emplace_back(name, false); };
+  command.AddAction("--deny", "NAME", deny, "Make a warning an error; `warnings` means all").ActAtOnce();
+  command.AddAction("--allow", "NAME", allow, "Leave a warning or a note out").ActAtOnce();
+  command.Add("--cost", "", &check.measures_cost, "List each layer's nodes, weights, FLOPs and peak memory");
+  command.Add("--budget", "NAME=AMOUNT", &check.budgets,
+              "Fail above this many nodes, weights, flops or memory, as in flops=4G");
+  command.Add("--encoding", "NAME", &check.encoding, "Of logs and scripts that are not UTF-8 (default: detect it)");
+  command.Add("--config", "FILE", &invocation.configuration, "Read settings from here (default: fgc.toml)").Reads();
+  command.Add("-o,--output", "FILE", &invocation.output, "Write the report here, and print it as text").Writes();
+  AddSourceFlags(command, invocation.source);
+  command.AddFormat({"text", "json", "short", "sarif", "github"});
+  command.after_dashes = &invocation.command;
+  command.add_files = [&invocation](NamedFiles& files) {
+    files.report = invocation.output;
+    // The command that is run may read any of its words.
+    std::error_code ignored;
+    for (const std::string& word : invocation.command) {
+      if (std::filesystem::exists(word, ignored)) files.inputs.push_back(word);
+    }
+  };
+  return command;
 }
 
 }  // namespace fgc

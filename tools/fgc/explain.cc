@@ -12,6 +12,12 @@
 namespace fgc {
 namespace {
 
+struct ExplainInvocation {
+  std::string code;
+  bool operators = false;
+  Format format = Format::kText;
+};
+
 std::string_view Example(const CodeInfo& info) { return absl::StripPrefix(info.example, "\n"); }
 
 Json ToJson(const CodeInfo& info) {
@@ -47,6 +53,10 @@ std::string Explanation(const CodeInfo& info) {
                       info.command, "\n");
 }
 
+void Print(Format format, const Json& json, std::string_view text) {
+  PrintResult(format == Format::kJson ? JsonText(json) : text);
+}
+
 void ListCodes(Format format) {
   Json codes = Json::array();
   std::string table;
@@ -54,7 +64,7 @@ void ListCodes(Format format) {
     codes.push_back(ToJson(info));
     absl::StrAppendFormat(&table, "%s  %-26s%s\n", info.id, info.name, info.kind);
   }
-  format == Format::kJson ? PrintJson({{"codes", codes}}) : PrintResult(table);
+  Print(format, {{"codes", codes}}, table);
 }
 
 void ListOperators(Format format) {
@@ -64,25 +74,37 @@ void ListOperators(Format format) {
     operators.push_back({{"name", definition.name}, {"arguments", definition.signature.text()}});
     absl::StrAppend(&table, definition.name, "(", definition.signature.text(), ")\n");
   }
-  format == Format::kJson ? PrintJson({{"operators", operators}}) : PrintResult(table);
+  Print(format, {{"operators", operators}}, table);
+}
+
+int Execute(const ExplainInvocation& invocation) {
+  if (invocation.code.empty()) {
+    if (invocation.operators) {
+      ListOperators(invocation.format);
+    } else {
+      ListCodes(invocation.format);
+    }
+    return kDone;
+  }
+  const CodeInfo* info = FindCode(invocation.code);
+  if (info == nullptr) {
+    return Conclude({Diagnostic{Code::kWrongUsage, absl::StrCat("there is no diagnostic `", invocation.code, "`")}.Help(
+                        "`fgc explain` lists them all")},
+                    invocation.format);
+  }
+  Print(invocation.format, ToJson(*info), Explanation(*info));
+  return kDone;
 }
 
 }  // namespace
 
-int ExplainCommand(const Invocation& invocation) {
-  if (invocation.subject.empty()) {
-    (invocation.operators ? ListOperators : ListCodes)(invocation.format);
-    return kDone;
-  }
-  const CodeInfo* info = FindCode(invocation.subject);
-  if (info == nullptr) {
-    return Conclude(
-        {Diagnostic{Code::kWrongUsage, absl::StrCat("there is no diagnostic `", invocation.subject, "`")}.Help(
-            "`fgc explain` lists them all")},
-        invocation.format);
-  }
-  invocation.format == Format::kJson ? PrintJson(ToJson(*info)) : PrintResult(Explanation(*info));
-  return kDone;
+Command ExplainCommand() {
+  Command command("explain", "Explain a diagnostic, with an example", "  fgc explain E0203\n  fgc explain");
+  ExplainInvocation& invocation = command.Bind(Execute);
+  command.Add("CODE", "", &invocation.code, "A code or its name. With none, all are listed");
+  command.Add("--operators", "", &invocation.operators, "List the supported primitives instead").Excludes("CODE");
+  command.AddFormat();
+  return command;
 }
 
 }  // namespace fgc

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .checking import graph_mode, wrapped
-from .command import fault
+from .command import make_error
 
 # Attributes of primitives, which compiler/frontend/mindir.cc reads and MindSpore ignores.
 _STOPS = "fgc_stops_gradient"
@@ -146,7 +146,7 @@ def _edit_graphs(model: Any, input_names: dict[str, str]) -> None:
 
 
 def _input_names(net: Any, weights: dict[str, Any]) -> dict[str, str]:
-    """From the wrapper's names. Inputs and weights share one space of names in the file."""
+    """Maps the wrapper's input names to the net's. Inputs and weights share one namespace in the file."""
     parameters = inspect.signature(getattr(net, "construct", net)).parameters.values()
     names = [item.name for item in parameters if item.kind in (item.POSITIONAL_ONLY, item.POSITIONAL_OR_KEYWORD)]
     return {f"inputs{position}": name for position, name in enumerate(names) if name not in weights}
@@ -159,7 +159,7 @@ def export(
     import mindspore as ms
 
     if file_format != "MINDIR":
-        raise fault("E0007", f"fgc.export writes only MINDIR, and not {file_format}", "use mindspore.export")
+        raise make_error("E0007", f"fgc.export writes only MINDIR, and not {file_format}", "use mindspore.export")
     users_edit = options.pop("custom_func", None)
 
     def edit(model: Any) -> None:
