@@ -18,7 +18,7 @@ namespace fgc {
 
 struct RunOptions {
   int threads = 0;  // 0 takes the cores that the process may use.
-  int64_t max_trips = limits::kDefaultTrips;
+  int64_t max_trips = limits::kDefaultIterations;
   // Hears what the model prints: each value goes between two of the texts.
   std::function<void(std::span<const std::string> texts, std::span<const Tensor> values)> print;
   // For one rank of several: does a collective, and fills in its results.

@@ -94,7 +94,7 @@ class Explainer {
     const std::string& recorded = evidence_.dump_log.message;
     if (recorded.empty()) {
       return !log_.names_dump && !log_.python_frames.empty() && std::ranges::none_of(dump_.calls, shared) &&
-             ReadMessage(log_).diagnostic.code != (dump_.error ? dump_.error->code : Code::kMindSporeFault);
+             ReadMessage(log_).diagnostic.code != (dump_.error ? dump_.error->code : Code::kMindSporeBug);
     }
     // Addresses and counters differ between the two copies of one message.
     const auto start = [](std::string text) {
@@ -415,7 +415,7 @@ class Explainer {
         script_ != nullptr && replayed_.networks_called > 0 && replayed_.untyped_call == nullptr;
     if (dump_.in_gradient && forward_is_sound && dump_.error && KindOf(*dump_.error) == "shape") {
       return {Diagnostic{
-          Code::kMindSporeFault,
+          Code::kMindSporeBug,
           "MindSpore fails in the gradient that it derived itself, though fgc finds no error in the forward pass"}
                   .With({"in that gradient, " + dump_.error->message})
                   .Help("try a later release; or write the branches and closures on this path with ops.where")};

@@ -46,11 +46,11 @@ constexpr auto kRules = std::to_array<Rule>({
      "MindSpore has no $1 kernel for $2 with the dtypes $3", "cast the operands to float32, and indices to int32"},
     {R"(Kernel select failed|[Cc]an ?not (find|select) (a )?valid kernel)", Code::kNoKernel,
      "MindSpore has no kernel for this step: $0", "cast the operands to float32, or use another operator"},
-    {R"(Parent func graph should be handled in advance, fg: (\S+?),?(?: |$))", Code::kMindSporeFault,
+    {R"(Parent func graph should be handled in advance, fg: (\S+?),?(?: |$))", Code::kMindSporeBug,
      "MindSpore's compiler met the closure `$1` before the graph that it belongs to. The bug is MindSpore's, not the "
      "program's",
      "use a later release of MindSpore; or keep this step out of the gradient with ops.stop_gradient"},
-    {R"(BUG: .*?(?:parent_graph|this func graph): (\S+))", Code::kMindSporeFault,
+    {R"(BUG: .*?(?:parent_graph|this func graph): (\S+))", Code::kMindSporeBug,
      "MindSpore's compiler lost track of `$1`, whose closure is called after it has returned. The bug is "
      "MindSpore's, not the program's",
      kWorkAround},
@@ -143,7 +143,7 @@ constexpr auto kRules = std::to_array<Rule>({
      Code::kDTypeMismatch, "the dtypes do not fit: $0", "cast an operand with .astype()"},
     {R"((?i)shape|broadcast|dimension|\brank\b|\baxis\b|C_in|out of bounds|batch size|axis_size|channel|\bdims?\b|StridedSlice)",
      Code::kExtentMismatch, "the shapes do not fit: $0", kAskForEvidence},
-    {R"(BUG:|Segmentation fault|Fatal Python error|pointer ?\[.*\] is null)", Code::kMindSporeFault,
+    {R"(BUG:|Segmentation fault|Fatal Python error|pointer ?\[.*\] is null)", Code::kMindSporeBug,
      "MindSpore's compiler failed by itself: $0", kWorkAround, true},
 });
 
@@ -212,7 +212,7 @@ Reading ReadMessage(const Log& log) {
     }
     std::array<std::string, 3> groups{Shortened(found[1], 200), Shortened(found[2], 200), Shortened(found[3], 200)};
     // Only these rules capture a graph. Elsewhere `fc_1` is the user's own name, and its number is no counter.
-    if (rule.code == Code::kMindSporeFault || rule.code == Code::kBadCall) DecodeNames(groups, reading);
+    if (rule.code == Code::kMindSporeBug || rule.code == Code::kBadCall) DecodeNames(groups, reading);
     const auto fill = [&](std::string_view text) {
       return absl::StrReplaceAll(text, {{"$0", Gist(log)}, {"$1", groups[0]}, {"$2", groups[1]}, {"$3", groups[2]}});
     };

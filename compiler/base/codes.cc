@@ -471,7 +471,7 @@ func @main(%x: f32[2]) {
   return %sum
 }
 )fg"},
-    {Code::kMindSporeFault, "E0801", "mindspore-fault", "internal",
+    {Code::kMindSporeBug, "E0801", "mindspore-fault", "internal",
      "MindSpore failed inside its own compiler, on a program in which fgc finds no error. Closures that outlive their "
      "function, and their gradients, are the usual trigger. Try a later release, or write that part another way.",
      "fgc check example.log", R"log(

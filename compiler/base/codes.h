@@ -57,7 +57,7 @@ enum class Code : uint8_t {
   kBadData,
   kInvalidStrategy,
   kRankFailed,
-  kMindSporeFault,
+  kMindSporeBug,
   kOverBudget,
   kStoredTypeDiffers,
   kStaleDump,

@@ -1,4 +1,4 @@
-// What fgc tells a user about a fault, and the result type that carries one.
+// What fgc tells a user about an error, and the result type that carries one.
 #pragma once
 
 #include <optional>

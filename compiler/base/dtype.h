@@ -1,4 +1,4 @@
-// Element types, and the rule by which two of them meet.
+// Element types, and the rule of type promotion.
 #pragma once
 
 #include <array>

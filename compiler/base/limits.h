@@ -27,6 +27,6 @@ inline constexpr int kUnrolledCopies = 100;         // Of a loop's body, from wh
 inline constexpr int64_t kDevices = 4'096;
 inline constexpr int64_t kRanksInOneProcess = 128;
 inline constexpr int64_t kCallDepth = 100'000;
-inline constexpr int64_t kDefaultTrips = 100'000'000;
+inline constexpr int64_t kDefaultIterations = 100'000'000;
 
 }  // namespace fgc::limits
