@@ -4,7 +4,7 @@ package(default_visibility = ["//:above_backends"])
 
 cc_module(
     name = "interpreter",
-    hot = True,
+    cxxopts = ["-O2"],
     deps = [
         "//backends:executable",
         "//compiler/eval:evaluate",

@@ -37,7 +37,7 @@ cc_module(
 
 cc_module(
     name = "exchanger",
-    hot = True,
+    cxxopts = ["-O2"],
     deps = [
         ":transport",
         "//compiler/ir:collective",

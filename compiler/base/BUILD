@@ -23,7 +23,7 @@ fgc_test(
 
 cc_module(
     name = "bulk_hash",
-    hot = True,
+    cxxopts = ["-O2"],
     deps = [
         ":hash",
         "@env//:xxhash",
@@ -66,6 +66,7 @@ cc_module(
 
 cc_module(
     name = "graph_algorithms",
+    cxxopts = ["-fexceptions"],
     deps = ["@env//:boost"],
 )
 
@@ -87,7 +88,7 @@ cc_module(
 
 cc_module(
     name = "numpy",
-    hot = True,
+    cxxopts = ["-O2"],
     deps = [
         ":file",
         ":tensor",
@@ -106,7 +107,7 @@ cc_module(
 
 cc_module(
     name = "polynomial",
-    hot = True,
+    cxxopts = ["-O2"],
     deps = ["@env//:abseil"],
 )
 
@@ -116,7 +117,7 @@ cc_module(
 
 cc_module(
     name = "tensor",
-    hot = True,
+    cxxopts = ["-O2"],
     implementation_deps = [":allowance"],
     deps = [
         ":allowance",
@@ -147,6 +148,7 @@ cc_module(
 
 cc_module(
     name = "log",
+    cxxopts = ["-fexceptions"],
     deps = ["@env//:spdlog"],
 )
 

@@ -4,7 +4,7 @@ package(default_visibility = ["//:above_compiler"])
 
 cc_module(
     name = "elementwise",
-    hot = True,
+    cxxopts = ["-O2"],
     deps = [
         "//compiler/base:tensor",
         "//compiler/ir:op_kind",
@@ -13,7 +13,7 @@ cc_module(
 
 cc_module(
     name = "evaluate",
-    hot = True,
+    cxxopts = ["-O2"],
     deps = [
         ":elementwise",
         "//compiler/base:tensor",

@@ -199,3 +199,8 @@ cc_module(
         ":module",
     ],
 )
+
+fgc_test(
+    name = "attribute_fields_test",
+    deps = [":attribute_fields"],
+)

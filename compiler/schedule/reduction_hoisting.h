@@ -4,11 +4,13 @@
 //   %a = exp(%x) : f32[512, 64]
 //   %b = contract(%y, %w) {lhs = (0, 2), rhs = (2, 1)} : f32[512, 64]
 //   %s = reduce(%a) {axes = (0), with = "add"} : f32[64]
+//   return %a, %b, %s
 // becomes
 //   %a = exp(%x) : f32[512, 64]
 //   %sum = reduce(%a) {axes = (0), with = "add"} : f32[64]
 //   %s = materialize(%sum) : f32[64]
 //   %b = contract(%y, %w) {lhs = (0, 2), rhs = (2, 1)} : f32[512, 64]
+//   return %a, %b, %s
 //
 // It takes any core module. A sum moves only if it has static shapes and passes a contraction or a convolution on the
 // way, and it stays in its region. Results are the same bits.

@@ -76,6 +76,13 @@ Target HostTarget() {
 }
 
 // With a warp as its vector, a kernel's estimated cycles are those of one multiprocessor.
+Target TargetNamed(std::string_view cpu) {
+  if (cpu == "native") return HostTarget();
+  if (cpu == "aarch64") return TargetsOf("aarch64")[0];
+  const std::vector<Target> targets = TargetsOf("x86_64");
+  return *std::ranges::find(targets, cpu, &Target::name);
+}
+
 Target DeviceTarget(Device device) {
   return {.name = "cuda", .lanes = 32, .device = std::move(device), .matrix_units = GpuMatrixUnits()};
 }

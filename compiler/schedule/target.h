@@ -81,6 +81,8 @@ std::vector<Target> TargetsOf(std::string_view architecture);
 Target HostInstructionSet();
 // The machine that fgc is running on.
 Target HostTarget();
+// `native`, `aarch64`, or an instruction set of x86-64. Only the first depends on this machine.
+Target TargetNamed(std::string_view cpu);
 Target DeviceTarget(Device device);
 
 inline int64_t CeilDivide(int64_t a, int64_t b) { return (a + b - 1) / b; }

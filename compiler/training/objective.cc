@@ -265,8 +265,9 @@ Checked<Module> AddMetrics(const Module& forward, const BatchSpec& batch, const 
 bool DrawsRandomNumbers(const Module& module) {
   Wrapper wrapper(module);
   const Values results = wrapper.Call(wrapper.CopyInputs());
-  for (Wrapper::StateVariable& variable : wrapper.state())
+  for (Wrapper::StateVariable& variable : wrapper.state()) {
     variable.after = wrapper.builder().Zeros(variable.before.type());
+  }
   const Module alone = Simplify(wrapper.Finish(results));
   return std::ranges::any_of(alone.ops, [&](const Op& op) {
     return !op.operands.empty() && alone.values[op.operands[0]].name == kGeneratorName;

@@ -17,6 +17,7 @@ fgc_test(
     name = "engines_test",
     data = ["//tests/testdata:programs"],
     deps = [
+        "//compiler/ir:builder",
         "//compiler/ir:parser",
         "//compiler/ir:printer",
         "//compiler/ir:verifier",

@@ -9,6 +9,7 @@
 
 #include "catch2/catch_test_macros.hpp"
 #include "catch2/generators/catch_generators.hpp"
+#include "compiler/ir/builder.h"
 #include "compiler/ir/parser.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/verifier.h"
@@ -125,6 +126,35 @@ TEST_CASE("the simulated GPU agrees with the interpreter") {
         CHECK(RelativeError(got[i], wanted[i]) < 1e-5);
       }
     }
+  }
+}
+
+// Any of these sums would overflow, or lose most of its digits, in the operands' own dtypes.
+TEST_CASE("a contraction sums in its accumulator, whatever its operands are") {
+  using enum DType;
+  constexpr int64_t kDepth = 600;
+  const auto [lhs, rhs, accumulator] = GENERATE(std::tuple(kU8, kI8, kI32), std::tuple(kBF16, kBF16, kF32));
+  Module core{.dialect = Dialect::kCore};
+  const FuncId entry = core.AddFunction("main");
+  core.AddParameter(core.functions[entry].body, {lhs, {8, kDepth}}, "a");
+  core.AddParameter(core.functions[entry].body, {rhs, {kDepth, 8}}, "b");
+  core.functions[entry].results = {{accumulator, {8, 8}}};
+  Builder b(core);
+  const Values operands = b.BeginFunction(entry);
+  b.Return({b.Contract(operands[0], {0, 2}, operands[1], {2, 1}, 2, accumulator)});
+  Must(Verify(core));
+
+  std::vector<Tensor> inputs{Tensor::Zeros(lhs, {8, kDepth}), Tensor::Zeros(rhs, {kDepth, 8})};
+  for (int64_t i = 0; i < 8 * kDepth; ++i) {
+    inputs[0].SetReal(i, 201);
+    inputs[1].SetReal(i, -101);
+  }
+  const std::unique_ptr<ScratchFolder> cache = Must(ScratchFolder::Create());
+  for (const Engine engine : {Engine::kInterpreter, Engine::kHost}) {
+    const Model model = Must(MakeModel(core, {.engine = engine, .native = {.cache_folder = cache->path()}}));
+    const Tensor sums = Call(model, inputs)[0];
+    CHECK(sums.dtype() == accumulator);
+    CHECK(sums.Real(63) == 201 * -101 * kDepth);
   }
 }
 

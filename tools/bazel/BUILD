@@ -4,15 +4,12 @@ load(":precompiled_header.bzl", "precompiled_header")
 precompiled_header(
     name = "common_headers",
     headers = [
-        "<absl/container/flat_hash_map.h>",
-        "<absl/container/flat_hash_set.h>",
         "<absl/functional/function_ref.h>",
         "<absl/log/check.h>",
         "<absl/strings/ascii.h>",
         "<absl/strings/match.h>",
         "<absl/strings/numbers.h>",
         "<absl/strings/str_cat.h>",
-        "<absl/strings/str_format.h>",
         "<absl/strings/str_join.h>",
         "<absl/strings/str_replace.h>",
         "<absl/strings/str_split.h>",
@@ -23,7 +20,6 @@ precompiled_header(
         "<cstdint>",
         "<cstring>",
         "<deque>",
-        "<filesystem>",
         "<functional>",
         "<map>",
         "<memory>",

@@ -2,20 +2,19 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
 
-def cc_module(name, hot = False, **kwargs):
+def cc_module(name, cxxopts = [], **kwargs):
     """A library made of NAME.h and, when there is one, NAME.cc.
 
     Args:
       name: The stem of its files.
-      hot: It loops over the elements of tensors, so it is optimised for speed. Other C++ is optimised for size, which
-        compiles much sooner.
+      cxxopts: Flags on top of .bazelrc's, such as -O2. With any, it cannot use the precompiled headers.
       **kwargs: For cc_library.
     """
     cc_library(
         name = name,
         srcs = native.glob([name + ".cc"], allow_empty = True) + kwargs.pop("srcs", []),
         hdrs = [name + ".h"] + kwargs.pop("hdrs", []),
-        cxxopts = ["-O2"] if hot else ["-include", "$(BINDIR)/tools/bazel/common_headers.h"],
+        cxxopts = cxxopts or ["-include", "$(BINDIR)/tools/bazel/common_headers.h"],
         deps = kwargs.pop("deps", []) + ["//tools/bazel:common_headers"],
         linkstatic = True,
         **kwargs
@@ -28,7 +27,7 @@ def fgc_test(name, deps, **kwargs):
         size = "medium",
         srcs = [name + ".cc"] + kwargs.pop("srcs", []),
         # Catch2's macros are slow to optimise, and tests spend their time in the libraries.
-        copts = ["-O0"] + kwargs.pop("copts", []),
+        copts = ["-O0", "-fexceptions"] + kwargs.pop("copts", []),
         deps = deps + ["@env//:catch2"],
         **kwargs
     )

@@ -37,7 +37,7 @@ def tidy(name: str) -> bool:
     """clang-tidy is slow, so a pass is remembered under the hash of all that went into it."""
     inputs = (name, ".clang-tidy", "tools/bazel/environment.txt", "tools/dev/compdb.py")
     stamp = STATE / "tidy" / hashlib.sha256(b"".join(map(digest, inputs))).hexdigest()
-    if not stamp.exists() and tool("clang-tidy", "--quiet", "-p", str(ROOT), name):
+    if not stamp.exists() and tool("clang-tidy", "--quiet", "--experimental-custom-checks", "-p", str(ROOT), name):
         stamp.parent.mkdir(exist_ok=True)
         stamp.touch()
     return stamp.exists()

@@ -52,13 +52,25 @@ def notices() -> Files:
     return files
 
 
+def shipped_library(name: str, path: Path) -> bytes:
+    """ICU's 33 MB of data become an empty stub, since the tables that fgc uses are compiled into ICU's code."""
+    if not name.startswith("libicudata.so."):
+        return path.read_bytes()
+    source = f"const char icudt{name.rsplit('.', 1)[1]}_dat[64];"
+    with tempfile.TemporaryDirectory() as folder:
+        stub = Path(folder, name)
+        flags = ["-shared", "-fPIC", "-nostdlib", "-s", f"-Wl,-soname,{name}", "-xc", "-", "-o", str(stub)]
+        subprocess.run(["cc", *flags], input=source, text=True, check=True)
+        return stub.read_bytes()
+
+
 def command() -> Files:
     """The program and its libraries. It looks for them beside itself, in place of the environment."""
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder, "fgc")
         subprocess.run([TOOLS / "patchelf", "--set-rpath", "$ORIGIN/../lib", "--output", program, PROGRAM], check=True)
         return {"bin/fgc": program.read_bytes()} | {
-            f"lib/{name}": path.read_bytes() for name, path in libraries().items()
+            f"lib/{name}": shipped_library(name, path) for name, path in libraries().items()
         }
 
 

@@ -174,6 +174,7 @@ cc_module(
 
 cc_module(
     name = "command_line",
+    cxxopts = ["-fexceptions"],
     deps = [
         ":command",
         "@env//:cli11",

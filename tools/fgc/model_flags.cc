@@ -33,6 +33,11 @@ void AddEngineFlags(Command& command, ModelOptions& model) {
   command.AddSwitch("--tf32", allow_tf32, "On a GPU, let large products round their operands to 10 bits");
 }
 
+void AddCpuFlag(Command& command, std::string& cpu) {
+  command.Add("--cpu", "", &cpu, "The processor that the host's code is for (default: " + cpu + ")")
+      .OneOf({"sse2", "avx2", "avx512", "aarch64", "native"});
+}
+
 void AddCompilerFlag(Command& command, ModelOptions& model) {
   command.Add("--cc", "PROGRAM", &model.native.code.compiler, "The C compiler (default: $CC, cc, gcc or clang)");
 }

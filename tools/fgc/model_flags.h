@@ -17,6 +17,8 @@ void AddModelArgument(Command& command, std::string& path);
 void AddSourceFlags(Command& command, SourceOptions& source);
 // Also has the engine show its progress on the terminal.
 void AddEngineFlags(Command& command, ModelOptions& model);
+// For a command that only prints code. The present value of `cpu` is the default, and TargetNamed reads it.
+void AddCpuFlag(Command& command, std::string& cpu);
 void AddCompilerFlag(Command& command, ModelOptions& model);
 void AddValueFlag(Command& command, std::vector<std::string>& values);
 // For a command that runs the model: the source, engine and compiler flags, the limits of a call, and --format.

@@ -31,22 +31,13 @@ struct OptInvocation {
   Format format = Format::kText;
 };
 
-// It does not depend on this machine, unless --cpu is `native`.
-Target TargetOf(const OptInvocation& invocation) {
-  if (invocation.engine == "cuda") return DeviceTarget({});
-  if (invocation.cpu == "native") return HostTarget();
-  if (invocation.cpu == "aarch64") return TargetsOf("aarch64")[0];
-  const std::vector<Target> targets = TargetsOf("x86_64");
-  return *std::ranges::find(targets, invocation.cpu, &Target::name);
-}
-
 Checked<PassOptions> CompleteOptions(const OptInvocation& invocation) {
   if (invocation.path.empty()) {
     return Diagnostic{Code::kWrongUsage, "there is no file to run passes on"}.Help(
         "name a model or text IR; or list the passes with --list");
   }
   PassOptions options = invocation.options;
-  options.target = TargetOf(invocation);
+  options.target = invocation.engine == "cuda" ? DeviceTarget({}) : TargetNamed(invocation.cpu);
   FGC_TRY(train::Validate({.loss = options.loss, .metrics = invocation.metrics}));
   options.metrics = FGC_TRY(train::ParseMetrics(invocation.metrics));
   FGC_TRY(sharding::Validate(options.shard));
@@ -93,8 +84,7 @@ void AddPassOptions(Command& command, OptInvocation& invocation) {
   command.Add("--keep-composites", "", &options.keeps_composites,
               "Lower a graph as for training. A pass of training or sharding implies it");
   command.Add("--engine", "", &invocation.engine, "The target (default: host)").OneOf({"host", "cuda"});
-  command.Add("--cpu", "", &invocation.cpu, "The host's processor (default: avx2, whatever this machine has)")
-      .OneOf({"sse2", "avx2", "avx512", "aarch64", "native"});
+  AddCpuFlag(command, invocation.cpu);
   command.AddChoice("--amp", options.precision.level, PrecisionWords(), "For mix-precision (default: O1)");
   command.AddChoice("--loss", options.loss, LossWords(), "The labels get the type that suits it (default: mse)");
   command.Add("--metric", "NAME", &invocation.metrics, "accuracy, top-K, mae or mse. May be repeated").CommaSeparated();

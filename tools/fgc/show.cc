@@ -33,6 +33,7 @@ struct ShowInvocation {
   std::optional<IrStage> stage;
   std::string output;
   std::string profile;
+  std::string cpu = "native";
   ModelOptions model;
   Format format = Format::kText;
 
@@ -96,7 +97,8 @@ std::string SummaryText(const Json& summary) {
 
 Checked<std::string> LateStageText(const ShowInvocation& invocation, const Analysis& analysis,
                                    const PrintOptions& options) {
-  const Target& target = invocation.model.native.code.target;
+  const Target& of_engine = invocation.model.native.code.target;
+  const Target target = of_engine.device ? of_engine : TargetNamed(invocation.cpu);
   const Module core = FGC_TRY(LowerToCore(analysis.graph));
   if (invocation.stage == IrStage::kCore) return Print(core, options);
   const FoldedModule folded = Schedule(core, target);
@@ -230,6 +232,7 @@ Command ShowCommand() {
            "Write the IR here, with its large tensors in full; or a page, if the name ends in .html")
       .Writes();
   AddEngineFlags(command, invocation.model);
+  AddCpuFlag(command, invocation.cpu);
   command
       .Add("--profile", "FILE", &invocation.profile, "For the page: what `fgc bench --profile --format json` printed")
       .Reads();

@@ -27,7 +27,7 @@ cc_module(
 
 cc_module(
     name = "dataset",
-    hot = True,
+    cxxopts = ["-O2"],
     deps = [
         ":array_file",
         "//compiler/base:diagnostic",

@@ -47,7 +47,10 @@ template <typename T>
 FGC_FUNCTION void fgc_load_quad(T* held, const T* memory, int64_t which) {
   fgc_require_aligned(memory, alignof(FgcQuad<T>));
   const FgcQuad<T> quad = ((const FgcQuad<T>*)memory)[which];
-  held[0] = quad.x, held[1] = quad.y, held[2] = quad.z, held[3] = quad.w;
+  held[0] = quad.x;
+  held[1] = quad.y;
+  held[2] = quad.z;
+  held[3] = quad.w;
 }
 
 template <typename T>
