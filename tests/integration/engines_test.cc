@@ -134,7 +134,7 @@ TEST_CASE("a contraction sums in its accumulator, whatever its operands are") {
   using enum DType;
   constexpr int64_t kDepth = 600;
   const auto [lhs, rhs, accumulator] = GENERATE(std::tuple(kU8, kI8, kI32), std::tuple(kBF16, kBF16, kF32));
-  Module core{.dialect = Dialect::kCore};
+  Module core{Dialect::kCore};
   const FuncId entry = core.AddFunction("main");
   core.AddParameter(core.functions[entry].body, {lhs, {8, kDepth}}, "a");
   core.AddParameter(core.functions[entry].body, {rhs, {kDepth, 8}}, "b");
