@@ -199,6 +199,7 @@ std::vector<Case> MovingCases() {
        }},
       {{{2, 3}, {4, 3}}, [](V v) { return v[0].builder().Concat({v[0], v[1], v[0]}, 0); }},
       {{{4, 5}, {2, 2}}, [](V v) { return v[0].builder().Update(v[0], v[1], Offsets(v[0], {1, 2})); }},
+      {{{3}}, [](V v) { return v[0].builder().Emit(MakeOp(kMark, MarkAttrs{}), {v[0]}, v[0].type()); }},
   };
 }
 
@@ -243,9 +244,9 @@ TEST_CASE("each tensor op, with static and dynamic extents") {
   }
   // The other ops have no gradient to check: they give integers or bools, are piecewise constant, or round.
   kinds.insert({kFloor, kNot, kCast, kAnd, kOr, kXor, kShl, kShr, kEq, kNe, kLt, kLe, kIota, kSort});
-  for (OpKind kind = kNeg; IsTensorOp(kind); kind = static_cast<OpKind>(static_cast<int>(kind) + 1)) {
-    CAPTURE(Name(kind));
-    CHECK(kinds.contains(kind));
+  for (const OpTraits& op : kOpTraits) {
+    CAPTURE(op.name);
+    if (IsTensorOp(op.kind)) CHECK(kinds.contains(op.kind));
   }
 }
 
@@ -324,6 +325,12 @@ Module InDoubles(Module module) {
   for (ValueInfo& value : module.values) {
     value.type.dtype = widen(value.type.dtype);
     if (const auto* tensor = value.literal.As<Tensor>()) value.literal = {tensor->As(value.type.dtype)};
+  }
+  for (Op& op : module.ops) {
+    if (op.kind != kContract) continue;
+    ContractAttrs attrs = ContractOp(op);
+    attrs.accumulator = widen(attrs.accumulator);
+    op.core_attrs = MakeOp(kContract, attrs).core_attrs;
   }
   for (Function& function : module.functions) {
     for (Type& result : function.results) result.dtype = widen(result.dtype);
