@@ -220,21 +220,10 @@ constexpr auto kRows = std::to_array<Row>({
      {kMintInPlace}},
 });
 
-// These lack a trait that their row or their original would give them. Removing a name from here changes a lint, an
-// explanation or the numbers of a training run, so it needs a test of its own.
+// These do not inherit a trait of their original, because the lints and explanations that ask for it do not follow
+// writes, or operands that are not tensors.
 constexpr auto kExceptions = std::to_array<Row>({
     {"AssignSub InplaceSubExt InplaceSubScalar", {kSubtraction}},
-    {"AdaptiveAvgPool2DGradExt BatchNormGradExt BinaryCrossEntropyWithLogitsBackward Conv2DBackpropFilter "
-     "Conv3DBackpropFilter Conv3DBackpropInput EluGradExt EmbeddingDenseBackward GatherDGradV2 GeluGradExt "
-     "L1LossBackwardExt LayerNormGradExt LeakyReLUGradExt MSELossGradExt MaxPool3DGradWithArgmax "
-     "MaxPoolGradWithArgmaxV2 MaxPoolGradWithMask MishGradExt SoftmaxBackward SoftplusGradExt",
-     {kGradient}},
-    {"FusedAdaFactor FusedSparseAdam FusedSparseFtrl FusedSparseLazyAdam FusedSparseProximalAdagrad LARSUpdate "
-     "Lamb SparseApplyAdagradV2 SparseApplyFtrl SparseApplyProximalAdagrad",
-     {kOptimizer}},
-    {"Mm", {kScales}},
-    {"InplaceExp", {kNeedsFloat32}},
-    {"Mm", {kExpensive}},
     {"DynamicBroadcastTo ListToTensor ScalarToTensor TupleToTensor", {kKeepsValues}},
     {"InplaceClampScalar InplaceClampTensor", {kTamesExponent}},
     {"AssignSub InplaceSubExt InplaceSubScalar", {kComparesPairs}},

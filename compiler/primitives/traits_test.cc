@@ -31,7 +31,10 @@ TEST_CASE("aliases, in-place forms and views inherit their traits") {
   CHECK(HasTrait("InplaceMul", kScales));
   CHECK(HasTrait("SliceExtView", kSlicing));
   CHECK_FALSE(HasTrait("Mul", kMintInPlace));
-  CHECK_FALSE(HasTrait("InplaceExp", kNeedsFloat32));
+  CHECK(HasTrait("InplaceExp", kNeedsFloat32));
+  CHECK(HasTrait("BatchNormGradExt", kGradient));
+  CHECK(HasTrait("Lamb", kOptimizer));
+  CHECK_FALSE(HasTrait("AssignSub", kSubtraction));
   CHECK_FALSE(HasTrait("NoSuchGrad", kGradient));
 }
 
