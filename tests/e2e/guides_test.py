@@ -41,3 +41,21 @@ def test_the_commands_succeed(name, fgc):
         pytest.skip("FGC_MPIRUN names no mpirun")
     lay_out_files(fgc)
     shell(fgc, BLOCKS[name].replace("--engine cuda", "--engine cuda-sim"), **fgc.job_environment())
+
+
+TRANSCRIPTS = re.findall(
+    r"^```console\n\$ fgc (.*?)\n(.*?)^```", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE | re.DOTALL
+)
+
+
+def test_the_architecture_shows_every_stage():
+    stages = {stage for command, _ in TRANSCRIPTS for stage in re.findall(r"--stage (\w+)", command)}
+    assert stages == {"graph", "typed", "core", "scheduled", "plan", "c"}
+
+
+@pytest.mark.parametrize(("command", "shown"), TRANSCRIPTS, ids=[command for command, _ in TRANSCRIPTS])
+def test_the_architecture_shows_real_output(command, shown, fgc):
+    """A line of dots stands for any lines."""
+    printed = fgc(*(ROOT / word if word.startswith("examples/") else word for word in command.split()))
+    pattern = "".join(".*" if line == "...\n" else re.escape(line) for line in shown.splitlines(keepends=True))
+    assert re.fullmatch(pattern, printed, re.DOTALL), printed
