@@ -121,8 +121,7 @@ class Heap {
   Value Tuple(Values items) { return New(Value::Kind::kTuple, std::move(items)); }
 
   // Numbers the code that is running. It changes under each condition of unknown truth, so a write is unconditional
-  // only
-  // if the object was made on the same path.
+  // only if the object was made on the same path.
   int control_path = 0;
 
  private:

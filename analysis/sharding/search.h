@@ -7,8 +7,7 @@
 //    width of an MLP. Each group of factors (see Factor::group) has one. Groups share a logical axis if they pass
 //    through the same primitives at the same extents, so the repeated layers of a network share all of theirs.
 //  - A *rule* lists, for one mesh axis, the logical axes that it may split, in order of preference. In each operator,
-//  the
-//    mesh axis splits the first of them that the operator has and that it divides.
+//    the mesh axis splits the first of them that the operator has and that it divides.
 //
 // A local search improves one mesh axis's rule at a time, under a rough model of time and memory. There are few logical
 // axes and few mesh axes, so the depth of the network and the count of devices hardly affect how long it takes.

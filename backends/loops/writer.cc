@@ -71,7 +71,8 @@ void Writer::For(Expr begin, Expr end, const Expr& step, absl::FunctionRef<void(
 }
 
 void Writer::If(Expr condition, absl::FunctionRef<void()> then, absl::FunctionRef<void()> otherwise) {
-  if (condition.number()) return condition.number() != 0 ? then() : otherwise();
+  if (condition.number() == 0) return otherwise();
+  if (condition.number()) return then();
   Statement branch{kIf, {std::move(condition)}, Collect(then), Collect(otherwise)};
   block_->push_back(std::move(branch));
 }

@@ -64,7 +64,8 @@ void StepWriter::Emit(const PlanStep& step) {
       return writer().Assign(Scalar(root), value);
     }
     case PlanStep::Kind::kOp:
-      return step.op->kind == OpKind::kCheck ? EmitCheck(*step.op) : EmitOp(*step.op);
+      if (step.op->kind == OpKind::kCheck) return EmitCheck(*step.op);
+      return EmitOp(*step.op);
     case PlanStep::Kind::kMoves:
       return EmitMoves(step.moves);
     case PlanStep::Kind::kLabel:

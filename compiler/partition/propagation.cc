@@ -24,12 +24,13 @@ class Propagator {
  public:
   Propagator(const Module& module, const Mesh& mesh, const ConstraintCallback& constrain)
       : module_(module), mesh_(mesh), constrain_(constrain), uses_(module.values.size()) {
-    for (const Op& op : module.ops) {
-      for (const ValueId operand : op.operands) ++uses_[operand.index];
-      if (op.kind == kShard && !constrain && ShardOp(op).stores) slots_[{op.operands[0]}] = ReadConstraint(op).to;
-    }
     found_.state = StateWeights(module);
     for (const StateWeight& weight : found_.state) state_.insert(weight.shaped);
+    for (const Op& op : module.ops) {
+      for (const ValueId operand : op.operands) ++uses_[operand.index];
+      if (op.kind == kShard && !constrain && ShardOp(op).stores && CanBeStoredSharded(op.operands[0]))
+        slots_[{op.operands[0]}] = ReadConstraint(op).to;
+    }
   }
 
   // The sharding of a loop's parameter, a record's field or a written weight is known only after its first use, so the
@@ -64,6 +65,12 @@ class Propagator {
     std::vector<Sharding> operands;
     Sharding result;
   };
+
+  // A later pass may have replaced the weight under a `shard` op with a value that is computed, such as a reshape of
+  // read-only state. That is sharded as its own operands are, and has to be resharded like any other value.
+  bool CanBeStoredSharded(ValueId value) const {
+    return module_.values[value].kind == ValueInfo::Kind::kWeight || state_.contains(value);
+  }
 
   const Sharding& Of(ValueId value) const { return found_.of_value[value.index]; }
   Sharding Replicated(ValueId value) const { return Sharding::Replicated(module_.type(value).rank()); }
@@ -151,7 +158,7 @@ class Propagator {
     const ValueId x = module_.ops[id].operands[0];
     const ShardingConstraint constraint =
         constrain_ ? constrain_(id, found_.of_value) : ReadConstraint(module_.ops[id]);
-    if (constraint.stores) found_.of_value[x.index] = constraint.to;
+    if (constraint.stores && CanBeStoredSharded(x)) found_.of_value[x.index] = constraint.to;
     const Sharding sharding = StillPartial(constraint.to, x);
     return {{sharding}, sharding};
   }

@@ -34,8 +34,7 @@ Checked<> RequireEachCovers(const std::vector<std::string>& patterns, const Name
 }
 
 // Only its whole name unfreezes a weight that the export has frozen, such as the scale of a norm with affine=False. So
-// a
-// --train-only pattern that covers nothing else would have no effect, and is refused.
+// a --train-only pattern that covers nothing else would have no effect, and is refused.
 Checked<> RequireEachThaws(const std::vector<std::string>& patterns, const NamedTensors& weights,
                            const TrainingIntent& intent, const std::string& path) {
   for (const std::string& pattern : patterns) {

@@ -84,3 +84,8 @@ def test_a_stray_nul_does_not_make_a_log_binary(fgc):
     assert (
         check(fgc, fgc.write("run.log", "epoch 1\0\n" + LOG.format("failed")))[0]["message"] == "RuntimeError: failed"
     )
+
+
+def test_settings_may_be_saved_as_powershell_saves_them(fgc):
+    fgc.write("fgc.toml", '[check]\r\nencoding = "no-such-encoding"\r\n'.encode("utf-16"))
+    assert "no-such-encoding" in fgc("check", fgc.write("net.py", "x = 1\n"), status=2)

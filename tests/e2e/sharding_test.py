@@ -231,3 +231,16 @@ def test_ranks_that_do_not_match_end_with_a_message(engine, fgc):
 def test_nvcc_links_a_rank_against_nccl(fgc):
     fgc("compile", CASES / "transposed_weight@2.10/ranks/rank0.mindir", "--engine", "cuda", "-o", "rank")
     assert b"libnccl.so.2" in (fgc.folder / "rank/librank0.so").read_bytes()
+
+
+@pytest.mark.parametrize("precision", [[], ["--amp", "O2"]], ids=["float32", "mixed"])
+def test_validation_reads_the_whole_of_a_sharded_weight(precision, fgc):
+    random = np.random.default_rng(1)
+    np.savez(fgc.folder / "data.npz", x=random.normal(size=(32, 8)).astype("f4"), label=random.integers(0, 4, 32))
+    words = ["train", fgc.write("model.fg", megatron()), "--data", "data.npz", "--validation-data", "data.npz"]
+    words += ["--loss", "cross-entropy", "--optimizer", "sgd", "--lr", 0.1, "--engine", "interpreter", *precision]
+
+    def validation_loss(*more):
+        return float(re.search(r"validation loss ([\d.]+)", fgc(*words, *more))[1])
+
+    assert validation_loss("--devices", 4, "--parallel", "semi-auto") == pytest.approx(validation_loss(), rel=2e-3)

@@ -3,6 +3,9 @@
 load("@bazel_tools//tools/build_defs/cc:action_names.bzl", "CPP_COMPILE_ACTION_NAME")
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
 
+# This Bazel has cc_common and CcInfo built in, and there is no rules_cc to load them from.
+# buildifier: disable=native-cc-common
+# buildifier: disable=native-cc-info
 def _precompiled_header(context):
     toolchain = find_cpp_toolchain(context)
     features = cc_common.configure_features(ctx = context, cc_toolchain = toolchain)
@@ -36,6 +39,7 @@ def _precompiled_header(context):
     own = CcInfo(compilation_context = cc_common.create_compilation_context(headers = depset([header, compiled])))
     return [cc_common.merge_cc_infos(cc_infos = [own, libraries])]
 
+# buildifier: disable=native-cc-info
 precompiled_header = rule(
     implementation = _precompiled_header,
     attrs = {

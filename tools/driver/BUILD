@@ -131,6 +131,7 @@ cc_module(
         "//backends/ranks:exchanger",
         "//backends/ranks:threads",
         "//backends/runtime",
+        "//compiler/base:decoding",
         "//compiler/base:file",
         "//compiler/pipeline",
         "//compiler/pipeline:preconditions",

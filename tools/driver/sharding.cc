@@ -9,6 +9,7 @@
 #include "backends/ranks/ranks.h"
 #include "backends/ranks/threads.h"
 #include "backends/runtime/fgc_runtime.h"
+#include "compiler/base/decoding.h"
 #include "compiler/base/file.h"
 #include "compiler/pipeline/pipeline.h"
 #include "compiler/pipeline/preconditions.h"
@@ -113,7 +114,7 @@ Checked<sharding::GivenStrategies> ReadStrategies(const std::string& path) {
         R"(write it as {"Default/fc1-Dense/MatMul": [[2, 1], [4, 1]]}, or start from `fgc shard -o plan.json`)");
   };
   const auto shallow = [](int depth, auto, const auto&) { return depth < 8; };
-  const Json json = Json::parse(file->bytes().substr(0, kLargest), shallow, false);
+  const Json json = Json::parse(DecodeText(file->bytes().substr(0, kLargest), path).text, shallow, false);
   if (!json.is_object()) return error("this is neither a strategy checkpoint nor a JSON object");
   if (json.contains("parallel_strategy_item") || json.contains("parallel_layout_item")) {
     const std::optional<std::string> wrong = ReadMindSporeJson(json, given.by_weight);

@@ -47,6 +47,7 @@ cc_module(
         "//backends/native:cache",
         "//backends/native:cache_space",
         "//backends/package:manifest",
+        "//compiler/base:decoding",
         "//compiler/base:file",
         "//compiler/base:numpy",
         "//compiler/frontend:log_text",
@@ -79,6 +80,7 @@ cc_module(
 cc_module(
     name = "configuration",
     deps = [
+        "//compiler/base:decoding",
         "//compiler/base:file",
         "//tools/driver:checks",
         "@env//:abseil",

@@ -76,7 +76,7 @@ Command::~Command() = default;
 
 Flag& Command::Add(std::string_view names, std::string_view value_name, Flag::Variable variable,
                    std::string_view help) {
-  Flag& flag = flags.emplace_back(Flag{names, value_name, help, group, variable});
+  Flag& flag = flags.emplace_back(Flag{names, value_name, std::string(help), group, variable});
   flag.is_switch = std::holds_alternative<bool*>(variable) || std::holds_alternative<std::optional<bool>*>(variable);
   return flag;
 }

@@ -34,7 +34,7 @@ struct Flag {
 
   std::string_view names;       // In CLI11's notation, such as `-o,--output` or `!--no-shuffle`.
   std::string_view value_name;  // For the help.
-  std::string_view help;
+  std::string help;
   std::string_view group;  // The heading that it is under. With none, the help leaves it out.
   Variable variable;
   // Called with its value, or with nothing for a switch. Actions run after parsing, in the order of their flags.

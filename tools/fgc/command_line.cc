@@ -14,7 +14,7 @@ namespace {
 
 CLI::Option* AddOption(CLI::App& sub, const Flag& flag) {
   const std::string names(flag.names);
-  const std::string help(flag.help);
+  const std::string& help = flag.help;
   const auto add = [&]<typename Pointer>(Pointer variable) -> CLI::Option* {
     if constexpr (std::is_same_v<Pointer, std::monostate>) {
       if (flag.is_switch) return sub.add_flag_callback(names, [&flag] { flag.action(""); }, help);
@@ -35,7 +35,7 @@ CLI::Validator RangeOf(const Flag& flag) {
                     std::isinf(most) ? std::numeric_limits<int64_t>::max() : static_cast<int64_t>(most));
 }
 
-// The help shows the words that a flag takes, and none of its other checks.
+// The help shows the words that a flag takes, unless it has a name for its value, and none of its other checks.
 void AddChecks(CLI::Option& option, const Flag& flag) {
   if (!flag.units.empty()) {
     std::map<std::string, double> factors;
@@ -45,7 +45,10 @@ void AddChecks(CLI::Option& option, const Flag& flag) {
   if (flag.range) option.check(RangeOf(flag).description(""));
   switch (flag.check) {
     case Flag::Check::kNone:
-      if (!flag.words.empty()) option.check(CLI::IsMember(flag.words));
+      if (!flag.words.empty()) {
+        const CLI::IsMember member(flag.words);
+        option.check(flag.value_name.empty() ? CLI::Validator(member) : member.description(""));
+      }
       break;
     case Flag::Check::kWordOrNumber:
       option.check(CLI::IsMember(flag.words) | CLI::Number);

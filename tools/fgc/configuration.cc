@@ -4,8 +4,7 @@
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
-
-#define TOML_EXCEPTIONS 0
+#include "compiler/base/decoding.h"
 #include "compiler/base/file.h"
 #include "toml++/toml.h"
 
@@ -21,11 +20,11 @@ struct Settings {
 Checked<Settings> ReadSettings(const std::string& path) {
   const auto error = [&](std::string message, const toml::source_region& region) -> Diagnostic {
     return Diagnostic{Code::kWrongUsage, std::move(message), {{path, static_cast<int>(region.begin.line)}}}.Help(
-        R"(write UTF-8 with a [check] section. It takes an encoding, and lists named deny, allow, budget and source, )"
+        R"(write a [check] section. It takes an encoding, and lists named deny, allow, budget and source, )"
         R"(as in deny = ["unused-input"])");
   };
   const File file = FGC_TRY(MappedFile::Open(path));
-  const toml::parse_result parsed = toml::parse(file->bytes());
+  const toml::parse_result parsed = toml::parse(DecodeText(file->bytes(), path).text);
   if (!parsed) return error(std::string(parsed.error().description()), parsed.error().source());
   Settings settings;
   for (const auto& [section, table] : parsed.table()) {

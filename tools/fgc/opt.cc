@@ -108,14 +108,16 @@ Command OptCommand() {
   std::vector<std::string> names;
   for (const PassInfo& pass : ListPasses()) names.emplace_back(pass.name);
   command.Add("FILE", "", &invocation.path, "A MindIR export, or graph or core text. A graph is lowered first").Reads();
-  command.Add("--pass", "", &invocation.passes, "The passes to run, in order. May be repeated, or joined by commas")
+  command
+      .Add("--pass", "NAME", &invocation.passes,
+           "The passes to run, in order, from --list. May be repeated, or joined by commas")
       .CommaSeparated()
       .OneOf(names);
   command.Add("--list", "", &invocation.lists, "List the passes instead").Excludes("FILE").Excludes("--pass");
   names.insert(names.begin(), "all");
   command
-      .Add("--print-after", "", &invocation.runner.print_after,
-           "Also print the IR after each run of these, to standard error")
+      .Add("--print-after", "NAME", &invocation.runner.print_after,
+           "Also print the IR to standard error after each run of these passes, or of `all`")
       .CommaSeparated()
       .OneOf(names);
   command.Add("--verify-each", "", &invocation.runner.verify_each, "Verify the IR after every pass");

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "compiler/base/decoding.h"
 #include "compiler/base/file.h"
 #include "compiler/frontend/opener.h"
 #include "compiler/ir/printer.h"
@@ -121,7 +122,7 @@ std::optional<std::string> IrText(const ShowInvocation& invocation, Module modul
 // Milliseconds by layer, or null if there is no file.
 Checked<Json> ReadProfile(const std::string& path) {
   if (path.empty()) return Json();
-  const Json report = Json::parse(FGC_TRY(MappedFile::Open(path))->bytes(), nullptr, false);
+  const Json report = Json::parse(DecodeText(FGC_TRY(MappedFile::Open(path))->bytes(), path).text, nullptr, false);
   Json layers = Json::object();
   const auto is_row = [](const Json& row) {
     return row.contains("layer") && row["layer"].is_string() && row.contains("ms") && row["ms"].is_number();

@@ -73,8 +73,8 @@ void fgc_stream_close(FgcStream* stream) {
 
 static void perform_run(FgcStream* stream) {
   for (int64_t* piece = stream->run; piece != stream->run + stream->length && is_sound(stream); piece += 2 + piece[1]) {
-    ((FgcWork)(intptr_t)piece[0])(stream, piece + 2);
-  } /* NOLINT(performance-no-int-to-ptr) */
+    ((FgcWork)(intptr_t)piece[0])(stream, piece + 2); /* NOLINT(performance-no-int-to-ptr) */
+  }
 }
 
 static void capture_run(FgcStream* stream, FgcReplay* replay) {
