@@ -85,9 +85,9 @@ Op MakeOp(OpKind kind, const CoreAttrs& attrs) {
   return op;
 }
 
-const Op& RequireKind(const Op& op, OpKind kind) {
+const CoreAttrs& AttrsOf(const Op& op, OpKind kind) {
   if (op.kind != kind) UnexpectedOp(op.kind);
-  return op;
+  return op.attrs();
 }
 
 const std::string& RecordLayout(const Op& op) { return std::get<RecordAttrs>(op.attrs()).layout; }

@@ -164,13 +164,13 @@ CoreAttrs DefaultAttrs(OpKind kind);
 // An op that is in no module yet.
 Op MakeOp(OpKind kind, const CoreAttrs& attrs);
 // Ends fgc as a bug if the op is of another kind.
-const Op& RequireKind(const Op& op, OpKind kind);
+const CoreAttrs& AttrsOf(const Op& op, OpKind kind);
 
 // The op must outlive its view.
 template <OpKind kKind, typename Attrs = NoAttrs>
 class OpView : public Attrs {
  public:
-  explicit OpView(const Op& op) : Attrs(std::get<Attrs>(RequireKind(op, kKind).attrs())), operands_(op.operands) {}
+  explicit OpView(const Op& op) : Attrs(std::get<Attrs>(AttrsOf(op, kKind))), operands_(op.operands) {}
 
  protected:
   ValueId At(size_t position) const { return operands_[position]; }

@@ -28,8 +28,9 @@ class Propagator {
     for (const StateWeight& weight : found_.state) state_.insert(weight.shaped);
     for (const Op& op : module.ops) {
       for (const ValueId operand : op.operands) ++uses_[operand.index];
-      if (op.kind == kShard && !constrain && ShardOp(op).stores && CanBeStoredSharded(op.operands[0]))
+      if (op.kind == kShard && !constrain && ShardOp(op).stores && CanBeStoredSharded(op.operands[0])) {
         slots_[{op.operands[0]}] = ReadConstraint(op).to;
+      }
     }
   }
 

@@ -6,6 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/base/decoding.h"
 #include "compiler/base/file.h"
+
+#define TOML_EXCEPTIONS 0
 #include "toml++/toml.h"
 
 namespace fgc {
