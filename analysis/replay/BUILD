@@ -46,6 +46,7 @@ cc_module(
         "statements.cc",
     ],
     hdrs = ["builtins.h"],
+    unity = True,
     deps = [
         ":blame",
         ":finding",

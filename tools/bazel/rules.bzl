@@ -2,17 +2,27 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
 
-def cc_module(name, cxxopts = [], **kwargs):
+def cc_module(name, cxxopts = [], unity = False, **kwargs):
     """A library made of NAME.h and, when there is one, NAME.cc.
 
     Args:
       name: The stem of its files.
       cxxopts: Flags on top of .bazelrc's, such as -O2. With any, it cannot use the precompiled headers.
+      unity: Compile its sources as one, since most of their time would go on the same headers. Their private names
+        must then differ.
       **kwargs: For cc_library.
     """
+    srcs = native.glob([name + ".cc"], allow_empty = True) + kwargs.pop("srcs", [])
+    if unity:
+        native.genrule(
+            name = name + "_unity",
+            outs = [name + "_unity.cc"],
+            cmd = """printf '#include "{}/%s"\\n' {} > $@""".format(native.package_name(), " ".join(srcs)),
+        )
     cc_library(
         name = name,
-        srcs = native.glob([name + ".cc"], allow_empty = True) + kwargs.pop("srcs", []),
+        srcs = [name + "_unity.cc"] if unity else srcs,
+        textual_hdrs = kwargs.pop("textual_hdrs", []) + (srcs if unity else []),
         hdrs = [name + ".h"] + kwargs.pop("hdrs", []),
         cxxopts = cxxopts or ["-include", "$(BINDIR)/tools/bazel/common_headers.h"],
         deps = kwargs.pop("deps", []) + ["//tools/bazel:common_headers"],

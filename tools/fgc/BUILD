@@ -29,6 +29,7 @@ cc_module(
         "show.cc",
         "train.cc",
     ],
+    unity = True,
     deps = [
         ":ci_formats",
         ":command",

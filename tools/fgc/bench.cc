@@ -55,7 +55,7 @@ Checked<Json> Measure(const BenchInvocation& invocation, Instance& instance, con
   return report;
 }
 
-int Execute(const BenchInvocation& invocation) {
+int ExecuteBench(const BenchInvocation& invocation) {
   Diagnostics diagnostics;
   if (!Collect(RequireKernels(invocation.model), diagnostics)) return Conclude(diagnostics, invocation.format);
   const Clock::time_point start = Clock::now();
@@ -91,7 +91,7 @@ Command BenchCommand() {
   Command command("bench", "Time warmed-up calls",
                   "  fgc bench model.mindir in.npz --threads 2\n"
                   "  fgc bench model.mindir --profile");
-  BenchInvocation& invocation = command.Bind(Execute);
+  BenchInvocation& invocation = command.Bind(ExecuteBench);
   AddModelArgument(command, invocation.path);
   command.Add("INPUTS", "", &invocation.file, "The .npz file to call it on. With none, inputs are seeded").Reads();
   command.Add("--seconds", "S", &invocation.seconds, "How long to time. 0 makes one call, with no warm-up")

@@ -15,7 +15,7 @@ struct CacheInvocation {
   Format format = Format::kText;
 };
 
-int Execute(const CacheInvocation& invocation) {
+int ExecuteCache(const CacheInvocation& invocation) {
   const std::string folder = native::Cache::DefaultFolder();
   if (const Checked<> cleared = invocation.clear ? native::ClearCache(folder) : Checked<>(); !cleared.ok()) {
     return Conclude({cleared.failure()}, invocation.format);
@@ -36,7 +36,7 @@ int Execute(const CacheInvocation& invocation) {
 Command CacheCommand() {
   Command command("cache", "Say where compiled models are kept, and their size",
                   "  fgc cache --clear\n  fgc cache --format json");
-  CacheInvocation& invocation = command.Bind(Execute);
+  CacheInvocation& invocation = command.Bind(ExecuteCache);
   command.Add("--clear", "", &invocation.clear, "Delete them first");
   command.AddFormat();
   return command;

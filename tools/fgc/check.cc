@@ -97,7 +97,7 @@ Checked<int> GatherFromCommand(const std::vector<std::string>& command, Gathered
   return watched.status;
 }
 
-int Execute(const CheckInvocation& invocation) {
+int ExecuteCheck(const CheckInvocation& invocation) {
   Diagnostics refusals;
   if (invocation.files.empty() && invocation.command.empty()) {
     refusals.push_back(Diagnostic{Code::kWrongUsage, "there is nothing to check"}.Help(
@@ -130,7 +130,7 @@ Command CheckCommand() {
                   "  fgc check train.log rank_0/om/analyze_fail.ir --source src\n"
                   "  fgc check train.py\n"
                   "  fgc check model.mindir --input 'x=f32[1,1,48,48]' --cost");
-  CheckInvocation& invocation = command.Bind(Execute);
+  CheckInvocation& invocation = command.Bind(ExecuteCheck);
   CheckOptions& check = invocation.check;
   command
       .Add("FILES", "", &invocation.files,

@@ -32,7 +32,7 @@ void WarnOfPreserved(const Packaged& made) {
   }
 }
 
-Json Report(const Packaged& made) {
+Json ToJson(const Packaged& made) {
   // JSON cannot hold a path that is not UTF-8.
   Json report{{"folder", made.folder},
               {"folder_base64", absl::Base64Escape(made.folder)},
@@ -43,7 +43,7 @@ Json Report(const Packaged& made) {
   return report;
 }
 
-int Execute(const CompileInvocation& invocation) {
+int ExecuteCompile(const CompileInvocation& invocation) {
   Diagnostics diagnostics;
   PackageOptions options = invocation.package;
   if (invocation.train.optimizer.method) {
@@ -58,7 +58,7 @@ int Execute(const CompileInvocation& invocation) {
   if (!made) return Conclude(diagnostics, invocation.format);
   if (!invocation.model.source.key_file.empty()) PrintNote("a package is not encrypted");
   WarnOfPreserved(*made);
-  return Succeed(Report(*made), diagnostics, invocation.format,
+  return Succeed(ToJson(*made), diagnostics, invocation.format,
                  absl::StrCat(Printable(made->folder), ": ", absl::StrJoin(made->installed.files, ", "), "\n"));
 }
 
@@ -69,7 +69,7 @@ Command CompileCommand() {
                   "  fgc compile net.mindir -o net\n"
                   "  fgc compile net.mindir -o net --cpu aarch64\n"
                   "  fgc compile net_with_loss.mindir -o step --optimizer adam");
-  CompileInvocation& invocation = command.Bind(Execute);
+  CompileInvocation& invocation = command.Bind(ExecuteCompile);
   PackageSettings& settings = invocation.package.settings;
   AddModelArgument(command, invocation.path);
   command.Add("-o,--output", "DIR", &invocation.package.folder, "The folder to write (default: one in the cache)");

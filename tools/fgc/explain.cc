@@ -77,7 +77,7 @@ void ListOperators(Format format) {
   Print(format, {{"operators", operators}}, table);
 }
 
-int Execute(const ExplainInvocation& invocation) {
+int ExecuteExplain(const ExplainInvocation& invocation) {
   if (invocation.code.empty()) {
     if (invocation.operators) {
       ListOperators(invocation.format);
@@ -100,7 +100,7 @@ int Execute(const ExplainInvocation& invocation) {
 
 Command ExplainCommand() {
   Command command("explain", "Explain a diagnostic, with an example", "  fgc explain E0203\n  fgc explain");
-  ExplainInvocation& invocation = command.Bind(Execute);
+  ExplainInvocation& invocation = command.Bind(ExecuteExplain);
   command.Add("CODE", "", &invocation.code, "A code or its name. With none, all are listed");
   command.Add("--operators", "", &invocation.operators, "List the supported primitives instead").Excludes("CODE");
   command.AddFormat();

@@ -85,7 +85,7 @@ class Reporter {
   int64_t sent_ = 0;
 };
 
-int Execute(const JitInvocation& invocation) {
+int ExecuteJit(const JitInvocation& invocation) {
   Diagnostics diagnostics;
   const std::optional<JitProgram> program =
       CompileForJit(invocation.path, {.native = {.progress = ShowProgress}}, invocation.jit, diagnostics);
@@ -98,7 +98,7 @@ int Execute(const JitInvocation& invocation) {
 
 Command JitCommand() {
   Command command("jit", "", "");
-  JitInvocation& invocation = command.Bind(Execute);
+  JitInvocation& invocation = command.Bind(ExecuteJit);
   AddModelArgument(command, invocation.path);
   command.Add("--to-descriptor", "N", &invocation.jit.descriptor, "").Required();
   command.Add("--workers", "N", &invocation.jit.workers, "").Within(1, limits::kDevices);

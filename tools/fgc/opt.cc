@@ -60,7 +60,7 @@ void PrintAfter(std::string_view pass, const Module& module) {
   for (const std::string_view line : absl::StrSplit(text, '\n')) PrintAside(line);
 }
 
-int Execute(const OptInvocation& invocation) {
+int ExecuteOpt(const OptInvocation& invocation) {
   if (invocation.lists) return List(invocation.format);
   Diagnostics diagnostics;
   const std::optional<PassOptions> options = Collect(CompleteOptions(invocation), diagnostics);
@@ -103,7 +103,7 @@ Command OptCommand() {
                   "  fgc opt model.fg --pass differentiate\n"
                   "  fgc opt model.mindir --pass widen-halves,split-k --engine cuda -o split.fg\n"
                   "  fgc opt model.mindir --pass train,schedule --print-after all --verify-each");
-  OptInvocation& invocation = command.Bind(Execute);
+  OptInvocation& invocation = command.Bind(ExecuteOpt);
   invocation.runner.print = PrintAfter;
   std::vector<std::string> names;
   for (const PassInfo& pass : ListPasses()) names.emplace_back(pass.name);

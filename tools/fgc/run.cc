@@ -110,7 +110,7 @@ class Run {
   Json calls_ = Json::array();
 };
 
-int Execute(const RunInvocation& invocation) {
+int ExecuteRun(const RunInvocation& invocation) {
   Diagnostics diagnostics;
   if (!invocation.save.empty() && !Collect(RequireWeightsSuffix(invocation.save), diagnostics)) {
     return Conclude(diagnostics, invocation.format);
@@ -130,7 +130,7 @@ int Execute(const RunInvocation& invocation) {
 }
 
 int ExecuteOnRanks(RunInvocation& invocation) {
-  return RunOnRanks(invocation.sharding, invocation.model, invocation.format, [&] { return Execute(invocation); });
+  return RunOnRanks(invocation.sharding, invocation.model, invocation.format, [&] { return ExecuteRun(invocation); });
 }
 
 }  // namespace

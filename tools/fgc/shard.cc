@@ -204,7 +204,7 @@ Checked<> WritePlan(const Report& report, const std::string& path, const Diagnos
 }
 
 // Plans each phase in turn, so that a later one must slice the weights as the earlier ones did. It reports on the last.
-int Execute(ShardInvocation& invocation) {
+int ExecuteShard(ShardInvocation& invocation) {
   Diagnostics diagnostics;
   if (!Collect(ApplyShardingFlags(invocation.flags, invocation.options), diagnostics)) {
     return Conclude(diagnostics, invocation.format);
@@ -236,7 +236,7 @@ Command ShardCommand() {
   Command command("shard", "Check and complete a sharding, and say what it costs",
                   "  fgc shard net.mindir --devices 8\n"
                   "  fgc shard train.mindir eval.mindir --devices 64 --parallel auto --memory 16GB -o plan.json");
-  ShardInvocation& invocation = command.Bind(Execute);
+  ShardInvocation& invocation = command.Bind(ExecuteShard);
   command.Add("MODELS", "", &invocation.files, "Several are phases that share their weights").Required().Reads();
   command
       .Add("-o,--output", "FILE", &invocation.output,

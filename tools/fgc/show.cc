@@ -188,7 +188,7 @@ Checked<bool> ShowIfWeights(const ShowInvocation& invocation) {
   return true;
 }
 
-int Execute(const ShowInvocation& invocation) {
+int ExecuteShow(const ShowInvocation& invocation) {
   Diagnostics diagnostics;
   const std::optional<bool> shown = Collect(ShowIfWeights(invocation), diagnostics);
   if (shown == true) return kDone;
@@ -223,7 +223,7 @@ Command ShowCommand() {
                   "  fgc show model.mindir --ir -o model.fg\n"
                   "  fgc show model.mindir --stage plan\n"
                   "  fgc show model.mindir -o graph.html");
-  ShowInvocation& invocation = command.Bind(Execute);
+  ShowInvocation& invocation = command.Bind(ExecuteShow);
   AddModelArgument(command, invocation.path);
   command.Add("--ir", "", &invocation.wants_ir, "Print the text IR");
   command.AddChoice("--stage", invocation.stage, {"graph", "typed", "core", "scheduled", "plan", "c"},
