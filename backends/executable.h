@@ -70,6 +70,7 @@ struct Model {
   std::vector<Input> inputs;
   Interface interface;
   std::unique_ptr<Executable> executable;
+  Diagnostics notes;  // From when it was compiled, so that a warm start gives them too.
 };
 
 }  // namespace fgc

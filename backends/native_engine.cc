@@ -139,7 +139,8 @@ Checked<Model> NativeEngine::Open(Manifest manifest, const Cache::Entry& library
     table.pop_back();
   }
   return Model{std::move(manifest.inputs), std::move(manifest.interface),
-               FGC_TRY(LoadProgram(library, std::move(manifest.program), std::move(table), run_))};
+               FGC_TRY(LoadProgram(library, std::move(manifest.program), std::move(table), run_)),
+               std::move(manifest.notes)};
 }
 
 std::optional<Model> NativeEngine::Find(std::string_view key, const std::string& path,
@@ -158,12 +159,16 @@ std::optional<Model> NativeEngine::Find(std::string_view key, const std::string&
   return model.ok() ? std::optional(*std::move(model)) : std::nullopt;
 }
 
-Checked<Model> NativeEngine::Build(const Module& core, std::string_view contents, std::span<const std::string> keys) {
+Checked<Model> NativeEngine::Build(const Module& core, std::string_view contents, std::span<const std::string> keys,
+                                   Diagnostics notes) {
   options_.progress("scheduling kernels");
   const FoldedModule folded = Schedule(core, options_.code.target);
   ProgramSource program = Generate(folded.main, options_.code.target, {.profile = options_.code.profile});
-  Manifest manifest{
-      .inputs = InputsOf(core), .interface = core.interface, .program = std::move(program.info), .path = core.path};
+  Manifest manifest{.inputs = InputsOf(core),
+                    .interface = core.interface,
+                    .program = std::move(program.info),
+                    .path = core.path,
+                    .notes = std::move(notes)};
   const Cache::Entry library = FGC_TRY(Compile(program, toolchain_, manifest.library));
   const Cache::Entry weights = FGC_TRY(Prepare(folded, contents, manifest));
   for (const std::string& key : keys) FGC_TRY(cache_.Put(ManifestName(key), Encode(manifest)));

@@ -64,7 +64,8 @@ class NativeEngine {
   // Its errors name the file as `path`, whatever it was called then.
   std::optional<Model> Find(std::string_view key, const std::string& path, std::span<const std::string> aliases = {});
   // `contents` identifies all that the module was made from, weights included. Each of `keys` will find the result.
-  Checked<Model> Build(const Module& core, std::string_view contents, std::span<const std::string> keys);
+  Checked<Model> Build(const Module& core, std::string_view contents, std::span<const std::string> keys,
+                       Diagnostics notes = {});
 
   // The shared library alone, through the cache.
   Checked<Cache::Entry> Compile(const native::ProgramSource& program) {

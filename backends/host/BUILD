@@ -9,6 +9,7 @@ cc_module(
         ":loop_nest",
         ":micro_kernel",
         "//compiler/base:limits",
+        "//compiler/ir:core_ops",
     ],
 )
 
@@ -39,6 +40,7 @@ cc_module(
 cc_module(
     name = "kernels",
     deps = [
+        ":attention",
         ":contraction",
         ":function_pool",
         ":reduction",
@@ -92,7 +94,9 @@ cc_module(
     textual_hdrs = [
         "//backends/runtime:fgc_runtime_text",
         "//backends/native/support:fgc_control_text",
-        "//backends/host/support:fgc_half_text",
+        "//backends/host/support:fgc_narrow_text",
+        "//backends/host/support:fgc_dot_text",
+        "//backends/host/support:fgc_softmax_text",
         "//backends/host/support:fgc_sort_text",
         "//backends/host/support:fgc_math_text",
         "//backends/native/support:fgc_scalar_text",
@@ -103,5 +107,16 @@ cc_module(
         "//backends/loops:loop_ir",
         "//backends/native:program",
         "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "attention",
+    deps = [
+        ":function_pool",
+        ":loop_nest",
+        ":micro_kernel",
+        "//compiler/base:limits",
+        "//compiler/schedule/host:attention_geometry",
     ],
 )

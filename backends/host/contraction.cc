@@ -4,6 +4,7 @@
 
 #include "backends/host/micro_kernel.h"
 #include "compiler/base/limits.h"
+#include "compiler/ir/core_ops.h"
 
 namespace fgc::host {
 namespace {
@@ -117,7 +118,7 @@ class ContractionWriter {
     const int64_t tile_size = height_ * width_;
     const bool one_run = schedule_.run_strips == strips.most;
     const bool kept = chunks_ > 1;
-    const Expr sums = writer_.Array(schedule_.unit.accumulator,
+    const Expr sums = writer_.Array(finder_.module().type(stage_.anchor).dtype,
                                     (kept ? strips.most * tiles.most : schedule_.run_strips) * tile_size, "sums");
     writer_.For(0, chunks_, 1, [&](const Expr& chunk) {
       Each(one_run ? Span{strips.first, {}, 1} : strips, [&](const Expr& strip) {
@@ -152,7 +153,7 @@ class ContractionWriter {
 
   // Each tile's part of the elements that the unrolled loop consumes from a panel, within what its prefetches cover.
   Expr Pace(const Expr& turns) {
-    const int64_t consumed = schedule_.unroll * gemm_.panel_columns;
+    const int64_t consumed = schedule_.unroll * gemm_.panel_step;
     if (gemm_.rows.constant()) return CeilDivide(consumed, schedule_.block_tiles);
     const int64_t covered = schedule_.prefetched_lines * (kCacheLineBytes / ByteSize(schedule_.unit.rhs));
     return writer_.Let(loops::Min((turns + (consumed - 1)) / turns, covered), "pace");
@@ -173,6 +174,7 @@ class ContractionWriter {
     if (chunks_ > 1) call.accumulates = loops::Less(0, number);
     const bool fetches = schedule_.prefetched_lines > 0;
     if (fetches) call.pace = Pace(ahead.turns);
+    if (ContractOp(gemm_.op).is_block_scaled()) call.scales = RowScales(first_row);
     Each(strips, [&](const Expr& strip) {
       for (int64_t panel = 0, panels = CeilDivide(width_, gemm_.panel_columns); fetches && panel < panels; ++panel) {
         const Expr start = call.panel_stride * ((strip - strips.first) * panels + panel);
@@ -181,6 +183,7 @@ class ContractionWriter {
       }
       writer_.If(is_last, [&] { PrefetchForEpilogue(first_row, strip); });
       call.rhs = writer_.Let(loops::Address(Rhs(strip), chunk.rhs_offset), "rhs");
+      if (call.scales) call.scales->rhs = ColumnScales(strip, call.scales->panel_stride);
       call.out = loops::Address(sums, (strip - strips.first) * width_);
       CallVariant(call, tile, strip);
     });
@@ -232,6 +235,33 @@ class ContractionWriter {
 
   ValueId StorageOf(int operand) const { return finder_.module().Viewed(gemm_.op.operands[operand]); }
 
+  Index RowStart(const Expr& row) {
+    const Expr inside = gemm_.rows.constant() ? row : loops::Min(row, elements_.Number(gemm_.rows - 1));
+    return gemm_.At(elements_.Bound(gemm_.rows, writer_.Let(inside, "row")), 0);
+  }
+
+  ValueId ScalesStorage(ValueId BlockScales<ValueId>::* member) const {
+    return finder_.module().Viewed(ContractOp(gemm_.op).scales().*member);
+  }
+
+  TileScales RowScales(const Expr& first_row) {
+    const Polynomial blocks = finder_.Summed()[0];
+    TileScales scales{.panel_stride = *blocks.constant() * gemm_.panel_columns,
+                      .has_nibbles = ContractOp(gemm_.op).has_nibbles};
+    const Polynomial first = RowStart(first_row)[0] * blocks;
+    scales.lhs = elements_.AddressOf(ScalesStorage(&BlockScales<ValueId>::lhs_scales), first);
+    scales.offsets = elements_.AddressOf(ScalesStorage(&BlockScales<ValueId>::lhs_offsets), first);
+    for (int64_t i = 0; i < height_; ++i) {
+      scales.rows.push_back(writer_.Let(elements_.Number(RowStart(first_row + i)[0] * blocks - first)));
+    }
+    return scales;
+  }
+
+  Expr ColumnScales(const Expr& strip, int64_t panel_stride) {
+    return loops::Address(elements_.AddressOf(ScalesStorage(&BlockScales<ValueId>::rhs_scales), 0),
+                          strip * (panel_stride * CeilDivide(width_, gemm_.panel_columns)));
+  }
+
   // One for each row of the tile, into the first operand.
   std::vector<Expr> RowPointers(const Expr& first_row, const Expr& start) {
     std::vector<Expr> pointers;
@@ -241,16 +271,14 @@ class ContractionWriter {
         pointers.push_back(loops::Address(pointers[0], i * row_run_.stride));
         continue;
       }
-      const Expr row =
-          gemm_.rows.constant() ? first_row + i : loops::Min(first_row + i, elements_.Number(gemm_.rows - 1));
-      const Polynomial offset = gemm_.StartOf(0, gemm_.At(elements_.Bound(gemm_.rows, writer_.Let(row, "row")), 0));
+      const Polynomial offset = gemm_.StartOf(0, RowStart(first_row + i));
       pointers.push_back(writer_.Let(loops::Address(elements_.AddressOf(StorageOf(0), offset), start), "lhs"));
     }
     return pointers;
   }
 
   Expr PanelStride() {
-    return schedule_.is_packed ? elements_.Number(gemm_.depth() * gemm_.panel_columns) : gemm_.panel_columns;
+    return schedule_.is_packed ? elements_.Number(gemm_.depth() * gemm_.panel_step) : gemm_.panel_columns;
   }
 
   // Where a strip of the second operand starts.
@@ -270,10 +298,17 @@ class ContractionWriter {
   void CallVariant(const TileCall& call, const Expr& tile, const Expr& strip) {
     const auto with_height = [&](TileCall variant) {
       const auto emit = [&] { EmitTileCall(variant, schedule_, functions_, writer_); };
-      writer_.If(EvenTiles() ? loops::True() : loops::Less(tile, tall_tiles_), emit, [&] {
-        variant.rows.pop_back();
-        emit();
-      });
+      const auto emit_many = [&] {
+        writer_.If(EvenTiles() ? loops::True() : loops::Less(tile, tall_tiles_), emit, [&] {
+          variant.rows.pop_back();
+          emit();
+        });
+      };
+      writer_.If(schedule_.has_single_row ? loops::Less(1, elements_.Number(gemm_.rows)) : loops::True(), emit_many,
+                 [&] {
+                   variant.rows.resize(1);
+                   emit();
+                 });
     };
     // Panels are padded to whole vectors.
     const int64_t spare =

@@ -20,11 +20,15 @@ constexpr auto kHeaders = std::to_array<std::string_view>({
     ,
 #include "backends/host/support/fgc_vector_text.inc"
     ,
-#include "backends/host/support/fgc_half_text.inc"
+#include "backends/host/support/fgc_narrow_text.inc"
+    ,
+#include "backends/host/support/fgc_dot_text.inc"
     ,
 #include "backends/host/support/fgc_sort_text.inc"
     ,
 #include "backends/host/support/fgc_math_text.inc"
+    ,
+#include "backends/host/support/fgc_softmax_text.inc"
 });
 
 using native::Unit;

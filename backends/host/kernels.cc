@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "absl/functional/overload.h"
+#include "backends/host/attention.h"
 #include "backends/host/contraction.h"
 #include "backends/host/reduction.h"
 #include "backends/host/stage_loops.h"
@@ -17,6 +18,7 @@ void EmitStage(const LoopNest& nest, const Stage& stage, const Row& row, const S
                  [&](const std::vector<CopySchedule>& copies) { EmitCopies(nest, row, copies); },
                  [&](const ReductionSchedule& reduction) { EmitReduction(nest, row, reduction); },
                  [&](const ContractionSchedule& contraction) { EmitContraction(nest, row, contraction, functions); },
+                 [&](const AttentionSchedule& attention) { EmitAttention(nest, attention, functions); },
                  [&](const RowwiseSchedule& rowwise) { EmitRowwise(nest, rowwise); },
              },
              schedule);

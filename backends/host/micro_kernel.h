@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "backends/host/function_pool.h"
@@ -17,6 +18,16 @@ struct SumLevel {
   loops::Expr rhs_stride;
 };
 
+// Where a tile finds the scales of its blocks; see BlockScales.
+struct TileScales {
+  std::vector<loops::Expr> rows;  // The offset of each row's first block, in the next two.
+  loops::Expr lhs;
+  loops::Expr offsets;
+  loops::Expr rhs;
+  int64_t panel_stride = 0;
+  bool has_nibbles = false;
+};
+
 struct TileCall {
   std::vector<loops::Expr> rows;  // A pointer for each row of the first operand.
   int64_t width = 0;              // Columns that may be read. They are rounded up to whole vectors in `out`.
@@ -29,6 +40,7 @@ struct TileCall {
   // The tile prefetches from each of these on. It moves by `pace` elements each time round its unrolled loop.
   std::vector<loops::Expr> upcoming;
   loops::Expr pace;
+  std::optional<TileScales> scales;
 };
 
 // Adds the function to the pool if it is new, and writes a call to it.

@@ -129,6 +129,9 @@ std::string CastText(const Expr& value, Type to) {
   if (numbers && to.dtype == DType::kBool) return Atom(value) + " != 0";
   if (numbers && IsFloat(from.dtype) && !IsFloat(to.dtype)) return HelperCall("to", to, {value});
   if (!to.is_vector()) return absl::StrCat("(", TypeText(to), ")", Atom(value));
+  if (from.dtype == DType::kU8 || from.dtype == DType::kI8) {
+    return absl::StrCat("__builtin_convertvector(", HelperCall("widen", from, {value}), ", ", TypeText(to), ")");
+  }
   return absl::StrCat("__builtin_convertvector(", from.dtype == DType::kBool ? "-" : "", Atom(value), ", ",
                       TypeText(to), ")");
 }

@@ -125,6 +125,7 @@ Expr Elements::GetClamped(ValueId indices, const Index& index, const Polynomial&
 
 Expr Elements::Evaluate(ValueId value, const Index& index, Memo& memo) {
   if (value == stage_->anchor) return anchor_;
+  if (value == stage_->product) return product_;
   if (index.empty() && value != stage_->root) return Scalar(value);
   Expr& known = memo[{value, index}];
   if (!known.valid()) {

@@ -42,6 +42,8 @@ class Elements {
   AccessFinder finder() { return {stages_, *stage_, indexer_}; }
   // What the stage's anchor holds at the present point.
   void SetAnchor(Expr value) { anchor_ = std::move(value); }
+  // The same for the product of attention.
+  void SetProduct(Expr value) { product_ = std::move(value); }
   // The storage is an array that holds the elements from `origin` on.
   void SetLocal(ValueId storage, Expr array, Polynomial origin) {
     locals_[storage] = {std::move(array), std::move(origin)};
@@ -105,6 +107,7 @@ class Elements {
   Indexer indexer_;
   const Stage* stage_ = nullptr;
   Expr anchor_;
+  Expr product_;
   std::map<ValueId, std::pair<Expr, Polynomial>> locals_;
   std::map<Symbol, Expr> variables_;
   std::optional<Lanes> lanes_;

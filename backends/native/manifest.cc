@@ -29,7 +29,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProgramInfo::Exchange, collective, operands, 
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProgramInfo::Print, texts, values)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProgramInfo, results, exchanges, prints, errors, kernels)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, library, weights, weight_offsets, inputs, interface, program, path)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, library, weights, weight_offsets, inputs, interface, program, path, notes)
 // NOLINTEND
 
 // CBOR, because names from a model need not be valid UTF-8.

@@ -18,6 +18,7 @@ struct Manifest {
   Interface interface;  // With the types of the state alone.
   ProgramInfo program;
   std::string path;  // By which the model was named, as it is in the program's errors.
+  Diagnostics notes;
 };
 
 // Only the build of fgc that wrote a manifest ever reads it, so the encoding has no version.

@@ -12,6 +12,7 @@ cc_module(
         "//backends/package/support:model_h_text",
         "//backends/runtime:fgc_runtime_text",
         "//backends/runtime:sources_text",
+        "//compiler/schedule:processor_text",
     ],
     deps = [
         ":c_text",
@@ -45,6 +46,7 @@ cc_module(
         "//backends:native_engine",
         "//compiler/base:hash",
         "//compiler/pipeline",
+        "//compiler/schedule:contraction",
         "@env//:abseil",
     ],
 )

@@ -8,6 +8,7 @@
 #include "backends/package/checksum.h"
 #include "compiler/base/hash.h"
 #include "compiler/pipeline/pipeline.h"
+#include "compiler/schedule/contraction.h"
 
 namespace fgc::package {
 namespace {
@@ -53,6 +54,24 @@ std::vector<Type> ResultsOf(const Signature& signature) {
   return results;
 }
 
+// Leaves out each target that would give the modules the same instructions as the next one, which more processors run.
+void DropNeedlessTargets(std::vector<Target>& targets, const std::vector<FoldedModule>& modules) {
+  const auto spellings = [&](const Target& target) {
+    std::vector<std::string> found;
+    for (const FoldedModule& folded : modules) {
+      for (const Op& op : folded.main.ops) {
+        if (op.kind == OpKind::kContract) found.push_back(InstructionFor(folded.main, op, target)->spelling);
+      }
+    }
+    return found;
+  };
+  for (size_t t = targets.size() - 1; t-- > 0;) {
+    if (targets[t].lanes == targets[t + 1].lanes && spellings(targets[t]) == spellings(targets[t + 1])) {
+      targets.erase(targets.begin() + static_cast<int64_t>(t));
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<Type> Contents::results() const {
@@ -88,8 +107,11 @@ std::vector<std::string_view> Contents::WeightsFile() const {
 Checked<> AddPrograms(Contents& contents, const std::vector<Module>& cores, NativeEngine& preparer) {
   WeightsWriter writer(contents);
   contents.signatures.resize(cores.size());
+  std::vector<FoldedModule> scheduled;
+  for (const Module& core : cores) scheduled.push_back(Schedule(core, contents.targets[0]));
+  DropNeedlessTargets(contents.targets, scheduled);
   for (size_t s = 0; s < cores.size(); ++s) {
-    const FoldedModule split = Schedule(cores[s], contents.targets[0]);
+    const FoldedModule& split = scheduled[s];
     Signature& signature = contents.signatures[s] = {InputsOf(cores[s]), cores[s].interface.ranks_of_results};
     for (const Tensor& weight : FGC_TRY(preparer.ComputeWeights(split))) {
       signature.weight_offsets.push_back(writer.Add(weight));

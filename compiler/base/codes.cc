@@ -680,6 +680,18 @@ import numpy as np
 net = ms.nn.Dense(8, 2)
 net(ms.Tensor(np.load("features.npy")))
 )py"},
+    {Code::kPrecisionError, "N0005", "precision-error", "dtype",
+     "How far --precision moves the model's results on the samples of --calibration, and which layers cause most of "
+     "that. The figure is the root mean square of the differences, over the standard deviation of the exact results.",
+     "fgc run example.fg --precision int8 --calibration samples.npz", R"fg(
+// samples.npz is numpy.savez("samples.npz", x=numpy.random.rand(32, 64)).
+weight $row = f32[4](0.1, 0.2, 0.3, 0.4)
+func @main(%x: f32[1, 64]) {
+  %w = Tile($row, (64, 1))
+  %y = MatMul(%x, %w)
+  return %y
+}
+)fg"},
 });
 
 static_assert(std::ranges::is_sorted(kCodes, {}, &CodeInfo::code));

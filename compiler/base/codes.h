@@ -77,6 +77,7 @@ enum class Code : uint8_t {
   kWeightsAdapted,
   kDataDependentControl,
   kPartialEvidence,
+  kPrecisionError,
 };
 
 enum class Severity : uint8_t { kError, kWarning, kNote };

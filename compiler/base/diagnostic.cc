@@ -18,6 +18,11 @@ std::string Origin::Layer() const {
   return absl::StrJoin(path, ".");
 }
 
+bool Origin::IsNamed(std::string_view name) const {
+  return primitive == name || scope.find(absl::StrCat("-", name, "/")) != std::string::npos ||
+         absl::StrCat(".", Layer(), ".").starts_with(absl::StrCat(".", name, "."));
+}
+
 bool HasError(const Diagnostics& diagnostics) { return std::ranges::any_of(diagnostics, &Diagnostic::is_error); }
 
 std::string Count(int64_t count, std::string_view singular, std::string_view plural) {

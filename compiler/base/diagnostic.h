@@ -31,6 +31,8 @@ struct Origin {
 
   // The cells of the scope as Python spells them, such as `head.fc1`, or nothing.
   std::string Layer() const;
+  // Whether the name is that of the primitive, of the class of a cell around it, or of a layer around it.
+  bool IsNamed(std::string_view name) const;
 
   friend auto operator<=>(const Origin&, const Origin&) = default;
 };

@@ -215,6 +215,46 @@ Tensor Contract(const Tensor& lhs, const Ints& lhs_labels, const Tensor& rhs, co
   return Transpose(result, InversePermutation(order));
 }
 
+Tensor BlockScaledContract(bool has_nibbles, std::span<const Tensor> operands) {
+  const Tensor& lhs = operands[0];
+  const Tensor& rhs = operands[1];
+  const BlockScales<Tensor> scales{operands[2], operands[3], operands[4]};
+  const auto [rows, columns, blocks, terms] =
+      std::tuple(lhs.shape()[0], rhs.shape()[0], lhs.shape()[1], lhs.shape()[2]);
+  const int64_t bytes = rhs.shape()[2];
+  Tensor result = Tensor::Zeros(DType::kF32, {rows, columns});
+  for (int64_t i = 0; i < rows * columns; ++i) {
+    double total = 0;
+    for (int64_t block = 0; block < blocks; ++block) {
+      const int64_t left = i / columns * blocks + block;
+      const int64_t right = i % columns * blocks + block;
+      int64_t sum = scales.lhs_offsets.Integer(left);
+      for (int64_t term = 0; term < terms; ++term) {
+        const int64_t byte = rhs.Integer(right * bytes + term % bytes);
+        const int64_t nibble = term < bytes ? byte % 16 : byte / 16;
+        sum += lhs.Integer(left * terms + term) * (has_nibbles ? nibble : byte);
+      }
+      total += static_cast<double>(sum) * scales.lhs_scales.Real(left) * scales.rhs_scales.Real(right);
+    }
+    result.SetReal(i, total);
+  }
+  return result;
+}
+
+// Along the last axis.
+Tensor Softmax(const Tensor& x) {
+  Tensor result = Tensor::Zeros(DType::kF64, x.shape());
+  std::vector<double> row(x.shape().back());
+  for (int64_t start = 0; start < x.size(); start += std::ssize(row)) {
+    for (int64_t i = 0; i < std::ssize(row); ++i) row[i] = x.Real(start + i);
+    const double greatest = std::ranges::max(row);
+    for (double& element : row) element = std::exp(element - greatest);
+    const double total = std::reduce(row.begin(), row.end());
+    for (int64_t i = 0; i < std::ssize(row); ++i) result.SetReal(start + i, row[i] / total);
+  }
+  return result;
+}
+
 Tensor Convolution(const ConvolutionAttrs& attrs, const Tensor& x, const Tensor& filter, const Ints& shape) {
   const int64_t groups = attrs.groups;
   Ints windows(shape.begin(), shape.end() - 1);
@@ -308,7 +348,9 @@ Tensor Evaluate(const Op& op, std::span<const Tensor> operands, DType dtype, con
       return Sort(operands[0], std::get<SortAttrs>(attrs).descending, shape);
     case kContract: {
       const auto& contract = std::get<ContractAttrs>(attrs);
-      return Contract(operands[0], contract.lhs_labels, operands[1], contract.rhs_labels, dtype, shape);
+      if (operands.size() > 2) return BlockScaledContract(contract.has_nibbles, operands);
+      return Contract(contract.softmax ? Softmax(operands[0]) : operands[0], contract.lhs_labels, operands[1],
+                      contract.rhs_labels, dtype, shape);
     }
     case kConvolution:
       return Convolution(std::get<ConvolutionAttrs>(attrs), operands[0], operands[1], shape);

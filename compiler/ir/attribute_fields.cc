@@ -55,6 +55,9 @@ void Fields(Is<ContractAttrs> auto& attrs, auto& field) {
   field("lhs", attrs.lhs_labels, kRequired);
   field("rhs", attrs.rhs_labels, kRequired);
   field("accumulator", attrs.accumulator, kRequired);
+  field("nibbles", attrs.has_nibbles, kOptional);
+  field("softmax", attrs.softmax, kOptional);
+  field("streamed", attrs.streamed, kOptional);
   field("panels", attrs.panels, kOptional);
   field("library", attrs.by_library, kOptional);
 }

@@ -99,6 +99,12 @@ struct ContractAttrs {
   // Operands keep their own dtypes, and are multiplied and summed in this one. The result has this dtype too, or else
   // is rounded to that of the operands.
   DType accumulator = DType::kF32;
+  // Of a block-scaled contraction: each byte of `rhs` holds two terms, so its blocks are half as long. The low four
+  // bits of the bytes are the first half of a block, and the high four are the second.
+  bool has_nibbles = false;
+  // These two are set by StreamAttention.
+  bool softmax = false;   // `lhs` first goes through a softmax along its last axis, which is the only summed one.
+  bool streamed = false;  // The result is the scores of such a contraction, whose kernel computes it block by block.
   // The rest is set by LowerContractions.
   std::optional<Ints> panels;  // `rhs` is packed, with its summed labels in this order.
   bool by_library = false;     // A vendor's BLAS computes it.
@@ -229,10 +235,22 @@ struct ConcatOp : OpView<OpKind::kConcat, AxisAttrs> {
   std::span<const ValueId> parts = From(0);
 };
 
+// A block-scaled contraction multiplies i8[rows, blocks, terms] by u8[columns, blocks, terms], and has three more
+// operands. Each block is summed exactly, starting from its offset, and is then multiplied by both its scales.
+template <typename T>
+struct BlockScales {
+  T lhs_scales;   // f32[rows, blocks]
+  T lhs_offsets;  // i32[rows, blocks]
+  T rhs_scales;   // bf16[columns, blocks]
+};
+
 struct ContractOp : OpView<OpKind::kContract, ContractAttrs> {
   using OpView::OpView;
   ValueId lhs = At(0);
   ValueId rhs = At(1);
+
+  bool is_block_scaled() const { return !From(2).empty(); }
+  BlockScales<ValueId> scales() const { return {At(2), At(3), At(4)}; }
 };
 
 struct ConvolutionOp : OpView<OpKind::kConvolution, ConvolutionAttrs> {

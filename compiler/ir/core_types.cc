@@ -87,7 +87,7 @@ class Rule {
       case kSort:
         return Takes(1) && Sort();
       case kContract:
-        return Takes(2) && Contract(ContractOp(op_));
+        return (Takes(2) && Contract(ContractOp(op_))) || (Takes(5) && BlockScaled(ContractOp(op_)));
       case kConvolution:
         return Takes(2) && KeepsDType() && Convolution(ConvolutionOp(op_));
       case kScatter:
@@ -217,8 +217,31 @@ class Rule {
     if (attrs.panels && !std::ranges::is_permutation(*attrs.panels, Roles(left, right, result_.rank()).summed)) {
       return false;
     }
+    if (attrs.has_nibbles || (attrs.softmax && !NormalisesLastAxis(left))) return false;
     extents.resize(result_.rank());
     return extents == result_.shape;
+  }
+
+  bool NormalisesLastAxis(const Ints& labels) const {
+    const auto is_summed = [&](int64_t label) { return label >= result_.rank(); };
+    return IsFloat(x().dtype) && std::ranges::count_if(labels, is_summed) == 1 && is_summed(labels.back());
+  }
+
+  bool BlockScaled(const ContractAttrs& attrs) const {
+    if (x().rank() != 3 || result_.rank() != 2 || !x().shape[1].is_static() || !x().shape[2].is_static()) return false;
+    const Dim rows = result_.shape[0];
+    const Dim columns = result_.shape[1];
+    const Dim blocks = x().shape[1];
+    const int64_t terms = x().shape[2].size;
+    const int64_t bytes = attrs.has_nibbles ? terms / 2 : terms;
+    const std::vector<Type> wanted{{DType::kI8, {rows, blocks, terms}},
+                                   {DType::kU8, {columns, blocks, bytes}},
+                                   {DType::kF32, {rows, blocks}},
+                                   {DType::kI32, {rows, blocks}},
+                                   {DType::kBF16, {columns, blocks}}};
+    ContractAttrs form{{0, 2, 3}, {1, 2, 3}, DType::kF32, attrs.has_nibbles};
+    if (attrs.panels) form.panels = {2, 3};
+    return attrs == form && operands_ == wanted && result_.dtype == DType::kF32 && terms % 8 == 0;
   }
 
   bool Scatter(const ScatterAttrs& attrs) const {
@@ -255,8 +278,8 @@ Shape LabelExtents(const Shape& lhs, const Ints& lhs_labels, const Shape& rhs, c
       extents[labels[axis]] = shape[axis];
     }
   };
-  record(lhs, lhs_labels);
   record(rhs, rhs_labels);
+  record(lhs, lhs_labels);  // It comes last, since `rhs` may hold two terms in each element.
   return extents;
 }
 

@@ -286,6 +286,7 @@ class Folder {
 
   Value AbsorbIntoContraction() {
     ContractAttrs attrs = ContractOp(op_);
+    if (ContractOp(op_).is_block_scaled() || attrs.softmax) return {};  // These give a meaning to the axes' order.
     const auto absorb = [](Value operand, Ints& labels) {
       const Ints order = OrderOf(operand);
       if (order.empty()) return operand;

@@ -31,7 +31,10 @@ cc_module(
 
 cc_module(
     name = "boundaries",
-    deps = ["//compiler/ir:module"],
+    deps = [
+        "//compiler/ir:module",
+        "@env//:abseil",
+    ],
 )
 
 cc_module(
@@ -73,7 +76,6 @@ cc_module(
         "//compiler/ir:rewriter",
         "//compiler/primitives:graph_ops",
         "//compiler/primitives:traits",
-        "@env//:abseil",
     ],
 )
 

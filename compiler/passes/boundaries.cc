@@ -1,5 +1,9 @@
 #include "compiler/passes/boundaries.h"
 
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+
 namespace fgc {
 
 bool ComesFromOutside(const Module& module, const Op& op, ValueId operand) {
@@ -18,6 +22,17 @@ std::vector<bool> FindPrimitiveResults(const Module& module) {
     }
   }
   return results;
+}
+
+Checked<> RequireNames(const Module& module, const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    if (std::ranges::any_of(module.origins, [&](const Origin& origin) { return origin.IsNamed(name); })) continue;
+    return Diagnostic{Code::kWrongUsage,
+                      absl::StrCat("the model has no primitive, class of cell or layer called `", name, "`")}
+        .InFile(module.path)
+        .Help("`fgc show` lists its primitives, and `fgc check --cost` its layers");
+  }
+  return {};
 }
 
 }  // namespace fgc

@@ -4,7 +4,6 @@
 #include <array>
 #include <map>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/boundaries.h"
 #include "compiler/primitives/graph_ops.h"
@@ -21,16 +20,9 @@ constexpr auto kCellsThatPreferHalf =
     std::to_array<std::string_view>({"Conv1d", "Conv2d", "Conv3d", "Conv1dTranspose", "Conv2dTranspose",
                                      "Conv3dTranspose", "LSTMCell", "RNNCell", "GRUCell"});
 
-// Whether the name is that of the origin's primitive, of the class of a cell around it, or of a layer around it.
-bool IsNamed(const Origin& origin, std::string_view name) {
-  const std::string layer = absl::StrCat(".", origin.Layer(), ".");
-  return origin.primitive == name || origin.scope.find(absl::StrCat("-", name, "/")) != std::string::npos ||
-         layer.starts_with(absl::StrCat(".", name, "."));
-}
-
 template <typename Names>
 bool IsListed(const Origin& origin, const Names& names) {
-  return std::ranges::any_of(names, [&](std::string_view name) { return IsNamed(origin, name); });
+  return std::ranges::any_of(names, [&](std::string_view name) { return origin.IsNamed(name); });
 }
 
 // A cell that has the name of a primitive, such as nn.Dense or nn.LogSoftmax, is treated as that primitive is.
@@ -130,15 +122,8 @@ class PrecisionMixer : public Rewriter {
 }  // namespace
 
 Checked<Module> MixPrecision(const Module& module, const PrecisionOptions& options) {
-  for (const std::vector<std::string>* names : {&options.in_half, &options.in_float32}) {
-    for (const std::string& name : *names) {
-      if (std::ranges::any_of(module.origins, [&](const Origin& origin) { return IsNamed(origin, name); })) continue;
-      return Diagnostic{Code::kWrongUsage,
-                        absl::StrCat("the model has no primitive, class of cell or layer called `", name, "`")}
-          .InFile(module.path)
-          .Help("`fgc show` lists its primitives, and `fgc check --cost` its layers");
-    }
-  }
+  FGC_TRY(RequireNames(module, options.in_half));
+  FGC_TRY(RequireNames(module, options.in_float32));
   return PrecisionMixer(module, options).Run();
 }
 

@@ -13,11 +13,15 @@
 #include "compiler/passes/simplify.h"
 #include "compiler/passes/weights_to_state.h"
 #include "compiler/pipeline/pass.h"
+#include "compiler/quantization/quantize.h"
+#include "compiler/quantization/scale_folding.h"
+#include "compiler/schedule/attention_streaming.h"
 #include "compiler/schedule/contraction_lowering.h"
 #include "compiler/schedule/embedding_folding.h"
 #include "compiler/schedule/reduction_hoisting.h"
 #include "compiler/schedule/sparse_gradients.h"
 #include "compiler/schedule/split_k.h"
+#include "compiler/schedule/table_sharing.h"
 #include "compiler/schedule/weight_folding.h"
 #include "compiler/schedule/widen_halves.h"
 #include "compiler/training/objective.h"
@@ -41,6 +45,15 @@ inline constexpr Pass kSimplify{
     Simplify, {"simplify", "Remove dead code, decided branches and values that a loop never changes"}};
 inline constexpr Pass kExpandComposites{
     ExpandComposites, {"expand-composites", "Replace each composite with the ops that it stands for"}};
+
+// Lower precision.
+inline constexpr Pass kQuantize{
+    quantization::Quantize,
+    {"quantize", "Lower the matmuls and convolutions with weights to --precision", kExecutable | kUnscheduled}};
+inline constexpr Pass kFoldScales{
+    quantization::FoldScales,
+    {"fold-scales", "Fold the scales and shifts by channel after each layer into one of each",
+     kExecutable | kUnscheduled}};
 
 // Training.
 inline constexpr Pass kMixPrecision{
@@ -105,6 +118,9 @@ inline constexpr Pass kMoveResultsToState{
 inline constexpr Pass kWidenHalves{
     WidenHalves,
     {"widen-halves", "Compute on float16 and bfloat16 in float32, and round each result", kExecutable | kUnscheduled}};
+inline constexpr Pass kStreamAttention{
+    StreamAttention,
+    {"stream-attention", "Mark attention for a kernel with an online softmax, which stores no scores", kSchedulable}};
 inline constexpr Pass kFoldEmbeddings{
     FoldEmbeddings,
     {"fold-embeddings", "Multiply a whole embedding table by the matrix after it, and look rows up in that",
@@ -119,6 +135,9 @@ inline constexpr Pass kSplitK{
 inline constexpr Pass kLowerContractions{
     LowerContractions,
     {"lower-contractions", "Turn matmuls and convolutions into the GEMM forms of the target", kSchedulable}};
+inline constexpr Pass kShareTables{
+    ShareTables,
+    {"share-tables", "Look up the rows of a tied embedding table in the copy that its matmul has packed", kExecutable}};
 inline constexpr Pass kFoldWeights{
     FoldWeights, {"fold-weights", "Move the work that depends only on weights into a `prepare` module", kExecutable}};
 

@@ -28,13 +28,23 @@ Checked<Module> LowerToCore(const TypedGraph& graph, const PassRunner& run) {
   return Verified(std::move(m), "lowering");
 }
 
+Module LowerPrecision(const Module& core, const quantization::Recipe& recipe, const PassRunner& run) {
+  Module m = run(pass::kQuantize, core, recipe);
+  m = run(pass::kSimplify, m);
+  m = run(pass::kFoldScales, m);
+  m = run(pass::kSimplify, m);
+  return Verified(std::move(m), "lowering the precision");
+}
+
 FoldedModule Schedule(const Module& core, const Target& target, const PassRunner& run) {
   Module m = run(pass::kWidenHalves, core);
+  m = run(pass::kStreamAttention, m, target);
   m = run(pass::kFoldEmbeddings, m);
   m = run(pass::kCompactSparseGradients, m);
   m = run(pass::kHoistReductions, m);
   m = run(pass::kSplitK, m, target);
   m = run(pass::kLowerContractions, m, target);
+  m = run(pass::kShareTables, m);
   m = run(pass::kSimplify, m);
   FoldedModule folded = run(pass::kFoldWeights, m);
   MustVerify(folded.prepare, "scheduling `prepare`");

@@ -5,6 +5,7 @@
 //   fgc.jit        InferTypes, LowerToCore, ScheduleForJit
 //   train          InferTypes, LowerForTraining, ApplyPrecision, BuildLoss, BuildStep, RemoveComposites, Schedule
 //   eval           the same, with BuildMetrics in place of BuildLoss and BuildStep
+//   --precision    LowerPrecision before Schedule
 //   --devices      MarkOperators and ApplyStrategies in place of the lowering, and Distribute before Schedule
 //
 // Each stage verifies the IR that it gives, and ends fgc as a bug if that fails. A diagnostic is an error in the model.
@@ -22,6 +23,7 @@
 #include "compiler/partition/partition.h"
 #include "compiler/passes/mixed_precision.h"
 #include "compiler/pipeline/runner.h"
+#include "compiler/quantization/quantize.h"
 #include "compiler/schedule/target.h"
 #include "compiler/schedule/weight_folding.h"
 #include "compiler/specializer/specializer.h"
@@ -36,6 +38,7 @@ namespace fgc {
 Specialized InferTypes(Module& graph, const SpecializeOptions& options);
 // Gives a module that the interpreter can run as it is.
 Checked<Module> LowerToCore(const TypedGraph& graph, const PassRunner& run = {});
+Module LowerPrecision(const Module& core, const quantization::Recipe& recipe, const PassRunner& run = {});
 // Gives the two modules that a backend generates code from. `prepare`, the work on the weights, is always the host's.
 FoldedModule Schedule(const Module& core, const Target& target, const PassRunner& run = {});
 // The same for code that works on MindSpore's own parameters. `prepare` then gives its results as state.

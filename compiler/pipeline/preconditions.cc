@@ -311,9 +311,9 @@ struct Ban {
 
 bool MixesDTypes(const Module& module, const Op& op) {
   if (op.kind == kConvolution) return IsHalf(module.type(op.result()).dtype);
-  return op.kind == kContract && std::ranges::any_of(op.operands, [&](ValueId operand) {
-           return module.type(operand).dtype != ContractOp(op).accumulator;
-         });
+  return op.kind == kContract && !ContractOp(op).is_block_scaled() &&
+         std::ranges::any_of(op.operands,
+                             [&](ValueId operand) { return module.type(operand).dtype != ContractOp(op).accumulator; });
 }
 
 constexpr auto kBans = std::to_array<Ban>({

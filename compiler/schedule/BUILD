@@ -1,4 +1,5 @@
-load("//tools/bazel:rules.bzl", "cc_module", "fgc_test")
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//tools/bazel:rules.bzl", "cc_module", "embedded_text", "fgc_test")
 
 package(default_visibility = ["//:above_compiler"])
 
@@ -35,6 +36,7 @@ cc_module(
         "//compiler/ir:builder",
         "//compiler/ir:core_ops",
         "//compiler/ir:core_types",
+        "//compiler/math:arrays",
     ],
 )
 
@@ -103,7 +105,10 @@ cc_module(
 
 cc_module(
     name = "target",
-    deps = ["//compiler/base:dtype"],
+    deps = [
+        ":processor",
+        "//compiler/base:dtype",
+    ],
 )
 
 fgc_test(
@@ -201,6 +206,7 @@ cc_module(
         "//compiler/schedule/gpu:geometry",
         "//compiler/schedule/gpu:lowering",
         "//compiler/schedule/gpu:tiling",
+        "//compiler/schedule/host:attention_geometry",
         "//compiler/schedule/host:geometry",
         "//compiler/schedule/host:tiling",
         "@env//:abseil",
@@ -232,4 +238,47 @@ fgc_test(
         "//compiler/ir:parser",
         "//tests/support:must",
     ],
+)
+
+embedded_text(
+    name = "processor_text",
+    srcs = ["processor.h"],
+)
+
+cc_module(
+    name = "attention_matcher",
+    deps = [
+        ":indexer",
+        "//compiler/ir:core_ops",
+        "//compiler/ir:core_types",
+        "//compiler/ir:module",
+    ],
+)
+
+cc_module(
+    name = "attention_streaming",
+    deps = [
+        ":attention_matcher",
+        ":contraction",
+        ":policies",
+        ":target",
+        "//compiler/ir:module",
+        "//compiler/ir:rewriter",
+        "//compiler/math:arrays",
+    ],
+)
+
+cc_module(
+    name = "table_sharing",
+    deps = [
+        ":weight_folding",
+        "//compiler/ir:core_ops",
+        "//compiler/ir:module",
+        "//compiler/ir:rewriter",
+    ],
+)
+
+cc_library(
+    name = "processor",
+    hdrs = ["processor.h"],
 )

@@ -20,7 +20,7 @@ GatherParts SplitGatherIndex(const Module& module, const Op& gather, const Index
 void AccessFinder::Visit(ValueId value, const Index& index, bool guarded, Accesses& found) const {
   if (std::ranges::count(found.values, std::pair(value, index)) > 0) return;
   found.values.emplace_back(value, index);
-  if (value == stage_.anchor || module_.type(value).rank() == 0) return;
+  if (value == stage_.anchor || value == stage_.product || module_.type(value).rank() == 0) return;
   if (value != stage_.root && stages_.IsStored(value)) {
     return found.memory.push_back({stages_.Storage(value), indexer_.Offset(value, index), guarded});
   }
@@ -57,6 +57,12 @@ Accesses AccessFinder::OfPoint(const Index& index, const Index& summed) const {
   if (!stages_.WalksOperands(*module_.definition(stage_.anchor))) {
     for (int i = 0; i < std::ssize(operands); ++i) Visit(operands[i], OperandIndex(i, index, summed), false, found);
     return found;
+  }
+  // Scales are indexed as their operand is, without its last axis.
+  for (size_t i = 2; i < operands.size(); ++i) {
+    Index block = OperandIndex(i + 1 == operands.size() ? 1 : 0, index, summed);
+    block.pop_back();
+    found.memory.push_back({module_.Viewed(operands[i]), indexer_.ViewedOffset(operands[i], block)});
   }
   for (const int i : {0, 1}) {
     found.memory.push_back(

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/core_ops.h"
+#include "compiler/math/arrays.h"
 
 namespace fgc {
 
@@ -10,6 +11,28 @@ void Factor::Reorder(std::initializer_list<Ints> groups) {
   const Ints order = AxesOfLabels(labels, groups);
   value = value.builder().Transpose(value, order);
   labels = Pick(labels, order);
+}
+
+Value Unwidened(Value value) {
+  Builder& b = value.builder();
+  const Op* op = b.module().definition(value.id());
+  if (op == nullptr || op->operands.empty()) return value;
+  const DType from = value.operand(0).dtype();
+  if (op->kind == OpKind::kCast) {
+    const bool widens_byte = value.dtype() == DType::kI32 && (from == DType::kU8 || from == DType::kI8);
+    return widens_byte || (value.dtype() == DType::kF32 && IsHalf(from)) ? value.operand(0) : value;
+  }
+  if (!IsView(op->kind)) return value;
+  Values operands = b.Wrap(op->operands);
+  operands[0] = Unwidened(operands[0]);
+  return operands[0].dtype() == from ? value : b.Emit(*op, operands, {operands[0].dtype(), value.shape()});
+}
+
+const MatrixUnit* InstructionFor(const Module& module, const Op& op, const Target& target) {
+  const ContractOp contract(op);
+  return FindMatrixUnit(target, MatrixUnit::Kind::kInstruction, module.type(contract.lhs).dtype,
+                        module.type(contract.rhs).dtype,
+                        contract.is_block_scaled() ? DType::kI32 : contract.accumulator, contract.has_nibbles);
 }
 
 void Contraction::Transpose(const Ints& order) {
@@ -23,8 +46,27 @@ Value Contraction::Emit(ContractAttrs attrs) const {
   attrs.lhs_labels = lhs.labels;
   attrs.rhs_labels = rhs.labels;
   attrs.accumulator = accumulator;
-  return lhs.value.builder().Emit(MakeOp(OpKind::kContract, attrs), {lhs.value, rhs.value},
+  attrs.has_nibbles = has_nibbles;
+  Values operands{lhs.value, rhs.value};
+  if (scales) operands.insert(operands.end(), {scales->lhs_scales, scales->lhs_offsets, scales->rhs_scales});
+  return lhs.value.builder().Emit(MakeOp(OpKind::kContract, attrs), operands,
                                   {accumulator, Pick(extents(), Axes(rank))});
+}
+
+// A block's offset becomes one more term, whose other factor is 1.
+Contraction Contraction::Dequantized() const {
+  Builder& b = lhs.value.builder();
+  const Value bytes = Cast(rhs.value, DType::kI32);
+  Values right = has_nibbles ? Values{bytes % 16, bytes / 16} : Values{bytes};
+  right.push_back(b.Full(DType::kI32, Replaced<Dim>(bytes.shape(), 2, 1), 1));
+  const auto scaled = [&](const Values& parts, Value scale) {
+    const Value terms = Cast(b.Concat(parts, 2), DType::kF32);
+    return terms * Spread(Cast(scale, DType::kF32), terms.shape(), {2});
+  };
+  const Values left{Cast(lhs.value, DType::kI32), Unsqueeze(scales->lhs_offsets, 2)};
+  return {{scaled(left, scales->lhs_scales), lhs.labels, lhs.is_precomputable},
+          {scaled(right, scales->rhs_scales), rhs.labels, rhs.is_precomputable},
+          rank};
 }
 
 Value Contraction::MultiplyAndSum() const {
@@ -38,7 +80,7 @@ Value Contraction::MultiplyAndSum() const {
     std::erase_if(kept, [&](int64_t label) { return all[label] == 1; });
     Value value = b.Reshape(factor.value, Pick(all, kept));
     if (factor.is_precomputable && value.rank() > 0) value = b.Materialize(value);
-    return b.Broadcast(value, Pick(all, labels), AxesOfLabels(labels, {kept}));
+    return b.Broadcast(b.Cast(value, accumulator), Pick(all, labels), AxesOfLabels(labels, {kept}));
   };
   const Value left = spread(lhs);
   const int64_t free = std::ranges::count_if(labels, [&](int64_t label) { return label < rank; });
@@ -65,7 +107,7 @@ Contraction Convolution::AsContraction() const {
     shape.insert(shape.end() - 1, attrs.groups);
     factor->value = b.Reshape(factor->value, shape);
   }
-  return {windows, weights, rank, DefaultAccumulator(input.dtype())};
+  return {windows, weights, rank, accumulator};
 }
 
 }  // namespace fgc

@@ -1,6 +1,8 @@
 // Contractions and convolutions while LowerContractions is putting them into a target's form.
 #pragma once
 
+#include <optional>
+
 #include "compiler/ir/builder.h"
 #include "compiler/ir/core_ops.h"
 #include "compiler/ir/core_types.h"
@@ -19,11 +21,19 @@ struct Factor {
   void Reorder(std::initializer_list<Ints> groups);
 };
 
+// What the value was before a cast widened it from a half or a byte, or else the value itself.
+Value Unwidened(Value value);
+
+// The target's best instruction for a `contract` op, or null.
+const MatrixUnit* InstructionFor(const Module& module, const Op& op, const Target& target);
+
 struct Contraction {
   Factor lhs;
   Factor rhs;
   int rank = 0;  // Of the result.
   DType accumulator = DType::kF32;
+  std::optional<BlockScales<Value>> scales;
+  bool has_nibbles = false;
 
   LabelRoles roles() const { return Roles(lhs.labels, rhs.labels, rank); }
   Shape extents() const { return LabelExtents(lhs.value.shape(), lhs.labels, rhs.value.shape(), rhs.labels); }
@@ -38,6 +48,8 @@ struct Contraction {
   Value Emit(ContractAttrs attrs = {}) const;
   // Builds an elementwise multiplication and a reduction in its place.
   Value MultiplyAndSum() const;
+  // Of a block-scaled one: the same product, of operands that have been widened and multiplied by their scales.
+  Contraction Dequantized() const;
 };
 
 struct Convolution {
@@ -46,6 +58,7 @@ struct Convolution {
   ConvolutionAttrs attrs;
   Shape result;
   bool is_precomputable = false;  // Both operands are.
+  DType accumulator = input.dtype();
 
   // As an implicit GEMM: a contraction over a view of the input's windows, which is never stored. Its result is
   // [batch, windows..., group, output of the group].

@@ -30,7 +30,7 @@ class ContractionLowerer : public Rewriter {
       Bind(op.result(), absorbed->second);
     } else if (op.kind == kConvolution) {
       RewriteConvolution(op);
-    } else if (op.kind == kContract) {
+    } else if (op.kind == kContract && !ContractOp(op).softmax && !ContractOp(op).streamed) {
       RewriteContraction(op);
     } else {
       Rewriter::Rewrite(id);
@@ -50,6 +50,12 @@ class ContractionLowerer : public Rewriter {
     Contraction contraction{ReadFactor(contract.lhs, contract.lhs_labels),
                             ReadFactor(contract.rhs, contract.rhs_labels), source().type(op.result()).rank(),
                             contract.accumulator};
+    if (contract.is_block_scaled()) {
+      const BlockScales<ValueId> scales = contract.scales();
+      contraction.scales = {Lookup(scales.lhs_scales), Lookup(scales.lhs_offsets), Lookup(scales.rhs_scales)};
+      contraction.has_nibbles = contract.has_nibbles;
+      return Bind(op.result(), PolicyOf(op).LowerContraction(contraction));
+    }
     // A transpose of the result that keeps its rows whole only changes where they are stored.
     const Op* transpose = OnlyUser(op, kTranspose);
     if (transpose != nullptr && TransposeOp(*transpose).order.back() == contraction.rank - 1) {

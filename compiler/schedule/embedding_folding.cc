@@ -33,7 +33,7 @@ class EmbeddingFolder : public Rewriter {
     const ContractOp contract(op);
     const int rank = source().type(op.result()).rank();
     Ints by_rows = Axes(rank);
-    if (rank == 0 || !IsPrecomputableMatrix(contract.rhs)) return {};
+    if (rank == 0 || contract.streamed || contract.softmax || !IsPrecomputableMatrix(contract.rhs)) return {};
     by_rows.back() = rank;
     const bool transposed = contract.rhs_labels == Ints{rank - 1, rank};
     if (contract.lhs_labels != by_rows || (!transposed && contract.rhs_labels != Ints{rank, rank - 1})) return {};

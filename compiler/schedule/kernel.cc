@@ -21,6 +21,8 @@ bool StoresEachPointOnce(const Stage& stage) {
   return stage.kind == kMap || stage.kind == kReduce || stage.kind == kContract;
 }
 
+bool Multiplies(const Stage& stage) { return stage.kind == kContract || stage.kind == kAttention; }
+
 // The points of the stage's loops, summed axes included.
 std::optional<double> Points(const Module& module, const Stage& stage) {
   const Op& op = *module.definition(stage.domain());
@@ -29,7 +31,7 @@ std::optional<double> Points(const Module& module, const Stage& stage) {
   if (stage.kind == kWrite) {
     shape = module.type(op.kind == OpKind::kScatter ? ScatterOp(op).rows : UpdateOp(op).patch).shape;
   }
-  if (stage.kind == kContract) shape = LabelExtents(module, op);
+  if (Multiplies(stage)) shape = LabelExtents(module, op);
   double points = 1;
   for (const Dim dim : shape) points *= static_cast<double>(dim.size);
   return StaticExtents(shape) ? std::optional(points) : std::nullopt;
@@ -39,7 +41,7 @@ std::optional<double> Points(const Module& module, const Stage& stage) {
 double Cycles(const Module& module, const Stage& stage, const Policy& policy) {
   constexpr double kTranscendental = 8;  // Its polynomial takes about this long. Two other ops run in each cycle.
   const double vectors = Points(module, stage).value_or(policy.guesses().stage_points) / policy.target().lanes;
-  if (stage.kind == kContract) return vectors;  // Two multiply-adds a cycle at best, and one when each needs a load.
+  if (Multiplies(stage)) return vectors;  // Two multiply-adds a cycle at best, and one when each needs a load.
   double each = 1;
   for (const OpId id : stage.ops) {
     const OpKind kind = module.ops[id].kind;
@@ -244,7 +246,8 @@ std::vector<std::pair<Polynomial, Polynomial>> DynamicBroadcasts(const Module& m
 int64_t Flops(const Module& module, const Kernel& kernel) {
   double flops = 0;
   for (const Kernel::Part& part : kernel.parts) {
-    if (part.stage->kind == kContract) flops += 2 * Points(module, *part.stage).value_or(0);
+    if (Multiplies(*part.stage)) flops += 2 * Points(module, *part.stage).value_or(0);
+    if (part.stage->product.valid()) flops += 2 * Points(module, {kContract, part.stage->product}).value_or(0);
   }
   return Tensor::Scalar(DType::kI64, flops).Integer(0);
 }

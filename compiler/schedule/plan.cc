@@ -65,7 +65,15 @@ std::string Text(const host::ContractionSchedule& gemm) {
                StrCat("k unrolled by ", gemm.unroll), gemm.is_packed ? "rhs packed" : "rhs in place",
                When(gemm.prefetched_lines > 0, StrCat("prefetches ", Count(gemm.prefetched_lines, "line"), " of rhs")),
                When(gemm.prefetches_epilogue, "prefetches the epilogue"),
-               When(!gemm.vectorises_epilogue, "scalar epilogue"), When(gemm.alternates, "alternates direction")});
+               When(!gemm.vectorises_epilogue, "scalar epilogue"), When(gemm.alternates, "alternates direction"),
+               When(gemm.has_single_row, "a tile for a single row")});
+}
+
+std::string Text(const host::AttentionSchedule& attention) {
+  return List(
+      {StrCat("online softmax over blocks of ", attention.block_queries, " queries x ", attention.block_keys, " keys"),
+       StrCat("tiles of ", attention.tiles.tile.rows, " x ", attention.tiles.tile_columns()),
+       When(attention.skips_hidden, "skips hidden tiles")});
 }
 
 std::string Text(const host::RowwiseSchedule& rowwise) {

@@ -12,6 +12,7 @@
 #include "compiler/schedule/gpu/geometry.h"
 #include "compiler/schedule/gpu/lowering.h"
 #include "compiler/schedule/gpu/tiling.h"
+#include "compiler/schedule/host/attention_geometry.h"
 #include "compiler/schedule/host/geometry.h"
 #include "compiler/schedule/host/tiling.h"
 #include "compiler/schedule/liveness.h"
@@ -85,7 +86,8 @@ class KernelVerifier {
     FGC_TRY(Require(unit.kind == kind && std::ranges::any_of(plan_.target.matrix_units, is_same),
                     "uses a matrix unit that the target does not have"));
     return Require(unit.lhs == module_.type(contract.lhs).dtype && unit.rhs == module_.type(contract.rhs).dtype &&
-                       unit.accumulator == module_.type(stage().anchor).dtype,
+                       (contract.is_block_scaled() || unit.accumulator == module_.type(stage().anchor).dtype) &&
+                       (contract.has_nibbles || !unit.only_nibbles),
                    "uses a matrix unit for other types");
   }
 
@@ -132,7 +134,7 @@ class KernelVerifier {
     FGC_TRY(RequireKind(stage().kind == kContract));
     const MatrixUnit& unit = schedule.unit;
     FGC_TRY(VerifyUnit(unit, MatrixUnit::Kind::kInstruction));
-    FGC_TRY(Require(unit.m == 1 && unit.k == 1 && unit.n == plan_.target.lanes,
+    FGC_TRY(Require(unit.m == 1 && unit.n == plan_.target.lanes && (unit.k == 1 || schedule.is_packed),
                     "uses a matrix unit of a shape that the micro-kernel does not have"));
     const AccessFinder finder(*plan_.stages, stage(), indexer_);
     host::Gemm gemm(finder, host::AnyRow(*part_, indexer_), unit);
@@ -142,7 +144,8 @@ class KernelVerifier {
     if (gemm.is_empty()) return {};
     const std::vector<host::SumLoop> loops = gemm.SumLoops();
     FGC_TRY(Require(!loops.empty(), "has an operand whose summed axes have no fixed strides"));
-    FGC_TRY(Require(host::FitsRegisters(schedule.tile, plan_.target), "has a tile that does not fit the registers"));
+    FGC_TRY(
+        Require(host::FitsRegisters(schedule.tile, unit, plan_.target), "has a tile that does not fit the registers"));
     FGC_TRY(Require(host::SuitsShape(schedule.tile, {gemm.rows.constant(), gemm.columns().constant()}, unit),
                     "has a tile that does not suit its shape"));
     FGC_TRY(
@@ -152,11 +155,27 @@ class KernelVerifier {
         "must take one strip at a time, or all of a block's with the whole sum"));
     FGC_TRY(
         Require(schedule.streams || schedule.prefetched_lines == 0, "prefetches an operand that it does not stream"));
+    FGC_TRY(Require(
+        !ContractOp(op()).is_block_scaled() || (schedule.unroll == gemm.block_steps() && schedule.chunk_steps.empty()),
+        "must take its scaled blocks one at a time, in one chunk"));
     for (size_t i = 0; i < schedule.chunk_steps.size(); ++i) {
       FGC_TRY(Require(i < loops.size() && loops[i].count.constant() && schedule.chunk_steps[i] > 0,
                       "can cut only the static loops of its sum into chunks"));
     }
     return {};
+  }
+
+  Checked<> VerifyStage(const host::AttentionSchedule& schedule) {
+    FGC_TRY(RequireKind(stage().kind == kAttention));
+    const host::ContractionSchedule& tiles = schedule.tiles;
+    FGC_TRY(VerifyUnit(tiles.unit, MatrixUnit::Kind::kInstruction));
+    FGC_TRY(Require(host::FitsRegisters(tiles.tile, tiles.unit, plan_.target),
+                    "has a tile that does not fit the registers"));
+    FGC_TRY(Require(schedule.block_queries % tiles.tile.rows == 0 && schedule.block_keys % tiles.tile_columns() == 0,
+                    "has blocks that are not whole tiles"));
+    const AccessFinder finder(*plan_.stages, stage(), indexer_);
+    return Require(!schedule.skips_hidden || host::Attention(finder).CanSkipHidden(),
+                   "cannot tell which tiles are hidden");
   }
 
   // A GPU's stages.

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -44,6 +45,9 @@ class Policy {
 
   // For SplitK: the most parts worth cutting a `reduce` or a `contract` into, if it has this many results.
   virtual int64_t MostSplitKParts(OpKind sum, int64_t results) const = 0;
+
+  // For StreamAttention: whether to stream attention with so many queries for each set of keys.
+  virtual bool StreamsAttention(std::optional<int64_t> queries, std::optional<int64_t> keys) const = 0;
 
   // For LowerContractions. Each builds the op in a form that the target has a fast kernel for, and gives its result.
   virtual Value LowerContraction(Contraction contraction) const = 0;

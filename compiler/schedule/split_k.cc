@@ -102,6 +102,7 @@ class Splitter : public Rewriter {
     Values operands = LookupAll(op.operands);
     std::array<Ints, 2> labels{ContractOp(op).lhs_labels, ContractOp(op).rhs_labels};
     const int rank = source().type(op.result()).rank();
+    if (ContractOp(op).streamed || ContractOp(op).softmax) return {};
     if (labels[0].empty() || labels[1].empty() || labels[0][0] < rank || labels[0][0] != labels[1][0]) return {};
     const Shape summed = Pick(operands[0].shape(), AxesOfLabels(labels[0], {Roles(labels[0], labels[1], rank).summed}));
     const int64_t parts = StaticSize(summed) ? CountParts(op, operands[0].dim(0), *StaticSize(summed)) : 1;

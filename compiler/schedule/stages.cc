@@ -14,6 +14,13 @@ namespace fgc {
 
 using enum OpKind;
 
+namespace {
+
+bool IsAttention(const Op& op) { return op.kind == kContract && ContractOp(op).softmax; }
+bool IsStreamed(const Op& op) { return op.kind == kContract && ContractOp(op).streamed; }
+
+}  // namespace
+
 bool IsLibraryCall(const Op& op) { return op.kind == kContract && ContractOp(op).by_library; }
 
 // How the users of a value want it.
@@ -30,13 +37,15 @@ struct Stages::Demand {
   // The nearest op above that changes the order: uses that come through the same one want the same elements. With none,
   // element i is wanted for element i of the stage's root.
   const Op* source = nullptr;
-  RegionId region;  // Of all its users, if they share one.
-  int copies = 0;   // Ops between the value and a root that each of several stages computes for itself.
+  RegionId region;          // Of all its users, if they share one.
+  bool for_scores = false;  // Attention's scores are made from it.
+  int copies = 0;           // Ops between the value and a root that each of several stages computes for itself.
 
   bool wanted() const { return in_memory || stage != kNone; }
 
   void Add(const Demand& use) {
     spread |= use.spread;
+    for_scores |= use.for_scores;
     repeatedly |= use.repeatedly || (stage != kNone && use.source != source);
     region = stage == kNone || region == use.region ? use.region : RegionId{};
     copies = std::max(copies, use.copies);
@@ -51,9 +60,15 @@ struct Stages::Demand {
 class Stages::Chooser {
  public:
   explicit Chooser(Stages& stages)
-      : stages_(stages), module_(stages.module_), demands_(module_.values.size()), uses_(module_.values.size()) {
+      : stages_(stages),
+        module_(stages.module_),
+        demands_(module_.values.size()),
+        uses_(module_.values.size()),
+        is_score_(module_.values.size()),
+        mask_ops_(module_.values.size()) {
     for (const Op& op : module_.ops) {
       for (const ValueId operand : std::set(op.operands.begin(), op.operands.end())) ++uses_[operand.index];
+      if (IsTensorOp(op.kind)) Classify(op);
     }
   }
 
@@ -89,6 +104,28 @@ class Stages::Chooser {
     int ops = 0;
   };
 
+  // Fills in `is_score_` and `mask_ops_`, from those of the operands.
+  void Classify(const Op& op) {
+    constexpr int kMostMaskOps = 24;
+    const auto is_score = [&](ValueId operand) { return is_score_[operand.index]; };
+    is_score_[op.result().index] = IsStreamed(op) || (!IsAttention(op) && std::ranges::any_of(op.operands, is_score));
+    int& ops = mask_ops_[op.result().index];
+    if (IsView(op.kind)) {
+      ops = mask_ops_[op.operands[0].index];
+      if (op.kind == kBroadcast && LongAxes(op.operands[0]) < LongAxes(op.result())) ops = std::max(ops, 1);
+    } else if (IsElementwise(op.kind) && !IsTranscendental(op.kind) && LongAxes(op.result()) > 1) {
+      ops = 1;
+      for (const ValueId operand : op.operands) {
+        ops += mask_ops_[operand.index] > 0 ? mask_ops_[operand.index] : kMostMaskOps;
+      }
+      if (ops > kMostMaskOps) ops = 0;
+    }
+  }
+
+  int64_t LongAxes(ValueId value) const {
+    return module_.type(value).rank() - std::ranges::count(module_.type(value).shape, Dim(1));
+  }
+
   Demand NewStage(const Op& op, RegionId region, Stage::Kind kind) {
     const int stage = static_cast<int>(stages_.stages_.size());
     stages_.stages_.push_back({kind, op.result()});
@@ -102,7 +139,7 @@ class Stages::Chooser {
       case kReduce:
         return Stage::Kind::kReduce;
       case kContract:
-        return Stage::Kind::kContract;
+        return IsAttention(op) ? Stage::Kind::kAttention : Stage::Kind::kContract;
       case kConcat:
         return Stage::Kind::kConcat;
       case kScan:
@@ -161,9 +198,16 @@ class Stages::Chooser {
 
   bool CanInline(const Op& op, const Demand& demand, RegionId region) const {
     constexpr int kMostOps = 64;  // Bounds the code of one loop body.
+    if (is_score_[op.result().index]) return true;
     if (demand.in_memory || module_.type(op.result()).rank() == 0 || ReadsTooLate(op, demand)) return false;
     if (IsLibraryCall(op)) return false;
+    if (demand.for_scores && mask_ops_[op.result().index] > 0) return true;
     if (IsView(op.kind) || op.kind == kIota) return true;
+    // Attention copies its operands anyway, and can widen them on the way.
+    if (op.kind == kCast && ByteSize(module_.type(op.operands[0]).dtype) < ByteSize(module_.type(op.result()).dtype) &&
+        demand.stage >= 0 && stages_.stages_[demand.stage].kind == Stage::Kind::kAttention) {
+      return true;
+    }
     const bool alone =
         demand.stage >= 0 && bodies_[demand.stage].region == region && bodies_[demand.stage].ops < kMostOps;
     if (op.kind == kPad) return alone || (stages_.rules_.repeats_pads && demand.region == region);
@@ -191,7 +235,9 @@ class Stages::Chooser {
       demand = NewStage(op, region, KindFor(op, scalar));
     }
     if (demand.stage >= 0) ++bodies_[demand.stage].ops;
-    if (op.kind == kReduce || op.kind == kContract) {
+    if (IsStreamed(op)) {
+      stages_.stages_[demand.stage].product = op.result();
+    } else if (op.kind == kReduce || op.kind == kContract) {
       stages_.stages_[demand.stage].kind = KindFor(op, scalar);
       stages_.stages_[demand.stage].anchor = op.result();
     }
@@ -226,6 +272,7 @@ class Stages::Chooser {
       // Indices cost less to work out again than to store, so only a gather's table counts as repeated.
       use.spread |= spreads || op.kind == kWindow || op.kind == kContract || (op.kind == kGather && position == 0);
       use.repeatedly |= use.spread;
+      if (op.kind == kContract) use.for_scores = IsAttention(op) && position == 0;
       const bool written = (op.kind == kScatter || op.kind == kUpdate) && position == 0;
       if (written) overwritten_[module_.Viewed(operand)] = demand.stage;
       if (written || op.kind == kSort) {
@@ -240,6 +287,10 @@ class Stages::Chooser {
   const Module& module_;
   std::vector<Demand> demands_;
   std::vector<int> uses_;
+  std::vector<bool> is_score_;  // It lies between a streamed contraction and its softmax, and is never stored.
+  // If not 0, the value is made of broadcasts alone, by about this many ops. A mask is made like that from positions,
+  // and storing it would take memory that is quadratic in the length.
+  std::vector<int> mask_ops_;
   std::vector<Body> bodies_;
   std::map<ValueId, int> overwritten_;  // To the stage that writes there first.
 };
@@ -263,6 +314,7 @@ ValueId Stages::Storage(ValueId value) const {
 }
 
 bool Stages::WalksOperands(const Op& op) const {
+  if (IsAttention(op) || IsStreamed(op)) return false;
   return op.kind == kContract && (!rules_.tiles_compute_operands || IsLibraryCall(op));
 }
 

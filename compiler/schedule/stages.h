@@ -30,12 +30,14 @@ struct Stage {
     kConcat,
     kScan,
     kSort,
-    kWrite,  // A scatter or an update. Its root starts as a copy of its first operand, or in its place.
+    kWrite,      // A scatter or an update. Its root starts as a copy of its first operand, or in its place.
+    kAttention,  // Its anchor is a contraction with a softmax, whose first operand is computed from `product`.
   };
 
   Kind kind = Kind::kMap;
   ValueId root;
   ValueId anchor;
+  ValueId product;             // Of attention: the streamed contraction of the queries with the keys.
   std::vector<ValueId> reads;  // Storage, sorted and without repeats.
   std::vector<OpId> ops;       // Last first.
   // The anchor is a sum of float multiplications that nothing else reads, so they need not be rounded before they are

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/schedule/processor.h"
+
 namespace fgc {
 namespace {
 
@@ -22,49 +24,101 @@ std::vector<MatrixUnit> GpuMatrixUnits() {
   };
 }
 
-}  // namespace
-
 // A row of a panel is one cache line whatever the vectors' width, so that the instruction sets of a package can share
 // one copy of the packed weights.
-MatrixUnit VectorFma(int lanes) {
-  return {.spelling = "fgc_fma_vf32", .n = lanes, .panel_columns = kCacheLineBytes / ByteSize(DType::kF32)};
+MatrixUnit VectorUnit(std::string spelling, DType lhs, DType rhs, int lanes) {
+  MatrixUnit unit{.spelling = std::move(spelling), .lhs = lhs, .rhs = rhs, .n = lanes};
+  unit.accumulator = IsFloat(lhs) ? DType::kF32 : DType::kI32;
+  unit.k = ByteSize(unit.accumulator) / ByteSize(lhs);
+  unit.panel_columns = kCacheLineBytes / unit.rhs_bytes();
+  return unit;
 }
 
-const MatrixUnit* FindMatrixUnit(const Target& target, MatrixUnit::Kind kind, DType lhs, DType rhs, DType accumulator) {
+// The functions of backends/host/support/fgc_dot.h that an instruction set has of its own.
+struct DotProducts {
+  std::string_view of_bfloat16;
+  std::string_view of_bytes;
+  std::string_view of_nibbles;
+};
+
+std::vector<MatrixUnit> DotUnits(const DotProducts& dots, int lanes, int operand_registers) {
+  using enum DType;
+  std::vector<MatrixUnit> units;
+  const auto add = [&](std::string_view spelling, DType lhs, DType rhs) {
+    if (spelling.empty()) return;
+    units.push_back(VectorUnit(std::string(spelling), lhs, rhs, lanes));
+    units.back().operand_registers = operand_registers;
+  };
+  add(dots.of_nibbles, kI8, kU8);
+  if (!units.empty()) units.back().only_nibbles = true;
+  add(dots.of_bfloat16, kBF16, kBF16);
+  add(dots.of_bytes, kU8, kI8);
+  add(dots.of_bytes, kI8, kU8);
+  return units;
+}
+
+Target Extended(Target target, std::string name, const DotProducts& dots) {
+  target.name = std::move(name);
+  const std::vector<MatrixUnit> units = DotUnits(dots, target.lanes, 1);
+  target.matrix_units.insert(target.matrix_units.begin(), units.begin(), units.end());
+  return target;
+}
+
+std::vector<Target> X86Targets() {
+  const Target avx512{.lanes = 16,
+                      .registers = 32,
+                      .l2_bytes = int64_t{1} << 20,
+                      .compiler_flags = {"-mavx512f", "-mavx512vl", "-mavx512dq", "-mavx512bw", "-mfma"}};
+  const Target avx2{.lanes = 8, .compiler_flags = {"-mavx2", "-mfma"}};
+  Target with_bf16 = Extended(avx512, "avx512_bf16", {.of_bfloat16 = "fgc_vdpbf16ps", .of_bytes = "fgc_vpdpbusd"});
+  with_bf16.compiler_flags.emplace_back("-DFGC_AVX512_BF16");
+  return {with_bf16,
+          Extended(avx512, "avx512_vnni", {.of_bytes = "fgc_vpdpbusd"}),
+          Extended(avx512, "avx512", {.of_nibbles = "fgc_vpmaddubsw"}),
+          Extended(avx2, "avx_vnni", {.of_bytes = "fgc_vex_vpdpbusd"}),
+          Extended(avx2, "avx2", {.of_nibbles = "fgc_vpmaddubsw"}),
+          {.name = "sse2"}};
+}
+
+std::vector<Target> ArmTargets() {
+  const Target neon{.name = "neon", .registers = 32};
+  return {Extended(neon, "neon_i8mm", {.of_bfloat16 = "fgc_bfdot", .of_bytes = "fgc_usdot"}),
+          Extended(neon, "neon_dot", {.of_bytes = "fgc_offset_sdot", .of_nibbles = "fgc_sdot"}), neon};
+}
+
+}  // namespace
+
+std::vector<MatrixUnit> BaselineUnits(int lanes) {
+  std::vector<MatrixUnit> units = DotUnits({.of_bfloat16 = "fgc_dot_bf16", .of_bytes = "fgc_dot_bytes"}, lanes, 2);
+  // The micro-kernel widens halves as it loads them.
+  for (const DType rhs : {DType::kF32, DType::kF16, DType::kBF16}) {
+    units.push_back(VectorUnit("fgc_fma_vf32", DType::kF32, rhs, lanes));
+  }
+  return units;
+}
+
+const MatrixUnit* FindMatrixUnit(const Target& target, MatrixUnit::Kind kind, DType lhs, DType rhs, DType accumulator,
+                                 bool has_nibbles) {
   const bool may_round = target.device && target.device->tf32;
   for (const MatrixUnit& unit : target.matrix_units) {
     const bool has_types = unit.lhs == lhs && unit.rhs == rhs && unit.accumulator == accumulator;
-    if (unit.kind == kind && has_types && (may_round || !unit.rounds_operands)) return &unit;
+    const bool is_allowed = (may_round || !unit.rounds_operands) && (has_nibbles || !unit.only_nibbles);
+    if (unit.kind == kind && has_types && is_allowed) return &unit;
   }
   return nullptr;
 }
 
 std::vector<Target> TargetsOf(std::string_view architecture) {
   std::vector<Target> targets{{.name = "generic"}};
-  if (architecture == "aarch64") targets = {{.name = "neon", .registers = 32}};
-  if (architecture == "x86_64") {
-    targets = {{.name = "avx512",
-                .lanes = 16,
-                .registers = 32,
-                .l2_bytes = int64_t{1} << 20,
-                .compiler_flags = {"-mavx512f", "-mavx512vl", "-mavx512dq", "-mavx512bw", "-mfma"}},
-               {.name = "avx2", .lanes = 8, .compiler_flags = {"-mavx2", "-mfma"}},
-               {.name = "sse2"}};
-  }
+  if (architecture == "aarch64") targets = ArmTargets();
+  if (architecture == "x86_64") targets = X86Targets();
   for (Target& target : targets) target.architecture = architecture;
   return targets;
 }
 
 Target HostInstructionSet() {
   const std::vector<Target> targets = TargetsOf(kHostArchitecture);
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512bw")) {
-    return targets[0];
-  }
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return targets[1];
-#endif
-  return targets.back();
+  return *std::ranges::find_if(targets, [](const Target& target) { return fgc_processor_runs(target.name.c_str()); });
 }
 
 Target HostTarget() {
@@ -76,14 +130,14 @@ Target HostTarget() {
   return target;
 }
 
-// With a warp as its vector, a kernel's estimated cycles are those of one multiprocessor.
 Target TargetNamed(std::string_view cpu) {
   if (cpu == "native") return HostTarget();
-  if (cpu == "aarch64") return TargetsOf("aarch64")[0];
-  const std::vector<Target> targets = TargetsOf("x86_64");
+  if (cpu == "aarch64") return TargetsOf("aarch64").back();
+  const std::vector<Target> targets = TargetsOf(cpu.starts_with("neon") ? "aarch64" : "x86_64");
   return *std::ranges::find(targets, cpu, &Target::name);
 }
 
+// With a warp as its vector, a kernel's estimated cycles are those of one multiprocessor.
 Target DeviceTarget(Device device) {
   return {.name = "cuda", .lanes = 32, .device = std::move(device), .matrix_units = GpuMatrixUnits()};
 }

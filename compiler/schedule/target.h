@@ -45,10 +45,16 @@ struct MatrixUnit {
   int64_t library_gain = 1;
   // It drops bits of its operands, as TF32 does, so it is used only if the user has allowed that.
   bool rounds_operands = false;
+  bool only_nibbles = false;  // It is right only if the elements of `rhs` are below 16.
+  int operand_registers = 1;  // That a vector of an operand takes, once the unit has unpacked it.
+
+  // Of one step of the sum, for one row or column.
+  int64_t lhs_bytes() const { return int64_t{k} * ByteSize(lhs); }
+  int64_t rhs_bytes() const { return int64_t{k} * ByteSize(rhs); }
 };
 
-// The f32 multiply-add of a host whose vectors have this many lanes.
-MatrixUnit VectorFma(int lanes);
+// The units of a host whose vectors have this many lanes, and that has no instruction for dot products.
+std::vector<MatrixUnit> BaselineUnits(int lanes);
 
 // A GPU. The defaults suit an H100, and run on an A100 or any later one.
 struct Device {
@@ -69,19 +75,22 @@ struct Target {
   std::vector<std::string> compiler_flags;
   std::string architecture = kHostArchitecture;
   std::optional<Device> device;
-  std::vector<MatrixUnit> matrix_units = {VectorFma(lanes)};  // Of two with the same types, the better comes first.
+  std::vector<MatrixUnit> matrix_units = BaselineUnits(lanes);  // Of two with the same types, the better comes first.
 };
 
 // The best of the target's allowed units that has these types, or null.
-const MatrixUnit* FindMatrixUnit(const Target& target, MatrixUnit::Kind kind, DType lhs, DType rhs, DType accumulator);
+const MatrixUnit* FindMatrixUnit(const Target& target, MatrixUnit::Kind kind, DType lhs, DType rhs, DType accumulator,
+                                 bool has_nibbles = false);
 
-// Each instruction set of an architecture, the widest first, with the caches that are usual for it.
+// Each instruction set of an architecture, the best first, with the caches that are usual for it. Those with the same
+// lanes differ only in their units for narrow types, and the last of them has the fewest. All have units for the same
+// types, which pack their operands alike, so a module that is scheduled for one suits the others.
 std::vector<Target> TargetsOf(std::string_view architecture);
-// The widest of those that this machine has.
+// The best of those that this machine has.
 Target HostInstructionSet();
 // The machine that fgc is running on.
 Target HostTarget();
-// `native`, `aarch64`, or an instruction set of x86-64. Only the first depends on this machine.
+// `native`, `aarch64`, or the name of an instruction set. Only the first depends on this machine.
 Target TargetNamed(std::string_view cpu);
 Target DeviceTarget(Device device);
 

@@ -30,7 +30,10 @@ class Widener : public Rewriter {
 
   void Rewrite(OpId id) override {
     const Op& op = source().ops[id];
-    if (op.kind == kContract) return WidenContraction(op);
+    if (op.kind == kContract) {
+      if (ContractOp(op).is_block_scaled()) return Rewriter::Rewrite(id);
+      return WidenContraction(op);
+    }
     const auto is_half = [&](ValueId value) { return IsHalf(source().type(value).dtype); };
     if (!IsTensorOp(op.kind) || OnlyMoves(op) ||
         (!is_half(op.result()) && std::ranges::none_of(op.operands, is_half))) {

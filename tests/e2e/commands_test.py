@@ -17,6 +17,7 @@ def test_every_diagnostic_is_raised_by_its_example(fgc, monkeypatch):
     codes = json.loads(fgc("explain", "--format", "json"))["codes"]
     assert codes
     np.savez(fgc.folder / "ones.npz", w=np.ones(2))
+    np.savez(fgc.folder / "samples.npz", x=np.random.default_rng(0).random((32, 64)))
     for entry in codes:
         fgc.write(entry["example_file"] or "unused", entry["example"])
         printed = fgc(*shlex.split(entry["command"])[1:], status=None)

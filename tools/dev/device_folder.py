@@ -18,7 +18,7 @@ COPIED = (
     "tools/dev/device/*.cuh",
     "backends/package/support/fgc_api.h",
     "backends/cuda/simulator/*.[ch]",
-    "backends/host/support/fgc_half.h",
+    "backends/host/support/fgc_narrow.h",
     "backends/host/support/fgc_vector.h",
     "backends/native/support/fgc_scalar.h",
 )

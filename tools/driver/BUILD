@@ -143,6 +143,7 @@ cc_module(
 cc_module(
     name = "model",
     deps = [
+        ":precision",
         ":source",
         "//analysis/sharding:options",
         "//backends:executable",
@@ -169,6 +170,7 @@ cc_module(
         "//compiler/pipeline:passes",
         "//compiler/pipeline:preconditions",
         "//compiler/pipeline:runner",
+        "//compiler/quantization:quantize",
         "//compiler/schedule:target",
         "//compiler/training:options",
         "@env//:abseil",
@@ -199,5 +201,31 @@ fgc_test(
         ":packaging",
         "//backends/native:cache_key",
         "@env//:boost",
+    ],
+)
+
+cc_module(
+    name = "precision",
+    deps = [
+        ":samples",
+        "//backends:executable",
+        "//backends/native:cache_key",
+        "//compiler/passes:boundaries",
+        "//compiler/pipeline",
+        "//compiler/quantization:layers",
+        "//compiler/quantization:observe",
+        "//compiler/quantization:quantize",
+        "//tools/train:array_file",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "samples",
+    deps = [
+        "//backends:executable",
+        "//compiler/math:arrays",
+        "//tools/train:dataset",
+        "@env//:abseil",
     ],
 )

@@ -13,10 +13,12 @@ namespace {
 Checked<Model> OpenPackage(const std::string& folder, const ModelOptions& options, uint64_t seed) {
   const SourceOptions& source = options.source;
   if (!source.weights.empty() || !source.input_types.empty() || !source.key_file.empty() ||
-      options.engine != Engine::kHost || options.native.code.profile || options.shard.devices > 1) {
-    return Diagnostic{Code::kWrongUsage,
-                      "a package is compiled already, so --weights, --input, --key-file, --engine, --devices and "
-                      "--profile cannot change it"}
+      options.engine != Engine::kHost || options.native.code.profile || options.shard.devices > 1 ||
+      options.precision.lowers()) {
+    return Diagnostic{
+        Code::kWrongUsage,
+        "a package is compiled already, so --weights, --input, --key-file, --engine, --devices, --precision and "
+        "--profile cannot change it"}
         .InFile(folder)
         .Help("use the model that it was made from");
   }

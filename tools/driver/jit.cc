@@ -103,7 +103,8 @@ Checked<JitLibrary> Compile(const Module& module, const ModelOptions& model, Nat
 }
 
 Checked<> AddLibraries(const Analysis& analysis, const ModelOptions& model, JitProgram& program) {
-  const Module core = FGC_TRY(LowerToCore(analysis.graph));
+  Diagnostics notes;
+  const Module core = FGC_TRY(AtPrecision(FGC_TRY(LowerToCore(analysis.graph)), model, notes));
   for (const ValueId setting : FindSettings(core)) program.settings.push_back(core.values[setting].name);
   program.inputs = InputsOf(core);
   program.structure = StructureOf(analysis.graph.result());

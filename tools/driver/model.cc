@@ -13,6 +13,23 @@
 namespace fgc {
 namespace {
 
+std::string ContentsOf(const Module& core) {
+  std::string contents = ContentHash({Print(core, {0})});
+  for (const Tensor* tensor : TensorsOf(core)) contents = ContentHash({contents, tensor->bytes()});
+  return contents;
+}
+
+Checked<Model> MakeModel(Module core, const ModelOptions& options, bool is_kept) {
+  if (options.engine == Engine::kInterpreter) {
+    return Model{InputsOf(core), core.interface, MakeInterpreter(std::move(core), options.run)};
+  }
+  const std::string contents = ContentsOf(core);
+  const std::unique_ptr<NativeEngine> engine = FGC_TRY(NativeEngine::Create(options.native, options.run));
+  if (!is_kept) engine->KeepOffDisk();
+  if (std::optional<Model> model = engine->Find(contents, core.path)) return *std::move(model);
+  return engine->Build(core, contents, {&contents, 1});
+}
+
 // Files that have not been touched are found by their identities, without being read. Copies are found by their
 // contents.
 class Loader {
@@ -26,6 +43,9 @@ class Loader {
 
   std::optional<Model> Run() {
     if (!Collect(opener_.Open(path_), diagnostics_)) return std::nullopt;
+    const std::optional<std::string> precision = Collect(CacheKeyOf(options_.precision), diagnostics_);
+    if (!precision) return std::nullopt;
+    settings_ += *precision;
     if (options_.engine != Engine::kInterpreter) {
       engine_ = Collect(NativeEngine::Create(options_.native, options_.run), diagnostics_).value_or(nullptr);
       if (engine_ == nullptr) return std::nullopt;
@@ -74,8 +94,20 @@ class Loader {
     CollectErrors(found, diagnostics_);
     std::optional<Module> core = analysis ? Collect(LowerToCore(analysis->graph), diagnostics_) : std::nullopt;
     if (!core || !Collect(RequireElements(*core), diagnostics_)) return std::nullopt;
-    return Collect(engine_ != nullptr ? engine_->Build(*core, contents_, keys_) : MakeModel(*std::move(core), options_),
-                   diagnostics_);
+    return Collect(Compile(*std::move(core)), diagnostics_);
+  }
+
+  Checked<Model> Compile(Module core) {
+    Diagnostics notes;
+    core = FGC_TRY(AtPrecision(std::move(core), options_, notes));
+    if (engine_ == nullptr) {
+      Model model = FGC_TRY(MakeModel(std::move(core), options_));
+      model.notes = std::move(notes);
+      return model;
+    }
+    // Calibration puts numbers into the module that are in none of its files.
+    const std::string contents = options_.precision.calibration.empty() ? contents_ : ContentsOf(core);
+    return engine_->Build(core, contents, keys_, std::move(notes));
   }
 
   const std::string& path_;
@@ -97,21 +129,23 @@ void ModelOptions::ChooseEngine(Engine chosen) {
   }
 }
 
+Checked<Module> AtPrecision(Module core, const ModelOptions& options, Diagnostics& notes) {
+  ModelOptions quiet = options;
+  quiet.run.print = [](auto /*texts*/, auto /*values*/) {};
+  quiet.native.code.profile = false;
+  const auto compile = [&](Module module) { return MakeModel(std::move(module), quiet, /*is_kept=*/false); };
+  return ApplyPrecisionSettings(std::move(core), options.precision, {compile, options.native.progress}, notes);
+}
+
 Checked<Model> MakeModel(Module core, const ModelOptions& options) {
-  if (options.engine == Engine::kInterpreter) {
-    return Model{InputsOf(core), core.interface, MakeInterpreter(std::move(core), options.run)};
-  }
-  std::string contents = ContentHash({Print(core, {0})});
-  for (const Tensor* tensor : TensorsOf(core)) contents = ContentHash({contents, tensor->bytes()});
-  const std::unique_ptr<NativeEngine> engine = FGC_TRY(NativeEngine::Create(options.native, options.run));
-  if (!options.source.key_file.empty()) engine->KeepOffDisk();
-  if (std::optional<Model> model = engine->Find(contents, core.path)) return *std::move(model);
-  return engine->Build(core, contents, {&contents, 1});
+  return MakeModel(std::move(core), options, options.source.key_file.empty());
 }
 
 std::optional<Model> LoadModel(const std::string& path, const ModelOptions& options, Diagnostics& diagnostics) {
   const std::shared_ptr<Opener> opener = Collect(OpenerFor(options.source), diagnostics).value_or(nullptr);
-  return opener ? Loader(path, options, *opener, diagnostics).Run() : std::nullopt;
+  std::optional<Model> model = opener ? Loader(path, options, *opener, diagnostics).Run() : std::nullopt;
+  if (model) std::ranges::copy(model->notes, std::back_inserter(diagnostics));
+  return model;
 }
 
 }  // namespace fgc

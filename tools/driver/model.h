@@ -9,6 +9,7 @@
 #include "backends/executable.h"
 #include "backends/native_engine.h"
 #include "backends/ranks/mpi.h"
+#include "tools/driver/precision.h"
 #include "tools/driver/source.h"
 
 namespace fgc {
@@ -20,6 +21,7 @@ struct ModelOptions {
   Engine engine = Engine::kHost;
   RunOptions run;
   NativeOptions native;
+  PrecisionSettings precision;
 
   sharding::Options shard;
   std::shared_ptr<ranks::Job> job;  // If this process is one rank.
@@ -30,7 +32,10 @@ struct ModelOptions {
   bool writes_files() const { return job == nullptr || job->rank() == 0; }
 };
 
-// For one device.
+// Applies `options.precision`. What calibration compiles on the way is not kept.
+Checked<Module> AtPrecision(Module core, const ModelOptions& options, Diagnostics& notes);
+
+// For one device. The module has the precision that it is to run at.
 Checked<Model> MakeModel(Module core, const ModelOptions& options);
 
 // Reads, analyses, lowers and compiles, unless the cache has the model. It reports errors, and notes on the weights.

@@ -23,11 +23,12 @@ namespace fs = std::filesystem;
 
 std::vector<Target> ChooseTargets(const std::string& cpu, const Target& engine) {
   if (engine.device) return {engine};
-  if (cpu == "native") return {HostInstructionSet()};
   if (cpu.empty() || cpu == "aarch64") return TargetsOf(cpu.empty() ? kHostArchitecture : cpu);
-  std::vector<Target> targets = TargetsOf("x86_64");
-  std::erase_if(targets,
-                [&](const Target& target) { return cpu != "x86-64" && target.name != (cpu == "sse" ? "sse2" : cpu); });
+  if (cpu == "x86-64") return TargetsOf("x86_64");
+  // A width of vector comes with all its extensions, of which the package keeps those that the model has a use for.
+  const Target named = TargetNamed(cpu == "sse" ? "sse2" : cpu);
+  std::vector<Target> targets = TargetsOf(named.architecture);
+  std::erase_if(targets, [&](const Target& target) { return target.lanes != named.lanes; });
   return targets;
 }
 
@@ -69,9 +70,11 @@ class Packager {
     Packaged packaged{options_.folder, *name};
     const bool is_cached = options_.folder.empty() && !options_.descriptor;
     if (is_cached) {
+      const std::optional<std::string> precision = Collect(CacheKeyOf(model_.precision), diagnostics_);
+      if (!precision) return std::nullopt;
       // The default name comes from the model's path, which the other parts do not hold.
       const std::string entry = ContentHash({sources, *name, CacheKeyOf(options_.settings), CacheKeyOf(model_.source),
-                                             CacheKeyOf(model_.native.code), BuildIdentity()}) +
+                                             CacheKeyOf(model_.native.code), *precision, BuildIdentity()}) +
                                 ".package";
       packaged.folder = fs::path(model_.native.cache_folder) / entry;
       native::NoteUse(packaged.folder);
@@ -84,9 +87,10 @@ class Packager {
       contents_.unwritten.push_back({graph->values[weight].name, *graph->tensor(weight)});
     }
     if (!(options_.derive ? Derive(*std::move(graph)) : LowerEachSignature(*graph))) return std::nullopt;
+    if (!Collect(LowerPrecisions(), diagnostics_)) return std::nullopt;
     KeepUnwrittenIfFew();
     package::Destination destination{packaged.folder, is_cached, model_.source.weights};
-    destination.inputs.insert(destination.inputs.end(), {path, model_.source.key_file});
+    destination.inputs.insert(destination.inputs.end(), {path, model_.source.key_file, model_.precision.calibration});
     std::optional<package::Installed> installed = Collect(Write(destination), diagnostics_);
     if (!installed) return std::nullopt;
     packaged.installed = *std::move(installed);
@@ -103,6 +107,10 @@ class Packager {
     if (model_.engine != Engine::kHost && !options_.settings.cpu.empty()) {
       return Diagnostic{Code::kWrongUsage, "--cpu chooses the host engine's code, and this package is for a GPU"}.Help(
           "leave one of them out");
+    }
+    if (options_.derive && model_.precision.lowers()) {
+      return Diagnostic{Code::kWrongUsage, "--precision is for inference, and this package is a training step"}.Help(
+          "use --amp");
     }
     if (options_.descriptor) return {};
     if (!options_.folder.empty()) return package::RequireRoomFor(options_.folder);
@@ -161,6 +169,16 @@ class Packager {
       input.type.kind = input.type.kind == Type::Kind::kUnranked ? input.type.kind : Type::Kind::kTensor;
     }
     return !cores_.empty();
+  }
+
+  // Calibration runs on this machine, whichever the package is for.
+  Checked<> LowerPrecisions() {
+    ModelOptions here = model_;
+    here.engine = Engine::kHost;
+    here.native.code.target = HostTarget();
+    if (contents_.targets[0].architecture != kHostArchitecture) here.native.code.compiler.clear();
+    for (Module& core : cores_) core = FGC_TRY(AtPrecision(std::move(core), here, diagnostics_));
+    return {};
   }
 
   // The weights that a model does not write are needed to save a whole checkpoint of a training step. But they would

@@ -145,6 +145,11 @@ constexpr auto kCatalog = std::to_array<Entry>({
     Simple<pass::kSimplify>(),
     Simple<pass::kExpandComposites>(kTraining),
 
+    {pass::kQuantize.info, kPlain,
+     [](M m, C c) -> Result {
+       return c.run(pass::kQuantize, m, quantization::DefaultRecipe(m, c.options.lowest, {}));
+     }},
+    Simple<pass::kFoldScales>(),
     {pass::kMixPrecision.info, kTraining, [](M m, C c) { return c.run(pass::kMixPrecision, m, c.options.precision); }},
     {pass::kAddLoss.info, kTraining,
      [](M m, C c) {
@@ -187,12 +192,15 @@ constexpr auto kCatalog = std::to_array<Entry>({
     Simple<pass::kMoveResultsToState>(),
 
     Simple<pass::kWidenHalves>(),
+    {pass::kStreamAttention.info, kPlain,
+     [](M m, C c) -> Result { return c.run(pass::kStreamAttention, m, c.options.target); }},
     Simple<pass::kFoldEmbeddings>(),
     Simple<pass::kCompactSparseGradients>(),
     Simple<pass::kHoistReductions>(),
     {pass::kSplitK.info, kPlain, [](M m, C c) -> Result { return c.run(pass::kSplitK, m, c.options.target); }},
     {pass::kLowerContractions.info, kPlain,
      [](M m, C c) -> Result { return c.run(pass::kLowerContractions, m, c.options.target); }},
+    Simple<pass::kShareTables>(),
     {pass::kFoldWeights.info, kPlain, [](M m, C c) -> Result { return c.run(pass::kFoldWeights, m).main; }},
 
     {{"train", "Run the passes that make a training step from a forward pass", kFloatResult | kUnscheduled | kElements},

@@ -9,6 +9,7 @@
 #include "analysis/sharding/options.h"
 #include "compiler/passes/mixed_precision.h"
 #include "compiler/pipeline/runner.h"
+#include "compiler/quantization/quantize.h"
 #include "compiler/schedule/target.h"
 #include "compiler/training/options.h"
 
@@ -18,6 +19,7 @@ struct PassOptions {
   Target target;
   bool keeps_composites = false;  // When a graph is lowered. A pass of training or sharding implies it.
   PrecisionOptions precision{.level = PrecisionOptions::Level::kO1};
+  quantization::Precision lowest = quantization::Precision::kInt8;
   train::Loss loss = train::Loss::kMse;
   std::vector<train::Metric> metrics;
   train::OptimizerOptions optimizer{.method = train::OptimizerOptions::Method::kSgd};

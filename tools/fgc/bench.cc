@@ -100,6 +100,7 @@ Command BenchCommand() {
   command.Add("--profile", "", &invocation.model.native.code.profile, "Break the time down by kernel and by layer");
   AddValueFlag(command, invocation.values);
   AddExecutionFlags(command, invocation.model, invocation.seed);
+  AddPrecisionFlags(command, invocation.model);
   return command;
 }
 

@@ -85,6 +85,7 @@ Command CompileCommand() {
       .Excludes("--emit-source");
   command.Add("--to-descriptor", "", &invocation.package.descriptor, "").Hidden();  // Only the Python module uses it.
   AddEngineFlags(command, invocation.model);
+  AddPrecisionFlags(command, invocation.model);
   AddCompilerFlag(command, invocation.model);
   AddSourceFlags(command, invocation.model.source);
   command.AddFormat();

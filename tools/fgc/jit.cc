@@ -15,6 +15,7 @@ namespace {
 struct JitInvocation {
   std::string path;
   JitOptions jit;
+  ModelOptions model{.native = {.progress = ShowProgress}};
   Format format = Format::kText;
 };
 
@@ -88,7 +89,7 @@ class Reporter {
 int ExecuteJit(const JitInvocation& invocation) {
   Diagnostics diagnostics;
   const std::optional<JitProgram> program =
-      CompileForJit(invocation.path, {.native = {.progress = ShowProgress}}, invocation.jit, diagnostics);
+      CompileForJit(invocation.path, invocation.model, invocation.jit, diagnostics);
   const std::optional<Json> report =
       program ? Collect(Reporter(invocation.jit.descriptor).Report(*program), diagnostics) : std::nullopt;
   return report ? Succeed(*report, diagnostics, invocation.format, "") : Conclude(diagnostics, invocation.format);
@@ -102,6 +103,7 @@ Command JitCommand() {
   AddModelArgument(command, invocation.path);
   command.Add("--to-descriptor", "N", &invocation.jit.descriptor, "").Required();
   command.Add("--workers", "N", &invocation.jit.workers, "").Within(1, limits::kDevices);
+  AddPrecisionFlags(command, invocation.model);
   command.AddFormat();
   return command;
 }

@@ -35,7 +35,23 @@ void AddEngineFlags(Command& command, ModelOptions& model) {
 
 void AddCpuFlag(Command& command, std::string& cpu) {
   command.Add("--cpu", "", &cpu, "The processor that the host's code is for (default: " + cpu + ")")
-      .OneOf({"sse2", "avx2", "avx512", "aarch64", "native"});
+      .OneOf({"sse2", "avx2", "avx_vnni", "avx512", "avx512_vnni", "avx512_bf16", "aarch64", "neon_dot", "neon_i8mm",
+              "native"});
+}
+
+void AddPrecisionFlags(Command& command, ModelOptions& model) {
+  PrecisionSettings& precision = model.precision;
+  command.AddChoice("--precision", precision.lowest, quantization::PrecisionNames(),
+                    "The lowest precision that matmuls and convolutions may use (default: the model's own)");
+  command
+      .Add("--calibration", "FILE", &precision.calibration,
+           "Sample inputs, as for `train --data`, to choose scales by and to measure the error on")
+      .Needs("--precision")
+      .Reads();
+  command
+      .Add("--keep-wide", "NAME", &precision.keep_wide,
+           "Leave this layer or class of cell in the model's own type. May be repeated")
+      .Needs("--precision");
 }
 
 void AddCompilerFlag(Command& command, ModelOptions& model) {

@@ -19,6 +19,7 @@ void AddSourceFlags(Command& command, SourceOptions& source);
 void AddEngineFlags(Command& command, ModelOptions& model);
 // For a command that only prints code. The present value of `cpu` is the default, and TargetNamed reads it.
 void AddCpuFlag(Command& command, std::string& cpu);
+void AddPrecisionFlags(Command& command, ModelOptions& model);
 void AddCompilerFlag(Command& command, ModelOptions& model);
 void AddValueFlag(Command& command, std::vector<std::string>& values);
 // For a command that runs the model: the source, engine and compiler flags, the limits of a call, and --format.

@@ -85,6 +85,7 @@ void AddPassOptions(Command& command, OptInvocation& invocation) {
               "Lower a graph as for training. A pass of training or sharding implies it");
   command.Add("--engine", "", &invocation.engine, "The target (default: host)").OneOf({"host", "cuda"});
   AddCpuFlag(command, invocation.cpu);
+  command.AddChoice("--precision", options.lowest, quantization::PrecisionNames(), "For quantize (default: int8)");
   command.AddChoice("--amp", options.precision.level, PrecisionWords(), "For mix-precision (default: O1)");
   command.AddChoice("--loss", options.loss, LossWords(), "The labels get the type that suits it (default: mse)");
   command.Add("--metric", "NAME", &invocation.metrics, "accuracy, top-K, mae or mse. May be repeated").CommaSeparated();

@@ -153,6 +153,7 @@ Command RunCommand() {
       .Writes();
   AddValueFlag(command, invocation.values);
   AddExecutionFlags(command, invocation.model, invocation.seed);
+  AddPrecisionFlags(command, invocation.model);
   AddShardingFlags(command, invocation.sharding, invocation.model.shard);
   command.add_files = [&invocation](NamedFiles& files) {
     if (invocation.output.empty()) return;

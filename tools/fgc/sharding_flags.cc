@@ -89,7 +89,11 @@ int RunOnRanks(const ShardingFlags& flags, ModelOptions& model, Format format, a
     if (launch && launch->has_others()) WarnOfSeparateTasks(*launch);
     return body();
   }
-  const Checked<> applied = ApplyShardingFlags(flags, model.shard);
+  Checked<> applied = ApplyShardingFlags(flags, model.shard);
+  if (model.precision.lowers() && model.shard.devices > 1) {
+    applied = Diagnostic{Code::kWrongUsage, "a model that is sharded keeps its own precision"}.Help(
+        "leave out --precision or --devices");
+  }
   Checked<std::shared_ptr<ranks::Job>> job = applied.ok() ? JoinJob(model.shard.devices) : applied.failure();
   if (!job.ok()) return Conclude({job.failure()}, format);
   model.job = *std::move(job);

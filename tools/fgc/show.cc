@@ -100,7 +100,8 @@ Checked<std::string> LateStageText(const ShowInvocation& invocation, const Analy
                                    const PrintOptions& options) {
   const Target& of_engine = invocation.model.native.code.target;
   const Target target = of_engine.device ? of_engine : TargetNamed(invocation.cpu);
-  const Module core = FGC_TRY(LowerToCore(analysis.graph));
+  Diagnostics notes;
+  const Module core = FGC_TRY(AtPrecision(FGC_TRY(LowerToCore(analysis.graph)), invocation.model, notes));
   if (invocation.stage == IrStage::kCore) return Print(core, options);
   const FoldedModule folded = Schedule(core, target);
   if (invocation.stage == IrStage::kScheduled) return Print(folded.main, options);
@@ -233,6 +234,7 @@ Command ShowCommand() {
            "Write the IR here, with its large tensors in full; or a page, if the name ends in .html")
       .Writes();
   AddEngineFlags(command, invocation.model);
+  AddPrecisionFlags(command, invocation.model);
   AddCpuFlag(command, invocation.cpu);
   command
       .Add("--profile", "FILE", &invocation.profile, "For the page: what `fgc bench --profile --format json` printed")

@@ -246,6 +246,7 @@ Command EvalCommand() {
   TrainInvocation& invocation = command.Bind(EvaluateOnRanks);
   AddModelArgument(command, invocation.path);
   AddExecutionFlags(command, invocation.model, invocation.seed);
+  AddPrecisionFlags(command, invocation.model);
   AddScoringFlags(command, invocation.train.scoring);
   AddShardingFlags(command, invocation.sharding, invocation.model.shard);
   return command;

@@ -45,7 +45,11 @@ Checked<Evaluator> Evaluator::Create(const Network& network, const ScoringOption
   evaluator.metrics_ = FGC_TRY(ParseMetrics(options.metrics.empty() ? UsualMetrics(loss) : options.metrics));
   evaluator.seed_ = options.seed;
   const auto build = [&](const Module& forward, BatchSize size) -> Checked<Module> {
-    Module scored = FGC_TRY(BuildMetrics(forward, data.SpecFor(size), {loss, options.class_axis, notify},
+    Diagnostics notes;
+    const Module lowered =
+        model.precision.lowers() ? FGC_TRY(AtPrecision(RemoveComposites(forward), model, notes)) : forward;
+    for (const Diagnostic& note : notes) notify(note.message);
+    Module scored = FGC_TRY(BuildMetrics(lowered, data.SpecFor(size), {loss, options.class_axis, notify},
                                          evaluator.metrics_, {changing.begin(), changing.end()}));
     if (DrawsRandomNumbers(scored)) {
       notify(

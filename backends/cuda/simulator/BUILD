@@ -35,7 +35,7 @@ embedded_table(
 HALVES = [
     "//backends/native/support:fgc_scalar.h",
     "//backends/host/support:fgc_vector.h",
-    "//backends/host/support:fgc_half.h",
+    "//backends/host/support:fgc_narrow.h",
 ]
 
 embedded_text(

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "backends/cuda/simulator/machine.h"
-#include "backends/host/support/fgc_half.h"
+#include "backends/host/support/fgc_narrow.h"
 
 float sim_from_f16(uint16_t bits) { return fgc_from_f16(bits); }
 uint16_t sim_to_f16(float value) { return fgc_to_f16(value); }

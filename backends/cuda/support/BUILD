@@ -36,7 +36,7 @@ TEXTS = {
     "halves": ["halves.cuh"],
     "host_halves": [
         "//backends/host/support:fgc_vector.h",
-        "//backends/host/support:fgc_half.h",
+        "//backends/host/support:fgc_narrow.h",
     ],
     "kernels": [
         "status.h",

@@ -26,10 +26,6 @@ FGC_INLINE fgc_vf32 fgc_horner(fgc_vf32 x, const float* coefficients, int count)
     fgc_horner(x, kTerms, (int)(sizeof kTerms / sizeof *kTerms)); \
   })
 
-FGC_INLINE fgc_vf32 fgc_clamp(fgc_vf32 a, float least, float most) {
-  return fgc_min_vf32(fgc_max_vf32(a, fgc_splat_vf32(least)), fgc_splat_vf32(most));
-}
-
 /* exp(a) = 2^n exp(r), with |r| <= log(2) / 2. */
 FGC_INLINE fgc_vf32 fgc_exp_vf32(fgc_vf32 a) {
   a = fgc_clamp(a, -104, 89);
@@ -37,10 +33,15 @@ FGC_INLINE fgc_vf32 fgc_exp_vf32(fgc_vf32 a) {
   const fgc_vf32 n = shifted - FGC_ROUNDER;
   const fgc_vf32 r = fgc_scale_add(n, -1.42860682e-6F, fgc_scale_add(n, -0.693145752F, a));
   const fgc_vf32 tail = FGC_POLYNOMIAL(r, 0.49999994F, 0.166665211F, 0.041668389F, 0.00836871564F, 0.00138146023F);
+  const fgc_vf32 fraction = 1 + fgc_fma_vf32(r * r, tail, r);
+#ifdef FGC_AVX512
+  return FGC_INSTRUCTION("vscalefps %2, %1, %0", fraction, n);
+#else
   /* Scaling in two halves lets the result overflow and underflow by itself. */
   const fgc_vi32 power = (fgc_vi32)shifted - (fgc_vi32)fgc_splat_vf32(FGC_ROUNDER);
   const fgc_vi32 half = power >> 1;
-  return (1 + fgc_fma_vf32(r * r, tail, r)) * (fgc_vf32)((half + 127) << 23) * (fgc_vf32)((power - half + 127) << 23);
+  return fraction * (fgc_vf32)((half + 127) << 23) * (fgc_vf32)((power - half + 127) << 23);
+#endif
 }
 
 /* log(a) = n log(2) + 2 atanh((m - 1) / (m + 1)), with m within a factor of sqrt(2) of 1. */

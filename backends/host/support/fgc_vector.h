@@ -115,20 +115,23 @@ FGC_INLINE fgc_vf32 fgc_keep_nan(fgc_vf32 chosen, fgc_vf32 b) { return (fgc_vf32
     result;                                           \
   })
 
+/* These give a if either is NaN. */
 #ifdef FGC_AVX2
-FGC_INLINE fgc_vf32 fgc_max_vf32(fgc_vf32 a, fgc_vf32 b) { return fgc_keep_nan(__builtin_ia32_maxps256(b, a), b); }
-FGC_INLINE fgc_vf32 fgc_min_vf32(fgc_vf32 a, fgc_vf32 b) { return fgc_keep_nan(__builtin_ia32_minps256(b, a), b); }
+FGC_INLINE fgc_vf32 fgc_larger(fgc_vf32 a, fgc_vf32 b) { return __builtin_ia32_maxps256(b, a); }
+FGC_INLINE fgc_vf32 fgc_smaller(fgc_vf32 a, fgc_vf32 b) { return __builtin_ia32_minps256(b, a); }
 #elif defined(FGC_AVX512)
-FGC_INLINE fgc_vf32 fgc_max_vf32(fgc_vf32 a, fgc_vf32 b) {
-  return fgc_keep_nan(FGC_INSTRUCTION("vmaxps %1, %2, %0", a, b), b);
-}
-FGC_INLINE fgc_vf32 fgc_min_vf32(fgc_vf32 a, fgc_vf32 b) {
-  return fgc_keep_nan(FGC_INSTRUCTION("vminps %1, %2, %0", a, b), b);
-}
+FGC_INLINE fgc_vf32 fgc_larger(fgc_vf32 a, fgc_vf32 b) { return FGC_INSTRUCTION("vmaxps %1, %2, %0", a, b); }
+FGC_INLINE fgc_vf32 fgc_smaller(fgc_vf32 a, fgc_vf32 b) { return FGC_INSTRUCTION("vminps %1, %2, %0", a, b); }
 #else
-FGC_INLINE fgc_vf32 fgc_max_vf32(fgc_vf32 a, fgc_vf32 b) { return fgc_keep_nan(fgc_select_vf32(b > a, b, a), b); }
-FGC_INLINE fgc_vf32 fgc_min_vf32(fgc_vf32 a, fgc_vf32 b) { return fgc_keep_nan(fgc_select_vf32(b < a, b, a), b); }
+FGC_INLINE fgc_vf32 fgc_larger(fgc_vf32 a, fgc_vf32 b) { return fgc_select_vf32(b > a, b, a); }
+FGC_INLINE fgc_vf32 fgc_smaller(fgc_vf32 a, fgc_vf32 b) { return fgc_select_vf32(b < a, b, a); }
 #endif
+
+FGC_INLINE fgc_vf32 fgc_max_vf32(fgc_vf32 a, fgc_vf32 b) { return fgc_keep_nan(fgc_larger(a, b), b); }
+FGC_INLINE fgc_vf32 fgc_min_vf32(fgc_vf32 a, fgc_vf32 b) { return fgc_keep_nan(fgc_smaller(a, b), b); }
+FGC_INLINE fgc_vf32 fgc_clamp(fgc_vf32 a, float least, float most) {
+  return fgc_smaller(fgc_larger(a, fgc_splat_vf32(least)), fgc_splat_vf32(most));
+}
 
 /* Lane i is lane `from[i]` of a followed by b. With constant lanes, compilers find the processor's own shuffles. */
 FGC_INLINE fgc_vf32 fgc_shuffle(fgc_vf32 a, fgc_vf32 b, fgc_vi32 from) {

@@ -29,6 +29,7 @@ cc_library(
         ":checksum",
         "//backends/runtime",
         "//compiler/base:allowance",
+        "//compiler/schedule:processor",
     ],
 )
 

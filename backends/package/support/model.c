@@ -13,6 +13,7 @@
 #include "backends/package/support/checksum.h"
 #include "backends/package/support/description.h"
 #include "compiler/base/allowance.h"
+#include "compiler/schedule/processor.h"
 
 struct FgcModel {
   const FgcDescription* description;
@@ -60,24 +61,12 @@ static int fail(FgcError* error, const char* code, const char* message) {
 
 static int out_of_memory(FgcError* error) { return fail(error, "E0604", "there is not enough memory"); }
 
-static int has_instructions(const char* cpu) {
-#if defined(__x86_64__)
-  __builtin_cpu_init();
-  if (strcmp(cpu, "avx512") == 0) {
-    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
-  }
-  if (strcmp(cpu, "avx2") == 0) return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-#endif
-  return cpu != NULL;
-}
-
 static int choose_cpu(int64_t* chosen, FgcError* error) {
   const char* wanted = getenv("FGC_CPU");
   if (wanted != NULL && *wanted == '\0') wanted = NULL;
   for (*chosen = 0; *chosen < kPackage->cpu_count; ++*chosen) {
     const char* cpu = kPackage->cpus[*chosen];
-    if (has_instructions(cpu) && (wanted == NULL || strcmp(wanted, cpu) == 0)) return 0;
+    if (fgc_processor_runs(cpu) && (wanted == NULL || strcmp(wanted, cpu) == 0)) return 0;
   }
   fail(error, "E0009", "the package has code for");
   for (int64_t i = 0; i < kPackage->cpu_count; ++i) say(error, "%s %s", i > 0 ? "," : "", kPackage->cpus[i]);

@@ -47,11 +47,6 @@ bool IsWindows(Value value) {
   return std::ranges::any_of(module.ViewChain(value.id()), [&](OpId view) { return module.ops[view].kind == kWindow; });
 }
 
-// What the operand was before it was widened, if it was a half.
-Value Unwidened(Value value) {
-  return value.MadeBy(kCast) != nullptr && IsHalf(value.operand(0).dtype()) ? value.operand(0) : value;
-}
-
 // The operand with each group of labels merged into one axis. It is stored anew if BLAS could not read that view.
 Factor Flattened(Factor factor, const Ints& batch, const Ints& rows, const Ints& columns, Ints labels) {
   Builder& b = factor.value.builder();
@@ -82,6 +77,7 @@ Value EmitForLibrary(const Contraction& contraction) {
 Value LowerContraction(Contraction contraction, const Policy& policy) {
   constexpr double kFewestLines = 4;          // Fewer rows or columns would leave most of a tile empty.
   constexpr double kFewestLibraryLines = 32;  // The library's tiles are larger, and it fuses no epilogue.
+  if (contraction.scales) contraction = contraction.Dequantized();
   const Target& target = policy.target();
   Factor& lhs = contraction.lhs;
   Factor& rhs = contraction.rhs;

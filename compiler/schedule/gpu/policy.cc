@@ -24,6 +24,10 @@ class GpuPolicy : public Policy {
     return 2 * device().multiprocessors / CeilDivide(results, results_of_a_block);
   }
 
+  bool StreamsAttention(std::optional<int64_t> /*queries*/, std::optional<int64_t> /*keys*/) const override {
+    return false;
+  }
+
   Value LowerContraction(Contraction contraction) const override {
     return gpu::LowerContraction(std::move(contraction), *this);
   }

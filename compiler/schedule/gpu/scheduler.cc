@@ -132,6 +132,8 @@ class Scheduler {
         return ScheduleReduction(finder, op, box);
       case Stage::Kind::kScan:
         return ScheduleScan(box);
+      case Stage::Kind::kAttention:  // The policy does not stream any.
+        UnexpectedOp(OpKind::kContract);
       case Stage::Kind::kSort:
         return SortSchedule{};
       case Stage::Kind::kScalar:

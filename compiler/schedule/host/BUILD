@@ -26,6 +26,7 @@ cc_module(
         ":pixel_grouping",
         ":winograd",
         "//compiler/base:limits",
+        "//compiler/math:arrays",
         "//compiler/schedule:contraction",
         "//compiler/schedule:indexer",
     ],
@@ -52,11 +53,13 @@ cc_module(
 cc_module(
     name = "scheduler",
     deps = [
+        ":attention_geometry",
         ":geometry",
         ":tiling",
         "//compiler/base:limits",
         "//compiler/ir:core_ops",
         "//compiler/schedule:barriers",
+        "//compiler/schedule:contraction",
         "//compiler/schedule:plan",
         "//compiler/schedule:policy",
         "@env//:abseil",
@@ -86,5 +89,15 @@ cc_module(
         "//compiler/math:mathematics",
         "//compiler/schedule:target",
         "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "attention_geometry",
+    deps = [
+        "//compiler/ir:core_ops",
+        "//compiler/ir:core_types",
+        "//compiler/math:arrays",
+        "//compiler/schedule:accesses",
     ],
 )

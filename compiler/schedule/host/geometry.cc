@@ -11,8 +11,22 @@
 namespace fgc::host {
 namespace {
 
-bool FitsLane(DType dtype) {
-  return dtype == DType::kF32 || dtype == DType::kI32 || dtype == DType::kBool || IsHalf(dtype);
+bool IsByte(DType dtype) { return dtype == DType::kU8 || dtype == DType::kI8; }
+bool FillsLane(DType dtype) { return dtype == DType::kF32 || dtype == DType::kI32; }
+
+// Whether a vector can hold the value, and make it if it is not read from memory. Bytes are only moved and cast.
+bool FitsLane(const AccessFinder& finder, ValueId value) {
+  const Module& module = finder.module();
+  const DType dtype = module.type(value).dtype;
+  if (!FillsLane(dtype) && dtype != DType::kBool && !IsHalf(dtype) && !IsByte(dtype)) return false;
+  const Stage& stage = finder.stage();
+  if (value == stage.anchor) return !IsByte(dtype);
+  if (value != stage.root && finder.stages().IsStored(value)) return true;
+  const Op& op = *module.definition(value);
+  if (!IsElementwise(op.kind) || op.kind == OpKind::kSelect) return op.kind != OpKind::kIota || !IsByte(dtype);
+  const DType from = module.type(op.operands[0]).dtype;
+  if (op.kind == OpKind::kCast && IsByte(dtype)) return from == DType::kF32;
+  return !IsByte(from) || (op.kind == OpKind::kCast && FillsLane(dtype));
 }
 
 // `probe` gives the accesses at an index into `extents`. If `stores`, the first of them is a store, which a vector
@@ -72,7 +86,7 @@ Index CompleteIndex(Index outer, const Index& extents, const InnerLoop& inner, I
 bool CanVectorise(const AccessFinder& finder, const Accesses& accesses, const Polynomial& variable) {
   const auto varies = [&](const Polynomial& part) { return finder.indexer().DependsOn(part, SymbolOf(variable)); };
   return variable != 0 && std::ranges::all_of(accesses.values, [&](const auto& visited) {
-           return FitsLane(finder.module().type(visited.first).dtype) || std::ranges::none_of(visited.second, varies);
+           return FitsLane(finder, visited.first) || std::ranges::none_of(visited.second, varies);
          });
 }
 
@@ -106,6 +120,8 @@ Gemm::Gemm(const AccessFinder& finder, const Row& row, const MatrixUnit& unit)
     : finder(finder),
       op(*finder.module().definition(finder.stage().anchor)),
       panel_columns(unit.panel_columns),
+      panel_step(unit.panel_columns * unit.k),
+      step_terms(ContractOp(op).has_nibbles ? 2 * unit.k : unit.k),
       extents(finder.indexer().Extents(op.result())),
       roles(Roles(finder.module(), op)),
       batch_axes(Without(roles.batch, row.axes)),
@@ -129,20 +145,23 @@ Polynomial Gemm::StartOf(int operand, const Index& index) const {
 std::vector<SumLoop> Gemm::SumLoops() const {
   Indexer& indexer = finder.indexer();
   const ContractOp contract(op);
-  const Index counts = finder.Summed();
+  if (contract.is_block_scaled()) return {{depth(), step_terms, panel_step}};
+  const Ints order = contract.panels.value_or(roles.summed);
+  Index counts = finder.Summed();
   const Index terms = indexer.Variables(counts);
   const Index anywhere = At(indexer.Variable(rows), 0);
   const Polynomial lhs = indexer.ViewedOffset(contract.lhs, finder.OperandIndex(0, anywhere, terms));
   const Polynomial rhs =
       contract.panels ? 0 : indexer.ViewedOffset(contract.rhs, finder.OperandIndex(1, anywhere, terms));
   std::vector<SumLoop> loops;  // Innermost first, until the end.
-  Polynomial packed_stride = panel_columns;
-  const Ints order = contract.panels.value_or(roles.summed);
+  Polynomial packed_stride = panel_step;
   for (const int64_t label : order | std::views::reverse) {
     const size_t axis = label - extents.size();
+    const int64_t taken = label == order.back() ? step_terms : 1;
+    counts[axis] = counts[axis].Split(taken).first;
     if (counts[axis] == 1) continue;
     const Symbol term = SymbolOf(terms[axis]);
-    const std::optional<Polynomial> lhs_stride = indexer.Stride(lhs, term);
+    const std::optional<Polynomial> lhs_stride = indexer.Stride(lhs * taken, term);
     const std::optional<Polynomial> rhs_stride = contract.panels ? packed_stride : indexer.Stride(rhs, term);
     if (!lhs_stride || !rhs_stride) return {};
     packed_stride = packed_stride * counts[axis];

@@ -73,7 +73,7 @@ struct ReductionNest {
   InnerLoops along;   // Over `summed`.
 };
 
-// One loop of a contraction's sum. Strides are in elements.
+// One loop of a contraction's sum. Strides are in elements. A step of the innermost takes a word of each column.
 struct SumLoop {
   Polynomial count;
   Polynomial lhs_stride;
@@ -91,7 +91,9 @@ struct Gemm {
   Gemm(const AccessFinder& finder, const Row& row, const MatrixUnit& unit);
 
   const Polynomial& columns() const { return extents.back(); }
-  Polynomial depth() const { return Product(finder.Summed()); }
+  // The steps of the whole sum, and those of each of its scaled blocks.
+  Polynomial depth() const { return Product(finder.Summed()).Split(step_terms).first; }
+  int64_t block_steps() const { return *finder.Summed().back().constant() / step_terms; }
   bool is_empty() const { return Product(extents) == 0; }
   // An index into the result.
   Index At(const Polynomial& row, const Polynomial& column) const;
@@ -106,6 +108,8 @@ struct Gemm {
   const AccessFinder& finder;
   const Op& op;
   int64_t panel_columns;
+  int64_t panel_step;  // The elements of a panel that one step reads.
+  int64_t step_terms;
   Index extents;  // Of the result.
   LabelRoles roles;
   Ints batch_axes;

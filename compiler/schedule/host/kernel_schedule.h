@@ -84,7 +84,8 @@ struct ContractionSchedule {
   // How many iterations of each of the sum's outermost loops one chunk covers. With none, the sum is taken whole.
   Ints chunk_steps;
 
-  int64_t unroll = 1;  // Of the micro-kernel's innermost loop.
+  int64_t unroll =
+      1;  // Of the micro-kernel's innermost loop. In a block-scaled contraction, it is the steps of a block.
   // If that loop has a static count of at most this, the count is built into a micro-kernel of its own.
   int64_t longest_built_in_loop = 0;
   // A tile with fewer sums than this keeps several sets of them, for alternate steps, to fill the pipeline.
@@ -99,8 +100,27 @@ struct ContractionSchedule {
   // With equal shares, a thread goes through its blocks backwards on every other iteration of the model's loops. If its
   // share outgrows a cache, each iteration then starts on what the last one left there.
   bool alternates = false;
+  // Dynamic rows that turn out to be one, as when a token is decoded, get a micro-kernel of their own.
+  bool has_single_row = false;
 
   int64_t tile_columns() const { return tile.vectors * unit.n; }
+};
+
+// Attention with an online softmax, which never holds more than a tile of its scores. The loops are:
+//
+//   for each block of queries, of each batch and head:    divided between threads
+//     for each block of keys:
+//       for each tile of queries that can see any of them:
+//         the scores, their shares, and the sum of the values by those shares
+//     the division by the shares' total, and the epilogue
+//
+// Each block of queries, keys and values is copied once into the layout that the micro-kernel reads.
+struct AttentionSchedule {
+  ContractionSchedule tiles;  // Only its unit, its tile and its unrolling are used, by both products.
+  int64_t block_queries = 1;  // A multiple of the tile's rows.
+  int64_t block_keys = 1;     // A multiple of its columns.
+  // Each score is monotonic in its product, so its values at a bound on the products show when a mask hides a tile.
+  bool skips_hidden = false;
 };
 
 // Of a scan or a sort. One thread does the whole of a row, in order.
@@ -108,7 +128,8 @@ struct RowwiseSchedule {
   std::optional<size_t> shared_axes;  // As in LoopSchedule. A sort has all its rows on one axis.
 };
 
-using StageSchedule = std::variant<std::vector<CopySchedule>, ReductionSchedule, ContractionSchedule, RowwiseSchedule>;
+using StageSchedule =
+    std::variant<std::vector<CopySchedule>, ReductionSchedule, ContractionSchedule, RowwiseSchedule, AttentionSchedule>;
 
 // How threads divide a fused kernel's rows, or else the shared loop of its one stage. The count of threads is known
 // only at run time.

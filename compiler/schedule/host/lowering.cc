@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compiler/base/limits.h"
+#include "compiler/math/arrays.h"
 #include "compiler/schedule/host/pixel_grouping.h"
 #include "compiler/schedule/host/winograd.h"
 #include "compiler/schedule/indexer.h"
@@ -14,8 +15,8 @@ namespace {
 
 using enum OpKind;
 
-// Whether a tile can walk the operand where it lies. The column, if there is one, must have a stride of 1.
-bool CanReadInPlace(const Factor& factor, int rank, std::optional<int64_t> column) {
+// Whether a tile can walk the operand where it lies. The label `adjacent`, if there is one, must have a stride of 1.
+bool CanReadInPlace(const Factor& factor, int rank, std::optional<int64_t> adjacent) {
   const Module& module = factor.value.builder().module();
   const auto reshapes = std::ranges::count(module.ViewChain(factor.value.id()), kReshape,
                                            [&](OpId view) { return module.ops[view].kind; });
@@ -24,31 +25,32 @@ bool CanReadInPlace(const Factor& factor, int rank, std::optional<int64_t> colum
   const Index index = indexer.Variables(indexer.Extents(factor.value.id()));
   const Polynomial offset = indexer.ViewedOffset(factor.value.id(), index);
   for (size_t axis = 0; axis < index.size(); ++axis) {
-    if (index[axis] == 0 || (factor.labels[axis] < rank && factor.labels[axis] != column)) continue;
+    if (index[axis] == 0 || (factor.labels[axis] < rank && factor.labels[axis] != adjacent)) continue;
     const std::optional<Polynomial> stride = indexer.Stride(offset, SymbolOf(index[axis]));
     const auto varies = [&](const Polynomial& other) {
       return other != 0 && indexer.DependsOn(*stride, SymbolOf(other));
     };
-    if (!stride || std::ranges::any_of(index, varies) || (factor.labels[axis] == column && stride != 1)) return false;
+    if (!stride || std::ranges::any_of(index, varies) || (factor.labels[axis] == adjacent && stride != 1)) return false;
   }
   return true;
 }
 
-// Stores the operand in panels of `width` columns, and leaves it as a view of them with its old meaning.
-void Pack(Factor& factor, const LabelRoles& roles, int64_t width) {
+// Stores the operand in panels of `width` columns, and leaves it as a view of them with its old meaning. Within a
+// column, each `terms` neighbours along the last summed axis lie together.
+void Pack(Factor& factor, const LabelRoles& roles, int64_t width, int64_t terms = 1) {
   Builder& b = factor.value.builder();
   factor.Reorder({roles.batch, roles.summed, roles.columns});
   const Shape logical = factor.value.shape();
   const int last = factor.value.rank() - 1;
-  const auto columns = static_cast<double>(width);
-  const Value panels = (b.Extent(logical[last]) + (columns - 1)) / columns;
-  Shape padded = logical;
-  padded[last] = Builder::AsDim(panels * columns);
-  Shape by_panel = logical;
-  by_panel[last] = Builder::AsDim(panels);
-  by_panel.emplace_back(width);
-  Ints order = OtherAxes(last + 2, {last});
-  order.insert(order.begin() + std::ssize(roles.batch), last);
+  const Value panels = CeilDivide(b.Extent(logical[last]), static_cast<double>(width));
+  const Shape padded = Replaced(logical, last, ToDim(panels * static_cast<double>(width)));
+  Shape by_panel = Inserted<Dim>(Replaced(logical, last, ToDim(panels)), last + 1, width);
+  Ints order = Inserted<int64_t>(OtherAxes(last + 2, {last}), std::ssize(roles.batch), last);
+  if (terms > 1) {
+    by_panel = Inserted<Dim>(Replaced<Dim>(by_panel, last - 1, logical[last - 1].size / terms), last, terms);
+    for (int64_t& axis : order) axis += axis >= last ? 1 : 0;
+    order.push_back(last);
+  }
 
   const Value wide = b.Pad(factor.value, b.Scalar(factor.value.dtype(), 0), Values(last + 1, b.Index(0)), padded);
   const Value packed = b.Materialize(b.Transpose(b.Reshape(wide, by_panel), order));
@@ -56,8 +58,67 @@ void Pack(Factor& factor, const LabelRoles& roles, int64_t width) {
       b.SliceAxis(b.Reshape(b.Transpose(packed, InversePermutation(order)), padded), last, b.Index(0), logical[last]);
 }
 
+// Lengthens a static axis with zeros, to a multiple of `terms`.
+Value PadToMultiple(Value x, int64_t axis, int64_t terms) {
+  return PadAxis(x, axis, x.builder().Index(0), RoundUp(x.dim(axis).size, terms));
+}
+
+// For a unit that takes several terms at once, which must be neighbours along the last summed axis.
+Value EmitForDotProducts(Contraction contraction, const MatrixUnit& unit) {
+  Factor& lhs = contraction.lhs;
+  const LabelRoles roles = contraction.roles();
+  for (Factor* factor : {&lhs, &contraction.rhs}) {
+    factor->value = PadToMultiple(factor->value, AxesOfLabels(factor->labels, {roles.summed}).back(), unit.k);
+  }
+  if (!CanReadInPlace(lhs, contraction.rank, roles.summed.back())) {
+    lhs.Reorder({roles.batch, roles.rows, roles.summed});
+    lhs.value = lhs.value.builder().Materialize(lhs.value);
+  }
+  Pack(contraction.rhs, roles, unit.panel_columns, unit.k);
+  return contraction.Emit({.panels = roles.summed});
+}
+
+// The value, in a form whose elements lie in order in memory.
+Value Dense(Value x) {
+  const Module& module = x.builder().module();
+  const auto is_reshape = [&](OpId view) { return module.ops[view].kind == kReshape; };
+  return std::ranges::all_of(module.ViewChain(x.id()), is_reshape) ? x : x.builder().Materialize(x);
+}
+
+Value EmitBlockScaled(Contraction contraction, const MatrixUnit& unit) {
+  const LabelRoles roles = contraction.roles();
+  BlockScales<Value>& scales = *contraction.scales;
+  for (Value* value : {&contraction.lhs.value, &scales.lhs_scales, &scales.lhs_offsets}) *value = Dense(*value);
+  const auto pack = [&](Factor& factor, const Ints& summed, int64_t terms) {
+    Pack(factor, {.columns = roles.columns, .summed = summed}, unit.panel_columns, terms);
+    factor.Reorder({roles.columns, summed});
+  };
+  pack(contraction.rhs, roles.summed, unit.k);
+  Factor by_block{scales.rhs_scales, {roles.columns[0], roles.summed[0]}};
+  pack(by_block, {roles.summed[0]}, 1);
+  scales.rhs_scales = by_block.value;
+  return contraction.Emit({.panels = roles.summed});
+}
+
+// Gives the operands the types that they had before they were widened, as far as the target has a unit for those. Only
+// a weight is worth narrowing alone, or packing for a dot product.
+void Narrow(Contraction& contraction, const Target& target) {
+  const Ints summed = contraction.roles().summed;
+  if (!contraction.rhs.is_precomputable || summed.empty() || !contraction.lhs.Extents(summed).back().is_static())
+    return;
+  Contraction narrow = contraction;
+  narrow.rhs.value = Unwidened(contraction.rhs.value);
+  for (const Value lhs : {Unwidened(contraction.lhs.value), contraction.lhs.value}) {
+    narrow.lhs.value = lhs;
+    if (narrow.FindUnit(target, MatrixUnit::Kind::kInstruction) == nullptr) continue;
+    contraction = narrow;
+    return;
+  }
+}
+
 // Builds the contraction, after copying or packing each operand that tiles could not read well where it lies.
 Value EmitForTiles(Contraction contraction, const MatrixUnit& unit, const Target& target) {
+  if (unit.k > 1) return EmitForDotProducts(contraction, unit);
   Factor& lhs = contraction.lhs;
   Factor& rhs = contraction.rhs;
   const int rank = contraction.rank;
@@ -86,10 +147,30 @@ Value EmitForTiles(Contraction contraction, const MatrixUnit& unit, const Target
   return contraction.Emit({.panels = roles.summed});
 }
 
+// The unit that takes both the convolution's operands as they were before they were widened, or null.
+const MatrixUnit* FindDotProduct(const Convolution& convolution, const Target& target) {
+  const MatrixUnit* unit = FindMatrixUnit(target, MatrixUnit::Kind::kInstruction, Unwidened(convolution.input).dtype(),
+                                          Unwidened(convolution.filter.value).dtype(), convolution.accumulator);
+  return unit != nullptr && unit->k > 1 && convolution.filter.is_precomputable ? unit : nullptr;
+}
+
 // The result is that of Convolution::AsContraction.
 Value LowerAsGemm(Convolution convolution, const Target& target) {
-  // A tile wants each pixel's channels side by side.
   Value& input = convolution.input;
+  Value& filter = convolution.filter.value;
+  const bool is_depthwise = convolution.attrs.groups > 1 && filter.dim(-2) == 1;
+  if (const MatrixUnit* unit = FindDotProduct(convolution, target); unit != nullptr && !is_depthwise) {
+    input = Unwidened(input);
+    filter = Unwidened(filter);
+    // Padding the image's channels spares a padded copy of all its windows.
+    if (convolution.attrs.groups == 1) {
+      input = PadToMultiple(input, input.rank() - 1, unit->k);
+      filter = PadToMultiple(filter, filter.rank() - 2, unit->k);
+    }
+  } else if (is_depthwise) {
+    input = Unwidened(input);  // It is widened again in the loop, and so never stored wide.
+  }
+  // A tile wants each pixel's channels side by side.
   const Op* transpose = input.MadeBy(kTranspose);
   if (transpose != nullptr && TransposeOp(*transpose).order.back() != input.rank() - 1) {
     input = input.builder().Materialize(input);
@@ -124,6 +205,10 @@ Value LowerInPixelGroups(const Convolution& convolution, int64_t pixels, const T
 Value LowerContraction(Contraction contraction, const Target& target) {
   // Tiles need a few columns to fill a vector, and a few rows to repay packing an operand on every call.
   constexpr int64_t kFewestLines = 4;
+  if (contraction.scales) {
+    return EmitBlockScaled(
+        contraction, *FindMatrixUnit(target, MatrixUnit::Kind::kInstruction, DType::kI8, DType::kU8, DType::kI32));
+  }
   // The operand that is packed should be the precomputable one, or else the one that holds the last axis.
   const bool last_is_row = std::ranges::count(contraction.roles().rows, contraction.rank - 1) > 0;
   const bool one_is_precomputable = contraction.lhs.is_precomputable != contraction.rhs.is_precomputable;
@@ -134,11 +219,11 @@ Value LowerContraction(Contraction contraction, const Target& target) {
   const LabelRoles roles = contraction.roles();
   const Shape extents = contraction.extents();
   const auto size = [&](const Ints& labels) { return StaticSize(Pick(extents, labels)).value_or(limits::kElements); };
-  const MatrixUnit* unit = contraction.FindUnit(target, MatrixUnit::Kind::kInstruction);
-  const bool is_tiled = unit != nullptr && roles.columns.size() == 1 && size(roles.columns) >= kFewestLines &&
-                        size(roles.summed) > 0 &&
+  const bool is_tiled = roles.columns.size() == 1 && size(roles.columns) >= kFewestLines && size(roles.summed) > 0 &&
                         (contraction.rhs.is_precomputable || size(roles.rows) >= kFewestLines);
-  if (!is_tiled) return contraction.MultiplyAndSum();
+  if (is_tiled) Narrow(contraction, target);
+  const MatrixUnit* unit = contraction.FindUnit(target, MatrixUnit::Kind::kInstruction);
+  if (!is_tiled || unit == nullptr) return contraction.MultiplyAndSum();
   Ints order = OtherAxes(contraction.rank, roles.columns);
   order.push_back(roles.columns[0]);
   contraction.Transpose(order);
@@ -150,8 +235,10 @@ Value LowerConvolution(const Convolution& convolution, const Target& target) {
   const DType dtype = convolution.input.dtype();
   const MatrixUnit* unit = FindMatrixUnit(target, MatrixUnit::Kind::kInstruction, dtype, dtype, dtype);
   const std::optional<Ints> filter = StaticExtents(convolution.filter.value.shape());
-  // The other two forms branch, which would keep work on the weights alone from being done ahead of time.
-  if (convolution.is_precomputable || unit == nullptr || !filter || attrs.groups != 1 || attrs.strides.empty()) {
+  // The other two forms branch, which would keep work on the weights alone from being done ahead of time. They would
+  // also store a narrow filter wide.
+  if (convolution.is_precomputable || unit == nullptr || !filter || attrs.groups != 1 || attrs.strides.empty() ||
+      (convolution.filter.is_precomputable && Unwidened(convolution.filter.value).dtype() != dtype)) {
     return LowerDirectly(convolution, target);
   }
 

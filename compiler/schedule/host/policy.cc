@@ -36,6 +36,13 @@ class HostPolicy : public Policy {
   // Enough for any usual number of threads, and few enough to add up quickly.
   int64_t MostSplitKParts(OpKind /*sum*/, int64_t /*results*/) const override { return 32; }
 
+  // Short attention is quicker as fused stages, and a few queries have few scores anyway.
+  bool StreamsAttention(std::optional<int64_t> queries, std::optional<int64_t> keys) const override {
+    constexpr int64_t kFewestQueries = 16;
+    constexpr int64_t kFewestKeys = 128;
+    return queries.value_or(kFewestQueries) >= kFewestQueries && keys.value_or(kFewestKeys) >= kFewestKeys;
+  }
+
   Value LowerContraction(Contraction contraction) const override {
     return host::LowerContraction(std::move(contraction), target());
   }

@@ -8,6 +8,8 @@
 #include "compiler/base/limits.h"
 #include "compiler/ir/core_ops.h"
 #include "compiler/schedule/barriers.h"
+#include "compiler/schedule/contraction.h"
+#include "compiler/schedule/host/attention_geometry.h"
 #include "compiler/schedule/host/geometry.h"
 #include "compiler/schedule/host/tiling.h"
 
@@ -59,6 +61,8 @@ class StageScheduler {
     switch (finder_.stage().kind) {
       case Stage::Kind::kContract:
         return ScheduleContraction(threading);
+      case Stage::Kind::kAttention:
+        return ScheduleAttention();
       case Stage::Kind::kReduce:
         return ScheduleReduction();
       case Stage::Kind::kScan: {
@@ -229,6 +233,7 @@ class StageScheduler {
                   .row_run = gemm.FindRowRun().length,
                   .is_strided = loops.back().lhs_stride.constant().value_or(in_a_line) >= in_a_line,
                   .is_packed = ContractOp(op_).panels.has_value()};
+    if (ContractOp(op_).is_block_scaled()) size.block_steps = gemm.block_steps();
     for (const SumLoop& loop : loops) {
       if (size.depth) size.sum_loops.push_back(*loop.count.constant());
     }
@@ -236,11 +241,8 @@ class StageScheduler {
   }
 
   ContractionSchedule ScheduleContraction(Threading threading) const {
-    const Module& module = finder_.module();
     const ContractOp contract(op_);
-    const MatrixUnit* unit =
-        FindMatrixUnit(policy_.target(), MatrixUnit::Kind::kInstruction, module.type(contract.lhs).dtype,
-                       module.type(contract.rhs).dtype, contract.accumulator);
+    const MatrixUnit* unit = InstructionFor(finder_.module(), op_, policy_.target());
     CHECK(unit != nullptr) << "LowerContractions must leave only contractions that have a matrix unit";
     Gemm gemm(finder_, row_, *unit);
     if (gemm.is_empty()) return {.unit = *unit, .is_packed = contract.panels.has_value()};
@@ -256,6 +258,25 @@ class StageScheduler {
     // With one tile of rows, as in a recurrent cell, the time goes on reading the second operand.
     schedule.alternates = is_shared_ && threading == Threading::kEqualShares && size.rows == schedule.tile.rows;
     return schedule;
+  }
+
+  // A block's keys and values stay in L1 for all its queries, of which there are enough to repay copying them.
+  AttentionSchedule ScheduleAttention() const {
+    constexpr int64_t kMostQueries = 192;
+    constexpr int64_t kBlockKeys = 64;
+    constexpr int64_t kPlentyOfBlocks = 8;
+    const Attention attention(finder_);
+    const MatrixUnit& unit = *InstructionFor(finder_.module(), op_, policy_.target());
+    // The widest tile that suits both products.
+    const int64_t columns =
+        std::clamp<int64_t>(std::bit_floor<uint64_t>(attention.value_width), unit.panel_columns, kBlockKeys);
+    ContractionSchedule tiles = ScheduleGemm({.columns = columns, .depth = attention.key_width}, unit, policy_);
+    const int64_t queries = attention.queries.constant().value_or(limits::kElements);
+    const int64_t parts = std::max(CeilDivide(queries, kMostQueries),
+                                   CeilDivide(kPlentyOfBlocks, std::max<int64_t>(1, Multiple(attention.batches))));
+    const int64_t block_queries = attention.queries.constant() ? CeilDivide(queries, parts) : kMostQueries;
+    return {tiles, RoundUp(std::max<int64_t>(block_queries, 1), tiles.tile.rows),
+            RoundUp(2 * kBlockKeys, tiles.tile_columns()), attention.CanSkipHidden()};
   }
 
   const AccessFinder& finder_;

@@ -55,9 +55,9 @@ Ints ChunkSteps(const GemmSize& size, int64_t chunk_depth) {
 
 }  // namespace
 
-bool FitsRegisters(const RegisterTile& tile, const Target& target) {
+bool FitsRegisters(const RegisterTile& tile, const MatrixUnit& unit, const Target& target) {
   const int64_t shorter = std::min(tile.rows, tile.vectors);
-  return shorter > 0 && tile.rows * tile.vectors + shorter + 1 <= target.registers;
+  return shorter > 0 && tile.rows * tile.vectors + (shorter + 1) * unit.operand_registers <= target.registers;
 }
 
 bool SuitsShape(const RegisterTile& tile, const GemmSize& size, const MatrixUnit& unit) {
@@ -74,7 +74,7 @@ std::vector<RegisterTile> TileCandidates(const GemmSize& size, const MatrixUnit&
   for (int64_t vectors = 1; vectors <= kMostVectors; ++vectors) {
     for (int64_t rows = 1; rows <= kMostRows; ++rows) {
       const RegisterTile tile{rows, vectors};
-      if (FitsRegisters(tile, policy.target()) && SuitsShape(tile, size, unit)) tiles.push_back(tile);
+      if (FitsRegisters(tile, unit, policy.target()) && SuitsShape(tile, size, unit)) tiles.push_back(tile);
     }
   }
   return tiles;
@@ -103,15 +103,16 @@ ContractionSchedule ScheduleAroundTile(const RegisterTile& tile, const GemmSize&
   ContractionSchedule schedule{.unit = unit,
                                .is_packed = size.is_packed,
                                .tile = tile,
-                               .unroll = kUnrolledSteps,
+                               .unroll = size.block_steps.value_or(kUnrolledSteps),
                                .longest_built_in_loop = kLongestBuiltInLoop,
-                               .sums_in_flight = kSumsInFlight};
+                               .sums_in_flight = kSumsInFlight,
+                               .has_single_row = !size.rows && size.row_multiple == 1 && tile.rows > 1};
   const int64_t depth = size.depth.value_or(guesses.extent);
   const int64_t width = schedule.tile_columns();
   const int64_t tiles = CeilDivide(size.rows.value_or(std::max(size.row_multiple, guesses.batch)), tile.rows);
   const int64_t strips = CeilDivide(size.columns.value_or(guesses.extent), width);
   const int64_t tile_bytes = tile.rows * width * ByteSize(unit.accumulator);
-  const int64_t strip_bytes = width * depth * ByteSize(unit.rhs);
+  const int64_t strip_bytes = width * depth * unit.rhs_bytes();
   // Long chunks suit the processor's own prefetching. Lines of a strided operand must last in L1 until the next tile.
   const int64_t longest_chunk = size.is_strided ? 256 : 1024;
 
@@ -122,7 +123,7 @@ ContractionSchedule ScheduleAroundTile(const RegisterTile& tile, const GemmSize&
   }
   const int64_t chunk_depth = EvenPart(depth, longest_chunk);
   const int64_t most_tiles =
-      std::max<int64_t>(1, target.l2_bytes * 7 / 8 / (tile.rows * chunk_depth * ByteSize(unit.lhs)));
+      std::max<int64_t>(1, target.l2_bytes * 7 / 8 / (tile.rows * chunk_depth * unit.lhs_bytes()));
   schedule.block_tiles = size.rows ? EvenPart(tiles, most_tiles) : most_tiles;
   const int64_t most_strips = tiles == 1 ? 1 : strips * CeilDivide(tiles, schedule.block_tiles) / kPlentyOfBlocks;
   if (depth > longest_chunk) {  // The rows leave L2 before the next block, so they should serve several strips.
@@ -134,8 +135,8 @@ ContractionSchedule ScheduleAroundTile(const RegisterTile& tile, const GemmSize&
   }
   // A lone tile reuses nothing from one chunk, and has no arithmetic to hide a prefetch behind.
   if (schedule.block_tiles == 1) return schedule;
-  if (size.depth && depth > longest_chunk) schedule.chunk_steps = ChunkSteps(size, chunk_depth);
-  if (size.is_packed) schedule.prefetched_lines = CeilDivide(kUnrolledSteps, std::min(tiles, schedule.block_tiles));
+  if (size.depth && depth > longest_chunk && !size.block_steps) schedule.chunk_steps = ChunkSteps(size, chunk_depth);
+  if (size.is_packed) schedule.prefetched_lines = CeilDivide(schedule.unroll, std::min(tiles, schedule.block_tiles));
   return schedule;
 }
 
