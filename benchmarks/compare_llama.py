@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import json
 import os
+import sqlite3  # noqa: F401 (llama_cpp needs it, and it needs a later libstdc++ than llama.cpp would load)
 import statistics
 import sys
 import tempfile

@@ -1,5 +1,6 @@
 #include "backends/host/attention.h"
 
+#include <cfloat>
 #include <cmath>
 
 #include "backends/host/micro_kernel.h"
@@ -96,13 +97,13 @@ class AttentionWriter {
     writer_.If(loops::Less(whole, count), [&] { body(whole, writer_.Let(count - whole, "count")); });
   }
 
-  // Each query starts with no output, no total and no greatest score. Tiles are whole, so the last query is repeated.
+  // Each query starts with no output and no total. Tiles are whole, so the last query is repeated.
   void StartQueries() {
     const int64_t most = schedule_.block_queries;
     queries_ = Scratch(most * key_stride_, "queries");
     outputs_ = Scratch(most * value_stride_, "outputs");
     totals_ = Scratch(most * lanes_, "totals");
-    tops_ = Scratch(most, "tops");
+    bases_ = Scratch(most, "bases");
     if (schedule_.skips_hidden) norms_ = Scratch(most, "norms");
     writer_.For(0, CeilDivide(query_count_, height_) * height_, 1, [&](const Expr& row) {
       const Polynomial query = Query(loops::Min(row, query_count_ - 1));
@@ -117,15 +118,23 @@ class AttentionWriter {
       writer_.For(0, value_stride_, lanes_,
                   [&](const Expr& at) { writer_.Assign(Vector(outputs_, row * value_stride_ + at), Real(0)); });
       writer_.Assign(Vector(totals_, row * lanes_), Real(0));
-      writer_.Assign(loops::Load(Address(tops_, row)), Real(-HUGE_VAL));
+      writer_.Assign(loops::Load(Address(bases_, row)), Real(-FLT_MAX));
     });
+  }
+
+  void Prefetch(ValueId value, const Index& index) {
+    for (const Access& access : finder_.OfElement(value, index).memory) {
+      if (elements_.CanNumber(access.offset))
+        writer_.Do("fgc_prefetch", {elements_.AddressOf(access.storage, access.offset)});
+    }
   }
 
   static Expr SumOfLanes(const Expr& vector) { return loops::Call("fgc_sum_of_lanes", {DType::kF32}, {vector}); }
 
-  // Copies the keys transposed, a square at a time, and repeats the last to fill a tile. Gives a bound on their
-  // elements.
+  // Copies the keys transposed into a panel for each tile, a square at a time, and repeats the last to fill a tile.
+  // Gives a bound on their elements.
   Expr CopyKeys(const Expr& keys) {
+    constexpr int64_t kKeysAhead = 32;  // A cache's rows are too far apart for the processor to fetch by itself.
     const int64_t width = schedule_.tiles.tile_columns();
     const Expr largest = writer_.Variable(loops::Splat(Real(0)), "largest");
     writer_.For(0, CeilDivide(key_count_, width) * width, lanes_, [&](const Expr& first) {
@@ -135,13 +144,17 @@ class AttentionWriter {
           const Polynomial key = Key(loops::Min(first + i, key_count_ - 1));
           const auto index_at = [&](const Polynomial& along) { return attention_.KeyAt(key, along); };
           CopyVector(attention_.product.rhs, attention_.key_width, index_at, at, count, Address(square, i * lanes_));
+          Prefetch(attention_.product.rhs,
+                   attention_.KeyAt(Key(first + i + kKeysAhead), elements_.Bound(attention_.key_width, at)));
+          Prefetch(attention_.mixture.rhs, attention_.ValueAt(key, elements_.Bound(attention_.value_width, at)));
           if (norms_.valid())
             writer_.Assign(largest, loops::Call("fgc_larger", largest.type(),
                                                 {largest, loops::Apply(kAbs, {Vector(square, i * lanes_)})}));
         });
         writer_.Do("fgc_transpose", {square});
         const auto store = [&](const Expr& i) {
-          writer_.Assign(Vector(keys, (at + i) * schedule_.block_keys + first), Vector(square, i * lanes_));
+          writer_.Assign(Vector(keys, first / width * (width * key_stride_) + first % width + (at + i) * width),
+                         Vector(square, i * lanes_));
         };
         writer_.For(0, lanes_, 1, store, static_cast<int>(lanes_));
       });
@@ -160,7 +173,7 @@ class AttentionWriter {
     });
   }
 
-  // Takes the block's queries through one block of keys. Values are copied only once a tile needs them.
+  // Takes the block's queries through one block of keys. The values are copied only once a tile needs them.
   void AddKeys() {
     const Expr keys = Scratch(key_stride_ * schedule_.block_keys, "keys");
     const Expr values = Scratch(schedule_.block_keys * value_stride_, "values");
@@ -169,20 +182,19 @@ class AttentionWriter {
     const Expr has_values = writer_.Variable(loops::False(), "has_values");
     writer_.For(0, query_count_, height_, [&](const Expr& tile) {
       const Expr rows = writer_.Let(loops::Min(query_count_ - tile, height_), "rows");
-      writer_.If(schedule_.skips_hidden ? CanSee(tile, rows, largest, scores) : loops::True(), [&] {
+      const Expr seen = schedule_.skips_hidden ? CountSeen(tile, rows, largest, scores) : key_count_;
+      writer_.If(loops::Less(0, seen), [&] {
         writer_.If(loops::Not(has_values), [&] { CopyValues(values); });
         writer_.Assign(has_values, loops::True());
         const int64_t width = schedule_.tiles.tile_columns();
-        writer_.For(0, key_count_, width, [&](const Expr& at) {
-          Multiply({Address(queries_, tile * key_stride_), key_stride_}, {Address(keys, at), schedule_.block_keys},
+        writer_.For(0, seen, width, [&](const Expr& at) {
+          Multiply({Address(queries_, tile * key_stride_), key_stride_}, {Address(keys, at * key_stride_), width},
                    {Address(scores, at), schedule_.block_keys}, attention_.key_width, width, false);
         });
-        writer_.For(0, rows, 1, [&](const Expr& row) {
-          Share(writer_.Let(tile + row), writer_.Let(Address(scores, row * schedule_.block_keys)));
-        });
+        Share(tile, rows, scores, seen);
         for (int64_t at = 0; at < value_stride_; at += width) {
           Multiply({scores, schedule_.block_keys}, {Address(values, at), value_stride_},
-                   {Address(outputs_, tile * value_stride_ + at), value_stride_}, key_count_,
+                   {Address(outputs_, tile * value_stride_ + at), value_stride_}, seen,
                    std::min(width, value_stride_ - at), true);
         }
       });
@@ -207,51 +219,77 @@ class AttentionWriter {
     EmitTileCall(call, schedule_.tiles, functions_, writer_);
   }
 
-  // Stores a query's scores for the block's keys. `score` is given the place of some, and a way to get them from their
-  // products. Lanes past the last key get minus infinity.
+  // Stores one vector of a query's scores, for `count` keys from `at` on. Its other lanes get minus infinity. `score`
+  // is given the place of some lanes, and a way to get them from their products.
   using FromProduct = absl::FunctionRef<Expr(const Expr&)>;
-  void StoreScores(const Expr& row, const Expr& scores, absl::FunctionRef<Expr(const Expr&, FromProduct)> score) {
+  void StoreScores(const Polynomial& query, const Expr& at, const Expr& count, const Expr& to,
+                   absl::FunctionRef<Expr(const Expr&, FromProduct)> score) {
     const Polynomial key = elements_.indexer().Variable(attention_.extents.back());
-    const Index index = attention_.ScoreAt(Query(row), key);
+    const Index index = attention_.ScoreAt(query, key);
     const auto from_product = [&](const Expr& product) {
       elements_.SetProduct(writer_.Let(product));
       return elements_.Get(attention_.mixture.lhs, index);
     };
-    ForVectors(key_count_, [&](const Expr& at, const Expr& count) {
-      OnLanes(key, first_key_ + at, count, attention_.mixture.lhs, index, [&](const Expr& lane) {
-        const Expr place = Part(Address(scores, at + lane));
-        writer_.Assign(place, score(place, from_product));
+    OnLanes(key, first_key_ + at, count, attention_.mixture.lhs, index, [&](const Expr& lane) {
+      const Expr place = Part(Address(to, lane));
+      writer_.Assign(place, score(place, from_product));
+    });
+    if (count.number() == lanes_) return;
+    const Expr used = loops::Less(loops::LaneNumbers(), loops::Cast(count, DType::kI32));
+    writer_.Assign(Vector(to, 0), loops::Apply(kSelect, {used, Vector(to, 0), Real(-HUGE_VAL)}));
+  }
+
+  // Turns a tile's products into its shares of the first `seen` values. All its rows take the first step before any
+  // takes the second, which waits for the greatest score.
+  void Share(const Expr& tile, const Expr& rows, const Expr& scores, const Expr& seen) {
+    const Expr maxima = Scratch(height_ * lanes_, "maxima");
+    writer_.For(0, rows, 1, [&](const Expr& row) {
+      const Polynomial query = Query(tile + row);
+      const Expr greatest = writer_.Variable(loops::Splat(Real(-HUGE_VAL)), "greatest");
+      ForVectors(seen, [&](const Expr& at, const Expr& count) {
+        const Expr to = writer_.Let(Address(scores, row * schedule_.block_keys + at));
+        StoreScores(query, at, count, to,
+                    [](const Expr& place, FromProduct from_product) { return from_product(place); });
+        writer_.Assign(greatest, loops::Call("fgc_larger", greatest.type(), {greatest, Vector(to, 0)}));
       });
-      if (count.number() == lanes_) return;
-      const Expr used = loops::Less(loops::LaneNumbers(), loops::Cast(count, DType::kI32));
-      writer_.Assign(Vector(scores, at), loops::Apply(kSelect, {used, Vector(scores, at), Real(-HUGE_VAL)}));
+      writer_.Assign(Vector(maxima, row * lanes_), greatest);
+    });
+    writer_.For(0, rows, 1, [&](const Expr& row) {
+      const Expr query = writer_.Let(tile + row);
+      writer_.Do("fgc_softmax_block", {Address(scores, row * schedule_.block_keys), seen, Vector(maxima, row * lanes_),
+                                       Address(bases_, query), Address(totals_, query * lanes_),
+                                       Address(outputs_, query * value_stride_), value_stride_});
     });
   }
 
-  // Turns a query's products into its shares of the block's values.
-  void Share(const Expr& row, const Expr& scores) {
-    StoreScores(row, scores, [](const Expr& place, FromProduct from_product) { return from_product(place); });
-    writer_.Do("fgc_softmax_block", {scores, key_count_, Address(tops_, row), Address(totals_, row * lanes_),
-                                     Address(outputs_, row * value_stride_), value_stride_});
-  }
-
-  // Whether any query of the tile could give a key a share. No product is larger than the query's norm times the keys'
-  // largest element, so no score exceeds both those at that bound. The first query that can see ends the search.
-  Expr CanSee(const Expr& tile, const Expr& rows, const Expr& largest, const Expr& scores) {
+  // How many of the block's keys are left, without those at its end to which no query of the tile could give a share.
+  // No product is larger than the query's norm times the keys' largest element, so no score exceeds both those at that
+  // bound.
+  Expr CountSeen(const Expr& tile, const Expr& rows, const Expr& largest, const Expr& spare) {
     constexpr double kRoomForRounding = 1.01;
-    const Expr sees = writer_.Variable(loops::False(), "sees");
+    const Expr seen = writer_.Variable(0, "seen");
     const Expr row = writer_.Variable(tile + rows, "row");
-    writer_.While(loops::Not(sees) & loops::Less(tile, row), [&] {
+    writer_.While(loops::Less(seen, key_count_) & loops::Less(tile, row), [&] {
       writer_.Assign(row, row - 1);
+      const Polynomial query = Query(row);
       const Expr bound = writer_.Let(loops::Load(Address(norms_, row)) * largest * Real(kRoomForRounding), "bound");
-      StoreScores(row, scores, [&](const Expr& /*place*/, FromProduct from_product) {
-        const Expr above = from_product(bound);
-        return loops::Apply(kMax, {above, from_product(loops::Apply(kNeg, {bound}))});
+      const auto test = [&](const Expr& at, const Expr& count) {
+        StoreScores(query, at, count, spare, [&](const Expr& /*place*/, FromProduct from_product) {
+          const Expr above = from_product(bound);
+          return loops::Apply(kMax, {above, from_product(loops::Apply(kNeg, {bound}))});
+        });
+        const Expr has_share =
+            loops::Call("fgc_any_has_share", {DType::kBool}, {Vector(spare, 0), loops::Load(Address(bases_, row))});
+        writer_.If(has_share, [&] { writer_.Assign(seen, at + count); });
+      };
+      const Expr end = writer_.Variable(key_count_ / lanes_ * lanes_, "end");
+      writer_.If(loops::Less(end, key_count_), [&] { test(end, writer_.Let(key_count_ - end, "count")); });
+      writer_.While(loops::Less(seen, end), [&] {
+        writer_.Assign(end, end - lanes_);
+        test(end, lanes_);
       });
-      writer_.Assign(sees, loops::Call("fgc_any_has_share", {DType::kBool},
-                                       {scores, key_count_, loops::Load(Address(tops_, row))}));
     });
-    return sees;
+    return seen;
   }
 
   void FinishQueries() {
@@ -291,7 +329,7 @@ class AttentionWriter {
   Expr queries_;
   Expr outputs_;
   Expr totals_;
-  Expr tops_;
+  Expr bases_;
   Expr norms_;  // The sums of the magnitudes of their elements, if tiles are skipped.
 };
 

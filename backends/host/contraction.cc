@@ -307,6 +307,7 @@ class ContractionWriter {
       writer_.If(schedule_.has_single_row ? loops::Less(1, elements_.Number(gemm_.rows)) : loops::True(), emit_many,
                  [&] {
                    variant.rows.resize(1);
+                   variant.upcoming.clear();  // It has no arithmetic to hide a prefetch behind.
                    emit();
                  });
     };

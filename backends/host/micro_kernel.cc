@@ -133,6 +133,10 @@ class MicroKernel {
     for (int64_t column = 0; column < vectors_ * lanes_; column += lanes_) {
       const Expr at = block * unit_.panel_columns +
                       (column / unit_.panel_columns * scales.panel_stride + column % unit_.panel_columns);
+      if (!tile_.upcoming.empty() && column % unit_.panel_columns == 0) {
+        writer_.Do("fgc_prefetch", {loops::Address(scales.rhs, at + CeilDivide(tile_.width, unit_.panel_columns) *
+                                                                        scales.panel_stride)});
+      }
       columns.push_back(
           writer_.Let(loops::Cast(loops::LoadVector(loops::Address(scales.rhs, at), lanes_), DType::kF32)));
     }

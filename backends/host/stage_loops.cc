@@ -16,6 +16,7 @@ class CopyWriter {
 
   void Write(const CopySchedule& schedule) const {
     if (loops_.is_empty()) return;
+    if (schedule.interleaves) return WriteInterleaving(schedule);
     const ScheduledLoop inner = SelectInnerLoop(loops_.inner_loops, schedule.loops.inner);
     if (schedule.transposed_axis) return WriteTransposing(inner, schedule);
     nest_.ForOuter(std::span(loops_.extents).first(inner.first_axis), schedule.loops.shared_axes,
@@ -29,6 +30,25 @@ class CopyWriter {
   Expr Get(const Index& rest) const { return elements_.Get(loops_.copy.value, loops_.row.With(rest)); }
   void Store(const Index& rest, const Expr& element) const {
     elements_.Store(loops_.finder.stage().root, loops_.copy.destination(loops_.row.With(rest)), element, combiner_);
+  }
+
+  void WriteInterleaving(const CopySchedule& schedule) const {
+    const Polynomial& count = loops_.extents.end()[-2];
+    const ScheduledLoop pairs{{0, count, elements_.indexer().Variable(count), true}, {.vectorised = true}};
+    nest_.ForOuter(
+        std::span(loops_.extents).first(loops_.extents.size() - 2), schedule.loops.shared_axes,
+        [&](const Index& outer) {
+          nest_.ForInner(pairs, [&] {
+            const auto index = [&](int64_t which) {
+              return Interleave(Axes(std::ssize(outer)), outer, {pairs.variable, which});
+            };
+            const Expr words =
+                loops::Call("fgc_interleave", loops::Type::Vector(DType::kI32), {Get(index(0)), Get(index(1))});
+            const Expr to =
+                elements_.AddressOf(loops_.finder.stage().root, loops_.copy.destination(loops_.row.With(index(0))));
+            writer_.Assign(loops::LoadVector(loops::PointerTo(to, DType::kI32), elements_.lanes()->count), words);
+          });
+        });
   }
 
   // Reads a square of vectors along the transposed axis, turns it in registers, and stores it along the inner loop.
@@ -46,12 +66,23 @@ class CopyWriter {
         nest_.ForInner(written, [&] {
           const Elements::Lanes across = *elements_.lanes();
           const Expr square = writer_.Array(DType::kF32, nest_.lanes() * nest_.lanes(), "square");
-          ForEachVector(square, down, across, [&](const Expr& vector) { writer_.Assign(vector, Get(index)); });
+          ForEachVector(square, down, across, [&](const Expr& vector) { writer_.Assign(vector, ToLanes(Get(index))); });
           writer_.Do("fgc_transpose", {square});
-          ForEachVector(square, across, down, [&](const Expr& vector) { Store(index, vector); });
+          ForEachVector(square, across, down, [&](const Expr& vector) { Store(index, FromLanes(vector)); });
         });
       });
     });
+  }
+
+  // The square holds halves as their bits, so that none changes on the way.
+  Expr ToLanes(const Expr& x) const {
+    return IsHalf(x.type().dtype)
+               ? loops::Call("fgc_halves_in_lanes", loops::Type::Vector(DType::kF32), {loops::Splat(x)})
+               : x;
+  }
+  Expr FromLanes(const Expr& x) const {
+    const DType dtype = loops_.finder.module().type(loops_.copy.value).dtype;
+    return IsHalf(dtype) ? loops::Call("fgc_halves_from_lanes", loops::Type::Vector(dtype), {x}) : x;
   }
 
   // The square has a vector for each of the lanes `over`, and each vector holds the lanes `along`.

@@ -27,6 +27,10 @@ Expr Elements::Scalar(ValueId value) {
 Expr Elements::Divide(const Indexer::Atom& atom) {
   const OpKind op = atom.kind == Indexer::Atom::Kind::kQuotient ? kDiv : kRem;
   const auto is_short = [](const Polynomial& bound) { return bound.constant().value_or(INT64_MAX) <= INT32_MAX; };
+  // With no test of the divisor in the way, the C compiler moves the division out of loops.
+  if (!for_cuda_ && !atom.b.constant()) {
+    return Call(op == kDiv ? "fgc_index_quotient" : "fgc_index_remainder", {}, {Number(atom.a), Number(atom.b)});
+  }
   if (!for_cuda_ || !is_short(atom.b) || !is_short(indexer_.Highest(atom.a))) {
     return Apply(op, {Number(atom.a), Number(atom.b)});
   }

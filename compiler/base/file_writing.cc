@@ -167,11 +167,20 @@ Checked<> ReplaceFile(const std::string& path, absl::FunctionRef<std::string(int
 }
 
 Checked<> WriteFile(const std::string& path, std::span<const std::string_view> parts, std::optional<mode_t> mode) {
+  // Whole aligned blocks let the system cache the file in huge pages, from which a model reads its weights faster.
+  constexpr size_t kBlockBytes = 2 << 20;
   const auto write = [&](int descriptor) -> std::string {
-    for (const std::string_view part : parts) {
-      if (std::string cause = WriteAll(descriptor, part); !cause.empty()) return cause;
+    std::string block;
+    for (std::string_view part : parts) {
+      while (block.size() + part.size() >= kBlockBytes) {
+        const size_t taken = kBlockBytes - block.size();
+        if (std::string cause = WriteAll(descriptor, block.append(part.substr(0, taken))); !cause.empty()) return cause;
+        part.remove_prefix(taken);
+        block.clear();
+      }
+      block += part;
     }
-    return {};
+    return WriteAll(descriptor, block);
   };
   return ReplaceFile(path, write, mode);
 }

@@ -6,6 +6,7 @@ cc_module(
     name = "registry",
     srcs = [
         "activations.cc",
+        "attention.cc",
         "collectives.cc",
         "convolutions.cc",
         "creation.cc",

@@ -6,6 +6,7 @@
 namespace fgc {
 
 Operators ActivationOperators();
+Operators AttentionOperators();
 Operators CollectiveOperators();
 Operators ConvolutionOperators();
 Operators CreationOperators();

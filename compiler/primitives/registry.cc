@@ -24,16 +24,18 @@ Operator Derive(Operator original, DerivedPrimitive::Form form) {
 
 Operators Collect() {
   Operators operators;
-  for (const auto family :
-       {ActivationOperators,   CollectiveOperators,    ConvolutionOperators,  CreationOperators,
-        CtcOperators,          EffectOperators,        ElementwiseOperators,  EnvironmentOperators,
-        GatherOperators,       GridSamplingOperators,  HigherOrderOperators,  LossOperators,
-        MatmulOperators,       NormalizationOperators, NormGradientOperators, NormScalingOperators,
-        OptimizerOperators,    OverflowOperators,      PaddingOperators,      PoolingOperators,
-        PythonNumberOperators, RandomOperators,        RecurrentOperators,    ReductionOperators,
-        ReshapingOperators,    ResizingOperators,      ScanAndSortOperators,  ScatterOperators,
-        SequenceOperators,     ShapeFunctorOperators,  SlicingOperators,      SparseOptimizerOperators,
-        TupleIndexOperators}) {
+  for (const auto family : {ActivationOperators,   AttentionOperators,    CollectiveOperators,
+                            ConvolutionOperators,  CreationOperators,     CtcOperators,
+                            EffectOperators,       ElementwiseOperators,  EnvironmentOperators,
+                            GatherOperators,       GridSamplingOperators, HigherOrderOperators,
+                            LossOperators,         MatmulOperators,       NormalizationOperators,
+                            NormGradientOperators, NormScalingOperators,  OptimizerOperators,
+                            OverflowOperators,     PaddingOperators,      PoolingOperators,
+                            PythonNumberOperators, RandomOperators,       RecurrentOperators,
+                            ReductionOperators,    ReshapingOperators,    ResizingOperators,
+                            ScanAndSortOperators,  ScatterOperators,      SequenceOperators,
+                            ShapeFunctorOperators, SlicingOperators,      SparseOptimizerOperators,
+                            TupleIndexOperators}) {
     std::ranges::move(family(), std::back_inserter(operators));
   }
   for (const auto& [name, form, original] : DerivedPrimitives()) {

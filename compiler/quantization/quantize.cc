@@ -44,6 +44,29 @@ int64_t LargestWith8Bits(const std::vector<Layer>& layers) {
   return largest;
 }
 
+// By layer: whether it is a convolution with at most one layer between it and an image that the model is given. The
+// first feature maps have a large mean beside their variation. A batch norm takes that out, and leaves its rounding
+// error.
+std::vector<bool> FindFirstLayers(const Module& module, const std::vector<Layer>& layers) {
+  constexpr int kFar = 2;
+  std::vector<int> distances(module.values.size());
+  for (const ValueId value : module.values.ids()) {
+    const Op* op = module.definition(value);
+    const std::vector<ValueId>& inputs = module.body(Module::kEntry).parameters;
+    int& distance = distances[value.index];
+    if (op == nullptr || !IsTensorOp(op->kind)) {
+      distance = module.values[value].is_global() || std::ranges::count(inputs, value) > 0 ? 0 : kFar;
+      continue;
+    }
+    for (const ValueId operand : op->operands) distance = std::max(distance, distances[operand.index]);
+    distance = std::min(kFar, distance + (op->kind == kConvolution || op->kind == kContract ? 1 : 0));
+  }
+  std::vector<bool> first;
+  for (const Layer& layer : layers)
+    first.push_back(layer.kind != Layer::Kind::kMatmul && distances[layer.input.index] < kFar);
+  return first;
+}
+
 // Whether no element is below zero, as after a ReLU and a pooling.
 bool IsNatural(Value x) {
   const Op* op = x.builder().module().definition(x.id());
@@ -241,6 +264,11 @@ Recipe DefaultRecipe(const Module& module, Precision lowest, std::vector<std::st
   constexpr int64_t kDeepestByteSum = INT32_MAX / (UINT8_MAX * INT8_MAX);  // A longer one could overflow.
   const std::vector<Layer> layers = FindLayers(module);
   const int64_t largest_with_8_bits = LargestWith8Bits(layers);
+  const std::vector<bool> is_first = FindFirstLayers(module, layers);
+  // They stay wide only while that costs little.
+  constexpr double kMostWideShare = 0.1;
+  double room = 0;
+  for (const Layer& layer : layers) room += kMostWideShare * layer.work;
   Recipe recipe{lowest, std::move(keep_wide)};
   for (const Layer& layer : layers) {
     Precision precision = lowest;
@@ -248,6 +276,10 @@ Recipe DefaultRecipe(const Module& module, Precision lowest, std::vector<std::st
       precision = std::min(precision, Precision::kInt8);
     }
     if (layer.depth > kDeepestByteSum) precision = std::min(precision, Precision::kBF16);
+    if (precision == Precision::kBF16 && is_first[recipe.layers.size()] && layer.work <= room) {
+      room -= layer.work;
+      precision = Precision::kF32;
+    }
     const bool is_half_already = precision == Precision::kBF16 && IsHalf(module.type(layer.weight).dtype);
     if (is_half_already || IsKeptWide(module, module.ops[layer.op], recipe.keep_wide)) precision = Precision::kF32;
     recipe.layers.push_back({precision});

@@ -98,8 +98,10 @@ class Matcher {
 
   bool KeepsOrder(const Op& op) {
     if (op.kind != kBroadcast) return op.kind == kReshape;
-    return std::ranges::is_sorted(BroadcastOp(op).axes) &&
-           Equate(module_.type(op.operands[0]).shape, module_.type(op.result()).shape);
+    const Ints axes = BroadcastOp(op).axes;
+    Shape unstretched(module_.type(op.result()).rank(), 1);
+    for (size_t i = 0; i < axes.size(); ++i) unstretched[axes[i]] = module_.type(op.operands[0]).shape[i];
+    return std::ranges::is_sorted(axes) && Equate(unstretched, module_.type(op.result()).shape);
   }
 
   const Op* MadeBy(ValueId value, OpKind kind) const {

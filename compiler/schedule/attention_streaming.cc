@@ -1,6 +1,7 @@
 #include "compiler/schedule/attention_streaming.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 #include <vector>
@@ -89,6 +90,9 @@ class Streamer : public Rewriter {
       const Value x = score != made.end() ? score->second : Lookup(operand);
       operands.push_back(Reshape(b.SliceAxis(x, x.rank() - 1, b.Index(0), shape.back()), shape));
     }
+    // Dividing each score by the root of the head's width would take as long as its exponential.
+    const double divisor = op.kind == kDiv ? operands[1].splat().value_or(0) : 0;
+    if (std::isnormal(static_cast<float>(1 / divisor))) return operands[0] * (1 / divisor);
     return b.Emit(op, operands, {source().type(op.result()).dtype, shape});
   }
 

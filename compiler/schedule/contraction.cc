@@ -13,14 +13,21 @@ void Factor::Reorder(std::initializer_list<Ints> groups) {
   labels = Pick(labels, order);
 }
 
+bool IsWindows(Value value) {
+  const Module& module = value.builder().module();
+  return std::ranges::any_of(module.ViewChain(value.id()),
+                             [&](OpId view) { return module.ops[view].kind == OpKind::kWindow; });
+}
+
 Value Unwidened(Value value) {
   Builder& b = value.builder();
   const Op* op = b.module().definition(value.id());
   if (op == nullptr || op->operands.empty()) return value;
   const DType from = value.operand(0).dtype();
   if (op->kind == OpKind::kCast) {
-    const bool widens_byte = value.dtype() == DType::kI32 && (from == DType::kU8 || from == DType::kI8);
-    return widens_byte || (value.dtype() == DType::kF32 && IsHalf(from)) ? value.operand(0) : value;
+    const bool widens_byte = (from == DType::kU8 || from == DType::kI8) && value.dtype() == DType::kI32;
+    const bool widens_to_float = (from == DType::kU8 || IsHalf(from)) && value.dtype() == DType::kF32;
+    return widens_byte || widens_to_float ? value.operand(0) : value;
   }
   if (!IsView(op->kind)) return value;
   Values operands = b.Wrap(op->operands);

@@ -21,6 +21,8 @@ struct Factor {
   void Reorder(std::initializer_list<Ints> groups);
 };
 
+// Whether the value is a view of a convolution's windows.
+bool IsWindows(Value value);
 // What the value was before a cast widened it from a half or a byte, or else the value itself.
 Value Unwidened(Value value);
 

@@ -34,7 +34,7 @@ std::string Text(const host::LoopSchedule& loops) {
 std::string Text(const host::CopySchedule& copy) {
   const std::string text = List({When(copy.transposed_axis.has_value(),
                                       StrCat("transposes axis ", copy.transposed_axis.value_or(0), " in registers")),
-                                 Text(copy.loops)});
+                                 When(copy.interleaves, "interleaves pairs"), Text(copy.loops)});
   return text.empty() ? "no loop" : text;
 }
 

@@ -48,6 +48,7 @@ struct MatrixUnit {
   bool only_nibbles = false;  // It is right only if the elements of `rhs` are below 16.
   int operand_registers = 1;  // That a vector of an operand takes, once the unit has unpacked it.
 
+  bool is_native() const { return operand_registers == 1; }
   // Of one step of the sum, for one row or column.
   int64_t lhs_bytes() const { return int64_t{k} * ByteSize(lhs); }
   int64_t rhs_bytes() const { return int64_t{k} * ByteSize(rhs); }

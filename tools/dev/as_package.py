@@ -27,7 +27,7 @@ def encode(array: NDArray[Any]) -> bytes:
 
 def tensors_in(archive: Path) -> bytes:
     tensors = np.load(archive)
-    return b"".join(encode(tensors[key]) for key in sorted(tensors, key=int))
+    return b"".join(encode(tensors[key]) for key in sorted(tensors, key=lambda key: int(key.removeprefix("arr_"))))
 
 
 def decode(stream: io.BytesIO) -> NDArray[Any]:
@@ -63,13 +63,13 @@ def main() -> None:
     parser.add_argument("calls", nargs="*")
     parser.add_argument("-o", type=Path)
     parser.add_argument("--save")
-    options = parser.parse_args(words, argparse.Namespace(fgc=fgc))
+    options, flags = parser.parse_known_args(words, argparse.Namespace(fgc=fgc))  # The others are for compiling.
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([fgc, "compile", options.model, "-o", folder, "--name", "net", "--cpu", cpu], check=True)
+        subprocess.run([fgc, "compile", options.model, "-o", folder, "--name", "net", "--cpu", cpu, *flags], check=True)
         if cpu == "aarch64":
             emulate(Path(folder), options)
         else:
-            subprocess.run([fgc, "run", folder, *words[1:]], check=True)
+            subprocess.run([fgc, "run", folder, *(word for word in words[1:] if word not in flags)], check=True)
 
 
 if __name__ == "__main__":

@@ -61,10 +61,12 @@ cc_module(
     deps = [
         ":model",
         ":packaging",
+        ":weights",
         "//backends/native:cache",
         "//backends/native:program",
         "//compiler/passes:weights_to_state",
         "//compiler/pipeline",
+        "//compiler/pipeline:preconditions",
         "//compiler/primitives:annotations",
         "//compiler/primitives:graph_ops",
         "//compiler/primitives:registry",

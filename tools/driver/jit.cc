@@ -8,11 +8,13 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/passes/weights_to_state.h"
 #include "compiler/pipeline/pipeline.h"
+#include "compiler/pipeline/preconditions.h"
 #include "compiler/primitives/annotations.h"
 #include "compiler/primitives/graph_ops.h"
 #include "compiler/primitives/registry.h"
 #include "compiler/primitives/traits.h"
 #include "tools/driver/packaging.h"
+#include "tools/driver/weights.h"
 
 namespace fgc {
 namespace {
@@ -102,9 +104,27 @@ Checked<JitLibrary> Compile(const Module& module, const ModelOptions& model, Nat
   return library;
 }
 
-Checked<> AddLibraries(const Analysis& analysis, const ModelOptions& model, JitProgram& program) {
-  Diagnostics notes;
-  const Module core = FGC_TRY(AtPrecision(FGC_TRY(LowerToCore(analysis.graph)), model, notes));
+// Calibration runs the model, so for that the caller sends the weights that the graph lacks.
+Checked<Module> LowerAtPrecision(const Analysis& analysis, const ModelOptions& model, Diagnostics& notes) {
+  Module core = FGC_TRY(LowerToCore(analysis.graph));
+  if (!model.precision.lowers()) return core;
+  Module filled = core;
+  for (const std::string& path : model.source.weights) {
+    for (const auto& [name, tensor] : FGC_TRY(ReadWeights(FGC_TRY(MappedFile::Open(path)))).tensors) {
+      for (const ValueId weight : filled.weights) {
+        if (filled.values[weight].name == name) filled.values[weight].literal = {tensor.As(filled.type(weight).dtype)};
+      }
+      for (NamedTensor& state : filled.interface.state) {
+        if (state.name == name) state.tensor = tensor.As(state.tensor.dtype());
+      }
+    }
+  }
+  if (!model.precision.calibration.empty()) FGC_TRY(RequireElements(filled));
+  return LowerPrecision(core, FGC_TRY(RecipeFor(filled, model, notes)));
+}
+
+Checked<> AddLibraries(const Analysis& analysis, const ModelOptions& model, JitProgram& program, Diagnostics& notes) {
+  const Module core = FGC_TRY(LowerAtPrecision(analysis, model, notes));
   for (const ValueId setting : FindSettings(core)) program.settings.push_back(core.values[setting].name);
   program.inputs = InputsOf(core);
   program.structure = StructureOf(analysis.graph.result());
@@ -130,7 +150,7 @@ std::optional<JitProgram> CompileForJit(const std::string& path, const ModelOpti
   Diagnostics found;
   const std::optional<Analysis> analysis = AnalyseWithWrittenInputs(*std::move(graph), program.written_inputs, found);
   CollectErrors(found, diagnostics);
-  if (!analysis || !Collect(AddLibraries(*analysis, model, program), diagnostics)) return std::nullopt;
+  if (!analysis || !Collect(AddLibraries(*analysis, model, program, diagnostics), diagnostics)) return std::nullopt;
   return program;
 }
 

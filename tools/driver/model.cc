@@ -129,12 +129,17 @@ void ModelOptions::ChooseEngine(Engine chosen) {
   }
 }
 
-Checked<Module> AtPrecision(Module core, const ModelOptions& options, Diagnostics& notes) {
+Checked<quantization::Recipe> RecipeFor(const Module& core, const ModelOptions& options, Diagnostics& notes) {
   ModelOptions quiet = options;
   quiet.run.print = [](auto /*texts*/, auto /*values*/) {};
   quiet.native.code.profile = false;
   const auto compile = [&](Module module) { return MakeModel(std::move(module), quiet, /*is_kept=*/false); };
-  return ApplyPrecisionSettings(std::move(core), options.precision, {compile, options.native.progress}, notes);
+  return ChooseRecipe(core, options.precision, {compile, options.native.progress}, notes);
+}
+
+Checked<Module> AtPrecision(Module core, const ModelOptions& options, Diagnostics& notes) {
+  if (!options.precision.lowers()) return core;
+  return LowerPrecision(core, FGC_TRY(RecipeFor(core, options, notes)));
 }
 
 Checked<Model> MakeModel(Module core, const ModelOptions& options) {

@@ -32,7 +32,9 @@ struct ModelOptions {
   bool writes_files() const { return job == nullptr || job->rank() == 0; }
 };
 
-// Applies `options.precision`. What calibration compiles on the way is not kept.
+// For `options.precision`, which must lower it. What calibration compiles on the way is not kept.
+Checked<quantization::Recipe> RecipeFor(const Module& core, const ModelOptions& options, Diagnostics& notes);
+// The module at `options.precision`.
 Checked<Module> AtPrecision(Module core, const ModelOptions& options, Diagnostics& notes);
 
 // For one device. The module has the precision that it is to run at.

@@ -33,15 +33,15 @@ class Calibrator {
         layers_(quantization::FindLayers(core)),
         squared_errors_(layers_.size()) {}
 
-  Checked<Module> Run(Diagnostics& notes) {
+  Checked<quantization::Recipe> Run(Diagnostics& notes) {
     FGC_TRY(Observe());
     FGC_TRY(MeasureLayers());
     WidenSensitiveLayers();
-    Module lowered = LowerPrecision(core_, recipe_);
     workbench_.progress("measuring the error");
-    const Answers answers = FGC_TRY(samples_.Answer(FGC_TRY(workbench_.compile(lowered)), samples_.calls()));
+    const Answers answers =
+        FGC_TRY(samples_.Answer(FGC_TRY(workbench_.compile(LowerPrecision(core_, recipe_))), samples_.calls()));
     notes.push_back(Report(RelativeError(core_.interface, exact_, answers)));
-    return lowered;
+    return recipe_;
   }
 
  private:
@@ -189,12 +189,11 @@ Checked<std::string> CacheKeyOf(const PrecisionSettings& settings) {
   return key;
 }
 
-Checked<Module> ApplyPrecisionSettings(Module core, const PrecisionSettings& settings, const Workbench& workbench,
-                                       Diagnostics& notes) {
-  if (!settings.lowers()) return core;
+Checked<quantization::Recipe> ChooseRecipe(const Module& core, const PrecisionSettings& settings,
+                                           const Workbench& workbench, Diagnostics& notes) {
   FGC_TRY(RequireNames(core, settings.keep_wide));
   quantization::Recipe recipe = quantization::DefaultRecipe(core, settings.lowest, settings.keep_wide);
-  if (settings.calibration.empty()) return LowerPrecision(core, recipe);
+  if (settings.calibration.empty()) return recipe;
   const Samples samples = FGC_TRY(Samples::Open(settings.calibration, InputsOf(core)));
   return Calibrator(core, std::move(recipe), samples, workbench).Run(notes);
 }

@@ -1,4 +1,4 @@
-// What --precision does to a core module: with samples, it calibrates it and reports the error.
+// Chooses the precision of each layer for --precision. With samples, it calibrates the layers and reports the error.
 #pragma once
 
 #include <functional>
@@ -29,7 +29,7 @@ struct Workbench {
 };
 
 // With samples, it adds a note on the error.
-Checked<Module> ApplyPrecisionSettings(Module core, const PrecisionSettings& settings, const Workbench& workbench,
-                                       Diagnostics& notes);
+Checked<quantization::Recipe> ChooseRecipe(const Module& core, const PrecisionSettings& settings,
+                                           const Workbench& workbench, Diagnostics& notes);
 
 }  // namespace fgc

@@ -103,6 +103,7 @@ Command JitCommand() {
   AddModelArgument(command, invocation.path);
   command.Add("--to-descriptor", "N", &invocation.jit.descriptor, "").Required();
   command.Add("--workers", "N", &invocation.jit.workers, "").Within(1, limits::kDevices);
+  command.Add("--weights", "FILE", &invocation.model.source.weights, "");
   AddPrecisionFlags(command, invocation.model);
   command.AddFormat();
   return command;

@@ -108,10 +108,12 @@ std::optional<train::Network> ReadNetwork(const TrainInvocation& invocation, Mod
   }
   if (invocation.format != Format::kJson) Conclude(std::exchange(diagnostics, {}), Format::kText);
   const PrecisionOptions& precision = invocation.train.scoring.precision;
-  if (precision.mixes() && !invocation.model.native.code.target.device) {
-    PrintNote(
-        "fgc does half-precision arithmetic on a CPU in float32 and rounds it, so --amp reproduces the numerics and "
-        "gives no speed");
+  const Target& target = invocation.model.native.code.target;
+  const MatrixUnit* unit =
+      FindMatrixUnit(target, MatrixUnit::Kind::kInstruction, precision.half, precision.half, DType::kF32);
+  if (precision.mixes() && !target.device && (unit == nullptr || !unit->is_native())) {
+    PrintNote(absl::StrCat("this processor cannot multiply in ", NumpyName(precision.half),
+                           ", so --amp reproduces the numerics and gives no speed"));
   }
   return train::Network(*std::move(graph), precision, invocation.model.shard);
 }

@@ -9,7 +9,7 @@ typedef uint16_t fgc_halves __attribute__((vector_size(2 * FGC_LANES)));
 typedef fgc_halves fgc_vf16;
 typedef fgc_halves fgc_vbf16;
 typedef uint8_t fgc_vu8 __attribute__((vector_size(FGC_LANES)));
-typedef fgc_bytes fgc_vi8;
+typedef int8_t fgc_vi8 __attribute__((vector_size(FGC_LANES)));
 FGC_UNALIGNED(f16, uint16_t)
 FGC_UNALIGNED(bf16, uint16_t)
 
@@ -76,8 +76,20 @@ FGC_MOVES(u8, uint8_t, 8)
 FGC_MOVES(i8, int8_t, 8)
 
 FGC_INLINE fgc_vi32 fgc_bits_of_halves(fgc_halves a) { return FGC_WIDEN("zxwd", a); }
+FGC_INLINE fgc_vf32 fgc_halves_in_lanes(fgc_halves a) { return (fgc_vf32)fgc_bits_of_halves(a); }
+FGC_INLINE fgc_halves fgc_halves_from_lanes(fgc_vf32 a) { return FGC_NARROW(fgc_halves, "w", (fgc_vi32)a); }
+FGC_INLINE fgc_vi32 fgc_interleave(fgc_halves a, fgc_halves b) {
+  return fgc_bits_of_halves(a) | (fgc_bits_of_halves(b) << 16);
+}
 FGC_INLINE fgc_vi32 fgc_widen_vu8(fgc_vu8 a) { return FGC_WIDEN("zxbd", a); }
 FGC_INLINE fgc_vi32 fgc_widen_vi8(fgc_vi8 a) { return FGC_WIDEN("sxbd", a); }
+
+FGC_INLINE fgc_vbool fgc_load_vbool(const void* from, int64_t count) {
+  return fgc_widen_vu8(fgc_load_vu8(from, count)) != 0;
+}
+FGC_INLINE void fgc_store_vbool(void* to, int64_t count, fgc_vbool a) {
+  fgc_store_vu8(to, count, FGC_NARROW(fgc_vu8, "b", -a));
+}
 
 /* As for a scalar, it saturates and NaN gives 0. */
 FGC_INLINE fgc_vu8 fgc_to_vu8(fgc_vf32 a) {

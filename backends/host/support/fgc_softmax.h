@@ -16,35 +16,57 @@ FGC_INLINE float fgc_sum_of_lanes(fgc_vf32 a) {
   return a[0];
 }
 
-/* Whether any of `count` scores, in whole vectors, is NaN or has an exponential above zero beside the score `top`. */
-FGC_INLINE uint8_t fgc_any_has_share(const fgc_f32* scores, int64_t count, float top) {
-  const float base = top > -__FLT_MAX__ ? top : -__FLT_MAX__;
-  fgc_vbool is_nothing = fgc_splat_vbool(1);
-  for (int64_t i = 0; i * FGC_LANES < count; ++i) is_nothing &= ((const fgc_vf32*)scores)[i] - base <= -104.0F;
-  return fgc_greatest_lane(__builtin_convertvector(is_nothing, fgc_vf32))[0] == 0;
+FGC_INLINE uint8_t fgc_any_lane(fgc_vbool a) {
+#ifdef FGC_AVX512
+  return __builtin_ia32_cvtd2mask512(a) != 0;
+#elif defined(FGC_AVX2)
+  return __builtin_ia32_movmskps256((fgc_vf32)a) != 0;
+#else
+  int32_t any = 0;
+  FGC_EACH_LANE(FGC_LANES) any |= a[lane];
+  return any != 0;
+#endif
 }
 
-/* Turns `count` scores, in whole vectors, into their exponentials relative to the greatest score so far, which is
- * `top`. `total` is a vector of their running sums. If the top rises, that and the `width` outputs shrink to match. A
- * NaN need not reach the top, since it reaches the total. */
-FGC_INLINE void fgc_softmax_block(fgc_f32* scores, int64_t count, fgc_f32* top, fgc_f32* total, fgc_f32* outputs,
-                                  int64_t width) {
+/* Whether any score is NaN, or has an exponential above zero relative to `base`. */
+FGC_INLINE uint8_t fgc_any_has_share(fgc_vf32 scores, float base) { return fgc_any_lane(~(scores - base <= -104.0F)); }
+
+/* exp(a), for an `a` that is not far above zero. Its error grows as `a` falls, where the result no longer counts. */
+FGC_INLINE fgc_vf32 fgc_share_of(fgc_vf32 a) {
+#ifdef FGC_AVX512
+  const fgc_vf32 power = a * 1.44269504F;
+  const fgc_vf32 f = FGC_INSTRUCTION("vreduceps $9, %1, %0", power, power);
+  const fgc_vf32 fraction =
+      FGC_POLYNOMIAL(f, 1, 0.693151312F, 0.24016445F, 0.0557999139F, 0.00901702925F, 0.00186713057F);
+  return FGC_INSTRUCTION("vscalefps %2, %1, %0", fraction, power);
+#else
+  return fgc_exp_vf32(a);
+#endif
+}
+
+/* Turns `count` scores, in whole vectors, into their exponentials relative to `base`, and adds them to the vector
+ * `total`. The base starts as the least finite number, so that a score of minus infinity never meets its like. It moves
+ * up to the greatest score only when one is well above it, and then the total and the `width` outputs shrink to match.
+ * `greatest` holds the greatest score in some lane. It may leave out a NaN, which reaches the total anyway. */
+FGC_INLINE void fgc_softmax_block(fgc_f32* scores, int64_t count, fgc_vf32 greatest, fgc_f32* base, fgc_f32* total,
+                                  fgc_f32* outputs, int64_t width) {
   fgc_vf32* vectors = (fgc_vf32*)scores;
-  const fgc_vf32 earlier = fgc_splat_vf32(*top);
-  fgc_vf32 greatest = earlier;
-  for (int64_t i = 0; i * FGC_LANES < count; ++i) greatest = fgc_larger(greatest, vectors[i]);
-  greatest = fgc_greatest_lane(greatest);
-  *top = greatest[0];
-  /* While every score is minus infinity, subtracting the greatest would give NaN. */
-  const fgc_vf32 base = fgc_larger(greatest, fgc_splat_vf32(-__FLT_MAX__));
-  const fgc_vf32 shrinkage = fgc_exp_vf32(earlier - base);
-  fgc_vf32 sums = *(fgc_vf32*)total * shrinkage;
+  fgc_vf32 from = fgc_splat_vf32(*base);
+  fgc_vf32 sums = *(fgc_vf32*)total;
+  if (fgc_any_lane(greatest - from > 8)) {
+    greatest = fgc_greatest_lane(greatest);
+    const fgc_vf32 shrinkage = fgc_share_of(from - greatest);
+    for (int64_t i = 0; i * FGC_LANES < width; ++i) ((fgc_vf32*)outputs)[i] *= shrinkage;
+    sums *= shrinkage;
+    from = greatest;
+    *base = greatest[0];
+  }
+#pragma GCC unroll 2
   for (int64_t i = 0; i * FGC_LANES < count; ++i) {
-    vectors[i] = fgc_exp_vf32(vectors[i] - base);
+    vectors[i] = fgc_share_of(vectors[i] - from);
     sums += vectors[i];
   }
   *(fgc_vf32*)total = sums;
-  for (int64_t i = 0; i * FGC_LANES < width; ++i) ((fgc_vf32*)outputs)[i] *= shrinkage;
 }
 
 #endif /* FGC_SOFTMAX_H_ */

@@ -21,7 +21,6 @@
 typedef float fgc_vf32 __attribute__((vector_size(4 * FGC_LANES)));
 typedef int32_t fgc_vi32 __attribute__((vector_size(4 * FGC_LANES)));
 typedef fgc_vi32 fgc_vbool;
-typedef int8_t fgc_bytes __attribute__((vector_size(FGC_LANES)));
 
 FGC_INLINE fgc_vf32 fgc_splat_vf32(float a) { return a - (fgc_vf32){0}; }
 FGC_INLINE fgc_vi32 fgc_splat_vi32(int32_t a) { return a - (fgc_vi32){0}; }
@@ -48,12 +47,6 @@ FGC_INLINE fgc_vf32 fgc_load_vf32(const void* from, int64_t count) {
 
 FGC_INLINE fgc_vi32 fgc_load_vi32(const void* from, int64_t count) { return (fgc_vi32)fgc_load_vf32(from, count); }
 
-FGC_INLINE fgc_vbool fgc_load_vbool(const void* from, int64_t count) {
-  fgc_bytes bytes = {0};
-  __builtin_memcpy(&bytes, from, count);
-  return __builtin_convertvector(bytes, fgc_vi32) != 0;
-}
-
 FGC_INLINE void fgc_store_vf32(void* to, int64_t count, fgc_vf32 a) {
 #ifdef FGC_AVX512
   if (count < FGC_LANES) {
@@ -64,10 +57,6 @@ FGC_INLINE void fgc_store_vf32(void* to, int64_t count, fgc_vf32 a) {
   __builtin_memcpy(to, &a, 4 * count);
 }
 FGC_INLINE void fgc_store_vi32(void* to, int64_t count, fgc_vi32 a) { fgc_store_vf32(to, count, (fgc_vf32)a); }
-FGC_INLINE void fgc_store_vbool(void* to, int64_t count, fgc_vbool a) {
-  const fgc_bytes bytes = __builtin_convertvector(-a, fgc_bytes);
-  __builtin_memcpy(to, &bytes, count);
-}
 
 FGC_INLINE fgc_vf32 fgc_select_vf32(fgc_vbool where, fgc_vf32 a, fgc_vf32 b) {
 #ifdef FGC_AVX2

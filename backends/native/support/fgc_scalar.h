@@ -72,6 +72,10 @@ FGC_FLOAT(f32, float, f)
 FGC_FLOAT(f64, double, )
 /* NOLINTEND */
 
+/* For an index and an extent. If that is 0 there are no elements, and any result will do. */
+static inline int64_t fgc_index_quotient(int64_t a, int64_t extent) { return a / (extent + (extent == 0)); }
+static inline int64_t fgc_index_remainder(int64_t a, int64_t extent) { return a % (extent + (extent == 0)); }
+
 static inline void fgc_prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
 
 #endif /* FGC_SCALAR_H_ */

@@ -42,11 +42,6 @@ std::optional<StridedMatrices> AsMatrices(Indexer& indexer, ValueId value, const
   return std::nullopt;
 }
 
-bool IsWindows(Value value) {
-  const Module& module = value.builder().module();
-  return std::ranges::any_of(module.ViewChain(value.id()), [&](OpId view) { return module.ops[view].kind == kWindow; });
-}
-
 // The operand with each group of labels merged into one axis. It is stored anew if BLAS could not read that view.
 Factor Flattened(Factor factor, const Ints& batch, const Ints& rows, const Ints& columns, Ints labels) {
   Builder& b = factor.value.builder();

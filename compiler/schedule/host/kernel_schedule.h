@@ -31,6 +31,8 @@ struct CopySchedule {
   // If set, vectors are read along this axis, transposed in registers a square at a time, and stored along the inner
   // loop. `loops.shared_axes` does not count it.
   std::optional<size_t> transposed_axis;
+  // The last axis is a pair of halves. Vectors go along the axis before it, and are stored with a pair in each lane.
+  bool interleaves = false;
 };
 
 struct ReductionSchedule {

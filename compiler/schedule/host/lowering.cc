@@ -74,7 +74,13 @@ Value EmitForDotProducts(Contraction contraction, const MatrixUnit& unit) {
     lhs.Reorder({roles.batch, roles.rows, roles.summed});
     lhs.value = lhs.value.builder().Materialize(lhs.value);
   }
-  Pack(contraction.rhs, roles, unit.panel_columns, unit.k);
+  // Vectors can transpose an operand, or interleave its rows, but not both at once.
+  Factor& rhs = contraction.rhs;
+  if (!rhs.is_precomputable && !CanReadInPlace(rhs, contraction.rank, roles.columns[0])) {
+    rhs.Reorder({roles.batch, roles.summed, roles.columns});
+    rhs.value = rhs.value.builder().Materialize(rhs.value);
+  }
+  Pack(rhs, roles, unit.panel_columns, unit.k);
   return contraction.Emit({.panels = roles.summed});
 }
 
@@ -100,17 +106,29 @@ Value EmitBlockScaled(Contraction contraction, const MatrixUnit& unit) {
   return contraction.Emit({.panels = roles.summed});
 }
 
-// Gives the operands the types that they had before they were widened, as far as the target has a unit for those. Only
-// a weight is worth narrowing alone, or packing for a dot product.
+// Whether it pays to pack the second operand for dot products on every call. Copying windows never does.
+bool RepaysPacking(const Contraction& contraction, const MatrixUnit& unit) {
+  constexpr int64_t kFewest = 32;
+  const LabelRoles roles = contraction.roles();
+  const auto is_long = [&](const Ints& labels) {
+    return StaticSize(Pick(contraction.extents(), labels)).value_or(kFewest) >= kFewest;
+  };
+  const bool reads_in_place = contraction.lhs.Extents(roles.summed).back().size % unit.k == 0 &&
+                              CanReadInPlace(contraction.lhs, contraction.rank, roles.summed.back());
+  return unit.k > 1 && unit.is_native() && is_long(roles.rows) && is_long(roles.summed) &&
+         (reads_in_place || !IsWindows(contraction.lhs.value));
+}
+
+// Gives the operands the types that they had before they were widened, as far as the target has a unit for those.
 void Narrow(Contraction& contraction, const Target& target) {
   const Ints summed = contraction.roles().summed;
-  if (!contraction.rhs.is_precomputable || summed.empty() || !contraction.lhs.Extents(summed).back().is_static())
-    return;
+  if (summed.empty() || !contraction.lhs.Extents(summed).back().is_static()) return;
   Contraction narrow = contraction;
   narrow.rhs.value = Unwidened(contraction.rhs.value);
   for (const Value lhs : {Unwidened(contraction.lhs.value), contraction.lhs.value}) {
     narrow.lhs.value = lhs;
-    if (narrow.FindUnit(target, MatrixUnit::Kind::kInstruction) == nullptr) continue;
+    const MatrixUnit* unit = narrow.FindUnit(target, MatrixUnit::Kind::kInstruction);
+    if (unit == nullptr || (!narrow.rhs.is_precomputable && !RepaysPacking(narrow, *unit))) continue;
     contraction = narrow;
     return;
   }

@@ -107,6 +107,9 @@ class StageScheduler {
 
   CopySchedule ScheduleCopy(const CopyNest& nest) const {
     if (nest.is_empty()) return {{SharedAxes({})}};
+    if (CanInterleave(nest)) {
+      return {.loops = {SharedAxes(std::span(nest.extents).first(nest.extents.size() - 2))}, .interleaves = true};
+    }
     const InnerLoop& inner = nest.inner_loops.back();
     const LoopSchedule loops = ScheduleLoops(nest.extents, inner);
     const std::optional<size_t> axis = loops.inner.vectorised ? std::nullopt : FindAxisToTranspose(nest, inner);
@@ -115,11 +118,27 @@ class StageScheduler {
     return {{SharedAxes(Pick(nest.extents, others)), {.axes = loops.inner.axes, .vectorised = true}}, axis};
   }
 
+  // Whether the copy stores pairs of halves, and reads along the axis before them.
+  bool CanInterleave(const CopyNest& nest) const {
+    const bool has_pairs = nest.extents.size() > 1 && nest.extents.back() == 2 && nest.extents.end()[-2] != 1;
+    if (!has_pairs || !IsHalf(finder_.module().type(nest.copy.value).dtype) || op_.kind == OpKind::kScatter)
+      return false;
+    const Index index = indexer_.Variables(nest.extents);
+    const Accesses accesses = nest.AccessesAt(index);
+    const Polynomial& variable = index.end()[-2];
+    const auto stride = [&](const Access& access) { return indexer_.Stride(access.offset, SymbolOf(variable)); };
+    return stride(accesses.memory[0]) == 2 && indexer_.Stride(accesses.memory[0].offset, SymbolOf(index.back())) == 1 &&
+           CanVectorise(finder_, accesses, variable) &&
+           std::ranges::all_of(std::span(accesses.memory).subspan(1),
+                               [&](const Access& access) { return stride(access) == 1; });
+  }
+
   // An outer axis along which all the reads lie in memory, when they do not along the inner loop. Both must fill more
   // than half a vector.
   std::optional<size_t> FindAxisToTranspose(const CopyNest& nest, const InnerLoop& inner) const {
     const auto is_long = [&](const Polynomial& extent) { return 2 * extent.constant().value_or(lanes_) > lanes_; };
-    const bool is_float = finder_.module().type(nest.copy.value).dtype == DType::kF32;
+    const DType dtype = finder_.module().type(nest.copy.value).dtype;
+    const bool is_float = dtype == DType::kF32 || IsHalf(dtype);
     if (!is_float || inner.scattered == 0 || !is_long(inner.extent)) return std::nullopt;
     const Index outer = indexer_.Variables(std::span(nest.extents).first(inner.first_axis));
     const Accesses accesses = nest.AccessesAt(CompleteIndex(outer, nest.extents, inner, indexer_));
@@ -260,23 +279,28 @@ class StageScheduler {
     return schedule;
   }
 
-  // A block's keys and values stay in L1 for all its queries, of which there are enough to repay copying them.
+  // A block has enough queries to repay copying its keys, which take about as much room as L1 has.
   AttentionSchedule ScheduleAttention() const {
-    constexpr int64_t kMostQueries = 192;
-    constexpr int64_t kBlockKeys = 64;
+    constexpr int64_t kMostQueries = 256;
+    constexpr int64_t kKeyElements = 8192;
+    constexpr int64_t kWidestTile = 64;
+    constexpr int64_t kMostKeys = 256;
     constexpr int64_t kPlentyOfBlocks = 8;
     const Attention attention(finder_);
     const MatrixUnit& unit = *InstructionFor(finder_.module(), op_, policy_.target());
-    // The widest tile that suits both products.
-    const int64_t columns =
-        std::clamp<int64_t>(std::bit_floor<uint64_t>(attention.value_width), unit.panel_columns, kBlockKeys);
-    ContractionSchedule tiles = ScheduleGemm({.columns = columns, .depth = attention.key_width}, unit, policy_);
-    const int64_t queries = attention.queries.constant().value_or(limits::kElements);
-    const int64_t parts = std::max(CeilDivide(queries, kMostQueries),
-                                   CeilDivide(kPlentyOfBlocks, std::max<int64_t>(1, Multiple(attention.batches))));
-    const int64_t block_queries = attention.queries.constant() ? CeilDivide(queries, parts) : kMostQueries;
-    return {tiles, RoundUp(std::max<int64_t>(block_queries, 1), tiles.tile.rows),
-            RoundUp(2 * kBlockKeys, tiles.tile_columns()), attention.CanSkipHidden()};
+    const auto columns = std::clamp(static_cast<int64_t>(std::bit_floor<uint64_t>(attention.value_width)),
+                                    unit.panel_columns, kWidestTile);
+    const ContractionSchedule tiles = ScheduleGemm({.columns = columns, .depth = attention.key_width}, unit, policy_);
+    int64_t queries = kMostQueries;
+    if (const std::optional<int64_t> all = attention.queries.constant()) {
+      const int64_t batches = std::max<int64_t>(1, Multiple(attention.batches));
+      queries = CeilDivide(*all, std::max(CeilDivide(*all, kMostQueries), CeilDivide(kPlentyOfBlocks, batches)));
+    }
+    const int64_t keys = std::clamp(kKeyElements / attention.key_width, kWidestTile, kMostKeys);
+    return {.tiles = tiles,
+            .block_queries = RoundUp(queries, tiles.tile.rows),
+            .block_keys = RoundUp(keys, tiles.tile_columns()),
+            .skips_hidden = attention.CanSkipHidden()};
   }
 
   const AccessFinder& finder_;

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import IO, Any
 
 import mindspore as ms
 import numpy as np
@@ -16,21 +16,33 @@ from .command import Error, make_error, run
 from .graphs import Graph, Pattern
 from .library import Library, Runner, types_of, write_words
 from .package import memory_file, path_of, private_memory
+from .precision import Precision, log_accuracy
 from .weights import Contents, Places, Prepared, Watch, own_memory, table_of
 
 _GENERATOR = "<random>"
 
 
-def _compile(mindir: bytes) -> tuple[dict[str, Any], memoryview]:
-    with memory_file(mindir) as graph, memory_file() as output:
-        words = [f"--to-descriptor={output.fileno()}", f"--workers={count_workers()}", path_of(graph)]
+def _save(weights: Mapping[str, ms.Tensor], file: IO[bytes]) -> None:
+    """As an archive of NumPy's, which has no bfloat16."""
+    arrays = {name: (x.float() if x.dtype == ms.bfloat16 else x).asnumpy() for name, x in weights.items()}
+    np.savez(file, **arrays)
+    file.flush()
+
+
+def _compile(graph: Graph, precision: Precision) -> tuple[dict[str, Any], memoryview]:
+    with memory_file(graph.mindir) as mindir, memory_file() as weights, memory_file() as output:
+        words = [f"--to-descriptor={output.fileno()}", f"--workers={count_workers()}", *precision.flags()]
+        if precision.calibration:
+            _save(graph.weights, weights)
+            words.append(f"--weights={path_of(weights)}")
         try:
-            report = run("jit", *words, descriptors=[graph.fileno(), output.fileno()])
+            report = run("jit", *words, path_of(mindir), descriptors=[f.fileno() for f in (mindir, weights, output)])
         except Error as error:
             raise Error([{**diagnostic, "model": None} for diagnostic in error.diagnostics]) from None
         contents = private_memory(output.seek(0, 2))  # A mapping of the file would keep it open.
         output.seek(0)
         output.readinto(contents)
+    log_accuracy(report)
     return report, memoryview(contents)
 
 
@@ -42,11 +54,11 @@ def _written_memory(argument: ms.Tensor) -> NDArray[np.uint8]:
 
 
 class Compiled:
-    def __init__(self, graph: Graph, patterns: Sequence[Pattern]) -> None:
+    def __init__(self, graph: Graph, patterns: Sequence[Pattern], precision: Precision) -> None:
         self.patterns, self.result, self.weights = list(patterns), graph.result, graph.weights
         self._assumptions = graph.assumptions
         self._assumptions.settle()
-        report, self._contents = _compile(graph.mindir)
+        report, self._contents = _compile(graph, precision)
         self._main, self._inputs, self._kinds = report["main"], types_of(report["inputs"]), report["structure"][:-1]
         self._library = Library(self._main, self._contents)
         self._written_inputs = {position: f"<input {position}>" for position in report["written_inputs"]}

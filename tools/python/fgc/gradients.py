@@ -12,6 +12,7 @@ import mindspore as ms
 from .compiled import Compiled
 from .graphs import FlatCall
 from .internals import GradientFunction, eager_executor
+from .precision import Precision
 from .programs import Programs
 from .structures import Signature, copy_leaves, flatten_call
 from .weights import Contents
@@ -102,7 +103,8 @@ class Gradients:
         pullbacks, trained = self._pullbacks.setdefault(program, {}), tuple(map(id, weights))
         if trained not in pullbacks:
             pullback = _pullback(FlatCall(self._programs.callee, signature, []), inputs, outputs, weights)
-            pullbacks[trained] = Gradients(Programs(pullback, self._programs.options))
+            exact = self._programs.options._replace(precision=Precision())  # Rounding has no useful gradient.
+            pullbacks[trained] = Gradients(Programs(pullback, exact))
         backward, known = pullbacks[trained], tuple(results[i] for i in outputs)
         its_signature, its_leaves = flatten_call((known, list(map(_as_argument, leaves))), {})
         # Now, since a cell's mode may have changed by the time that the gradient is wanted.

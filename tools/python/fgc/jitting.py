@@ -7,15 +7,17 @@ import inspect
 import os
 import types
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import mindspore as ms
 from mindspore import nn
 
+from .command import Path
 from .gradients import Gradients
 from .graphs import Pattern
 from .internals import current_mode, eager_executor, with_declared_inputs
+from .precision import Precision
 from .programs import Options, Programs
 from .structures import flatten_call, rebuild
 from .turns import Turns
@@ -178,11 +180,22 @@ def jit_cell(cell: nn.Cell, options: Options) -> Any:
     return twin
 
 
-def jit(cell: Any = None, *, threads: int = 0, seed: int | None = None, **settings: Any) -> Any:
+def jit(
+    cell: Any = None,
+    *,
+    threads: int = 0,
+    seed: int | None = None,
+    precision: str | None = None,
+    calibration: Path | None = None,
+    keep_wide: str | Sequence[str] = (),
+    **settings: Any,
+) -> Any:
     """Compiles a cell, a function or a method when it is first called. It takes the options of `mindspore.jit`."""
     cell = settings.pop("function", cell)
     ms.jit(**settings)  # Refuses what MindSpore would. But for `dynamic`, they choose among its own backends.
-    options = Options(threads, seed, static_shapes=1) if settings.get("dynamic") else Options(threads, seed)
+    options = Options(threads, seed, precision=Precision(precision, calibration, keep_wide))
+    if settings.get("dynamic"):
+        options = options._replace(static_shapes=1)
 
     def decorate(callee: Any) -> Any:
         if isinstance(callee, nn.Cell):

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from ._native import Instance
 from .command import Error, Path, make_error, run
 from .package import Package, compile_in_memory, forget_weights, memory_file, path_of, read, reading
+from .precision import Precision, log_accuracy
 
 _BFLOAT16 = np.dtype("V2")  # As compiled code takes and gives it.
 # In the order of fgc_api.h.
@@ -163,6 +164,9 @@ def load(
     weights: Path | Sequence[Path] = (),
     inputs: Mapping[str, str] | None = None,
     key_file: Path | None = None,
+    precision: str | None = None,
+    calibration: Path | None = None,
+    keep_wide: str | Sequence[str] = (),
     threads: int = 0,
     seed: int = 0,
     max_trips: int = 0,
@@ -172,16 +176,18 @@ def load(
     flags = [f"--weights={os.fspath(file)}" for file in files]
     flags += [f"--input={name}={pattern}" for name, pattern in (inputs or {}).items()]
     flags += [f"--key-file={os.fspath(key_file)}"] if key_file else []
+    flags += Precision(precision, calibration, keep_wide).flags()
     settings = {"threads": threads, "seed": seed, "max_trips": max_trips}
     if os.path.isdir(model):
         if flags:
             raise make_error(
                 "E0007",
-                "a package is compiled already, so its weights and inputs cannot change",
+                "a package is compiled already, so its weights, inputs and precision cannot change",
                 "load the model that it was made from",
             )
         return Program(model, **settings)
     if key_file:
         return Program(compile_in_memory(model, flags), **settings)
     report = run("compile", "--loadable", "--cpu=native", *flags, "--", model)
+    log_accuracy(report)
     return Program(os.fsdecode(base64.b64decode(report["folder_base64"])), **settings)

@@ -15,6 +15,7 @@ from .compiled import Compiled
 from .graphs import Graph, Pattern, compile_graph
 from .internals import next_operator_seed
 from .library import Runner
+from .precision import Precision
 from .structures import Signature, copy_leaves
 from .trials import Example, agrees
 from .weights import Contents
@@ -31,6 +32,7 @@ class Options(NamedTuple):
     seed: int | None = None
     static_shapes: int = 2  # That get programs of their own: a full batch and the short last one.
     while_compiling: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
+    precision: Precision = Precision()
 
 
 class _Family:
@@ -98,10 +100,10 @@ class Programs:
                 return compile_graph(self.callee, signature, leaves, patterns, may_fail=may_fail, variables=variables)
 
         graph = graph_with(())
-        program = Compiled(graph, patterns)
+        program = Compiled(graph, patterns, self.options.precision)
         # A plain tensor that a cell holds is a constant of the graph. If it may be written, it must be a weight.
         written = [tensor for tensor in graph.assumptions.tensors if list(tensor.shape) in program.written_constants]
-        return Compiled(graph_with(written), patterns) if written else program
+        return Compiled(graph_with(written), patterns, self.options.precision) if written else program
 
     def _compile_dynamic(
         self,
