@@ -1,6 +1,7 @@
 #include "backends/native_engine.h"
 
 #include <array>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -117,15 +118,26 @@ Checked<Cache::Entry> NativeEngine::Prepare(const FoldedModule& folded, std::str
     manifest.weight_offsets.push_back(std::exchange(size, size + RoundUp(tensor.byte_size(), kWeightAlignment)));
   };
   for (const ValueId weight : folded.main.weights) place(*folded.main.tensor(weight));
-  for (const NamedTensor& state : folded.main.interface.state) place(state.tensor);
+  // State that starts alike is stored once, since a key-value cache is many large tensors of zeros.
+  std::map<std::string, int64_t> offsets;
+  std::vector<Tensor> states;
+  for (const auto& [name, tensor] : folded.main.interface.state) {
+    const auto [known, is_new] = offsets.try_emplace(ContentHash({tensor.bytes()}), size);
+    if (is_new) {
+      place(states.emplace_back(tensor));
+    } else {
+      manifest.weight_offsets.push_back(known->second);
+    }
+  }
   // They are named by the code that prepares them and not by fgc's build, so a new build can usually keep them.
   const ProgramSource program = GeneratePreparation(folded);
-  manifest.weights =
-      ContentHash({contents, HashOf(program.units), Print(folded.prepare, {0}), Print(folded.main, {0})}) + ".weights";
+  manifest.weights = ContentHash({contents, HashOf(program.units), Print(folded.prepare, {0}), Print(folded.main, {0}),
+                                  native::CacheKey(manifest.weight_offsets)}) +
+                     ".weights";
   if (std::optional<Cache::Entry> entry = cache_.Get(manifest.weights)) return *std::move(entry);
 
   std::vector<Tensor> weights = FGC_TRY(ComputeWeights(folded, program));
-  for (const NamedTensor& state : folded.main.interface.state) weights.push_back(state.tensor);
+  weights.insert(weights.end(), states.begin(), states.end());
   return cache_.Put(manifest.weights, PaddedBytes(weights));
 }
 

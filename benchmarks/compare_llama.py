@@ -4,9 +4,11 @@ import argparse
 import contextlib
 import ctypes
 import json
+import math
 import os
 import sqlite3  # noqa: F401 (llama_cpp needs it, and it needs a later libstdc++ than llama.cpp would load)
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -23,6 +25,10 @@ from workloads.llama import CAPACITY, GGUF_TYPES
 from workloads.weights import Array
 
 DIVERGENCE_SLACK = 1e-4  # So that of two exact engines, either passes.
+# The peak that the kernel reports for a child starts from its parent's, so a small process starts the example.
+PEAK_OF_EXAMPLE = """import resource, subprocess
+subprocess.run("./a.out", check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 IGNORE_LOG = llama_cpp.llama_log_callback(lambda level, text, data: None)
 
 
@@ -86,6 +92,22 @@ def divergence(exact: list[Array], logits: list[Array]) -> float:
     return float((np.exp(want) * (want - log_softmax(logits))).sum(1).mean())
 
 
+def footprint(options: argparse.Namespace, precision: str) -> dict[str, float]:
+    """The size of a package's weights, and the peak memory of its C example without the key-value cache, in MB."""
+    with tempfile.TemporaryDirectory() as package:
+        flags = ["--precision", precision, "--cpu", "native", "--name", "net", "-o", package]
+        fgc_report(options.fgc, "compile", options.folder / "model.mindir", *flags)
+        subprocess.run(["cc", "example.c", "libnet.a", "-lm", "-pthread"], cwd=package, check=True)
+        peak_kb = int(subprocess.check_output([sys.executable, "-Sc", PEAK_OF_EXAMPLE], cwd=package))
+        state = json.loads(Path(package, "manifest.json").read_text())["state"]
+        cache_bytes = sum(4 * math.prod(tensor["shape"]) for tensor in state)
+        return {
+            "weights_mb": Path(package, "net.weights").stat().st_size / 1e6,
+            "peak_mb": (1024 * peak_kb - cache_bytes) / 1e6,
+            "gguf_mb": (options.folder / f"{precision}.gguf").stat().st_size / 1e6,
+        }
+
+
 def contest(options: argparse.Namespace, precision: str) -> dict[str, dict[str, Any]]:
     folder, seconds = options.folder, options.seconds
     trials, exact = [folder / f"trials/in{k}.npz" for k in range(TRIALS)], saved_logits(folder / "trials")
@@ -131,11 +153,20 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seconds", type=float, default=0.4)
+    parser.add_argument("--sizes", action="store_true", help="also measure a package and its memory")
     parser.add_argument("--json", type=Path, help="also write the whole report here")
     options = parser.parse_args()
     workloads = {name: row for precision in options.precisions for name, row in contest(options, precision).items()}
+    for job in options.jobs:
+        if speedups := [row["speedup"] for row in workloads.values() if row["group"] == job and row["speedup"]]:
+            print(
+                f"{job}: the geometric mean of {len(speedups)} speed-ups is {statistics.geometric_mean(speedups):.2f}x"
+            )
+    sizes = {precision: footprint(options, precision) for precision in options.precisions if options.sizes}
+    for precision, row in sizes.items():
+        print(f"{precision}:", ", ".join(f"{name} {size:.1f}" for name, size in row.items()))
     if options.json:
-        options.json.write_text(json.dumps({"workloads": workloads}, indent=1) + "\n")
+        options.json.write_text(json.dumps({"workloads": workloads, "sizes": sizes}, indent=1) + "\n")
     if not all(row["speedup"] for row in workloads.values()):
         sys.exit("fgc strays further from float32 than llama.cpp does")
 

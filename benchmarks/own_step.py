@@ -78,6 +78,26 @@ def compare(name: str, optimizer: Optimizer, folder: Path, options: argparse.Nam
     print(f"{name:18}", *(f"{column:>9}" for column in columns), flush=True)
 
 
+def compare_amp(name: str, optimizer: Optimizer, folder: Path, options: argparse.Namespace) -> None:
+    """fgc's own step in float32, beside the same in bfloat16."""
+    plain = [options.fgc, "train", "forward.mindir", "--data", "data.npz", "--loss", "cross-entropy"]
+    plain += [
+        "--optimizer",
+        optimizer[0],
+        "--lr",
+        str(optimizer[1]),
+        "--threads",
+        str(options.threads),
+        "--epochs",
+        "4",
+    ]
+    commands = (plain, [*plain, "--amp", "O1", "--amp-dtype", "bfloat16"])
+    times = [[measure(command, folder)[0]["median_ms"] for command in commands] for _ in range(options.rounds)]
+    wide, narrow = map(statistics.median, zip(*times, strict=True))
+    speedup = statistics.median(first / second for first, second in times)
+    print(f"{name:18} float32 {wide:.4g} ms, bfloat16 {narrow:.4g} ms: {speedup:.2f}x", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("fgc", type=lambda path: str(absolute_path(path)))
@@ -85,9 +105,11 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--only", nargs="+", metavar="WORKLOAD")
+    parser.add_argument("--amp", action="store_true", help="time mixed precision in place of the exported step")
     options = parser.parse_args()
     titles = ["own ms", "exported", "bench", "speed-up", "on bench", "own MB", "exported", "bench"]
-    print(" " * 18, *(f"{title:>9}" for title in titles), flush=True)
+    if not options.amp:
+        print(" " * 18, *(f"{title:>9}" for title in titles), flush=True)
     for name, workload in WORKLOADS.items():
         if not workload.optimizer or name not in (options.only or [name]):
             continue
@@ -96,7 +118,7 @@ def main() -> None:
             exporter = multiprocessing.Process(target=export, args=(name, folder))
             exporter.start()
             exporter.join()
-        compare(name, workload.optimizer, folder, options)
+        (compare_amp if options.amp else compare)(name, workload.optimizer, folder, options)
 
 
 if __name__ == "__main__":

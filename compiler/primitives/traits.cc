@@ -106,7 +106,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits", {kSoftmaxLoss, kNeedsFloat32}},
     // Matrix multiplication.
     {"Outer", {kPrefersHalf}},
-    {"Dense", {kPrefersHalf, kExpensive}},
+    {"Dense FlashAttentionScore", {kPrefersHalf, kExpensive}},
     {"BatchMatMul MatMul MatMulExt", {kScales, kPrefersHalf, kExpensive}},
     // Normalization.
     {"BiasAdd LRN", {}},

@@ -100,8 +100,10 @@ class Quantizer : public Rewriter {
   }
 
   // With 4 bits the weights cause nearly all the error, so they get short blocks, and rotating would gain nothing.
-  BlockFormat block_format() const {
-    return recipe_.lowest == Precision::kInt4 ? BlockFormat{32, false} : BlockFormat{64, true};
+  BlockFormat FormatFor(Value matrix) const {
+    constexpr int64_t kShort = 32;
+    if (recipe_.lowest == Precision::kInt4) return {kShort, false};
+    return {matrix.dim(1).size % (2 * kShort) == 0 ? 2 * kShort : kShort, true};
   }
 
   Grid GridOf(const Layer& layer) const {
@@ -230,7 +232,7 @@ class Quantizer : public Rewriter {
       y = Rescale(b.Contract(x, Joined(Axes(rank - 1), {rank}), bytes.codes, {rank, rank - 1}, rank, kI32), bytes);
     } else {
       const Value rows = MergeAxes(MoveAxis(Lookup(layer.input), depth_axis, rank - 1), 0, rank - 1);
-      y = MultiplyByBlocks(rows, QuantizeBlocks(matrix, block_format(), precision == Precision::kInt4 ? 4 : 8));
+      y = MultiplyByBlocks(rows, QuantizeBlocks(matrix, FormatFor(matrix), precision == Precision::kInt4 ? 4 : 8));
     }
     return b.Transpose(Reshape(y, shape), InversePermutation(made));
   }
@@ -242,7 +244,7 @@ class Quantizer : public Rewriter {
     if (recipe_.lowest == Precision::kBF16) {
       return builder().Gather(IsHalf(table.dtype()) ? table : Cast(table, kBF16), indices, 0);
     }
-    const BlockMatrix matrix = QuantizeBlocks(Cast(table, kF32), block_format(), 8);
+    const BlockMatrix matrix = QuantizeBlocks(Cast(table, kF32), FormatFor(table), 8);
     return Reshape(LookUpBlocks(matrix, Flatten(indices), table.dim(1).size), MapType(op.result()).shape);
   }
 

@@ -211,9 +211,19 @@ bool KernelGrower::TryAdd(const Stage& stage) {
 // room.
 Kernel KernelGrower::Finish(const std::vector<int>& readers) {
   const Module& module = stages_.module();
-  Kernel kernel{members_.size() == 1 ? std::vector<Kernel::Part>{{members_[0]}} : partitions_.back().parts};
-
   const FusionLimits limits = policy_.fusion_limits();
+  const auto is_short = [&](const auto& root) {
+    return root.second.constant().value_or(limits.short_row) < limits.short_row;
+  };
+  constexpr int64_t kPlentyOfRows = 32;
+  while (partitions_.size() > 1 && !partitions_.back().row_sizes.empty() &&
+         std::ranges::all_of(partitions_.back().row_sizes, is_short) &&
+         partitions_.end()[-2].rows.constant().value_or(kPlentyOfRows) >= kPlentyOfRows &&
+         std::ranges::all_of(partitions_.end()[-2].row_sizes,
+                             [](const auto& root) { return root.second.constant().has_value(); })) {
+    partitions_.pop_back();
+  }
+  Kernel kernel{members_.size() == 1 ? std::vector<Kernel::Part>{{members_[0]}} : partitions_.back().parts};
   const bool contracts = std::ranges::count(members_, kContract, &Stage::kind) > 0;
   int64_t room = contracts ? limits.contraction_scratch_bytes : limits.scratch_bytes;
   for (const Stage* stage : members_) {

@@ -31,6 +31,8 @@ struct FusionLimits {
   int64_t scratch_bytes = 0;              // For the values that one row passes from stage to stage.
   int64_t contraction_scratch_bytes = 0;  // The same, in a kernel that has a contraction.
   int64_t reread_bytes = 0;               // Of the operands that every row reads whole.
+  // Shorter rows are taken several at a time where the stages allow, since each waits on its own sums.
+  int64_t short_row = 0;
 };
 
 class Policy {

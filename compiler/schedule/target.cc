@@ -89,11 +89,13 @@ std::vector<Target> ArmTargets() {
 }  // namespace
 
 std::vector<MatrixUnit> BaselineUnits(int lanes) {
-  std::vector<MatrixUnit> units = DotUnits({.of_bfloat16 = "fgc_dot_bf16", .of_bytes = "fgc_dot_bytes"}, lanes, 2);
+  std::vector<MatrixUnit> units;
   // The micro-kernel widens halves as it loads them.
   for (const DType rhs : {DType::kF32, DType::kF16, DType::kBF16}) {
     units.push_back(VectorUnit("fgc_fma_vf32", DType::kF32, rhs, lanes));
   }
+  std::ranges::move(DotUnits({.of_bfloat16 = "fgc_dot_bf16", .of_bytes = "fgc_dot_bytes"}, lanes, 2),
+                    std::back_inserter(units));
   return units;
 }
 

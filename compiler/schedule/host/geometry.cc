@@ -20,7 +20,10 @@ bool FitsLane(const AccessFinder& finder, ValueId value) {
   const DType dtype = module.type(value).dtype;
   if (!FillsLane(dtype) && dtype != DType::kBool && !IsHalf(dtype) && !IsByte(dtype)) return false;
   const Stage& stage = finder.stage();
-  if (value == stage.anchor) return !IsByte(dtype);
+  const Op& last = *module.definition(stage.domain());
+  const bool combines = last.kind == OpKind::kReduce || (last.kind == OpKind::kScatter && ScatterOp(last).combiner);
+  if (combines && IsByte(module.type(last.result()).dtype)) return false;
+  if (value == stage.anchor) return true;
   if (value != stage.root && finder.stages().IsStored(value)) return true;
   const Op& op = *module.definition(value);
   if (!IsElementwise(op.kind) || op.kind == OpKind::kSelect) return op.kind != OpKind::kIota || !IsByte(dtype);

@@ -57,7 +57,8 @@ class HostPolicy : public Policy {
   // must stay in L2, beside the rows themselves.
   FusionLimits fusion_limits() const override {
     constexpr int64_t kScratchBytes = 1 << 20;
-    return {kScratchBytes, kScratchBytes, target().l2_bytes * 3 / 8};
+    constexpr int64_t kShortRow = 256;
+    return {kScratchBytes, kScratchBytes, target().l2_bytes * 3 / 8, kShortRow};
   }
 
   // The leading axes of a stage can be rows. So can the batch axes of a contraction, wherever they are.
@@ -67,7 +68,11 @@ class HostPolicy : public Policy {
     const auto always = [](const Ints& /*axes*/) { return true; };
     std::vector<Ints> candidates;
     if (stage.kind != Stage::Kind::kContract) {
-      AddPrefixes(extents, Axes(std::ssize(extents)), always, candidates);
+      // Neighbouring windows share their loads, so a row keeps a whole line of them.
+      const auto is_window = [&](OpId id) { return stages.module().ops[id].kind == OpKind::kWindow; };
+      const bool slides =
+          stage.kind == Stage::Kind::kReduce && extents.size() == 4 && std::ranges::any_of(stage.ops, is_window);
+      AddPrefixes(extents, Axes(slides ? 2 : std::ssize(extents)), always, candidates);
       return candidates;
     }
     const LabelRoles roles = Roles(stages.module(), *stages.module().definition(stage.anchor));
