@@ -197,7 +197,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[Case]]:
         parser.error(f"--threads must be from 1 to {len(CORES)}, and --rounds at least 1")
     if options.fgc and not (options.fgc.is_file() and os.access(options.fgc, os.X_OK)):
         parser.error(f"cannot run {options.fgc}")
-    cases = [case for case in cases if case.folder.name in only or (case.by_default and case.group in only)]
+    cases = [case for case in cases if case.folder.name in only or case.group in only]
     if options.precision != "f32":
         cases = [case for case in cases if case.has("trials")]
         options.engines = options.engines or ["onnxruntime", "openvino"]

@@ -52,7 +52,6 @@ class Case:
     tolerance: float
     group: str = "dense"
     small: bool = False
-    by_default: bool = True
     gflop: float | None = None
 
     @staticmethod

@@ -18,7 +18,7 @@ def make(name: str, folder: Path) -> None:
     workload, rng = WORKLOADS[name], rng_for(name)
     weights = workload.first_weights(rng)
     calls = [workload.inputs(rng)]
-    facts: dict[str, Any] = {"group": workload.group, "small": workload.small, "by_default": workload.by_default}
+    facts: dict[str, Any] = {"group": workload.group, "small": workload.small}
     if workload.optimizer:
         # Going back to the first batch shows the update in the loss. A negated batch takes the other branch.
         # The last weights are not recorded: rounding flips a few ReLUs, which moves single gradients by percents.
@@ -34,4 +34,4 @@ def make(name: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    make_cases(make, WORKLOADS, [name for name, workload in WORKLOADS.items() if workload.by_default])
+    make_cases(make, WORKLOADS, WORKLOADS)

@@ -81,16 +81,8 @@ def compare(name: str, optimizer: Optimizer, folder: Path, options: argparse.Nam
 def compare_amp(name: str, optimizer: Optimizer, folder: Path, options: argparse.Namespace) -> None:
     """fgc's own step in float32, beside the same in bfloat16."""
     plain = [options.fgc, "train", "forward.mindir", "--data", "data.npz", "--loss", "cross-entropy"]
-    plain += [
-        "--optimizer",
-        optimizer[0],
-        "--lr",
-        str(optimizer[1]),
-        "--threads",
-        str(options.threads),
-        "--epochs",
-        "4",
-    ]
+    plain += ["--optimizer", optimizer[0], "--lr", str(optimizer[1])]
+    plain += ["--threads", str(options.threads), "--epochs", "4"]
     commands = (plain, [*plain, "--amp", "O1", "--amp-dtype", "bfloat16"])
     times = [[measure(command, folder)[0]["median_ms"] for command in commands] for _ in range(options.rounds)]
     wide, narrow = map(statistics.median, zip(*times, strict=True))

@@ -124,8 +124,9 @@ class AttentionWriter {
 
   void Prefetch(ValueId value, const Index& index) {
     for (const Access& access : finder_.OfElement(value, index).memory) {
-      if (elements_.CanNumber(access.offset))
+      if (elements_.CanNumber(access.offset)) {
         writer_.Do("fgc_prefetch", {elements_.AddressOf(access.storage, access.offset)});
+      }
     }
   }
 
@@ -147,9 +148,10 @@ class AttentionWriter {
           Prefetch(attention_.product.rhs,
                    attention_.KeyAt(Key(first + i + kKeysAhead), elements_.Bound(attention_.key_width, at)));
           Prefetch(attention_.mixture.rhs, attention_.ValueAt(key, elements_.Bound(attention_.value_width, at)));
-          if (norms_.valid())
+          if (norms_.valid()) {
             writer_.Assign(largest, loops::Call("fgc_larger", largest.type(),
                                                 {largest, loops::Apply(kAbs, {Vector(square, i * lanes_)})}));
+          }
         });
         writer_.Do("fgc_transpose", {square});
         const auto store = [&](const Expr& i) {

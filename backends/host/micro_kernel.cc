@@ -121,8 +121,9 @@ class MicroKernel {
       const Expr offset =
           writer_.Let(loops::Load(loops::Address(tile_.scales->offsets, tile_.scales->rows[row] + block)));
       for (int64_t i = row * vectors_; i < (row + 1) * vectors_; ++i) {
-        for (size_t set = 0; set < sums_.size(); ++set)
+        for (size_t set = 0; set < sums_.size(); ++set) {
           writer_.Assign(sums_[set][i], set == 0 ? offset : Zeros(DType::kI32));
+        }
       }
     }
   }

@@ -65,6 +65,7 @@ std::string ManifestText(const Contents& contents, Checksums checksums, size_t l
     manifest["state"].push_back(Describe(Type::Of(tensor), {{"name", name}}));
   }
   manifest["structure"] = Json::parse(contents.structure);
+  if (!contents.accuracy.empty()) manifest["accuracy"] = contents.accuracy;
   manifest["library_bytes"] = library_bytes;
   manifest["weights_bytes"] = contents.weights_bytes;
   manifest["files"] = Json::array({WeightsName(contents.name)});
@@ -107,8 +108,12 @@ Checked<Manifest> ReadManifest(const std::string& folder) {
     return Diagnostic{Code::kMalformedFile, "this is not the manifest of a package"}.InFile(path).Help(
         "compile the model again");
   }
-  return Manifest{json["name"], json["architecture"], json["files"], checksums.get<Checksums>(),
-                  field("library_bytes").is_number() ? json["library_bytes"].get<double>() : 0};
+  return Manifest{json["name"],
+                  json["architecture"],
+                  json["files"],
+                  checksums.get<Checksums>(),
+                  field("library_bytes").is_number() ? json["library_bytes"].get<double>() : 0,
+                  IsText(field("accuracy")) ? json["accuracy"].get<std::string>() : ""};
 }
 
 bool HoldsPackage(const std::string& folder) {

@@ -29,6 +29,7 @@ struct Manifest {
   std::vector<std::string> files;
   Checksums checksums;  // The first release recorded none.
   double library_bytes = 0;
+  std::string accuracy;
 
   // Whether it has a checksum of the file, and these contents match that.
   bool Records(const std::string& file, std::string_view contents) const;

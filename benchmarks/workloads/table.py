@@ -28,7 +28,6 @@ class Workload:
     small: bool = False  # One thread may beat several, so peers try both.
     heads: int = 0  # Of attention, for ONNX Runtime's transformer optimizer.
     tolerance: float = 1e-4
-    by_default: bool = True  # If not, it is made and timed only when it is named.
 
     @property
     def group(self) -> str:
@@ -63,7 +62,7 @@ def vision(about: str, net: layers.Network, shape: tuple[int, ...], classes: int
     return Workload(about, cell("tree", net), twins.tree(net), inputs, **options)
 
 
-def encoder(repository: str, width: int, depth: int, length: int, **options: Any) -> Workload:
+def encoder(repository: str, width: int, depth: int, length: int) -> Workload:
     def inputs(rng: RandomState) -> list[Array]:
         """Two segments between [CLS] and [SEP], and then three tokens of padding."""
         tokens, places = integers(rng, 20000, 1, length) + 2000, np.arange(length)[None]
@@ -71,9 +70,7 @@ def encoder(repository: str, width: int, depth: int, length: int, **options: Any
         return [tokens, (places >= length // 2).astype("i4"), (places < length - 3).astype("i4")]
 
     about = f"The encoder of {repository} on {length} tokens."
-    return Workload(
-        about, cell("Bert", width, depth), twins.bert, inputs, weights.bert(repository), heads=12, **options
-    )
+    return Workload(about, cell("Bert", width, depth), twins.bert, inputs, weights.bert(repository), heads=12)
 
 
 MOMENTUM = Optimizer("momentum", 0.01)
@@ -89,7 +86,7 @@ WORKLOADS = {
     ),
     "bert_base": encoder("google-bert/bert-base-uncased", 768, 12, 128),
     "minilm": encoder("sentence-transformers/all-MiniLM-L6-v2", 384, 6, 32),
-    "minilm_long": encoder("sentence-transformers/all-MiniLM-L6-v2", 384, 6, 512, by_default=False),
+    "minilm_long": encoder("sentence-transformers/all-MiniLM-L6-v2", 384, 6, 512),
     "lstm": Workload(
         "Two LSTM layers of width 256 over 100 steps.",
         cell("Lstm", 256, 256, 2),

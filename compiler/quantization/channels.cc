@@ -45,7 +45,7 @@ Value BiasFor(Value filter, Value stored, int64_t groups, const Grid& grid) {
   Builder& b = filter.builder();
   const Value means = b.Constant(grid.means);
   const Value mean_codes = means / b.Constant(grid.steps) + grid.zero;
-  const Shape shape = filter.shape();
+  const Shape& shape = filter.shape();
   return Sum(filter * OverFilter(means, shape, groups) - stored * OverFilter(mean_codes, shape, groups),
              Axes(filter.rank() - 1));
 }

@@ -62,8 +62,9 @@ std::vector<bool> FindFirstLayers(const Module& module, const std::vector<Layer>
     distance = std::min(kFar, distance + (op->kind == kConvolution || op->kind == kContract ? 1 : 0));
   }
   std::vector<bool> first;
-  for (const Layer& layer : layers)
+  for (const Layer& layer : layers) {
     first.push_back(layer.kind != Layer::Kind::kMatmul && distances[layer.input.index] < kFar);
+  }
   return first;
 }
 
@@ -89,7 +90,10 @@ class Quantizer : public Rewriter {
     if (switches.valid()) module.Walk(module.functions[Module::kEntry].body, [&](OpId id) { switchable_.insert(id); });
     for (const Op& op : module.ops) {
       if (IsTensorOp(op.kind)) continue;
-      for (const ValueId operand : op.operands) leaving_.insert(module.Viewed(operand));
+      for (const ValueId operand : op.operands) {
+        leaving_.insert(operand);
+        for (const OpId view : module.ViewChain(operand)) leaving_.insert(module.ops[view].operands[0]);
+      }
     }
   }
 
@@ -161,8 +165,9 @@ class Quantizer : public Rewriter {
     const Op& op = source().ops[layer.op];
     const Type type = MapType(op.result());
     const auto compute = [&](int lowers) -> Values {
-      if (lowers == 0 || ChoiceOf(layer).precision == Precision::kF32)
+      if (lowers == 0 || ChoiceOf(layer).precision == Precision::kF32) {
         return {builder().Emit(op, LookupAll(op.operands), type)};
+      }
       return {Cast(layer.kind == Layer::Kind::kMatmul ? Multiply(layer) : Convolve(layer), type.dtype)};
     };
     if (!switchable_.contains(layer.op)) return Bind(op.result(), compute(1)[0]);

@@ -29,11 +29,15 @@ class ScaleFolder : public Rewriter {
   }
 
  private:
+  // Whether it gives a layer's sums or stored codes. The model's own integers are exact, and must stay so.
+  bool IsApproximate(const Op& op) const {
+    const Op* maker = op.kind == kCast ? source().definition(source().Viewed(op.operands[0])) : &op;
+    return maker != nullptr && (maker->kind == kConvolution || maker->kind == kContract || maker->kind == kMaterialize);
+  }
+
   bool StartsChain(const Op& op) const {
     const Type& type = source().type(op.result());
-    const bool is_sums = op.kind == kConvolution || op.kind == kContract ||
-                         (op.kind == kCast && IsInteger(source().type(op.operands[0]).dtype));
-    return is_sums && !precomputable_[op.result().index] && type.dtype == DType::kF32 && type.rank() > 1 &&
+    return IsApproximate(op) && !precomputable_[op.result().index] && type.dtype == DType::kF32 && type.rank() > 1 &&
            type.shape.back().is_static();
   }
 

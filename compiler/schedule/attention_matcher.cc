@@ -38,8 +38,9 @@ class Matcher {
 
     const Op& mixture = module_.ops[match_.mixture];
     const ValueId shares = ContractOp(mixture).lhs;
-    if (!MixesValues(mixture) || !Equate(shape, module_.type(shares).shape) || !FindSoftmax(shares))
+    if (!MixesValues(mixture) || !Equate(shape, module_.type(shares).shape) || !FindSoftmax(shares)) {
       return std::nullopt;
+    }
     for (const OpId step : std::span(match_.ops).subspan(1)) {
       const Op& op = module_.ops[step];
       if (step > module_.values[match_.scores].op) break;

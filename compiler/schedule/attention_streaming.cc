@@ -59,8 +59,9 @@ class Streamer : public Rewriter {
     const auto renamed = [&](ValueId operand, const Ints& labels) {
       Factor factor{Lookup(operand), labels};
       for (int64_t axis = 0; axis < std::ssize(labels); ++axis) {
-        if (labels[axis] < rank)
+        if (labels[axis] < rank) {
           factor.value = builder().SliceAxis(factor.value, axis, builder().Index(0), shape[labels[axis]]);
+        }
       }
       return factor;
     };

@@ -13,7 +13,7 @@
 //
 // Rows are made of whole axes: an axis is never tiled, and a reduction carries no state from one row to the next.
 // Scratch must also have a static size, within the policy's limit. So attention keeps its scores in scratch only if the
-// sequence is short and static. Otherwise they are stored whole, and take memory that is quadratic in its length.
+// sequence is short and static. Otherwise they are stored whole, unless StreamAttention has marked them.
 #pragma once
 
 #include <cstdint>

@@ -70,7 +70,8 @@ def test_flash_attention_score(layout, mode, engine, fgc):
     inputs = [*map(laid_out, (q, k, v)), shift]
     types = ", ".join(f"%{name}: f32{list(x.shape)}" for name, x in zip("qkvs", inputs, strict=True))
     text = f"""func @main({types}, %mask: bool[{queries}, {keys}]) {{
-      %all = FlashAttentionScore(%q, %k, %v, %s, none, none, %mask, none, none, none, 4, 1.0, 0.25, 9, 50, 0, "{layout}", {mode})
+      %all = FlashAttentionScore(%q, %k, %v, %s, none, none, %mask, none, none, none,
+                                 4, 1.0, 0.25, 9, 50, 0, "{layout}", {mode})
       %y = TupleGetItem(%all, 3)
       return %y
     }}"""

@@ -28,6 +28,7 @@ def lay_out_files(fgc):
     }.items():
         shutil.copyfile(source, fgc.folder / name)
     np.savez(fgc.folder / "in.npz", next(iter(np.load(network / "data.npz").values()))[:4])
+    np.savez(fgc.folder / "samples.npz", next(iter(np.load(network / "data.npz").values()))[:32])
     fgc("run", "net.mindir", "in.npz", "--save", "best.ckpt")
 
 

@@ -64,6 +64,52 @@ def test_a_sensitive_layer_is_kept_wider(fgc):
     assert re.search(r"fgc kept wider `first`$", fgc("run", *model, *CALIBRATED), re.MULTILINE)
 
 
+def test_a_layer_whose_samples_are_zero_still_works(fgc):
+    model = network(fgc)
+    np.savez(fgc.folder / "zeros.npz", x=0 * SAMPLES)
+    assert error_of(fgc, *model, "--precision", "int8", "--calibration", "zeros.npz") < 0.03
+
+
+def test_the_report_does_not_blame_a_layer_for_a_table(fgc):
+    np.savez(fgc.folder / "weights.npz", table=RNG.normal(0, 1, (4096, WIDTH)).astype("f4"))
+    np.savez(fgc.folder / "samples.npz", ids=np.arange(8, dtype="i4"))
+    text = "weight $table = f32[4096, 256](...) func @main(%ids: i32[?]) { %y = Gather($table, %ids, 0) return %y }"
+    assert "tables and all else 100%" in fgc(
+        "run", fgc.write("model.fg", text), "--weights", "weights.npz", *CALIBRATED
+    )
+
+
+def test_the_samples_need_fit_only_one_rank_of_a_package(fgc):
+    network(fgc)
+    text = "weight $first = f32[256, 256](...) func @main(%x: f32[*]) { %y = Dense(%x, $first, none) return %y }"
+    words = ["compile", fgc.write("model.fg", text), "--weights", "weights.npz", *CALIBRATED, "--loadable"]
+    assert "on 32 samples" in fgc(*words, "--cpu", "sse", "-o", "net")
+    np.savez(fgc.folder / "samples.npz", x=SAMPLES[:2])
+    assert "samples.npz" in fgc(*words, "-o", "other", status=None)
+    assert fgc.status > 0
+
+
+def test_what_is_no_layer_stays_exact(fgc):
+    """The convolution's input is also a result, and 41 times its reciprocal is less than 1."""
+    text = """weight $w = f32[16, 16, 3, 3](...)
+    func @main(%x: f32[4, 16, 8, 8], %ids: i32[4, 16]) {
+      %all = Abs(%x)
+      %part = Slice(%all, (0, 0, 1, 0), (4, 16, 7, 8))
+      %y = Conv2D(%part, $w) {kernel_size = (3, 3), stride = (1, 1, 1, 1), dilation = (1, 1, 1, 1), group = 1,
+                              pad_mode = "valid", out_channel = 16}
+      %real = Cast(%ids, f32)
+      %ratio = RealDiv(%real, f32[](41))
+      %results = MakeTuple(%y, %part, %ratio)
+      return %results
+    }"""
+    x, ids = RNG.normal(0, 1, (4, 16, 8, 8)).astype("f4"), np.full((4, 16), 41, "i4")
+    np.savez(fgc.folder / "weights.npz", w=RNG.normal(0, 1, (16, 16, 3, 3)).astype("f4"))
+    np.savez(fgc.folder / "samples.npz", x, ids)
+    _, part, ratio = fgc.evaluate(text, [x, ids], "--weights", "weights.npz", *CALIBRATED)
+    np.testing.assert_array_equal(part, abs(x)[:, :, 1:])
+    np.testing.assert_array_equal(ratio, 1)
+
+
 def test_a_user_names_layers_and_classes_to_keep(fgc):
     model = [*network(fgc), "--precision", "int4"]
     assert error_of(fgc, *model, "--keep-wide", "Dense", "--keep-wide", "third") < 1e-5

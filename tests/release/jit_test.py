@@ -375,3 +375,20 @@ def test_a_call_that_fails_raises_and_the_next_call_works():
     with pytest.raises(fgc.Error, match=r"\b5\b"):
         look_up(ops.ones(3), ms.Tensor(5))
     assert float(look_up(ops.ones(3), ms.Tensor(2))) == 1
+
+
+def test_a_lower_precision_still_follows_the_weights():
+    net, x = nn.SequentialCell(nn.Dense(64, 64), nn.ReLU(), nn.Dense(64, 64)), normal(8, 64)
+    np.savez("samples.npz", x.asnumpy())
+
+    def error(jitted):
+        return (jitted(x) - net(x)).asnumpy().std() / net(x).asnumpy().std()
+
+    for options in ({"precision": "bf16"}, {"precision": "int8"}, {"precision": "int8", "calibration": "samples.npz"}):
+        jitted = fgc.jit(net, **options)
+        assert 1e-4 < error(jitted) < 0.03
+        net[2].weight.set_data(normal(64, 64))
+        assert 1e-4 < error(jitted) < 0.03
+    x = normal(16, 64)  # More than the samples can fill.
+    assert 1e-4 < error(jitted) < 0.03
+    assert error(fgc.jit(net, precision="int8", keep_wide="Dense")) < 1e-5

@@ -116,3 +116,24 @@ def test_bfloat16_is_float32_to_numpy():
     assert result.dtype == model.results[0].dtype == np.float32
     np.testing.assert_array_equal(result, [-1, -1, -1 - 2**-6, -np.inf, np.nan])
     assert model(np.array([0x4020], "u2").view("V2")).tolist() == [-2.5]
+
+
+def test_a_lower_precision_is_close_and_calibration_is_reported(caplog):
+    rng = np.random.default_rng(0)
+    weight, x = rng.normal(0, 1, (64, 64)).astype("f4"), rng.normal(0, 1, (8, 64)).astype("f4")
+    np.savez("weights.npz", w=weight)
+    np.savez("samples.npz", x=x)
+    Path("net.fg").write_text(
+        "weight $w = f32[64, 64](...) func @main(%x: f32[8, 64]) { %y = MatMul(%x, $w) return %y }"
+    )
+
+    def error(**options):
+        return (fgc.load("net.fg", weights="weights.npz", **options)(x) - x @ weight).std() / (x @ weight).std()
+
+    assert error() < 1e-5 < error(precision="bf16") < error(precision="int8") < 0.03
+    assert not caplog.text
+    for loads in (1, 2):  # The second is from the cache.
+        assert 1e-5 < error(precision="int8", calibration=Path("samples.npz")) < 0.03
+        assert caplog.text.count("on 8 samples, int8 changes the results") == loads
+    with pytest.raises(fgc.Error, match="precision"):
+        error(precision="int3")

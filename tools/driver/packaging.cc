@@ -28,6 +28,7 @@ std::vector<Target> ChooseTargets(const std::string& cpu, const Target& engine) 
   // A width of vector comes with all its extensions, of which the package keeps those that the model has a use for.
   const Target named = TargetNamed(cpu == "sse" ? "sse2" : cpu);
   std::vector<Target> targets = TargetsOf(named.architecture);
+  if (cpu == "native") targets.erase(targets.begin(), std::ranges::find(targets, named.name, &Target::name));
   std::erase_if(targets, [&](const Target& target) { return target.lanes != named.lanes; });
   return targets;
 }
@@ -78,9 +79,12 @@ class Packager {
                                 ".package";
       packaged.folder = fs::path(model_.native.cache_folder) / entry;
       native::NoteUse(packaged.folder);
-      std::optional<std::vector<std::string>> files = FilesIfSound(packaged.folder);
-      native::LogLookUp(entry, files.has_value());
-      if (files) return Packaged{packaged.folder, *name, {*std::move(files)}};
+      const std::optional<package::Manifest> manifest = ManifestIfSound(packaged.folder);
+      native::LogLookUp(entry, manifest.has_value());
+      if (manifest) {
+        ReportAccuracy(manifest->accuracy);
+        return Packaged{packaged.folder, *name, {manifest->files}};
+      }
       native::TrimCache(model_.native.cache_folder);
     }
     for (const ValueId weight : graph->weights) {
@@ -118,13 +122,13 @@ class Packager {
     return Diagnostic{Code::kWrongUsage, "this package cannot be kept in the cache"}.Help("name a folder with -o");
   }
 
-  static std::optional<std::vector<std::string>> FilesIfSound(const std::string& folder) {
+  static std::optional<package::Manifest> ManifestIfSound(const std::string& folder) {
     Checked<package::Manifest> manifest = package::ReadManifest(folder);
     if (!manifest.ok() || !package::FindDamage(folder, *manifest).empty() ||
         !package::HasLoadableLibrary(folder, *manifest)) {
       return std::nullopt;
     }
-    return manifest->files;
+    return *std::move(manifest);
   }
 
   bool Derive(Module graph) {
@@ -177,8 +181,22 @@ class Packager {
     here.engine = Engine::kHost;
     here.native.code.target = HostTarget();
     if (contents_.targets[0].architecture != kHostArchitecture) here.native.code.compiler.clear();
-    for (Module& core : cores_) core = FGC_TRY(AtPrecision(std::move(core), here, diagnostics_));
+    // An input of unknown rank has a module for each rank. Those that the samples do not fit go without them.
+    Diagnostics notes;
+    for (Module& core : cores_) {
+      Checked<Module> lowered = AtPrecision(core, here, notes);
+      if (!lowered.ok() && notes.empty() && &core == &cores_.back()) return std::move(lowered).failure();
+      ModelOptions without_samples = here;
+      without_samples.precision.calibration.clear();
+      core = FGC_TRY(lowered.ok() ? std::move(lowered) : AtPrecision(core, without_samples, notes));
+    }
+    for (const Diagnostic& note : notes) contents_.accuracy = note.message;
+    ReportAccuracy(contents_.accuracy);
     return {};
+  }
+
+  void ReportAccuracy(const std::string& accuracy) {
+    if (!accuracy.empty()) diagnostics_.push_back(AccuracyNote(accuracy));
   }
 
   // The weights that a model does not write are needed to save a whole checkpoint of a training step. But they would

@@ -57,7 +57,8 @@ class Calibrator {
       // A matmul keeps to blocks beside those of 4 bits, and where a table shares its weight.
       const bool has_blocks =
           layers_[i].kind == Layer::Kind::kMatmul && (recipe_.lowest == Precision::kInt4 || layers_[i].is_tied);
-      if (!has_blocks) recipe_.layers[i].ranges = ranges;
+      // Samples that are all zero, such as a recurrent cell's first state, say nothing of the range.
+      if (!has_blocks && ranges.least != ranges.most) recipe_.layers[i].ranges = ranges;
     }
     return {};
   }
@@ -146,13 +147,19 @@ class Calibrator {
 
   Diagnostic Report(double error) const {
     constexpr size_t kMostNames = 5;
-    const double total = std::reduce(squared_errors_.begin(), squared_errors_.end());
+    const double explained = std::reduce(squared_errors_.begin(), squared_errors_.end());
+    // The layers were measured on fewer samples, so a small gap means nothing.
+    const bool is_explained = 2 * explained >= error * error;
+    const double total = is_explained ? explained : error * error;
     Ints order = Axes(std::ssize(layers_));
     std::erase_if(order, [&](int64_t i) { return squared_errors_[i] == 0; });
     std::ranges::stable_sort(order, std::greater(), [&](int64_t i) { return squared_errors_[i]; });
     std::vector<std::string> causes;
     for (const int64_t i : order | std::views::take(kMostNames)) {
       causes.push_back(absl::StrFormat("%s %.0f%%", NameOf(layers_[i]), 100 * squared_errors_[i] / total));
+    }
+    if (!is_explained) {
+      causes.push_back(absl::StrFormat("embedding tables and all else %.0f%%", 100 * (1 - explained / total)));
     }
     std::vector<std::string> kept;
     for (const int64_t i : widened_ | std::views::take(kMostNames)) kept.push_back(NameOf(layers_[i]));
@@ -163,7 +170,7 @@ class Calibrator {
                                           quantization::PrecisionNames()[static_cast<size_t>(recipe_.lowest)], error);
     if (!causes.empty()) absl::StrAppend(&message, "; the largest causes are ", absl::StrJoin(causes, ", "));
     if (!kept.empty()) absl::StrAppend(&message, "; fgc kept wider ", absl::StrJoin(kept, ", "));
-    return Diagnostic{Code::kPrecisionError, message}.Help("--keep-wide LAYER leaves a layer in the model's own type");
+    return AccuracyNote(message);
   }
 
   const Module& core_;
@@ -177,6 +184,11 @@ class Calibrator {
 };
 
 }  // namespace
+
+Diagnostic AccuracyNote(std::string message) {
+  return Diagnostic{Code::kPrecisionError, std::move(message)}.Help(
+      "--keep-wide LAYER leaves a layer in the model's own type");
+}
 
 Checked<std::string> CacheKeyOf(const PrecisionSettings& settings) {
   const auto& [lowest, calibration, keep_wide] = settings;  // This stops compiling when a field is added.

@@ -19,6 +19,8 @@ struct PrecisionSettings {
   bool lowers() const { return lowest != quantization::Precision::kF32; }
 };
 
+Diagnostic AccuracyNote(std::string message);
+
 // The samples count by their contents.
 Checked<std::string> CacheKeyOf(const PrecisionSettings& settings);
 

@@ -20,7 +20,8 @@ Attention::Attention(const AccessFinder& finder)
   for (const int64_t axis : Axes(std::ssize(extents) - 1)) {
     const bool is_batch = std::ranges::count(product.rhs_labels, axis) > 0 ||
                           std::ranges::count(mixture.rhs_labels, mixture.lhs_labels[axis]) > 0;
-    (is_batch ? batch_axes : query_axes).push_back(axis);
+    Ints& axes = is_batch ? batch_axes : query_axes;
+    axes.push_back(axis);
   }
   batches = Product(Pick(extents, batch_axes));
   queries = Product(Pick(extents, query_axes));

@@ -121,8 +121,9 @@ class StageScheduler {
   // Whether the copy stores pairs of halves, and reads along the axis before them.
   bool CanInterleave(const CopyNest& nest) const {
     const bool has_pairs = nest.extents.size() > 1 && nest.extents.back() == 2 && nest.extents.end()[-2] != 1;
-    if (!has_pairs || !IsHalf(finder_.module().type(nest.copy.value).dtype) || op_.kind == OpKind::kScatter)
+    if (!has_pairs || !IsHalf(finder_.module().type(nest.copy.value).dtype) || op_.kind == OpKind::kScatter) {
       return false;
+    }
     const Index index = indexer_.Variables(nest.extents);
     const Accesses accesses = nest.AccessesAt(index);
     const Polynomial& variable = index.end()[-2];

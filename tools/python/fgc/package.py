@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from ._native import checksum, create_memory_file
 from .command import Path, make_error, run
+from .precision import log_accuracy
 
 FORMAT = 1
 _HEADER_BYTES = 64  # Of a weights file. They hold a hash of the rest.
@@ -89,7 +90,7 @@ def compile_in_memory(model: Path, flags: Sequence[str]) -> Package:
     with memory_file() as file:
         descriptor = file.fileno()
         words = ["--loadable", "--cpu=native", f"--to-descriptor={descriptor}", *flags]
-        run("compile", *words, "--", model, descriptors=[descriptor])
+        log_accuracy(run("compile", *words, "--", model, descriptors=[descriptor]))
         file.seek(0)
         manifest = json.loads(file.read(int(file.readline())))
         library = file.read(manifest["library_bytes"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import secrets
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple, Optional
 import mindspore as ms
 import numpy as np
 
+from .command import Error
 from .compiled import Compiled
 from .graphs import Graph, Pattern, compile_graph
 from .internals import next_operator_seed
@@ -58,6 +60,7 @@ class Programs:
         self.callee, self.options = callee, options
         self._families: OrderedDict[Signature, _Family] = OrderedDict()
         self._refused: set[Signature] = set()
+        self._is_calibrated = False
         self._runner: Runner | None = None
         self._generator = np.zeros(2, np.uint64)  # A seed, and the count of draws so far.
         self._global_seed: int | None = -1
@@ -100,10 +103,23 @@ class Programs:
                 return compile_graph(self.callee, signature, leaves, patterns, may_fail=may_fail, variables=variables)
 
         graph = graph_with(())
-        program = Compiled(graph, patterns, self.options.precision)
+        program = self._build(graph, patterns)
         # A plain tensor that a cell holds is a constant of the graph. If it may be written, it must be a weight.
         written = [tensor for tensor in graph.assumptions.tensors if list(tensor.shape) in program.written_constants]
-        return Compiled(graph_with(written), patterns, self.options.precision) if written else program
+        return self._build(graph_with(written), patterns) if written else program
+
+    def _build(self, graph: Graph, patterns: list[Pattern]) -> Compiled:
+        """The samples must fit the first call. A later one of other shapes should not end a run."""
+        precision = self.options.precision
+        try:
+            program = Compiled(graph, patterns, precision)
+        except Error:
+            if not self._is_calibrated:
+                raise
+            program = Compiled(graph, patterns, precision._replace(calibration=None))
+            logging.getLogger("fgc").warning("the samples do not fit this call, so its error has not been measured")
+        self._is_calibrated = precision.calibration is not None
+        return program
 
     def _compile_dynamic(
         self,
