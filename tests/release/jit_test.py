@@ -377,7 +377,7 @@ def test_a_call_that_fails_raises_and_the_next_call_works():
     assert float(look_up(ops.ones(3), ms.Tensor(2))) == 1
 
 
-def test_a_lower_precision_still_follows_the_weights():
+def test_a_lower_precision_still_follows_the_weights(compiled, caplog):
     net, x = nn.SequentialCell(nn.Dense(64, 64), nn.ReLU(), nn.Dense(64, 64)), normal(8, 64)
     np.savez("samples.npz", x.asnumpy())
 
@@ -389,6 +389,8 @@ def test_a_lower_precision_still_follows_the_weights():
         assert 1e-4 < error(jitted) < 0.03
         net[2].weight.set_data(normal(64, 64))
         assert 1e-4 < error(jitted) < 0.03
+    assert len(compiled) == 3
+    assert "`2`" in caplog.text
     x = normal(16, 64)  # More than the samples can fill.
     assert 1e-4 < error(jitted) < 0.03
     assert error(fgc.jit(net, precision="int8", keep_wide="Dense")) < 1e-5

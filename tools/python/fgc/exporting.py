@@ -81,21 +81,31 @@ def _watched() -> Iterator[list[Any]]:
 
 
 @contextlib.contextmanager
-def _described(net: Any) -> Iterator[None]:
-    """Names the layers as if there were no wrapper, and makes each batch norm say what training would do with it."""
-    from mindspore import nn, ops
+def named_layers(net: Any) -> Iterator[list[Any]]:
+    """Gives the network's cells, with the scopes that they would have if it were compiled with no wrapper."""
+    from mindspore import nn
 
     cells = [cell for _, cell in net.cells_and_names()] if isinstance(net, nn.Cell) else []
     with contextlib.ExitStack() as stack:
         for cell in cells:
             stack.callback(setattr, cell, "_scope", cell.get_scope())
+        if cells:
+            net._set_scope("Default")  # A cell keeps the first scope that it is given.
+            net.generate_scope()
+        yield cells
+
+
+@contextlib.contextmanager
+def _described(net: Any) -> Iterator[None]:
+    """Names the layers, and makes each batch norm say what training would do with it."""
+    from mindspore import ops
+
+    with named_layers(net) as cells, contextlib.ExitStack() as stack:
+        for cell in cells:
             if isinstance(getattr(cell, "bn_infer", None), ops.BatchNorm) and hasattr(cell, "use_batch_statistics"):
                 stack.callback(setattr, cell, "bn_infer", cell.bn_infer)
                 norm = ops.BatchNorm(False, cell.eps, cell.bn_train.momentum, cell.format)
                 cell.bn_infer = norm.add_prim_attr(_FIXED, cell.use_batch_statistics is False)
-        if cells:
-            net._set_scope("Default")  # A cell keeps the first scope that it is given.
-            net.generate_scope()
         yield
 
 

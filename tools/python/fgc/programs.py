@@ -14,6 +14,7 @@ import numpy as np
 
 from .command import Error
 from .compiled import Compiled
+from .exporting import named_layers
 from .graphs import Graph, Pattern, compile_graph
 from .internals import next_operator_seed
 from .library import Runner
@@ -99,7 +100,9 @@ class Programs:
         self, signature: Signature, leaves: Sequence[Any], patterns: list[Pattern], may_fail: bool
     ) -> Compiled:
         def graph_with(variables: Sequence[ms.Tensor]) -> Graph:
-            with self.options.while_compiling():
+            # Only a lower precision asks for the layers' names, in its report and in `keep_wide`.
+            owner = getattr(self.callee, "__self__", self.callee) if self.options.precision.lowest else None
+            with self.options.while_compiling(), named_layers(owner):
                 return compile_graph(self.callee, signature, leaves, patterns, may_fail=may_fail, variables=variables)
 
         graph = graph_with(())
