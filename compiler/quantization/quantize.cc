@@ -115,12 +115,18 @@ class Quantizer : public Rewriter {
     return ChooseGrid(*ChoiceOf(layer).ranges, std::ranges::any_of(readers_.at(layer.features), multiplies_bytes));
   }
 
+  // A narrow table is no quicker to look up, and its error goes through every layer. So bfloat16, which is chosen for
+  // its accuracy, takes only a table that a matmul needs narrow anyway.
+  bool NarrowsTable(const Op& op) const {
+    if (!IsEmbedding(source(), op, layers_) || IsKeptWide(source(), op, recipe_.keep_wide)) return false;
+    return recipe_.lowest != Precision::kBF16 || std::ranges::count(layers_, GatherOp(op).table, &Layer::weight) > 0;
+  }
+
   void Rewrite(OpId id) override {
     const Op& op = source().ops[id];
     if (const auto layer = by_op_.find(id); layer != by_op_.end()) {
       RewriteLayer(*layer->second);
-    } else if (!switches_.valid() && IsEmbedding(source(), op, layers_) &&
-               !IsKeptWide(source(), op, recipe_.keep_wide)) {
+    } else if (!switches_.valid() && NarrowsTable(op)) {
       Bind(op.result(), Cast(LookUp(op), source().type(op.result()).dtype));
     } else {
       Rewriter::Rewrite(id);
