@@ -53,13 +53,17 @@ def measure(command: list[str], folder: Path) -> tuple[dict[str, Any], float]:
     return json.loads((folder / "report.json").read_text()), peak
 
 
-def compare(name: str, optimizer: Optimizer, folder: Path, options: argparse.Namespace) -> None:
+def own_step(optimizer: Optimizer, options: argparse.Namespace) -> list[str]:
     kind, rate = optimizer
+    command = [options.fgc, "train", "forward.mindir", "--data", "data.npz", "--no-shuffle", "--loss", "cross-entropy"]
+    command += ["--threads", str(options.threads), "--optimizer", kind, "--lr", str(rate)]
+    return command + (["--momentum", "0.9"] if kind == "momentum" else [])
+
+
+def compare(name: str, optimizer: Optimizer, folder: Path, options: argparse.Namespace) -> None:
     shared = ["--threads", str(options.threads)]
-    train = ["--data", "data.npz", "--no-shuffle", *shared]
-    own = [options.fgc, "train", "forward.mindir", *train, "--loss", "cross-entropy", "--optimizer", kind]
-    own += ["--lr", str(rate), *(["--momentum", "0.9"] if kind == "momentum" else [])]
-    exported = [options.fgc, "train", "step.mindir", *train]
+    own = own_step(optimizer, options)
+    exported = [options.fgc, "train", "step.mindir", "--data", "data.npz", "--no-shuffle", *shared]
     bench = [options.fgc, "bench", "step.mindir", "batch.npz", *shared]
 
     losses = []
@@ -80,9 +84,7 @@ def compare(name: str, optimizer: Optimizer, folder: Path, options: argparse.Nam
 
 def compare_amp(name: str, optimizer: Optimizer, folder: Path, options: argparse.Namespace) -> None:
     """fgc's own step in float32, beside the same in bfloat16."""
-    plain = [options.fgc, "train", "forward.mindir", "--data", "data.npz", "--loss", "cross-entropy"]
-    plain += ["--optimizer", optimizer[0], "--lr", str(optimizer[1])]
-    plain += ["--threads", str(options.threads), "--epochs", "4"]
+    plain = [*own_step(optimizer, options), "--epochs", "4"]
     commands = (plain, [*plain, "--amp", "O1", "--amp-dtype", "bfloat16"])
     times = [[measure(command, folder)[0]["median_ms"] for command in commands] for _ in range(options.rounds)]
     wide, narrow = map(statistics.median, zip(*times, strict=True))

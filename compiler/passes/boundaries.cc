@@ -27,10 +27,13 @@ std::vector<bool> FindPrimitiveResults(const Module& module) {
 Checked<> RequireNames(const Module& module, const std::vector<std::string>& names) {
   for (const std::string& name : names) {
     if (std::ranges::any_of(module.origins, [&](const Origin& origin) { return origin.IsNamed(name); })) continue;
-    return Diagnostic{Code::kWrongUsage,
-                      absl::StrCat("the model has no primitive, class of cell or layer called `", name, "`")}
+    const bool knows_primitives =
+        std::ranges::any_of(module.origins, [](const Origin& origin) { return !origin.primitive.empty(); });
+    return Diagnostic{Code::kWrongUsage, absl::StrCat("the model has no ", knows_primitives ? "primitive, " : "",
+                                                      "class of cell or layer called `", name, "`")}
         .InFile(module.path)
-        .Help("`fgc show` lists its primitives, and `fgc check --cost` its layers");
+        .Help(knows_primitives ? "`fgc show` lists its primitives, and `fgc check --cost` its layers"
+                               : "`fgc check --cost` lists its layers");
   }
   return {};
 }
