@@ -204,3 +204,8 @@ fgc_test(
     name = "attribute_fields_test",
     deps = [":attribute_fields"],
 )
+
+cc_module(
+    name = "uses",
+    deps = [":module"],
+)

@@ -41,6 +41,7 @@ cc_module(
         ":redistribution",
         ":sharding",
         "//compiler/ir:core_ops",
+        "//compiler/ir:uses",
     ],
 )
 

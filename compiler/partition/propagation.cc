@@ -7,6 +7,7 @@
 #include <string>
 
 #include "compiler/ir/core_ops.h"
+#include "compiler/ir/uses.h"
 #include "compiler/partition/axis_map.h"
 #include "compiler/partition/redistribution.h"
 
@@ -23,11 +24,10 @@ ShardingConstraint ReadConstraint(const Op& op) {
 class Propagator {
  public:
   Propagator(const Module& module, const Mesh& mesh, const ConstraintCallback& constrain)
-      : module_(module), mesh_(mesh), constrain_(constrain), uses_(module.values.size()) {
+      : module_(module), mesh_(mesh), constrain_(constrain), uses_(CountUses(module)) {
     found_.state = StateWeights(module);
     for (const StateWeight& weight : found_.state) state_.insert(weight.shaped);
     for (const Op& op : module.ops) {
-      for (const ValueId operand : op.operands) ++uses_[operand.index];
       if (op.kind == kShard && !constrain && ShardOp(op).stores && CanBeStoredSharded(op.operands[0])) {
         slots_[{op.operands[0]}] = ReadConstraint(op).to;
       }

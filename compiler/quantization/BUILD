@@ -61,6 +61,7 @@ cc_module(
         "//compiler/ir:core_ops",
         "//compiler/ir:module",
         "//compiler/ir:rewriter",
+        "//compiler/ir:uses",
         "//compiler/math:arrays",
         "//compiler/schedule:weight_folding",
     ],

@@ -4,6 +4,7 @@
 
 #include "compiler/ir/core_ops.h"
 #include "compiler/ir/rewriter.h"
+#include "compiler/ir/uses.h"
 #include "compiler/math/arrays.h"
 #include "compiler/schedule/weight_folding.h"
 
@@ -22,11 +23,7 @@ struct Affine {
 class ScaleFolder : public Rewriter {
  public:
   explicit ScaleFolder(const Module& module)
-      : Rewriter(module), precomputable_(FindPrecomputable(module)), uses_(module.values.size()) {
-    for (const Op& op : module.ops) {
-      for (const ValueId operand : op.operands) ++uses_[operand.index];
-    }
-  }
+      : Rewriter(module), precomputable_(FindPrecomputable(module)), uses_(CountUses(module)) {}
 
  private:
   // Whether it gives a layer's sums or stored codes. The model's own integers are exact, and must stay so.

@@ -183,6 +183,7 @@ cc_module(
         ":weight_folding",
         "//compiler/ir:module",
         "//compiler/ir:rewriter",
+        "//compiler/ir:uses",
     ],
 )
 

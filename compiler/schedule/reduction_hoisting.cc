@@ -5,6 +5,7 @@
 #include <set>
 
 #include "compiler/ir/rewriter.h"
+#include "compiler/ir/uses.h"
 #include "compiler/schedule/weight_folding.h"
 
 namespace fgc {
@@ -17,10 +18,7 @@ constexpr int64_t kLarge = 1 << 14;  // Elements. A smaller operand costs little
 class Hoister : public Rewriter {
  public:
   explicit Hoister(const Module& module)
-      : Rewriter(module), precomputable_(FindPrecomputable(module)), uses_(module.values.size()) {
-    for (const Op& op : module.ops) {
-      for (const ValueId operand : op.operands) ++uses_[operand.index];
-    }
+      : Rewriter(module), precomputable_(FindPrecomputable(module)), uses_(CountUses(module)) {
     for (const Region& region : module.regions) FindMoves(region);
   }
 

@@ -177,17 +177,18 @@ class Packager {
 
   // Calibration runs on this machine, whichever the package is for.
   Checked<> LowerPrecisions() {
+    if (!model_.precision.lowers()) return {};
     ModelOptions here = model_;
     here.engine = Engine::kHost;
     here.native.code.target = HostTarget();
     if (contents_.targets[0].architecture != kHostArchitecture) here.native.code.compiler.clear();
     // An input of unknown rank has a module for each rank. Those that the samples do not fit go without them.
+    ModelOptions without_samples = here;
+    without_samples.precision.calibration.clear();
     Diagnostics notes;
     for (Module& core : cores_) {
       Checked<Module> lowered = AtPrecision(core, here, notes);
       if (!lowered.ok() && notes.empty() && &core == &cores_.back()) return std::move(lowered).failure();
-      ModelOptions without_samples = here;
-      without_samples.precision.calibration.clear();
       core = FGC_TRY(lowered.ok() ? std::move(lowered) : AtPrecision(core, without_samples, notes));
     }
     for (const Diagnostic& note : notes) contents_.accuracy = note.message;

@@ -34,7 +34,7 @@ FGC_UNALIGNED(bf16, uint16_t)
   })
 
 #ifdef FGC_AVX512
-/* A load or a store of some lanes. `whole` is the vector in memory, of which the others are not touched. */
+/* A load or a store of some lanes. The memory of the others is not touched. */
 #define FGC_LOAD_PART(suffix, a, from, count)   \
   __asm__("vmovdqu" suffix " %1, %0%{%2%}%{z%}" \
           : "=v"(a)                             \

@@ -58,6 +58,12 @@ void Pack(Factor& factor, const LabelRoles& roles, int64_t width, int64_t terms 
       b.SliceAxis(b.Reshape(b.Transpose(packed, InversePermutation(order)), padded), last, b.Index(0), logical[last]);
 }
 
+// Stores a copy of the operand with its axes in this order.
+void Store(Factor& factor, std::initializer_list<Ints> groups) {
+  factor.Reorder(groups);
+  factor.value = factor.value.builder().Materialize(factor.value);
+}
+
 // Lengthens a static axis with zeros, to a multiple of `terms`.
 Value PadToMultiple(Value x, int64_t axis, int64_t terms) {
   return PadAxis(x, axis, x.builder().Index(0), RoundUp(x.dim(axis).size, terms));
@@ -70,15 +76,11 @@ Value EmitForDotProducts(Contraction contraction, const MatrixUnit& unit) {
   for (Factor* factor : {&lhs, &contraction.rhs}) {
     factor->value = PadToMultiple(factor->value, AxesOfLabels(factor->labels, {roles.summed}).back(), unit.k);
   }
-  if (!CanReadInPlace(lhs, contraction.rank, roles.summed.back())) {
-    lhs.Reorder({roles.batch, roles.rows, roles.summed});
-    lhs.value = lhs.value.builder().Materialize(lhs.value);
-  }
+  if (!CanReadInPlace(lhs, contraction.rank, roles.summed.back())) Store(lhs, {roles.batch, roles.rows, roles.summed});
   // Vectors can transpose an operand, or interleave its rows, but not both at once.
   Factor& rhs = contraction.rhs;
   if (!rhs.is_precomputable && !CanReadInPlace(rhs, contraction.rank, roles.columns[0])) {
-    rhs.Reorder({roles.batch, roles.summed, roles.columns});
-    rhs.value = rhs.value.builder().Materialize(rhs.value);
+    Store(rhs, {roles.batch, roles.summed, roles.columns});
   }
   Pack(rhs, roles, unit.panel_columns, unit.k);
   return contraction.Emit({.panels = roles.summed});
@@ -141,10 +143,7 @@ Value EmitForTiles(Contraction contraction, const MatrixUnit& unit, const Target
   Factor& rhs = contraction.rhs;
   const int rank = contraction.rank;
   const LabelRoles roles = contraction.roles();
-  if (!CanReadInPlace(lhs, rank, std::nullopt)) {
-    lhs.Reorder({roles.batch, roles.rows, roles.summed});
-    lhs.value = lhs.value.builder().Materialize(lhs.value);
-  }
+  if (!CanReadInPlace(lhs, rank, std::nullopt)) Store(lhs, {roles.batch, roles.rows, roles.summed});
   // Steps that are far apart evict one another, so an operand is read unpacked only if it is small or narrow.
   const int64_t depth = StaticSize(rhs.Extents(roles.summed)).value_or(limits::kElements);
   const auto is_compact = [&](Dim width, DType dtype) {
