@@ -20,12 +20,15 @@ cc_module(
     srcs = [
         "data_dependent_control.cc",
         "numerics.cc",
+        "unordered_reads.cc",
         "usage.cc",
     ],
     deps = [
         ":dataflow",
         "//compiler/frontend:graph_names",
+        "//compiler/primitives:draws",
         "//compiler/primitives:graph_ops",
+        "//compiler/primitives:registry",
         "//compiler/specializer:closure_conversion",
         "@env//:abseil",
     ],

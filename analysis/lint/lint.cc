@@ -13,7 +13,7 @@ namespace fgc::lint {
 Diagnostics Lint(const Dataflow& flow) {
   constexpr size_t kMostShown = 3;
   Diagnostics found;
-  for (const auto family : {LintNumerics, LintUsage, LintDataDependentControl}) family(flow, found);
+  for (const auto family : {LintNumerics, LintUsage, LintDataDependentControl, LintUnorderedReads}) family(flow, found);
   Diagnostics merged;
   std::set<std::tuple<Code, Origin, std::string>> seen;
   // Each group's position in `merged`, and its size.

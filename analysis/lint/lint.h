@@ -12,5 +12,6 @@ Diagnostics Lint(const Dataflow& flow);
 void LintNumerics(const Dataflow& flow, Diagnostics& found);
 void LintUsage(const Dataflow& flow, Diagnostics& found);
 void LintDataDependentControl(const Dataflow& flow, Diagnostics& found);
+void LintUnorderedReads(const Dataflow& flow, Diagnostics& found);
 
 }  // namespace fgc::lint

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "analysis/lint/lint.h"
+#include "compiler/primitives/draws.h"
 #include "compiler/primitives/graph_ops.h"
 
 namespace fgc::lint {
@@ -90,7 +91,7 @@ void TrainingMode(const Dataflow& flow, Diagnostics& found) {
     const bool drops = node.Has(PrimitiveTrait::kDropout);
     const std::optional<Call> call = drops || node.Has(PrimitiveTrait::kBatchNorm) ? flow.View(node) : std::nullopt;
     if (!call) continue;
-    Checked<double> kept = drops ? call->Real("keep_prob") : 1.0;
+    Checked<double> kept = drops ? ReadShareKept(*call) : 1.0;
     Checked<bool> trains = drops ? Checked(kept.ok() && *kept < 1) : call->Flag("is_training");
     if (!trains.ok() || !*trains) continue;
     found.push_back(

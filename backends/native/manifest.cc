@@ -13,7 +13,8 @@ void from_json(const nlohmann::json& json, Tensor& tensor) {
   tensor = Tensor::Elided(json[0].get<DType>(), json[1].get<Ints>());
 }
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NamedTensor, name, tensor)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Interface, state, ranks_of_results)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Encodings, complex_inputs, complex_results, list_results)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Interface, state, ranks_of_results, encodings)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Type, dtype, shape, kind)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Input, name, type)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Location, file, line, column)

@@ -120,6 +120,7 @@ Checked<> AddPrograms(Contents& contents, const std::vector<Module>& cores, Nati
       signature.programs.push_back(Generate(split.main, contents.targets[t], {.prefix = contents.ProgramPrefix(s, t)}));
     }
   }
+  contents.encodings = cores[0].interface.encodings;
   contents.state = cores[0].interface.state;
   for (const NamedTensor& item : contents.state) contents.state_offsets.push_back(writer.Add(item.tensor));
   writer.Finish();

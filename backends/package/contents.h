@@ -25,6 +25,7 @@ struct Contents {
   std::vector<Input> inputs;
   std::string structure;  // Of the result, in JSON.
   std::string accuracy;   // What calibration measured, if there were samples.
+  Encodings encodings;
   std::vector<Signature> signatures;
   NamedTensors state;
   NamedTensors unwritten;  // As the model had them. With the state, they make a whole checkpoint.

@@ -154,6 +154,7 @@ Checked<Model> LoadPackage(const std::string& folder, const RunOptions& options,
     model.inputs.push_back({port.name, TypeOf(port)});
   }
   model.interface.ranks_of_results.assign(loaded->api().result_count, 1);
+  model.interface.encodings = manifest.encodings;
   model.executable = std::move(loaded);
   return model;
 }

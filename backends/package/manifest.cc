@@ -1,6 +1,7 @@
 #include "backends/package/manifest.h"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "absl/strings/match.h"
@@ -20,6 +21,12 @@ using Json = nlohmann::ordered_json;
 
 // The manifest's own checksum is that of its text with this in the checksum's place.
 constexpr std::string_view kBlankChecksum = "0000000000000000";
+
+constexpr auto kEncodingFields = std::to_array<std::pair<const char*, Ints Encodings::*>>({
+    {"complex_inputs", &Encodings::complex_inputs},
+    {"complex_results", &Encodings::complex_results},
+    {"list_results", &Encodings::list_results},
+});
 
 Json Describe(const Type& type, Json json = Json::object()) {
   json["dtype"] = Name(type.dtype);
@@ -63,6 +70,9 @@ std::string ManifestText(const Contents& contents, Checksums checksums, size_t l
   for (const Type& type : contents.results()) manifest["results"].push_back(Describe(type));
   for (const auto& [name, tensor] : contents.state) {
     manifest["state"].push_back(Describe(Type::Of(tensor), {{"name", name}}));
+  }
+  for (const auto& [key, positions] : kEncodingFields) {
+    if (!(contents.encodings.*positions).empty()) manifest[key] = contents.encodings.*positions;
   }
   manifest["structure"] = Json::parse(contents.structure);
   if (!contents.accuracy.empty()) manifest["accuracy"] = contents.accuracy;
@@ -108,12 +118,22 @@ Checked<Manifest> ReadManifest(const std::string& folder) {
     return Diagnostic{Code::kMalformedFile, "this is not the manifest of a package"}.InFile(path).Help(
         "compile the model again");
   }
-  return Manifest{json["name"],
-                  json["architecture"],
-                  json["files"],
-                  checksums.get<Checksums>(),
-                  field("library_bytes").is_number() ? json["library_bytes"].get<double>() : 0,
-                  IsText(field("accuracy")) ? json["accuracy"].get<std::string>() : ""};
+  Manifest manifest{json["name"],
+                    json["architecture"],
+                    json["files"],
+                    checksums.get<Checksums>(),
+                    field("library_bytes").is_number() ? json["library_bytes"].get<double>() : 0,
+                    IsText(field("accuracy")) ? json["accuracy"].get<std::string>() : ""};
+  for (const auto& [key, positions] : kEncodingFields) {
+    if (!json.contains(key)) continue;
+    // The library cannot confirm these, and wrong ones would misread its tensors.
+    if (!manifest.Records(std::string(kManifest), (*file)->bytes())) {
+      return Diagnostic{Code::kMalformedFile, "the manifest does not match its checksum"}.InFile(path).Help(
+          "copy or compile the package again");
+    }
+    json[key].get_to(manifest.encodings.*positions);
+  }
+  return manifest;
 }
 
 bool HoldsPackage(const std::string& folder) {

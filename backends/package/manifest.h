@@ -30,6 +30,7 @@ struct Manifest {
   Checksums checksums;  // The first release recorded none.
   double library_bytes = 0;
   std::string accuracy;
+  Encodings encodings;
 
   // Whether it has a checksum of the file, and these contents match that.
   bool Records(const std::string& file, std::string_view contents) const;

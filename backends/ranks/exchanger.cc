@@ -42,6 +42,8 @@ void Combine(OpKind combiner, const Tensor& parts, Tensor& total) {
       return CombineAs<uint64_t>(combiner, parts, total);
     case DType::kU8:
       return CombineAs<uint8_t>(combiner, parts, total);
+    case DType::kC64:
+    case DType::kC128:
     case DType::kBool:
     case DType::kI16:
     case DType::kU16:

@@ -632,6 +632,22 @@ func @main(%x: f32[8, 8]) {
   return %y
 }
 )fg"},
+    {Code::kUnorderedRead, "W0113", "unordered-read", "python",
+     "An operator reads a weight that another one writes, and the export does not say which comes first. MindSpore "
+     "2.10 "
+     "exports a slice of a key-value cache this way, and its graph mode may then read what the cache held before the "
+     "write. fgc takes the nodes in the file's order, so it may too.",
+     "fgc check example.fg", R"fg(
+weight $cache = f32[4, 1](0, 0, 0, 0)
+
+func @main(%row: f32[1, 1], %position: i64[1]) {
+  %seen = StridedSlice($cache, (0), (2), (1))
+  %written = ScatterUpdate($cache, %position, %row, token)
+  %state = UpdateState(token, %written)
+  %result = Depend(%seen, %state)
+  return %result
+}
+)fg"},
     {Code::kInputConstraint, "N0001", "input-constraint", "dynamic",
      "An input has a dynamic shape, and an operator accepts only some of its sizes. fgc checks the "
      "condition on each call.",

@@ -73,6 +73,7 @@ enum class Code : uint8_t {
   kDoubleSoftmax,
   kSoftmaxOfOne,
   kWastefulSharding,
+  kUnorderedRead,
   kInputConstraint,
   kWeightsAdapted,
   kDataDependentControl,

@@ -18,6 +18,22 @@ std::string Origin::Layer() const {
   return absl::StrJoin(path, ".");
 }
 
+std::string_view Origin::Differentiated() const {
+  constexpr std::string_view kMark = "/Grad_";
+  const size_t mark = scope.find(kMark);
+  if (mark == std::string::npos) return {};
+  const std::string_view rest = std::string_view(scope).substr(mark + kMark.size());
+  return rest.substr(0, rest.find('/'));
+}
+
+std::string Origin::Python() const {
+  if (!Differentiated().empty()) return absl::StrCat("the gradient of ", Differentiated());
+  const std::string layer = Layer();
+  if (layer.empty()) return "";
+  const std::string_view cells = std::string_view(scope).substr(0, scope.rfind('/'));
+  return absl::StrCat("the ", cells.substr(cells.rfind('-') + 1), " `", layer, "`");
+}
+
 bool Origin::IsNamed(std::string_view name) const {
   return primitive == name || scope.find(absl::StrCat("-", name, "/")) != std::string::npos ||
          absl::StrCat(".", Layer(), ".").starts_with(absl::StrCat(".", name, "."));

@@ -31,6 +31,10 @@ struct Origin {
 
   // The cells of the scope as Python spells them, such as `head.fc1`, or nothing.
   std::string Layer() const;
+  // For a part of a backward pass, the primitive that it is the gradient of. Otherwise nothing.
+  std::string_view Differentiated() const;
+  // What the user wrote that made this, such as "the gradient of Svd" or "the FocalLoss `head.loss`", or nothing.
+  std::string Python() const;
   // Whether the name is that of the primitive, of the class of a cell around it, or of a layer around it.
   bool IsNamed(std::string_view name) const;
 

@@ -8,6 +8,7 @@ namespace {
 
 int Kind(DType dtype) {
   if (dtype == DType::kBool) return 0;
+  if (IsComplex(dtype)) return 3;
   return IsFloat(dtype) ? 2 : 1;
 }
 
@@ -24,6 +25,7 @@ std::optional<DType> ParseDType(std::string_view name) {
 }
 
 DType Promote(DType a, DType b) {
+  if (IsComplex(a) || IsComplex(b)) return ComplexType(Promote(PartType(a), PartType(b)));
   if (a != b && IsHalf(a) && IsHalf(b)) return DType::kF32;
   if (!IsInteger(a) || !IsInteger(b) || IsUnsigned(a) == IsUnsigned(b)) return Wider(a, b);
   // Mixed signs need a signed type that is wider than the unsigned one.

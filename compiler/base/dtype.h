@@ -8,10 +8,27 @@
 
 namespace fgc {
 
-enum class DType : uint8_t { kBool, kI8, kI16, kI32, kI64, kU8, kU16, kU32, kU64, kF16, kBF16, kF32, kF64 };
+// Only graphs and files have the complex types. The core holds their real and imaginary parts.
+enum class DType : uint8_t {
+  kBool,
+  kI8,
+  kI16,
+  kI32,
+  kI64,
+  kU8,
+  kU16,
+  kU32,
+  kU64,
+  kF16,
+  kBF16,
+  kF32,
+  kF64,
+  kC64,
+  kC128
+};
 
 struct DTypeTraits {
-  enum Category : uint8_t { kBoolean, kSigned, kUnsigned, kFloating };
+  enum Category : uint8_t { kBoolean, kSigned, kUnsigned, kFloating, kComplex };
 
   std::string_view name;
   std::string_view numpy_name;  // As NumPy and MindSpore spell it.
@@ -34,6 +51,8 @@ inline constexpr auto kDTypeTraits = std::to_array<DTypeTraits>({
     {"bf16", "bfloat16", 2, DTypeTraits::kFloating},
     {"f32", "float32", 4, DTypeTraits::kFloating},
     {"f64", "float64", 8, DTypeTraits::kFloating},
+    {"c64", "complex64", 8, DTypeTraits::kComplex},
+    {"c128", "complex128", 16, DTypeTraits::kComplex},
 });
 
 constexpr const DTypeTraits& TraitsOf(DType dtype) { return kDTypeTraits[static_cast<size_t>(dtype)]; }
@@ -48,7 +67,18 @@ constexpr bool IsHalf(DType dtype) { return IsFloat(dtype) && ByteSize(dtype) ==
 constexpr bool IsUnsigned(DType dtype) { return TraitsOf(dtype).category == DTypeTraits::kUnsigned; }
 constexpr bool IsInteger(DType dtype) { return IsUnsigned(dtype) || TraitsOf(dtype).category == DTypeTraits::kSigned; }
 
-// The type in which two tensors are combined: a float beats any integer, and the wider of a kind wins.
+constexpr bool IsComplex(DType dtype) { return TraitsOf(dtype).category == DTypeTraits::kComplex; }
+
+// The type of each part of a complex number. Any other type is its own.
+constexpr DType PartType(DType dtype) {
+  if (!IsComplex(dtype)) return dtype;
+  return dtype == DType::kC64 ? DType::kF32 : DType::kF64;
+}
+// The narrowest complex type for numbers of this type.
+constexpr DType ComplexType(DType dtype) { return PartType(dtype) == DType::kF64 ? DType::kC128 : DType::kC64; }
+
+// The type in which two tensors are combined: complex beats real, a float beats any integer, and the wider of a kind
+// wins.
 DType Promote(DType a, DType b);
 
 // The same for a tensor and a Python number, which decides only if it is of a higher kind.

@@ -25,8 +25,8 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 
 // In the order of DType. NumPy has no bfloat16.
-constexpr auto kTypeCodes =
-    std::to_array<std::string_view>({"b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "V2", "f4", "f8"});
+constexpr auto kTypeCodes = std::to_array<std::string_view>(
+    {"b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "V2", "f4", "f8", "c8", "c16"});
 
 Diagnostic Malformed(std::string message) {
   return Diagnostic{Code::kMalformedFile, std::move(message)}.Help("save the arrays again with numpy.savez");
@@ -66,7 +66,7 @@ Tensor FromColumnMajor(const Tensor& stored) {
 
 Tensor FromBigEndian(const Tensor& stored) {
   Tensor tensor = stored.Clone();
-  const int bytes = ByteSize(stored.dtype());
+  const int bytes = ByteSize(PartType(stored.dtype()));
   for (int64_t at = 0, end = stored.byte_size(); at < end; at += bytes) {
     std::reverse(tensor.mutable_data() + at, tensor.mutable_data() + at + bytes);
   }
@@ -90,7 +90,7 @@ Checked<Tensor> ParseArray(const std::string& name, std::string_view bytes, std:
   if (!description || description->empty() || !order || !extents) return malformed("has a damaged header");
   const auto* code = std::ranges::find(kTypeCodes, description->substr(1));
   if (code == kTypeCodes.end()) {
-    return malformed(absl::StrCat("has dtype '", absl::CHexEscape(*description), "', which is not a real number"))
+    return malformed(absl::StrCat("has dtype '", absl::CHexEscape(*description), "', which is not a number"))
         .Help("convert it with astype(numpy.float32); lists of unequal lengths are saved as objects");
   }
   const auto dtype = static_cast<DType>(code - kTypeCodes.begin());

@@ -43,6 +43,16 @@ struct BrainFloat {
   explicit operator double() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
 };
 
+template <typename Part>
+struct ComplexNumber {
+  Part real = 0;
+  Part imaginary = 0;
+
+  ComplexNumber() = default;
+  explicit ComplexNumber(double value) : real(static_cast<Part>(value)) {}
+  explicit operator double() const { return real; }
+};
+
 // Calls `visit` with a value of the C++ type that stores `dtype`.
 template <typename Visitor>
 auto WithStorage(DType dtype, Visitor visit) {
@@ -71,6 +81,10 @@ auto WithStorage(DType dtype, Visitor visit) {
       return visit(BrainFloat{});
     case DType::kF32:
       return visit(float{});
+    case DType::kC64:
+      return visit(ComplexNumber<float>{});
+    case DType::kC128:
+      return visit(ComplexNumber<double>{});
     case DType::kF64:
       break;
   }
@@ -177,8 +191,20 @@ Tensor Tensor::Clone() const {
   return copy;
 }
 
+Tensor Tensor::AsPairs() const {
+  if (!IsComplex(dtype_)) return *this;
+  Ints shape = shape_;
+  shape.push_back(2);
+  return View(PartType(dtype_), std::move(shape), data_, owner_);
+}
+
+Tensor Tensor::FromPairs(DType dtype) const {
+  return IsComplex(dtype) ? View(dtype, {shape_.begin(), shape_.end() - 1}, data_, owner_) : *this;
+}
+
 Tensor Tensor::As(DType dtype) const {
   if (dtype == dtype_) return *this;
+  if (IsComplex(dtype) && IsComplex(dtype_)) return AsPairs().As(PartType(dtype)).FromPairs(dtype);
   Tensor converted = Zeros(dtype, shape_);
   WithStorage(dtype_, [&](auto element) {
     for (int64_t i = 0, count = size(); i < count; ++i) {
@@ -198,6 +224,10 @@ std::string Tensor::ElementText(int64_t index) const {
   if (dtype_ == DType::kBool) return Integer(index) != 0 ? "true" : "false";
   if (dtype_ == DType::kU64) return absl::StrCat(static_cast<uint64_t>(Integer(index)));
   if (IsInteger(dtype_)) return absl::StrCat(Integer(index));
+  if (IsComplex(dtype_)) {
+    const std::string imaginary = AsPairs().ElementText(2 * index + 1);
+    return absl::StrCat(AsPairs().ElementText(2 * index), imaginary.starts_with('-') ? "" : "+", imaginary, "j");
+  }
   const double value = Real(index);
   if (std::isnan(value)) return "nan";
   std::array<char, 32> text{};

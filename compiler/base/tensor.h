@@ -52,10 +52,16 @@ class Tensor {
   Tensor Clone() const;
   Tensor Reshaped(Ints shape) const { return View(dtype_, std::move(shape), data_, owner_); }
 
+  // A complex tensor as reals, with a last axis for the two parts. Any other tensor is itself.
+  Tensor AsPairs() const;
+  // The inverse of AsPairs, for a tensor of this dtype.
+  Tensor FromPairs(DType dtype) const;
+
   Tensor As(DType dtype) const;
   std::string_view bytes() const { return {reinterpret_cast<const char*>(data_), static_cast<size_t>(byte_size())}; }
 
-  // Elements convert as casts do: floats truncate and saturate, integers wrap, and anything but zero is true.
+  // Elements convert as casts do: floats truncate and saturate, integers wrap, and anything but zero is true. A complex
+  // element is read as its real part.
   double Real(int64_t index) const;
   int64_t Integer(int64_t index) const;
   void SetReal(int64_t index, double value);

@@ -110,6 +110,7 @@ cc_module(
         ":wire",
         "//compiler/base:limits",
         "//compiler/ir:module",
+        "//compiler/primitives:graph_ops",
         "//compiler/primitives:traits",
         "//proto:mindir",
         "@env//:abseil",

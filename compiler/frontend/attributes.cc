@@ -27,7 +27,7 @@ Diagnostic TooDeep() { return DamagedModel("a constant is nested too deeply"); }
 Checked<Literal> ReadTensorLiteral(const mindir::Attribute& attribute, int position, bool is_dtype) {
   const std::optional<DType> dtype =
       position < attribute.tensors_size() ? ToDType(attribute.tensors(position).data_type()) : std::nullopt;
-  if (!dtype) return Literal{Opaque{"a complex, quantised or text dtype"}};
+  if (!dtype) return Literal{Opaque{"a quantised or text dtype"}};
   const mindir::Tensor& tensor = attribute.tensors(position);
   if (is_dtype || !tensor.has_raw_data()) return Literal{*dtype};
   const auto bytes = std::make_shared<const std::string>(tensor.raw_data());
@@ -43,7 +43,8 @@ Checked<Literal> ReadElement(const mindir::Attribute& attribute, int position) {
   if (attribute.type() == kTensors) return ReadTensorLiteral(attribute, position, false);
   const std::optional<DType> dtype = ToDType(attribute.type());
   if (!dtype) return Literal{Opaque{"a Python object"}};
-  if (dtype == DType::kF32) return Literal{double{pick(attribute.floats(), attribute.f())}};
+  if (IsComplex(*dtype)) return Literal{Opaque{"a complex Python number"}};
+  if (dtype == DType::kF32 || IsHalf(*dtype)) return Literal{double{pick(attribute.floats(), attribute.f())}};
   if (IsFloat(*dtype)) return Literal{pick(attribute.doubles(), attribute.d())};
   const int64_t integer = pick(attribute.ints(), attribute.i());
   return dtype == DType::kBool ? Literal{integer != 0} : Literal{integer};
@@ -90,7 +91,7 @@ std::optional<DType> ToDType(int number) {
   using enum DType;
   constexpr std::optional<DType> kNo;
   constexpr auto kByNumber = std::to_array<std::optional<DType>>(
-      {kNo, kF32, kU8, kI8, kU16, kI16, kI32, kI64, kNo, kBool, kF16, kF64, kU32, kU64, kNo, kNo, kBF16, kF64});
+      {kNo, kF32, kU8, kI8, kU16, kI16, kI32, kI64, kNo, kBool, kF16, kF64, kU32, kU64, kC64, kC128, kBF16, kF64});
   return number >= 0 && number < std::ssize(kByNumber) ? kByNumber[number] : kNo;
 }
 
@@ -119,6 +120,10 @@ Checked<Literal> ReadLiteral(const mindir::Attribute& attribute, int depth) {
 // In the old encoding an operator may have an attribute called `shape` too.
 bool IsAbstract(const mindir::Attribute& attribute) {
   return attribute.has_ref_attr_name() ? attribute.ref_attr_name().starts_with("shape:") : attribute.name() == "shape";
+}
+
+bool IsFixedSequence(const mindir::Attribute& abstract) {
+  return (abstract.type() == kTuple || abstract.type() == kList) && !abstract.sequence().has_dynamic_length();
 }
 
 Type StatedType(const mindir::Tensor& tensor) {

@@ -23,6 +23,8 @@ Checked<Literal> ReadLiteral(const mindir::Attribute& attribute, int depth = 0);
 
 // Whether a node's attribute is its result's type, and not one of its operator's.
 bool IsAbstract(const mindir::Attribute& attribute);
+// Whether it describes a tuple or a list of a fixed length, whose items are its values.
+bool IsFixedSequence(const mindir::Attribute& abstract);
 Type StatedType(const mindir::Tensor& tensor);
 Type StatedType(const mindir::Attribute& abstract);
 

@@ -25,7 +25,7 @@ using google::protobuf::io::CodedOutputStream;
 // In the order of DType. Old releases differ in case.
 constexpr auto kTypeNames =
     std::to_array<std::string_view>({"Bool", "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32", "UInt64",
-                                     "Float16", "BFloat16", "Float32", "Float64"});
+                                     "Float16", "BFloat16", "Float32", "Float64", "Complex64", "Complex128"});
 constexpr size_t kLongestHeader = 11;  // Of a field: its tag and its length.
 
 Diagnostic Damaged(std::string_view cause) {

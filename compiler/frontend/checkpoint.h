@@ -24,7 +24,7 @@ std::optional<Ints> SlicesOfLayout(const Ints& device_matrix, const std::vector<
 struct Checkpoint {
   NamedTensors tensors;
   std::vector<std::pair<std::string, std::string>> texts;  // By name, in UTF-8.
-  std::vector<std::string> unread;  // The names of hash tables, and of tensors that are complex or quantised.
+  std::vector<std::string> unread;  // The names of hash tables, and of tensors that are quantised.
   // A strategy checkpoint has these and no tensors.
   std::map<std::string, Strategy> strategies;  // By an operator's name and its weight's, as in `MatMul_fc.weight`.
   std::map<std::string, Ints> layouts;         // The slices of each weight.

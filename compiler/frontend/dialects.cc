@@ -49,6 +49,12 @@ constexpr auto kRenamedAttributes = std::to_array<RenamedAttribute>({
     {"AvgPool", "ksize", "kernel_size"},
     {"AvgPool", "padding", "pad_mode"},
     {"Cast", "dst_type", "dtype"},
+    {"CountNonZero", "dims", "axis"},
+    {"FFTWithSize", "signal_sizes", "n"},
+    {"LowerBound", "out_type", "dtype"},
+    {"SplitV", "size_splits", "sizes"},
+    {"SplitV", "split_dim", "axis"},
+    {"UpperBound", "out_type", "dtype"},
     {"MaxPool", "ksize", "kernel_size"},
     {"MaxPool", "padding", "pad_mode"},
 });
@@ -82,6 +88,33 @@ void NormalisePrimitive(const Module& module, Op& op) {
   const bool gives_indices =
       op.primitive == "ArgMaxWithValue" || op.primitive == "ArgMinWithValue" || op.primitive == "UniqueConsecutive";
   if (gives_indices && op.operands.size() == 1) op.attributes["index_type"] = {DType::kI32};
+}
+
+// The export takes a running sum of int32 to be int32, and so leaves out any cast back from int64.
+void KeepDtypeOfRunningSum(Module& module, Op& op) {
+  if (op.primitive != "CumsumExt" || op.operands.size() != 3) return;
+  const auto& dtype = module.values[op.operands[2]];
+  if (dtype.is_global() && dtype.literal == Literal{None{}} && module.type(op.result()).dtype == DType::kI32) {
+    op.operands[2] = module.AddConstant({DType::kI32});
+  }
+}
+
+// A generator writes to the items of a tuple, and only operands can be written.
+void SpreadStateOfGenerator(const Module& module, Op& op) {
+  if (op.primitive != "Generator" || op.operands.size() < 2) return;
+  const Op* state = module.definition(op.operands[1]);
+  if (state == nullptr || state->primitive != prim::kMakeTuple) return;
+  op.operands.insert(op.operands.erase(op.operands.begin() + 1), state->operands.begin(), state->operands.end());
+}
+
+// HammingWindow numbers its dtypes in its own way.
+void NameDtypeOfWindow(Op& op) {
+  const auto dtype = op.attributes.find("dtype");
+  if (op.primitive != "HammingWindow" || dtype == op.attributes.end()) return;
+  const auto* number = dtype->second.As<int64_t>();
+  if (number == nullptr) return;
+  constexpr std::array kNumbered = {DType::kF32, DType::kF16, DType::kF64};
+  dtype->second = {kNumbered[std::clamp<int64_t>(*number, 0, kNumbered.size() - 1)]};
 }
 
 // A gradient may sum over axes that are known only at run time, which would leave the rank unknown, and then reshape
@@ -155,6 +188,19 @@ void PassStatisticsByReference(Module& module) {
   }
 }
 
+// SparseApplyRMSProp is exported in the same way: with its three weights loaded, and no token.
+void PassWeightsByReference(const Module& module, Op& op) {
+  constexpr size_t kWeights = 3;
+  constexpr size_t kOperands = 6;
+  if (op.primitive != "SparseApplyRMSProp" || op.operands.size() != kOperands) return;
+  for (size_t i = 0; i < kWeights; ++i) {
+    const Op* load = DefiningLoad(module, op.operands[i]);
+    if (load == nullptr || load->operands.size() != 2) return;
+    op.operands[i] = load->operands[0];
+    if (i == 0) op.operands.push_back(load->operands[1]);
+  }
+}
+
 }  // namespace
 
 bool IsBefore(std::string_view release, std::pair<int, int> bound) {
@@ -165,7 +211,13 @@ bool IsBefore(std::string_view release, std::pair<int, int> bound) {
 }
 
 void NormaliseModule(Module& module) {
-  for (Op& op : module.ops) NormalisePrimitive(module, op);
+  for (Op& op : module.ops) {
+    NormalisePrimitive(module, op);
+    KeepDtypeOfRunningSum(module, op);
+    SpreadStateOfGenerator(module, op);
+    NameDtypeOfWindow(op);
+    PassWeightsByReference(module, op);
+  }
   KeepAxesOfReshapedSums(module);
   FollowWritesWithoutTokens(module);
   PassStatisticsByReference(module);

@@ -35,8 +35,9 @@ std::string_view Inside(std::string_view text) {
 
 // `Float32`, or `F32`.
 std::optional<DType> ReadDType(std::string_view name) {
-  return ParseDType(absl::StrReplaceAll(absl::AsciiStrToLower(name.substr(0, 12)),
-                                        {{"bfloat", "bf"}, {"float", "f"}, {"uint", "u"}, {"int", "i"}}));
+  return ParseDType(
+      absl::StrReplaceAll(absl::AsciiStrToLower(name.substr(0, 12)),
+                          {{"complex", "c"}, {"bfloat", "bf"}, {"float", "f"}, {"uint", "u"}, {"int", "i"}}));
 }
 
 Type ReadTensorType(DType dtype, std::string_view extents) {

@@ -15,6 +15,7 @@
 #include "compiler/frontend/attributes.h"
 #include "compiler/frontend/dialects.h"
 #include "compiler/frontend/wire.h"
+#include "compiler/primitives/graph_ops.h"
 #include "compiler/primitives/traits.h"
 #include "proto/mindir.pb.h"
 
@@ -135,8 +136,8 @@ class Reader {
     const std::string name = ShortName(tensor.name());
     const std::optional<DType> dtype = ToDType(tensor.data_type());
     if (!dtype || tensor.compression_type() != 0) {
-      return Unsupported(absl::StrCat("has a complex, quantised or compressed weight, `", name, "`"),
-                         "export it with plain real weights");
+      return Unsupported(absl::StrCat("has a quantised or compressed weight, `", name, "`"),
+                         "export it with plain weights");
     }
     if (Ints shape(tensor.dims().begin(), tensor.dims().end()); opener_.elides_weights() && CheckedProduct(shape)) {
       values_[tensor.name()] = module_.AddWeight(name, Tensor::Elided(*dtype, std::move(shape)));
@@ -160,13 +161,29 @@ class Reader {
     return module_.functions[owner != nullptr && *owner < listed_in ? *owner : listed_in].body;
   }
 
+  // Each tensor or number in a tuple or a list is an input of its own, such as `pair.0`.
+  ValueId DeclareInput(const mindir::Attribute& abstract, const std::string& name) {
+    const RegionId body = module_.functions[Module::kEntry].body;
+    if (!IsFixedSequence(abstract)) return module_.AddParameter(body, StatedType(abstract), name);
+    Op tuple{.primitive = std::string(prim::kMakeTuple)};
+    for (const mindir::Attribute& item : abstract.values()) {
+      tuple.operands.push_back(DeclareInput(item, absl::StrCat(name, ".", tuple.operands.size())));
+    }
+    return module_.AddResult(module_.AddOp(body, std::move(tuple)), Type::Unstated());
+  }
+
   // The first pass, which makes a graph's parameters, constants and ops, and leaves their operands to Connect.
   Checked<> Declare(const mindir::Graph& graph, FuncId function) {
     const RegionId body = module_.functions[function].body;
     for (const mindir::ValueInfo& input : graph.input()) {
-      const Type type = input.tensor_size() == 1 ? StatedType(input.tensor(0)) : StatedType(input.attr_info());
-      values_[input.name()] =
-          module_.AddParameter(body, type, function == Module::kEntry ? ShortName(input.name()) : "");
+      const std::string name = function == Module::kEntry ? ShortName(input.name()) : "";
+      if (input.tensor_size() == 1) {
+        values_[input.name()] = module_.AddParameter(body, StatedType(input.tensor(0)), name);
+      } else if (function == Module::kEntry) {
+        values_[input.name()] = DeclareInput(input.attr_info(), name);
+      } else {
+        values_[input.name()] = module_.AddParameter(body, StatedType(input.attr_info()));
+      }
     }
     for (const mindir::Node& node : graph.node()) {
       if (node.output().empty()) return DamagedModel("a node has no name");

@@ -16,7 +16,7 @@ using Json = nlohmann::json;
 
 // In the order of DType.
 constexpr auto kTypeNames = std::to_array<std::string_view>(
-    {"BOOL", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "F16", "BF16", "F32", "F64"});
+    {"BOOL", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "F16", "BF16", "F32", "F64", "C64"});
 constexpr size_t kLengthBytes = sizeof(uint64_t);
 constexpr uint64_t kLongestHeader = 100'000'000;
 
@@ -127,6 +127,12 @@ Checked<> WriteSafetensors(const std::string& path, std::span<const NamedTensor>
   std::vector<std::string_view> parts(2);
   int64_t offset = 0;
   for (const auto& [name, tensor] : sorted) {
+    if (tensor.dtype() == DType::kC128) {
+      return Diagnostic{Code::kUnwritableFile,
+                        absl::StrCat("safetensors cannot hold `", name, "`, which is complex128")}
+          .InFile(path)
+          .Help("save to a .ckpt or an .npz file");
+    }
     const Json entry{{"dtype", kTypeNames[static_cast<size_t>(tensor.dtype())]},
                      {"shape", tensor.shape()},
                      {"data_offsets", {offset, offset + tensor.byte_size()}}};

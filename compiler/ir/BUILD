@@ -7,6 +7,7 @@ cc_module(
     deps = [
         ":extent",
         ":module",
+        "//compiler/base:limits",
         "@env//:abseil",
     ],
 )

@@ -6,6 +6,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "compiler/base/limits.h"
 
 namespace fgc {
 
@@ -20,6 +21,7 @@ struct Abstract::Node {
   ValueId weight;
   Abstracts items;
   bool list = false;
+  Ints lengths;
   FuncId graph;
   std::string key;
   bool boxed = false;
@@ -104,6 +106,18 @@ std::optional<Abstract> JoinByKey(const Abstract& a, const Abstract& b) {
     }
   }
   return a.WithItems(std::move(items));
+}
+
+// Only shapes are worth following, so a list that is longer than any shape may have any length.
+Ints JoinLengths(const Abstract& a, const Abstract& b) {
+  const auto lengths = [](const Abstract& value) {
+    return value.is(kTuple) ? Ints{std::ssize(value.items())} : value.lengths();
+  };
+  Ints both;
+  if (!lengths(a).empty() && !lengths(b).empty()) {
+    std::ranges::set_union(lengths(a), lengths(b), std::back_inserter(both));
+  }
+  return both.empty() || both.back() > limits::kRank ? Ints{} : both;
 }
 
 bool IsArray(const Abstract& value) { return value.is(kTensor) || value.is(kReference) || value.is(kChoice); }
@@ -231,6 +245,7 @@ std::string Abstract::key() const {
 const MemoryLocation& Abstract::location() const { return node_->location; }
 bool Abstract::is_view() const { return node_->view; }
 bool Abstract::has_reference() const { return node_->has_reference; }
+const Ints& Abstract::lengths() const { return node_->lengths; }
 bool Abstract::has_choice() const { return node_->has_choice; }
 bool Abstract::boxed() const { return node_->boxed; }
 bool Abstract::has_error() const { return node_->has_error; }
@@ -326,7 +341,11 @@ std::optional<Abstract> Join(const Abstract& a, const Abstract& b) {
     Abstracts elements = a.items();
     elements.insert(elements.end(), b.items().begin(), b.items().end());
     const std::optional<Abstract> element = JoinAll(elements);
-    return element ? Abstract::Sequence(*element) : std::nullopt;
+    std::optional<Abstract> sequence = element ? Abstract::Sequence(*element) : std::nullopt;
+    if (!sequence || !element->is(kNumber)) return sequence;
+    Abstract::Node node = *sequence->node_;
+    node.lengths = JoinLengths(a, b);
+    return Abstract(std::move(node));
   }
   if (IsArray(a) && IsArray(b) && a.dtype() == b.dtype()) {
     const bool alike =

@@ -89,6 +89,8 @@ class Abstract {
   ValueId weight() const;
   const std::vector<Abstract>& items() const;
   FuncId graph() const;
+  // The few lengths that a sequence of numbers may have, in order. None if it may have any.
+  const Ints& lengths() const;
   // Of an item of a function, a choice or an environment: equal for those that a join merges.
   std::string key() const;
   const MemoryLocation& location() const;

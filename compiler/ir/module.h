@@ -130,6 +130,15 @@ struct Function {
 
 enum class Dialect : uint8_t { kGraph, kCore };
 
+// The user's inputs and results, by position, that the core holds in another form.
+struct Encodings {
+  // These are reals, with a last axis for the two parts.
+  Ints complex_inputs;
+  Ints complex_results;
+  // These are lists of a length that is known only at run time, stacked along a first axis.
+  Ints list_results;
+};
+
 // How the parameters and results of a core module's entry correspond to what a user passes and gets.
 struct Interface {
   // The tensors that persist from call to call, with their initial contents. They are the last parameters and the last
@@ -138,6 +147,7 @@ struct Interface {
   // For each of the user's results, how many ranks it may have. One that may have several is returned as a tag,
   // followed by a tensor for each rank.
   std::vector<int> ranks_of_results;
+  Encodings encodings;
 };
 
 // The name of the state that random operators draw on: a seed, and the count of draws so far.

@@ -186,10 +186,11 @@ class Parser {
       FGC_TRY(Expect(")"));
       return Tensor::Elided(type.dtype, *std::move(shape));
     }
-    const int64_t size = Product(*shape);
-    const Diagnostic miscounted = Error(next_, absl::StrCat(type.Text(), " needs ", Count(size, "element")));
+    const int64_t size = Tensor::Elided(type.dtype, *shape).AsPairs().size();
+    const Diagnostic miscounted =
+        Error(next_, absl::StrCat(type.Text(), " needs ", Count(size, IsComplex(type.dtype) ? "part" : "element")));
     if (size > std::ssize(text_)) return miscounted;
-    Tensor tensor = Tensor::Zeros(type.dtype, *std::move(shape));
+    Tensor tensor = Tensor::Zeros(type.dtype, *std::move(shape)).AsPairs();
     int64_t count = 0;
     FGC_TRY(ParseList(")", [&]() -> Checked<> {
       if (count == size) return miscounted;
@@ -200,7 +201,7 @@ class Parser {
       return {};
     }));
     if (count != size) return miscounted;
-    return tensor;
+    return tensor.FromPairs(type.dtype);
   }
 
   // A constant or an attribute. `depth` counts the tuples around it.
@@ -496,7 +497,7 @@ Checked<Type> ParseType(std::string_view text) { return Parser(text, "").ParseWh
 Checked<Literal> ParseLiteral(std::string_view text) { return Parser(text, "").ParseWholeLiteral(); }
 
 bool ParseElement(std::string_view text, Tensor& tensor, int64_t index) {
-  const DType dtype = tensor.dtype();
+  const DType dtype = PartType(tensor.dtype());
   if (IsFloat(dtype)) {
     float single = 0;  // Going through a double could round twice.
     double real = 0;

@@ -74,8 +74,9 @@ class Printer {
 
   std::string TensorText(const Tensor& tensor) const {
     if (tensor.elided() || tensor.size() > options_.most_elements) return tensor.TypeText() + "(...)";
-    const auto element = [&](int64_t index) { return tensor.ElementText(index); };
-    return absl::StrCat(tensor.TypeText(), "(", Join(Axes(tensor.size()), element), ")");
+    const Tensor reals = tensor.AsPairs();
+    const auto element = [&](int64_t index) { return reals.ElementText(index); };
+    return absl::StrCat(tensor.TypeText(), "(", Join(Axes(reals.size()), element), ")");
   }
 
   std::string LiteralText(const Literal& literal) const {

@@ -22,6 +22,12 @@ class Verifier {
       : module_(module), visible_(module.values.size()), owners_(module.values.size()), open_(module.ops.size()) {}
 
   Checked<> Run() {
+    for (const ValueId value : module_.values.ids()) {
+      if (!core() || !IsComplex(module_.type(value).dtype)) continue;
+      return Diagnostic{Code::kMalformedFile, "core IR has no complex values"}
+          .InFile(module_.path)
+          .Help("docs/ir.md has the rules of the IR");
+    }
     for (const FuncId function : module_.functions.ids()) {
       for (const ValueId parameter : module_.body(function).parameters) owners_[parameter.index] = function;
       for (const OpId op : module_.body(function).ops) {

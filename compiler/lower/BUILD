@@ -12,7 +12,7 @@ cc_module(
         "//compiler/ir:core_ops",
         "//compiler/ir:module",
         "//compiler/ir:typed_graph",
-        "//compiler/math:arrays",
+        "//compiler/math:complex",
         "//compiler/ops:application",
         "//compiler/primitives:registry",
         "@env//:abseil",

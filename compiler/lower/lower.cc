@@ -11,7 +11,7 @@
 #include "compiler/ir/core_ops.h"
 #include "compiler/lower/outlining.h"
 #include "compiler/lower/structure.h"
-#include "compiler/math/arrays.h"
+#include "compiler/math/complex.h"
 #include "compiler/ops/application.h"
 #include "compiler/primitives/registry.h"
 
@@ -332,60 +332,82 @@ LoweredValue ModuleLowerer::Call(BlockId instance, const LoweredValue& operands)
   return Receive(block.returned, block, results);
 }
 
-void CountRanks(const Abstract& result, std::vector<int>& counts) {
-  if (result.is(kTensor) || result.is(kNumber)) return counts.push_back(1);
-  if (result.is(kChoice)) return counts.push_back(static_cast<int>(result.items().size()));
-  for (const Abstract& item : result.items()) CountRanks(item, counts);
+// The tensors that the caller gets for a result, depth first. It notes in the interface how each is encoded.
+void EncodeResult(const LoweredValue& result, Interface& interface, Values& tensors) {
+  const Abstract& type = result.type;
+  if (!type.is(kTensor) && !type.is(kNumber) && !type.is(kChoice) && !type.is(kSequence)) {
+    for (const LoweredValue& item : result.Items()) EncodeResult(item, interface, tensors);
+    return;
+  }
+  const int64_t position = std::ssize(interface.ranks_of_results);
+  interface.ranks_of_results.push_back(type.is(kChoice) ? static_cast<int>(type.items().size()) : 1);
+  Values slots = type.is(kSequence) ? result.Stacks() : result.slots;
+  if (type.is(kSequence)) interface.encodings.list_results.push_back(position);
+  if (IsComplex((type.is(kSequence) ? type.items()[0] : type).dtype())) {
+    interface.encodings.complex_results.push_back(position);
+    // A choice starts with its tag, and each pair of slots after that is one tensor.
+    for (auto real = slots.begin() + std::ssize(slots) % 2; real != slots.end(); real = slots.erase(real + 1)) {
+      *real = Complex{real[0], real[1]}.Pairs();
+    }
+  }
+  tensors.insert(tensors.end(), slots.begin(), slots.end());
 }
 
 // Builds `main`. Its parameters are the inputs and then the state, and its results are the outputs and then the next
 // state.
 void ModuleLowerer::LowerEntry() {
   const Module& module = *graph_.module;
-  const Abstract signature = ParameterTuple(graph_.blocks[TypedGraph::kEntry]);
+  const Abstracts& signature = graph_.blocks[TypedGraph::kEntry].parameters;  // The first is the entry itself.
   const FuncId entry = core_.AddFunction("main");
-  auto input = module.body(Module::kEntry).parameters.begin();
-  for (const Type& type : SlotTypes(signature)) {
-    core_.AddParameter(core_.functions[entry].body, type, module.values[*input++].name);
+  builder_.BeginFunction(entry);
+  LoweredValue operands{Abstract::Tuple(signature)};
+  for (int64_t position = 0; const ValueId input : module.body(Module::kEntry).parameters) {
+    const Abstract& type = signature[position + 1];
+    const Value given(builder_, core_.AddParameter(core_.functions[entry].body, SlotTypes(Stored(type))[0],
+                                                   module.values[input].name));
+    if (IsComplex(type.dtype())) core_.interface.encodings.complex_inputs.push_back(position);
+    operands.slots = Joined(operands.slots, IsComplex(type.dtype()) ? Complex::OfPairs(given).Slots() : Values{given});
+    ++position;
   }
-  const LoweredValue operands{signature, builder_.BeginFunction(entry)};
+  const Values inputs = builder_.Wrap(core_.body(entry).parameters);
   for (const auto& [location, type] : persistent_) {
     const NamedTensor& first = core_.interface.state.emplace_back(
-        location.site.valid() ? NamedTensor{module.values[location.site].name, *module.tensor(location.site)}
+        location.site.valid() ? NamedTensor{module.values[location.site].name, module.tensor(location.site)->AsPairs()}
                               : NamedTensor{std::string(kGeneratorName), Tensor::Zeros(DType::kU64, {2})});
     const ValueId flat =
-        core_.AddParameter(core_.functions[entry].body, {type.dtype(), {first.tensor.size()}}, first.name);
+        core_.AddParameter(core_.functions[entry].body, {first.tensor.dtype(), {first.tensor.size()}}, first.name);
     value_lowering_.memory()[location] = Reshape({builder_, flat}, ToShape(first.tensor.shape()));
   }
   Shape symbols;
-  for (const Value slot : operands.slots) {
+  for (const Value slot : inputs) {
     std::ranges::remove_copy_if(slot.shape(), std::back_inserter(symbols), &Dim::is_static);
   }
   value_lowering_.set_symbols(std::move(symbols));
-  Values results = Call(TypedGraph::kEntry, operands).slots;
+  Values results;
+  EncodeResult(Call(TypedGraph::kEntry, operands), core_.interface, results);
   for (Value& result : results) {
     // The state is updated in place, so a result must not share its storage.
     if (!persistent_.empty() && result.rank() > 0) result = builder_.Materialize(result);
   }
   for (const Value contents : value_lowering_.SendMemory(persistent_)) results.push_back(Flatten(contents));
   core_.functions[entry].results = Patterns(results);
-  CountRanks(graph_.result(), core_.interface.ranks_of_results);
   builder_.Return(results);
   value_lowering_.set_symbols({});
 }
 
-bool HoldsSequence(const Abstract& value) {
-  return value.is(kSequence) || value.is(kEnvironment) || std::ranges::any_of(value.items(), HoldsSequence);
+bool IsReturnable(const Abstract& value) {
+  if (value.is(kSequence)) return value.items()[0].is(kTensor) || value.items()[0].is(kNumber);
+  return !value.is(kEnvironment) && !value.has_function() && std::ranges::all_of(value.items(), IsReturnable);
 }
 
 // Lowers the entry, and then each outlined instance that the code so far calls.
 Checked<Module> ModuleLowerer::Run() {
-  if (graph_.result().has_function() || HoldsSequence(graph_.result())) {
-    return Diagnostic{Code::kUnsupportedFeature,
-                      absl::StrCat("the model returns ", graph_.result().Text(graph_.symbols),
-                                   ", which is not a fixed number of arrays")}
+  if (!IsReturnable(graph_.result())) {
+    return Diagnostic{
+        Code::kUnsupportedFeature,
+        absl::StrCat("the model returns ", graph_.result().Text(graph_.symbols), ", which cannot be given as arrays")}
         .InFile(core_.path)
-        .Help("return tensors and numbers, alone or in tuples");
+        .Help("return tensors and numbers, alone or in tuples and lists");
   }
   LowerEntry();
   while (!pending_.empty()) {

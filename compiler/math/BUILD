@@ -40,3 +40,84 @@ cc_module(
         "//compiler/ir:builder",
     ],
 )
+
+cc_module(
+    name = "complex",
+    deps = [
+        ":arrays",
+        ":mathematics",
+    ],
+)
+
+cc_module(
+    name = "loops",
+    deps = [":complex"],
+)
+
+cc_module(
+    name = "attention",
+    deps = [":arrays"],
+)
+
+cc_module(
+    name = "bessel",
+    deps = [
+        ":arrays",
+        ":complex",
+        ":mathematics",
+        ":special",
+    ],
+)
+
+cc_module(
+    name = "factorizations",
+    deps = [
+        ":composites",
+        ":loops",
+        ":matrices",
+    ],
+)
+
+cc_module(
+    name = "fourier",
+    deps = [
+        ":complex",
+        ":loops",
+        ":mathematics",
+    ],
+)
+
+cc_module(
+    name = "interpolation",
+    deps = [
+        ":arrays",
+        ":mathematics",
+    ],
+)
+
+cc_module(
+    name = "matrices",
+    deps = [
+        ":complex",
+        ":composites",
+    ],
+)
+
+cc_module(
+    name = "special",
+    deps = [
+        ":arrays",
+        ":composites",
+        ":loops",
+    ],
+)
+
+cc_module(
+    name = "spectra",
+    deps = [
+        ":composites",
+        ":factorizations",
+        ":loops",
+        ":matrices",
+    ],
+)

@@ -50,6 +50,19 @@ Value Reverse(Value x, const Ints& axes) {
 
 Value Row(Value x, int64_t axis, Value at) { return Squeeze(x.builder().SliceAxis(x, axis, at, 1), {axis}); }
 
+Value Head(Value x, int64_t axis, Dim count) { return x.builder().SliceAxis(x, axis, x.builder().Index(0), count); }
+
+Value WithRow(Value x, int64_t axis, Value at, Value row) {
+  Builder& b = x.builder();
+  return b.Update(x, Unsqueeze(row, axis), Replaced(Values(x.rank(), b.Index(0)), axis, at));
+}
+
+Value Stack(const Values& parts, int64_t axis) {
+  Values rows;
+  for (const Value part : parts) rows.push_back(Unsqueeze(part, axis));
+  return parts[0].builder().Concat(rows, axis);
+}
+
 Value Vector(Builder& b, const Values& scalars, DType dtype) {
   Values parts;
   for (const Value scalar : scalars) parts.push_back(Reshape(Cast(scalar, dtype), {1}));
@@ -91,6 +104,20 @@ Value Positions(Builder& b, const Shape& shape, int64_t axis, DType dtype) {
   return Along(b.Iota(dtype, shape[axis]), shape, axis);
 }
 
+Value Diagonals(Builder& b, const Shape& shape) {
+  return Positions(b, shape, std::ssize(shape) - 1) - Positions(b, shape, std::ssize(shape) - 2);
+}
+
+Value DiagonalOf(Value x, Value offset) {
+  Builder& b = x.builder();
+  const int rows = x.rank() - 2;
+  const Value first_row = Max(-offset, 0);
+  const Value first_column = Max(offset, 0);
+  const Dim count = ToDim(Max(Min(Length(x, rows) - first_row, Length(x, rows + 1) - first_column), 0));
+  const Value steps = b.Iota(DType::kI64, count);
+  return b.Gather(MergeAxes(x, rows, rows + 2), (first_row + steps) * Length(x, rows + 1) + first_column + steps, rows);
+}
+
 Value Spread(Value x, const Shape& shape, const Ints& axes) {
   return x.builder().Broadcast(x, shape, OtherAxes(std::ssize(shape), axes));
 }
@@ -108,6 +135,12 @@ Value Sum(Value x) { return Sum(x, Axes(x.rank())); }
 
 Value All(Value x) { return Reduce(OpKind::kAnd, x, Axes(x.rank())); }
 
+Value Any(Value x) { return Reduce(OpKind::kOr, x, Axes(x.rank())); }
+
+Value ScanAlong(OpKind combiner, Value x, int64_t axis) {
+  return MoveAxis(x.builder().Scan(combiner, MoveAxis(x, axis, x.rank() - 1)), x.rank() - 1, axis);
+}
+
 Value Mean(Value x, const Ints& axes) {
   return Sum(x, axes) / Cast(x.builder().Size(Pick(x.shape(), axes)), x.dtype());
 }
@@ -116,6 +149,10 @@ Value Mean(Value x, const Ints& axes) {
 Value LabelOfExtreme(OpKind which, Value x, Value labels, const Ints& axes) {
   const Value wins = Equal(x, Spread(Reduce(which, x, axes), x.shape(), axes)) | NotEqual(x, x);
   return Reduce(kMin, Where(wins, labels, HUGE_VAL), axes);
+}
+
+Value PositionOfExtreme(OpKind which, Value x, int64_t axis) {
+  return LabelOfExtreme(which, x, Positions(x.builder(), x.shape(), axis), {axis});
 }
 
 Value IsFirstExtreme(OpKind which, Value x, const Ints& axes) {
@@ -148,6 +185,15 @@ Value ScatterAxis(Value x, Value indices, Value updates, int64_t axis, std::opti
   const Value rows = Flatten(indices);
   updates = MoveAxis(Regroup(updates, axis, axis + indices.rank(), rows.shape()), axis, 0);
   return MoveAxis(x.builder().Scatter(MoveAxis(x, axis, 0), Unsqueeze(rows, 1), updates, combiner), 0, axis);
+}
+
+Values Coordinates(Value flat, const Values& extents) {
+  Values coordinates(extents.size());
+  for (size_t axis = extents.size(); axis-- > 0;) {
+    coordinates[axis] = flat % extents[axis];
+    flat = flat / extents[axis];
+  }
+  return coordinates;
 }
 
 // The false elements all go to one spare slot at the end.

@@ -50,6 +50,12 @@ inline Value ChannelsFirst(Value x) { return MoveAxis(x, x.rank() - 1, 1); }
 Value Reverse(Value x, const Ints& axes);
 // Element `at` along the axis, which is dropped.
 Value Row(Value x, int64_t axis, Value at);
+// The first `count` elements along the axis.
+Value Head(Value x, int64_t axis, Dim count);
+// x with `row` in place of its element `at` along the axis.
+Value WithRow(Value x, int64_t axis, Value at, Value row);
+// Tensors of one shape, along a new axis.
+Value Stack(const Values& parts, int64_t axis);
 // Rank-0 values as one vector.
 Value Vector(Builder& b, const Values& scalars, DType dtype);
 
@@ -63,6 +69,10 @@ Value Dilate(Value x, int64_t axis, int64_t step);
 Value Along(Value vector, const Shape& shape, int64_t axis);
 // Each element's index along the axis.
 Value Positions(Builder& b, const Shape& shape, int64_t axis, DType dtype = DType::kI64);
+// How far each element of the last two axes lies above the main diagonal.
+Value Diagonals(Builder& b, const Shape& shape);
+// One diagonal of the last two axes.
+Value DiagonalOf(Value x, Value offset);
 // x, broadcast along `axes` to `shape`. It undoes the change of shape that reducing those axes makes.
 Value Spread(Value x, const Shape& shape, const Ints& axes);
 // One of the options must be a value.
@@ -72,9 +82,14 @@ Value Reduce(OpKind combiner, Value x, const Ints& axes);
 Value Sum(Value x, const Ints& axes);
 Value Sum(Value x);
 Value All(Value x);
+Value Any(Value x);
 Value Mean(Value x, const Ints& axes);
+// Running totals along any axis.
+Value ScanAlong(OpKind combiner, Value x, int64_t axis);
 // Of the greatest or least elements over the axes, or of NaN, the one whose label is least.
 Value LabelOfExtreme(OpKind which, Value x, Value labels, const Ints& axes);
+// The same along one axis, with positions as the labels.
+Value PositionOfExtreme(OpKind which, Value x, int64_t axis);
 // Whether each element is the first of those. The axes must have fixed extents.
 Value IsFirstExtreme(OpKind which, Value x, const Ints& axes);
 
@@ -85,6 +100,8 @@ Value TakeAlong(Value x, Value indices, int64_t axis);
 Value ScatterFlat(Value x, Value indices, Value updates, std::optional<OpKind> combiner = std::nullopt);
 // The inverse of a gather along the axis.
 Value ScatterAxis(Value x, Value indices, Value updates, int64_t axis, std::optional<OpKind> combiner);
+// Each flat index into these extents, as a coordinate for each of them.
+Values Coordinates(Value flat, const Values& extents);
 // The flat indices of the true elements.
 Value TrueIndices(Value mask);
 

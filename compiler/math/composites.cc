@@ -144,6 +144,17 @@ Value ErfInverse(Value x) { return Apply("erf_inverse", {x}); }
 Value Softmax(Value x, int64_t axis) { return Apply("softmax", {x, {axis}}); }
 Value LogSoftmax(Value x, int64_t axis) { return Apply("log_softmax", {x, {axis}}); }
 
+Value LogAddExp(Value x, Value y) {
+  const Value are_one_infinity = Equal(x, y) & !IsFiniteFloat(x);
+  return Max(x, y) + Log1p(Exp(-Abs(Where(are_one_infinity, 0, x - y))));
+}
+
+Value LogSumExp(Value x, const Ints& axes) {
+  const Value most = StopGradient(Reduce(kMax, x, axes));
+  const Value shift = Where(Equal(Abs(most), HUGE_VAL), 0, most);
+  return shift + Log(Sum(Exp(x - Spread(shift, x.shape(), axes)), axes));
+}
+
 Standardised Standardise(Value x, const Ints& axes, double epsilon) {
   Standardised standardised = ComputeStandardised({x, axes, epsilon});
   standardised.x = Apply("standardise", {x, axes, epsilon});

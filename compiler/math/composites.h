@@ -7,6 +7,8 @@
 namespace fgc {
 
 Value StopGradient(Value x);
+// Zero, with the gradient of x. Adding terms of it to a result gives that a derivative without changing its value.
+inline Value Tangent(Value x) { return x - StopGradient(x); }
 Value Relu(Value x);
 Value Sigmoid(Value x);
 Value Silu(Value x);
@@ -19,6 +21,9 @@ Value Log1p(Value x);
 Value Softplus(Value x);
 Value Asinh(Value x);
 Value ErfInverse(Value x);
+// The logarithm of the sum of the exponentials.
+Value LogAddExp(Value x, Value y);
+Value LogSumExp(Value x, const Ints& axes);
 
 Value Softmax(Value x, int64_t axis);
 Value SoftmaxGradient(Value y, Value dy, const Ints& axes);

@@ -43,6 +43,11 @@ double LargestFinite(DType dtype) {
   return dtype == DType::kF32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
 }
 
+double Epsilon(DType dtype) {
+  if (IsHalf(dtype)) return dtype == DType::kF16 ? 0x1p-10 : 0x1p-7;
+  return dtype == DType::kF32 ? std::numeric_limits<float>::epsilon() : std::numeric_limits<double>::epsilon();
+}
+
 Value FloorDivide(Value a, Value b) {
   const Value remainder = a % b;
   if (!IsFloat(a.dtype())) return Where(RoundedUp(remainder, b), a / b - 1, a / b);
@@ -84,6 +89,23 @@ Value Expm1(Value x) {
 
 Value Sinh(Value x) { return Where(Less(Abs(x), 1), 0.5 * (Expm1(x) - Expm1(-x)), HalfExp(x) - HalfExp(-x)); }
 Value Cosh(Value x) { return HalfExp(x) + HalfExp(-x); }
+
+Value Hypot(Value x, Value y) {
+  const Value larger = Max(Abs(x), Abs(y));
+  const Value is_plain = Less(0, larger) & IsFiniteFloat(larger);
+  const Value scale = Where(is_plain, larger, 1);
+  const Value length = Where(is_plain, scale * Sqrt(Square(x / scale) + Square(y / scale)), larger);
+  return Where(Equal(Abs(x), HUGE_VAL) | Equal(Abs(y), HUGE_VAL), HUGE_VAL, length);
+}
+
+Value Norm(Value x, double p, const Ints& axes) {
+  if (std::isinf(p)) return Reduce(p > 0 ? kMax : kMin, Abs(x), axes);
+  if (p == 0) return Sum(Cast(NotEqual(x, 0), x.dtype()), axes);
+  const Value sum = Sum(Power(Abs(x), x.builder().Scalar(x.dtype(), p)), axes);
+  if (p == 1) return sum;
+  const Value norm = p == 2 ? Sqrt(sum) : Power(sum, x.builder().Scalar(x.dtype(), 1 / p));
+  return p > 0 ? Where(Equal(sum, 0), 0, norm) : norm;  // The root's slope is infinite at zero.
+}
 
 Value Asin(Value x) { return Binary(kAtan2, x, Cosine(x)); }
 Value Acos(Value x) { return Binary(kAtan2, Cosine(x), x); }

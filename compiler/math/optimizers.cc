@@ -8,6 +8,15 @@ namespace {
 // Moves x towards zero by `amount`, and stops there.
 Value Shrink(Value x, Value amount) { return Sign(x) * Max(Abs(x) - amount, 0); }
 
+Value ProximalStep(WeightUpdate& s, Value rate) {
+  return s["weight"] - Shrink(s["weight"] - rate * s["gradient"], rate * s["l1"]) / (1 + rate * s["l2"]);
+}
+
+// It is positive where the gradient points as its running mean does.
+Value Agreement(WeightUpdate& s) {
+  return s["sign_decay"] * Sign(s["gradient"]) * Sign(s.Track("m", "beta", s["gradient"]));
+}
+
 }  // namespace
 
 Value WeightUpdate::Track(std::string_view name, std::string_view decay, Value sample) {
@@ -42,8 +51,9 @@ Checked<Value> Adam(WeightUpdate& s) {
 }
 
 Checked<Value> AdamWeightDecay(WeightUpdate& s) {
-  const Value mean = s.Track("m", "beta1", s["gradient"]);
-  const Value square = s.Track("v", "beta2", Square(s["gradient"]));
+  const Value gradient = s.Has("norm") ? s["gradient"] / s["norm"] : s["gradient"];
+  const Value mean = s.Track("m", "beta1", gradient);
+  const Value square = s.Track("v", "beta2", Square(gradient));
   return s["lr"] * (mean / (Sqrt(square) + s["epsilon"]) + s["decay"] * s["weight"]);
 }
 
@@ -53,15 +63,34 @@ Checked<Value> Adagrad(WeightUpdate& s) {
 }
 
 Checked<Value> RmsProp(WeightUpdate& s) {
-  Value spread = s.Track("square", "decay", Square(s["gradient"]));
+  Value spread = s.Track("square", s.Has("rho") ? "rho" : "decay", Square(s["gradient"]));
   if (s.Has("mean")) spread = spread - Square(s.Track("mean", "decay", s["gradient"]));
   return s.Set("velocity", s["velocity"] * s["momentum"] + s["lr"] * s["gradient"] / Sqrt(spread + s["epsilon"]));
 }
 
 Checked<Value> ProximalAdagrad(WeightUpdate& s) {
-  const Value rate = s["lr"] / Sqrt(s.Set("sum", s["sum"] + Square(s["gradient"])));
-  return s["weight"] - Shrink(s["weight"] - rate * s["gradient"], rate * s["l1"]) / (1 + rate * s["l2"]);
+  return ProximalStep(s, s["lr"] / Sqrt(s.Set("sum", s["sum"] + Square(s["gradient"]))));
 }
+
+Checked<Value> ProximalDescent(WeightUpdate& s) { return ProximalStep(s, s["lr"]); }
+
+// The velocity includes the rate.
+Checked<Value> KerasMomentum(WeightUpdate& s) {
+  const Value step = s["lr"] * s["gradient"];
+  const Value velocity = s.Set("velocity", s["velocity"] * s["momentum"] - step);
+  return FGC_TRY(s.Flag("use_nesterov")) ? step - velocity * s["momentum"] : -velocity;
+}
+
+// The weight is made afresh from all the gradients so far.
+Checked<Value> AdagradDualAveraging(WeightUpdate& s) {
+  const Value total = s.Set("total", s["total"] + s["gradient"]);
+  const Value spread = Sqrt(s.Set("sum", s["sum"] + Square(s["gradient"])));
+  return s["weight"] + s["lr"] * Shrink(total, s["l1"] * s["step"]) / (s["l2"] * s["step"] * s["lr"] + spread);
+}
+
+Checked<Value> AddSign(WeightUpdate& s) { return s["lr"] * (s["alpha"] + Agreement(s)) * s["gradient"]; }
+
+Checked<Value> PowerSign(WeightUpdate& s) { return s["lr"] * Exp(s["logbase"] * Agreement(s)) * s["gradient"]; }
 
 Checked<Value> Ftrl(WeightUpdate& s) {
   const Value before = Power(s["sum"], -s["lr_power"]) / s["lr"];

@@ -38,5 +38,10 @@ Checked<Value> Adagrad(WeightUpdate& s);
 Checked<Value> RmsProp(WeightUpdate& s);
 Checked<Value> ProximalAdagrad(WeightUpdate& s);
 Checked<Value> Ftrl(WeightUpdate& s);
+Checked<Value> KerasMomentum(WeightUpdate& s);
+Checked<Value> ProximalDescent(WeightUpdate& s);
+Checked<Value> AdagradDualAveraging(WeightUpdate& s);
+Checked<Value> AddSign(WeightUpdate& s);
+Checked<Value> PowerSign(WeightUpdate& s);
 
 }  // namespace fgc::optimizers

@@ -10,6 +10,7 @@ cc_module(
         ":value_lowering",
         "//compiler/base:limits",
         "//compiler/ir:typed_graph",
+        "//compiler/math:arrays",
         "@env//:abseil",
     ],
 )
@@ -49,6 +50,7 @@ cc_module(
         ":lowering_call",
         "//compiler/ir:closure_table",
         "//compiler/ir:run_time_errors",
+        "@env//:abseil",
     ],
 )
 
@@ -68,6 +70,7 @@ cc_module(
         ":value_lowering",
         "//compiler/base:limits",
         "//compiler/math:arrays",
+        "//compiler/math:complex",
         "@env//:abseil",
     ],
 )
@@ -79,6 +82,6 @@ cc_module(
         "//compiler/ir:builder",
         "//compiler/ir:closure_table",
         "//compiler/ir:references",
-        "//compiler/math:arrays",
+        "//compiler/math:complex",
     ],
 )

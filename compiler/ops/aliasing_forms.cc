@@ -24,9 +24,13 @@ Operator InPlace(Operator pure) {
     return Abstract::Tensor(x.dtype(), x.shape());
   };
   const auto lower = [rule = std::move(pure.lower)](LoweringCall& call) {
-    return Values{call.Write("x", rule(call)[0])};
+    return call.Write("x", Complex::Of(rule(call))).Slots();
   };
-  return {pure.name, pure.signature.WithFirstByReference().text().c_str(), infer, lower, Operator::Role::kUpdates};
+  Operator writer{pure.name, pure.signature.WithFirstByReference().text().c_str(), infer, lower,
+                  Operator::Role::kUpdates};
+  writer.draws = pure.draws;
+  writer.takes_complex = pure.takes_complex;
+  return writer;
 }
 
 Operator AsView(Operator pure) {

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "compiler/base/limits.h"
+#include "compiler/math/arrays.h"
 #include "compiler/ops/lowering_call.h"
 
 namespace fgc {
@@ -33,17 +34,41 @@ T At(const T& value, std::span<const int64_t> path) {
   return path.empty() ? value : At<T>(ItemsOf(value)[path[0]], path.subspan(1));
 }
 
+bool IsListOfIntegers(const Abstract& value) {
+  return value.is(kSequence) && value.items()[0] == Abstract::Number(DType::kI64);
+}
+
+// The first elements of a list of integers, as a tuple.
+Abstract Leading(const Abstract& list, int64_t count) { return Abstract::Tuple(Abstracts(count, list.items()[0])); }
+LoweredValue Leading(const LoweredValue& list, int64_t count) {
+  Builder& b = list.slots[0].builder();
+  LoweredValue tuple{Leading(list.type, count)};
+  for (int64_t i = 0; i < count; ++i) tuple.slots.push_back(b.Gather(list.slots[1], b.Index(i), 0));
+  return tuple;
+}
+
 template <typename T>
-T WithOption(const T& value, std::span<const int64_t> path, int option) {
+T WithOption(const T& value, std::span<const int64_t> path, int64_t option) {
+  if (TypeOf(value).is(kSequence)) return Leading(value, option);
   std::vector<T> items = ItemsOf(value);
   if (path.empty()) return items[option];
   items[path[0]] = WithOption(items[path[0]], path.subspan(1), option);
   return TupleOf(items);
 }
 
+// Which of the lengths a list has.
+Value TagOfLength(Value length, const Ints& lengths) {
+  Builder& b = length.builder();
+  b.Check(LessEqual(length, b.Index(lengths.back())), Code::kAxisOutOfRange, "$0 axes are named, of $1",
+          {length, b.Index(lengths.back())});
+  Value tag = b.Index(0);
+  for (const int64_t other : lengths) tag = tag + Cast(Less(b.Index(other), length), DType::kI64);
+  return tag;
+}
+
 // Replaces the choice at `path` with one option. An operand that is given twice takes that option both times.
 template <typename T>
-std::vector<T> Choose(const Op& op, std::vector<T> operands, std::span<const int64_t> path, int option) {
+std::vector<T> Choose(const Op& op, std::vector<T> operands, std::span<const int64_t> path, int64_t option) {
   const Abstract chosen = TypeOf(operands[path[0]]);
   for (size_t i = 0; i < operands.size(); ++i) {
     if (op.operands[i] != op.operands[path[0]] || TypeOf(operands[i]) != chosen) continue;
@@ -96,18 +121,35 @@ Checked<Abstract> Application::InferPlain(const Abstracts& operands) {
   return result;
 }
 
-// Infers each option of the first choice in turn, and joins the results of those that fit.
+// An operator that cannot take a list of integers of unknown length, such as the shape of a choice, is given a tuple of
+// each length that the list may have. A list of axes is no longer than the first operand's rank.
+std::optional<Application::Fork> Application::FindFork(const Abstracts& operands) {
+  if (definition_.carries()) return std::nullopt;
+  const Abstract all = Abstract::Tuple(operands);
+  if (std::optional<Ints> path = FindChoice(all)) return Fork{*path, Axes(std::ssize(At(all, *path).items()))};
+  const auto list = std::ranges::find_if(operands, IsListOfIntegers);
+  if (list == operands.end()) return std::nullopt;
+  const Checked<Abstract> whole = InferPlain(operands);
+  if (whole.ok() || whole.failure().code != Code::kUnsupportedFeature) return std::nullopt;
+  const int64_t position = list - operands.begin();
+  if (!list->lengths().empty()) return Fork{{position}, list->lengths()};
+  const std::vector<Parameter>& parameters = definition_.signature.parameters();
+  if (position >= std::ssize(parameters) || parameters[position].name != "axis") return std::nullopt;
+  return Fork{{position}, Axes(operands[0].rank() + 1)};
+}
+
+// Infers each option of the first fork in turn, and joins the results of those that fit.
 Checked<Abstract> Application::InferChosen(const Abstracts& operands) {
-  const std::optional<Ints> path = definition_.carries() ? std::nullopt : FindChoice(Abstract::Tuple(operands));
-  if (!path) {
+  const std::optional<Fork> fork = FindFork(operands);
+  if (!fork) {
     const Abstract result = FGC_TRY(InferPlain(operands));
     if (IsViewOfMemory(operands)) return Convert(result, AsViewsOf(operands[0]));
     return definition_.role == kUpdates && !operands.empty() && operands[0].is(kReference) ? operands[0] : result;
   }
   Abstracts results;
   std::optional<Diagnostic> error;
-  for (int option = 0; option < std::ssize(At(Abstract::Tuple(operands), *path).items()); ++option) {
-    Checked<Abstract> result = InferChosen(Choose(op_, operands, *path, option));
+  for (const int64_t option : fork->options) {
+    Checked<Abstract> result = InferChosen(Choose(op_, operands, fork->path, option));
     if (combinations_ > limits::kRankCombinations) return result;
     if (result.ok()) {
       results.push_back(*result);
@@ -131,33 +173,32 @@ Checked<Abstract> Application::Infer(const Abstracts& operands) {
   return InferChosen(read);
 }
 
-// Emits a switch over the first choice. An option that does not fit the operator becomes a check that fails.
-LoweredValue Application::LowerEachOption(const std::vector<LoweredValue>& operands, const Abstract& result,
-                                          ValueLowering& lowering) {
+// Emits a switch over the fork. An option that does not fit the operator becomes a check that fails.
+LoweredValue Application::LowerEachOption(const std::vector<LoweredValue>& operands, const Fork& fork,
+                                          const Abstract& result, ValueLowering& lowering) {
   Builder& b = lowering.builder();
   const LoweredValue all = LoweredValue::Tuple(operands);
-  const Ints path = *FindChoice(all.type);
-  const LoweredValue choice = At(all, path);
+  const LoweredValue choice = At(all, fork.path);
+  const Value tag = choice.type.is(kSequence) ? TagOfLength(choice.slots[0], fork.options) : lowering.Tag(choice);
   MemoryLocations locations;
   CollectLocations(all.type, locations);
-  if (definition_.role == kDraws) locations.merge(PersistentLocations(*graph_.module, graph_.writes));
+  if (definition_.draws) locations.merge(PersistentLocations(*graph_.module, graph_.writes));
   const std::vector<Type> types = VaryingSlotTypes(result);
   const ValueLowering::Memory before = lowering.memory();
-  const int count = static_cast<int>(choice.type.items().size());
-  const Values joined =
-      b.Switch(lowering.Tag(choice), count, Joined(types, ContentTypes(locations)), [&](OpId whole, int option) {
-        lowering.memory() = before;
-        const std::vector<LoweredValue> chosen = Choose(op_, operands, path, option);
-        combinations_ = 0;
-        Checked<Abstract> type = InferChosen(LoweredValue::Tuple(chosen).type.items());
-        if (!type.ok()) {
-          b.Check(b.Scalar(DType::kBool, 0), type.failure().code,
-                  absl::StrReplaceAll(type.failure().message, {{"$", "$$"}}));
-          return b.Unreachable();
-        }
-        const Values sent = lowering.Send(LowerChosen(chosen, *type, lowering), result);
-        b.Exit(whole, Joined(sent, lowering.SendMemory(locations)));
-      });
+  const int count = static_cast<int>(fork.options.size());
+  const Values joined = b.Switch(tag, count, Joined(types, ContentTypes(locations)), [&](OpId whole, int option) {
+    lowering.memory() = before;
+    const std::vector<LoweredValue> chosen = Choose(op_, operands, fork.path, fork.options[option]);
+    combinations_ = 0;
+    Checked<Abstract> type = InferChosen(LoweredValue::Tuple(chosen).type.items());
+    if (!type.ok()) {
+      b.Check(b.Scalar(DType::kBool, 0), type.failure().code,
+              absl::StrReplaceAll(type.failure().message, {{"$", "$$"}}));
+      return b.Unreachable();
+    }
+    const Values sent = lowering.Send(LowerChosen(chosen, *type, lowering), result);
+    b.Exit(whole, Joined(sent, lowering.SendMemory(locations)));
+  });
   lowering.memory() = before;
   lowering.ReceiveMemory(locations, std::span(joined).subspan(types.size()));
   return lowering.Receive(result, joined);
@@ -176,7 +217,8 @@ void Application::Mark(const std::vector<Values*>& lists, bool are_results) cons
 LoweredValue Application::LowerChosen(const std::vector<LoweredValue>& operands, const Abstract& result,
                                       ValueLowering& lowering) {
   const Abstracts types = LoweredValue::Tuple(operands).type.items();
-  if (!definition_.carries() && FindChoice(Abstract::Tuple(types))) return LowerEachOption(operands, result, lowering);
+  combinations_ = 0;
+  if (const std::optional<Fork> fork = FindFork(types)) return LowerEachOption(operands, *fork, result, lowering);
   const Abstracts plain_types = Plain(types);
   std::vector<LoweredValue> plain;
   for (const LoweredValue& operand : operands) {

@@ -29,6 +29,13 @@ class Application {
                      Marker marker = nullptr);
 
  private:
+  // A part of the operands that stands for one of several plain values.
+  struct Fork {
+    Ints path;
+    Ints options;  // The positions of a choice's items, or the lengths of a list.
+  };
+
+  std::optional<Fork> FindFork(const Abstracts& operands);
   // Whether a reference at this position is replaced with its contents.
   bool Reads(size_t position) const;
   bool IsViewOfMemory(const Abstracts& operands) const;
@@ -39,7 +46,7 @@ class Application {
   Checked<Abstract> InferPlain(const Abstracts& operands);
   Checked<Abstract> InferChosen(const Abstracts& operands);
   LoweredValue LowerChosen(const std::vector<LoweredValue>& operands, const Abstract& result, ValueLowering& lowering);
-  LoweredValue LowerEachOption(const std::vector<LoweredValue>& operands, const Abstract& result,
+  LoweredValue LowerEachOption(const std::vector<LoweredValue>& operands, const Fork& fork, const Abstract& result,
                                ValueLowering& lowering);
 
   const TypedGraph& graph_;

@@ -15,7 +15,7 @@ namespace {
 using enum Abstract::Kind;
 
 // MindSpore's numbers for dtypes, in the order of DType.
-constexpr auto kTypeIds = std::to_array<int64_t>({30, 32, 33, 34, 35, 37, 38, 39, 40, 42, 45, 43, 44});
+constexpr auto kTypeIds = std::to_array<int64_t>({30, 32, 33, 34, 35, 37, 38, 39, 40, 42, 45, 43, 44, 51, 52});
 
 constexpr int64_t kLongestList = 4096;
 
@@ -37,6 +37,25 @@ std::optional<Extents> AsIntegers(const Abstract& value) {
     items.insert(items.end(), inner->begin(), inner->end());
   }
   return items;
+}
+
+Checked<double> AsReal(const Call& call, const Abstract& value, std::string_view name) {
+  if (const auto* real = value.Constant<Tensor>()) return real->Real(0);
+  if (const auto* flag = value.Constant<bool>()) return *flag ? 1.0 : 0.0;
+  if (const auto* integer = value.Constant<int64_t>()) return static_cast<double>(*integer);
+  return call.Unsupported(absl::StrCat("a value for `", name, "` that is known only at run time"));
+}
+
+std::optional<DType> AsDType(const Abstract& value) {
+  if (const auto* dtype = value.Constant<DType>()) return *dtype;
+  const auto* id = value.Constant<int64_t>();
+  const auto* found = id != nullptr ? std::ranges::find(kTypeIds, *id) : kTypeIds.end();
+  return found != kTypeIds.end() ? std::optional(static_cast<DType>(found - kTypeIds.begin())) : std::nullopt;
+}
+
+bool HoldsComplex(const Abstract& value) {
+  if (value.is(kTensor)) return IsComplex(value.dtype());
+  return (value.is(kTuple) || value.is(kSequence)) && std::ranges::any_of(value.items(), HoldsComplex);
 }
 
 std::string Usage(const Signature& signature) { return absl::StrCat("its arguments are (", signature.text(), ")"); }
@@ -77,7 +96,17 @@ Call::Call(const Call& other) = default;
 Call::Call(Call&& other) noexcept = default;
 Call::~Call() = default;
 
+Call Call::WithOperands(const Abstracts& operands) const {
+  return {module_, id_, definition_, operands, symbols_, closures_};
+}
+
+bool Call::IsComplex() const {
+  const std::optional<DType> dtype = Has("dtype") ? AsDType((*this)["dtype"]) : std::nullopt;
+  return (dtype && fgc::IsComplex(*dtype)) || std::ranges::any_of(arguments_, HoldsComplex);
+}
+
 Checked<> Call::Bind() const {
+  if (!definition_.takes_complex && !definition_.carries() && IsComplex()) return Unsupported("complex numbers");
   const Signature& signature = definition_.signature;
   const std::string help = Usage(signature);
   if (operand_count_ > arguments_.size() && !signature.variadic()) {
@@ -169,12 +198,13 @@ Checked<Abstracts> Call::Tensors(std::string_view name) const {
 }
 
 Checked<Extents> Call::Sizes(std::string_view name) const {
-  if ((*this)[name].is(kSequence)) {
-    return Unsupported(absl::StrCat("a `", name, "` whose length is known only at run time"));
+  const Abstract& given = (*this)[name];
+  if (std::optional<Extents> sizes = AsIntegers(given)) return *std::move(sizes);
+  const bool is_vector = given.is(kTensor) && IsInteger(given.dtype()) && given.rank() == 1;
+  if (given.is(kSequence) || (is_vector && !given.dim(0).constant())) {
+    return Unsupported(absl::StrCat("a list for `", name, "` whose length is known only at run time"));
   }
-  std::optional<Extents> sizes = AsIntegers((*this)[name]);
-  if (!sizes) return WrongKind(name, "a tuple of integers");
-  return *std::move(sizes);
+  return WrongKind(name, "a tuple of integers");
 }
 
 Checked<Ints> Call::Integers(std::string_view name) const {
@@ -210,18 +240,38 @@ Checked<bool> Call::Flag(std::string_view name) const {
 Checked<double> Call::Real(std::string_view name) const {
   const Abstract& value = (*this)[name];
   if (!value.is(kNumber)) return WrongKind(name, "a number");
-  if (const auto* real = value.Constant<fgc::Tensor>()) return real->Real(0);
-  if (IsFloat(value.dtype())) return NotConstant(name);
-  return static_cast<double>(FGC_TRY(Integer(name)));
+  return AsReal(*this, value, name);
+}
+
+Checked<std::vector<double>> Call::Reals(std::string_view name) const {
+  const Abstract& given = (*this)[name];
+  std::vector<double> reals;
+  for (const Abstract& item : given.is(kTuple) ? given.items() : Abstracts{given}) {
+    if (!item.is(kNumber)) return WrongKind(name, "a tuple of numbers");
+    reals.push_back(FGC_TRY(AsReal(*this, item, name)));
+  }
+  return reals;
+}
+
+Checked<std::string> Call::String(std::string_view name) const {
+  if (const auto* text = (*this)[name].Constant<std::string>()) return *text;
+  return WrongKind(name, "a string");
 }
 
 Checked<DType> Call::ElementType(std::string_view name) const {
-  if (const auto* dtype = (*this)[name].Constant<DType>()) return *dtype;
+  if (const std::optional<DType> dtype = AsDType((*this)[name])) {
+    if (fgc::IsComplex(*dtype) && !IsComplex()) return Unsupported("complex numbers");
+    return *dtype;
+  }
   const auto* id = (*this)[name].Constant<int64_t>();
   if (id == nullptr) return WrongKind(name, "a dtype");
-  const auto* found = std::ranges::find(kTypeIds, *id);
-  if (found == kTypeIds.end()) return Unsupported(absl::StrCat("the dtype that MindSpore numbers ", *id));
-  return static_cast<DType>(found - kTypeIds.begin());
+  return Unsupported(absl::StrCat("the dtype that MindSpore numbers ", *id));
+}
+
+Checked<bool> Call::FlagOr(std::string_view name, bool otherwise) const { return Has(name) ? Flag(name) : otherwise; }
+
+Checked<DType> Call::ElementTypeOr(std::string_view name, DType otherwise) const {
+  return Has(name) ? ElementType(name) : otherwise;
 }
 
 Checked<int> Call::Enum(std::string_view name, std::initializer_list<std::string_view> choices) const {
@@ -255,7 +305,7 @@ Checked<int64_t> Call::Axis(std::string_view name, int rank) const {
 }
 
 Checked<> Call::RequireFloat(std::string_view name) const {
-  if (IsFloat((*this)[name].dtype())) return {};
+  if (IsFloat(PartType((*this)[name].dtype()))) return {};
   return Error(Code::kDTypeMismatch, absl::StrCat("needs `", name, "` to hold floats, but it is ", Text((*this)[name])))
       .Help("cast it to float32");
 }
@@ -358,8 +408,8 @@ Diagnostic Call::WrongKind(std::string_view name, std::string_view wanted) const
 }
 
 Diagnostic Call::Unsupported(std::string_view what) const {
-  return Error(Code::kUnsupportedFeature, absl::StrCat("is used with ", what, ", which fgc does not support"))
-      .Help("write this step another way, and export the model again");
+  return Error(Code::kUnsupportedFeature, absl::StrCat(kIsUsedWith, what, ", which fgc does not support"))
+      .Help("the model is not at fault; to run it on fgc, write this step another way and export it again");
 }
 
 Diagnostic Call::NotConstant(std::string_view name) const {

@@ -13,6 +13,9 @@ namespace fgc {
 
 class ClosureTable;
 
+// In the message of a feature that fgc lacks, this stands between the layer and the cause.
+inline constexpr std::string_view kIsUsedWith = "is used with ";
+
 class Call {
  public:
   // `closures` is null once the analysis has ended.
@@ -22,6 +25,9 @@ class Call {
   Call(const Call& other);
   Call(Call&& other) noexcept;
   ~Call();
+
+  // The same use, with other types for its operands.
+  Call WithOperands(const Abstracts& operands) const;
 
   // Whether the operands and attributes fit the signature.
   Checked<> Bind() const;
@@ -35,6 +41,8 @@ class Call {
   const Abstract& operator[](std::string_view name) const;
   bool IsNone(std::string_view name) const;
   bool Has(std::string_view name) const;
+  // Whether an argument is a complex dtype, or holds a complex tensor.
+  bool IsComplex() const;
   ClosureTable& closures() const { return *closures_; }
 
   Checked<Abstract> Tensor(std::string_view name) const;
@@ -51,7 +59,12 @@ class Call {
   Checked<Ints> Integers(std::string_view name) const;
   Checked<bool> Flag(std::string_view name) const;
   Checked<double> Real(std::string_view name) const;
+  Checked<std::vector<double>> Reals(std::string_view name) const;
+  Checked<std::string> String(std::string_view name) const;
   Checked<DType> ElementType(std::string_view name) const;
+  // These two give `otherwise` if the primitive has no such argument, or it is None.
+  Checked<bool> FlagOr(std::string_view name, bool otherwise) const;
+  Checked<DType> ElementTypeOr(std::string_view name, DType otherwise) const;
   // The position of a string argument in `choices`, whatever its case. Later releases pass the position itself.
   Checked<int> Enum(std::string_view name, std::initializer_list<std::string_view> choices) const;
   // Axes come back counted from the start.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "absl/strings/str_cat.h"
 #include "compiler/ir/closure_table.h"
 #include "compiler/ir/run_time_errors.h"
 
@@ -108,7 +109,7 @@ class ShapeTracer {
     }
     Extents shape;
     for (const Dim dim : value.shape()) shape.push_back(Solve(b_.Extent(dim)));
-    return Abstract::Tensor(value.dtype(), std::move(shape));
+    return Abstract::Tensor(tree.imaginary.valid() ? ComplexType(value.dtype()) : value.dtype(), std::move(shape));
   }
 
   Call& call_;
@@ -123,11 +124,13 @@ class ShapeTracer {
 
 void CollectSlots(const ValueTree& tree, Values& slots) {
   if (tree.value.valid()) slots.push_back(tree.value);
+  if (tree.imaginary.valid()) slots.push_back(tree.imaginary);
   for (const ValueTree& item : tree.items) CollectSlots(item, slots);
 }
 
 void RoundToHalf(ValueTree& tree, DType half) {
-  if (tree.value.valid() && tree.value.dtype() == DType::kF32) tree.value = Cast(tree.value, half);
+  const bool is_real = tree.value.valid() && !tree.imaginary.valid();
+  if (is_real && tree.value.dtype() == DType::kF32) tree.value = Cast(tree.value, half);
   for (ValueTree& item : tree.items) RoundToHalf(item, half);
 }
 
@@ -136,6 +139,7 @@ void RoundToHalf(ValueTree& tree, DType half) {
 ValueTree::ValueTree() = default;
 ValueTree::ValueTree(Value tensor) : value(tensor) {}
 ValueTree::ValueTree(const Values& tensors) : items(tensors.begin(), tensors.end()) {}
+ValueTree::ValueTree(const Complex& tensor) : value(tensor.re), imaginary(tensor.im) {}
 ValueTree::ValueTree(const ValueTree& other) = default;
 ValueTree::ValueTree(ValueTree&& other) noexcept = default;
 ValueTree& ValueTree::operator=(const ValueTree& other) = default;
@@ -162,19 +166,20 @@ ValueTree ValueTree::Tuple(std::vector<ValueTree> items) {
 
 Decomposed::Decomposed(Value tensor) : Checked(ValueTree(tensor)) {}
 Decomposed::Decomposed(const Values& tensors) : Checked(ValueTree(tensors)) {}
+Decomposed::Decomposed(const Complex& tensor) : Checked(ValueTree(tensor)) {}
 Decomposed::Decomposed(ValueTree tree) : Checked(std::move(tree)) {}
 Decomposed::Decomposed(Diagnostic error) : Checked(std::move(error)) {}
 Decomposed::Decomposed(Decomposed&& other) noexcept = default;
 Decomposed::~Decomposed() = default;
 
-Operator Decomposition(std::string_view name, const char* signature, DecompositionRule rule, Operator::Role role) {
+Operator Decomposition(std::string_view name, const char* signature, DecompositionRule rule) {
   const auto infer = [rule](Call& call) { return ShapeTracer(call).Run(rule); };
   const auto lower = [rule = std::move(rule)](LoweringCall& call) {
     Values slots;
     CollectSlots(*rule(call), slots);
     return slots;
   };
-  return {name, signature, infer, lower, role};
+  return {name, signature, infer, lower};
 }
 
 Operator DecompositionInF32(std::string_view name, const char* signature, DecompositionRule rule) {
@@ -188,6 +193,26 @@ Operator DecompositionInF32(std::string_view name, const char* signature, Decomp
     return tree;
   };
   return Decomposition(name, signature, widened);
+}
+
+Operators TakingComplex(Operators operators) {
+  for (Operator& definition : operators) definition.takes_complex = true;
+  return operators;
+}
+
+Decomposed ApplyRule(const DecompositionRule& rule, LoweringCall& call, const std::vector<LoweredValue>& operands) {
+  LoweringCall inner(call.WithOperands(LoweredValue::Tuple(operands).type.items()), operands, {},
+                     call.value_lowering());
+  Decomposed result = rule(inner);
+  call.conditions() = inner.conditions();
+  return result;
+}
+
+Checked<> RefuseArguments(const Call& call, std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) {
+    if (call.Has(name)) return call.Unsupported(absl::StrCat("`", name, "`"));
+  }
+  return {};
 }
 
 }  // namespace fgc

@@ -11,15 +11,17 @@
 
 namespace fgc {
 
-// A tensor, a Python number, or a tuple of such trees.
+// A tensor, a Python number, or a tuple of such trees. A Complex with no imaginary part gives a real tensor.
 struct ValueTree {
   Value value;
+  Value imaginary;  // Only of a complex tensor, whose real part is `value`.
   bool is_number = false;
   std::vector<ValueTree> items;
 
   ValueTree();
   ValueTree(Value tensor);           // NOLINT(google-explicit-constructor)
   ValueTree(const Values& tensors);  // NOLINT(google-explicit-constructor)
+  ValueTree(const Complex& tensor);  // NOLINT(google-explicit-constructor)
   // These are out of line, or each file that uses the type would compile them again.
   ValueTree(const ValueTree& other);
   ValueTree(ValueTree&& other) noexcept;
@@ -37,6 +39,7 @@ class Decomposed : public Checked<ValueTree> {
  public:
   Decomposed(Value tensor);           // NOLINT(google-explicit-constructor)
   Decomposed(const Values& tensors);  // NOLINT(google-explicit-constructor)
+  Decomposed(const Complex& tensor);  // NOLINT(google-explicit-constructor)
   Decomposed(ValueTree tree);         // NOLINT(google-explicit-constructor)
   Decomposed(Diagnostic error);       // NOLINT(google-explicit-constructor)
   Decomposed(Decomposed&& other) noexcept;
@@ -46,10 +49,16 @@ class Decomposed : public Checked<ValueTree> {
 // A rule runs twice: once to infer, and once to lower. So whether it fails, and the structure of what it gives, may
 // depend only on the arguments' abstract values. It must not ask for LoweringCall::result.
 using DecompositionRule = std::function<Decomposed(LoweringCall&)>;
-Operator Decomposition(std::string_view name, const char* signature, DecompositionRule rule,
-                       Operator::Role role = Operator::Role::kComputes);
+Operator Decomposition(std::string_view name, const char* signature, DecompositionRule rule);
 // The same, computed in float32 if the arguments are halves. The results are rounded once, to the dtype of the first
 // float argument.
 Operator DecompositionInF32(std::string_view name, const char* signature, DecompositionRule rule);
+
+// Marks operators whose own rules handle complex tensors.
+Operators TakingComplex(Operators operators);
+// The rule's result for the same use of a primitive, but with these operands.
+Decomposed ApplyRule(const DecompositionRule& rule, LoweringCall& call, const std::vector<LoweredValue>& operands);
+// An error if any of these arguments is given, because fgc lacks what it asks for.
+Checked<> RefuseArguments(const Call& call, std::initializer_list<std::string_view> names);
 
 }  // namespace fgc

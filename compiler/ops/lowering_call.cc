@@ -10,7 +10,7 @@ namespace fgc {
 
 LoweringCall::LoweringCall(const Call& call, const std::vector<LoweredValue>& operands, Abstract result,
                            ValueLowering& value_lowering)
-    : Call(call), value_lowering_(value_lowering), result_(std::move(result)) {
+    : Call(call), value_lowering_(value_lowering), result_(std::move(result)), operands_(operands) {
   const std::span<const LoweredValue> given = std::span(operands).first(operand_count());
   for (const Abstract& type : arguments()) {
     const size_t position = arguments_.size();
@@ -36,6 +36,11 @@ Value LoweringCall::value(std::string_view name, DType dtype) const {
 
 Value LoweringCall::BroadcastLike(std::string_view name, Value like) const {
   return BroadcastTo(value(name, like.dtype()), like.shape());
+}
+
+Complex LoweringCall::parts(std::string_view name, DType dtype) const {
+  if (!fgc::IsComplex((*this)[name].dtype())) return {value(name, dtype)};
+  return {Cast(argument(name).slots[0], dtype), Cast(argument(name).slots[1], dtype)};
 }
 
 Values LoweringCall::sizes(std::string_view name) const {
@@ -69,14 +74,31 @@ Checked<Value> LoweringCall::ReadScalar(std::string_view name, DType dtype) cons
   return CheckedReshape(value(name, dtype), {});
 }
 
+Checked<Value> LoweringCall::ReadVector(std::string_view name) const {
+  if (!(*this)[name].is(Abstract::Kind::kTensor)) return Vector(builder(), FGC_TRY(ReadSizes(name)), DType::kI64);
+  FGC_TRY(RequireInteger(name));
+  return Flatten(value(name, DType::kI64));
+}
+
 void LoweringCall::WidenHalves() {
-  for (LoweredValue& given : arguments_) {
-    for (Value& slot : given.slots) slot = IsHalf(slot.dtype()) ? Cast(slot, DType::kF32) : slot;
+  for (std::vector<LoweredValue>* values : {&arguments_, &operands_}) {
+    for (LoweredValue& given : *values) {
+      for (Value& slot : given.slots) slot = IsHalf(slot.dtype()) ? Cast(slot, DType::kF32) : slot;
+    }
   }
 }
 
 Value LoweringCall::Write(std::string_view name, Value contents) {
   return written_[Position(name)] = Cast(BroadcastTo(contents, value(name).shape()), (*this)[name].dtype());
+}
+
+Complex LoweringCall::Write(std::string_view name, const Complex& contents) {
+  if (!fgc::IsComplex((*this)[name].dtype())) return {Write(name, contents.re)};
+  const Value real = value(name);
+  const Complex fitted =
+      contents.Filled().Map([&](Value part) { return Cast(BroadcastTo(part, real.shape()), real.dtype()); });
+  written_[Position(name)] = fitted.Pairs();
+  return fitted;
 }
 
 Shape LoweringCall::CheckedShape(const Values& sizes) const {

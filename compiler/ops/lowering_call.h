@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compiler/math/arrays.h"
+#include "compiler/math/complex.h"
 #include "compiler/ops/call.h"
 #include "compiler/ops/value_lowering.h"
 
@@ -23,12 +24,16 @@ class LoweringCall : public Call {
   const Abstract& result() const { return result_; }
 
   const LoweredValue& argument(std::string_view name) const;
+  // Those of the arguments that are operands.
+  const std::vector<LoweredValue>& lowered_operands() const { return operands_; }
   // A tensor or a number.
   Value value(std::string_view name) const;
   // The same in another dtype. A constant float is rounded only once.
   Value value(std::string_view name, DType dtype) const;
   // The same, in the dtype of `like` and broadcast to its shape.
   Value BroadcastLike(std::string_view name, Value like) const;
+  // A tensor or a number, real or complex, with its parts in this dtype.
+  Complex parts(std::string_view name, DType dtype) const;
   // What Call::Sizes reads, as i64 values.
   Values sizes(std::string_view name) const;
   Checked<Values> ReadSizes(std::string_view name) const;
@@ -36,11 +41,15 @@ class LoweringCall : public Call {
   Checked<Shape> ReadShape(std::string_view name) const;
   // A number, or a tensor of one element.
   Checked<Value> ReadScalar(std::string_view name, DType dtype) const;
+  // Integers from a tuple or a tensor of any length, as a vector of i64.
+  Checked<Value> ReadVector(std::string_view name) const;
   // From now on, gives float32 in place of float16 and bfloat16.
   void WidenHalves();
 
   // Sets the next contents of an argument that is taken by reference, and gives them in its dtype and shape.
   Value Write(std::string_view name, Value contents);
+  Complex Write(std::string_view name, const Complex& contents);
+  // By position. Complex contents are pairs, as memory holds them.
   const std::map<size_t, Value>& written() const { return written_; }
 
   // What the shape rule could not decide is checked at run time. Messages follow the operator's name.
@@ -67,6 +76,7 @@ class LoweringCall : public Call {
  private:
   ValueLowering& value_lowering_;
   Abstract result_;
+  std::vector<LoweredValue> operands_;
   std::vector<LoweredValue> arguments_;
   std::map<size_t, Value> written_;
 };

@@ -53,7 +53,6 @@ class Signature {
 struct Operator {
   enum class Role : uint8_t {
     kComputes,  // Gives an error if any argument holds one. A trailing token is not an argument.
-    kDraws,     // The same, and advances the random generator.
     kUpdates,   // Gives the next contents of its first argument. With a token it writes them, and is that argument.
     kViews,     // Only moves the elements of its first argument, and shares their storage.
     kCarries,   // Passes values along unread, so an error in one argument affects only what later reads it.
@@ -70,6 +69,8 @@ struct Operator {
   InferRule infer;
   LowerRule lower;
   Role role;
+  bool draws = false;          // Whether it uses the random generator.
+  bool takes_complex = false;  // If not, it never meets a complex tensor or dtype. One that carries values always may.
 
   Operator(std::string_view name, const char* signature, InferRule infer, LowerRule lower, Role role = Role::kComputes);
   // These are out of line, or each file that uses the type would compile them again.

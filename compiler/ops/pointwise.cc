@@ -24,12 +24,13 @@ bool IsLeftOut(const Call& call, std::string_view name) {
 
 DType ResultType(Domain domain, DType promoted) {
   if (domain == kCompare || domain == kLogical) return DType::kBool;
-  return domain == kReal && !IsFloat(promoted) ? DType::kF32 : promoted;
+  return (domain == kReal || domain == kDouble) && !IsFloat(promoted) ? DType::kF32 : promoted;
 }
 
 // The dtype to compute in. Halves are computed in float32, so that several steps are rounded only once.
 DType WorkingType(Domain domain, DType promoted) {
   if (domain == kLogical) return DType::kBool;
+  if (domain == kDouble) return DType::kF64;
   if (domain == kCompare && promoted != DType::kBool) return promoted;
   if (IsHalf(promoted) || (domain == kReal && !IsFloat(promoted))) return DType::kF32;
   return promoted == DType::kBool ? DType::kI32 : promoted;

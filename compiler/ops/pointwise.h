@@ -14,6 +14,7 @@ enum class Domain : uint8_t {
   kDivision,  // The same, and an integer divisor may not be zero.
   kBits,      // The same, without floats.
   kReal,      // Integers become float32.
+  kDouble,    // The same, and the work is done in float64.
   kCompare,
   kLogical,
 };

@@ -4,35 +4,49 @@
 #include <iterator>
 
 #include "compiler/ir/closure_table.h"
-#include "compiler/math/arrays.h"
+#include "compiler/math/complex.h"
 
 namespace fgc {
+
+struct SlotInfo {
+  Abstract type;  // A number or a real tensor.
+  // The constant or the weight that the slot holds, or is a part of. It is Nothing if the slot is known only at run
+  // time.
+  Abstract known;
+  bool is_imaginary = false;
+
+  bool is_known() const { return !known.is(Abstract::Kind::kNothing); }
+};
+
 namespace {
 
 using enum Abstract::Kind;
 
 bool IsTagged(const Abstract& type) { return type.has_options() && type.items().size() > 1; }
-bool IsKnown(const Abstract& leaf) { return leaf.literal() != nullptr || leaf.weight().valid(); }
 
-// Describes each slot as a number or a tensor.
-void CollectLeaves(const Abstract& type, Abstracts& leaves) {
-  if (type.is(kNumber) || type.is(kTensor)) return leaves.push_back(type);
-  if (type.is(kReference)) {
-    if (type.is_view()) leaves.push_back(Abstract::Tensor(DType::kI64, type.shape()));
+void CollectLeaves(const Abstract& type, std::vector<SlotInfo>& leaves) {
+  if (type.is(kNumber) || type.is(kTensor)) {
+    const Abstract known = type.literal() != nullptr || type.weight().valid() ? type : Abstract();
+    if (!IsComplex(type.dtype())) return leaves.push_back({type, known});
+    const Abstract part = Abstract::Tensor(PartType(type.dtype()), type.shape());
+    leaves.insert(leaves.end(), {{part, known}, {part, known, true}});
     return;
   }
-  if (IsTagged(type) || type.boxed() || type.is(kSequence)) leaves.push_back(Abstract::Number(DType::kI64));
+  if (type.is(kReference)) {
+    if (type.is_view()) leaves.push_back({Abstract::Tensor(DType::kI64, type.shape())});
+    return;
+  }
+  if (IsTagged(type) || type.boxed() || type.is(kSequence)) leaves.push_back({Abstract::Number(DType::kI64)});
   const size_t first = leaves.size();
   for (const Abstract& item : type.items()) CollectLeaves(item, leaves);
   for (size_t i = first; type.is(kSequence) && i < leaves.size(); ++i) {
-    Extents shape = leaves[i].shape();
-    shape.insert(shape.begin(), Extent());
-    leaves[i] = Abstract::Tensor(leaves[i].dtype(), std::move(shape));
+    const Abstract row = leaves[i].type;
+    leaves[i] = {Abstract::Tensor(row.dtype(), Inserted(row.shape(), 0, Extent())), {}, leaves[i].is_imaginary};
   }
 }
 
-Abstracts Leaves(const Abstract& type) {
-  Abstracts leaves;
+std::vector<SlotInfo> Leaves(const Abstract& type) {
+  std::vector<SlotInfo> leaves;
   CollectLeaves(type, leaves);
   return leaves;
 }
@@ -84,21 +98,28 @@ Values LoweredValue::Stacks() const {
 
 std::vector<Type> SlotTypes(const Abstract& type) {
   std::vector<Type> patterns;
-  std::ranges::transform(Leaves(type), std::back_inserter(patterns), PatternOf);
+  std::ranges::transform(Leaves(type), std::back_inserter(patterns), PatternOf, &SlotInfo::type);
   return patterns;
 }
 
 Abstracts VaryingLeaves(const Abstract& type) {
-  Abstracts leaves = Leaves(type);
-  std::erase_if(leaves, IsKnown);
-  return leaves;
+  Abstracts varying;
+  for (const SlotInfo& leaf : Leaves(type)) {
+    if (!leaf.is_known()) varying.push_back(leaf.type);
+  }
+  return varying;
 }
 
 std::vector<Type> VaryingSlotTypes(const Abstract& type) { return SlotTypes(Abstract::Tuple(VaryingLeaves(type))); }
 
+Abstract Stored(const Abstract& tensor) {
+  if (!IsComplex(tensor.dtype())) return tensor;
+  return Abstract::Tensor(PartType(tensor.dtype()), Joined<Extent>(tensor.shape(), {2}));
+}
+
 std::vector<Type> ContentTypes(const MemoryLocations& locations) {
   std::vector<Type> patterns;
-  for (const auto& [location, contents] : locations) patterns.push_back(PatternOf(contents));
+  for (const auto& [location, contents] : locations) patterns.push_back(PatternOf(Stored(contents)));
   return patterns;
 }
 
@@ -112,12 +133,22 @@ void ValueLowering::set_symbols(Shape symbols) { symbols_ = std::move(symbols); 
 Value ValueLowering::KnownValue(const Abstract& leaf) {
   if (const ValueId source = leaf.weight(); source.valid()) {
     Value& weight = weights_[source];
-    if (!weight.valid()) weight = {b_, b_.module().AddWeight(graph_.values[source].name, *graph_.tensor(source))};
+    if (!weight.valid()) {
+      weight = {b_, b_.module().AddWeight(graph_.values[source].name, graph_.tensor(source)->AsPairs())};
+    }
     return weight;
   }
   if (const auto* integer = leaf.Constant<int64_t>()) return b_.Index(*integer);
   if (const auto* flag = leaf.Constant<bool>()) return b_.Scalar(DType::kBool, *flag ? 1 : 0);
-  return b_.Cast(b_.Constant(*leaf.Constant<Tensor>()), leaf.dtype());
+  return b_.Cast(b_.Constant(leaf.Constant<Tensor>()->AsPairs()), PartType(leaf.dtype()));
+}
+
+// The slot's value if the type gives it, and otherwise `given`. An imaginary part takes the extents of the real part
+// before it, so that their shapes compare equal.
+Value ValueLowering::SlotOf(const SlotInfo& slot, Value given, const Values& earlier) {
+  if (!slot.is_known()) return slot.is_imaginary ? b_.Reshape(given, earlier.back().shape()) : given;
+  const Value whole = KnownValue(slot.known);
+  return IsComplex(slot.known.dtype()) ? Complex::OfPairs(whole).Slots()[slot.is_imaginary ? 1 : 0] : whole;
 }
 
 // An extent that arrives by a jump is a new value. If the type says that it equals an input's extent, this uses that
@@ -135,31 +166,31 @@ Value ValueLowering::WithInputExtents(Value slot, const Abstract& leaf) {
 LoweredValue ValueLowering::Receive(const Abstract& type, const Values& varying) {
   LoweredValue value{type};
   auto next = varying.begin();
-  for (const Abstract& leaf : Leaves(type)) {
-    value.slots.push_back(IsKnown(leaf) ? KnownValue(leaf) : WithInputExtents(*next++, leaf));
+  for (const SlotInfo& leaf : Leaves(type)) {
+    value.slots.push_back(SlotOf(leaf, leaf.is_known() ? Value() : WithInputExtents(*next++, leaf.type), value.slots));
   }
   return value;
 }
 
 Values ValueLowering::Send(const LoweredValue& value, const Abstract& type) {
   const Values slots = Widen(value, type);
-  const Abstracts leaves = Leaves(type);
+  const std::vector<SlotInfo> leaves = Leaves(type);
   Values varying;
   for (size_t i = 0; i < slots.size(); ++i) {
-    if (!IsKnown(leaves[i])) varying.push_back(slots[i]);
+    if (!leaves[i].is_known()) varying.push_back(slots[i]);
   }
   return varying;
 }
 
 LoweredValue ValueLowering::Conform(const Abstract& type, const Values& slots) {
   LoweredValue value{type};
-  for (const Abstract& leaf : Leaves(type)) {
+  for (const SlotInfo& leaf : Leaves(type)) {
     const Value slot = slots.at(value.slots.size());
-    Shape shape = PatternOf(leaf).shape;
-    for (int axis = 0; axis < leaf.rank(); ++axis) {
+    Shape shape = PatternOf(leaf.type).shape;
+    for (int axis = 0; axis < leaf.type.rank(); ++axis) {
       if (!shape[axis].is_static()) shape[axis] = slot.dim(axis);
     }
-    value.slots.push_back(IsKnown(leaf) ? KnownValue(leaf) : b_.Reshape(slot, shape));
+    value.slots.push_back(SlotOf(leaf, leaf.is_known() ? Value() : b_.Reshape(slot, shape), value.slots));
   }
   return value;
 }
@@ -222,7 +253,8 @@ Values ValueLowering::WidenByKey(const LoweredValue& value, const Abstract& type
 // A location has no contents if it belongs to an option that was not taken. Zeros are sent for it.
 Values ValueLowering::SendMemory(const MemoryLocations& locations) {
   Values contents;
-  for (const auto& [location, type] : locations) {
+  for (const auto& [location, held] : locations) {
+    const Abstract type = Stored(held);
     const auto found = memory_.find(location);
     contents.push_back(found != memory_.end() ? Conform(type, {found->second}).slots[0] : b_.Zeros(PatternOf(type)));
   }
@@ -231,23 +263,34 @@ Values ValueLowering::SendMemory(const MemoryLocations& locations) {
 
 void ValueLowering::ReceiveMemory(const MemoryLocations& locations, std::span<const Value> contents) {
   auto next = contents.begin();
-  for (const auto& [location, type] : locations) memory_[location] = WithInputExtents(*next++, type);
+  for (const auto& [location, type] : locations) memory_[location] = WithInputExtents(*next++, Stored(type));
 }
 
 Value ValueLowering::Indices(const LoweredValue& reference) {
   if (reference.type.is_view()) return reference.slots[0];
-  const Shape shape = Read(reference).shape();
+  const Shape shape = Read(reference)[0].shape();
   return b_.Reshape(b_.Iota(DType::kI64, Builder::AsDim(b_.Size(shape))), shape);
 }
 
-Value ValueLowering::Read(const LoweredValue& reference) {
-  const Value whole = SendMemory({{reference.type.location(), reference.type.items()[0]}})[0];
-  return reference.type.is_view() ? b_.Gather(Flatten(whole), reference.slots[0], 0) : whole;
+// All that the reference's location holds.
+Value ValueLowering::Contents(const LoweredValue& reference) {
+  return SendMemory({{reference.type.location(), reference.type.items()[0]}})[0];
+}
+
+Values ValueLowering::Read(const LoweredValue& reference) {
+  Value held = Contents(reference);
+  if (reference.type.is_view()) {
+    held = b_.Gather(MergeAxes(held, 0, reference.type.items()[0].rank()), reference.slots[0], 0);
+  }
+  return IsComplex(reference.type.dtype()) ? Complex::OfPairs(held).Slots() : Values{held};
 }
 
 void ValueLowering::Write(const LoweredValue& reference, Value contents) {
-  const Value whole = SendMemory({{reference.type.location(), reference.type.items()[0]}})[0];
-  if (reference.type.is_view()) contents = ScatterFlat(whole, reference.slots[0], contents);
+  const Value whole = Contents(reference);
+  if (reference.type.is_view()) {
+    const Value elements = MergeAxes(whole, 0, reference.type.items()[0].rank());
+    contents = ScatterAxis(elements, reference.slots[0], contents, 0, std::nullopt);
+  }
   memory_[reference.type.location()] = b_.Reshape(contents, whole.shape());
 }
 
@@ -255,9 +298,9 @@ LoweredValue ValueLowering::Convert(const LoweredValue& value, const Conversion&
                                     const LeafPosition& position) {
   const Abstract type = fgc::Convert(value.type, conversion, position);
   if (type == value.type) return value;
-  if (value.type.is(kReference)) return Conform(type, {Read(value)});
+  if (value.type.is(kReference)) return Conform(type, Read(value));
   if (value.type.is(kTensor)) {
-    memory_[type.location()] = value.slots[0];
+    memory_[type.location()] = IsComplex(type.dtype()) ? Complex::Of(value.slots).Pairs() : value.slots[0];
     return {type};
   }
   std::vector<LoweredValue> items;

@@ -1,6 +1,7 @@
 // Value lowering: in the core, each graph value is a flat list of tensors, which are called its slots.
 //
 //   number, tensor   one slot
+//   complex tensor   two, its real and its imaginary part; memory and callers hold them as pairs, along a last axis
 //   tuple            its items' slots, in order
 //   sequence         its length, then its element's slots, each stacked along a new first axis with room to spare
 //   function         a tag, if it may be several closures, then each one's slots (zeros for those that it is not)
@@ -20,6 +21,7 @@
 namespace fgc {
 
 class ClosureTable;
+struct SlotInfo;
 
 struct LoweredValue {
   Abstract type;
@@ -39,6 +41,8 @@ std::vector<Type> SlotTypes(const Abstract& type);
 // The patterns of the slots that must be passed at run time, because the type does not say what they hold.
 std::vector<Type> VaryingSlotTypes(const Abstract& type);
 
+// A tensor as memory holds it: a complex one is pairs.
+Abstract Stored(const Abstract& tensor);
 // The patterns of what the locations hold.
 std::vector<Type> ContentTypes(const MemoryLocations& locations);
 
@@ -86,8 +90,10 @@ class ValueLowering {
 
  private:
   Value KnownValue(const Abstract& leaf);
+  Value SlotOf(const SlotInfo& slot, Value given, const Values& earlier);
   Value WithInputExtents(Value slot, const Abstract& leaf);
-  Value Read(const LoweredValue& reference);
+  Value Contents(const LoweredValue& reference);
+  Values Read(const LoweredValue& reference);
   Values WidenByKey(const LoweredValue& value, const Abstract& type);
   Values Stack(const LoweredValue& tuple, const Abstract& sequence);
 

@@ -167,7 +167,7 @@ class Unifier {
   bool MarkWrites(const Op& op, Writes& writes) {
     const Operator* definition = FindOperator(op.primitive);
     if (definition == nullptr) return false;
-    writes.draws |= definition->role == kDraws;
+    writes.draws |= definition->draws;
     const std::vector<Parameter>& parameters = definition->signature.parameters();
     if (definition->role == kViews || op.operands.empty() || parameters.empty()) return false;
     const bool names_weight =

@@ -32,6 +32,7 @@ Module MoveSettingsToState(const Module& module) {
   for (const ValueId weight : FindSettings(module)) wrapper.MakeState(weight);
   Module result = wrapper.Finish(wrapper.Call(inputs));
   result.interface.ranks_of_results = module.interface.ranks_of_results;
+  result.interface.encodings = module.interface.encodings;
   return result;
 }
 

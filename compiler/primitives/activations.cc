@@ -43,7 +43,10 @@ constexpr auto kRows = std::to_array<PointwiseRow>({
     {"Elu EluExt", "x, alpha=1", kReal, [](V v) { return Elu(v[0], v[1]); }},
     {"EluGrad", "dy, y", kReal, [](V v) { return Where(Less(0, v[1]), v[0], v[0] * (v[1] + 1)); }},
     {"CeLU", "x, alpha=1", kReal, [](V v) { return Where(Less(0, v[0]), v[0], v[1] * Expm1(v[0] / v[1])); }},
-    {"SeLU", "x", kReal, [](V v) { return kSeluScale * Elu(v[0], kSeluAlpha); }},
+    {"SeLU SeLUExt", "x", kReal, [](V v) { return kSeluScale * Elu(v[0], kSeluAlpha); }},
+    {"SeluGrad", "dy, y", kReal, [](V v) { return v[0] * Where(Less(0, v[1]), kSeluScale, v[1] + kSeluScale * kSeluAlpha); }},
+    {"Threshold", "x, threshold, value", kNumeric, [](V v) { return Where(LessEqual(v[0], v[1]), v[2], v[0]); }},
+    {"ThresholdGrad", "dy, x, threshold", kNumeric, [](V v) { return Where(LessEqual(v[1], v[2]), 0, v[0]); }},
     {"Softplus", "x", kReal, [](V v) { return Softplus(v[0]); }},
     {"SoftplusGrad", "dy, x", kReal, [](V v) { return v[0] * Sigmoid(v[1]); }},
     {"SoftplusExt", "x, beta=1, threshold=20", kReal, [](V v) { return Where(Less(v[2], v[0] * v[1]), v[0], Softplus(v[0] * v[1]) / v[1]); }},
@@ -128,6 +131,18 @@ Decomposed GluGrad(LoweringCall& call) {
   return Reshape(call.builder().Concat({gated, gated * halves[0] * (1 - gate)}, axis), call.value("x").shape());
 }
 
+Decomposed Swiglu(LoweringCall& call) {
+  const Values halves = FGC_TRY(Halves(call));
+  return Silu(halves[0]) * halves[1];
+}
+
+Decomposed SwigluGrad(LoweringCall& call) {
+  const Values halves = FGC_TRY(Halves(call));
+  const Value dy = FGC_TRY(call.Shaped("dy", halves[0].shape()));
+  const Values parts{dy * halves[1] * SiluSlope(halves[0]), dy * Silu(halves[0])};
+  return Reshape(call.builder().Concat(parts, FGC_TRY(call.Axis("axis", dy.rank()))), call.value("x").shape());
+}
+
 Decomposed SoftmaxAlong(LoweringCall& call) {
   return Softmax(call.value("x"), FGC_TRY(call.Axis("axis", call["x"].rank())));
 }
@@ -167,6 +182,8 @@ Operators ActivationOperators() {
       DecompositionInF32("PReLUGrad", "dy: float, x: dy[2..], slope: dy[1]", PreluGrad),
       DecompositionInF32("GLU", "x: float, axis=-1", Glu),
       DecompositionInF32("GluGrad", "dy: float, x: dy, axis=-1", GluGrad),
+      DecompositionInF32("Swiglu", "x: float, axis=-1", Swiglu),
+      DecompositionInF32("SwigluGrad", "dy: float, x: dy, axis=-1", SwigluGrad),
       DecompositionInF32("Softmax", "x: float, axis=-1", SoftmaxAlong),
       DecompositionInF32("SoftmaxBackward", "dy: float, y: dy, axis=-1", SoftmaxBackward),
       Decomposition("LogSoftmax", "x: tensor, axis=-1, dtype=none", LogSoftmaxAlong),

@@ -3,6 +3,7 @@
 #include "compiler/math/convolution.h"
 #include "compiler/ops/decomposition.h"
 #include "compiler/primitives/families.h"
+#include "compiler/primitives/layouts.h"
 #include "compiler/primitives/windows.h"
 
 namespace fgc {
@@ -31,8 +32,7 @@ Checked<Layer> ReadLayer(const Call& call, const Extents& filter) {
         .Help("choose a number of groups that divides them");
   }
   const Ints taps(extents.begin() + 2, extents.end());
-  const GeometryNames names{
-      .strides = "stride", .dilations = "dilation", .pads = call.Has("padding") ? "padding" : "pad"};
+  const GeometryNames names{"", "stride", "dilation", call.Has("padding") ? "padding" : "pad", !call.Has("padding")};
   return Layer{FGC_TRY(ReadGeometry(call, static_cast<int>(taps.size()), names, taps)), groups, extents[0] / groups,
                extents[1]};
 }
@@ -52,35 +52,45 @@ Checked<Value> ReadImages(LoweringCall& call, const Extent& channels) {
                 : absl::StrCat("build the layer with in_channels=", call.Text(x.dim(1)), ", or change what feeds it"));
 }
 
-Decomposed Convolve(LoweringCall& call) {
-  Builder& b = call.builder();
-  const Layer layer = FGC_TRY(ReadLayer(call, call["filter"].shape()));
+// x has its channels last, and so has the result.
+Value Convolved(const LoweringCall& call, Value x, const Layer& layer) {
   const Geometry& geometry = layer.geometry;
-  const Value x = FGC_TRY(ReadImages(call, layer.groups == 1 ? call["filter"].dim(1) : layer.inputs * layer.groups));
-  const Value filter = b.Transpose(call.value("filter"), Joined(AxisRange(2, x.rank()), {1, 0}));
-  Value y = b.Convolution(Covered(x, PlaceWindows(call, geometry, SpatialDims(x)), 0), filter, geometry.strides,
-                          geometry.dilations, layer.groups);
+  const Value filter = call.builder().Transpose(call.value("filter"), Joined(AxisRange(2, x.rank()), {1, 0}));
+  return call.builder().Convolution(Covered(x, PlaceWindows(call, geometry, SpatialDims(x)), 0), filter,
+                                    geometry.strides, geometry.dilations, layer.groups);
+}
+
+// y has its channels last.
+Decomposed WithBias(const LoweringCall& call, Value y) {
   if (call.Has("bias")) y = y + Along(FGC_TRY(call.Shaped("bias", {y.dim(-1)})), y.shape(), y.rank() - 1);
   return ChannelsFirst(y);
+}
+
+Decomposed Convolve(LoweringCall& call) {
+  const Layer layer = FGC_TRY(ReadLayer(call, call["filter"].shape()));
+  const Value x = FGC_TRY(ReadImages(call, layer.groups == 1 ? call["filter"].dim(1) : layer.inputs * layer.groups));
+  return WithBias(call, Convolved(call, x, layer));
 }
 
 Decomposed ConvolveTransposed(LoweringCall& call, const Layer& layer, const Shape& extents) {
   const Value x = FGC_TRY(ReadImages(call, call["filter"].dim(0)));
   const Values before = PlaceWindows(call, layer.geometry, extents).before;
-  return ChannelsFirst(ConvolveTransposed(x, call.value("filter"), layer.geometry, layer.groups, before, extents));
+  return WithBias(call, ConvolveTransposed(x, call.value("filter"), layer.geometry, layer.groups, before, extents));
 }
 
 Decomposed InputGradient(LoweringCall& call) {
-  const Shape shape = FGC_TRY(call.ReadShape("shape"));
+  const Shape shape = FGC_TRY(WithChannelsFirst(call, FGC_TRY(call.ReadShape("shape"))));
   FGC_TRY(call.Expect(std::ssize(shape) == call["x"].rank(), "shape", "as long as the rank of `x`"));
   return ConvolveTransposed(call, FGC_TRY(ReadLayer(call, call["filter"].shape())), {shape.begin() + 2, shape.end()});
 }
 
-Decomposed Conv3DTranspose(LoweringCall& call) {
+// The transposed convolution of the least size that fits, plus `output_padding`.
+Decomposed Deconvolve(LoweringCall& call) {
   Builder& b = call.builder();
   const Layer layer = FGC_TRY(ReadLayer(call, call["filter"].shape()));
   const Geometry& geometry = layer.geometry;
-  const Ints extra = Joined(Ints(geometry.rank()), FGC_TRY(call.Integers("output_padding")));
+  Ints extra = FGC_TRY(call.Integers("output_padding"));
+  extra = Joined(Ints(geometry.rank(), extra.size() == 1 ? extra[0] : 0), extra);
   Values extents;
   for (int axis = 0; axis < geometry.rank(); ++axis) {
     const int64_t beyond = geometry.reach(axis) - geometry.strides[axis];
@@ -109,21 +119,49 @@ Checked<Gradients> Correlate(LoweringCall& call, const Layer& layer) {
 }
 
 Decomposed FilterGradient(LoweringCall& call) {
-  const Extents shape = FGC_TRY(call.Sizes("shape"));
+  const Extents shape = FGC_TRY(WithChannelsFirst(call, FGC_TRY(call.Sizes("shape"))));
   FGC_TRY(call.Expect(std::ssize(shape) == call["x"].rank(), "shape", "as long as the rank of `x`"));
   return FGC_TRY(Correlate(call, FGC_TRY(ReadLayer(call, shape)))).filter;
 }
 
+Decomposed ConvolveEitherWay(LoweringCall& call) {
+  FGC_TRY(call.Tensor("filter", call["x"].rank(), call["x"].rank()));
+  return FGC_TRY(call.Flag("transposed")) ? Deconvolve(call) : Convolve(call);
+}
+
+Value BiasGradient(Value dy) {
+  return Cast(Sum(Cast(dy, Promote(dy.dtype(), DType::kF32)), Axes(dy.rank() - 1)), dy.dtype());
+}
+
+// A transposed convolution's gradients are those of a plain one, with the input and the result's gradient exchanged.
+Decomposed TransposedGradients(LoweringCall& call) {
+  const Layer layer = FGC_TRY(ReadLayer(call, call["filter"].shape()));
+  const auto [x, by_filter] = FGC_TRY(Correlate(call, layer));
+  const Value dy = FGC_TRY(ReadImages(call, layer.inputs * layer.groups));
+  return Values{ChannelsFirst(Convolved(call, dy, layer)), by_filter, BiasGradient(dy)};
+}
+
 // Of the input, the filter and the bias.
 Decomposed AllGradients(LoweringCall& call) {
-  if (FGC_TRY(call.Flag("transposed"))) return call.Unsupported("`transposed`");
+  for (const std::string_view name : {"dy", "filter"}) FGC_TRY(call.Tensor(name, call["x"].rank(), call["x"].rank()));
+  if (FGC_TRY(call.Flag("transposed"))) {
+    std::vector<LoweredValue> operands = call.lowered_operands();
+    std::swap(operands[0], operands[1]);
+    return ApplyRule(TransposedGradients, call, operands);
+  }
   const Layer layer = FGC_TRY(ReadLayer(call, call["filter"].shape()));
   const auto [dy, by_filter] = FGC_TRY(Correlate(call, layer));
   const Shape extents = Dims(call.value("x"), 2);
   const Value dx = ConvolveTransposed(dy, call.value("filter"), layer.geometry, layer.groups,
                                       PlaceWindows(call, layer.geometry, extents).before, extents);
-  return Values{ChannelsFirst(dx), by_filter,
-                Cast(Sum(Cast(dy, Promote(dy.dtype(), DType::kF32)), Axes(dy.rank() - 1)), dy.dtype())};
+  return Values{ChannelsFirst(dx), by_filter, BiasGradient(dy)};
+}
+
+// The forms of `mint`, for images of `rank` axes with their batch. `padding` is how the primitive spells that argument.
+Operator MintLayer(std::string_view name, int rank, std::string_view padding) {
+  const std::string signature = absl::StrCat("x: float[", rank - 1, "..", rank, "], filter: x[", rank,
+                                             "], bias: x=none, stride=1, ", padding, ", dilation=1, group=1");
+  return Decomposition(name, signature.c_str(), WithOptionalBatch(rank, {0}, Convolve));
 }
 
 }  // namespace
@@ -132,20 +170,37 @@ Operators ConvolutionOperators() {
   const auto layer = [](std::string_view name, std::string_view operands, DecompositionRule rule) {
     const std::string signature =
         absl::StrCat(operands, R"(, stride=1, dilation=1, pad_mode="valid", pad=0, pad_list=0, group=1, format=0)");
-    return Decomposition(name, signature.c_str(), std::move(rule));
+    return Decomposition(name, signature.c_str(), InEitherFormat(std::move(rule)));
   };
   return {
       layer("Conv2D", "x: float[4], filter: x[4]", Convolve),
       layer("Conv3D", "x: float[5], filter: x[5]", Convolve),
-      Decomposition("Conv2DExt", "x: float[4], filter: x[4], bias: x=none, stride=1, padding=0, dilation=1, group=1",
-                    Convolve),
+      MintLayer("Conv1DExt", 3, "padding=0"),
+      MintLayer("Conv2DExt", 4, "padding=0"),
+      MintLayer("Conv3DExt", 5, "padding=0"),
+      MintLayer("Conv1DPadding", 3, "pad_mode=2"),
+      MintLayer("Conv2DPadding", 4, "pad_mode=2"),
+      MintLayer("Conv3DPadding", 5, "pad_mode=2"),
+      Decomposition(
+          "ConvTranspose2D",
+          "x: float[3..4], filter: x[4], bias: x=none, stride=1, padding=0, output_padding=0, group=1, dilation=1",
+          WithOptionalBatch(4, {0}, Deconvolve)),
+      Decomposition("Convolution",
+                    "x: float[3..5], filter: x, bias: x=none, stride=1, padding=0, dilation=1, transposed=false, "
+                    "output_padding=0, group=1",
+                    ConvolveEitherWay),
       Decomposition("ConvolutionGrad",
-                    "dy: float, x: dy[4], filter: dy[4], bias=none, stride=1, padding=0, dilation=1, transposed=false, "
+                    "dy: float, x: dy[3..5], filter: dy, bias=none, stride=1, padding=0, dilation=1, transposed=false, "
                     "output_padding=0, group=1, *wanted",
                     AllGradients),
+      Decomposition(
+          "ConvolutionStrGrad",
+          "dy: float, x: dy[3..5], filter: dy, bias=none, stride=1, pad_mode=2, dilation=1, transposed=false, "
+          "output_padding=0, group=1, *wanted",
+          AllGradients),
       layer("Conv2DBackpropInput", "x: float[4], filter: x[4], shape", InputGradient),
       layer("Conv3DBackpropInput", "filter: float[5], x: filter[5], shape", InputGradient),
-      layer("Conv3DTranspose", "x: float[5], filter: x[5], output_padding=0", Conv3DTranspose),
+      layer("Conv3DTranspose", "x: float[5], filter: x[5], output_padding=0", Deconvolve),
       layer("Conv2DBackpropFilter", "dy: float, x: dy[4], shape", FilterGradient),
       layer("Conv3DBackpropFilter", "x: float[5], dy: x, shape", FilterGradient),
   };

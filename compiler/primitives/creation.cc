@@ -1,4 +1,6 @@
-// Primitives that make tensors from shapes and numbers, and those that pick by position.
+// Primitives that make tensors from shapes and numbers.
+#include <numbers>
+
 #include "compiler/math/mathematics.h"
 #include "compiler/ops/pointwise.h"
 #include "compiler/primitives/families.h"
@@ -35,87 +37,50 @@ Decomposed Range(LoweringCall& call) {
               dtype);
 }
 
-Decomposed LinSpace(LoweringCall& call) {
+// In float64, from `start` to `end`.
+Checked<Value> EvenlySpaced(const LoweringCall& call, std::string_view count_name) {
   const Value start = FGC_TRY(call.ReadScalar("start", DType::kF64));
   const Value end = FGC_TRY(call.ReadScalar("end", DType::kF64));
-  const Value count = FGC_TRY(call.ReadSize("count"));
+  const Value count = FGC_TRY(call.ReadSize(count_name));
   const Value share = Cast(call.builder().Iota(DType::kI64, call.CheckedShape({count})[0]), DType::kF64) /
                       Cast(Max(count - 1, 1), DType::kF64);
+  return start * (1 - share) + end * share;
+}
+
+Decomposed LinSpace(LoweringCall& call) {
   const DType given = call["start"].dtype();
-  return Cast(start * (1 - share) + end * share, IsFloat(given) ? given : DType::kF32);
+  return Cast(FGC_TRY(EvenlySpaced(call, "count")),
+              FGC_TRY(call.ElementTypeOr("dtype", IsFloat(given) ? given : DType::kF32)));
 }
 
-// How far each element of the last two axes lies above the main diagonal.
-Value Diagonals(Builder& b, const Shape& shape) {
-  return Positions(b, shape, std::ssize(shape) - 1) - Positions(b, shape, std::ssize(shape) - 2);
+Decomposed LogSpace(LoweringCall& call) {
+  const Value powers = Binary(OpKind::kPow, FGC_TRY(call.Real("base")), FGC_TRY(EvenlySpaced(call, "steps")));
+  return Cast(powers, FGC_TRY(call.ElementType("dtype")));
 }
 
-Decomposed Eye(LoweringCall& call) {
-  const Shape shape = call.CheckedShape({FGC_TRY(call.ReadSize("rows")), FGC_TRY(call.ReadSize("columns"))});
-  return Cast(Equal(Diagonals(call.builder(), shape), 0), FGC_TRY(call.ElementType("dtype")));
+// A window for spectral analysis. `shape` is given each point's place in it, from 0 to 1. A periodic window is a
+// symmetric one that is longer by a point, without its last.
+Operator Window(std::string_view name, const char* signature, Checked<Value> (*shape)(const Call&, Value)) {
+  return Decomposition(name, signature, [=](LoweringCall& call) -> Decomposed {
+    const Value length = FGC_TRY(call.ReadSize("length"));
+    const Value steps = Cast(FGC_TRY(call.Flag("periodic")) ? length : length - 1, DType::kF64);
+    const Value places = Cast(call.builder().Iota(DType::kI64, call.CheckedShape({length})[0]), DType::kF64) / steps;
+    return Cast(Where(Equal(length, 1), 1, FGC_TRY(shape(call, places))), FGC_TRY(call.ElementType("dtype")));
+  });
 }
 
-DecompositionRule Triangle(bool lower) {
-  return [=](LoweringCall& call) -> Decomposed {
-    const Value above = Diagonals(call.builder(), call.value("x").shape());
-    const Value edge = FGC_TRY(call.ReadSize("diagonal"));
-    return Where(lower ? LessEqual(above, edge) : LessEqual(edge, above), call.value("x"), 0);
-  };
+Value Harmonic(int number, Value place) { return Cos(2 * std::numbers::pi * number * place); }
+
+Checked<Value> Bartlett(const Call&, Value place) { return 1 - Abs(2 * place - 1); }
+Checked<Value> Blackman(const Call&, Value place) {
+  return 0.42 - 0.5 * Harmonic(1, place) + 0.08 * Harmonic(2, place);
+}
+Checked<Value> Hamming(const Call& call, Value place) {
+  return FGC_TRY(call.Real("alpha")) - FGC_TRY(call.Real("beta")) * Harmonic(1, place);
 }
 
-Decomposed Diag(LoweringCall& call) {
-  const Value x = Flatten(call.value("x"));
-  const Shape square{x.dim(0), x.dim(0)};
-  const Shape shape = call.value("x").shape();
-  return Reshape(Where(Equal(Diagonals(call.builder(), square), 0), Along(x, square, 0), 0), Joined(shape, shape));
-}
-
-// Of the last two axes.
-Value DiagonalOf(Value x, Value offset) {
-  Builder& b = x.builder();
-  const int rows = x.rank() - 2;
-  const Value first_row = Max(-offset, 0);
-  const Value first_column = Max(offset, 0);
-  const Dim count = ToDim(Max(Min(Length(x, rows) - first_row, Length(x, rows + 1) - first_column), 0));
-  const Value steps = b.Iota(DType::kI64, count);
-  return b.Gather(MergeAxes(x, rows, rows + 2), (first_row + steps) * Length(x, rows + 1) + first_column + steps, rows);
-}
-
-Decomposed Diagonal(LoweringCall& call) {
-  const Value x = call.value("x");
-  const Ints pair{FGC_TRY(call.Axis("dim1", x.rank())), FGC_TRY(call.Axis("dim2", x.rank()))};
-  FGC_TRY(call.Expect(pair[0] != pair[1], "dim2", "another axis than `dim1`"));
-  return DiagonalOf(call.builder().Transpose(x, Joined(OtherAxes(x.rank(), pair), pair)),
-                    FGC_TRY(call.ReadSize("offset")));
-}
-
-// The inverse of Diag.
-Decomposed DiagPart(LoweringCall& call) {
-  const Value x = call.value("x");
-  const Shape half = Dims(x, 0, x.rank() / 2);
-  const Dim size = ToDim(call.builder().Size(half));
-  const Value square = Reshape(FGC_TRY(call.Shaped("x", Joined(half, half))), {size, size});
-  return Reshape(DiagonalOf(square, call.builder().Index(0)), half);
-}
-
-// Replaces one diagonal of the last two axes.
-Decomposed SetDiagonal(LoweringCall& call) {
-  Builder& b = call.builder();
-  const Value x = call.value("x");
-  const int rows = x.rank() - 2;
-  if (FGC_TRY(call.Sizes("offset")).size() == 2) return call.Unsupported("a band of diagonals");
-  const Value offset = FGC_TRY(call.ReadSize("offset"));
-  const Value diagonal = FGC_TRY(call.Shaped("diagonal", DiagonalOf(x, offset).shape()));
-  const Shape matrix = Dims(x, rows);
-  const Value steps = Min(Positions(b, matrix, 0), Positions(b, matrix, 1));
-  const Value padded = PadAxis(diagonal, rows, b.Index(0), ToDim(Max(Length(diagonal, rows), 1)));
-  return Where(Equal(Diagonals(b, x.shape()), offset), b.Gather(padded, steps, rows), x);
-}
-
-Decomposed TraceGrad(LoweringCall& call) {
-  const Shape shape = FGC_TRY(call.ReadShape("shape"));
-  FGC_TRY(call.Expect(shape.size() == 2, "shape", "that of a matrix"));
-  return Where(Equal(Diagonals(call.builder(), shape), 0), FGC_TRY(call.ReadScalar("dy", call["dy"].dtype())), 0);
+Decomposed MachineEpsilon(LoweringCall& call) {
+  return call.builder().Full(call["x"].dtype(), call.value("x").shape(), Epsilon(call["x"].dtype()));
 }
 
 // A class that is out of range leaves its row all off.
@@ -147,17 +112,17 @@ Operators CreationOperators() {
       Filling("FullLike", "x: tensor, value: value, dtype=none", 0),
       Decomposition("Range", "start: value, end: value, step: value, maxlen=none", Range),
       Decomposition("Arange", "start: value, end: value, step: value, dtype=none", Range),
-      Decomposition("LinSpace", "start: value, end: value, count", LinSpace),
-      Decomposition("Eye", "rows, columns, dtype=f32", Eye),
-      Decomposition("Tril", "x: tensor[2..], diagonal=0", Triangle(true)),
-      Decomposition("Triu", "x: tensor[2..], diagonal=0", Triangle(false)),
-      Decomposition("Diag", "x: tensor[1..]", Diag),
-      Decomposition("Diagonal", "x: tensor[2..], offset=0, dim1=0, dim2=1", Diagonal),
-      DecompositionInF32("Trace", "x: numeric[2]",
-                         [](LoweringCall& call) { return Sum(DiagonalOf(call.value("x"), call.builder().Index(0))); }),
-      Decomposition("DiagPart", "x: tensor[2..]", DiagPart),
-      Decomposition("MatrixSetDiagV3", "x: tensor[2..], diagonal: x, offset", SetDiagonal),
-      Decomposition("TraceGrad", "dy: numeric, shape", TraceGrad),
+      Filling("NewFull", "x: tensor, shape, value: value, dtype=none", 0),
+      // Memory that was never written would make results differ from run to run, so these are zeros.
+      Filling("Empty", "shape, dtype=none, *placement", 0),
+      Filling("EmptyLike", "x: tensor, dtype=none, *placement", 0),
+      Filling("NewEmpty", "x: tensor, shape, dtype=none, *placement", 0),
+      Decomposition("Eps", "x: float", MachineEpsilon),
+      Decomposition("LinSpace", "start: value, end: value, count, dtype=none", LinSpace),
+      Decomposition("LogSpace", "start: value, end: value, steps=10, base=10, dtype=f32", LogSpace),
+      Window("BartlettWindow", "length, periodic=true, dtype=f32", Bartlett),
+      Window("BlackmanWindow", "length, periodic=true, dtype=f32", Blackman),
+      Window("HammingWindow", "length, periodic=true, alpha=0.54, beta=0.46, dtype=f32", Hamming),
       Decomposition("OneHot", kOneHot, OneHot),
       Decomposition("OneHotExt", kOneHot, OneHot),
   };

@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "compiler/ir/core_types.h"
 #include "compiler/math/composites.h"
 #include "compiler/ops/aliasing_forms.h"
@@ -67,31 +68,76 @@ Values LowerPrint(LoweringCall& call) {
   return {call.builder().Full(DType::kI32, {1}, 0)};
 }
 
-// Appends one part of a message. The first few integers become details, which are filled in at run time.
-void AppendToMessage(const LoweredValue& part, std::string& message, Values& details) {
-  if (part.type.is(kTuple)) {
-    for (const LoweredValue& inner : part.Items()) AppendToMessage(inner, message, details);
-  } else if (part.type.is(kNumber) && part.type.dtype() == DType::kI64 && details.size() < kCheckDetails) {
+bool IsKnown(const Abstract& value) { return value.literal() != nullptr && (value.is(kNumber) || value.rank() == 0); }
+
+// Appends one part of a message. A constant is written out, and the first few integers become details, which are filled
+// in at run time. Any other value is only named by its type, and then this returns false.
+bool AppendToMessage(const LoweredValue& part, std::string& message, Values& details) {
+  const Abstract& type = part.type;
+  if (type.is(kTuple)) {
+    bool is_whole = true;
+    for (const LoweredValue& inner : part.Items()) is_whole &= AppendToMessage(inner, message, details);
+    return is_whole;
+  }
+  const bool is_value = type.is(kNumber) || type.is(kTensor);
+  if (is_value && IsInteger(type.dtype()) && type.rank() == 0 && details.size() < kCheckDetails) {
     absl::StrAppend(&message, "$", details.size());
     details.push_back(part.slots[0]);
-  } else {
-    const auto* text = part.type.Constant<std::string>();
-    message += absl::StrReplaceAll(text != nullptr ? *text : part.type.Text(), {{"$", "$$"}});
+    return true;
   }
+  std::string text = type.Constant<std::string>() != nullptr ? *type.Constant<std::string>() : type.Text();
+  if (is_value && IsKnown(type) && part.slots[0].constant() != nullptr) text = part.slots[0].constant()->ElementText(0);
+  message += absl::StrReplaceAll(text, {{"$", "$$"}});
+  return !is_value || IsKnown(type);
 }
 
-// The operands are the exception's class, its arguments, and its cause.
+// The operands are the exception's class, its arguments, and its cause. A check holds only integers, so a message with
+// other values is also printed whole.
 Values LowerRaise(LoweringCall& call) {
+  Builder& b = call.builder();
   std::vector<LoweredValue> parts = call.argument("parts").Items();
   if (parts.size() > 1) parts.pop_back();
   std::string message = "the model raises ";
   Values details;
+  std::vector<std::string> texts(1);
+  Values values;
+  bool is_whole = true;
   for (size_t i = 0; i < parts.size(); ++i) {
     if (i > 0) message += ": ";
-    AppendToMessage(parts[i], message, details);
+    if (i > 0) texts.back() += ": ";
+    is_whole &= AppendToMessage(parts[i], message, details);
+    for (const LoweredValue& piece : parts[i].type.is(kTuple) ? parts[i].Items() : std::vector{parts[i]}) {
+      Describe(piece, texts, values);
+    }
   }
-  call.builder().Check(call.builder().Scalar(DType::kBool, 0), Code::kPythonException, message, details);
-  return {call.builder().Index(0)};
+  if (!is_whole) b.Print(texts, values);
+  b.Check(b.Scalar(DType::kBool, 0), Code::kPythonException,
+          is_whole ? message : message + " (its values are printed above)", details);
+  return {b.Index(0)};
+}
+
+// Python's `str.format`. Like a formatted string, its result stays the tuple of its parts.
+Checked<Abstract> InferFormat(Call& call) {
+  const std::vector<std::string> texts = absl::StrSplit(FGC_TRY(call.String("text")), "{}");
+  const Abstracts& arguments = call["parts"].items();
+  Abstracts parts;
+  for (size_t i = 0; i < std::max(texts.size(), arguments.size()); ++i) {
+    parts.push_back(Abstract::Of({i < texts.size() ? texts[i] : " "}));
+    if (i < arguments.size()) parts.push_back(arguments[i]);
+  }
+  return Abstract::Tuple(std::move(parts));
+}
+
+Values LowerParts(LoweringCall& call) { return call.argument("parts").slots; }
+
+Decomposed Assert(LoweringCall& call) {
+  call.Require(All(call.value("condition", DType::kBool)), Code::kPythonException, "finds its condition false");
+  return call.builder().Full(DType::kI32, {1}, 0);
+}
+
+Decomposed CheckNumerics(LoweringCall& call) {
+  call.Require(All(IsFiniteFloat(call.value("x"))), Code::kNotFinite, "finds a NaN or an infinity");
+  return call.value("x");
 }
 
 }  // namespace
@@ -113,8 +159,12 @@ Operators EffectOperators() {
       // It gives no value, so the rest of its graph is never reached.
       {"raise", "*parts", [](Call&) { return Abstract(); }, LowerRaise},
       // A formatted string stays the tuple of its parts.
-      {"JoinedStr", "*parts", [](Call& call) { return call["parts"]; },
-       [](LoweringCall& call) { return call.argument("parts").slots; }},
+      {"JoinedStr", "*parts", [](Call& call) { return call["parts"]; }, LowerParts},
+      {"Format", "text, *parts", InferFormat, LowerParts},
+      Decomposition("Assert", "condition: value, data", Assert),
+      DecompositionInF32("CheckNumerics", "x: float", CheckNumerics),
+      // There is one device.
+      {"MoveTo", "value, *options", InferValue, LowerValue},
   };
 }
 

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "compiler/math/composites.h"
+#include "compiler/math/loops.h"
 #include "compiler/ops/pointwise.h"
 #include "compiler/primitives/families.h"
 #include "compiler/primitives/indices.h"
@@ -36,6 +37,24 @@ Value OfTwo(V v) {
 Value IsInfinite(Value x) { return IsFloat(x.dtype()) ? Equal(Abs(x), HUGE_VAL) : IsNan(x); }
 Value IsFinite(Value x) { return !(IsInfinite(x) | IsNan(x)); }
 
+// Euclid's algorithm.
+Value GreatestCommonDivisor(Value x, Value y) {
+  constexpr int64_t kMostSteps = 100;  // Neighbours in Fibonacci's sequence take the most, and the 94th overflows.
+  return Abs(While(
+      x.builder().Index(kMostSteps), Values{x, y}, [](const Values& v) { return Any(NotEqual(v[1], 0)); },
+      [](Value, const Values& v) -> Values { return {Where(Equal(v[1], 0), v[0], v[1]), v[0] % v[1]}; })[0]);
+}
+
+Value Sinc(Value x) {
+  const Value angle = std::numbers::pi * Where(Equal(x, 0), 1, x);
+  return Where(Equal(x, 0), 1, Sin(angle) / angle);
+}
+
+template <OpKind kKind>
+Value SkippingNan(V v) {
+  return Where(IsNan(v[0]), v[1], Where(IsNan(v[1]), v[0], Binary(kKind, v[0], v[1])));
+}
+
 constexpr auto kRows = std::to_array<PointwiseRow>({
     {"Abs", "x", kNumeric, Direct<kAbs>},
     {"Neg", "x", kNumeric, Direct<kNeg>},
@@ -44,11 +63,13 @@ constexpr auto kRows = std::to_array<PointwiseRow>({
     {"Floor", "x", kNumeric, [](V v) { return IsFloat(v[0].dtype()) ? Floor(v[0]) : v[0]; }},
     {"Ceil", "x", kNumeric, [](V v) { return IsFloat(v[0].dtype()) ? Ceil(v[0]) : v[0]; }},
     {"Trunc", "x", kNumeric, OfOne<Truncate>},
+    {"Frac", "x", kNumeric, [](V v) { return v[0] - Truncate(v[0]); }},
     {"Rint", "x", kNumeric, OfOne<Round>},
     {"Reciprocal Inv", "x", kReal, [](V v) { return 1 / v[0]; }},
     {"Sqrt", "x", kReal, Direct<kSqrt>},
     {"Rsqrt", "x", kReal, [](V v) { return 1 / Sqrt(v[0]); }},
     {"Exp", "x", kReal, Direct<kExp>},
+    {"Exp2", "x", kReal, [](V v) { return Binary(kPow, 2, v[0]); }},
     {"Expm1", "x", kReal, OfOne<Expm1>},
     {"Log", "x", kReal, Direct<kLog>},
     {"Log1p", "x", kReal, OfOne<Log1p>},
@@ -56,7 +77,8 @@ constexpr auto kRows = std::to_array<PointwiseRow>({
     {"Log10", "x", kReal, [](V v) { return Log(v[0]) / std::numbers::ln10; }},
     {"Sin", "x", kReal, Direct<kSin>},
     {"Cos", "x", kReal, Direct<kCos>},
-    {"Tan", "x", kReal, [](V v) { return Unary(kSin, v[0]) / Unary(kCos, v[0]); }},
+    {"Tan", "x", kReal, [](V v) { return Sin(v[0]) / Cos(v[0]); }},
+    {"Sinc", "x", kReal, OfOne<Sinc>},
     {"Asin AsinExt", "x", kReal, OfOne<Asin>},
     {"ACos AcosExt", "x", kReal, OfOne<Acos>},
     {"Atan AtanExt", "x", kReal, [](V v) { return Binary(kAtan2, v[0], 1); }},
@@ -76,14 +98,26 @@ constexpr auto kRows = std::to_array<PointwiseRow>({
     {"Mul Muls", "x, y", kNumeric, Direct<kMul>},
     {"AddExt AddScalar", "x, y, alpha=1", kNumeric, [](V v) { return v[0] + v[2] * v[1]; }},
     {"SubExt SubScalar", "x, y, alpha=1", kNumeric, [](V v) { return v[0] - v[2] * v[1]; }},
-    {"Addcmul", "x, a, b, value", kNumeric, [](V v) { return v[0] + v[3] * v[1] * v[2]; }},
-    {"Addcdiv", "x, a, b, value", kReal, [](V v) { return v[0] + v[3] * v[1] / v[2]; }},
+    {"Addcmul AddcmulExt", "x, a, b, value", kNumeric, [](V v) { return v[0] + v[3] * v[1] * v[2]; }},
+    {"Addcdiv AddcdivExt", "x, a, b, value", kReal, [](V v) { return v[0] + v[3] * v[1] / v[2]; }},
     {"Lerp LerpScalar", "x, end, weight", kReal, [](V v) { return v[0] + v[2] * (v[1] - v[0]); }},
     {"SquaredDifference", "x, y", kNumeric, [](V v) { return Square(v[0] - v[1]); }},
     {"Maximum", "x, y", kNumeric, Direct<kMax>},
     {"Minimum", "x, y", kNumeric, Direct<kMin>},
     {"Pow PowTensorScalar PowScalarTensor", "x, y", kNumeric, OfTwo<Power>},
-    {"Xlogy", "x, y", kReal, [](V v) { return Where(Equal(v[0], 0) & !IsNan(v[1]), 0, v[0] * Log(v[1])); }},
+    {"Fmax", "x, y", kNumeric, SkippingNan<kMax>},
+    {"Fmin", "x, y", kNumeric, SkippingNan<kMin>},
+    {"Hypot", "x, y", kReal, OfTwo<Hypot>},
+    {"LogAddExp", "x, y", kReal, OfTwo<LogAddExp>},
+    {"LogAddExp2", "x, y", kReal,
+     [](V v) { return LogAddExp(v[0] * std::numbers::ln2, v[1] * std::numbers::ln2) / std::numbers::ln2; }},
+    {"Heaviside", "x, y", kNumeric, [](V v) { return Where(Equal(v[0], 0), v[1], Cast(Less(0, v[0]), v[0].dtype())); }},
+    {"MulNoNan", "x, y", kNumeric, [](V v) { return Where(Equal(v[1], 0), 0, v[0] * v[1]); }},
+    {"Xdivy", "x, y", kReal, [](V v) { return Where(Equal(v[0], 0), 0, v[0] / v[1]); }},
+    {"Gcd", "x, y", kBits, OfTwo<GreatestCommonDivisor>},
+    {"Lcm", "x, y", kBits, [](V v) { return Abs(v[0] / GreatestCommonDivisor(v[0], v[1]) * v[1]); }},
+    {"Xlogy XLogYScalarOther XLogYScalarSelf", "x, y", kReal,
+     [](V v) { return Where(Equal(v[0], 0) & !IsNan(v[1]), 0, v[0] * Log(v[1])); }},
     {"Div Divs", "x, y", kReal, Direct<kDiv>},
     {"DivNoNan", "x, y", kNumeric, [](V v) { return Where(Equal(v[1], 0), 0, v[0] / v[1]); }},
     {"RealDiv", "x, y", kDivision, Direct<kDiv>},
@@ -101,6 +135,8 @@ constexpr auto kRows = std::to_array<PointwiseRow>({
     {"GreaterEqual GreaterEqualScalar", "x, y", kCompare, Swapped<kLe>},
     {"IsNan", "x", kCompare, OfOne<IsNan>},
     {"IsInf", "x", kCompare, OfOne<IsInfinite>},
+    {"IsNegInf", "x", kCompare, [](V v) { return IsInfinite(v[0]) & Less(v[0], 0); }},
+    {"ApproximateEqual", "x, y, tolerance=1e-5", kCompare, [](V v) { return Less(Abs(v[0] - v[1]), v[2]); }},
     {"IsFinite", "x", kCompare, OfOne<IsFinite>},
     {"LogicalNot", "x", kLogical, Direct<kNot>},
     {"LogicalAnd", "x, y", kLogical, Direct<kAnd>},
@@ -175,14 +211,16 @@ Checked<Value> NanToNum(LoweringCall& call, V v) {
 // Older releases cast Python numbers and tuples of them too.
 Decomposed CastTo(LoweringCall& call) {
   const DType dtype = FGC_TRY(call.ElementType("dtype"));
-  if (!call["x"].is(Abstract::Kind::kTuple)) {
+  if (!call["x"].is(Abstract::Kind::kTuple) && !call["x"].is(Abstract::Kind::kSequence)) {
     FGC_TRY(call.TensorOrNumber("x"));
     return call.value("x", dtype);
   }
   const auto is_number = [](const Abstract& item) { return item.is(Abstract::Kind::kNumber); };
   FGC_TRY(
       call.Expect(std::ranges::all_of(call["x"].items(), is_number), "x", "a tensor, a number or a tuple of numbers"));
-  return Vector(call.builder(), call.argument("x").slots, dtype);
+  const LoweredValue& numbers = call.argument("x");
+  if (numbers.type.is(Abstract::Kind::kTuple)) return Vector(call.builder(), numbers.slots, dtype);
+  return Cast(numbers.Stacks()[0], dtype);
 }
 
 Decomposed Select(LoweringCall& call) {
@@ -220,6 +258,39 @@ Decomposed AddN(LoweringCall& call) {
   return sum;
 }
 
+// A step of a little over half the spacing rounds to the neighbour (Rump and others, 2009).
+Decomposed NextAfter(LoweringCall& call) {
+  const DType dtype = call["x"].dtype();
+  FGC_TRY(BroadcastAndPromote(call, {"x", "y"}));
+  const Values v = call.BroadcastTogether({call.value("x", DType::kF64), call.value("y", DType::kF64)});
+  const double half = Epsilon(dtype) / 2;
+  const double least = std::ldexp(Epsilon(dtype), 1 - std::ilogb(LargestFinite(dtype)));
+  const Value way = Where(Less(v[0], v[1]), call.builder().Scalar(DType::kF64, 1), -1);
+  const Value moved = Where(IsFiniteFloat(v[0]), v[0] + way * Max(half * (1 + 2 * half) * Abs(v[0]), least),
+                            -way * LargestFinite(dtype));
+  // The neighbours of zero are denormal, so they are picked and not computed.
+  const Value from_zero = Where(Less(0, way), call.builder().Scalar(dtype, least), -least);
+  const Value next = Where(Equal(v[0], 0), from_zero, Cast(moved, dtype));
+  return Where(Less(v[0], v[1]) | Less(v[1], v[0]), next, Cast(Where(IsNan(v[0]), v[0], v[1]), dtype));
+}
+
+Decomposed PopulationCount(LoweringCall& call) {
+  const Value x = call.value("x");
+  const Shape shape = Joined(x.shape(), {int64_t{8} * ByteSize(x.dtype())});
+  const Value bits = Binary(kShr, Spread(x, shape, {x.rank()}), Positions(call.builder(), shape, x.rank(), x.dtype()));
+  return Sum(Cast(Binary(kAnd, bits, 1), DType::kU8), {x.rank()});
+}
+
+// Eight comparisons go to a byte, the first to its highest bit.
+Decomposed CompareAndPack(LoweringCall& call) {
+  constexpr int kBits = 8;
+  const Value x = call.value("x");
+  const Shape shape = Joined(Dims(x, 0, x.rank() - 1), {ToDim(Length(x, -1) / kBits), kBits});
+  const Value bits =
+      Cast(Less(FGC_TRY(call.ReadScalar("threshold", x.dtype())), call.CheckedReshape(x, shape)), DType::kU8);
+  return Sum(Binary(kShl, bits, kBits - 1 - Positions(call.builder(), shape, x.rank(), DType::kU8)), {x.rank()});
+}
+
 }  // namespace
 
 Operators ElementwiseOperators() {
@@ -237,6 +308,11 @@ Operators ElementwiseOperators() {
       DecompositionInF32("MaximumGrad", kExtremeGrad, ExtremeGrad(kMax)),
       DecompositionInF32("MinimumGrad", kExtremeGrad, ExtremeGrad(kMin)),
       Decomposition("AddN", "terms", AddN),
+      Decomposition("TypeAs", "x: tensor, other: tensor",
+                    [](LoweringCall& call) { return call.value("x", call["other"].dtype()); }),
+      Decomposition("NextAfter", "x: float, y: x", NextAfter),
+      Decomposition("PopulationCount", "x: int", PopulationCount),
+      Decomposition("CompareAndBitpack", "x: tensor[1..], threshold: value", CompareAndPack),
   };
   AddRows(kRows, operators);
   return operators;

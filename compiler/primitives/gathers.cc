@@ -11,11 +11,16 @@ Decomposed Gather(LoweringCall& call) {
   Builder& b = call.builder();
   Value x = call.value("x");
   FGC_TRY(call.RequireInteger("indices"));
-  const int64_t axis = FGC_TRY(call.Axis("axis", x.rank()));
-  Value indices = call.CheckedIndices(call.value("indices"), x.dim(axis), true);
+  const auto checked = [&](int64_t axis) { return call.CheckedIndices(call.value("indices"), x.dim(axis), true); };
+  const int index_rank = call["indices"].rank();
   int64_t batched = call.Has("batch_dims") ? FGC_TRY(call.Integer("batch_dims")) : 0;
-  if (batched < 0) batched += indices.rank();
-  if (batched == 0) return b.Gather(x, indices, axis);
+  if (batched < 0) batched += index_rank;
+  if (batched == 0) {
+    const Type pattern{x.dtype(), Shape(std::max(x.rank() - 1, 0) + index_rank)};
+    return FGC_TRY(AlongAxis(call, x.rank(), pattern, [&](int64_t axis) { return b.Gather(x, checked(axis), axis); }));
+  }
+  const int64_t axis = FGC_TRY(call.Axis("axis", x.rank()));
+  Value indices = checked(axis);
   FGC_TRY(call.Expect(batched > 0 && batched <= std::min<int64_t>(axis, indices.rank()), "batch_dims",
                       "at most `axis` and the rank of `indices`"));
   for (int64_t i = 0; i < batched; ++i) call.MatchDims(x, i, indices, i);
@@ -32,6 +37,16 @@ Decomposed GatherElements(LoweringCall& call) {
 Decomposed GatherPoints(LoweringCall& call) {
   const PointIndices points = FGC_TRY(ReadPointIndices(call, call.value("x").shape()));
   return call.builder().Gather(MergeAxes(call.value("x"), 0, points.depth), points.flat, 0);
+}
+
+Decomposed GatherByTensors(LoweringCall& call) {
+  const PointIndices points = FGC_TRY(ReadIndexTensors(call, call.value("x").shape()));
+  return call.builder().Gather(MergeAxes(call.value("x"), 0, points.depth), points.flat, 0);
+}
+
+Decomposed Take(LoweringCall& call) {
+  const Value elements = Flatten(call.value("x"));
+  return call.builder().Gather(elements, call.CheckedIndices(call.value("indices"), elements.dim(0), true), 0);
 }
 
 Decomposed Embedding(LoweringCall& call) {
@@ -59,6 +74,8 @@ Operators GatherOperators() {
       Decomposition("IndexSelect", "x: tensor, axis, indices: int[0..1]", Gather),
       Decomposition("GatherD", "x: tensor, axis, indices: int", GatherElements),
       Decomposition("GatherNd", "x: tensor, indices: int", GatherPoints),
+      Decomposition("Index", "x: tensor, indices", GatherByTensors),
+      Decomposition("Take", "x: tensor, indices: int", Take),
       Decomposition(
           "Embedding",
           "indices: int, table: tensor[2], padding_idx=none, max_norm=none, norm_type=2.0, scale_grad_by_freq=false",

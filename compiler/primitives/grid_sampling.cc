@@ -1,4 +1,7 @@
 // Sampling an image at a grid of points, and the grid of an affine map, each beside its gradient.
+#include <algorithm>
+
+#include "compiler/math/interpolation.h"
 #include "compiler/math/mathematics.h"
 #include "compiler/ops/decomposition.h"
 #include "compiler/primitives/families.h"
@@ -29,91 +32,48 @@ Position Unnormalise(Value at, Value length, bool align_corners, int border) {
   return {Clamp(at, 0, length - 1), Where(Less(0, at) & Less(at, length - 1), slope, 0)};
 }
 
-// One of the pixels that a point is made of.
-struct Neighbour {
-  Value pixel;  // Counted through the whole batch.
-  Value inside;
-  Value weight;
-  Value by_row;  // The weight's slopes.
-  Value by_column;
-};
-
 struct Sampling {
-  Shape images;  // With the channels last.
-  Value pixels;  // [pixels, channels]
-  std::vector<Neighbour> neighbours;
-
-  // Each point's term for a neighbour. One that lies outside adds nothing, whatever its weight.
-  static Value Weighted(const Neighbour& neighbour, Value x, Value weight) {
-    return Where(Spread(neighbour.inside, x.shape(), {3}), x * Spread(weight, x.shape(), {3}), 0);
-  }
+  Value images;  // With the channels last.
+  Interpolation points;
+  Values slopes;  // Of each axis's position.
 };
 
-// Finds the pixels around each point of the grid, with their weights.
+// A point of the grid lists its coordinates from the last axis to the first.
 Checked<Sampling> ReadSampling(const LoweringCall& call) {
   Builder& b = call.builder();
   Value x = call.value("x");
-  Value grid = call.WithDim(call.value("grid"), 3, 2);
+  const int rank = x.rank() - 2;
+  Value grid = call.WithDim(call.value("grid"), -1, rank);
   call.MatchDims(x, 0, grid, 0);
   call.Require(Less(0, b.Size(Dims(x, 2))), Code::kExtentMismatch, "is given empty images");
   const bool nearest = FGC_TRY(call.Enum("interpolation_mode", {"bilinear", "nearest"})) == 1;
   const int border = FGC_TRY(call.Enum("padding_mode", {"zeros", "border", "reflection"}));
   const bool align_corners = FGC_TRY(call.Flag("align_corners"));
-  const Position column = Unnormalise(Row(grid, 3, b.Index(0)), Length(x, 3), align_corners, border);
-  const Position row = Unnormalise(Row(grid, 3, b.Index(1)), Length(x, 2), align_corners, border);
-  Sampling sampling{ChannelsLast(x).shape(), MergeAxes(ChannelsLast(x), 0, 3)};
-  const auto add = [&](Value down, Value across, Value weight, Value by_row, Value by_column) {
-    const Value y = Cast(down, DType::kI64);
-    const Value z = Cast(across, DType::kI64);
-    sampling.neighbours.push_back({(Positions(b, y.shape(), 0) * Length(x, 2) + y) * Length(x, 3) + z,
-                                   LessEqual(0, y) & Less(y, Length(x, 2)) & LessEqual(0, z) & Less(z, Length(x, 3)),
-                                   weight, by_row, by_column});
-  };
-  if (nearest) {
-    const Value flat = b.Full(x.dtype(), row.at.shape(), 0);
-    add(Round(row.at), Round(column.at), b.Full(x.dtype(), row.at.shape(), 1), flat, flat);
-    return sampling;
+  Values coordinates;
+  Values slopes;
+  for (int axis = 0; axis < rank; ++axis) {
+    const Position position =
+        Unnormalise(Row(grid, rank + 1, b.Index(rank - 1 - axis)), Length(x, 2 + axis), align_corners, border);
+    coordinates.push_back(position.at);
+    slopes.push_back(position.slope);
   }
-  for (const int below : {0, 1}) {
-    for (const int right : {0, 1}) {
-      const Value down = Floor(row.at) + below;
-      const Value across = Floor(column.at) + right;
-      const Value height = 1 - Abs(row.at - down);
-      const Value width = 1 - Abs(column.at - across);
-      add(down, across, height * width, (2 * below - 1) * row.slope * width, (2 * right - 1) * column.slope * height);
-    }
-  }
-  return sampling;
+  const Value images = ChannelsLast(x);
+  return Sampling{images, {images.shape(), Positions(b, coordinates[0].shape(), 0), coordinates, nearest}, slopes};
 }
 
 Decomposed GridSample(LoweringCall& call) {
   const Sampling sampling = FGC_TRY(ReadSampling(call));
-  Value sum;
-  for (const Neighbour& neighbour : sampling.neighbours) {
-    const Value term =
-        Sampling::Weighted(neighbour, call.builder().Gather(sampling.pixels, neighbour.pixel, 0), neighbour.weight);
-    sum = sum.valid() ? sum + term : term;
-  }
-  return ChannelsFirst(sum);
+  return ChannelsFirst(sampling.points.Read(sampling.images));
 }
 
 // Of the images and of the grid.
 Decomposed GridSampleGrad(LoweringCall& call) {
-  Builder& b = call.builder();
-  const Sampling sampling = FGC_TRY(ReadSampling(call));
-  const Shape points = sampling.neighbours[0].pixel.shape();
-  const Value dy = ChannelsLast(FGC_TRY(call.Shaped("dy", Inserted(points, 1, sampling.images[3]))));
-  Value dx = b.Full(dy.dtype(), sampling.pixels.shape(), 0);
-  Value by_row = b.Full(dy.dtype(), points, 0);
-  Value by_column = by_row;
-  for (const Neighbour& neighbour : sampling.neighbours) {
-    dx = ScatterAxis(dx, neighbour.pixel, Sampling::Weighted(neighbour, dy, neighbour.weight), 0, OpKind::kAdd);
-    const Value pull = Sum(dy * b.Gather(sampling.pixels, neighbour.pixel, 0), {3});
-    by_row = by_row + Where(neighbour.inside, pull * neighbour.by_row, 0);
-    by_column = by_column + Where(neighbour.inside, pull * neighbour.by_column, 0);
-  }
-  return Values{ChannelsFirst(Reshape(dx, sampling.images)),
-                b.Concat({Unsqueeze(by_column, 3), Unsqueeze(by_row, 3)}, 3)};
+  const auto [images, points, slopes] = FGC_TRY(ReadSampling(call));
+  const Value dy = ChannelsLast(FGC_TRY(call.Shaped("dy", Inserted(slopes[0].shape(), 1, images.dim(-1)))));
+  Values pulls = points.CoordinateGradients(images, dy);
+  for (size_t axis = 0; axis < pulls.size(); ++axis) pulls[axis] = pulls[axis] * slopes[axis];
+  std::ranges::reverse(pulls);
+  return Values{ChannelsFirst(points.ImagesGradient(dy)), Stack(pulls, dy.rank() - 1)};
 }
 
 // Each pixel's coordinates between -1 and 1, from the last axis to the first, and then a 1.
@@ -160,6 +120,13 @@ Operators GridSamplingOperators() {
       DecompositionInF32(
           "GridSampler2DGrad",
           "dy: float, x: dy[4], grid: dy[4], interpolation_mode=0, padding_mode=0, align_corners=false, *wanted",
+          GridSampleGrad),
+      DecompositionInF32("GridSampler3D",
+                         "x: float[5], grid: x[5], interpolation_mode=0, padding_mode=0, align_corners=false",
+                         GridSample),
+      DecompositionInF32(
+          "GridSampler3DGrad",
+          "dy: float, x: dy[5], grid: dy[5], interpolation_mode=0, padding_mode=0, align_corners=false, *wanted",
           GridSampleGrad),
       DecompositionInF32("AffineGrid", "theta: float[3], size, align_corners=false", AffineGrid),
       DecompositionInF32("AffineGridGrad", "dy: float[4..5], size, align_corners=false", AffineGridGrad),

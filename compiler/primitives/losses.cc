@@ -2,22 +2,12 @@
 #include "compiler/math/composites.h"
 #include "compiler/ops/decomposition.h"
 #include "compiler/primitives/families.h"
+#include "compiler/primitives/loss_reduction.h"
 
 namespace fgc {
 namespace {
 
-enum LossReduction : uint8_t { kSum, kMean, kNone, kBatchMean };
-
-Checked<int> ReadLossReduction(const Call& call) {
-  return call.Has("reduction") ? call.Enum("reduction", {"sum", "mean", "none", "batchmean"}) : int{kNone};
-}
-
-// What the sum of the terms is divided by.
-Value Divisor(int reduction, Value terms) {
-  const Shape counted =
-      reduction == kMean ? terms.shape() : Dims(terms, 0, reduction == kBatchMean ? std::min(1, terms.rank()) : 0);
-  return Cast(terms.builder().Size(counted), terms.dtype());
-}
+using enum LossReduction;
 
 // A loss that is a function of each prediction and its target, and that function's derivative by the prediction.
 using Term = Checked<Value> (*)(const LoweringCall& call, Value x, Value target);
@@ -30,16 +20,14 @@ Checked<Value> WeightedTerms(const LoweringCall& call, Term term) {
 
 Operator Loss(std::string_view name, const char* signature, Term term) {
   return DecompositionInF32(name, signature, [=](LoweringCall& call) -> Decomposed {
-    const Value terms = FGC_TRY(WeightedTerms(call, term));
-    const int reduction = FGC_TRY(ReadLossReduction(call));
-    return reduction == kNone ? terms : Sum(terms) / Divisor(reduction, terms);
+    return FGC_TRY(ReducedLoss(call, FGC_TRY(WeightedTerms(call, term))));
   });
 }
 
 Operator Gradient(std::string_view name, const char* signature, Term slope) {
   return DecompositionInF32(name, signature, [=](LoweringCall& call) -> Decomposed {
     const Value slopes = FGC_TRY(WeightedTerms(call, slope));
-    return slopes * (call.BroadcastLike("dy", slopes) / Divisor(FGC_TRY(ReadLossReduction(call)), slopes));
+    return slopes * FGC_TRY(TermGradients(call, slopes));
   });
 }
 
@@ -84,10 +72,14 @@ Checked<Value> LogitCrossEntropySlope(const LoweringCall& call, Value x, Value t
   return (1 - target) * Sigmoid(x) - Positives(call, target) * Sigmoid(-x);
 }
 
-Checked<Value> Divergence(const LoweringCall&, Value x, Value target) {
+Checked<Value> Divergence(const LoweringCall& call, Value x, Value target) {
+  if (FGC_TRY(call.FlagOr("log_target", false))) return Exp(target) * (target - x);
   return Where(Less(0, target), target * (Log(target) - x), 0);
 }
-Checked<Value> DivergenceSlope(const LoweringCall&, Value, Value target) { return -target; }
+
+Checked<Value> DivergenceSlope(const LoweringCall& call, Value, Value target) {
+  return FGC_TRY(call.FlagOr("log_target", false)) ? -Exp(target) : -target;
+}
 
 // Whether each class is its row's label.
 Value IsLabel(Value labels, const Shape& shape) {
@@ -103,23 +95,27 @@ Checked<Values> WeightedLabels(const LoweringCall& call, Value x) {
   return Values{labels, Where(ignored, 0, call.builder().Gather(weights, labels, 0))};
 }
 
-Value AsRows(Value x) { return x.rank() == 1 ? Unsqueeze(x, 0) : x; }
+// The classes are the second axis, or else the only one.
+Value AsRows(Value x) { return x.rank() == 1 ? Unsqueeze(x, 0) : MergeAxes(ChannelsLast(x), 0, x.rank() - 1); }
 
 Decomposed NllLoss(LoweringCall& call) {
   const Value x = AsRows(call.value("x"));
   const Values rows = FGC_TRY(WeightedLabels(call, x));
   const Value terms = Where(Equal(rows[1], 0), 0, -rows[1] * Squeeze(TakeAlong(x, Unsqueeze(rows[0], 1), 1), {1}));
-  const int reduction = FGC_TRY(ReadLossReduction(call));
-  if (reduction == kNone) return Values{terms, Sum(rows[1])};
+  const LossReduction reduction = FGC_TRY(ReadLossReduction(call));
+  if (reduction == kNone) {
+    return Values{call["x"].rank() > 2 ? Reshape(terms, call.value("labels").shape()) : terms, Sum(rows[1])};
+  }
   return Values{reduction == kMean ? Sum(terms) / Sum(rows[1]) : Sum(terms), Sum(rows[1])};
 }
 
 Decomposed NllLossGrad(LoweringCall& call) {
   const Value x = AsRows(call.value("x"));
   const Values rows = FGC_TRY(WeightedLabels(call, x));
-  Value slopes = -rows[1] * call.BroadcastLike("dy", rows[1]);
+  Value slopes = -rows[1] * call.BroadcastTo(Flatten(call.value("dy", x.dtype())), rows[1].shape());
   if (FGC_TRY(ReadLossReduction(call)) == kMean) slopes = slopes / FGC_TRY(call.ReadScalar("total_weight", x.dtype()));
-  return Reshape(Where(IsLabel(rows[0], x.shape()), Along(slopes, x.shape(), 0), 0), call.value("x").shape());
+  const Value dx = Where(IsLabel(rows[0], x.shape()), Along(slopes, x.shape(), 0), 0);
+  return call["x"].rank() == 1 ? Flatten(dx) : ChannelsFirst(Reshape(dx, ChannelsLast(call.value("x")).shape()));
 }
 
 // Gives each row's loss, and its gradient.
@@ -150,8 +146,8 @@ Operators LossOperators() {
       Gradient("MSELossGradExt", kPlainGrad, SquaredSlope),
       Loss("SoftMarginLoss", kPlain, SoftMargin),
       Gradient("SoftMarginLossGrad", "x: float, target: tensor, dy: float, reduction=1", SoftMarginSlope),
-      Loss("KLDivLoss", kPlain, Divergence),
-      Gradient("KLDivLossGrad", kPlainGrad, DivergenceSlope),
+      Loss("KLDivLoss", "x: float, target: tensor, reduction=1, log_target=false", Divergence),
+      Gradient("KLDivLossGrad", "dy: float, x: float, target: tensor, reduction=1, log_target=false", DivergenceSlope),
       Loss("SmoothL1Loss", "x: float, target: tensor, beta=1.0, reduction=2", SmoothL1),
       Gradient("SmoothL1LossGrad", "x: float, target: tensor, dy: float, beta=1.0, reduction=2", SmoothL1Slope),
       Loss("BinaryCrossEntropy", "x: float, target: tensor, weight: float=none, reduction=1", CrossEntropy),
@@ -169,6 +165,12 @@ Operators LossOperators() {
       DecompositionInF32(
           "NLLLossGrad",
           "x: float[1..2], dy: float, labels: int, weight: float, total_weight: float, reduction=1, ignore_index=-100",
+          NllLossGrad),
+      DecompositionInF32("NLLLoss2d", "x: float[4], labels: int[3], weight: float, reduction=1, ignore_index=-100",
+                         NllLoss),
+      DecompositionInF32(
+          "NLLLoss2dGrad",
+          "dy: float, x: float[4], labels: int, weight: float, reduction, ignore_index, total_weight: float",
           NllLossGrad),
       DecompositionInF32("SoftmaxCrossEntropyWithLogits", "x: float[2], target: x[1..2]", SoftmaxCrossEntropy),
       DecompositionInF32("SparseSoftmaxCrossEntropyWithLogits", "x: float[2], labels: int, is_grad=false",

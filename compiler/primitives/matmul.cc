@@ -5,6 +5,7 @@
 #include "compiler/base/limits.h"
 #include "compiler/ops/decomposition.h"
 #include "compiler/primitives/families.h"
+#include "compiler/primitives/indices.h"
 
 namespace fgc {
 namespace {
@@ -19,7 +20,7 @@ struct Matrix {
 Checked<Matrix> ReadMatrix(const Call& call, std::string_view name) {
   const int rank = call[name].rank();
   if (rank == 1) return Matrix{0, 0, std::nullopt};
-  const bool transposed = FGC_TRY(call.Flag(absl::StrCat("transpose_", name)));
+  const bool transposed = FGC_TRY(call.FlagOr(absl::StrCat("transpose_", name), false));
   const bool sums_last = (name == "a") != transposed;
   return Matrix{rank - 2, rank - (sums_last ? 1 : 2), rank - (sums_last ? 2 : 1)};
 }
@@ -114,6 +115,56 @@ Decomposed Outer(LoweringCall& call) {
   return Along(call.value("a"), shape, 0) * Along(call.value("b"), shape, 1);
 }
 
+// beta x + alpha a b. With a beta of 0, x is not read. `sums_batch` adds up the products of a batch.
+DecompositionRule AddedProduct(bool sums_batch) {
+  return [=](LoweringCall& call) -> Decomposed {
+    FGC_TRY(InferProduct(call, 1, limits::kRank));
+    call.WidenHalves();
+    Value y = LowerProduct(call)[0];
+    if (sums_batch) y = Sum(y, {0});
+    const Value beta = FGC_TRY(call.ReadScalar("beta", y.dtype()));
+    const Value kept = Where(Equal(beta, 0), 0, beta * call.BroadcastLike("x", y));
+    return Cast(FGC_TRY(call.ReadScalar("alpha", y.dtype())) * y + kept, call["a"].dtype());
+  };
+}
+
+// With no axis given, it takes the first of extent 3.
+Decomposed Cross(LoweringCall& call) {
+  constexpr int64_t kNoAxisGiven = -65530;
+  const Values v = call.BroadcastTogether({call.value("a"), call.value("b")});
+  const Shape& shape = v[0].shape();
+  int64_t axis = std::ranges::find_if(shape, [](Dim dim) { return dim == 3 || !dim.is_static(); }) - shape.begin();
+  if (call.Has("axis") && FGC_TRY(call.Integer("axis")) != kNoAxisGiven) axis = FGC_TRY(call.Axis("axis", v[0].rank()));
+  FGC_TRY(call.Expect(axis < v[0].rank(), "a", "a tensor with an axis of extent 3"));
+  const auto turned = [&](int which, int by) {
+    return Rolled(call.WithDim(v[which], axis, 3), axis, call.builder().Index(-by));
+  };
+  return turned(0, 1) * turned(1, 2) - turned(0, 2) * turned(1, 1);
+}
+
+// NumPy's correlation of two vectors, as a matrix of the first one's windows times the second.
+Decomposed Correlate(LoweringCall& call) {
+  enum Mode : uint8_t { kSame = 1, kValid = 2, kFull = 3 };
+  Builder& b = call.builder();
+  const int mode = FGC_TRY(call.Enum("pad_mode", {"pad", "same", "valid", "full"}));
+  DType dtype = PartType(call["a"].dtype());
+  if (!IsFloat(dtype)) dtype = ByteSize(dtype) == 8 ? DType::kF64 : DType::kF32;
+  const Complex signal = call.parts("a", dtype);
+  const Complex kernel = Conjugate(call.parts("b", dtype));
+  const Value n = Length(signal.re, 0);
+  const Value m = Length(kernel.re, 0);
+  const Value shorter = Min(n, m);
+  call.Require(Less(0, shorter), Code::kExtentMismatch, "is given an empty vector");
+  // The other modes are parts of the full result.
+  Value skipped = mode == kValid ? shorter - 1 : b.Index(0);
+  if (mode == kSame) skipped = Where(Less(n, m), shorter / 2, (shorter - 1) / 2);
+  const Value count = mode == kSame ? Max(n, m) : n + m - 1 - 2 * skipped;
+  return Bilinear(signal, kernel, [&](Value x, Value y) {
+    const Value padded = Unsqueeze(Unsqueeze(PadAxis(x, 0, m - 1 - skipped, ToDim(count + m - 1)), 0), 2);
+    return b.Contract(Reshape(b.Window(padded, y.shape(), {1}, {1}), {ToDim(count), y.dim(0)}), {0, 1}, y, {1}, 1);
+  });
+}
+
 }  // namespace
 
 Operators MatmulOperators() {
@@ -124,6 +175,13 @@ Operators MatmulOperators() {
       {"Dense", "a: numeric, b: a[1..2], bias: a[0..1]=none, transpose_a=false, transpose_b=true", InferDense,
        LowerDense},
       Decomposition("Outer", "a: numeric[1], b: a[1]", Outer),
+      Product("Dot", 1, 1),
+      Product("Mv", 1, 2),
+      Decomposition("Addmm", "x: numeric, a: x[2], b: x[1..2], beta: value=1, alpha: value=1", AddedProduct(false)),
+      Decomposition("Baddbmm", "x: numeric, a: x[3], b: x[3], beta: value=1, alpha: value=1", AddedProduct(false)),
+      Decomposition("Addbmm", "x: numeric, a: x[3], b: x[3], beta: value=1, alpha: value=1", AddedProduct(true)),
+      DecompositionInF32("Cross", "a: numeric[1..], b: a, axis=none", Cross),
+      TakingComplex({Decomposition("Correlate", "a: numeric[1], b: a[1], pad_mode=2", Correlate)})[0],
   };
 }
 

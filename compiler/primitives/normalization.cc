@@ -4,18 +4,10 @@
 #include "compiler/ops/decomposition.h"
 #include "compiler/primitives/annotations.h"
 #include "compiler/primitives/families.h"
+#include "compiler/primitives/layouts.h"
 
 namespace fgc {
 namespace {
-
-Checked<int64_t> ChannelAxis(const Call& call) {
-  constexpr int64_t kNcdhw = 14;
-  if (!call.Has("format")) return 1;
-  const auto* text = call["format"].Constant<std::string>();
-  const auto* number = call["format"].Constant<int64_t>();
-  if ((text != nullptr && *text == "NCDHW") || (number != nullptr && *number == kNcdhw)) return 1;
-  return FGC_TRY(call.Enum("format", {"NCHW", "NHWC"})) == 0 ? 1 : call["x"].rank() - 1;
-}
 
 // x, and vectors that have one element for each of its channels, all in a dtype that arithmetic is done in.
 struct Channels {
@@ -29,7 +21,7 @@ struct Channels {
 
 Checked<Channels> ReadChannels(LoweringCall& call, std::initializer_list<std::string_view> names) {
   const DType dtype = IsHalf(call["x"].dtype()) ? DType::kF32 : call["x"].dtype();
-  Channels channels{FGC_TRY(ChannelAxis(call)), call.value("x", dtype)};
+  Channels channels{FGC_TRY(IsChannelsLast(call)) ? call["x"].rank() - 1 : 1, call.value("x", dtype)};
   for (const std::string_view name : names) {
     FGC_TRY(call.RequireEqual(call["x"].dim(channels.axis), call[name].dim(0), "the number of channels"));
     call.MatchDims(channels.x, channels.axis, channels.vectors.emplace_back(call.value(name, dtype)), 0);
@@ -130,6 +122,38 @@ Decomposed BatchNormGrad(LoweringCall& call) {
                 Cast(Sum(dy, channels.others()), dtype)};
 }
 
+// It always uses each image's own statistics, and also tracks their means over the batch. Gives the result, and each
+// channel of each image's mean and inverse deviation.
+Decomposed InstanceNorm(LoweringCall& call) {
+  const Channels channels = FGC_TRY(ReadChannels(call, {"scale", "bias", "mean", "variance"}));
+  const Value x = channels.x;
+  const Standardised own = Standardise(x, AxisRange(2, x.rank()), FGC_TRY(call.Real("epsilon")));
+  const Value count = Cast(call.builder().Size(Dims(x, 2)), x.dtype());
+  const double momentum = FGC_TRY(call.Real("momentum"));
+  const auto tracked = [&](int which, Value seen) {
+    return StopGradient((1 - momentum) * channels.vectors[which] + momentum * Mean(seen, {0}));
+  };
+  call.Write("mean", tracked(2, own.mean));
+  call.Write("variance", tracked(3, own.variance * (count / Max(count - 1, 1))));
+  const Value y = own.x * channels.Over(channels.vectors[0]) + channels.Over(channels.vectors[1]);
+  return Values{Cast(y, call["x"].dtype()), Flatten(own.mean), Flatten(own.gain)};
+}
+
+Decomposed InstanceNormGrad(LoweringCall& call) {
+  const Channels channels = FGC_TRY(ReadChannels(call, {"scale"}));
+  const Value x = channels.x;
+  const Ints axes = AxisRange(2, x.rank());
+  const Value dy = Cast(FGC_TRY(call.Shaped("dy", x.shape())), x.dtype());
+  const auto of_planes = [&](std::string_view name) {
+    return call.CheckedReshape(call.value(name, x.dtype()), Dims(x, 0, 2));
+  };
+  const Value standard = (x - Spread(of_planes("mean"), x.shape(), axes)) * Spread(of_planes("gain"), x.shape(), axes);
+  const Value dx = Unstandardise(dy * channels.Over(channels.vectors[0]), standard, of_planes("gain"), axes);
+  const DType dtype = call["scale"].dtype();
+  return Values{Cast(dx, call["x"].dtype()), Cast(Sum(dy * standard, channels.others()), dtype),
+                Cast(Sum(dy, channels.others()), dtype)};
+}
+
 // A weight over the trailing axes of x, or `otherwise` if it is None.
 Checked<Value> Trailing(LoweringCall& call, std::string_view name, Value& x, int64_t first, double otherwise) {
   if (call.IsNone(name)) return call.builder().Scalar(x.dtype(), otherwise);
@@ -164,8 +188,10 @@ Decomposed LayerNorm(LoweringCall& call) {
                        &Standardised::variance);
 }
 
+// With no `shape`, it takes as many axes as `gamma` has.
 Decomposed LayerNormExt(LoweringCall& call) {
-  const int64_t first = call["x"].rank() - std::ssize(FGC_TRY(call.Sizes("shape")));
+  const int64_t first =
+      call["x"].rank() - (call.Has("shape") ? std::ssize(FGC_TRY(call.Sizes("shape"))) : call["gamma"].rank());
   FGC_TRY(call.Expect(first >= 0, "shape", "the last extents of `x`"));
   return NormaliseRows(call, first, first, &Standardised::gain);
 }
@@ -198,6 +224,16 @@ Decomposed RmsNorm(LoweringCall& call) {
   const Ints axes = AxisRange(first, x.rank());
   const Value gain = 1 / Sqrt(Mean(Square(x), axes) + FGC_TRY(call.Real("epsilon")));
   return Values{x * Spread(gain, x.shape(), axes) * gamma, KeepingAxes(gain, x.rank())};
+}
+
+// A norm of the sum of its first two operands, which is also its last result.
+DecompositionRule OfSum(DecompositionRule norm) {
+  return [norm = std::move(norm)](LoweringCall& call) -> Decomposed {
+    std::vector<LoweredValue> operands = call.lowered_operands();
+    const Value sum = operands[0].slots[0] =
+        call.value("x") + FGC_TRY(call.Shaped("residual", call.value("x").shape()));
+    return ValueTree::Tuple(Joined(FGC_TRY(ApplyRule(norm, call, operands)).items, {sum}));
+  };
 }
 
 // As [batch, group, channels of a group, positions...].
@@ -288,6 +324,16 @@ Operators NormalizationOperators() {
           "x: float, dy: x, variance: float, mean: float, gamma: float, begin_norm_axis=1, begin_params_axis=1",
           LayerNormGrad),
       DecompositionInF32("RmsNorm", "x: float, gamma: float, epsilon=1e-6", RmsNorm),
+      DecompositionInF32("AddRmsNorm", "x: float, residual: x, gamma: float, epsilon=1e-6", OfSum(RmsNorm)),
+      DecompositionInF32("AddLayerNormV2",
+                         "x: float, residual: x, gamma: float, beta: float, epsilon=1e-5, gives_sum=false",
+                         OfSum(LayerNormExt)),
+      Decomposition("InstanceNorm",
+                    "x: float[3..5], scale: float[1], bias: float[1], &mean: float[1], &variance: float[1], "
+                    "epsilon=1e-5, momentum=0.1",
+                    InstanceNorm),
+      Decomposition("InstanceNormGrad", "dy: float, x: float[3..5], scale: float[1], mean: float, gain: float",
+                    InstanceNormGrad),
       DecompositionInF32("GroupNorm", "x: float[2..8], groups, gamma: float=none, beta: float=none, epsilon=1e-5",
                          GroupNorm),
       DecompositionInF32("GroupNormGrad",

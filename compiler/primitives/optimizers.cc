@@ -43,19 +43,9 @@ Decomposed AdamChange(LoweringCall& call) {
   return -FGC_TRY(optimizers::Adam(step));
 }
 
-}  // namespace
-
-Operators OptimizerOperators() {
+Operators AdamAndItsKin() {
   using namespace optimizers;
   return {
-      Optimizer("ApplyGradientDescent", "&weight: float, lr: value, gradient: float", 1, Descent),
-      Optimizer("ApplyMomentum",
-                "&weight: float, &velocity: float, lr: value, gradient: float, momentum: value, use_nesterov=false", 1,
-                Momentum),
-      Optimizer("SGD",
-                "&weight: float, gradient: float, lr: value, &velocity: float, momentum: value, &is_first: float, "
-                "dampening: value=0.0, weight_decay: value=0.0, nesterov=false",
-                1, Sgd),
       Optimizer("Adam",
                 "&weight: float, &m: float, &v: float, beta1_power: value, beta2_power: value, lr: value, beta1: "
                 "value, beta2: value, epsilon: value, gradient: float, use_locking=false, use_nesterov=false",
@@ -65,12 +55,16 @@ Operators OptimizerOperators() {
           "&weight: float, &m: float, &v: float, &highest_v: float, beta1_power: value, beta2_power: value, lr: value, "
           "beta1: value, beta2: value, epsilon: value, gradient: float, use_locking=false, use_nesterov=false",
           4, Adam),
-      Optimizer("ApplyProximalAdagrad", "&weight: float, &sum: float, lr: value, l1: value, l2: value, gradient: float",
-                2, ProximalAdagrad),
-      Optimizer("ApplyFtrl",
-                "&weight: float, &sum: float, &linear: float, gradient: float, lr: value, l1: value, l2: value, "
-                "lr_power: value",
-                1, Ftrl),
+      Optimizer(
+          "ApplyAdamWithAmsgrad",
+          "&weight: float, &m: float, &v: float, &highest_v: float, beta1_power: value, beta2_power: value, lr: value, "
+          "gradient: float, beta1: value=0.9, beta2: value=0.999, epsilon: value=1e-8, use_nesterov=false",
+          4, Adam),
+      Optimizer(
+          "FusedCastAdamWeightDecay",
+          "&weight: float, &m: float, &v: float, lr: value, beta1: value, beta2: value, epsilon: value, decay: value, "
+          "gradient: float, norm: value",
+          3, AdamWeightDecay),
       Optimizer("AdamWeightDecay",
                 "&weight: float, &m: float, &v: float, lr: value, beta1: value, beta2: value, epsilon: value, decay: "
                 "value, gradient: float, use_locking=false",
@@ -83,11 +77,6 @@ Operators OptimizerOperators() {
                 "&weight: float, &m: float, &v: float, beta1_power: value, lr: value, beta1: value, beta2: value, "
                 "epsilon: value, gradient: float",
                 3, AdaMax),
-      Optimizer("ApplyAdagrad", "&weight: float, &sum: float, lr: value, gradient: float, update_slots=true", 2,
-                Adagrad),
-      Optimizer("ApplyAdagradV2",
-                "&weight: float, &sum: float, lr: value, gradient: float, epsilon: value, update_slots=true", 2,
-                Adagrad),
       DecompositionInF32(
           "AdamNoUpdateParam",
           "&m: float, &v: float, beta1_power: value, beta2_power: value, lr: value, beta1: value, beta2: value, "
@@ -97,6 +86,46 @@ Operators OptimizerOperators() {
                 "&weight: float, &m: float, &v: float, lr: value, beta1: value, beta2: value, epsilon: value, decay: "
                 "value, step: value, gradient: float",
                 1, Lamb),
+  };
+}
+
+Operators OtherOptimizers() {
+  using namespace optimizers;
+  return {
+      Optimizer("ApplyGradientDescent", "&weight: float, lr: value, gradient: float", 1, Descent),
+      Optimizer("ApplyMomentum",
+                "&weight: float, &velocity: float, lr: value, gradient: float, momentum: value, use_nesterov=false", 1,
+                Momentum),
+      Optimizer("SGD",
+                "&weight: float, gradient: float, lr: value, &velocity: float, momentum: value, &is_first: float, "
+                "dampening: value=0.0, weight_decay: value=0.0, nesterov=false",
+                1, Sgd),
+      Optimizer("ApplyProximalAdagrad", "&weight: float, &sum: float, lr: value, l1: value, l2: value, gradient: float",
+                2, ProximalAdagrad),
+      Optimizer("ApplyKerasMomentum",
+                "&weight: float, &velocity: float, lr: value, gradient: float, momentum: value, use_nesterov=false", 2,
+                KerasMomentum),
+      Optimizer("ApplyProximalGradientDescent", "&weight: float, lr: value, l1: value, l2: value, gradient: float", 1,
+                ProximalDescent),
+      Optimizer(
+          "ApplyAdagradDA",
+          "&weight: float, &total: float, &sum: float, gradient: float, lr: value, l1: value, l2: value, step: value",
+          1, AdagradDualAveraging),
+      Optimizer("ApplyAddSign",
+                "&weight: float, &m: float, lr: value, alpha: value, sign_decay: value, beta: value, gradient: float",
+                2, AddSign),
+      Optimizer("ApplyPowerSign",
+                "&weight: float, &m: float, lr: value, logbase: value, sign_decay: value, beta: value, gradient: float",
+                2, PowerSign),
+      Optimizer("ApplyFtrl",
+                "&weight: float, &sum: float, &linear: float, gradient: float, lr: value, l1: value, l2: value, "
+                "lr_power: value",
+                1, Ftrl),
+      Optimizer("ApplyAdagrad", "&weight: float, &sum: float, lr: value, gradient: float, update_slots=true", 2,
+                Adagrad),
+      Optimizer("ApplyAdagradV2",
+                "&weight: float, &sum: float, lr: value, gradient: float, epsilon: value, update_slots=true", 2,
+                Adagrad),
       Optimizer(
           "ApplyAdadelta",
           "&weight: float, &square: float, &change: float, lr: value, rho: value, epsilon: value, gradient: float", 3,
@@ -111,5 +140,9 @@ Operators OptimizerOperators() {
                 1, RmsProp),
   };
 }
+
+}  // namespace
+
+Operators OptimizerOperators() { return Joined(AdamAndItsKin(), OtherOptimizers()); }
 
 }  // namespace fgc

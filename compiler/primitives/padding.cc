@@ -2,6 +2,7 @@
 #include "compiler/math/mathematics.h"
 #include "compiler/ops/decomposition.h"
 #include "compiler/primitives/families.h"
+#include "compiler/primitives/indices.h"
 
 namespace fgc {
 namespace {
@@ -88,6 +89,11 @@ DecompositionRule PaddingGrad(bool from_last_axis) {
   };
 }
 
+Decomposed PadLastAxis(LoweringCall& call) {
+  const Value x = call.value("x");
+  return PadAxis(x, x.rank() - 1, call.builder().Index(0), FGC_TRY(call.Positive("pad_dim_size")));
+}
+
 Decomposed Flip(LoweringCall& call) {
   return Reverse(call.value("x"), FGC_TRY(call.AxisList("axis", call["x"].rank())));
 }
@@ -105,18 +111,12 @@ Decomposed ReverseSequence(LoweringCall& call) {
 
 // With no axis, the flattened tensor is rolled.
 Decomposed Roll(LoweringCall& call) {
-  Builder& b = call.builder();
   const Values shifts = FGC_TRY(call.ReadSizes("shift"));
   Ints axes = FGC_TRY(call.AxisList("axis", call["x"].rank()));
   Value x = axes.empty() ? Flatten(call.value("x")) : call.value("x");
   if (axes.empty()) axes = {0};
   FGC_TRY(call.Expect(shifts.size() == axes.size(), "shift", "as long as `axis`"));
-  for (size_t i = 0; i < axes.size(); ++i) {
-    const Value moved = FloorRemainder(shifts[i], Length(x, axes[i]));
-    const Value rest = Length(x, axes[i]) - moved;
-    const Values parts{b.SliceAxis(x, axes[i], rest, ToDim(moved)), b.SliceAxis(x, axes[i], b.Index(0), ToDim(rest))};
-    x = Reshape(b.Concat(parts, axes[i]), x.shape());
-  }
+  for (size_t i = 0; i < axes.size(); ++i) x = Rolled(x, axes[i], shifts[i]);
   return Reshape(x, call.value("x").shape());
 }
 
@@ -132,6 +132,11 @@ Operators PaddingOperators() {
                     Padding(true)),
       DecompositionInF32("PadV3Grad", R"(x: float, paddings, mode="reflect", paddings_contiguous=true)",
                          PaddingGrad(true)),
+      Decomposition("ReflectionPad1D", R"(x: tensor, paddings, mode="reflect")", Padding(true)),
+      DecompositionInF32("ReflectionPad1DGrad", R"(x: float, original, paddings, mode="reflect")", PaddingGrad(true)),
+      Decomposition("ReplicationPad1D", R"(x: tensor, paddings, mode="edge")", Padding(true)),
+      DecompositionInF32("ReplicationPad1DGrad", R"(x: float, original, paddings, mode="edge")", PaddingGrad(true)),
+      Decomposition("Padding", "x: tensor[1..], pad_dim_size=8", PadLastAxis),
       Decomposition("ReverseV2", "x: tensor, axis", Flip),
       Decomposition("ReverseSequence", "x: tensor[2..], lengths: int, seq_dim, batch_dim=0", ReverseSequence),
       Decomposition("Roll", "x: tensor, shift, axis=none", Roll),

@@ -2,8 +2,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/str_cat.h"
 #include "compiler/ops/decomposition.h"
 #include "compiler/primitives/families.h"
+#include "compiler/primitives/layouts.h"
 #include "compiler/primitives/windows.h"
 
 namespace fgc {
@@ -63,14 +65,67 @@ Decomposed MaxPoolGrad(LoweringCall& call) {
                                   pool.placement.before, pool.extents()));
 }
 
-Decomposed MaxPoolGradFromIndices(LoweringCall& call) {
-  const int first = std::min(2, call["x"].rank() - 2);  // An image may come without a batch.
-  const Value x = MergeAxes(call.value("x"), first, call["x"].rank());
-  const Value dy = FGC_TRY(call.Shaped("dy", call.value("indices").shape()));
-  Value indices = MergeAxes(call.value("indices"), first, dy.rank());
-  for (int axis = 0; axis < first; ++axis) indices = call.WithDim(indices, axis, x.dim(axis));
-  const Value flat = FlatIndices(x.shape(), call.CheckedIndices(indices, x.dim(first), false), first);
-  return ScatterFlat(call.builder().Full(dy.dtype(), call.value("x").shape(), 0), flat, dy, kAdd);
+// `indices` counts within each channel, over the last `rank` axes of `shape`. Gives them counted through all of it.
+Checked<Value> ReadFlatIndices(const LoweringCall& call, const Shape& shape, int rank) {
+  const int whole = static_cast<int>(shape.size());
+  FGC_TRY(call.Tensor("indices", whole, whole));
+  const int first = whole - rank;
+  const Shape planes =
+      Joined(Pick(shape, Axes(first)), {ToDim(call.builder().Size(Pick(shape, AxisRange(first, whole))))});
+  Value indices = MergeAxes(call.value("indices"), first, whole);
+  for (int axis = 0; axis < first; ++axis) indices = call.WithDim(indices, axis, shape[axis]);
+  return Reshape(FlatIndices(planes, call.CheckedIndices(indices, planes.back(), false), first),
+                 call.value("indices").shape());
+}
+
+DecompositionRule MaxPoolGradFromIndices(int rank) {
+  return [=](LoweringCall& call) -> Decomposed {
+    const Value flat = FGC_TRY(ReadFlatIndices(call, call.value("x").shape(), rank));
+    const Value dy = FGC_TRY(call.Shaped("dy", flat.shape()));
+    return ScatterFlat(call.builder().Full(dy.dtype(), call.value("x").shape(), 0), flat, dy, kAdd);
+  };
+}
+
+// Puts each maximum back where it came from, among zeros. The size is given, or else the least that would pool to x.
+DecompositionRule MaxUnpool(int rank) {
+  return [=](LoweringCall& call) -> Decomposed {
+    Builder& b = call.builder();
+    if (FGC_TRY(IsChannelsLast(call))) return call.Unsupported("channels last");
+    const Value x = call.value("x");
+    const Geometry geometry = FGC_TRY(ReadGeometry(call, rank, {"ksize", "strides", "", "pads"}));
+    Values extents = call.Has("output_shape") ? FGC_TRY(call.ReadSizes("output_shape")) : Values{};
+    for (int axis = 0; axis < rank && std::ssize(extents) == axis; ++axis) {
+      extents.push_back((Length(x, axis - rank) - 1) * b.Index(geometry.strides[axis]) +
+                        b.Index(geometry.taps[axis] - 2 * geometry.before[axis]));
+    }
+    FGC_TRY(call.Expect(std::ssize(extents) >= rank, "output_shape", "an extent for each spatial axis"));
+    const Shape shape = Joined(Dims(x, 0, x.rank() - rank), call.CheckedShape({extents.end() - rank, extents.end()}));
+    const Value flat = FGC_TRY(ReadFlatIndices(call, shape, rank));
+    return ScatterFlat(b.Full(x.dtype(), shape, 0), flat, FGC_TRY(call.Shaped("x", flat.shape())));
+  };
+}
+
+DecompositionRule MaxUnpoolGrad(int rank) {
+  return [=](LoweringCall& call) -> Decomposed {
+    const Value dy = call.value("dy");
+    return call.builder().Gather(Flatten(dy), FGC_TRY(ReadFlatIndices(call, dy.shape(), rank)), 0);
+  };
+}
+
+// The dilation of grey-scale morphology: the greatest sum of a pixel and its tap. The filter is [channels, taps...].
+Decomposed Dilation(LoweringCall& call) {
+  const Value x = ChannelsLast(call.value("x"));
+  if (FGC_TRY(IsChannelsLast(call))) return call.Unsupported("channels last");
+  const Value filter = call.WithDim(call.value("filter"), 0, x.dim(3));
+  const Ints taps = StaticExtents(Dims(filter, 1)).value_or(Ints{0});
+  if (Product(taps) == 0) return call.Unsupported("a filter with no fixed size");
+  const Geometry geometry = FGC_TRY(ReadGeometry(call, 2, {"", "stride", "dilation", ""}, taps));
+  const Value windows = Windows(x, geometry, PlaceWindows(call, geometry, SpatialDims(x)), 0);
+  const Value is_inside = Windows(call.builder().Full(DType::kBool, x.shape(), 1), geometry,
+                                  PlaceWindows(call, geometry, SpatialDims(x)), 0);
+  return ChannelsFirst(
+      Reduce(kMax, Where(is_inside, windows + call.builder().Broadcast(filter, windows.shape(), {5, 3, 4}), -HUGE_VAL),
+             {3, 4}));
 }
 
 // What each window's sum is divided by: the count of its elements inside the input, or inside the padding too.
@@ -115,13 +170,27 @@ Decomposed Unfold(LoweringCall& call) {
       MergeAxes(call.builder().Transpose(pool.Of(ChannelsLast(call.value("x")), 0), {0, 5, 3, 4, 1, 2}), 4, 6), 2, 4);
 }
 
-// The transpose of Unfold.
+// The same with the channels and the taps as one axis.
+Decomposed UnfoldMerged(LoweringCall& call) { return MergeAxes(FGC_TRY(Unfold(call)).value, 1, 3); }
+
+// As [batch, taps and channels, rows of windows, columns of windows].
+Decomposed ExtractPatches(LoweringCall& call) {
+  const Pool pool = FGC_TRY(ReadPool(call, call.value("x").shape()));
+  return ChannelsFirst(MergeAxes(pool.Of(ChannelsLast(call.value("x")), 0), 3, 6));
+}
+
+// The transpose of Unfold, or of UnfoldMerged.
 Decomposed Fold(LoweringCall& call) {
   const Shape extents = FGC_TRY(call.ReadShape("size"));
   FGC_TRY(call.Expect(extents.size() == 2, "size", "a height and a width"));
   const Geometry geometry = FGC_TRY(ReadGeometry(call, 2, {"kernel_size", "stride", "dilation", "padding"}));
   const Placement placement = PlaceWindows(call, geometry, extents);
-  const Value x = call.WithDim(call.value("x"), 2, geometry.taps[0] * geometry.taps[1]);
+  const int64_t taps = geometry.taps[0] * geometry.taps[1];
+  Value x = call.value("x");
+  if (x.rank() == 3) {
+    x = call.CheckedReshape(x, {x.dim(0), ToDim(Length(x, 1) / call.builder().Index(taps)), taps, x.dim(2)});
+  }
+  x = call.WithDim(x, 2, taps);
   const Value split = call.CheckedReshape(x, Joined(Joined(Dims(x, 0, 2), ToShape(geometry.taps)), placement.counts));
   return ChannelsFirst(
       SumWindows(call.builder().Transpose(split, {0, 4, 5, 2, 3, 1}), geometry, placement.before, extents));
@@ -130,9 +199,15 @@ Decomposed Fold(LoweringCall& call) {
 }  // namespace
 
 Operators PoolingOperators() {
-  constexpr const char* kIndicesGrad = "x: float[4..5], dy: x, indices: int[4..5], *geometry";
+  const auto mint_average = [](std::string_view name, std::string_view operands, DecompositionRule rule) {
+    const std::string signature = absl::StrCat(
+        operands,
+        ", kernel_size, strides=none, pads=0, ceil_mode=false, count_include_pad=true, divisor_override=none");
+    return DecompositionInF32(name, signature.c_str(), std::move(rule));
+  };
   return {
-      Decomposition("MaxPool", R"(x: numeric[4], kernel_size=1, strides=1, pad_mode="valid", format=0)", MaxPool),
+      Decomposition("MaxPool", R"(x: numeric[4], kernel_size=1, strides=1, pad_mode="valid", format=0)",
+                    InEitherFormat(MaxPool)),
       Decomposition("MaxPool3D",
                     R"(x: numeric[5], kernel_size=1, strides=1, pad_mode="valid", pad_list=0, ceil_mode=false)",
                     MaxPool),
@@ -140,45 +215,63 @@ Operators PoolingOperators() {
                     "x: numeric[4], kernel_size, strides=none, pads=0, dilation=1, ceil_mode=false, argmax_type=4",
                     MaxPoolWithIndices),
       Decomposition("MaxPoolWithMask",
-                    "x: numeric[4], kernel_size, strides=none, pads=0, dilation=1, ceil_mode=false, argmax_type=35",
-                    MaxPoolWithIndices),
+                    "x: numeric[3..4], kernel_size, strides=none, pads=0, dilation=1, ceil_mode=false, argmax_type=35",
+                    WithOptionalBatch(4, {0}, MaxPoolWithIndices)),
       Decomposition(
           "MaxPool3DWithArgmax",
           R"(x: numeric[5], kernel_size, strides=none, pads=0, dilation=1, ceil_mode=false, argmax_type="int64")",
           MaxPoolWithIndices),
       DecompositionInF32("MaxPoolGrad",
                          R"(x: float[4], y: x, dy: x, kernel_size=1, strides=1, pad_mode="valid", format=0)",
-                         MaxPoolGrad),
+                         InEitherFormat(MaxPoolGrad)),
       DecompositionInF32("MaxPool3DGrad",
                          R"(x: float[5], y: x, dy: x, kernel_size=1, strides=1, pad_mode="valid", pad_list=0)",
                          MaxPoolGrad),
-      DecompositionInF32("MaxPoolGradWithArgmaxV2", kIndicesGrad, MaxPoolGradFromIndices),
-      DecompositionInF32("MaxPool3DGradWithArgmax", kIndicesGrad, MaxPoolGradFromIndices),
-      DecompositionInF32("MaxPoolGradWithMask", kIndicesGrad, MaxPoolGradFromIndices),
-      DecompositionInF32("AdaptiveMaxPool2DGrad", "dy: float, x: dy[3..4], indices: int[3..4]", MaxPoolGradFromIndices),
-      DecompositionInF32("AvgPool", R"(x: float[4], kernel_size=1, strides=1, pad_mode="valid", format=0)", AvgPool),
-      DecompositionInF32("AvgPool2D",
-                         "x: float[4], kernel_size, strides=none, pads=0, ceil_mode=false, count_include_pad=true, "
-                         "divisor_override=none",
-                         AvgPool),
+      DecompositionInF32("MaxPoolGradWithArgmaxV2", "x: float[3..4], dy: x, indices: int, *geometry",
+                         MaxPoolGradFromIndices(2)),
+      DecompositionInF32("MaxPool3DGradWithArgmax", "x: float[4..5], dy: x, indices: int, *geometry",
+                         MaxPoolGradFromIndices(3)),
+      DecompositionInF32("AdaptiveMaxPool2DGrad", "dy: float, x: dy[3..4], indices: int", MaxPoolGradFromIndices(2)),
+      DecompositionInF32("AdaptiveMaxPool3DGrad", "dy: float, x: dy[4..5], indices: int", MaxPoolGradFromIndices(3)),
+      DecompositionInF32("FractionalMaxPoolGradWithFixedKsize", "x: float[4], dy: x, indices: int",
+                         MaxPoolGradFromIndices(2)),
+      DecompositionInF32("FractionalMaxPool3DGradWithFixedKsize", "x: float[4..5], dy: x, indices: int",
+                         MaxPoolGradFromIndices(3)),
+      Decomposition("MaxUnpool2D",
+                    "x: tensor[3..4], indices: int, ksize, strides=none, pads=0, output_shape=none, format=0",
+                    MaxUnpool(2)),
+      Decomposition("MaxUnpool3D",
+                    "x: tensor[4..5], indices: int, ksize, strides=none, pads=0, output_shape=none, format=0",
+                    MaxUnpool(3)),
+      Decomposition("MaxUnpool2DGrad", "x, dy: tensor[4], indices: int", MaxUnpoolGrad(2)),
+      Decomposition("MaxUnpool3DGrad", "x, dy: tensor[5], indices: int", MaxUnpoolGrad(3)),
+      DecompositionInF32("Dilation2D",
+                         R"(x: numeric[4], filter: x[3], stride=1, dilation=1, pad_mode="valid", format=0)", Dilation),
+      DecompositionInF32("AvgPool", R"(x: float[4], kernel_size=1, strides=1, pad_mode="valid", format=0)",
+                         InEitherFormat(AvgPool)),
+      mint_average("AvgPool1D", "x: float[2..3]", WithOptionalBatch(3, {0}, AvgPool)),
+      mint_average("AvgPool2D", "x: float[3..4]", WithOptionalBatch(4, {0}, AvgPool)),
+      mint_average("AvgPool3DExt", "x: float[4..5]", WithOptionalBatch(5, {0}, AvgPool)),
       DecompositionInF32(
           "AvgPool3D",
           R"(x: float[5], kernel_size=1, strides=1, pad_mode="valid", pad_list=0, ceil_mode=false, count_include_pad=true, divisor_override=0)",
           AvgPool),
       DecompositionInF32("AvgPoolGrad",
                          R"(x: float[4], y: x, dy: x, kernel_size=1, strides=1, pad_mode="valid", format=0)",
-                         AvgPoolGrad),
-      DecompositionInF32(
-          "AvgPool2DGrad",
-          "dy: float, x: dy[4], kernel_size, strides=none, pads=0, ceil_mode=false, count_include_pad=true, "
-          "divisor_override=none",
-          AvgPoolGrad),
+                         InEitherFormat(AvgPoolGrad)),
+      mint_average("AvgPool2DGrad", "dy: float, x: dy[3..4]", WithOptionalBatch(4, {1, 0}, AvgPoolGrad)),
+      mint_average("AvgPool3DGradExt", "dy: float, x: dy[4..5]", WithOptionalBatch(5, {1, 0}, AvgPoolGrad)),
       DecompositionInF32(
           "AvgPool3DGrad",
           R"(shape, dy: float[5], kernel_size=1, strides=1, pad_mode="valid", pad_list=0, ceil_mode=false, count_include_pad=true, divisor_override=0)",
           AvgPoolGrad),
       Decomposition("Im2Col", "x: tensor[4], ksizes, strides=1, dilations=1, pads=0", Unfold),
       DecompositionInF32("Col2Im", "x: float[4], size, kernel_size, dilation=1, padding=0, stride=1", Fold),
+      Decomposition("Im2ColExt", "x: tensor[3..4], ksizes, dilations=1, pads=0, strides=1",
+                    WithOptionalBatch(4, {0}, UnfoldMerged)),
+      DecompositionInF32("Col2ImExt", "x: float[2..3], size, kernel_size, dilation=1, padding=0, stride=1",
+                         WithOptionalBatch(3, {0}, Fold)),
+      Decomposition("ExtractImagePatches", "x: tensor[4], ksizes, strides, dilations, pad_mode=2", ExtractPatches),
   };
 }
 

@@ -85,6 +85,8 @@ constexpr auto kArithmetic = std::to_array<Arithmetic>({
     {"ScalarFloorDiv", FloorDivide, kDivides, [](const Extent& x, const Extent& y) { return x.FloorDivide(y); }},
     {"ScalarMod", FloorRemainder, kDivides},
     {"ScalarPow", Power},
+    {"ScalarMax", [](Value x, Value y) { return Max(x, y); }},
+    {"ScalarMin", [](Value x, Value y) { return Min(x, y); }},
     {"ScalarDiv", [](Value x, Value y) { return x / y; }, kDividesToFloat},
     {"ScalarEq", [](Value x, Value y) { return Equal(x, y); }, kCompares},
     {"ScalarLt", [](Value x, Value y) { return Less(x, y); }, kCompares},
@@ -93,6 +95,8 @@ constexpr auto kArithmetic = std::to_array<Arithmetic>({
     {"ScalarGe", [](Value x, Value y) { return LessEqual(y, x); }, kCompares},
     // These take one operand, and the default of the other makes them arithmetic too.
     {"ScalarUsub", [](Value x, Value y) { return x * y; }, kPlain, nullptr, "x, y=-1"},
+    {"ScalarUadd", [](Value x, Value y) { return x * y; }, kPlain, nullptr, "x, y=1"},
+    {"ScalarBool", [](Value x, Value y) { return NotEqual(x, y); }, kCompares, nullptr, "x, y=0"},
     {"BoolNot", [](Value x, Value y) { return Equal(x, y); }, kCompares, nullptr, "x, y=0"},
 });
 
@@ -134,11 +138,33 @@ Decomposed SequencesAreEqual(LoweringCall& call) {
   return ValueTree::Number(equal);
 }
 
-Decomposed Contains(LoweringCall& call) {
+// Combines the integers of a tuple, which are usually extents.
+DecompositionRule Folding(OpKind combiner) {
+  return [=](LoweringCall& call) -> Decomposed {
+    const Values items = FGC_TRY(call.ReadSizes("items"));
+    FGC_TRY(call.Expect(!items.empty() || combiner == OpKind::kMul, "items", "one integer or more"));
+    Value total = items.empty() ? call.builder().Index(1) : items[0];
+    for (size_t i = 1; i < items.size(); ++i) total = Binary(combiner, total, items[i]);
+    return ValueTree::Number(total);
+  };
+}
+
+Decomposed CountOf(LoweringCall& call) {
   const Value wanted = FGC_TRY(call.ReadSize("x"));
-  Value found = call.builder().Scalar(DType::kBool, 0);
-  for (const Value item : FGC_TRY(call.ReadSizes("items"))) found = found | Equal(item, wanted);
-  return ValueTree::Number(found);
+  Value count = call.builder().Index(0);
+  for (const Value item : FGC_TRY(call.ReadSizes("items"))) count = count + Cast(Equal(item, wanted), DType::kI64);
+  return ValueTree::Number(count);
+}
+
+Decomposed Contains(LoweringCall& call) { return ValueTree::Number(Less(0, FGC_TRY(CountOf(call)).value)); }
+
+// How often each axis of one shape must be repeated to broadcast it to another.
+Decomposed RepeatsToBroadcast(LoweringCall& call) {
+  Values repeats = FGC_TRY(call.ReadSizes("shape"));
+  const Values wanted = FGC_TRY(call.ReadSizes("wanted"));
+  FGC_TRY(call.Expect(wanted.size() == repeats.size(), "wanted", "as long as `shape`"));
+  for (size_t axis = 0; axis < wanted.size(); ++axis) repeats[axis] = Where(Equal(repeats[axis], 1), wanted[axis], 1);
+  return ValueTree::Numbers(repeats);
 }
 
 // Python's `is`, which MindSpore leaves in a graph only for bools that are known at run time.
@@ -169,6 +195,11 @@ Operators PythonNumberOperators() {
       Decomposition("InSequence", "x, items", Contains),
       Decomposition("is_", "x, y", AreSame),
       Decomposition("ScalarCast", "x: value, dtype", CastNumber),
+      Decomposition("SequenceCount", "items, x", CountOf),
+      Decomposition("SequenceMax", "items", Folding(OpKind::kMax)),
+      Decomposition("SequenceMin", "items", Folding(OpKind::kMin)),
+      Decomposition("shape_mul", "items", Folding(OpKind::kMul)),
+      Decomposition("TileSize", "shape, wanted, rank", RepeatsToBroadcast),
   };
   for (const Arithmetic& row : kArithmetic) {
     operators.push_back({row.name, row.signature, [&row](Call& call) { return row.Infer(call); },

@@ -1,4 +1,6 @@
-// The LSTM primitive and its gradient. MindSpore exports its other recurrent layers as ordinary operators.
+// The LSTM primitive and its gradient. On a CPU, MindSpore exports its other recurrent layers as ordinary operators.
+#include <algorithm>
+
 #include "compiler/math/composites.h"
 #include "compiler/ops/decomposition.h"
 #include "compiler/primitives/families.h"
@@ -26,37 +28,64 @@ struct Direction {
   static Value Project(Value v, Value weight) { return v.builder().Contract(v, {0, 1, 3}, weight, {2, 3}, 3); }
 };
 
-// The flat weight holds every direction's input matrix, then their hidden matrices, then their biases.
-Checked<std::vector<Direction>> ReadDirections(LoweringCall& call) {
-  Builder& b = call.builder();
-  if (FGC_TRY(call.Integer("num_layers")) != 1 || FGC_TRY(call.Integer("proj_size")) != 0) {
-    return call.Unsupported("several layers or a projection in one node")
-        .Help("use nn.LSTM, which exports one node for each layer");
+// The flat weight holds the input matrix of every direction of every layer, then their hidden matrices, then their
+// biases.
+struct Layers {
+  int64_t count;
+  int64_t directions;
+  int64_t input;
+  int64_t hidden;
+  bool has_bias;
+  Value x;
+  Value h;
+  Value c;
+  Value flat;
+
+  // The columns of all the input matrices before this one, counted through the layers and their directions.
+  int64_t InputColumnsBefore(int64_t which) const {
+    return std::min(which, directions) * input + std::max<int64_t>(which - directions, 0) * directions * hidden;
   }
-  const int64_t input = FGC_TRY(call.Positive("input_size"));
-  const int64_t hidden = FGC_TRY(call.Positive("hidden_size"));
-  const int64_t count = FGC_TRY(call.Flag("bidirectional")) ? 2 : 1;
-  const int64_t biases = FGC_TRY(call.Flag("has_bias")) ? 1 : 0;
-  FGC_TRY(call.RequireEqual(call["x"].dim(2), input, "the number of features"));
-  const Extent size = Extent(count * kGates * hidden) * (input + hidden + biases);
-  FGC_TRY(call.RequireEqual(Product(call["weights"].shape()), size, "the number of weights"));
-  const Value x = call.WithDim(call.value("x"), 2, input);
-  const Value h = FGC_TRY(call.Shaped("h", {count, x.dim(1), hidden}));
-  const Value c = FGC_TRY(call.Shaped("c", h.shape()));
-  const Value flat = call.CheckedReshape(call.value("weights"), {*size.constant()});
-  const int64_t rows = kGates * hidden;
-  std::vector<Direction> directions;
-  for (int64_t d = 0; d < count; ++d) {
+
+  std::vector<Direction> Of(int64_t layer, Value sequence) const {
+    Builder& b = x.builder();
+    const int64_t rows = kGates * hidden;
+    const int64_t all = count * directions;
     const auto matrix = [&](int64_t earlier_columns, int64_t columns) {
-      return Reshape(b.SliceAxis(flat, 0, b.Index(rows * (count * earlier_columns + d * columns)), rows * columns),
-                     {rows, columns});
+      return Reshape(b.SliceAxis(flat, 0, b.Index(rows * earlier_columns), rows * columns), {rows, columns});
     };
-    const Ints reversed = d == 1 ? Ints{0} : Ints{};
-    directions.push_back({Reverse(x, reversed), b.SliceAxis(h, 0, b.Index(d), 1), b.SliceAxis(c, 0, b.Index(d), 1),
-                          matrix(0, input), matrix(input, hidden),
-                          biases > 0 ? Flatten(matrix(input + hidden, 1)) : Value(), reversed});
+    std::vector<Direction> each;
+    for (int64_t which = layer * directions; which < (layer + 1) * directions; ++which) {
+      const Ints reversed = each.empty() ? Ints{} : Ints{0};
+      each.push_back({Reverse(sequence, reversed), b.SliceAxis(h, 0, b.Index(which), 1),
+                      b.SliceAxis(c, 0, b.Index(which), 1), matrix(InputColumnsBefore(which), sequence.dim(2).size),
+                      matrix(InputColumnsBefore(all) + which * hidden, hidden),
+                      has_bias ? Flatten(matrix(InputColumnsBefore(all) + all * hidden + which, 1)) : Value(),
+                      reversed});
+    }
+    return each;
   }
-  return directions;
+};
+
+// A GPU's weight has a second set of biases, which MindSpore's CPU kernel lets pass and does not read.
+Checked<Layers> ReadLayers(LoweringCall& call) {
+  constexpr int64_t kMostLayers = 256;
+  if (FGC_TRY(call.Integer("proj_size")) != 0) return call.Unsupported("a projection");
+  Layers layers{FGC_TRY(call.Positive("num_layers")), FGC_TRY(call.Flag("bidirectional")) ? 2 : 1,
+                FGC_TRY(call.Positive("input_size")), FGC_TRY(call.Positive("hidden_size")),
+                FGC_TRY(call.Flag("has_bias"))};
+  if (layers.count > kMostLayers) return call.Unsupported("so many layers");
+  const int64_t all = layers.count * layers.directions;
+  FGC_TRY(call.RequireEqual(call["x"].dim(2), layers.input, "the number of features"));
+  const Extent biases = Extent(layers.has_bias ? all * kGates : 0) * layers.hidden;
+  Extent size = Extent(kGates * layers.hidden) * (layers.InputColumnsBefore(all) + all * layers.hidden) + biases;
+  if (Product(call["weights"].shape()) == size + biases) size = size + biases;
+  FGC_TRY(call.RequireEqual(Product(call["weights"].shape()), size, "the number of weights"));
+  FGC_TRY(call.Expect(size.constant().has_value(), "hidden_size", "smaller"));
+  layers.x = call.WithDim(call.value("x"), 2, layers.input);
+  layers.h = FGC_TRY(call.Shaped("h", {all, layers.x.dim(1), layers.hidden}));
+  layers.c = FGC_TRY(call.Shaped("c", layers.h.shape()));
+  layers.flat = call.CheckedReshape(call.value("weights"), {*size.constant()});
+  return layers;
 }
 
 Values Activate(Value sums) {
@@ -99,13 +128,24 @@ Value JoinDirections(const std::vector<Values>& of_each, int result, int64_t axi
   return parts[0].builder().Concat(parts, axis);
 }
 
+std::vector<Values> RunLayer(const Layers& layers, int64_t layer, Value sequence) {
+  std::vector<Values> results;
+  for (const Direction& direction : layers.Of(layer, sequence)) results.push_back(RunForward(direction));
+  return results;
+}
+
 // The last two results are MindSpore's workspace.
 Decomposed Lstm(LoweringCall& call) {
-  std::vector<Values> results;
-  for (const Direction& direction : FGC_TRY(ReadDirections(call))) results.push_back(RunForward(direction));
-  const Value unused = call.builder().Full(call.value("x").dtype(), {1, 1}, 0);
-  return Values{JoinDirections(results, 0, 2), JoinDirections(results, 1, 0), JoinDirections(results, 2, 0), unused,
-                unused};
+  const Layers layers = FGC_TRY(ReadLayers(call));
+  Value sequence = layers.x;
+  std::vector<Values> all;
+  for (int64_t layer = 0; layer < layers.count; ++layer) {
+    const std::vector<Values> results = RunLayer(layers, layer, sequence);
+    sequence = JoinDirections(results, 0, 2);
+    all = Joined(all, results);
+  }
+  const Value unused = call.builder().Full(sequence.dtype(), {1, 1}, 0);
+  return Values{sequence, JoinDirections(all, 1, 0), JoinDirections(all, 2, 0), unused, unused};
 }
 
 // What each step started from.
@@ -152,29 +192,38 @@ Values RunBackward(const Direction& d, Value y, Value dy, Value dh, Value dc) {
           Sum(back[0], {0, 1})};
 }
 
-// Gives the gradients of x, h, c and the flat weight.
+// Gives the gradients of x, h, c and the flat weight. It is given only the last layer's outputs, so it runs the others
+// again.
 Decomposed LstmGrad(LoweringCall& call) {
   Builder& b = call.builder();
-  const std::vector<Direction> directions = FGC_TRY(ReadDirections(call));
-  const int64_t count = std::ssize(directions);
-  const Direction& first = directions[0];
-  const int64_t hidden = first.h.dim(2).size;
-  const Value y = FGC_TRY(call.Shaped("y", Replaced(first.x.shape(), 2, Dim(count * hidden))));
-  const Value dy = FGC_TRY(call.Shaped("dy", y.shape()));
-  const Value dh = FGC_TRY(call.Shaped("dh", Replaced(first.h.shape(), 0, Dim(count))));
-  const Value dc = FGC_TRY(call.Shaped("dc", dh.shape()));
-  std::vector<Values> results;
-  for (const Direction& direction : directions) {
-    const Value d = b.Index(std::ssize(results));
-    const auto own = [&](Value sequence) {
-      return Reverse(b.SliceAxis(sequence, 2, d * b.Index(hidden), hidden), direction.reversed);
-    };
-    results.push_back(RunBackward(direction, own(y), own(dy), At(dh, d), At(dc, d)));
+  const Layers layers = FGC_TRY(ReadLayers(call));
+  Values sequences{layers.x};
+  for (int64_t layer = 0; layer + 1 < layers.count; ++layer) {
+    sequences.push_back(JoinDirections(RunLayer(layers, layer, sequences.back()), 0, 2));
   }
-  Values by_weights{JoinDirections(results, 3, 0), JoinDirections(results, 4, 0)};
-  if (first.bias.valid()) by_weights.push_back(JoinDirections(results, 5, 0));
-  return Values{count == 1 ? results[0][0] : results[0][0] + results[1][0], JoinDirections(results, 1, 0),
-                JoinDirections(results, 2, 0), Reshape(b.Concat(by_weights, 0), call.value("weights").shape())};
+  sequences.push_back(FGC_TRY(call.Shaped("y", Replaced(layers.x.shape(), 2, Dim(layers.directions * layers.hidden)))));
+  Value dy = FGC_TRY(call.Shaped("dy", sequences.back().shape()));
+  const Value dh = FGC_TRY(call.Shaped("dh", layers.h.shape()));
+  const Value dc = FGC_TRY(call.Shaped("dc", dh.shape()));
+  std::vector<Values> all;
+  for (int64_t layer = layers.count - 1; layer >= 0; --layer) {
+    std::vector<Values> results;
+    for (const Direction& direction : layers.Of(layer, sequences[layer])) {
+      const int64_t d = std::ssize(results);
+      const Value which = b.Index(layer * layers.directions + d);
+      const auto own = [&](Value sequence) {
+        return Reverse(b.SliceAxis(sequence, 2, b.Index(d * layers.hidden), layers.hidden), direction.reversed);
+      };
+      results.push_back(RunBackward(direction, own(sequences[layer + 1]), own(dy), At(dh, which), At(dc, which)));
+    }
+    dy = results.size() == 1 ? results[0][0] : results[0][0] + results[1][0];
+    all = Joined(results, all);
+  }
+  Values parts{JoinDirections(all, 3, 0), JoinDirections(all, 4, 0)};
+  if (layers.has_bias) parts.push_back(JoinDirections(all, 5, 0));
+  const Value by_weights = PadAxis(b.Concat(parts, 0), 0, b.Index(0), layers.flat.dim(0));
+  return Values{dy, JoinDirections(all, 1, 0), JoinDirections(all, 2, 0),
+                Reshape(by_weights, call.value("weights").shape())};
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "compiler/math/composites.h"
 #include "compiler/ops/decomposition.h"
 #include "compiler/primitives/families.h"
+#include "compiler/primitives/indices.h"
 #include "compiler/primitives/no_axis.h"
 
 namespace fgc {
@@ -29,7 +30,7 @@ Checked<Reduction> ReadReduction(const Call& call) {
   const int rank = call["x"].rank();
   const Ints axes = FGC_TRY(call.AxisList("axis", std::max(rank, 1)));
   const bool skips = call.Has("skip_mode") && FGC_TRY(call.Flag("skip_mode"));
-  return Reduction{rank == 0 || (axes.empty() && !skips) ? Axes(rank) : axes, FGC_TRY(call.Flag("keep_dims"))};
+  return Reduction{rank == 0 || (axes.empty() && !skips) ? Axes(rank) : axes, FGC_TRY(call.FlagOr("keep_dims", false))};
 }
 
 using Reducer = std::function<Value(Value, const Ints&)>;
@@ -38,15 +39,8 @@ using Reducer = std::function<Value(Value, const Ints&)>;
 Checked<Value> ReduceDynamicAxes(const LoweringCall& call, Value x, const Reducer& reduce) {
   Builder& b = call.builder();
   const Values given = call.sizes("axis");
-  Values chosen(x.rank(), b.Scalar(DType::kBool, 0));
+  const Values chosen = AreNamed(call, given, x.rank());
   Value count = b.Index(0);
-  for (const Value axis : given) {
-    const Value none = Equal(axis, kNoAxis);
-    const Value rank = b.Index(x.rank());
-    call.Require(none | (LessEqual(-rank, axis) & Less(axis, rank)), Code::kAxisOutOfRange, "is given axis $0 of $1",
-                 {axis, rank});
-    for (int i = 0; i < x.rank(); ++i) chosen[i] = chosen[i] | Equal(axis, i) | Equal(axis, i - x.rank());
-  }
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Type dynamic{x.dtype(), Replaced(x.shape(), axis, Dim())};
     const auto arm = [&](int taken) { return Values{taken != 0 ? Unsqueeze(reduce(x, {axis}), axis) : x}; };
@@ -54,18 +48,10 @@ Checked<Value> ReduceDynamicAxes(const LoweringCall& call, Value x, const Reduce
                              : b.Choose(chosen[axis], 2, {dynamic}, arm)[0];
     count = count + Cast(chosen[axis], DType::kI64);
   }
-  if (FGC_TRY(call.Flag("keep_dims"))) return x;
+  if (FGC_TRY(call.FlagOr("keep_dims", false))) return x;
   FGC_TRY(call.Expect(std::ssize(given) <= x.rank(), "axis", "no longer than the rank"));
   call.Require(Equal(count, b.Index(std::ssize(given))), Code::kAxisOutOfRange, "is given an axis twice");
-  Values extents(x.rank() - given.size(), b.Index(1));
-  Value position = b.Index(0);
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    for (int i = 0; i < std::ssize(extents); ++i) {
-      extents[i] = Where(Equal(position, i) & !chosen[axis], Length(x, axis), extents[i]);
-    }
-    position = position + Cast(!chosen[axis], DType::kI64);
-  }
-  return Reshape(x, call.CheckedShape(extents));
+  return Reshape(x, call.CheckedShape(KeptExtents(Lengths(x), chosen, x.rank() - given.size())));
 }
 
 bool AreAxesDynamic(const Call& call) {
@@ -76,21 +62,34 @@ bool AreAxesDynamic(const Call& call) {
 
 enum class Style : uint8_t { kKeepsType, kWidens, kMean, kLogical };
 
-Operator Reducing(std::string_view name, const char* signature, OpKind combiner, Style style) {
-  return Decomposition(name, signature, [=](LoweringCall& call) -> Decomposed {
-    DType dtype = style == Style::kLogical ? DType::kBool : call["x"].dtype();
+// `before` is applied to each element first.
+DecompositionRule ReducingRule(OpKind combiner, Style style, Value (*before)(Value)) {
+  return [=](LoweringCall& call) -> Decomposed {
+    const Value given = before != nullptr ? before(call.value("x")) : call.value("x");
+    DType dtype = style == Style::kLogical ? DType::kBool : given.dtype();
     if (style == Style::kWidens && !IsFloat(dtype)) dtype = DType::kI64;
-    if (call.Has("dtype")) dtype = FGC_TRY(call.ElementType("dtype"));
+    dtype = FGC_TRY(call.ElementTypeOr("dtype", dtype));
     const bool counts =
         style != Style::kLogical && (dtype == DType::kBool || (style == Style::kMean && !IsFloat(dtype)));
-    const Value x = Cast(call.value("x", dtype), counts ? DType::kI64 : DefaultAccumulator(dtype));
+    const Value x = Cast(Cast(given, dtype), counts ? DType::kI64 : DefaultAccumulator(dtype));
     const Reducer reduce = [=](Value v, const Ints& axes) {
       return style == Style::kMean ? Mean(v, axes) : Reduce(combiner, v, axes);
     };
     if (AreAxesDynamic(call)) return Cast(FGC_TRY(ReduceDynamicAxes(call, x, reduce)), dtype);
     const Reduction over = FGC_TRY(ReadReduction(call));
     return over.Shaped(Cast(reduce(x, over.axes), dtype), x.shape());
-  });
+  };
+}
+
+Operator Reducing(std::string_view name, const char* signature, OpKind combiner, Style style,
+                  Value (*before)(Value) = nullptr) {
+  return Decomposition(name, signature, ReducingRule(combiner, style, before));
+}
+
+// The squares are summed in float64, where those of narrower types cannot overflow.
+Decomposed EuclideanNorm(LoweringCall& call) {
+  const auto square = [](Value x) { return Square(Cast(x, DType::kF64)); };
+  return Cast(Sqrt(FGC_TRY(ReducingRule(kAdd, Style::kKeepsType, square)(call)).value), call["x"].dtype());
 }
 
 // The position of the greatest or least element, counted through all the reduced axes, and its value.
@@ -141,34 +140,38 @@ Checked<Values> Moments(const LoweringCall& call, double correction) {
 Decomposed Variance(LoweringCall& call) { return FGC_TRY(Moments(call, FGC_TRY(call.Real("correction"))))[0]; }
 Decomposed Deviation(LoweringCall& call) { return Sqrt(FGC_TRY(Variance(call)).value); }
 
+Decomposed VarianceAndMean(LoweringCall& call) {
+  if (call.Has("unbiased")) return FGC_TRY(Moments(call, FGC_TRY(call.Flag("unbiased")) ? 1 : 0));
+  return FGC_TRY(Moments(call, FGC_TRY(call.Real("correction"))));
+}
+
 Decomposed DeviationAndMean(LoweringCall& call) {
-  const Values moments = FGC_TRY(Moments(call, FGC_TRY(call.Flag("unbiased")) ? 1 : 0));
-  return Values{Sqrt(moments[0]), moments[1]};
+  const ValueTree moments = FGC_TRY(VarianceAndMean(call));
+  return Values{Sqrt(moments.items[0].value), moments.items[1].value};
 }
 
-Value NormOf(Value x, double p, const Ints& axes) {
-  if (std::isinf(p)) return Reduce(p > 0 ? kMax : kMin, Abs(x), axes);
-  if (p == 0) return Sum(Cast(NotEqual(x, 0), x.dtype()), axes);
-  const Value sum = Sum(Power(Abs(x), x.builder().Scalar(x.dtype(), p)), axes);
-  const Value norm = p == 2 ? Sqrt(sum) : Power(sum, x.builder().Scalar(x.dtype(), 1 / p));
-  return p > 0 ? Where(Equal(sum, 0), 0, norm) : norm;  // The root's slope is infinite at zero.
-}
-
-Decomposed Norm(LoweringCall& call) {
+Decomposed VectorNorm(LoweringCall& call) {
   const Reduction over = FGC_TRY(ReadReduction(call));
   const DType dtype = call.Has("dtype") ? FGC_TRY(call.ElementType("dtype")) : call["x"].dtype();
   FGC_TRY(call.Expect(IsFloat(dtype), "x", "floats"));
-  Value norm = NormOf(call.value("x", Promote(dtype, DType::kF32)), FGC_TRY(call.Real("p")), over.axes);
+  Value norm = Norm(call.value("x", Promote(dtype, DType::kF32)), FGC_TRY(call.Real("p")), over.axes);
   if (call.Has("epsilon")) norm = Max(norm, FGC_TRY(call.Real("epsilon")));
   return over.Shaped(Cast(norm, dtype), call.value("x").shape());
 }
 
-Decomposed LogSumExp(LoweringCall& call) {
-  const Reduction over = FGC_TRY(ReadReduction(call));
+// Scales down each slice along the axis whose norm is too large.
+Decomposed Renorm(LoweringCall& call) {
+  constexpr double kSlack = 1e-7;
   const Value x = call.value("x");
-  const Value most = StopGradient(Reduce(kMax, x, over.axes));
-  const Value shift = Where(Equal(Abs(most), HUGE_VAL), 0, most);
-  return over.Shaped(shift + Log(Sum(Exp(x - Spread(shift, x.shape(), over.axes)), over.axes)), x.shape());
+  const int64_t axis = FGC_TRY(call.Axis("dim", x.rank()));
+  const double most = FGC_TRY(call.Real("maxnorm"));
+  const Value norms = Norm(x, FGC_TRY(call.Real("p")), OtherAxes(x.rank(), {axis}));
+  return x * Along(Where(Less(most, norms), most / (norms + kSlack), 1), x.shape(), axis);
+}
+
+Decomposed LogOfSumOfExponentials(LoweringCall& call) {
+  const Reduction over = FGC_TRY(ReadReduction(call));
+  return over.Shaped(LogSumExp(call.value("x"), over.axes), call.value("x").shape());
 }
 
 }  // namespace
@@ -189,12 +192,19 @@ Operators ReductionOperators() {
       Reducing("SumExt", kTyped, kAdd, kWidens),
       Reducing("ProdExt", kTyped, kMul, kWidens),
       Reducing("MeanExt", kTyped, kAdd, kMean),
+      Reducing("Nansum", kTyped, kAdd, kWidens, [](Value x) { return Where(IsNan(x), 0, x); }),
+      Reducing("CountNonZero", "x: tensor, axis=()", kAdd, kWidens, [](Value x) { return NotEqual(x, 0); }),
+      Decomposition("EuclideanNorm", "x: numeric, axis=(), keep_dims=false", EuclideanNorm),
+      DecompositionInF32("VarMean", kCorrected, VarianceAndMean),
+      DecompositionInF32("StdMean", kCorrected, DeviationAndMean),
+      DecompositionInF32("Renorm", "x: float[1..], p, dim, maxnorm", Renorm),
+      Decomposition("LpNormV2", "x: float, p=2, axis=(), keep_dims=false, epsilon=1e-12", VectorNorm),
       DecompositionInF32("Var", kCorrected, Variance),
       DecompositionInF32("Std", kCorrected, Deviation),
       DecompositionInF32("ReduceStd", "x: float, axis=(), unbiased=true, keep_dims=false", DeviationAndMean),
-      Decomposition("LpNorm", "x: float, axis=(), p=2, keep_dims=false, epsilon=1e-12", Norm),
-      Decomposition("LinalgVectorNorm", "x: float, p=2, axis=(), keep_dims=false, dtype=none", Norm),
-      DecompositionInF32("LogSumExp", "x: float, axis=(), keep_dims=false", LogSumExp),
+      Decomposition("LpNorm", "x: float, axis=(), p=2, keep_dims=false, epsilon=1e-12", VectorNorm),
+      Decomposition("LinalgVectorNorm", "x: float, p=2, axis=(), keep_dims=false, dtype=none", VectorNorm),
+      DecompositionInF32("LogSumExp", "x: float, axis=(), keep_dims=false", LogOfSumOfExponentials),
       DecompositionInF32("L2Loss", "x: float", [](LoweringCall& call) { return 0.5 * Sum(Square(call.value("x"))); }),
   };
   AddExtremes(kMax, {"Argmax", "ArgMaxExt", "ArgMaxWithValue", "MaxDim"}, operators);

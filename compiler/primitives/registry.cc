@@ -4,6 +4,7 @@
 
 #include "absl/log/check.h"
 #include "compiler/ops/aliasing_forms.h"
+#include "compiler/primitives/complex_forms.h"
 #include "compiler/primitives/derived.h"
 #include "compiler/primitives/families.h"
 
@@ -24,20 +25,39 @@ Operator Derive(Operator original, DerivedPrimitive::Form form) {
 
 Operators Collect() {
   Operators operators;
-  for (const auto family : {ActivationOperators,   AttentionOperators,    CollectiveOperators,
-                            ConvolutionOperators,  CreationOperators,     CtcOperators,
-                            EffectOperators,       ElementwiseOperators,  EnvironmentOperators,
-                            GatherOperators,       GridSamplingOperators, HigherOrderOperators,
-                            LossOperators,         MatmulOperators,       NormalizationOperators,
-                            NormGradientOperators, NormScalingOperators,  OptimizerOperators,
-                            OverflowOperators,     PaddingOperators,      PoolingOperators,
-                            PythonNumberOperators, RandomOperators,       RecurrentOperators,
-                            ReductionOperators,    ReshapingOperators,    ResizingOperators,
-                            ScanAndSortOperators,  ScatterOperators,      SequenceOperators,
-                            ShapeFunctorOperators, SlicingOperators,      SparseOptimizerOperators,
-                            TupleIndexOperators}) {
+  for (const auto family : {ActivationOperators,      AttentionOperators,
+                            BlockOperators,           BoxOperators,
+                            CollectiveOperators,      ColourOperators,
+                            ComplexNumberOperators,   ConvolutionOperators,
+                            CreationOperators,        CtcOperators,
+                            DecodingOperators,        DiagonalOperators,
+                            DistanceOperators,        DropoutOperators,
+                            EffectOperators,          EinsumOperators,
+                            ElementwiseOperators,     EnvironmentOperators,
+                            ExpertOperators,          FakeQuantizationOperators,
+                            FourierOperators,         FractionalPoolingOperators,
+                            GatherOperators,          GridSamplingOperators,
+                            HigherOrderOperators,     IndexArithmeticOperators,
+                            LinearAlgebraOperators,   LossOperators,
+                            MarginLossOperators,      MatmulOperators,
+                            NormGradientOperators,    NormScalingOperators,
+                            NormalizationOperators,   OptimizerOperators,
+                            OverflowOperators,        PaddingOperators,
+                            PagedAttentionOperators,  PoolingOperators,
+                            PythonNumberOperators,    RandomOperators,
+                            RecurrentCellOperators,   RecurrentOperators,
+                            ReductionOperators,       RegionOperators,
+                            ReshapingOperators,       ResizingOperators,
+                            RotaryEmbeddingOperators, SamplingOperators,
+                            ScanAndSortOperators,     ScatterOperators,
+                            SegmentOperators,         SequenceOperators,
+                            ShapeFunctorOperators,    SlicingOperators,
+                            SparseOptimizerOperators, SparseTensorOperators,
+                            SpecialFunctionOperators, StatisticsOperators,
+                            TupleIndexOperators,      UniqueOperators}) {
     std::ranges::move(family(), std::back_inserter(operators));
   }
+  std::ranges::for_each(operators, AddComplexForm);
   for (const auto& [name, form, original] : DerivedPrimitives()) {
     const auto found = std::ranges::find(operators, original, &Operator::name);
     CHECK(found != operators.end()) << original;

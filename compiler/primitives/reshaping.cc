@@ -5,6 +5,7 @@
 #include "compiler/base/limits.h"
 #include "compiler/ops/decomposition.h"
 #include "compiler/primitives/families.h"
+#include "compiler/primitives/indices.h"
 
 namespace fgc {
 namespace {
@@ -119,7 +120,9 @@ Decomposed FlattenRange(LoweringCall& call) {
 }
 
 Decomposed ExpandDims(LoweringCall& call) {
-  return Unsqueeze(call.value("x"), FGC_TRY(call.Axis("axis", call["x"].rank() + 1)));
+  const Value x = call.value("x");
+  return FGC_TRY(AlongAxis(call, x.rank() + 1, {x.dtype(), Shape(x.rank() + 1)},
+                           [&](int64_t axis) { return Unsqueeze(x, axis); }));
 }
 
 // An axis that is named, but whose extent is not 1, stays.
@@ -128,13 +131,58 @@ Decomposed SqueezeAxes(LoweringCall& call) {
   const Ints named = FGC_TRY(call.AxisList("axis", x.rank()));
   Ints axes = named.empty() ? Axes(x.rank()) : named;
   std::erase_if(axes, [&](int64_t axis) { return call["x"].dim(axis).constant().value_or(1) != 1; });
-  for (const int64_t axis : axes) {
-    if (named.empty() && call["x"].dim(axis) != 1) {
-      return call.Unsupported("no axis, on extents known only at run time");
-    }
-    x = call.WithDim(x, axis, 1);
-  }
+  for (const int64_t axis : axes) x = call.WithDim(x, axis, 1);
   return Squeeze(x, axes);
+}
+
+// With no axis named, each dynamic extent goes if it turns out to be 1. These are the result's types, by how many go.
+Abstracts SqueezedOptions(const Call& call) {
+  Checked<Ints> named = call.Integers("axis");
+  Extents kept = call["x"].shape();
+  std::erase(kept, Extent(1));
+  Extents fixed = kept;
+  std::erase_if(fixed, [](const Extent& extent) { return !extent.constant(); });
+  if (!named.ok() || !named->empty() || fixed.size() == kept.size()) return {};
+  Abstracts options{Abstract::Tensor(call["x"].dtype(), kept)};
+  for (size_t rank = kept.size(); rank-- > fixed.size();) {
+    options.push_back(Abstract::Tensor(call["x"].dtype(), rank == fixed.size() ? fixed : Extents(rank)));
+  }
+  return options;
+}
+
+Values LowerSqueezeOfAnyRank(LoweringCall& call, const Abstracts& options) {
+  Builder& b = call.builder();
+  ValueLowering& lowering = call.value_lowering();
+  Values extents;
+  Values are_ones;
+  Value ones = b.Index(0);
+  for (int axis = 0; axis < call["x"].rank(); ++axis) {
+    if (call["x"].dim(axis) == 1) continue;
+    are_ones.push_back(Equal(extents.emplace_back(Length(call.value("x"), axis)), 1));
+    ones = ones + Cast(are_ones.back(), DType::kI64);
+  }
+  const auto squeezed = [&](int dropped) {
+    Shape shape;
+    for (const Value extent : dropped == 0 ? extents : KeptExtents(extents, are_ones, extents.size() - dropped)) {
+      shape.push_back(ToDim(extent));
+    }
+    return lowering.Send(lowering.Conform(options[dropped], {Reshape(call.value("x"), shape)}), call.result());
+  };
+  return b.Choose(ones, static_cast<int>(options.size()), VaryingSlotTypes(call.result()), squeezed);
+}
+
+Operator Squeezing() {
+  const Operator fixed = Decomposition("Squeeze", "x: tensor, axis=()", SqueezeAxes);
+  Operator any = fixed;
+  any.infer = [infer = fixed.infer](Call& call) -> Checked<Abstract> {
+    const Abstracts options = SqueezedOptions(call);
+    return options.empty() ? infer(call) : *JoinAll(options);
+  };
+  any.lower = [lower = fixed.lower](LoweringCall& call) {
+    const Abstracts options = SqueezedOptions(call);
+    return options.empty() ? lower(call) : LowerSqueezeOfAnyRank(call, options);
+  };
+  return any;
 }
 
 Checked<Abstract> InferTranspose(Call& call) {
@@ -173,16 +221,26 @@ bool IsStacked(const Call& call) {
   return call["parts"].is(Abstract::Kind::kSequence) && call["parts"].items()[0].is(Abstract::Kind::kTensor);
 }
 
-Decomposed Concat(LoweringCall& call) {
+Decomposed Concatenate(LoweringCall& call) {
   if (IsStacked(call)) {
     const int64_t axis = FGC_TRY(call.Axis("axis", call["parts"].items()[0].rank()));
     return MergeAxes(MoveAxis(call.argument("parts").Stacks()[0], 0, axis), axis, axis + 2);
   }
-  const int64_t axis = FGC_TRY(call.Axis("axis", FGC_TRY(call.Tensors("parts"))[0].rank()));
-  return call.builder().Concat(FGC_TRY(MatchedParts(call, axis)), axis);
+  const Abstract first = FGC_TRY(call.Tensors("parts"))[0];
+  if (call["axis"].literal() != nullptr) {
+    const int64_t axis = FGC_TRY(call.Axis("axis", first.rank()));
+    return call.builder().Concat(FGC_TRY(MatchedParts(call, axis)), axis);
+  }
+  return FGC_TRY(AlongAxis(call, first.rank(), {first.dtype(), Shape(first.rank())}, [&](int64_t axis) {
+    Values parts = call.argument("parts").slots;
+    for (const int64_t other : OtherAxes(first.rank(), {axis})) {
+      for (Value& part : parts) part = call.WithDim(part, other, parts[0].dim(other));
+    }
+    return call.builder().Concat(parts, axis);
+  }));
 }
 
-Decomposed Stack(LoweringCall& call) {
+Decomposed StackParts(LoweringCall& call) {
   if (IsStacked(call)) {
     const Value stack = call.argument("parts").Stacks()[0];
     return MoveAxis(stack, 0, FGC_TRY(call.Axis("axis", stack.rank())));
@@ -196,9 +254,7 @@ Decomposed Stack(LoweringCall& call) {
     return Vector(call.builder(), slots, DType::kI64);
   }
   const int64_t axis = FGC_TRY(call.Axis("axis", FGC_TRY(call.Tensors("parts"))[0].rank() + 1));
-  Values parts = FGC_TRY(MatchedParts(call, -1));
-  for (Value& part : parts) part = Unsqueeze(part, axis);
-  return call.builder().Concat(parts, axis);
+  return Stack(FGC_TRY(MatchedParts(call, -1)), axis);
 }
 
 // An extent of -1 keeps that of x.
@@ -237,6 +293,40 @@ Decomposed RepeatInterleave(LoweringCall& call) {
                     FGC_TRY(call.ReadSize("repeats")), true);
 }
 
+// For each element of the result, the one that it repeats. One count serves all of them.
+Value RepeatedSources(const LoweringCall& call, Dim sources) {
+  const Value counts = call.BroadcastTo(call.value("repeats", DType::kI64), {sources});
+  call.Require(All(LessEqual(0, counts)), Code::kExtentMismatch, "is given a negative count of repeats");
+  return OwnerOfEach(call.builder().Scan(OpKind::kAdd, counts), call.CheckedShape({Sum(counts)})[0]);
+}
+
+Decomposed RepeatEach(LoweringCall& call) {
+  const Value x = call.IsNone("axis") ? Flatten(call.value("x")) : call.value("x");
+  const int64_t axis = call.IsNone("axis") ? 0 : FGC_TRY(call.Axis("axis", x.rank()));
+  return call.builder().Gather(x, RepeatedSources(call, x.dim(axis)), axis);
+}
+
+Decomposed RepeatEachGrad(LoweringCall& call) {
+  const Value dy = call.value("x");
+  const int64_t axis = FGC_TRY(call.Axis("axis", dy.rank()));
+  const Value repeats = Flatten(call.value("repeats", DType::kI64));
+  const Dim count = repeats.dim(0) == 1 ? ToDim(Length(dy, axis) / Reshape(repeats, {})) : repeats.dim(0);
+  const Value sources = call.WithDim(RepeatedSources(call, count), 0, dy.dim(axis));
+  return ScatterAxis(call.builder().Full(dy.dtype(), Replaced(dy.shape(), axis, count), 0), sources, dy, axis,
+                     OpKind::kAdd);
+}
+
+Decomposed AsStrided(LoweringCall& call) {
+  Builder& b = call.builder();
+  const Shape shape = FGC_TRY(call.ReadShape("shape"));
+  const Values strides = FGC_TRY(call.ReadSizes("strides"));
+  FGC_TRY(call.Expect(strides.size() == shape.size(), "strides", "as long as `shape`"));
+  Value flat = b.Broadcast(FGC_TRY(call.ReadSize("offset")), shape, {});
+  for (int axis = 0; axis < std::ssize(shape); ++axis) flat = flat + Positions(b, shape, axis) * strides[axis];
+  const Value elements = Flatten(call.value("x"));
+  return b.Gather(elements, call.CheckedIndices(flat, elements.dim(0), false), 0);
+}
+
 Decomposed Meshgrid(LoweringCall& call) {
   FGC_TRY(call.Expect(FGC_TRY(call.Tensors("parts"))[0].rank() == 1 && call["parts"].items().size() <= limits::kRank,
                       "parts", "vectors"));
@@ -247,28 +337,6 @@ Decomposed Meshgrid(LoweringCall& call) {
   for (const int64_t part : axes) shape.push_back(grids[part].dim(0));
   for (size_t part = 0; part < grids.size(); ++part) grids[part] = Along(grids[part], shape, axes[part]);
   return grids;
-}
-
-Dim Share(const LoweringCall& call, Value x, int64_t axis, int64_t parts) {
-  const Value count = call.builder().Index(parts);
-  call.Require(Equal(Length(x, axis) % count, 0), Code::kExtentMismatch, "cannot cut an extent of $0 into blocks of $1",
-               {Length(x, axis), count});
-  return ToDim(Length(x, axis) / count);
-}
-
-// The position in a block is the outer part of the channel.
-Decomposed DepthToSpace(LoweringCall& call) {
-  const Value x = call.value("x");
-  const int64_t block = FGC_TRY(call.Positive("block_size"));
-  const Value split = Regroup(x, 1, 2, {block, block, Share(call, x, 1, block * block)});
-  return MergeAxes(MergeAxes(call.builder().Transpose(split, {0, 3, 4, 1, 5, 2}), 4, 6), 2, 4);
-}
-
-Decomposed SpaceToDepth(LoweringCall& call) {
-  const Value x = call.value("x");
-  const int64_t block = FGC_TRY(call.Positive("block_size"));
-  const Value split = Regroup(x, 2, 4, {Share(call, x, 2, block), block, Share(call, x, 3, block), block});
-  return MergeAxes(call.builder().Transpose(split, {0, 3, 5, 1, 2, 4}), 1, 4);
 }
 
 }  // namespace
@@ -283,18 +351,22 @@ Operators ReshapingOperators() {
           [](LoweringCall& call) { return call.CheckedReshape(call.value("x"), call.value("other").shape()); }),
       Decomposition("FlattenExt", "x: tensor, start_dim=0, end_dim=-1", FlattenRange),
       Decomposition("ExpandDims", "x: tensor, axis", ExpandDims),
-      Decomposition("Squeeze", "x: tensor, axis=()", SqueezeAxes),
+      Squeezing(),
       Decomposition("ExpandAs", "x: tensor, other: tensor",
                     [](LoweringCall& call) { return call.BroadcastTo(call.value("x"), call.value("other").shape()); }),
       Decomposition("TransposeExt", "x: tensor, dim0, dim1", SwapAxes),
-      Decomposition("Concat", "parts, axis=0", Concat),
-      Decomposition("Stack", "parts, axis=0", Stack),
+      Decomposition("Concat", "parts, axis=0", Concatenate),
+      Decomposition("Stack", "parts, axis=0", StackParts),
       Decomposition("BroadcastTo", "x: tensor, shape", BroadcastTo),
       Decomposition("Tile", "x: tensor, multiples", Tile),
       Decomposition("RepeatInterleaveInt", "x: tensor, repeats, axis=none, output_size=none", RepeatInterleave),
       Decomposition("Meshgrid", "parts, indexing=1", Meshgrid),
-      Decomposition("DepthToSpace", "x: tensor[4], block_size", DepthToSpace),
-      Decomposition("SpaceToDepth", "x: tensor[4], block_size", SpaceToDepth),
+      Decomposition("RepeatInterleaveTensor", "x: tensor, repeats: int[0..1], axis=none, output_size=none", RepeatEach),
+      Decomposition("RepeatInterleaveGrad", "x: float, repeats: int[0..1], axis", RepeatEachGrad),
+      Decomposition(
+          "TExt", "x: tensor[0..2]",
+          [](LoweringCall& call) { return call["x"].rank() == 2 ? MoveAxis(call.value("x"), 0, 1) : call.value("x"); }),
+      Decomposition("AsStrided", "x: tensor, shape, strides, offset=0", AsStrided),
   };
 }
 

@@ -55,15 +55,25 @@ Taps Linear(const Scaling& scaling, DType dtype) {
   return {Min(near.sources, scaling.from - 1), 1 - near.weights};
 }
 
+// Keys's kernel.
+Value CubicWeights(Value gap, double a) {
+  return Where(LessEqual(gap, 1), ((a + 2) * gap - (a + 3)) * Square(gap) + 1,
+               ((a * gap - 5 * a) * gap + 8 * a) * gap - 4 * a);
+}
+
+// As `mint` has it: the border is repeated.
+Taps ExactCubic(const Scaling& scaling, DType dtype) {
+  const auto [sources, gap] = Neighbours(scaling.Positions(dtype, 0.5), 4);
+  return {Clamp(sources, 0, scaling.from - 1), CubicWeights(gap, -0.75)};
+}
+
 // MindSpore reads its weights from a table of 1024 steps. With half-pixel centres it leaves out what lies beyond the
 // border.
 Taps Cubic(const Scaling& scaling, DType dtype) {
   constexpr double kSteps = 1024;
   const Value at = scaling.Positions(DType::kF32, 0.5);
   const auto [sources, gap] = Neighbours(Cast(Floor(at) + Round((at - Floor(at)) * kSteps) / kSteps, dtype), 4);
-  const double a = scaling.half_pixel ? -0.5 : -0.75;
-  Value weights = Where(LessEqual(gap, 1), ((a + 2) * gap - (a + 3)) * Square(gap) + 1,
-                        ((a * gap - 5 * a) * gap + 8 * a) * gap - 4 * a);
+  Value weights = CubicWeights(gap, scaling.half_pixel ? -0.5 : -0.75);
   const Value inside = Clamp(sources, 0, scaling.from - 1);
   if (!scaling.half_pixel) return {inside, weights};
   weights = Where(Equal(inside, sources), weights, 0);
@@ -80,6 +90,19 @@ Taps Area(const Scaling& scaling, DType dtype) {
   const Value end = CeilDivide((window + 1) * scaling.from, scaling.to);
   const Value sources = first + Positions(scaling.builder(), shape, 1);
   return {Min(sources, end - 1), Cast(Less(sources, end), dtype) / Cast(end - first, dtype)};
+}
+
+// Each source counts by the share of the result's width that it covers.
+Taps Overlap(const Scaling& scaling, DType dtype) {
+  Builder& b = scaling.builder();
+  const Value is_aligned = Less(scaling.align_corners ? 1 : HUGE_VAL, scaling.to);
+  const Value width = Where(is_aligned, Cast(scaling.from - 1, dtype) / Cast(scaling.to - 1, dtype),
+                            Cast(scaling.from, dtype) / Cast(scaling.to, dtype));
+  const Shape shape{ToDim(scaling.to), ToDim(Cast(Ceil(width), DType::kI64) + 1)};
+  const Value start = Cast(Positions(b, shape, 0), dtype) * width;
+  const Value source = Floor(start) + Cast(Positions(b, shape, 1), dtype);
+  return {Min(Cast(source, DType::kI64), scaling.from - 1),
+          Max(Min(source + 1, start + width) - Max(source, start), 0) / width};
 }
 
 Value Weighted(Value x, Value weights, int64_t axis) {
@@ -182,19 +205,39 @@ Operator Resizing(std::string_view name, const char* signature, int rank, Method
   });
 }
 
-Decomposed AdaptiveMaxPool(LoweringCall& call) {
-  Builder& b = call.builder();
-  const Value x = call.value("x");
-  const int first = x.rank() - 2;
-  const std::vector<Scaling> scalings = FGC_TRY(ReadScalings(call, 2, Direction::kForward));
-  const Value rows = Area(scalings[0], DType::kF32).sources;
-  const Value columns = Area(scalings[1], DType::kF32).sources;
-  const Shape grid = Joined(rows.shape(), columns.shape());
-  const Value flat = b.Broadcast(rows, grid, {0, 1}) * scalings[1].from + b.Broadcast(columns, grid, {2, 3});
-  const Value windows = b.Gather(MergeAxes(x, first, first + 2), flat, first);
-  const Ints taps{first + 1, first + 3};
-  return Values{Reduce(kMax, windows, taps),
-                LabelOfExtreme(kMax, windows, b.Broadcast(flat, windows.shape(), AxisRange(first, first + 4)), taps)};
+// Its images have their channels last, and its result is float32.
+Decomposed ResizeByArea(LoweringCall& call) {
+  const Shape size = FGC_TRY(call.ReadShape("size"));
+  FGC_TRY(call.Expect(size.size() == 2, "size", "a height and a width"));
+  Value x = call.value("x", DType::kF32);
+  for (const int axis : {1, 2}) {
+    const Scaling scaling{Length(x, axis), call.builder().Extent(size[axis - 1]), FGC_TRY(call.Flag("align_corners"))};
+    call.Require(Less(0, scaling.from) & Less(0, scaling.to), Code::kExtentMismatch,
+                 "cannot resize an extent of $0 to $1", {scaling.from, scaling.to});
+    x = Resample(x, axis, Overlap(scaling, x.dtype()));
+  }
+  return x;
+}
+
+// Gives the maxima over the last `rank` axes, and their positions within their channels.
+DecompositionRule AdaptiveMaxPool(int rank, DType index_type) {
+  return [=](LoweringCall& call) -> Decomposed {
+    Builder& b = call.builder();
+    const Value x = call.value("x");
+    const int first = x.rank() - rank;
+    Value flat = b.Index(0);
+    Ints taps;
+    for (const Scaling& scaling : FGC_TRY(ReadScalings(call, rank, Direction::kForward))) {
+      const Value sources = Area(scaling, DType::kF32).sources;
+      const Shape grid = Joined(flat.shape(), sources.shape());
+      const Ints added{flat.rank(), flat.rank() + 1};
+      flat = Spread(flat, grid, added) * scaling.from + b.Broadcast(sources, grid, added);
+      taps.push_back(first + added[1]);
+    }
+    const Value windows = b.Gather(MergeAxes(x, first, x.rank()), flat, first);
+    const Value positions = LabelOfExtreme(kMax, windows, Spread(flat, windows.shape(), Axes(first)), taps);
+    return Values{Reduce(kMax, windows, taps), Cast(positions, index_type)};
+  };
 }
 
 }  // namespace
@@ -237,7 +280,22 @@ Operators ResizingOperators() {
       Resizing("AdaptiveAvgPool2DGrad", "x: float[3..4], size", 2, Area, kBackward),
       Resizing("AdaptiveAvgPool2DGradExt", "x: float[3..4], original: float[3..4]", 2, Area, kBackward),
       Resizing("AdaptiveAvgPool3DGrad", "x: float[4..5], size", 3, Area, kBackward),
-      Decomposition("AdaptiveMaxPool2D", "x: numeric[3..4], size", AdaptiveMaxPool),
+      Decomposition("AdaptiveMaxPool2D", "x: numeric[3..4], size", AdaptiveMaxPool(2, DType::kI64)),
+      Decomposition("AdaptiveMaxPool1D", "x: numeric[2..3], size", AdaptiveMaxPool(1, DType::kI64)),
+      Decomposition("AdaptiveMaxPool3D", "x: numeric[4..5], size", AdaptiveMaxPool(3, DType::kI32)),
+      Resizing("AdaptiveAvgPool1D", "x: float[2..3], size", 1, Area),
+      Resizing("AdaptiveAvgPool3DGradExt", "x: float[4..5], original: float[4..5]", 3, Area, kBackward),
+      Resizing("UpsampleLinear1D", "x: float[3], size=none, scales=none, align_corners=false, half_pixel_centers=true",
+               1, Linear),
+      Resizing("UpsampleLinear1DGrad",
+               "x: float[3], input_size, size=none, scales=none, align_corners=false, half_pixel_centers=true", 1,
+               Linear, kBackward),
+      Resizing("UpsampleBicubic2D", "x: float[4], size=none, scales=none, align_corners=false, half_pixel_centers=true",
+               2, ExactCubic),
+      Resizing("UpsampleBicubic2DGrad",
+               "x: float[4], input_size, size=none, scales=none, align_corners=false, half_pixel_centers=true", 2,
+               ExactCubic, kBackward),
+      Decomposition("ResizeArea", "x: numeric[4], size, align_corners=false", ResizeByArea),
   };
 }
 

@@ -1,7 +1,10 @@
 // Primitives that depend on the order of elements: running totals, sorts, searches, and results of data-dependent size.
+#include <cfloat>
+#include <cmath>
 #include <numbers>
 
-#include "compiler/math/mathematics.h"
+#include "compiler/math/composites.h"
+#include "compiler/math/loops.h"
 #include "compiler/ops/decomposition.h"
 #include "compiler/primitives/families.h"
 #include "compiler/primitives/indices.h"
@@ -11,38 +14,54 @@ namespace {
 
 using enum OpKind;
 
-Value ScanAlong(OpKind combiner, Value x, int64_t axis) {
-  return MoveAxis(x.builder().Scan(combiner, MoveAxis(x, axis, x.rank() - 1)), x.rank() - 1, axis);
+// Running totals from either end, which may leave each element itself out.
+DecompositionRule Running(Value (*scan)(Value, int64_t), double identity) {
+  return [=](LoweringCall& call) -> Decomposed {
+    const Value x = call.value("x");
+    const bool is_reversed = FGC_TRY(call.Flag("reverse"));
+    const bool is_exclusive = FGC_TRY(call.Flag("exclusive"));
+    return FGC_TRY(AlongAxis(call, x.rank(), x.type(), [&](int64_t axis) {
+      const Ints reversed = is_reversed ? Ints{axis} : Ints{};
+      Value terms = Reverse(x, reversed);
+      if (is_exclusive) terms = PadAxis(terms, axis, call.builder().Index(1), x.dim(axis), identity);
+      return Reverse(scan(terms, axis), reversed);
+    }));
+  };
 }
 
-DecompositionRule RunningTotal(OpKind combiner) {
-  return [=](LoweringCall& call) -> Decomposed {
-    Value x = call.value("x");
-    const int64_t axis = FGC_TRY(call.Axis("axis", x.rank()));
-    const Ints reversed = FGC_TRY(call.Flag("reverse")) ? Ints{axis} : Ints{};
-    x = Reverse(x, reversed);
-    if (FGC_TRY(call.Flag("exclusive"))) {
-      x = PadAxis(x, axis, call.builder().Index(1), x.dim(axis), combiner == kMul ? 1 : 0);
-    }
-    return Reverse(ScanAlong(combiner, x, axis), reversed);
-  };
+template <OpKind kCombiner>
+Value Scanned(Value x, int64_t axis) {
+  return ScanAlong(kCombiner, x, axis);
+}
+
+// No one shift keeps all the sums of exponentials in range. So each step joins sums that lie twice as far apart as the
+// last did, as in Hillis and Steele's scan.
+Value RunningLogSumExp(Value x, int64_t axis) {
+  Builder& b = x.builder();
+  return While(
+      Length(x, axis), Values{x, b.Index(1)}, [&](const Values& v) { return Less(v[1], Length(x, axis)); },
+      [&](Value, const Values& v) -> Values {
+        return {LogAddExp(v[0], PadAxis(v[0], axis, v[1], x.dim(axis), -HUGE_VAL)), 2 * v[1]};
+      })[0];
 }
 
 Decomposed CumsumExt(LoweringCall& call) {
   const DType given = call["x"].dtype();
-  DType dtype = IsFloat(given) ? given : DType::kI64;
-  if (call.Has("dtype")) dtype = FGC_TRY(call.ElementType("dtype"));
+  const DType dtype = FGC_TRY(call.ElementTypeOr("dtype", IsFloat(given) ? given : DType::kI64));
   FGC_TRY(call.Expect(dtype != DType::kBool, "dtype", "a type of number"));
-  return ScanAlong(kAdd, call.value("x", dtype), FGC_TRY(call.Axis("axis", call["x"].rank())));
+  const Value x = call.value("x", dtype);
+  return FGC_TRY(AlongAxis(call, x.rank(), x.type(), [&](int64_t axis) { return ScanAlong(kAdd, x, axis); }));
 }
 
-// Of equal maxima, the last is named.
-Decomposed Cummax(LoweringCall& call) {
-  const Value x = call.value("x");
-  const int64_t axis = FGC_TRY(call.Axis("axis", x.rank()));
-  const Value most = ScanAlong(kMax, x, axis);
-  const Value records = Where(Equal(x, most) | IsNan(x), Positions(call.builder(), x.shape(), axis), 0);
-  return Values{most, ScanAlong(kMax, records, axis)};
+// Of equal extremes, the last is named.
+DecompositionRule RunningExtreme(OpKind which, DType index_type) {
+  return [=](LoweringCall& call) -> Decomposed {
+    const Value x = call.value("x");
+    const int64_t axis = FGC_TRY(call.Axis("axis", x.rank()));
+    const Value extremes = ScanAlong(which, x, axis);
+    const Value records = Where(Equal(x, extremes) | IsNan(x), Positions(call.builder(), x.shape(), axis), 0);
+    return Values{extremes, Cast(ScanAlong(kMax, records, axis), index_type)};
+  };
 }
 
 // The first `count` elements in order, and where they were.
@@ -100,15 +119,29 @@ Decomposed SearchSorted(LoweringCall& call) {
   return Cast(Reshape(found, shape), FGC_TRY(call.ElementType("dtype")));
 }
 
-Decomposed NonZero(LoweringCall& call) {
-  const Value x = call.value("x");
-  Value rest = Unsqueeze(TrueIndices(Cast(x, DType::kBool)), 1);
-  Values columns(x.rank());
-  for (int axis = x.rank() - 1; axis >= 0; --axis) {
-    columns[axis] = rest % Length(x, axis);
-    rest = rest / Length(x, axis);
-  }
-  return call.builder().Concat(columns, 1);
+// The count of boundaries that each element has reached.
+Decomposed Bucketize(LoweringCall& call) {
+  const Value x = call.value("x", call["x"].dtype() == DType::kF32 ? DType::kF32 : DType::kF64);
+  const std::vector<double> given = FGC_TRY(call.Reals("boundaries"));
+  Tensor boundaries = Tensor::Zeros(x.dtype(), {std::ssize(given)});
+  for (int64_t i = 0; i < std::ssize(given); ++i) boundaries.SetReal(i, given[i]);
+  const Shape pairs = Joined(x.shape(), {std::ssize(given)});
+  const Value is_below =
+      Less(Spread(x, pairs, {x.rank()}), Along(call.builder().Constant(boundaries), pairs, x.rank()));
+  return Sum(Cast(!is_below, DType::kI32), {x.rank()});
+}
+
+// A vector of coordinates for each axis.
+Decomposed NonZeroByAxis(LoweringCall& call) {
+  const Value x = call["x"].rank() == 0 ? Unsqueeze(call.value("x"), 0) : call.value("x");
+  return Coordinates(TrueIndices(Cast(x, DType::kBool)), Lengths(x));
+}
+
+DecompositionRule NonZero(int64_t coordinates_axis) {
+  return [=](LoweringCall& call) {
+    return Stack(Coordinates(TrueIndices(Cast(call.value("x"), DType::kBool)), Lengths(call.value("x"))),
+                 coordinates_axis);
+  };
 }
 
 Decomposed MaskedSelect(LoweringCall& call) {
@@ -124,35 +157,15 @@ Decomposed MaskedSelectGrad(LoweringCall& call) {
                     call.value("x").shape());
 }
 
-Value RunNumbers(Value starts) { return starts.builder().Scan(kAdd, Cast(starts, DType::kI64)) - 1; }
-
-// In the order of first appearance.
-Decomposed Unique(LoweringCall& call) {
+// The true elements take those of `source` in turn.
+Decomposed MaskedScatter(LoweringCall& call) {
   Builder& b = call.builder();
-  const Value x = Flatten(call.value("x"));
-  const Value first_position = FirstPositions(x);
-  const Value is_first = Equal(first_position, b.Iota(DType::kI64, x.dim(0)));
-  const Value numbers = Reshape(b.Gather(RunNumbers(is_first), first_position, 0), call.value("x").shape());
-  return Values{b.Gather(x, TrueIndices(is_first), 0),
-                Cast(numbers, x.dtype() == DType::kI64 ? DType::kI64 : DType::kI32)};
-}
-
-Decomposed UniqueConsecutive(LoweringCall& call) {
-  constexpr int64_t kNoAxisGiven = 1000;
-  Builder& b = call.builder();
-  if (call.Has("axis") && FGC_TRY(call.Integer("axis")) != kNoAxisGiven && call["x"].rank() != 1) {
-    return call.Unsupported("an axis");
-  }
-  const Value x = Flatten(call.value("x"));
-  const Value starts = TrueIndices(StartsRun(x));
-  const Value ends = PadOrCrop(starts, Length(x, 0), {b.Index(-1)}, starts.shape());
-  const DType dtype = x.dtype() == DType::kI64 ? DType::kI64 : FGC_TRY(call.ElementType("index_type"));
-  const Value nothing = b.Full(dtype, {0}, 0);
-  return Values{b.Gather(x, starts, 0),
-                FGC_TRY(call.Flag("return_idx"))
-                    ? Reshape(Cast(RunNumbers(StartsRun(x)), dtype), call.value("x").shape())
-                    : nothing,
-                FGC_TRY(call.Flag("return_counts")) ? Cast(ends - starts, dtype) : nothing};
+  const Values both = call.BroadcastTogether({call.value("x"), call.value("mask")});
+  const Value source = Flatten(call.value("source"));
+  const Value ones = Cast(Flatten(both[1]), DType::kI64);
+  call.Require(LessEqual(Sum(ones), Length(source, 0)), Code::kExtentMismatch, "needs $0 values, but is given $1",
+               {Sum(ones), Length(source, 0)});
+  return Where(both[1], Reshape(b.Gather(source, b.Scan(kAdd, ones) - 1, 0), both[0].shape()), both[0]);
 }
 
 }  // namespace
@@ -161,10 +174,14 @@ Operators ScanAndSortOperators() {
   constexpr const char* kRunning = "x: numeric, axis, exclusive=false, reverse=false";
   constexpr const char* kSorting = "x: tensor, axis=-1, descending=false, stable=false";
   return {
-      Decomposition("CumSum", kRunning, RunningTotal(kAdd)),
-      Decomposition("CumProd", kRunning, RunningTotal(kMul)),
+      Decomposition("CumSum", kRunning, Running(Scanned<kAdd>, 0)),
+      Decomposition("CumProd", kRunning, Running(Scanned<kMul>, 1)),
+      DecompositionInF32("CumulativeLogsumexp", "x: float, axis, exclusive=false, reverse=false",
+                         Running(RunningLogSumExp, -FLT_MAX)),
       Decomposition("CumsumExt", "x: tensor, axis, dtype=none", CumsumExt),
-      Decomposition("Cummax", "x: numeric, axis", Cummax),
+      Decomposition("Cummax", "x: numeric, axis", RunningExtreme(kMax, DType::kI64)),
+      Decomposition("Cummin", "x: numeric, axis", RunningExtreme(kMin, DType::kI32)),
+      Decomposition("CumminExt", "x: numeric, axis", RunningExtreme(kMin, DType::kI64)),
       Decomposition("Sort", kSorting, Sorting(DType::kI32)),
       Decomposition("SortExt", kSorting, Sorting(DType::kI64)),
       Decomposition("ArgSort", kSorting,
@@ -173,12 +190,15 @@ Operators ScanAndSortOperators() {
       Decomposition("TopkExt", "x: tensor[1..], k, axis=-1, largest=true, sorted=true", TopK(DType::kI64)),
       Decomposition("SearchSorted", "sorted: numeric[1..], values: value, sorter: int=none, dtype=i64, right=false",
                     SearchSorted),
-      Decomposition("NonZero", "x: tensor[1..]", NonZero),
+      Decomposition("LowerBound", "sorted: numeric[2], values: sorted[2], dtype=i32, right=false", SearchSorted),
+      Decomposition("UpperBound", "sorted: numeric[2], values: sorted[2], dtype=i32, right=true", SearchSorted),
+      Decomposition("Bucketize", "x: numeric, boundaries", Bucketize),
+      Decomposition("NonZero", "x: tensor[1..]", NonZero(1)),
+      Decomposition("InnerNonZero", "x: tensor[1..]", NonZero(0)),
+      Decomposition("NonZeroExt", "x: tensor", NonZeroByAxis),
       Decomposition("MaskedSelect", "x: tensor, mask: bool", MaskedSelect),
       DecompositionInF32("MaskedSelectGrad", "x: numeric, mask: bool, dy: x", MaskedSelectGrad),
-      Decomposition("Unique", "x: numeric", Unique),
-      Decomposition("UniqueConsecutive", "x: numeric, return_idx=false, return_counts=false, axis=none, index_type=i64",
-                    UniqueConsecutive),
+      Decomposition("MaskedScatter", "x: tensor, mask: bool, source: x", MaskedScatter),
   };
 }
 

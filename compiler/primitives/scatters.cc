@@ -1,5 +1,6 @@
 // Primitives that write or accumulate elements by index. Updates to the same element are applied in order.
-#include "compiler/math/mathematics.h"
+#include <array>
+
 #include "compiler/ops/aliasing_forms.h"
 #include "compiler/ops/decomposition.h"
 #include "compiler/primitives/families.h"
@@ -15,16 +16,21 @@ using Combiner = std::optional<OpKind>;
 
 Value Combine(Value x, Value indices, Value updates, int64_t axis, Combiner combiner) {
   if (combiner == kSub) return Combine(x, indices, -updates, axis, kAdd);
+  if (combiner == kDiv) return x / Combine(x.builder().Full(x.dtype(), x.shape(), 1), indices, updates, axis, kMul);
   return ScatterAxis(x, indices, updates, axis, combiner);
 }
 
-Checked<> RequireCombinable(const Call& call, Combiner combiner) {
+Checked<> RequireCombinable(const LoweringCall& call, Combiner combiner) {
+  if (combiner == kDiv && IsInteger(call["updates"].dtype())) {
+    call.Require(All(NotEqual(call.value("updates"), 0)), Code::kDivisionByZero, "divides an integer by zero");
+  }
   return call.Expect(!combiner || call["updates"].dtype() != DType::kBool, "updates", "numbers");
 }
 
 Decomposed ScatterPoints(const LoweringCall& call, Value x, Combiner combiner) {
   FGC_TRY(RequireCombinable(call, combiner));
-  const auto [flat, depth] = FGC_TRY(ReadPointIndices(call, x.shape()));
+  const int64_t kept_axes = call["updates"].rank() - (call["indices"].rank() - 1);
+  const auto [flat, depth] = FGC_TRY(ReadPointIndices(call, x.shape(), x.rank() - kept_axes));
   const Value updates = FGC_TRY(call.Shaped("updates", Joined(flat.shape(), Dims(x, depth))));
   return Reshape(Combine(MergeAxes(x, 0, depth), flat, updates, 0, combiner), x.shape());
 }
@@ -43,7 +49,9 @@ Operator OfRows(std::string_view name, const char* signature, Combiner combiner)
     FGC_TRY(RequireCombinable(call, combiner));
     const Value x = call.value("x");
     const int64_t axis = call.Has("axis") ? FGC_TRY(call.Axis("axis", x.rank())) : 0;
-    const Value indices = call.CheckedIndices(call.value("indices"), x.dim(axis), call.Has("axis"));
+    const bool is_tensor = call["indices"].is(Abstract::Kind::kTensor) && IsInteger(call["indices"].dtype());
+    const Value indices = call.CheckedIndices(is_tensor ? call.value("indices") : FGC_TRY(call.ReadVector("indices")),
+                                              x.dim(axis), call.Has("axis"));
     const Shape shape = Joined(Joined(Dims(x, 0, axis), indices.shape()), Dims(x, axis + 1));
     Value updates = call["updates"].rank() == 0 ? call.BroadcastTo(call.value("updates", x.dtype()), shape)
                                                 : Cast(FGC_TRY(call.Shaped("updates", shape)), x.dtype());
@@ -70,55 +78,44 @@ Decomposed ScatterElements(const LoweringCall& call, Value x, Combiner combiner)
 }
 
 Decomposed ScatterOrAddElements(LoweringCall& call) {
-  const bool adds = FGC_TRY(call.Enum("reduction", {"none", "add"})) == 1;
-  return ScatterElements(call, call.value("x"), adds ? Combiner(kAdd) : std::nullopt);
+  constexpr auto kCombiners = std::to_array<Combiner>({std::nullopt, kAdd, kMul});
+  return ScatterElements(call, call.value("x"),
+                         kCombiners[FGC_TRY(call.Enum("reduction", {"none", "add", "multiply"}))]);
 }
 
 Decomposed GatherElementsGrad(LoweringCall& call) {
   return ScatterElements(call, call.builder().Full(call["updates"].dtype(), call.value("x").shape(), 0), kAdd);
 }
 
-// Rows whose segment is `dropped` go to a spare one at the end.
-Decomposed Segments(const LoweringCall& call, OpKind combiner, Value dropped) {
-  Builder& b = call.builder();
-  Value x = call.value("x");
-  Value segments = call.value("segments", DType::kI64);
-  FGC_TRY(call.Tensor("x", segments.rank(), limits::kRank));
-  const Value count = FGC_TRY(call.ReadSize("count"));
-  const Dim wanted = call.CheckedShape({count})[0];
-  call.CheckedIndices(Where(dropped, 0, segments), ToDim(Max(count, 1)), false);
-  segments = Where(dropped, count, segments);
-  for (int axis = 0; axis < segments.rank(); ++axis) call.MatchDims(x, axis, segments, axis);
-  // An empty segment gets the most extreme finite value.
-  double identity = 0;
-  if (combiner == kMin) identity = LargestFinite(x.dtype());
-  if (combiner == kMax) identity = -LargestFinite(x.dtype());
-  const Value start = b.Full(x.dtype(), Inserted(Dims(x, segments.rank()), 0, ToDim(count + 1)), identity);
-  return b.SliceAxis(ScatterAxis(start, segments, x, 0, combiner), 0, b.Index(0), wanted);
+Decomposed PutByTensors(LoweringCall& call) {
+  const Value x = call.value("x");
+  const Combiner combiner = FGC_TRY(call.Flag("accumulate")) ? Combiner(kAdd) : std::nullopt;
+  FGC_TRY(RequireCombinable(call, combiner));
+  const auto [flat, depth] = FGC_TRY(ReadIndexTensors(call, x.shape()));
+  const Value updates = call.BroadcastTo(call.value("updates", x.dtype()), Joined(flat.shape(), Dims(x, depth)));
+  return Reshape(Combine(MergeAxes(x, 0, depth), flat, updates, 0, combiner), x.shape());
 }
 
-Operator OfSegments(std::string_view name, OpKind combiner) {
-  return Decomposition(name, "x: numeric, segments: int, count",
-                       [=](LoweringCall& call) { return Segments(call, combiner, Less(call.value("segments"), 0)); });
-}
-
-Decomposed EmbeddingGrad(LoweringCall& call) {
-  if (FGC_TRY(call.Flag("scale_grad_by_freq"))) return call.Unsupported("`scale_grad_by_freq`");
-  const Value padding =
-      call.Has("padding_idx") ? FGC_TRY(call.ReadSize("padding_idx")) : call.builder().Index(INT64_MAX);
-  const Value row = Where(Less(padding, 0), padding + FGC_TRY(call.ReadSize("count")), padding);
-  return Segments(call, kAdd, Equal(call.value("segments", DType::kI64), row));
+// The indices count through all the elements.
+Decomposed Put(LoweringCall& call) {
+  const Value x = call.value("x");
+  const Combiner combiner = FGC_TRY(call.Flag("accumulate")) ? Combiner(kAdd) : std::nullopt;
+  FGC_TRY(RequireCombinable(call, combiner));
+  const Value indices = call.CheckedIndices(call.value("indices"), Flatten(x).dim(0), true);
+  return ScatterFlat(x, indices, call.CheckedReshape(call.value("updates"), indices.shape()), combiner);
 }
 
 }  // namespace
 
 Operators ScatterOperators() {
   constexpr const char* kRows = "x: tensor[1..], indices: int, updates: tensor";
+  constexpr const char* kListedRows = "x: tensor[1..], updates: x, indices";
   return {
       OfPoints("TensorScatterUpdate", std::nullopt),
       OfPoints("TensorScatterAdd", kAdd),
       OfPoints("TensorScatterSub", kSub),
       OfPoints("TensorScatterMul", kMul),
+      OfPoints("TensorScatterDiv", kDiv),
       OfPoints("TensorScatterMax", kMax),
       OfPoints("TensorScatterMin", kMin),
       Decomposition("ScatterNd", "indices: int, updates: tensor, shape", ScatterIntoZeros),
@@ -126,6 +123,7 @@ Operators ScatterOperators() {
       InPlace(OfRows("ScatterAdd", kRows, kAdd)),
       InPlace(OfRows("ScatterSub", kRows, kSub)),
       InPlace(OfRows("ScatterMul", kRows, kMul)),
+      InPlace(OfRows("ScatterDiv", kRows, kDiv)),
       InPlace(OfRows("ScatterMax", kRows, kMax)),
       InPlace(OfRows("ScatterMin", kRows, kMin)),
       InPlace(OfRows("IndexAdd", "x: tensor, indices: int[1], updates: tensor, axis=0", kAdd)),
@@ -137,11 +135,16 @@ Operators ScatterOperators() {
       Decomposition("ScatterAddExt", "x: numeric, axis, indices: int, updates: tensor, reduction=1",
                     ScatterOrAddElements),
       Decomposition("GatherDGradV2", "x: tensor, axis, indices: int, updates: numeric", GatherElementsGrad),
-      OfSegments("UnsortedSegmentSum", kAdd),
-      OfSegments("UnsortedSegmentMax", kMax),
-      OfSegments("UnsortedSegmentMin", kMin),
-      Decomposition("EmbeddingDenseBackward",
-                    "x: float, segments: int, count, padding_idx=none, scale_grad_by_freq=false", EmbeddingGrad),
+      // Despite their names, these three leave x as it is.
+      OfRows("InplaceAdd", kListedRows, kAdd),
+      OfRows("InplaceSub", kListedRows, kSub),
+      OfRows("InplaceUpdateV2", "x: tensor[1..], indices, updates: x", std::nullopt),
+      InPlace(OfRows("InplaceIndexCopy", "x: tensor, axis, indices: int[0..1], updates: x", std::nullopt)),
+      Decomposition("ScatterAddWithAxis", "x: numeric, indices: int, updates: x, axis=0, reduction=1",
+                    ScatterOrAddElements),
+      Decomposition("IndexPut", "x: tensor, updates: tensor, indices, accumulate=false", PutByTensors),
+      InPlace(Decomposition("InplaceIndexPut", "x: tensor, indices, updates: tensor, accumulate=false", PutByTensors)),
+      InPlace(Decomposition("InplacePut", "x: tensor, indices: int, updates: x, accumulate=false", Put)),
   };
 }
 

@@ -1,7 +1,11 @@
 // Tuples and lists.
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
+#include "compiler/math/mathematics.h"
 #include "compiler/ops/lowering_call.h"
 #include "compiler/primitives/families.h"
+#include "compiler/primitives/indices.h"
 
 namespace fgc {
 namespace {
@@ -69,7 +73,9 @@ Checked<Abstract> InferAppend(Call& call) {
     items.push_back(call["value"]);
     return Abstract::List(std::move(items));
   }
-  if (std::optional<Abstract> joined = Join(container, Abstract::List({call["value"]}))) return *std::move(joined);
+  if (const std::optional<Abstract> joined = Join(container, Abstract::List({call["value"]}))) {
+    return *Abstract::Sequence(joined->items()[0]);
+  }
   return call.Unsupported(absl::StrCat(call.Text(container), " and an item that is ", call.Text(call["value"])));
 }
 
@@ -105,14 +111,106 @@ Values LowerLength(LoweringCall& call) {
   return {items.type.is(kTuple) ? call.builder().Index(std::ssize(items.type.items())) : items.slots[0]};
 }
 
+// `range(stop)` leaves its last two arguments out.
 Checked<Abstract> InferRange(Call& call) {
-  if (FGC_TRY(call.Sizes("stop")).size() != 1) return call.WrongKind("stop", "an integer");
+  for (const std::string_view name : {"first", "stop", "step"}) {
+    if (call.Has(name) && FGC_TRY(call.Sizes(name)).size() != 1) return call.WrongKind(name, "an integer");
+  }
   return *Abstract::Sequence(Abstract::Number(DType::kI64));
 }
 
 Values LowerRange(LoweringCall& call) {
-  const Value length = Max(call.sizes("stop")[0], 0);
-  return {length, call.builder().Iota(DType::kI64, ToDim(length))};
+  const Value start = call.Has("stop") ? call.sizes("first")[0] : call.builder().Index(0);
+  const Value step = CheckedStep(call, call.sizes("step")[0]);
+  const Value span = call.sizes(call.Has("stop") ? "stop" : "first")[0] - start;
+  const Value length = CeilDivide(Max(Where(Less(0, step), span, -span), 0), Abs(step));
+  return {length, start + step * call.builder().Iota(DType::kI64, ToDim(length))};
+}
+
+// An operator that makes a tuple from the items of its operands, or from those operands themselves. `choose` gives the
+// positions of what it takes, among the items of `items` and then the argument `more` or its items.
+enum class More : uint8_t { kNothing, kOneItem, kItsItems };
+
+Operator Rearranging(std::string_view name, const char* signature, More more,
+                     Checked<Ints> (*choose)(const Call&, int64_t size)) {
+  const auto infer = [=](Call& call) -> Checked<Abstract> {
+    if (FGC_TRY(Container(call)).is(kSequence) || (more == More::kItsItems && !call["more"].is(kTuple))) {
+      return call.Unsupported("a list whose length is known only at run time");
+    }
+    Abstracts all = call["items"].items();
+    if (more != More::kNothing) {
+      all = Joined(all, more == More::kOneItem ? Abstracts{call["more"]} : call["more"].items());
+    }
+    return call["items"].WithItems(Pick(all, FGC_TRY(choose(call, std::ssize(call["items"].items())))));
+  };
+  const auto lower = [=](LoweringCall& call) {
+    std::vector<LoweredValue> all = call.argument("items").Items();
+    if (more != More::kNothing) {
+      all = Joined(all, more == More::kOneItem ? std::vector{call.argument("more")} : call.argument("more").Items());
+    }
+    return LoweredValue::Tuple(Pick(all, *choose(call, std::ssize(call["items"].items())))).slots;
+  };
+  return {name, signature, infer, lower};
+}
+
+// A bound of a Python slice, which stops at either end.
+int64_t Clamped(int64_t bound, int64_t size, int64_t lowest) {
+  return std::clamp(bound < 0 ? bound + size : bound, lowest, size + lowest);
+}
+
+Checked<Ints> Sliced(const Call& call, int64_t size) {
+  const int64_t step = FGC_TRY(call.Integer("step"));
+  FGC_TRY(call.Expect(step != 0 && step >= -INT32_MAX && step <= INT32_MAX, "step", "a 32-bit integer other than 0"));
+  const int64_t stop = Clamped(FGC_TRY(call.Integer("stop")), size, step > 0 ? 0 : -1);
+  Ints positions;
+  for (int64_t at = Clamped(FGC_TRY(call.Integer("start")), size, step > 0 ? 0 : -1); step > 0 ? at < stop : at > stop;
+       at += step) {
+    positions.push_back(at);
+  }
+  return positions;
+}
+
+// A list whose length is known only at run time is held as stacks, which are sliced instead.
+Operator SequenceSlice() {
+  const Operator fixed = Rearranging("SequenceSlice", "items, start, stop, step", More::kNothing, Sliced);
+  Operator any = fixed;
+  any.infer = [fixed](Call& call) -> Checked<Abstract> {
+    if (!call["items"].is(kSequence)) return fixed.infer(call);
+    for (const std::string_view name : {"start", "stop", "step"}) {
+      if (FGC_TRY(call.Sizes(name)).size() != 1) return call.WrongKind(name, "an integer");
+    }
+    return *Abstract::Sequence(call["items"].items()[0]);
+  };
+  any.lower = [fixed](LoweringCall& call) -> Values {
+    const LoweredValue& items = call.argument("items");
+    if (!items.type.is(kSequence)) return fixed.lower(call);
+    const Value step = CheckedStep(call, call.sizes("step")[0]);
+    const auto [start, length] = ResolveSlice(call.sizes("start")[0], call.sizes("stop")[0], step, items.slots[0]);
+    const Value positions = start + step * call.builder().Iota(DType::kI64, ToDim(length));
+    Values slots{length};
+    for (const Value stack : items.Stacks()) slots.push_back(call.builder().Gather(stack, positions, 0));
+    return slots;
+  };
+  return any;
+}
+
+Checked<Ints> Concatenated(const Call& call, int64_t size) { return Axes(size + std::ssize(call["more"].items())); }
+
+Checked<Ints> WithOneMore(const Call& call, int64_t size) {
+  return Inserted(Axes(size), Clamped(FGC_TRY(call.Integer("index")), size, 0), size);
+}
+
+Checked<Ints> Repeated(const Call& call, int64_t size) {
+  const int64_t times = FGC_TRY(call.Integer("times"));
+  if (size > 0 && times > limits::kValueParts / size) return call.Unsupported("so many items");
+  Ints positions;
+  for (int64_t i = 0; size > 0 && i < times * size; ++i) positions.push_back(i % size);
+  return positions;
+}
+
+Checked<Abstract> InferAsList(Call& call) {
+  const Abstract items = FGC_TRY(Container(call));
+  return items.is(kTuple) ? Abstract::List(items.items()) : items;
 }
 
 Values LowerItems(LoweringCall& call) { return call.argument("items").slots; }
@@ -128,7 +226,13 @@ Operators SequenceOperators() {
       {"tuple_setitem", "items, index, value", InferSetItem, LowerSetItem},
       {"ListAppend", "items, value", InferAppend, LowerAppend},
       {"sequence_len", "items", InferLength, LowerLength},
-      {"make_range", "stop", InferRange, LowerRange},
+      {"make_range", "first, stop=none, step=1", InferRange, LowerRange},
+      {"ListToTuple", "items", Container, LowerItems},
+      {"TupleToList", "items", InferAsList, LowerItems},
+      SequenceSlice(),
+      Rearranging("SequenceAdd", "items, more", More::kItsItems, Concatenated),
+      Rearranging("SequenceMul", "items, times", More::kNothing, Repeated),
+      Rearranging("ListInsert", "items, index, more", More::kOneItem, WithOneMore),
   };
 }
 

@@ -3,6 +3,7 @@
 
 #include "compiler/ops/decomposition.h"
 #include "compiler/primitives/families.h"
+#include "compiler/primitives/indices.h"
 #include "compiler/primitives/no_axis.h"
 
 namespace fgc {
@@ -82,9 +83,20 @@ Checked<Reduced> ReadReduced(const LoweringCall& call) {
   return reduced;
 }
 
+// Its axes may be known only at run time.
 Decomposed ReduceShape(LoweringCall& call) {
-  const Reduced reduced = FGC_TRY(ReadReduced(call));
-  return Lists({reduced.kept, reduced.multiples});
+  if (Checked<Reduced> fixed = ReadReduced(call); fixed.ok() || call["axis"].literal() != nullptr) {
+    const Reduced reduced = FGC_TRY(std::move(fixed));
+    return Lists({reduced.kept, reduced.multiples});
+  }
+  const Values whole = FGC_TRY(ReadExtents(call, "x"));
+  const Values are_reduced = AreNamed(call, FGC_TRY(call.ReadSizes("axis")), static_cast<int>(whole.size()));
+  std::vector<Values> lists(2);
+  for (size_t axis = 0; axis < whole.size(); ++axis) {
+    lists[0].push_back(Where(are_reduced[axis], 1, whole[axis]));
+    lists[1].push_back(Where(are_reduced[axis], whole[axis], 1));
+  }
+  return Lists(lists);
 }
 
 // The shape with the axes kept, and the two counts that a variance may be divided by.
@@ -352,10 +364,114 @@ Decomposed HasBatch(LoweringCall& call) {
   return ValueTree::Numbers({call.builder().Index(batched ? 1 : 0)});
 }
 
+// A routine that only rearranges the extents of x, which has at least `least_rank` of them.
+Operator Reshaping(std::string_view name, int least_rank, ValueTree (*routine)(Builder&, const Values&)) {
+  return Decomposition(name, "x, other=none, only_depend_shape=()", [=](LoweringCall& call) -> Decomposed {
+    const Values x = FGC_TRY(ReadExtents(call, "x"));
+    FGC_TRY(call.Expect(std::ssize(x) >= least_rank, "x", "of a higher rank"));
+    return routine(call.builder(), x);
+  });
+}
+
+// A pooling along one axis is differentiated as one over images of a single row. This drops that row's axis again.
+ValueTree WithoutRow(Builder&, const Values& x) {
+  return ValueTree::Numbers(Pick(x, OtherAxes(std::ssize(x), {std::ssize(x) - 2})));
+}
+
+ValueTree LastTwo(Builder&, const Values& x) { return ValueTree::Numbers(Part(x, std::ssize(x) - 2, std::ssize(x))); }
+
+ValueTree WithPixelsFlat(Builder& b, const Values& x) {
+  return ValueTree::Numbers(Joined(Part(x, 0, std::ssize(x) - 2), {b.Index(-1)}));
+}
+
+// The shape of a number for each matrix, with the matrices' axes as ones.
+ValueTree ForEachMatrix(Builder& b, const Values& x) { return ValueTree::Numbers(Joined(x, {b.Index(1), b.Index(1)})); }
+
+// Where a matrix's diagonal ends, and its step, among the flattened elements.
+ValueTree DiagonalSteps(Builder&, const Values& x) { return Lists({{Min(x[0], x[1]) * x[1]}, {x[1] + 1}}); }
+
+ValueTree ShapeAndAxes(Builder& b, const Values& x) { return Lists({x, Constants(b, Axes(std::ssize(x)))}); }
+
+ValueTree WithBatch(Builder& b, const Values& image) {
+  return ValueTree::Numbers(image.size() == 3 ? Inserted(image, 0, b.Index(1)) : image);
+}
+
+// The axis that `mint`'s log-softmax takes when it is given none.
+ValueTree ImplicitAxis(Builder& b, const Values& x) {
+  return ValueTree::Numbers({b.Index(x.size() <= 1 || x.size() == 3 ? 0 : 1)});
+}
+
+// The order that transposes matrices, and the start and size of the top right quarter of ones that are twice as large.
+ValueTree TopRightBlock(Builder& b, const Values& x) {
+  const int64_t rank = std::ssize(x);
+  return Lists({WithLastTwoSwapped(Constants(b, Axes(rank))), Joined(Values(rank - 1, b.Index(0)), {x.back()}), x});
+}
+
+// The shape of the columns of R that lie beyond its square part.
+Decomposed BeyondSquare(LoweringCall& call) {
+  Values r = FGC_TRY(ReadSomeExtents(call, "r"));
+  r.back() = FGC_TRY(call.ReadSize("columns")) - FGC_TRY(call.ReadSize("rows"));
+  return ValueTree::Numbers(r);
+}
+
+Decomposed ShapeOfProducts(LoweringCall& call) {
+  Values shape = FGC_TRY(ReadSomeExtents(call, "a"));
+  shape.back() = FGC_TRY(ReadSomeExtents(call, "b")).back();
+  return ValueTree::Numbers(shape);
+}
+
+Decomposed ExtentsAlongAxes(LoweringCall& call) {
+  const Values x = FGC_TRY(ReadExtents(call, "x"));
+  return ValueTree::Numbers(Pick(x, FGC_TRY(call.AxisList("axis", static_cast<int>(x.size())))));
+}
+
+// The length of a transform along its last axis, and that axis.
+Decomposed LastTransformedAxis(LoweringCall& call) {
+  const Values x = FGC_TRY(ReadExtents(call, "x"));
+  const Ints axes = FGC_TRY(call.AxisList("axis", static_cast<int>(x.size())));
+  FGC_TRY(call.Expect(!axes.empty(), "axis", "one axis or more"));
+  return ValueTree::Numbers({x[axes.back()], call.builder().Index(axes.back())});
+}
+
+Decomposed UnusedCount(LoweringCall& call) {
+  Builder& b = call.builder();
+  return ValueTree::Numbers(
+      {Total(b, FGC_TRY(ReadExtents(call, "source"))) - Total(b, FGC_TRY(ReadExtents(call, "used")))});
+}
+
+// For each vector, the axes of the grid along which it is repeated.
+Decomposed AxesAcrossGrid(LoweringCall& call) {
+  const int64_t count = std::ssize(FGC_TRY(call.Tensors("vectors")));
+  const bool swaps = FGC_TRY(call.Enum("indexing", {"ij", "xy"})) == 1 && count > 1;
+  std::vector<Values> lists;
+  for (int64_t i = 0; i < count; ++i) {
+    lists.push_back(Constants(call.builder(), OtherAxes(count, {swaps && i < 2 ? 1 - i : i})));
+  }
+  return Lists(lists);
+}
+
 }  // namespace
 
 Operators ShapeFunctorOperators() {
-  return {
+  return TakingComplex({
+      Reshaping("ShapeCalc_g_avg_pool1d_squeeze", 2, WithoutRow),
+      Reshaping("ShapeCalc_g_im2col_ext", 2, LastTwo),
+      Reshaping("ShapeCalc_max_unpool2d_ext_shapecalc", 2, WithPixelsFlat),
+      Reshaping("ShapeCalc_g_matrix_determinant", 0, ForEachMatrix),
+      Reshaping("ShapeCalc_g_trace_ext_grad_shapecalc", 2, DiagonalSteps),
+      Reshaping("ShapeCalc_g_fft_shape_dim", 0, ShapeAndAxes),
+      Reshaping("ShapeCalc_g_conv_transpose2d", 3, WithBatch),
+      Reshaping("ShapeCalc_g_log_softmax_ext_shape", 0, ImplicitAxis),
+      Reshaping("ShapeCalc_g_matrix_exp", 2, TopRightBlock),
+      Decomposition("ShapeCalc_dynamic_resize_r_shape", "r, rows, columns, only_depend_shape=()", BeyondSquare),
+      Decomposition("ShapeCalc_g_addbmm_shapecalc", "a, b, only_depend_shape=()", ShapeOfProducts),
+      Decomposition("ShapeCalc_g_fft_axes_shape", "x, axis, only_depend_shape=()", ExtentsAlongAxes),
+      Decomposition("ShapeCalc_g_fft_cmpt_double_n_dim", "x, axis, only_depend_shape=()", LastTransformedAxis),
+      Decomposition("ShapeCalc_g_masked_scatter", "source, used, only_depend_shape=()", UnusedCount),
+      Decomposition("ShapeCalc_g_meshgrid", "vectors, indexing, only_depend_shape=()", AxesAcrossGrid),
+      Decomposition(
+          "ShapeCalc_g_fft_dct_axis2tuple", "x, axis, only_depend_shape=()",
+          [](LoweringCall& call) -> Decomposed { return ValueTree::Numbers(FGC_TRY(call.ReadSizes("axis"))); }),
       Decomposition("ShapeCalc_BroadcastGradientArgs", "a, b, only_depend_shape=()", BroadcastGradientArgs),
       Decomposition("ShapeCalc_g_select_broadcast", "a, b, c, only_depend_shape=()", BroadcastGradientArgs),
       Decomposition("ShapeCalc_ReduceShape", "x, axis, only_depend_shape=()", ReduceShape),
@@ -392,7 +508,7 @@ Operators ShapeFunctorOperators() {
       Decomposition("ShapeCalc_g_resize_nearest_neighbor", "x, only_depend_shape=()", ImageSize),
       Decomposition("ShapeCalc_ResizeNearestNeighborV2", "x, only_depend_shape=()", ImageSize),
       Decomposition("ShapeCalc_g_conv2d_ext_shapecalc", "x, filter, only_depend_shape=()", HasBatch),
-  };
+  });
 }
 
 }  // namespace fgc

@@ -1,5 +1,6 @@
 // Primitives that take, replace or split off rectangular parts of a tensor.
 #include <algorithm>
+#include <numeric>
 #include <ranges>
 
 #include "absl/strings/str_cat.h"
@@ -17,8 +18,7 @@ struct Subscript {
   enum class Kind : uint8_t { kRange, kIndex, kNewAxis };
 
   Kind kind = Kind::kRange;
-  int position = 0;  // In `begin` and `end`.
-  int64_t step = 1;
+  int position = -1;  // In `begin`, `end` and `strides`, unless the subscript leaves this axis out.
   bool has_begin = false;
   bool has_end = false;
 };
@@ -26,10 +26,9 @@ using enum Subscript::Kind;
 
 // Decodes StridedSlice's masks into one item for each axis, and one for each new axis.
 Checked<std::vector<Subscript>> ReadSubscripts(const Call& call, int rank) {
-  const Ints steps = FGC_TRY(call.Integers("strides"));
-  const auto bad_step = [](int64_t step) { return step == 0 || step < -INT32_MAX || step > INT32_MAX; };
+  const Extents steps = FGC_TRY(call.Sizes("strides"));
   if (FGC_TRY(call.Sizes("begin")).size() != steps.size() || FGC_TRY(call.Sizes("end")).size() != steps.size() ||
-      std::ranges::any_of(steps, bad_step) || steps.size() > limits::kRank) {
+      std::ranges::count(steps, Extent(0)) > 0 || steps.size() > limits::kRank) {
     return call.WrongKind("strides", "as long as `begin` and `end`, with no zero");
   }
   std::vector<Subscript> items;
@@ -43,7 +42,7 @@ Checked<std::vector<Subscript>> ReadSubscripts(const Call& call, int rank) {
     } else if (FGC_TRY(bit("new_axis_mask"))) {
       items.push_back({kNewAxis});
     } else {
-      items.push_back({FGC_TRY(bit("shrink_axis_mask")) ? kIndex : kRange, i, steps[i], !FGC_TRY(bit("begin_mask")),
+      items.push_back({FGC_TRY(bit("shrink_axis_mask")) ? kIndex : kRange, i, !FGC_TRY(bit("begin_mask")),
                        !FGC_TRY(bit("end_mask"))});
     }
   }
@@ -58,10 +57,6 @@ Checked<std::vector<Subscript>> ReadSubscripts(const Call& call, int rank) {
   return items;
 }
 
-Range Resolve(const Subscript& item, Value begin, Value end, Value extent) {
-  return ResolveSlice(item.has_begin ? begin : Value(), item.has_end ? end : Value(), item.step, extent);
-}
-
 // Constant folding and the preparing of weights may take the slice without running its check, so the index is clamped
 // as well.
 Value SafeIndex(const LoweringCall& call, Value index, Dim extent) {
@@ -70,9 +65,33 @@ Value SafeIndex(const LoweringCall& call, Value index, Dim extent) {
 
 struct Selection {
   Values starts;
-  Ints steps;
+  Values steps;
   Shape extents;  // One for each axis of the whole.
   Shape shape;    // With indexed axes dropped and new ones added.
+
+  // Nothing if a step is known only at run time. The selection is then a gather, and not a slice.
+  std::optional<Ints> FixedSteps() const {
+    Ints fixed;
+    for (const Value step : steps) {
+      if (step.constant() == nullptr) return std::nullopt;
+      fixed.push_back(step.constant()->Integer(0));
+    }
+    return fixed;
+  }
+
+  Value FlatIndices(Builder& b, const Shape& whole) const {
+    Value flat = b.Full(DType::kI64, extents, 0);
+    for (int axis = 0; axis < std::ssize(whole); ++axis) {
+      flat = flat * b.Extent(whole[axis]) + starts[axis] + steps[axis] * Positions(b, extents, axis);
+    }
+    return flat;
+  }
+
+  Value Of(Value x) const {
+    Builder& b = x.builder();
+    const std::optional<Ints> fixed = FixedSteps();
+    return fixed ? b.Slice(x, starts, extents, *fixed) : b.Gather(Flatten(x), FlatIndices(b, x.shape()), 0);
+  }
 };
 
 // What the subscripts take from a tensor of shape `whole`.
@@ -81,6 +100,7 @@ Checked<Selection> Select(const LoweringCall& call, const Shape& whole) {
   const std::vector<Subscript> items = FGC_TRY(ReadSubscripts(call, static_cast<int>(whole.size())));
   const Values begins = call.sizes("begin");
   const Values ends = call.sizes("end");
+  const Values steps = call.sizes("strides");
   Selection part;
   for (const Subscript& item : items) {
     if (item.kind == kNewAxis) {
@@ -88,12 +108,13 @@ Checked<Selection> Select(const LoweringCall& call, const Shape& whole) {
       continue;
     }
     const Dim extent = whole[part.starts.size()];
-    const Value begin = item.has_begin ? begins[item.position] : b.Index(0);
+    const Value begin = item.has_begin ? begins[item.position] : Value();
+    const Value step = item.kind == kRange && item.position >= 0 ? CheckedStep(call, steps[item.position]) : b.Index(1);
     const Range range = item.kind == kIndex
-                            ? Range{SafeIndex(call, begin, extent), b.Index(1)}
-                            : Resolve(item, begin, item.has_end ? ends[item.position] : begin, b.Extent(extent));
+                            ? Range{SafeIndex(call, item.has_begin ? begin : b.Index(0), extent), b.Index(1)}
+                            : ResolveSlice(begin, item.has_end ? ends[item.position] : Value(), step, b.Extent(extent));
     part.starts.push_back(range.start);
-    part.steps.push_back(item.kind == kIndex ? 1 : item.step);
+    part.steps.push_back(step);
     part.extents.push_back(ToDim(range.length));
     if (item.kind == kRange) part.shape.push_back(part.extents.back());
   }
@@ -102,16 +123,19 @@ Checked<Selection> Select(const LoweringCall& call, const Shape& whole) {
 
 Decomposed StridedSlice(LoweringCall& call) {
   const Selection part = FGC_TRY(Select(call, call.value("x").shape()));
-  return Reshape(call.builder().Slice(call.value("x"), part.starts, part.extents, part.steps), part.shape);
+  return Reshape(part.Of(call.value("x")), part.shape);
 }
 
 // x in the selected elements of a tensor of zeros.
 Value Embed(Value x, const Selection& part, const Shape& whole) {
   Builder& b = x.builder();
+  const std::optional<Ints> steps = part.FixedSteps();
+  if (!steps) return ScatterFlat(b.Full(x.dtype(), whole, 0), part.FlatIndices(b, whole), x);
   Values starts = part.starts;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    x = Dilate(part.steps[axis] < 0 ? Reverse(x, {axis}) : x, axis, std::abs(part.steps[axis]));
-    if (part.steps[axis] < 0) starts[axis] = starts[axis] + 1 - Length(x, axis);
+    const int64_t step = (*steps)[axis];
+    x = Dilate(step < 0 ? Reverse(x, {axis}) : x, axis, std::abs(step));
+    if (step < 0) starts[axis] = starts[axis] + 1 - Length(x, axis);
   }
   return PadOrCrop(x, b.Scalar(x.dtype(), 0), starts, whole);
 }
@@ -127,7 +151,7 @@ Decomposed CopySlices(LoweringCall& call) {
   const Value x = call.value("x");
   const Selection part = FGC_TRY(Select(call, x.shape()));
   const Value patch = call.CheckedReshape(call.value("value"), part.extents);
-  if (part.steps == Ints(x.rank(), 1)) return b.Update(x, patch, part.starts);
+  if (part.FixedSteps() == Ints(x.rank(), 1)) return b.Update(x, patch, part.starts);
   return Where(Embed(b.Full(DType::kBool, patch.shape(), 1), part, x.shape()), Embed(patch, part, x.shape()), x);
 }
 
@@ -148,7 +172,7 @@ Checked<Selection> SelectBox(const LoweringCall& call) {
   const Values lengths = FGC_TRY(call.ReadSizes("size"));
   FGC_TRY(call.Expect(std::ssize(begins) == x.rank() && lengths.size() == begins.size(), "begin",
                       "as long as `size` and the rank of `x`"));
-  Selection part{.steps = Ints(x.rank(), 1)};
+  Selection part{.steps = Values(x.rank(), call.builder().Index(1))};
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Range range = CheckedRange(call, begins[axis], lengths[axis], Length(x, axis));
     part.starts.push_back(range.start);
@@ -157,10 +181,7 @@ Checked<Selection> SelectBox(const LoweringCall& call) {
   return part;
 }
 
-Decomposed Slice(LoweringCall& call) {
-  const Selection part = FGC_TRY(SelectBox(call));
-  return call.builder().Slice(call.value("x"), part.starts, part.extents, part.steps);
-}
+Decomposed Slice(LoweringCall& call) { return FGC_TRY(SelectBox(call)).Of(call.value("x")); }
 
 Decomposed SliceGrad(LoweringCall& call) {
   const Selection part = FGC_TRY(SelectBox(call));
@@ -179,11 +200,14 @@ Decomposed Narrow(LoweringCall& call) {
 Decomposed SliceOneAxis(LoweringCall& call) {
   const Value x = call.value("x");
   const int64_t axis = FGC_TRY(call.Axis("axis", x.rank()));
-  const Subscript item{.step = FGC_TRY(call.Positive("step")), .has_begin = true, .has_end = true};
-  const Range range = Resolve(item, FGC_TRY(call.ReadSize("start")), FGC_TRY(call.ReadSize("end")), Length(x, axis));
-  return call.builder().Slice(x, Replaced(Values(x.rank(), call.builder().Index(0)), axis, range.start),
-                              Replaced(x.shape(), axis, ToDim(range.length)),
-                              Replaced(Ints(x.rank(), 1), axis, item.step));
+  Builder& b = call.builder();
+  const Value step = CheckedStep(call, FGC_TRY(call.ReadSize("step")));
+  call.Require(Less(0, step), Code::kBadArgument, "cannot slice in steps of $0", {step});
+  const Range range =
+      ResolveSlice(FGC_TRY(call.ReadSize("start")), FGC_TRY(call.ReadSize("end")), step, Length(x, axis));
+  return Selection{Replaced(Values(x.rank(), b.Index(0)), axis, range.start),
+                   Replaced(Values(x.rank(), b.Index(1)), axis, step), Replaced(x.shape(), axis, ToDim(range.length))}
+      .Of(x);
 }
 
 Decomposed SelectRow(LoweringCall& call) {
@@ -224,7 +248,12 @@ Checked<Values> EqualLengths(const LoweringCall& call, const Extent&, Value whol
 }
 
 Checked<Values> GivenLengths(const LoweringCall& call, const Extent&, Value whole) {
-  const Values lengths = FGC_TRY(call.ReadSizes("sizes"));
+  Values lengths = FGC_TRY(call.ReadSizes("sizes"));
+  // A length of -1 takes what the others leave.
+  if (const auto rest = std::ranges::find(lengths, std::optional(-1.0), &Value::splat); rest != lengths.end()) {
+    *rest = std::accumulate(lengths.begin(), lengths.end(), whole - 1,
+                            [](Value left, Value length) { return left - length; });
+  }
   Value total = call.builder().Index(0);
   for (const Value length : lengths) total = total + call.builder().Extent(call.CheckedShape({length})[0]);
   call.Require(Equal(total, whole), Code::kExtentMismatch, "cannot cut an extent of $0 into pieces that add up to $1",

@@ -163,6 +163,16 @@ Operators SparseOptimizerOperators() {
       Summing("FusedSparseProximalAdagrad", kProximal, ProximalAdagrad),
       InTurn("SparseApplyFtrl", kFtrl, Ftrl),
       InTurn("SparseApplyProximalAdagrad", kProximal, ProximalAdagrad),
+      InTurn("SparseApplyRMSProp",
+             "&weight: float[1..], &square: weight, &velocity: weight, lr: value, gradient: float, indices: int[1], "
+             "rho: value, "
+             "momentum: value, epsilon: value",
+             RmsProp),
+      InTurn("SparseApplyAdadelta",
+             "&weight: float[1..], &square: weight, &change: weight, lr: value, rho: value, gradient: float, indices: "
+             "int[1], "
+             "epsilon: value",
+             Adadelta),
       InTurn("SparseApplyAdagradV2",
              "&weight: float[1..], &sum: weight, gradient: float, indices: int[1], lr: value, epsilon: value, "
              "update_slots=true",

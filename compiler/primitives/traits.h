@@ -46,6 +46,7 @@ enum class PrimitiveTrait : uint8_t {
   // For lints and explanations.
   kExpensive,           // It does far more work than an elementwise op, even where it keeps its operand's shape.
   kKeepsValues,         // Its result has its first operand's values, in another shape or dtype.
+  kIgnoresValues,       // It reads only the shape and the dtype of its first operand.
   kTamesExponent,       // An exponential of its result is unlikely to overflow.
   kComparesPairs,       // Losses and metrics use it to compare predictions with labels.
   kAddsAxes,            // Users call it to add an axis of extent 1 on purpose.

@@ -42,7 +42,9 @@ TEST_CASE("a primitive whose name implies a trait has it") {
   for (const std::string_view name : PrimitivesInTraitTable()) {
     INFO(name);
     if (name.ends_with("Grad")) CHECK(HasTrait(name, kGradient));
-    if (name.starts_with("Inplace")) CHECK(HasTrait(name, kMintInPlace));
+    // Despite their names, these three give a new tensor.
+    const bool is_pure = name == "InplaceAdd" || name == "InplaceSub" || name == "InplaceUpdateV2";
+    if (name.starts_with("Inplace") && !is_pure) CHECK(HasTrait(name, kMintInPlace));
     if (name.starts_with("Conv")) CHECK(HasTrait(name, kConvolution));
     if (name.starts_with("Dropout")) CHECK(HasTrait(name, kDropout));
   }

@@ -20,12 +20,13 @@ Checked<Ints> ForEachAxis(const Call& call, std::string_view name, const Ints& a
   return Ints(all.end() - std::ssize(otherwise), all.end());
 }
 
-// `pad` and `pad_list` hold pairs. A gradient may fill in only the second.
-Checked<> ReadPads(const Call& call, std::string_view name, Geometry& geometry) {
+// `pad_list` holds pairs. A gradient may fill in only that.
+Checked<> ReadPads(const Call& call, const GeometryNames& names, Geometry& geometry) {
+  const std::string_view name = names.pads;
   for (const std::string_view source : {name, std::string_view("pad_list")}) {
     if (source != name && call.Has(source) && std::ranges::count(FGC_TRY(call.Integers(source)), -1) > 0) continue;
     const Ints all = FGC_TRY(ReadAmounts(call, source, 0));
-    const bool pairs = (source == "pad" || source == "pad_list") && all.size() == 2 * geometry.taps.size();
+    const bool pairs = (names.has_pairs || source != name) && all.size() == 2 * geometry.taps.size();
     const Ints even = pairs ? Ints{} : FGC_TRY(ForEachAxis(call, source, all, Ints(geometry.rank())));
     for (size_t axis = 0; axis < geometry.taps.size(); ++axis) {
       geometry.before[axis] = std::max(geometry.before[axis], pairs ? all[2 * axis] : even[axis]);
@@ -39,8 +40,6 @@ Checked<> ReadPads(const Call& call, std::string_view name, Geometry& geometry) 
 
 Checked<Geometry> ReadGeometry(const Call& call, int rank, const GeometryNames& names, const Ints& taps) {
   constexpr int64_t kLongestReach = 1 << 16;
-  const auto* format = call.Has("format") ? call["format"].Constant<std::string>() : nullptr;
-  if (call.Has("format") && (format == nullptr || *format != "NCDHW")) FGC_TRY(call.Enum("format", {"NCHW"}));
   const auto read = [&](std::string_view name, const Ints& otherwise) -> Checked<Ints> {
     return ForEachAxis(call, name, FGC_TRY(ReadAmounts(call, name, 1)), otherwise);
   };
@@ -59,7 +58,7 @@ Checked<Geometry> ReadGeometry(const Call& call, int rank, const GeometryNames& 
   }
   if (geometry.padding != Geometry::kExplicit) return geometry;
   geometry.ceil_mode = call.Has("ceil_mode") && FGC_TRY(call.Flag("ceil_mode"));
-  FGC_TRY(ReadPads(call, names.pads, geometry));
+  FGC_TRY(ReadPads(call, names, geometry));
   return geometry;
 }
 

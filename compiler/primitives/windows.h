@@ -14,6 +14,7 @@ struct GeometryNames {
   std::string_view strides;
   std::string_view dilations;
   std::string_view pads;
+  bool has_pairs = false;  // Whether `pads` may hold two amounts for each axis.
 };
 // `taps` is for a primitive that takes them from its filter.
 Checked<Geometry> ReadGeometry(const Call& call, int rank, const GeometryNames& names, const Ints& taps = {});

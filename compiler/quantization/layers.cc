@@ -53,6 +53,19 @@ void FindFeatures(const Module& module, Layer& layer) {
   }
 }
 
+// By value: whether any stored tensor goes into it. A matrix that is made by a formula, as those of a Fourier transform
+// are, is no weight, and its digits matter.
+std::vector<bool> FindStored(const Module& module) {
+  std::vector<bool> stored(module.values.size());
+  for (const ValueId value : module.values.ids()) {
+    const Op* op = module.definition(value);
+    stored[value.index] =
+        op == nullptr ? module.type(value).rank() > 0
+                      : std::ranges::any_of(op->operands, [&](ValueId operand) { return stored[operand.index]; });
+  }
+  return stored;
+}
+
 std::optional<Layer> AsLayer(const Module& module, const Op& op, const std::vector<bool>& precomputable) {
   constexpr int64_t kNarrowestGroup = 4;
   if ((op.kind != kContract && op.kind != kConvolution) || op.operands.size() != 2) return std::nullopt;
@@ -85,6 +98,7 @@ std::vector<Layer> FindLayers(const Module& module) {
   constexpr int64_t kFewestWeights = 256;
   constexpr int64_t kShortestSum = 8;
   const std::vector<bool> precomputable = FindPrecomputable(module);
+  const std::vector<bool> stored = FindStored(module);
   const std::vector<OpId>& body = module.body(Module::kEntry).ops;
   const std::set<OpId> outermost(body.begin(), body.end());
   std::set<ValueId> tables;
@@ -94,7 +108,9 @@ std::vector<Layer> FindLayers(const Module& module) {
   std::vector<Layer> layers;
   for (const OpId id : module.ops.ids()) {
     std::optional<Layer> layer = AsLayer(module, module.ops[id], precomputable);
-    if (!layer || layer->weights < kFewestWeights || layer->depth < kShortestSum) continue;
+    if (!layer || !stored[layer->weight.index] || layer->weights < kFewestWeights || layer->depth < kShortestSum) {
+      continue;
+    }
     const Type& result = module.type(module.ops[id].result());
     if (!CanBeNarrowed(result.dtype)) continue;
     layer->op = id;

@@ -28,6 +28,7 @@ cc_module(
         "//compiler/base:diagnostic",
         "//compiler/base:limits",
         "//compiler/ir:typed_graph",
+        "//compiler/ops:call",
         "//compiler/primitives:registry",
         "@env//:abseil",
     ],

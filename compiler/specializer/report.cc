@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "compiler/base/limits.h"
+#include "compiler/ops/call.h"
 #include "compiler/primitives/registry.h"
 
 namespace fgc {
@@ -18,6 +19,7 @@ namespace {
 using enum Abstract::Kind;
 
 constexpr size_t kMostListed = 5;
+constexpr std::string_view kAlsoUsed = "also used here";
 
 std::string GraphName(const TypedGraph& graph, BlockId block) {
   return "@" + graph.module->functions[graph.blocks[block].graph].name;
@@ -55,14 +57,45 @@ bool Contradicts(const Type& stated, const Abstract& inferred) {
          });
 }
 
+Diagnostic WithPython(Diagnostic error) {
+  const std::string python = error.origin.Python();
+  if (!python.empty()) error.labels.push_back({"it comes from " + python});
+  return error;
+}
+
+void AddPlace(Diagnostic& error, const Origin& origin) {
+  const Label place{std::string(kAlsoUsed), origin};
+  const auto places = std::ranges::count(error.labels, kAlsoUsed, &Label::message);
+  if (origin != error.origin && std::cmp_less(places + 1, kMostListed) &&
+      std::ranges::count(error.labels, place) == 0) {
+    error.labels.push_back(place);
+  }
+}
+
 class Reporter {
  public:
   Reporter(const TypedGraph& graph, const Traces& traces, Diagnostics& diagnostics)
       : module_(*graph.module), graph_(graph), traces_(traces), live_(graph.LiveBlocks()), diagnostics_(diagnostics) {}
 
+  // What fgc lacks is said once, however many layers need it.
   void ReportErrors() {
+    std::map<std::pair<std::string_view, std::string>, size_t> lacks;  // The position of each one's diagnostic.
     for (const BlockId block : live_) {
-      for (const auto& [position, error] : traces_[block].errors) Add(WithCallers(error, block));
+      for (const auto& [position, error] : traces_[block].errors) {
+        const size_t cause = error.message.find(kIsUsedWith);
+        if (error.code != Code::kUnsupportedFeature || cause == std::string::npos) {
+          Add(WithCallers(error, block));
+          continue;
+        }
+        const Op& op = module_.ops[module_.body(graph_.blocks[block].graph).ops[position]];
+        const auto [first, is_new] =
+            lacks.try_emplace({op.primitive, error.message.substr(cause)}, diagnostics_.size());
+        if (is_new) {
+          diagnostics_.push_back(WithPython(WithCallers(error, block)));
+        } else {
+          AddPlace(diagnostics_[first->second], error.origin);
+        }
+      }
     }
   }
 
@@ -199,33 +232,48 @@ constexpr auto kExternalCode = std::to_array<ExternalCode>({
     {"ClassType::", "makes an instance of a Python class in construct()", "make it in __init__ instead"},
 });
 
-Diagnostic UnsupportedPrimitive(std::string_view name, int64_t count) {
-  const auto* external =
+const ExternalCode* FindExternalCode(std::string_view name) {
+  const auto* found =
       std::ranges::find_if(kExternalCode, [&](const ExternalCode& kind) { return name.starts_with(kind.prefix); });
-  if (external != kExternalCode.end()) {
+  return found != kExternalCode.end() ? found : nullptr;
+}
+
+// The ops are all of one primitive, or all part of the gradient of one.
+Diagnostic Unsupported(const Module& module, const std::vector<const Op*>& ops) {
+  const std::string& name = ops[0]->primitive;
+  const Origin& origin = module.origin(*ops[0]);
+  const std::string python = origin.Python();
+  const std::string through = ops.size() > 1 ? ", first in " : ", in ";
+  const std::string uses =
+      absl::StrCat(", which the model uses ", Count(std::ssize(ops), "time"), python.empty() ? "" : through + python);
+  if (const ExternalCode* external = FindExternalCode(name)) {
     return Diagnostic{Code::kMeaningNotInFile,
-                      absl::StrCat("the meaning of `", name, "`, which the model uses ", Count(count, "time"),
-                                   ", is not in the file: it ", external->cause)}
+                      absl::StrCat("the meaning of `", name, "`", uses, ", is not in the file: it ", external->cause)}
         .Help(std::string(external->help));
   }
-  return Diagnostic{Code::kUnsupportedPrimitive, absl::StrCat("fgc does not support the primitive `", name,
-                                                              "`, which the model uses ", Count(count, "time"))}
-      .Help("write this step with the primitives of docs/operators.md");
+  std::set<std::string> names;
+  for (const Op* op : ops) names.insert(absl::StrCat("`", op->primitive, "`"));
+  return Diagnostic{Code::kUnsupportedPrimitive,
+                    absl::StrCat("fgc does not support the primitive", names.size() > 1 ? "s " : " ",
+                                 absl::StrJoin(names, ", "), uses)}
+      .Help("the model is not at fault; to run it on fgc, write this step with the primitives of docs/operators.md");
 }
 
 }  // namespace
 
+// Users did not write the primitives of a gradient, so for those the cause is the primitive that they did write.
 Diagnostics UnsupportedPrimitives(const Module& module) {
-  std::map<std::string_view, std::vector<const Op*>> uses;
+  std::map<std::tuple<std::string_view, bool, const ExternalCode*>, std::vector<const Op*>> causes;
   for (const Op& op : module.ops) {
-    if (op.kind == OpKind::kPrimitive && FindOperator(op.primitive) == nullptr) uses[op.primitive].push_back(&op);
+    if (op.kind != OpKind::kPrimitive || FindOperator(op.primitive) != nullptr) continue;
+    const std::string_view forward = module.origin(op).Differentiated();
+    const bool is_gradient = !forward.empty();
+    causes[{is_gradient ? forward : op.primitive, is_gradient, FindExternalCode(op.primitive)}].push_back(&op);
   }
   Diagnostics diagnostics;
-  for (const auto& [name, ops] : uses) {
-    Diagnostic error = UnsupportedPrimitive(name, std::ssize(ops)).At(module.origin(*ops[0]));
-    for (const Op* op : ops | std::views::take(kMostListed) | std::views::drop(1)) {
-      error.labels.push_back({"also used here", module.origin(*op)});
-    }
+  for (const auto& [cause, ops] : causes) {
+    Diagnostic error = Unsupported(module, ops).At(module.origin(*ops[0]));
+    for (const Op* op : ops) AddPlace(error, module.origin(*op));
     diagnostics.push_back(std::move(error));
   }
   return diagnostics;

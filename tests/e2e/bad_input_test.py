@@ -78,7 +78,7 @@ def test_unusable_archives(fgc):
     size = whole.index(b"PK\x01\x02") + 24  # What the directory says that the first array unpacks to.
     fgc.write("boastful.npz", whole[:size] + (2**31).to_bytes(4, "little") + whole[size + 4 :])
     messages = {
-        "objects": "not a real number",
+        "objects": "not a number",
         "cut": "cut short",
         "flipped": "damaged",
         "boastful": "claims more bytes",

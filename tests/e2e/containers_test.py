@@ -13,6 +13,7 @@ SPLIT = SAMPLES / "split@2.10"
 MODEL = SPLIT / "model_graph.mindir"
 WEIGHTS = dict(np.load(SAMPLES / "crc.ckpt.npz"))
 SQUARE = np.float32([[1, 2], [3, 4]])
+SPECTRUM = np.complex64([1j, 2])
 KEY = "0123456789abcdef"
 CHECKPOINTS = ["extras@2.0.ckpt", "extras@2.10.ckpt", "crc.ckpt", "sliced.ckpt", "aes_gcm.ckpt", "weights.safetensors"]
 
@@ -50,7 +51,8 @@ def holder_of(arrays):
     lines = []
     for name, array in arrays.items():
         dtype = "bool" if array.dtype == bool else f"{array.dtype.kind}{8 * array.itemsize}"
-        lines.append(f'weight $"{name}" = {dtype}{list(array.shape)}({"0, " * array.size})')
+        parts = 2 if array.dtype.kind == "c" else 1
+        lines.append(f'weight $"{name}" = {dtype}{list(array.shape)}({"0, " * array.size * parts})')
     return "\n".join([*lines, "func @main() { return none }"])
 
 
@@ -137,15 +139,12 @@ def test_a_hash_table_is_refused_whatever_type_it_states(fgc):
 
 
 @pytest.mark.parametrize("path", [SAMPLES / "complex.ckpt", SAMPLES / "crc.safetensors", "complex.npz"], ids=str)
-def test_a_complex_tensor_matters_only_if_the_model_wants_it(path, fgc):
-    np.savez(fgc.folder / "complex.npz", w=SQUARE, spectrum=np.complex64([1j, 2]))
-    words = ["run", "model.fg", "--weights", path, "--engine", "interpreter"]
-    fgc.write("model.fg", holder_of({"w": SQUARE}))
-    assert "`spectrum`" in fgc(*words, "--save", "saved.npz")
+def test_a_complex_tensor_is_read_and_saved(path, fgc):
+    np.savez(fgc.folder / "complex.npz", w=SQUARE, spectrum=SPECTRUM)
+    fgc.write("model.fg", holder_of({"w": SQUARE, "spectrum": SPECTRUM}))
+    fgc("run", "model.fg", "--weights", path, "--engine", "interpreter", "--save", "saved.npz")
     np.testing.assert_array_equal(np.load(fgc.folder / "saved.npz")["w"], SQUARE)
-    assert json.loads(fgc("show", path, "--format", "json"))["unsupported"] == ["spectrum"]
-    fgc.write("model.fg", holder_of({"w": SQUARE, "spectrum": SQUARE[0]}))
-    assert fgc.error(*words, "--allow-missing", status=1)["code"] == "E0102"
+    np.testing.assert_array_equal(np.load(fgc.folder / "saved.npz")["spectrum"], SPECTRUM)
 
 
 @pytest.mark.parametrize("part", [SQUARE.tobytes(), np.int64(5).tobytes(), b"rate"], ids=["weight", "scalar", "name"])
@@ -210,3 +209,12 @@ def test_the_encoding_of_release_1_1(fgc):
     total = message((1, "g:1"), (1, "g:axes"), (2, "g:2"), (4, "ReduceSum"), keep)
     fgc.write("old.mindir", model("1.1.0", (5, x), (1, axes), (1, twice), (1, total), (6, message((1, "g:2")))))
     assert fgc("run", "old.mindir", "--value", "x=1,2,3,4,5,6") == "0: f32[2, 1] = 12, 30\n"
+
+
+def test_a_python_number_of_half_precision_keeps_its_value(fgc):
+    float16, one_and_a_half = 10, b"\x15" + struct.pack("<f", 1.5)
+    factor = message((1, "y"), (16, float16)) + one_and_a_half
+    weight = message((1, 1), (2, 1), (7, "g:w"), (9, np.float32(4).tobytes()))
+    node = message((1, "g:w"), (2, "g:1"), (4, "Mul"), (5, factor))
+    fgc.write("model.mindir", model("2.10.0", (3, weight), (1, node), (6, message((1, "g:1")))))
+    assert "f32[1] = 6" in fgc("run", "model.mindir", "--engine", "interpreter")

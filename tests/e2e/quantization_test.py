@@ -164,3 +164,10 @@ def test_what_has_no_lower_precision_says_so(fgc):
     model = network(fgc)
     assert "sharded" in fgc.error("run", *model, "--precision", "int8", "--devices", 2, status=2)["message"]
     assert "--precision" in fgc("run", *model, "--calibration", "samples.npz", status=2)
+
+
+@pytest.mark.parametrize("length", [16, 64])
+def test_a_fourier_transform_is_no_layer(length, fgc):
+    text = f"func @main(%x: f32[32, {length}]) {{ %y = FFT(%x) return %y }}"
+    (spectrum,) = fgc.evaluate(text, [SAMPLES[:, :length]], "--precision", "int4")
+    np.testing.assert_allclose(spectrum, np.fft.fft(SAMPLES[:, :length]), atol=1e-4)

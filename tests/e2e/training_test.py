@@ -349,3 +349,12 @@ def test_the_recursive_example_learns_deeper_trees_than_it_sees(fgc, monkeypatch
     found = report(fgc, "train", ROOT / "examples/trees.mindir", *shlex.split(line)[3:])
     assert found["epochs"][-1]["validation"]["accuracy"] > 0.97
     assert len(list((fgc.folder / "cache").glob("*.model"))) == 2  # The step, and validation.
+
+
+def test_a_complex_weight_learns_from_complex_data(fgc):
+    z = (X[:, 0] + 1j * X[:, 1]).astype("c8")[:, None]
+    np.savez(fgc.folder / "data.npz", z=z, label=z * np.complex64(2 - 3j))
+    text = "weight $w = c64[1](0, 0) func @main(%z: c64[?, 1]) { %y = Mul(%z, $w) return %y }"
+    flags = ["--loss", "mse", "--optimizer", "sgd", "--lr", 0.2, "--epochs", 60, "--save", "saved.npz", *QUICK]
+    fgc("train", fgc.write("model.fg", text), "--data", "data.npz", *flags)
+    assert_allclose(np.load(fgc.folder / "saved.npz")["w"], [2 - 3j], atol=1e-3)

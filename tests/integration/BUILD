@@ -48,6 +48,7 @@ fgc_test(
         "//tests/support:must",
         "//tools/driver:inputs",
         "//tools/driver:model",
+        "@env//:abseil",
     ],
 )
 

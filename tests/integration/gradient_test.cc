@@ -6,7 +6,9 @@
 #include <random>
 #include <set>
 
+#include "absl/strings/substitute.h"
 #include "catch2/catch_test_macros.hpp"
+#include "catch2/generators/catch_generators.hpp"
 #include "compiler/gradient/activity.h"
 #include "compiler/gradient/differentiate.h"
 #include "compiler/ir/core_ops.h"
@@ -337,6 +339,30 @@ Module InDoubles(Module module) {
   }
   for (NamedTensor& item : module.interface.state) item.tensor = item.tensor.As(widen(item.tensor.dtype()));
   return module;
+}
+
+// These go through loops, complex parts or a rule of their own, so their gradients do not follow as plainly as most.
+TEST_CASE("primitives of the larger families, with static and dynamic extents") {
+  const std::string body = GENERATE(
+      "%y = RFFT2(%x)", "%y = IRFFT(%z, 7, 0)", "%y = FFT(%z, 1031, 1)", "%y = DCT(%x, 2, none, 1)", "%y = Angle(%z)",
+      "%y = Div(%z, %x)", "%y = MatrixInverse(%z)", "%y = MatrixDeterminant(%x)", "%y = LogMatrixDeterminant(%x)",
+      "%y = MatrixSolve(%x, %w)", "%y = MatrixExp(%x)", "%y = Qr(%x)", "%y = Svd(%x)", "%y = Eigh(%x)",
+      "%y = Geqrf(%x)", "%g = BatchMatMul(%x, %x, true) %y = Cholesky(%g)", "%y = Lgamma(%x)", "%y = Digamma(%p)",
+      "%y = Igamma(%p, %q)", "%y = Zeta(%p, %q)", "%y = BesselJ1(%x)", "%y = BesselK1(%p)", "%y = Cdist(%x, %w, 3.0)",
+      "%y = Median(%x, 1)", "%y = Quantile(%x, 0.3, 1)", "%y = CumulativeLogsumexp(%x, 1)",
+      "%v = ExpandDims(%x, 0) %y = ROIAlign(%v, f64[1, 5](0, 0.3, 0.2, 2.6, 2.2), 2, 2, 1.0)",
+      "%l = CTCLossV2(%x, i32[4, 1](1, 2, 3, 1), (2, 2, 1, 2), (1, 1, 1, 1)) %y = TupleGetItem(%l, 0)");
+  const std::string batch = GENERATE("2", "?");
+  CAPTURE(body, batch);
+  const std::string text = absl::Substitute(R"(func @main(%x: f64[$0, 4, 4], %w: f64[$0, 4, 4]) {
+      %z = Complex(%x, %w) %e = Exp(%x) %p = Add(%e, 1.0) %q = Exp(%w) $1 return %y })",
+                                            batch, body);
+  Diagnostics diagnostics;
+  const Analysis analysis = Analyse(Must(Parse(text, "test.fg")), true, diagnostics).value();
+  const Module core = Simplify(Must(Lower(analysis.graph, true)));
+  std::mt19937 random(body.size());
+  const Type type{DType::kF64, {2, 4, 4}};
+  CHECK_FALSE(CheckDerivatives(core, {SeededTensor(type, random), SeededTensor(type, random)}, 1).empty());
 }
 
 // Many of these are gradients already, so this takes their second derivatives, through MindSpore's chains of closures.

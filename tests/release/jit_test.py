@@ -394,3 +394,13 @@ def test_a_lower_precision_still_follows_the_weights(compiled, caplog):
     x = normal(16, 64)  # More than the samples can fill.
     assert 1e-4 < error(jitted) < 0.03
     assert error(fgc.jit(net, precision="int8", keep_wide="Dense")) < 1e-5
+
+
+def test_complex_arguments_weights_and_results():
+    gain = ms.Parameter(ops.fft(normal(10)), name="gain")
+
+    def filtered(z, x):
+        return ops.ifft(ops.fft(x) * z * gain)
+
+    z, x = ops.fft(normal(3, 10)), normal(3, 10)
+    assert_close(fgc.jit(filtered)(z, x), filtered(z, x))

@@ -137,3 +137,11 @@ def test_a_lower_precision_is_close_and_calibration_is_reported(caplog):
         assert caplog.text.count("on 8 samples, int8 changes the results") == loads
     with pytest.raises(fgc.Error, match="precision"):
         error(precision="int3")
+
+
+def test_complex_arrays_go_in_and_come_out():
+    Path("net.fg").write_text("func @main(%z: c64[?], %k: f32[]) { %y = Mul(%z, %k) return %y }")
+    program = fgc.load("net.fg")
+    assert program.inputs[0] == fgc.Port("z", np.dtype("c8"), (None,))
+    result = program(np.array([1 + 2j, -3j]), k=2)
+    assert (result.dtype, result.tolist()) == ("c8", [2 + 4j, -6j])

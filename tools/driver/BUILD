@@ -110,6 +110,7 @@ cc_module(
 cc_module(
     name = "packaging",
     deps = [
+        ":inputs",
         ":model",
         "//backends/native:cache_key",
         "//backends/native:cache_space",

@@ -58,17 +58,16 @@ Checked<> RequireFit(const Input& input, const Tensor& given) {
 // Floats become the model's floats, and integers its integers, unless a value would be lost and not only rounded.
 Checked<> Convert(const Input& input, Tensor& given, std::vector<std::string>& notes) {
   const DType wanted = input.type.dtype;
-  if (given.dtype() == wanted ||
-      !(IsFloat(wanted) ? IsFloat(given.dtype()) : IsInteger(wanted) && IsInteger(given.dtype()))) {
-    return {};
-  }
+  const auto are_both = [&](bool (*is)(DType)) { return is(wanted) && is(given.dtype()); };
+  if (given.dtype() == wanted || !(are_both(IsFloat) || are_both(IsInteger) || are_both(IsComplex))) return {};
   const Tensor converted = given.As(wanted);
-  for (int64_t i = 0, size = given.size(); i < size; ++i) {
-    if (IsFloat(wanted) ? std::isinf(converted.Real(i)) == std::isinf(given.Real(i))
-                        : converted.Real(i) == given.Real(i)) {
+  const Tensor before = given.AsPairs();
+  const Tensor after = converted.AsPairs();
+  for (int64_t i = 0, size = before.size(); i < size; ++i) {
+    if (IsInteger(wanted) ? after.Real(i) == before.Real(i) : std::isinf(after.Real(i)) == std::isinf(before.Real(i))) {
       continue;
     }
-    return Diagnostic{Code::kInputDType, absl::StrCat("input `", input.name, "` holds ", given.ElementText(i),
+    return Diagnostic{Code::kInputDType, absl::StrCat("input `", input.name, "` holds ", before.ElementText(i),
                                                       ", which does not fit the model's ", NumpyName(wanted))}
         .Help("check the data, or export the model for a wider type");
   }
@@ -171,13 +170,13 @@ std::string DescribeInputs(const std::vector<Input>& inputs) {
 }
 
 Tensor SeededTensor(const Type& pattern, std::mt19937& random) {
-  Tensor tensor = Tensor::Zeros(pattern.dtype, WithDynamicExtents(pattern, 1));
+  Tensor tensor = Tensor::Zeros(pattern.dtype, WithDynamicExtents(pattern, 1)).AsPairs();
   // The standard fixes the generator's output, but not that of its distributions.
   for (int64_t i = 0, size = tensor.size(); i < size; ++i) {
     const auto bits = static_cast<double>(random() >> 8);
-    tensor.SetReal(i, IsFloat(pattern.dtype) ? bits * 0x1p-23 - 1 : std::floor(bits * 0x1p-23));
+    tensor.SetReal(i, IsFloat(tensor.dtype()) ? bits * 0x1p-23 - 1 : std::floor(bits * 0x1p-23));
   }
-  return tensor;
+  return tensor.FromPairs(pattern.dtype);
 }
 
 Checked<Arguments> GatherArguments(const std::vector<Input>& inputs, const std::string& file,
@@ -204,6 +203,14 @@ Checked<Arguments> GatherArguments(const std::vector<Input>& inputs, const std::
     arguments.notes.push_back(absl::StrCat("using seeded values for `", absl::StrJoin(seeded, "`, `"), "`"));
   }
   return arguments;
+}
+
+std::vector<Input> AsPairs(std::vector<Input> inputs) {
+  for (auto& [name, type] : inputs) {
+    if (IsComplex(type.dtype) && type.kind == Type::Kind::kTensor) type.shape.emplace_back(2);
+    type.dtype = PartType(type.dtype);
+  }
+  return inputs;
 }
 
 }  // namespace fgc

@@ -30,4 +30,7 @@ struct Arguments {
 Checked<Arguments> GatherArguments(const std::vector<Input>& inputs, const std::string& file,
                                    const std::vector<std::string>& values);
 
+// The inputs as the core takes them: a complex one is reals, with a last axis for the two parts.
+std::vector<Input> AsPairs(std::vector<Input> inputs);
+
 }  // namespace fgc

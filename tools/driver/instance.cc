@@ -25,6 +25,26 @@ Checked<Model> OpenPackage(const std::string& folder, const ModelOptions& option
   return package::LoadPackage(folder, options.run, seed);
 }
 
+// The inputs as the user gives them.
+std::vector<Input> DecodedInputs(const Model& model) {
+  std::vector<Input> inputs = model.inputs;
+  for (const int64_t position : model.interface.encodings.complex_inputs) {
+    Type& type = inputs[position].type;
+    type.dtype = ComplexType(type.dtype);
+    type.shape.pop_back();
+  }
+  return inputs;
+}
+
+void Unstack(const Tensor& stack, std::vector<Tensor>& items) {
+  const Ints shape(stack.shape().begin() + 1, stack.shape().end());
+  const auto owner = std::make_shared<const Tensor>(stack);
+  for (int64_t i = 0; i < stack.shape()[0]; ++i) {
+    items.push_back(
+        Tensor::View(stack.dtype(), shape, stack.data() + i * Product(shape) * ByteSize(stack.dtype()), owner));
+  }
+}
+
 }  // namespace
 
 std::optional<Instance> Instance::Open(std::string path, ModelOptions options, uint64_t seed,
@@ -55,7 +75,7 @@ std::optional<Instance> Instance::Open(std::string path, ModelOptions options, u
   instance.path_ = std::move(path);
   instance.options_ = std::move(options);
   instance.seed_ = seed;
-  instance.inputs_ = model->inputs;
+  instance.inputs_ = DecodedInputs(*model);
   if (model->executable != nullptr) instance.Use(instance.versions_[{}] = *std::move(model));
   return instance;
 }
@@ -96,14 +116,31 @@ bool Instance::Prepare(std::span<const Tensor> inputs, Diagnostics& diagnostics)
   return true;
 }
 
+Checked<> Instance::Call(std::span<const Tensor> inputs) {
+  if (current_->interface.encodings.complex_inputs.empty()) return current_->executable->Call(inputs, state_);
+  std::vector<Tensor> reals;
+  for (const Tensor& input : inputs) reals.push_back(input.AsPairs());
+  return current_->executable->Call(reals, state_);
+}
+
 std::vector<Tensor> Instance::Results() const {
   const std::vector<Tensor> slots = current_->executable->Results();
+  const Encodings& encodings = current_->interface.encodings;
   std::vector<Tensor> results;
   auto next = slots.begin();
-  for (const int ranks : current_->interface.ranks_of_results) {
+  for (int64_t position = 0; const int ranks : current_->interface.ranks_of_results) {
     const int64_t chosen = ranks > 1 ? (next++)->Integer(0) : 0;
-    results.push_back(next[chosen]);
+    Tensor result = next[chosen];
+    if (std::ranges::count(encodings.complex_results, position) > 0) {
+      result = result.FromPairs(ComplexType(result.dtype()));
+    }
+    if (std::ranges::count(encodings.list_results, position) > 0) {
+      Unstack(result, results);
+    } else {
+      results.push_back(std::move(result));
+    }
     next += ranks;
+    ++position;
   }
   return results;
 }
@@ -119,7 +156,8 @@ std::optional<NamedTensors> Instance::Weights(Diagnostics& diagnostics) {
   auto next = state_.begin();  // The state is in the order of the weights.
   for (const ValueId id : module->weights) {
     const std::string& name = module->values[id].name;
-    const Tensor& tensor = next != state_.end() && next->name == name ? (next++)->tensor : *module->tensor(id);
+    Tensor tensor = *module->tensor(id);
+    if (next != state_.end() && next->name == name) tensor = (next++)->tensor.FromPairs(tensor.dtype());
     if (!tensor.elided()) weights.push_back({name, tensor});
   }
   return weights;

@@ -22,7 +22,8 @@ class Instance {
   // Makes ready for inputs of these ranks, which may mean compiling. Returns false, with an error, if it cannot.
   bool Prepare(std::span<const Tensor> inputs, Diagnostics& diagnostics);
   // The inputs must have the ranks that were last prepared for.
-  Checked<> Call(std::span<const Tensor> inputs) { return current_->executable->Call(inputs, state_); }
+  Checked<> Call(std::span<const Tensor> inputs);
+  // A list gives each of its items.
   std::vector<Tensor> Results() const;
   std::vector<KernelTime> TakeProfile() { return current_->executable->TakeProfile(); }
 

@@ -25,7 +25,7 @@ constexpr std::string_view kSummaryMark = "\x1f";  // As in fgc/library.py.
 void Annotate(Module& graph, const JitOptions& options) {
   for (Op& op : graph.ops) {
     const Operator* definition = FindOperator(op.primitive);
-    if (definition != nullptr && definition->role == Operator::Role::kDraws) {
+    if (definition != nullptr && definition->draws) {
       op.attributes[annotation::kOwnSeeds] = {true};
     }
     if (HasTrait(op.primitive, PrimitiveTrait::kSummary)) {

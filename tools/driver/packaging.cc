@@ -15,6 +15,7 @@
 #include "compiler/base/hash.h"
 #include "compiler/pipeline/pipeline.h"
 #include "compiler/pipeline/preconditions.h"
+#include "tools/driver/inputs.h"
 
 namespace fgc {
 namespace {
@@ -67,7 +68,7 @@ class Packager {
     std::string sources;
     std::optional<Module> graph = ReadModule(path, model_.source, diagnostics_, sources);
     if (!graph) return std::nullopt;
-    contents_ = {*name, ChooseTargets(options_.settings.cpu, model_.native.code.target), InputsOf(*graph)};
+    contents_ = {*name, ChooseTargets(options_.settings.cpu, model_.native.code.target), AsPairs(InputsOf(*graph))};
     Packaged packaged{options_.folder, *name};
     const bool is_cached = options_.folder.empty() && !options_.descriptor;
     if (is_cached) {
@@ -250,7 +251,7 @@ std::string StructureOf(const Abstract& result) {
         "]");
   }
   if (result.is(kNumber)) return R"("number")";
-  return result.is(kTensor) || result.is(kChoice) ? R"("tensor")" : "null";
+  return result.is(kTensor) || result.is(kChoice) || result.is(kSequence) ? R"("tensor")" : "null";
 }
 
 std::optional<Packaged> MakePackage(const std::string& path, const ModelOptions& model, const PackageOptions& options,

@@ -190,7 +190,7 @@ std::optional<Model> LoadRanks(const std::string& folder, const ModelOptions& op
     std::optional<Model> model =
         core ? Collect(MakeRank(*std::move(core), transport, options), diagnostics) : std::nullopt;
     if (!model) return std::nullopt;
-    if (local.empty()) whole = {model->inputs, {.ranks_of_results = model->interface.ranks_of_results}};
+    if (local.empty()) whole = {model->inputs, {{}, model->interface.ranks_of_results, model->interface.encodings}};
     if (!std::ranges::equal(whole.inputs, model->inputs, {}, &Input::type, &Input::type)) {
       diagnostics.push_back(Diagnostic{Code::kRankFailed, "this rank takes other inputs than the first"}
                                 .InFile(paths[transport->rank()])

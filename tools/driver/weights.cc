@@ -155,9 +155,8 @@ Checked<Diagnostics> ReplaceWeights(Module& module, std::span<const File> files,
       continue;
     }
     if (const auto file = unread.find(match->first); file != unread.end()) {
-      return Diagnostic{
-          Code::kUnsupportedFeature,
-          absl::StrCat("`", file->first, "` is a hash table, or is complex or quantised, which fgc does not read")}
+      return Diagnostic{Code::kUnsupportedFeature,
+                        absl::StrCat("`", file->first, "` is a hash table, or is quantised, which fgc does not read")}
           .InFile(file->second)
           .Help("save it as float32, float16 or bfloat16");
     }
@@ -165,7 +164,8 @@ Checked<Diagnostics> ReplaceWeights(Module& module, std::span<const File> files,
     const Tensor own = *module.tensor(id);
     const Tensor& theirs = match->second;
     const bool fits = theirs.shape() == own.shape() || (theirs.size() == 1 && own.size() == 1);
-    if (!fits || IsFloat(theirs.dtype()) != IsFloat(own.dtype())) {
+    if (!fits || IsFloat(theirs.dtype()) != IsFloat(own.dtype()) ||
+        IsComplex(theirs.dtype()) != IsComplex(own.dtype())) {
       found.misshapen.push_back(
           absl::StrCat("`", weight.name, "` is ", own.TypeText(), " but the file has ", theirs.TypeText()));
       continue;

@@ -63,6 +63,7 @@ class Reporter {
     Json report{{"code", FGC_TRY(Send(library.file.contents))},
                 {"results", Describe(info.results)},
                 {"ranks_of_results", library.interface.ranks_of_results},
+                {"complex_results", library.interface.encodings.complex_results},
                 {"faults", ToJson(info.errors)}};
     for (const char* list : {"weights", "state", "prints", "exchanges"}) report[list] = Json::array();
     for (const JitWeight& weight : library.weights) report["weights"].push_back(FGC_TRY(Report(weight)));

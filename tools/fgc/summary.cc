@@ -19,8 +19,9 @@ struct Statistics {
   int64_t not_finite = 0;
 };
 
-// Of the finite elements.
-Statistics Measure(const Tensor& tensor) {
+// Of the finite elements, or of both parts of complex ones.
+Statistics Measure(const Tensor& whole) {
+  const Tensor tensor = whole.AsPairs();
   Statistics found;
   const int64_t size = tensor.size();
   for (int64_t i = 0; i < size; ++i) {

@@ -105,6 +105,7 @@ cc_module(
         "//compiler/primitives:traits",
         "//compiler/training:batch_flow",
         "//compiler/training:intent",
+        "//tools/driver:inputs",
         "//tools/driver:source",
     ],
 )

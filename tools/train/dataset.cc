@@ -66,11 +66,11 @@ Checked<> Dataset::Match(const std::vector<StoredArray>& arrays, const std::vect
     if (!columns_[*input].key.empty()) {
       return Error(absl::StrCat("input `", inputs[*input].name, "` is given twice"), DescribeInputs(inputs));
     }
-    columns_[*input] = {key, array, mapping};
+    columns_[*input] = {key, array.AsPairs(), mapping};
   }
   const auto labels = std::ranges::find(arrays, "label", &StoredArray::name);
   if (labels != arrays.end() && !columns_.empty() && columns_.back().key.empty()) {
-    columns_.back() = {labels->name, labels->tensor, labels->mapping};
+    columns_.back() = {labels->name, labels->tensor.AsPairs(), labels->mapping};
   }
   const size_t missing = std::ranges::find(columns_, "", &Column::key) - columns_.begin();
   if (missing == columns_.size()) return {};

@@ -132,6 +132,7 @@ Checked<Analysis> Network::Typed(const std::vector<Type>& types, ForwardMode mod
   for (size_t i = 0; graph.dialect == Dialect::kGraph && i < graph.body(Module::kEntry).parameters.size(); ++i) {
     Type& type = graph.values[graph.body(Module::kEntry).parameters[i]].type;
     if (type.kind != Type::Kind::kNumber) type = {type.dtype, types[i].shape};
+    if (IsComplex(type.dtype) && type.rank() > 0) type.shape.pop_back();
   }
   if (mode == ForwardMode::kInference) SwitchToInference(graph);
   Diagnostics found;
@@ -161,7 +162,8 @@ NamedTensors Network::Weights(const NamedTensors& state) const {
   NamedTensors weights;
   for (const ValueId weight : graph_.weights) {
     const std::string& name = graph_.values[weight].name;
-    const Tensor& tensor = newer.contains(name) ? newer[name] : *graph_.tensor(weight);
+    const Tensor& first = *graph_.tensor(weight);
+    const Tensor tensor = newer.contains(name) ? newer[name].FromPairs(first.dtype()) : first;
     if (!tensor.elided()) weights.push_back({name, tensor});
   }
   return weights;

@@ -8,6 +8,7 @@
 #include "compiler/passes/mixed_precision.h"
 #include "compiler/training/batch_flow.h"
 #include "compiler/training/intent.h"
+#include "tools/driver/inputs.h"
 #include "tools/driver/source.h"
 
 namespace fgc::train {
@@ -24,7 +25,7 @@ class Network {
     StopMarkedGradients(graph_);
   }
 
-  std::vector<Input> inputs() const { return InputsOf(graph_); }
+  std::vector<Input> inputs() const { return AsPairs(InputsOf(graph_)); }
   TrainingIntent intent() const { return IntentOf(graph_); }
   const std::string& path() const { return graph_.path; }
 

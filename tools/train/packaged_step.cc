@@ -16,7 +16,7 @@ Checked<Module> MakePackagedStep(Module graph, TrainOptions options, const Notif
         .Help("give their types with --input");
   }
   std::vector<Type> types;
-  for (const Input& input : InputsOf(graph)) types.push_back(input.type);
+  for (const Input& input : AsPairs(InputsOf(graph))) types.push_back(input.type);
   FGC_TRY(PrepareForOptimizer(graph, options.optimizer, notify));
   const Network network(std::move(graph), options.scoring.precision);
   const Module forward = FGC_TRY(network.Forward(types, ForwardMode::kAsExported));

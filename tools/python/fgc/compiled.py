@@ -111,7 +111,8 @@ class Compiled:
         read = [leaf for position, leaf in enumerate(leaves) if position not in self._written_inputs]
         for leaf, (dtype, _) in zip(read, self._inputs):
             elements = leaf.asnumpy() if isinstance(leaf, ms.Tensor) else np.array(leaf, dtype)
-            yield elements if elements.flags.c_contiguous else elements.copy()
+            elements = elements if elements.flags.c_contiguous else elements.copy()
+            yield elements[..., None].view(dtype) if elements.dtype.kind == "c" else elements
 
     def __call__(
         self,
@@ -132,12 +133,14 @@ class Compiled:
         for name, place in self._brought.items():
             words[place - len(self._state_words)] = address_of(brought.get(name, generator))
         slots = iter(self._library.call(runner, self._table, words, bool(self.written)))
-        return [self._result(slots, *how) for how in zip(self._kinds, self._main["ranks_of_results"])]
+        return [self._result(slots, position) for position in range(len(self._kinds))]
 
-    @staticmethod
-    def _result(slots: Iterator[NDArray[Any]], kind: str, ranks: int) -> Any:
+    def _result(self, slots: Iterator[NDArray[Any]], position: int) -> Any:
         """A result that may have several ranks is a tag, and then a slot for each."""
+        ranks = self._main["ranks_of_results"][position]
         elements = next(slots)
         if ranks > 1:
             elements = [next(slots) for _ in range(ranks)][int(elements)]
-        return elements.item() if kind == "number" else ms.Tensor.from_numpy(elements.copy())
+        if position in self._main["complex_results"]:
+            elements = elements.view(f"c{2 * elements.itemsize}")[..., 0]
+        return elements.item() if self._kinds[position] == "number" else ms.Tensor.from_numpy(elements.copy())

@@ -89,7 +89,7 @@ def _converted(port: Port, given: ArrayLike) -> NDArray[Any]:
     with np.errstate(over="ignore"):
         converted = np.asarray(array, port.dtype, order="C").view(port.dtype)
     if array.dtype != port.dtype and np.any(
-        np.isinf(converted) != np.isinf(array) if port.dtype.kind == "f" else converted != array
+        np.isinf(converted) != np.isinf(array) if port.dtype.kind in "fc" else converted != array
     ):
         raise make_error(
             "E0603", f"`{port.name}` holds a value that does not fit the model's {port.dtype}", "check the data"
@@ -144,18 +144,54 @@ class Program(Instance):
             self._copy_state(which, array, True)
 
     def _convert(self, /, *inputs: ArrayLike, **named: ArrayLike) -> tuple[NDArray[Any], ...]:
+        return tuple(map(_converted, self._inputs, self._in_order(inputs, named)))
+
+    def _in_order(self, inputs: Sequence[ArrayLike], named: Mapping[str, ArrayLike]) -> list[ArrayLike]:
         rest = [port.name for port in self.inputs[len(inputs) :]]
         if len(inputs) > len(self.inputs) or set(named) != set(rest):
             wanted = ", ".join(port.name for port in self.inputs)
             raise make_error(
                 "E0601", f"the model takes ({wanted}), but is given {len(inputs) + len(named)}", "give each input once"
             )
-        return tuple(map(_converted, self._inputs, [*inputs, *map(named.__getitem__, rest)]))
+        return [*inputs, *map(named.__getitem__, rest)]
 
     _widen = staticmethod(_widened)
 
     def _fail(self, code: str, message: str) -> NoReturn:
         raise make_error(code, message, f"`fgc explain {code}` says more", self._path)
+
+
+def _as_complex(ports: tuple[Port, ...], positions: Sequence[int]) -> tuple[Port, ...]:
+    return tuple(
+        Port(port.name, np.promote_types(port.dtype, "c8"), port.shape and port.shape[:-1]) if k in positions else port
+        for k, port in enumerate(ports)
+    )
+
+
+class _ComplexProgram(Program):
+    """Compiled code takes and gives a complex array as reals, with a last axis for the two parts."""
+
+    def _start(self, package: Package, threads: int, max_trips: int, seed: int) -> None:
+        super()._start(package, threads, max_trips, seed)
+        self.inputs = _as_complex(self.inputs, package.manifest.get("complex_inputs", ()))
+        self.results = _as_complex(self.results, package.manifest.get("complex_results", ()))
+
+    def __call__(self, /, *inputs: ArrayLike, **named: ArrayLike) -> Any:
+        reals = (
+            _converted(port, given)[..., None].view(real.dtype) if port.dtype.kind == "c" else given
+            for port, real, given in zip(self.inputs, self._inputs, self._in_order(inputs, named))
+        )
+        given = super().__call__(*reals)
+        results = tuple(
+            array.view(port.dtype)[..., 0] if port.dtype.kind == "c" else array
+            for port, array in zip(self.results, given if isinstance(given, tuple) else (given,))
+        )
+        return results if isinstance(given, tuple) else results[0]
+
+
+def _open(package: Package, **settings: int) -> Program:
+    is_complex = "complex_inputs" in package.manifest or "complex_results" in package.manifest
+    return (_ComplexProgram if is_complex else Program)(package, **settings)
 
 
 def load(
@@ -185,9 +221,9 @@ def load(
                 "a package is compiled already, so its weights, inputs and precision cannot change",
                 "load the model that it was made from",
             )
-        return Program(model, **settings)
+        return _open(read(model), **settings)
     if key_file:
-        return Program(compile_in_memory(model, flags), **settings)
+        return _open(compile_in_memory(model, flags), **settings)
     report = run("compile", "--loadable", "--cpu=native", *flags, "--", model)
     log_accuracy(report)
-    return Program(os.fsdecode(base64.b64decode(report["folder_base64"])), **settings)
+    return _open(read(os.fsdecode(base64.b64decode(report["folder_base64"]))), **settings)
