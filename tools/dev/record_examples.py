@@ -4,10 +4,14 @@ The example of each public name is run. Its first calls of that name, or of a ce
 arguments are exported, and become OUT/NAME-K@RELEASE with MindSpore's answer. A call that exports but has no answer on
 a CPU goes to OUT/unanswered, with export.json in place of case.json. OUT/journal.jsonl says what became of each name,
 and lets a run resume. Examples that communicate, download or write files are not run.
+
+Each call of `mint` is also in OUT/pytorch, with PyTorch's answer. With --variants, each name's first call is exported
+three more ways: with unknown extents, as its gradient, and as both.
 """
 
 import argparse
 import ast
+import contextlib
 import fnmatch
 import importlib
 import inspect
@@ -32,6 +36,7 @@ import numpy as np
 from docstring_examples import PRELUDE, code_of
 from mindspore.train import mind_ir_pb2
 from numpy.typing import NDArray
+from pytorch_twins import Twins
 
 Arrays: TypeAlias = list[NDArray[Any]]
 Outcomes: TypeAlias = list[str]  # What became of each call in an example, or of the example as a whole.
@@ -56,6 +61,13 @@ CALL_CELL = """from mindspore import nn
 class Call(nn.Cell):
     def construct(self{inputs}):
         return self.callee({arguments})
+"""
+GRADIENT_CELL = """from mindspore import grad, nn, ops
+class Gradient(nn.Cell):
+    def loss(self{inputs}):
+        return ops.sin(self.call({arguments}){first}).sum()
+    def construct(self{inputs}):
+        return grad(self.loss, {positions})({arguments})
 """
 serial = itertools.count()
 
@@ -93,6 +105,12 @@ def new_module(source: str) -> types.ModuleType:
     return module
 
 
+def load_module(source: str) -> types.ModuleType:
+    module = new_module(source)
+    exec(compile(source, inspect.getfile(module), "exec"), vars(module))
+    return module
+
+
 def as_cell(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[ms.nn.Cell, list[ms.Tensor]]:
     """A cell that makes this call. Tensors become its inputs, parameters its weights and the rest constants."""
     inputs: list[ms.Tensor] = []
@@ -110,13 +128,24 @@ def as_cell(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple
 
     call = ", ".join([*map(spell, args), *(f"{key}={spell(value)}" for key, value in kwargs.items())])
     names = "".join(f", x{k}" for k in range(len(inputs)))
-    source = CALL_CELL.format(inputs=names, arguments=call)
-    module = new_module(source)
-    exec(compile(source, inspect.getfile(module), "exec"), vars(module))
-    cell = module.Call(auto_prefix=False)
+    cell = load_module(CALL_CELL.format(inputs=names, arguments=call)).Call(auto_prefix=False)
     for key, value in held.items():
         setattr(cell, key, value)
     return cell, inputs
+
+
+def gradient_cell(exported: Exported, gives_tuple: bool) -> ms.nn.Cell:
+    """Gives the gradients of the sum of the first result's sines, by each input that holds floats."""
+    names = [f"x{k}" for k in range(len(exported.inputs))]
+    source = GRADIENT_CELL.format(
+        inputs="".join(f", {name}" for name in names),
+        arguments=", ".join(names),
+        first="[0]" if gives_tuple else "",
+        positions=tuple(k for k, x in enumerate(exported.inputs) if x.dtype.kind == "f"),
+    )
+    cell = load_module(source).Gradient(auto_prefix=False)
+    cell.call = exported.cell
+    return cell
 
 
 def export(cell: ms.nn.Cell, inputs: list[ms.Tensor]) -> bytes:
@@ -136,8 +165,9 @@ def weights_of(cell: ms.nn.Cell) -> dict[str, NDArray[Any]]:
 class Recorder:
     """Writes the first calls that it is given as cases, and keeps the outcome of each."""
 
-    def __init__(self, out: Path, name: str) -> None:
-        self.out, self.name = out, name
+    def __init__(self, out: Path, name: str, has_variants: bool) -> None:
+        self.out, self.name, self.has_variants = out, name, has_variants
+        self.twins = Twins()
         self.busy = False  # A call inside a recorded call is not recorded itself.
         self.outcomes: Outcomes = []
 
@@ -147,11 +177,43 @@ class Recorder:
             return callee(*args, **kwargs)
         self.busy = True
         try:
-            if exported := self.export_call(callee, args, kwargs):
-                return self.record(exported, lambda: callee(*args, **kwargs))
-            return callee(*args, **kwargs)
+            exported = self.export_call(callee, args, kwargs)
+            if exported is None:
+                return callee(*args, **kwargs)
+            if self.name.startswith("mint.") and self.twins.has(callee):
+                call = (callee, args, kwargs)
+                with contextlib.suppress(Exception):
+                    result = self.twins.call(*call)
+                    self.write(self.out / "pytorch", exported, flatten(result), {})
+                    self.record_variants("pytorch-", exported, result, lambda _: self.twins.gradients(*call))
+            result = self.record(exported, lambda: callee(*args, **kwargs))
+            if not self.name.startswith("mint.") and not weights_of(exported.cell):
+                self.record_variants("", exported, result, lambda cell: cell(*map(ms.Tensor, exported.inputs)))
+            self.outcomes.append("recorded")
+            return result
         finally:
             self.busy = False
+
+    def record_variants(self, prefix: str, call: Exported, result: Any, gradients: Callable[[Any], Any]) -> None:
+        """A variant that MindSpore cannot export, or that has no answer, is left out."""
+        if self.outcomes or not self.has_variants:
+            return
+        fixed = [ms.Tensor(x) for x in call.inputs]
+        unknown = [ms.Tensor(shape=[None] * x.ndim, dtype=x.dtype) if x.ndim > 0 else x for x in fixed]
+
+        def record(folder: str, cell: ms.nn.Cell, inputs: list[ms.Tensor], answer: Any) -> None:
+            with contextlib.suppress(Exception):
+                variant = Exported(cell, export(cell, inputs), call.inputs)
+                self.write(self.out / (prefix + folder), variant, flatten(answer), {})
+
+        record("dynamic", call.cell, unknown, result)
+        if not any(x.dtype.kind == "f" for x in call.inputs) or flatten(result)[0].dtype.kind != "f":
+            return
+        with contextlib.suppress(Exception):
+            cell = gradient_cell(call, isinstance(result, (tuple, list)))
+            answer = flatten(gradients(cell))
+            record("gradient", cell, fixed, answer)
+            record("dynamic-gradient", cell, unknown, answer)
 
     def export_call(self, callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exported | None:
         """There is nothing if the call has no tensors, or if MindSpore cannot export it."""
@@ -183,7 +245,6 @@ class Recorder:
             raise
         changed = {name: x for name, x in weights_of(exported.cell).items() if x.tobytes() != before[name].tobytes()}
         self.write(self.out, exported, answer, changed)
-        self.outcomes.append("recorded")
         return result
 
     def write(self, root: Path, exported: Exported, answer: Arrays | None, weights: dict[str, NDArray[Any]]) -> None:
@@ -238,15 +299,17 @@ def subjects() -> Iterator[tuple[str, Any]]:
                 yield f"{path}.{name}", subject
 
 
-def run_example(out: Path, name: str, subject: Any) -> Outcomes:
+def run_example(out: Path, name: str, subject: Any, has_variants: bool) -> Outcomes:
     """Runs the example with a hook on each call at its top level, which passes calls of the subject to a recorder."""
-    source, recorder = code_of(subject.__doc__ or ""), Recorder(out, name)
+    source, recorder = code_of(subject.__doc__ or ""), Recorder(out, name, has_variants)
     module = new_module(source)
 
     def hook(callee: Any) -> Any:
         own = isinstance(callee, ms.nn.Cell) and type(callee).__module__ == module.__name__
         if own or (isinstance(callee, subject) if inspect.isclass(subject) else callee is subject):
             return lambda *args, **kwargs: recorder.call(callee, args, kwargs)
+        if name.startswith("mint.") and recorder.twins.has(callee):
+            return lambda *args, **kwargs: recorder.twins.call_either(callee, args, kwargs)
         return on_cpu(callee)
 
     try:
@@ -286,22 +349,24 @@ class Journal:
         return [name for name in names if name not in done]
 
 
-def run_batch(out: Path, batch: dict[str, Any], journal: Journal, scratch: str) -> None:
+def run_batch(options: argparse.Namespace, batch: dict[str, Any], journal: Journal, scratch: str) -> None:
     """The body of a forked process. The alarm ends it if an example hangs."""
     os.chdir(scratch)
     for stream in (sys.stdout, sys.stderr):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     for name, subject in batch.items():
         signal.alarm(MOST_SECONDS)
-        journal.add(name, run_example(out, name, subject))
+        journal.add(name, run_example(options.out, name, subject, options.variants))
 
 
-def run_all(out: Path, chosen: dict[str, Any], journal: Journal) -> None:
+def run_all(options: argparse.Namespace, chosen: dict[str, Any], journal: Journal) -> None:
     """Runs the examples in forked batches, so that a crash or a hang in MindSpore costs only one of them."""
     while names := journal.missing(chosen)[:EXAMPLES_IN_A_PROCESS]:
-        with tempfile.TemporaryDirectory(dir=out) as scratch:
+        with tempfile.TemporaryDirectory(dir=options.out) as scratch:
             batch = {name: chosen[name] for name in names}
-            child = multiprocessing.get_context("fork").Process(target=run_batch, args=(out, batch, journal, scratch))
+            child = multiprocessing.get_context("fork").Process(
+                target=run_batch, args=(options, batch, journal, scratch)
+            )
             child.start()
             child.join()
         if unfinished := journal.missing(names):
@@ -313,13 +378,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("out", type=lambda path: Path(path).absolute())
     parser.add_argument("pattern", nargs="?", default="*", help="of the names to record, such as 'nn.Conv*'")
+    parser.add_argument("--variants", action="store_true", help="also record gradients and unknown extents")
     options = parser.parse_args()
     chosen = {name: subject for name, subject in subjects() if fnmatch.fnmatchcase(name, options.pattern)}
     if not chosen:
         parser.error(f"no name with an example matches {options.pattern}")
     options.out.mkdir(parents=True, exist_ok=True)
     journal = Journal(options.out / "journal.jsonl")
-    run_all(options.out, chosen, journal)
+    run_all(options, chosen, journal)
     outcomes = [outcome for name, each in journal.read().items() if name in chosen for outcome in each]
     for kind, count in Counter(outcome.partition(":")[0] for outcome in outcomes).most_common():
         print(f"{kind}: {count}")
