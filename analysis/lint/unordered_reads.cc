@@ -52,6 +52,7 @@ void LintUnorderedReads(const Dataflow& flow, Diagnostics& found) {
       writers.try_emplace({node.block, weight_at(node, 0)}, &node);
     }
   }
+  if (writers.empty()) return;
   int searches_left = 256;  // Each may walk the whole graph. An export has few readers without a Load.
   for (const Node& node : flow.nodes()) {
     for (size_t i = 0; i < node.op->operands.size(); ++i) {

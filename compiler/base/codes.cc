@@ -634,9 +634,8 @@ func @main(%x: f32[8, 8]) {
 )fg"},
     {Code::kUnorderedRead, "W0113", "unordered-read", "python",
      "An operator reads a weight that another one writes, and the export does not say which comes first. MindSpore "
-     "2.10 "
-     "exports a slice of a key-value cache this way, and its graph mode may then read what the cache held before the "
-     "write. fgc takes the nodes in the file's order, so it may too.",
+     "2.10 exports a slice of a key-value cache this way, and its graph mode may then read what the cache held before "
+     "the write. fgc takes the nodes in the file's order, so it may too.",
      "fgc check example.fg", R"fg(
 weight $cache = f32[4, 1](0, 0, 0, 0)
 

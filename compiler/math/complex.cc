@@ -27,7 +27,7 @@ Complex Complex::OfPairs(Value pairs) {
 
 Values Complex::Slots() const { return is_real() ? Values{re} : Values{re, im}; }
 
-Value Complex::Pairs() const { return builder().Concat({Unsqueeze(re, rank()), Unsqueeze(im, rank())}, rank()); }
+Value Complex::Pairs() const { return Stack({re, im}, rank()); }
 
 Complex Complex::Filled() const { return {re, is_real() ? builder().Full(dtype(), shape(), 0) : im}; }
 
@@ -119,7 +119,7 @@ Complex Phasor(const Complex& z) {
   return Where(is_zero, {z.builder().Scalar(z.dtype(), 1)}, z / Where(is_zero, 1, size));
 }
 
-Complex Turn(Value angle) { return {Unary(kCos, angle), Unary(kSin, angle)}; }
+Complex Turn(Value angle) { return {Cos(angle), Sin(angle)}; }
 
 Complex Exp(const Complex& z) {
   const Value angle = z.Filled().im;

@@ -20,6 +20,10 @@ Complex Identity(const Complex& like, Dim rows, Dim columns) {
   return like.is_real() ? identity : identity.Filled();
 }
 
+Dim ShorterSide(const Complex& a) {
+  return a.dim(1) == a.dim(2) ? a.dim(1) : ToDim(Min(Length(a.re, 1), Length(a.re, 2)));
+}
+
 Value RowNumbers(const Complex& a) { return Positions(a.builder(), a.shape(), 1); }
 Value ColumnNumbers(const Complex& a) { return Positions(a.builder(), a.shape(), 2); }
 

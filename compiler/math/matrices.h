@@ -12,6 +12,8 @@ Complex Adjoint(const Complex& a);
 // As many as `like` has matrices, in its dtype. They are complex if it is.
 Complex Identity(const Complex& like, Dim rows, Dim columns);
 
+Dim ShorterSide(const Complex& a);
+
 // Each element's row and column.
 Value RowNumbers(const Complex& a);
 Value ColumnNumbers(const Complex& a);

@@ -197,7 +197,7 @@ SingularValues Svd(const Complex& a, bool is_full) {
   const Complex wide = Cast(a, DType::kF64);
   const Complex fixed = StopGradient(wide);
   const Dim m = a.dim(1);
-  const Dim k = m == a.dim(2) ? m : ToDim(Min(b.Extent(m), Length(a.re, 2)));
+  const Dim k = ShorterSide(a);
   const Complex v = RightVectors(fixed / ForEach(ScaleOf(fixed), a.shape()));
   const Complex thin = TopLeft(v, v.dim(1), k);
   const Reflections qr = Householder(Product(fixed, thin));

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
+#include <map>
 
 #include "absl/strings/str_split.h"
 #include "compiler/math/mathematics.h"
@@ -189,28 +191,36 @@ Decomposed ComplexCast(LoweringCall& call) {
   return dtype == DType::kBool ? z.re | z.im : z.re;
 }
 
-DecompositionRule FindRule(const Operator& real) {
-  if (real.name == "Cast") return ComplexCast;
-  if (Lists(kBilinear, real.name)) return [real](LoweringCall& call) { return BilinearProduct(real, call); };
+using Form = std::function<Decomposed(const Operator& real, LoweringCall&)>;
+using Forms = std::map<std::string_view, Form>;  // An empty form means that the real rule serves as it is.
+
+Forms CollectForms() {
+  Forms forms;
+  const auto add = [&](std::string_view names, const Form& form) {
+    for (const std::string_view name : absl::StrSplit(names, ' ')) forms.emplace(name, form);
+  };
+  add(kIndifferent, nullptr);
+  add("Cast", [](const Operator&, LoweringCall& call) { return ComplexCast(call); });
+  add(kBilinear, BilinearProduct);
   for (const LinearRow& row : kLinear) {
-    if (Lists(row.names, real.name)) {
-      return [real, &row](LoweringCall& call) { return Linear(real, row.operands, call); };
-    }
+    add(row.names, [&row](const Operator& real, LoweringCall& call) { return Linear(real, row.operands, call); });
   }
   for (const FormulaRow& row : kFormulas) {
-    if (Lists(row.names, real.name)) return [&row](LoweringCall& call) { return ByFormula(row, call); };
+    add(row.names, [&row](const Operator&, LoweringCall& call) { return ByFormula(row, call); });
   }
-  return nullptr;
+  return forms;
 }
 
 }  // namespace
 
 void AddComplexForm(Operator& definition) {
-  definition.takes_complex |= Lists(kIndifferent, definition.name);
-  const DecompositionRule rule = FindRule(definition);
-  if (!rule) return;
-  const Operator form = Decomposition(definition.name, "", rule);
+  static const Forms& forms = *new Forms(CollectForms());
+  const auto found = forms.find(definition.name);
+  if (found == forms.end()) return;
   definition.takes_complex = true;
+  if (!found->second) return;
+  const auto rule = [real = definition, found](LoweringCall& call) { return found->second(real, call); };
+  const Operator form = Decomposition(definition.name, "", rule);
   definition.infer = [real = definition.infer, complex = form.infer](Call& call) {
     return call.IsComplex() ? complex(call) : real(call);
   };

@@ -53,10 +53,6 @@ class Batch {
   Shape shape_;
 };
 
-Dim ShorterSide(const Complex& a) {
-  return a.dim(1) == a.dim(2) ? a.dim(1) : ToDim(Min(Length(a.re, 1), Length(a.re, 2)));
-}
-
 Complex IdentityLike(const Complex& a) { return Identity(a, a.dim(1), a.dim(1)); }
 Triangle Opposite(Triangle triangle) { return triangle == kLower ? kUpper : kLower; }
 
@@ -218,6 +214,11 @@ Decomposed LuSolution(LoweringCall& call) {
   return batch.Restore(SolveTriangular(lu, SolveTriangular(lu, b, kLower, true), kUpper));
 }
 
+// Stands for vectors that were not asked for.
+Complex Placeholder(const Complex& like, const Shape& shape) {
+  return like.Map([&](Value) { return like.builder().Full(like.dtype(), shape, 0); });
+}
+
 Decomposed Qr(LoweringCall& call) {
   enum Mode : uint8_t { kReduced, kComplete, kOnlyR };
   const int mode = call.Has("mode") ? FGC_TRY(call.Enum("mode", {"reduced", "complete", "r"}))
@@ -226,8 +227,7 @@ Decomposed Qr(LoweringCall& call) {
   const Complex a = batch.Read("a");
   const Reflections qr = Householder(a);
   const Dim inner = mode == kComplete ? a.dim(1) : ShorterSide(a);
-  const Complex q = mode == kOnlyR ? a.Map([&](Value) { return call.builder().Full(a.dtype(), {0}, 0); })
-                                   : batch.Restore(Reflect(qr, Identity(a, a.dim(1), inner)));
+  const Complex q = mode == kOnlyR ? Placeholder(a, {0}) : batch.Restore(Reflect(qr, Identity(a, a.dim(1), inner)));
   return ValueTree::Tuple({q, batch.Restore(Upper(TopLeft(qr.packed, inner, a.dim(2))))});
 }
 
@@ -248,11 +248,6 @@ Decomposed ApplyQ(LoweringCall& call) {
   const bool is_adjoint = FGC_TRY(call.Flag("transpose"));
   if (FGC_TRY(call.Flag("left"))) return batch.Restore(Reflect(q, batch.RightHandSides("b", q.packed), is_adjoint));
   return batch.Restore(Adjoint(Reflect(q, batch.WithDim(Adjoint(batch.Read("b")), 1, q.packed.dim(1)), !is_adjoint)));
-}
-
-// Stands for vectors that were not asked for.
-Complex Placeholder(const Complex& like, const Shape& shape) {
-  return like.Map([&](Value) { return like.builder().Full(like.dtype(), shape, 0); });
 }
 
 Decomposed SingularValueDecomposition(LoweringCall& call) {

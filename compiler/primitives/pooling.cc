@@ -120,9 +120,9 @@ Decomposed Dilation(LoweringCall& call) {
   const Ints taps = StaticExtents(Dims(filter, 1)).value_or(Ints{0});
   if (Product(taps) == 0) return call.Unsupported("a filter with no fixed size");
   const Geometry geometry = FGC_TRY(ReadGeometry(call, 2, {"", "stride", "dilation", ""}, taps));
-  const Value windows = Windows(x, geometry, PlaceWindows(call, geometry, SpatialDims(x)), 0);
-  const Value is_inside = Windows(call.builder().Full(DType::kBool, x.shape(), 1), geometry,
-                                  PlaceWindows(call, geometry, SpatialDims(x)), 0);
+  const auto placement = PlaceWindows(call, geometry, SpatialDims(x));
+  const Value windows = Windows(x, geometry, placement, 0);
+  const Value is_inside = Windows(call.builder().Full(DType::kBool, x.shape(), 1), geometry, placement, 0);
   return ChannelsFirst(
       Reduce(kMax, Where(is_inside, windows + call.builder().Broadcast(filter, windows.shape(), {5, 3, 4}), -HUGE_VAL),
              {3, 4}));

@@ -87,10 +87,15 @@ Decomposed GatherElementsGrad(LoweringCall& call) {
   return ScatterElements(call, call.builder().Full(call["updates"].dtype(), call.value("x").shape(), 0), kAdd);
 }
 
-Decomposed PutByTensors(LoweringCall& call) {
-  const Value x = call.value("x");
+Checked<Combiner> ReadAccumulation(const LoweringCall& call) {
   const Combiner combiner = FGC_TRY(call.Flag("accumulate")) ? Combiner(kAdd) : std::nullopt;
   FGC_TRY(RequireCombinable(call, combiner));
+  return combiner;
+}
+
+Decomposed PutByTensors(LoweringCall& call) {
+  const Value x = call.value("x");
+  const Combiner combiner = FGC_TRY(ReadAccumulation(call));
   const auto [flat, depth] = FGC_TRY(ReadIndexTensors(call, x.shape()));
   const Value updates = call.BroadcastTo(call.value("updates", x.dtype()), Joined(flat.shape(), Dims(x, depth)));
   return Reshape(Combine(MergeAxes(x, 0, depth), flat, updates, 0, combiner), x.shape());
@@ -99,8 +104,7 @@ Decomposed PutByTensors(LoweringCall& call) {
 // The indices count through all the elements.
 Decomposed Put(LoweringCall& call) {
   const Value x = call.value("x");
-  const Combiner combiner = FGC_TRY(call.Flag("accumulate")) ? Combiner(kAdd) : std::nullopt;
-  FGC_TRY(RequireCombinable(call, combiner));
+  const Combiner combiner = FGC_TRY(ReadAccumulation(call));
   const Value indices = call.CheckedIndices(call.value("indices"), Flatten(x).dim(0), true);
   return ScatterFlat(x, indices, call.CheckedReshape(call.value("updates"), indices.shape()), combiner);
 }
