@@ -57,3 +57,9 @@ filegroup(
     ]),
     visibility = ["//tests:__subpackages__"],
 )
+
+filegroup(
+    name = "benchmark_graphs",
+    srcs = glob(["benchmarks/graphs/*"]),
+    visibility = ["//tests:__subpackages__"],
+)
