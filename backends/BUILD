@@ -5,6 +5,7 @@ package(default_visibility = ["//:above_backends"])
 cc_module(
     name = "executable",
     deps = [
+        "//backends/runtime",
         "//compiler/base:diagnostic",
         "//compiler/base:limits",
         "//compiler/base:tensor",
@@ -17,8 +18,10 @@ cc_module(
     name = "native_engine",
     deps = [
         ":executable",
+        ":seeded_tensor",
         "//backends/cuda:generator",
         "//backends/cuda:toolkit",
+        "//backends/cuda:tuning",
         "//backends/host:generator",
         "//backends/native:cache",
         "//backends/native:cache_key",
@@ -29,6 +32,7 @@ cc_module(
         "//compiler/ir:printer",
         "//compiler/pipeline",
         "//compiler/schedule:weight_folding",
+        "@env//:abseil",
     ],
 )
 
@@ -46,4 +50,9 @@ fgc_test(
         "//compiler/schedule:planner",
         "//tests/support:must",
     ],
+)
+
+cc_module(
+    name = "seeded_tensor",
+    deps = ["//compiler/ir:module"],
 )

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/runtime/fgc_runtime.h"
 #include "compiler/base/diagnostic.h"
 #include "compiler/base/limits.h"
 #include "compiler/base/tensor.h"
@@ -23,15 +24,20 @@ struct RunOptions {
   std::function<void(std::span<const std::string> texts, std::span<const Tensor> values)> print;
   // For one rank of several: does a collective, and fills in its results.
   std::function<Checked<>(const Collective&, std::span<const Tensor> operands, std::span<Tensor> results)> exchange;
+  // Fails if another rank has. Only a GPU asks, since a transport on the host notices by itself.
+  std::function<Checked<>()> check_peers;
   int64_t rank = 0;
+  int64_t gpu = 0;
 };
 
 struct KernelTime {
   std::string description;
   std::string layer;
-  int64_t flops = 0;  // Of one launch, where the shapes are fixed.
+  int64_t flops = 0;      // Of one launch, where the shapes are fixed.
+  std::string functions;  // On a GPU: the names of what is launched, as NVIDIA's profilers show them.
   int64_t launches = 0;
   double seconds = 0;
+  FgcKernelCounts counts{};  // On the simulator, of all those launches.
 };
 
 class Executable {

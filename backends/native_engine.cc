@@ -1,15 +1,20 @@
 #include "backends/native_engine.h"
 
 #include <array>
+#include <chrono>
 #include <map>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "backends/cuda/generator.h"
 #include "backends/cuda/toolkit.h"
+#include "backends/cuda/tuning.h"
 #include "backends/host/generator.h"
 #include "backends/native/cache_key.h"
 #include "backends/native/loader.h"
+#include "backends/seeded_tensor.h"
 #include "compiler/base/hash.h"
 #include "compiler/ir/printer.h"
 #include "compiler/pipeline/pipeline.h"
@@ -25,8 +30,18 @@ Target HostOf(const Target& target) { return target.device ? HostTarget() : targ
 
 std::string HashOf(const std::vector<Unit>& units) {
   std::string hash;
-  for (const Unit& unit : units) hash = ContentHash({hash, unit.text, unit.optimised ? "optimised" : ""});
+  for (const Unit& unit : units) {
+    hash = ContentHash({hash, unit.text, unit.optimised ? "optimised" : "", absl::StrJoin(unit.flags, " ")});
+  }
   return hash;
+}
+
+std::vector<Tensor> WeightTable(const Ints& offsets, const Cache::Entry& weights) {
+  std::vector<Tensor> table;
+  for (const int64_t offset : offsets) {
+    table.push_back(Tensor::View(DType::kU8, {0}, weights.contents.data() + offset, weights.file));
+  }
+  return table;
 }
 
 }  // namespace
@@ -62,8 +77,8 @@ Checked<native::Toolchain> FindToolchain(const std::string& compiler, const Targ
 }
 
 Checked<std::unique_ptr<NativeEngine>> NativeEngine::Create(NativeOptions options, const RunOptions& run) {
-  if (std::optional<Device>& device = options.code.target.device; device && !device->simulated) {
-    device = FGC_TRY(cuda::DescribeGpu(*device));
+  if (const std::optional<Device>& device = options.code.target.device; device && !device->simulated) {
+    options.code.target = DeviceTarget(FGC_TRY(cuda::DescribeGpu(*device)));
   }
   Toolchain toolchain = FGC_TRY(FindToolchain(options.code.compiler, options.code.target));
   Toolchain host_toolchain = FGC_TRY(FindToolchain(options.code.compiler, HostOf(options.code.target)));
@@ -141,11 +156,57 @@ Checked<Cache::Entry> NativeEngine::Prepare(const FoldedModule& folded, std::str
   return cache_.Put(manifest.weights, PaddedBytes(weights));
 }
 
-Checked<Model> NativeEngine::Open(Manifest manifest, const Cache::Entry& library, const Cache::Entry& weights) {
-  std::vector<Tensor> table;
-  for (const int64_t offset : manifest.weight_offsets) {
-    table.push_back(Tensor::View(DType::kU8, {0}, weights.contents.data() + offset, weights.file));
+// The inputs are seeded, and the model may well refuse them. What it has run by then is timed all the same.
+Checked<std::vector<KernelTime>> NativeEngine::Profile(const Target& target, const Module& main,
+                                                       const std::vector<Tensor>& weights) {
+  constexpr int kWarmingCalls = 2;  // The second captures the graph.
+  constexpr int kTimedCalls = 20;
+  constexpr std::chrono::milliseconds kLongest{300};
+  constexpr int64_t kMostTrips = 1000;
+  const ProgramSource program = Generate(main, target, {.profile = true});
+  const std::unique_ptr<Executable> trial = FGC_TRY(
+      LoadProgram(FGC_TRY(Compile(program)), program.info, weights, {.max_trips = kMostTrips, .gpu = run_.gpu}));
+  std::mt19937 random;  // NOLINT(bugprone-random-generator-seed): every trial is to get the same inputs.
+  std::vector<Tensor> inputs;
+  for (const Input& input : InputsOf(main)) inputs.push_back(SeededTensor(input.type, random));
+  NamedTensors state = main.interface.state;
+  for (NamedTensor& item : state) item.tensor = item.tensor.Clone();
+  trial->KeepState();
+  auto start = std::chrono::steady_clock::now();
+  for (int call = -kWarmingCalls;
+       call < kTimedCalls && (call <= 0 || std::chrono::steady_clock::now() - start < kLongest); ++call) {
+    if (call == 0) {
+      trial->TakeProfile();
+      start = std::chrono::steady_clock::now();
+    }
+    Checked<> called = trial->Call(inputs, state);
+    if (!called.ok() && called.failure().code == Code::kDeviceUnavailable) return std::move(called).failure();
   }
+  return trial->TakeProfile();
+}
+
+// The choice is kept under the scheduled module, so other weights need no new trials. A rank cannot be run alone.
+Checked<Target> NativeEngine::Tuned(Target target, const Module& main, const std::vector<Tensor>& weights) {
+  if (!target.device || !target.device->tunes || run_.exchange) return target;
+  target.device->multiprocessors = options_.code.target.device->multiprocessors;
+  const std::string name =
+      ContentHash({Print(main, {0}), native::CacheKey(target), BuildIdentity(), toolchain_.identity()}) + ".tuning";
+  std::vector<int>& ranks = target.device->tuned_ranks;
+  if (const std::optional<Cache::Entry> entry = cache_.Get(name)) {
+    ranks.assign(entry->contents.begin(), entry->contents.end());
+    return target;
+  }
+  const auto trial = [&](const Target& tried, int candidate) {
+    options_.progress(absl::StrCat("tuning: candidate ", candidate + 1, " of ", cuda::kTunedCandidates));
+    return Profile(tried, main, weights);
+  };
+  ranks = FGC_TRY(cuda::Tune(target, Generate(main, target, {.profile = true}).info.kernels, trial));
+  FGC_TRY(cache_.Put(name, std::string(ranks.begin(), ranks.end())));
+  return target;
+}
+
+Checked<Model> NativeEngine::Open(Manifest manifest, const Cache::Entry& library, const Cache::Entry& weights) {
+  std::vector<Tensor> table = WeightTable(manifest.weight_offsets, weights);
   for (NamedTensor& state : manifest.interface.state | std::views::reverse) {
     state.tensor = Tensor::View(state.tensor.dtype(), state.tensor.shape(), table.back().data(), weights.file);
     table.pop_back();
@@ -175,14 +236,14 @@ Checked<Model> NativeEngine::Build(const Module& core, std::string_view contents
                                    Diagnostics notes) {
   options_.progress("scheduling kernels");
   const FoldedModule folded = Schedule(core, options_.code.target);
-  ProgramSource program = Generate(folded.main, options_.code.target, {.profile = options_.code.profile});
-  Manifest manifest{.inputs = InputsOf(core),
-                    .interface = core.interface,
-                    .program = std::move(program.info),
-                    .path = core.path,
-                    .notes = std::move(notes)};
-  const Cache::Entry library = FGC_TRY(Compile(program, toolchain_, manifest.library));
+  Manifest manifest{
+      .inputs = InputsOf(core), .interface = core.interface, .path = core.path, .notes = std::move(notes)};
   const Cache::Entry weights = FGC_TRY(Prepare(folded, contents, manifest));
+  const Target target =
+      FGC_TRY(Tuned(options_.code.target, folded.main, WeightTable(manifest.weight_offsets, weights)));
+  ProgramSource program = Generate(folded.main, target, {.profile = options_.code.profile});
+  manifest.program = std::move(program.info);
+  const Cache::Entry library = FGC_TRY(Compile(program, toolchain_, manifest.library));
   for (const std::string& key : keys) FGC_TRY(cache_.Put(ManifestName(key), Encode(manifest)));
   return Open(std::move(manifest), library, weights);
 }

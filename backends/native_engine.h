@@ -78,7 +78,12 @@ class NativeEngine {
     return ComputeWeights(folded, GeneratePreparation(folded));
   }
 
+  // The target, with the candidates that are fastest on this GPU if it asks for tuning. The weights are `main`'s.
+  Checked<Target> Tuned(Target target, const Module& main, const std::vector<Tensor>& weights);
+
  private:
+  Checked<std::vector<KernelTime>> Profile(const Target& target, const Module& main,
+                                           const std::vector<Tensor>& weights);
   native::ProgramSource GeneratePreparation(const FoldedModule& folded) const;
   Checked<std::vector<Tensor>> ComputeWeights(const FoldedModule& folded, const native::ProgramSource& prepare);
   std::string ManifestName(std::string_view key) const;

@@ -85,17 +85,19 @@ TEST_CASE("the host's code follows another tile, other blocks and other chunks")
   CHECK(CountWrongResults(source, target) == 0);
 }
 
-TEST_CASE("a GPU's code follows another tile") {
+TEST_CASE("a GPU's code follows another tile, other stages and other parts") {
   const Target target = DeviceTarget({.simulated = true});
   const Module module = LoweredMatmul(target);
   Plan plan = MakePlan(module, target);
-  const std::string second_slice = "fgc_shared(1280)";  // After the first operand's, of 8 x (32 + 8) floats.
+  const std::string second_slice = "fgc_shared(3072)";  // After the first operand's three, of 32 x 8 floats.
   REQUIRE_FALSE(Mentions(cuda::GenerateFromPlan(plan), second_slice));
 
-  auto& gemm = std::get<gpu::ContractionSchedule>(std::get<gpu::KernelSchedule>(plan.schedules.back()).stages.back());
-  gemm.tile = {.rows = 32, .columns = 64, .depth = 8, .thread_rows = 8, .thread_columns = 4, .skew = 8};
+  gpu::KernelSchedule& schedule = std::get<gpu::SizedSchedules>(plan.schedules.back()).back();
+  schedule.parts = 3;
+  std::get<gpu::ContractionSchedule>(schedule.stages.back()).tile = {
+      .rows = 32, .columns = 64, .depth = 8, .own_rows = 4, .own_columns = 4, .stages = 3};
   Must(Verify(plan));
-  CHECK(Print(plan).find("tiles of 32 x 64 x 8 by fgc_fma_f32, 8 x 4 a thread") != std::string::npos);
+  CHECK(Print(plan).find("tiles of 32 x 64 x 8 by fgc_fma_f32, 4 x 4 a thread") != std::string::npos);
   const native::ProgramSource source = cuda::GenerateFromPlan(plan);
   CHECK(Mentions(source, second_slice));
   CHECK(CountWrongResults(source, target) == 0);

@@ -19,8 +19,9 @@ cc_module(
     name = "contraction",
     deps = [
         ":grid",
-        "//compiler/ir:core_ops",
-        "//compiler/ir:core_types",
+        ":slices",
+        ":tiles",
+        "@env//:abseil",
     ],
 )
 
@@ -31,7 +32,7 @@ cc_module(
         "//backends/cuda/support",
         "//backends/native:function_writer",
         "//compiler/ir:core_ops",
-        "//compiler/schedule/gpu:lowering",
+        "//compiler/schedule/gpu:library",
         "@env//:abseil",
     ],
 )
@@ -39,7 +40,6 @@ cc_module(
 cc_module(
     name = "entries",
     deps = [
-        ":function_pool",
         ":kernels",
         "//backends/loops:elements",
         "//backends/native:step_writer",
@@ -62,6 +62,7 @@ cc_module(
 cc_module(
     name = "kernels",
     deps = [
+        ":attention",
         ":contraction",
         ":function_pool",
         ":grid",
@@ -119,5 +120,44 @@ cc_module(
     deps = [
         ":grid",
         "//compiler/ir:core_ops",
+    ],
+)
+
+cc_module(
+    name = "attention",
+    deps = [
+        ":grid",
+        ":slices",
+        ":tiles",
+        "//compiler/schedule:attention_geometry",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "slices",
+    deps = [
+        ":grid",
+        "//compiler/schedule/gpu:operands",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "tiles",
+    deps = [
+        ":grid",
+        ":slices",
+        "//compiler/schedule/gpu:operands",
+    ],
+)
+
+cc_module(
+    name = "tuning",
+    deps = [
+        "//backends:executable",
+        "//compiler/base:log",
+        "//compiler/schedule:target",
+        "@env//:abseil",
     ],
 )

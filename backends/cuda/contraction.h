@@ -1,5 +1,4 @@
-// Emits a contraction in tiles. Its operands are computed as they are loaded, so a convolution's windows and padding
-// are never stored, and its epilogue is applied in registers.
+// Emits a contraction in tiles, on tensor cores or by fused multiply-adds, with its epilogue.
 #pragma once
 
 #include "backends/cuda/grid.h"

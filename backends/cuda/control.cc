@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
 #include "backends/cuda/support/device.h"
 #include "backends/native/function_writer.h"
 #include "compiler/ir/core_ops.h"
-#include "compiler/schedule/gpu/lowering.h"
+#include "compiler/schedule/gpu/library.h"
 
 namespace fgc::cuda {
 namespace {
@@ -69,11 +70,13 @@ class ControlWriter : public native::FunctionWriter {
       case EntryArgument::Kind::kTensor:
         return AsWord(Pointer(argument.value));
       case EntryArgument::Kind::kBuffer:
-        return AsWord(BufferPointer(argument.buffer, DType::kU8));
+        return AsWord(BufferPointer(static_cast<int>(argument.number), DType::kU8));
       case EntryArgument::Kind::kTable:
         return AsWord(TableWord(0));
       case EntryArgument::Kind::kStatus:
         return AsWord(loops::Call("fgc_device_status", loops::kBytes, {thread()}));
+      case EntryArgument::Kind::kWorkspace:
+        return AsWord(workspaces_.at(argument.number));
       case EntryArgument::Kind::kScalar:
         break;
     }
@@ -85,20 +88,31 @@ class ControlWriter : public native::FunctionWriter {
     return loops::Call("fgc_device_stage", {}, {thread(), loops::Load(word)});
   }
 
-  // The only kernels that the host calls itself are those of cuBLAS. The words are an FgcGemm.
-  void EmitKernelCall(const Kernel& kernel) override {
-    const Op& op = *module().definition(kernel.parts[0].stage->root);
-    const gpu::StageSchedule& schedule = plan().ScheduleOf<gpu::KernelSchedule>(kernel).stages[0];
-    std::vector<Expr> words{PrecisionOf(std::get<gpu::LibrarySchedule>(schedule).unit)};
-    for (const Dim dim : LabelExtents(module(), op)) words.push_back(Extent(dim));
-    words.push_back(AsWord(Pointer(op.result())));
-    for (const int side : {0, 1}) {
-      const ValueId operand = op.operands[side];
-      const gpu::StridedMatrices matrices = gpu::LibraryOperand(elements().indexer(), op, side).value();
-      words.insert(words.end(),
-                   {AsWord(elements().AddressOf(stages().Storage(module().Viewed(operand)), matrices.start)),
-                    elements().Number(matrices.batch_stride), elements().Number(matrices.line_stride),
-                    matrices.by_columns ? 1 : 0});
+  // The host has kernels only inside launches.
+  void EmitKernelCall(const Kernel& /*kernel*/) override {}
+
+  // The words are an FgcGemm.
+  void EmitLibraryCall(const Kernel& kernel, const gpu::LibrarySchedule& schedule) {
+    const Stage& stage = *kernel.parts[0].stage;
+    const gpu::LibraryCall call = gpu::FindLibraryCall(stages(), stage, elements().indexer()).value();
+    const gpu::Matrices& matrices = call.matrices;
+    const bool rounds = schedule.stores_root && IsHalf(module().type(stage.root).dtype);
+    std::vector<Expr> words{PrecisionOf(schedule.unit), rounds ? PrecisionOf(schedule.unit) : int64_t{FGC_OF_F32}};
+    for (const Polynomial& extent : {matrices.batches, matrices.rows, matrices.columns, matrices.depth}) {
+      words.push_back(elements().Number(extent));
+    }
+    const auto add = [&](const gpu::StridedMatrices& strided, const Expr& address) {
+      words.insert(words.end(), {AsWord(address), elements().Number(strided.batch_stride),
+                                 elements().Number(strided.line_stride), strided.by_columns ? 1 : 0});
+    };
+    for (const gpu::StridedMatrices& operand : call.operands) {
+      add(operand, elements().AddressOf(operand.storage, operand.start));
+    }
+    if (schedule.stores_root) {
+      add(*call.root, elements().AddressOf(stage.root, call.root->start));
+    } else {
+      add({.batch_stride = matrices.rows * matrices.columns, .line_stride = matrices.columns},
+          workspaces_.at(kernel.id));
     }
     writer().Do("fgc_device_multiply", {thread(), Words(words)});
   }
@@ -139,8 +153,13 @@ class ControlWriter : public native::FunctionWriter {
     return loops::Call("fgc_device_exchange", {kBool}, {thread(), Words(words)});
   }
 
-  void EmitLaunch(const Launch& launch) {
-    const Entry entry = EmitEntry(launch, function(), context_, *this);
+  void EmitLaunch(const Launch& launch, const Pass& pass, size_t profiled) {
+    if (launch.steps.empty()) return;
+    const Entry entry = EmitEntry(launch, pass, function(), context_, *this);
+    if (context_.profile) {
+      std::string& functions = info().kernels[profiled].functions;
+      absl::StrAppend(&functions, functions.empty() ? "" : " ", entry.name);
+    }
     std::vector<Expr> words{AsWord(Expr({.kind = Expr::Kind::kVariable, .type = loops::kBytes, .name = entry.name})),
                             entry.blocks, entry.shared_bytes};
     for (const EntryArgument& argument : entry.arguments) words.push_back(AddressOf(argument));
@@ -160,19 +179,78 @@ class ControlWriter : public native::FunctionWriter {
     return facts;
   }
 
+  // Gives each kernel that needs one its part of the workspace.
+  void ShareWorkspace(const Launch& launch, const Pass& pass) {
+    constexpr int64_t kAlignment = 256;
+    Expr bytes = 0;
+    workspaces_.clear();
+    for (const PlanStep& step : launch.steps) {
+      const Polynomial own =
+          gpu::WorkspaceBytes(stages(), *step.kernel.parts[0].stage,
+                              pass.PartsInWorkspace(pass.ScheduleOf(plan(), step.kernel)), elements().indexer());
+      workspaces_[step.kernel.id] =
+          std::exchange(bytes, bytes + CeilDivide(elements().Number(own), kAlignment) * kAlignment);
+    }
+    if (workspaces_.empty()) return;
+    const Expr start = writer().Let(loops::Call("fgc_device_workspace", loops::kBytes, {thread(), bytes}), "workspace");
+    for (auto& [kernel, offset] : workspaces_) offset = loops::Address(start, offset);
+  }
+
+  // Calls cuBLAS, launches the kernels that it does not take, and then finishes those that left sums in the workspace.
+  void EmitPasses(const Launch& launch, Pass pass, size_t profiled) {
+    const auto only = [&](absl::FunctionRef<bool(const gpu::KernelSchedule&)> keeps, bool keeps_others) {
+      Launch some = launch;
+      std::erase_if(some.steps, [&](const PlanStep& step) {
+        return !(step.kind == PlanStep::Kind::kKernel ? keeps(pass.ScheduleOf(plan(), step.kernel)) : keeps_others);
+      });
+      return some;
+    };
+    const Launch finished = only([&](const auto& schedule) { return pass.PartsInWorkspace(schedule) > 0; }, false);
+    ShareWorkspace(finished, pass);
+    if (context_.profile) writer().Do("fgc_device_start_timing", {thread()});
+    for (const PlanStep& step : only([&](const auto& schedule) { return pass.CallsLibrary(schedule); }, false).steps) {
+      EmitLibraryCall(step.kernel, *pass.ScheduleOf(plan(), step.kernel).library);
+    }
+    EmitLaunch(only([&](const auto& schedule) { return !pass.CallsLibrary(schedule); }, true), pass, profiled);
+    pass.is_finishing = true;
+    EmitLaunch(finished, pass, profiled);
+    if (context_.profile) writer().Do("fgc_device_stop_timing", {thread(), static_cast<int64_t>(profiled)});
+  }
+
+  Expr SizeOf(const std::set<ValueId>& scalars) {
+    Expr size = 1;
+    for (const ValueId scalar : scalars) size = size * Scalar(scalar);
+    return size;
+  }
+
+  // The last class whose bounds the launch reaches, of those up to `last`. The profile has an entry for each.
+  void EmitClasses(const Launch& launch, size_t last, size_t first_profiled) {
+    const auto reaches = [&](const std::set<ValueId>& scalars, int64_t least) {
+      return least == 0 ? loops::True() : loops::Less(least - 1, SizeOf(scalars));
+    };
+    const bool may_call_library = std::ranges::any_of(launch.steps, [&](const PlanStep& step) {
+      return step.kind == PlanStep::Kind::kKernel && Pass{last}.ScheduleOf(plan(), step.kernel).library;
+    });
+    const auto emit = [&] {
+      writer().If(
+          may_call_library ? loops::Call("fgc_device_has_library", {DType::kBool}, {thread()}) : loops::False(),
+          [&] { EmitPasses(launch, {last, true}, first_profiled + last); },
+          [&] { EmitPasses(launch, {last, false}, first_profiled + last); });
+    };
+    const auto [results, terms] = launch.classes[last];
+    writer().If(reaches(launch.sized_by.of_results, results) & reaches(launch.sized_by.of_terms, terms), emit,
+                [&] { EmitClasses(launch, last - 1, first_profiled); });
+  }
+
   void Perform(const Launch& launch) {
     const KernelTime facts = FactsOf(launch);
     writer().Comment(absl::StrCat(facts.layer, facts.layer.empty() ? "" : ": ", facts.description));
     for (const PlanStep& step : launch.steps) {
       for (const ValueId value : step.kernel.Writes()) MakeRoom(function().buffer_of.at(value), value);
     }
-    writer().Scope([&] {
-      if (launch.kind == Launch::Kind::kLibrary) return EmitKernelCall(launch.steps[0].kernel);
-      EmitLaunch(launch);
-    });
-    if (!context_.profile) return;
-    writer().Do("fgc_mark", {thread(), std::ssize(info().kernels)});
-    info().kernels.push_back(facts);
+    const size_t first_profiled = info().kernels.size();
+    if (context_.profile) info().kernels.resize(first_profiled + launch.classes.size(), facts);
+    writer().Scope([&] { EmitClasses(launch, launch.classes.size() - 1, first_profiled); });
   }
 
   // One copy brings all the wanted words of the table, from the first to the last.
@@ -204,6 +282,7 @@ class ControlWriter : public native::FunctionWriter {
 
   const LaunchPlan& launches_;
   const Context& context_;
+  std::map<size_t, Expr> workspaces_;  // Of the present launch, by Kernel::id.
 };
 
 }  // namespace

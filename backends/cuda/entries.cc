@@ -4,7 +4,6 @@
 #include <map>
 #include <set>
 
-#include "backends/cuda/kernels.h"
 #include "backends/native/step_writer.h"
 
 namespace fgc::cuda {
@@ -15,9 +14,10 @@ using enum EntryArgument::Kind;
 // Every thread keeps its own copy of each scalar and takes each branch for itself, as the host's threads do.
 class EntryWriter : public native::StepWriter {
  public:
-  EntryWriter(const Launch& launch, const FunctionPlan& function, const Context& context)
+  EntryWriter(const Launch& launch, const Pass& pass, const FunctionPlan& function, const Context& context)
       : StepWriter(context.plan, function, context.info),
         launch_(launch),
+        pass_(pass),
         table_(function.launches->table),
         table_words_(function.launches->table_words()),
         context_(context),
@@ -60,13 +60,15 @@ class EntryWriter : public native::StepWriter {
 
   Expr BufferPointer(int index, DType dtype) override {
     return loops::PointerTo(
-        loops::Call("fgc_tensor", loops::kBytes, {Given({kBuffer, {}, index}), function().buffers[index].bytes}),
+        loops::Call("fgc_tensor", loops::kBytes,
+                    {Given({kBuffer, {}, static_cast<size_t>(index)}), function().buffers[index].bytes}),
         dtype);
   }
 
   Expr Scalar(ValueId value) override {
     if (module().values[value].kind == ValueInfo::Kind::kConstant) return loops::Constant(*module().tensor(value));
-    if (launch_.kind != Launch::Kind::kSingleBlock) return loops::Load(Pointer(value));
+    // The host's scalars are there before the launch begins, so they are read while the last one is finishing.
+    if (launch_.kind != Launch::Kind::kSingleBlock && table_.contains(value)) return loops::Load(Pointer(value));
     Expr& variable = scalars_[value];
     if (!variable.valid()) {
       variable = computed_.contains(value) ? writer().Global(loops::Type{module().type(value).dtype}, "s")
@@ -102,7 +104,8 @@ class EntryWriter : public native::StepWriter {
   Expr HasFailed() { return loops::Call("fgc_has_failed", {DType::kBool}, {Given({kStatus})}); }
 
   KernelFunction Prepare(const Kernel& kernel) {
-    KernelFunction callee = EmitKernel(plan(), kernel, launch_.kind == Launch::Kind::kSingleBlock, context_.functions);
+    KernelFunction callee =
+        EmitKernel(plan(), kernel, pass_, launch_.kind == Launch::Kind::kSingleBlock, context_.functions);
     entry_.shared_bytes = std::max(entry_.shared_bytes, callee.needs.shared_bytes);
     return callee;
   }
@@ -119,8 +122,33 @@ class EntryWriter : public native::StepWriter {
     Barrier();
   }
 
-  // Each kernel gets a range of the launch's blocks. The host works out how many, from its own scalars.
+  // A large weight would push itself out of L2, or is a table of which little is read.
+  void PrefetchWeights() {
+    constexpr int64_t kMostBytes = 16 << 20;
+    constexpr int64_t kUnit = 16;
+    std::set<ValueId> reads;
+    for (const PlanStep& step : launch_.steps) reads.insert(step.reads.begin(), step.reads.end());
+    for (const ValueId read : reads) {
+      const int64_t bytes = module().values[read].is_global() ? *Bytes(read).number() / kUnit * kUnit : 0;
+      if (bytes > 0 && bytes <= kMostBytes) {
+        writer().Do("fgc_prefetch_weight", {loops::PointerTo(Pointer(read), DType::kU8), bytes});
+      }
+    }
+  }
+
+  // The count of a kernel's blocks, in the scalars of the host or of this function. Both work it out alike.
+  Expr BlocksOf(const KernelFunction& callee, loops::ValueLocator& scalars) const {
+    const Expr wanted = loops::Substitute(callee.needs.blocks, [&](const Expr& parameter) {
+      const auto found =
+          std::ranges::find(callee.parameters, parameter->name, [](const Expr& other) { return other->name; });
+      return scalars.Scalar(callee.arguments[found - callee.parameters.begin()].value);
+    });
+    return loops::Min(wanted, launch_.most_blocks);
+  }
+
   void WriteConcurrent(loops::ValueLocator& host) {
+    if (!pass_.is_finishing) PrefetchWeights();
+    writer().Do("fgc_await_earlier_launches", {});
     // A failed step of training must leave the weights as they were, to show what went wrong.
     const auto is_state = [&](ValueId value) {
       return function().buffers[function().buffer_of.at(value)].state.valid();
@@ -129,28 +157,35 @@ class EntryWriter : public native::StepWriter {
                             [&](const PlanStep& step) { return std::ranges::any_of(step.writes, is_state); })) {
       writer().If(HasFailed(), [&] { writer().Goto(end_); });
     }
+    writer().Scope([&] { ShareBlocks(host); });  // In C++, no jump may pass the initialisation of a variable.
+  }
+
+  // Each kernel gets a range of the launch's blocks.
+  void ShareBlocks(loops::ValueLocator& host) {
     const Expr block = loops::Call("fgc_block", {}, {});
     entry_.blocks = 0;
+    Expr end = 0;
     for (const PlanStep& step : launch_.steps) {
       const KernelFunction callee = Prepare(step.kernel);
-      const Expr wanted = loops::Substitute(callee.needs.blocks, [&](const Expr& parameter) {
-        const auto found =
-            std::ranges::find(callee.parameters, parameter->name, [](const Expr& other) { return other->name; });
-        return host.Scalar(callee.arguments[found - callee.parameters.begin()].value);
-      });
-      // Only a small kernel is ever beside others with a count that varies.
-      const Expr blocks = wanted.number() || launch_.steps.size() == 1 ? loops::Min(wanted, launch_.most_blocks) : 1;
-      const Expr first = std::exchange(entry_.blocks, entry_.blocks + blocks);
-      const Expr is_own =
-          launch_.steps.size() == 1 ? loops::True() : loops::Less(first - 1, block) & loops::Less(block, entry_.blocks);
-      writer().If(is_own,
-                  [&] { Call(callee, {block - first, blocks.number() ? blocks : loops::Call("fgc_blocks", {}, {})}); });
+      const Expr for_host = BlocksOf(callee, host);
+      entry_.blocks = entry_.blocks + for_host;
+      const bool is_alone = launch_.steps.size() == 1;
+      const Expr blocks = is_alone && !for_host.number() ? loops::Call("fgc_blocks", {}, {})
+                                                         : writer().Let(BlocksOf(callee, *this), "blocks");
+      const Expr first = std::exchange(end, is_alone ? blocks : writer().Let(end + blocks, "end"));
+      std::vector<Expr> arguments{block - first, blocks};
+      if (pass_.PartsInWorkspace(pass_.ScheduleOf(plan(), step.kernel)) > 0) {
+        arguments.push_back(loops::Call("fgc_tensor", loops::kBytes, {Given({kWorkspace, {}, step.kernel.id}), -1}));
+      }
+      writer().If(is_alone ? loops::True() : loops::Less(first - 1, block) & loops::Less(block, end),
+                  [&] { Call(callee, arguments); });
     }
   }
 
   // Runs the steps as the host's threads would. At the end, the first thread leaves the scalars that they assigned, and
   // the exit that a loop took, in the table.
   void WriteSingleBlock() {
+    writer().DoFirst("fgc_await_earlier_launches");
     std::set<ValueId> assigned;
     for (const PlanStep& step : launch_.steps) {
       if (step.kind == PlanStep::Kind::kScalar) computed_.insert(step.stage->root);
@@ -168,7 +203,7 @@ class EntryWriter : public native::StepWriter {
       if (step.kind == PlanStep::Kind::kLabel) {
         Emit(step);
       } else {
-        writer().Scope([&] { Emit(step); });  // In C++, no jump may pass the initialisation of a variable.
+        writer().Scope([&] { Emit(step); });
       }
       if (step.kind == PlanStep::Kind::kScalar && !step.reads.empty()) Barrier();
     }
@@ -191,6 +226,7 @@ class EntryWriter : public native::StepWriter {
   }
 
   const Launch& launch_;
+  Pass pass_;
   const std::map<ValueId, int64_t>& table_;
   int64_t table_words_;
   const Context& context_;
@@ -204,8 +240,9 @@ class EntryWriter : public native::StepWriter {
 
 }  // namespace
 
-Entry EmitEntry(const Launch& launch, const FunctionPlan& function, const Context& context, loops::ValueLocator& host) {
-  return EntryWriter(launch, function, context).Write(host);
+Entry EmitEntry(const Launch& launch, const Pass& pass, const FunctionPlan& function, const Context& context,
+                loops::ValueLocator& host) {
+  return EntryWriter(launch, pass, function, context).Write(host);
 }
 
 }  // namespace fgc::cuda

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/cuda/function_pool.h"
+#include "backends/cuda/kernels.h"
 #include "backends/loops/elements.h"
 #include "compiler/schedule/plan.h"
 
@@ -20,11 +20,11 @@ struct Context {
 
 // Every argument is an address on the device.
 struct EntryArgument {
-  enum class Kind : uint8_t { kTensor, kBuffer, kScalar, kTable, kStatus };
+  enum class Kind : uint8_t { kTensor, kBuffer, kScalar, kTable, kStatus, kWorkspace };
 
   Kind kind;
   ValueId value;
-  int buffer = 0;
+  size_t number = 0;  // Of a buffer, or of the kernel whose part of the workspace it is.
 
   friend auto operator<=>(const EntryArgument&, const EntryArgument&) = default;
 };
@@ -37,6 +37,7 @@ struct Entry {
 };
 
 // The count of blocks is in terms of the host's scalars.
-Entry EmitEntry(const Launch& launch, const FunctionPlan& function, const Context& context, loops::ValueLocator& host);
+Entry EmitEntry(const Launch& launch, const Pass& pass, const FunctionPlan& function, const Context& context,
+                loops::ValueLocator& host);
 
 }  // namespace fgc::cuda

@@ -33,8 +33,8 @@ constexpr std::string_view kStreamHeader =
 constexpr std::string_view kRuntime =
 #include "backends/cuda/support/runtime_text.inc"
     ;
-constexpr std::string_view kMultiply =
-#include "backends/cuda/support/multiply_text.inc"
+constexpr std::string_view kTiles =
+#include "backends/cuda/support/tiles_text.inc"
     ;
 constexpr std::string_view kExchange =
 #include "backends/cuda/support/exchange_text.inc"
@@ -47,6 +47,7 @@ constexpr std::string_view kDeviceHalves =
     ;
 
 std::string Join(std::initializer_list<std::string_view> files) { return native::JoinSources(files); }
+bool HasTiles(std::string_view text) { return text.find("fgc_swizzled") != std::string_view::npos; }
 bool HasHalves(std::string_view text) { return text.find("f16") != std::string_view::npos; }
 
 }  // namespace
@@ -100,14 +101,15 @@ std::vector<native::Unit> FunctionPool::KernelUnits(size_t most, const std::stri
   for (const KernelText& part : parts) {
     units.push_back(
         {.text = absl::StrCat(kBanner, renames,
-                              Join({kKernelHeaders, kScalarHeader, HasHalves(part.definition) ? kDeviceHalves : ""}),
+                              Join({kKernelHeaders, kScalarHeader, HasHalves(part.definition) ? kDeviceHalves : "",
+                                    HasTiles(part.definition) ? kTiles : ""}),
                               part.definition),
          .is_cuda = true});
   }
   return units;
 }
 
-std::vector<native::Unit> FunctionPool::Units(const std::string& ending, const std::vector<std::string>& libraries,
+std::vector<native::Unit> FunctionPool::Units(const std::string& ending, bool has_collectives,
                                               const native::GenerateOptions& options) const {
   constexpr size_t kMostUnits = 16;
   constexpr size_t kLongestOptimised = 30'000;  // Longer control flow mostly launches kernels.
@@ -126,13 +128,7 @@ std::vector<native::Unit> FunctionPool::Units(const std::string& ending, const s
     units.push_back({.text = start + Join({kRuntimeHeader, kDeviceHeader, kStreamHeader, text}), .name = name});
   };
   add(kRuntime, "fgc_device");
-  for (const std::string& library : libraries) {
-    if (library == "-lcublas") {
-      add(kMultiply, "fgc_multiply");
-    } else {
-      add(kExchange, "fgc_exchange");
-    }
-  }
+  if (has_collectives) add(kExchange, "fgc_exchange");
   return units;
 }
 

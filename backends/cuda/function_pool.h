@@ -19,7 +19,7 @@ class FunctionPool {
   void AddControl(const std::string& name, const loops::Function& function);
 
   // C for the control flow, which `ending` closes; CUDA for the kernels; and the runtime's own C.
-  std::vector<native::Unit> Units(const std::string& ending, const std::vector<std::string>& libraries,
+  std::vector<native::Unit> Units(const std::string& ending, bool has_collectives,
                                   const native::GenerateOptions& options) const;
 
  private:

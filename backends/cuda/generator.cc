@@ -52,8 +52,8 @@ native::ProgramSource GenerateFromPlan(const Plan& plan, const native::GenerateO
   const Module& module = plan.module();
   FunctionPool functions;
   native::ProgramSource program{.info = native::StartInfo(module)};
-  if (std::ranges::any_of(module.ops, IsLibraryCall)) program.libraries.emplace_back("-lcublas");
-  if (std::ranges::count(module.ops, OpKind::kCollective, &Op::kind) > 0) program.libraries.emplace_back("-lnccl");
+  const bool has_collectives = std::ranges::count(module.ops, OpKind::kCollective, &Op::kind) > 0;
+  if (has_collectives) program.libraries.emplace_back("-l:libnccl.so.2");  // pip has no libnccl.so.
   int64_t table_words = 0;
   for (const FunctionPlan& function : plan.functions) {
     EmitControl(function, {plan, options.profile, functions, program.info});
@@ -66,7 +66,11 @@ native::ProgramSource GenerateFromPlan(const Plan& plan, const native::GenerateO
       absl::Substitute(kEnding, native::FunctionName(Module::kEntry), native::SlotCount(plan), table_words,
                        Tables(module, program.info.results), native::WordCount(program.info.results),
                        program.info.kernels.size(), native::StackBytes(plan));
-  program.units = functions.Units(ending, program.libraries, options);
+  program.units = functions.Units(ending, has_collectives, options);
+  for (native::Unit& unit : program.units) {
+    // This is how the simulator hears of each access; see simulator/counts.c.
+    if (unit.is_cuda && options.profile && plan.target.device->simulated) unit.flags.emplace_back("-fsanitize=thread");
+  }
   return program;
 }
 

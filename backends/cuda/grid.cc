@@ -11,6 +11,12 @@ void Grid::Spread(Expr block, Expr blocks) {
   blocks_ = std::move(blocks);
 }
 
+void Grid::Split(int64_t parts, Expr workspace, bool is_finishing) {
+  parts_ = parts;
+  workspace_ = std::move(workspace);
+  is_finishing_ = is_finishing;
+}
+
 Grid Grid::OneBlock() const {
   Grid grid = *this;
   grid.Spread(0, 1);
@@ -25,15 +31,48 @@ Expr Grid::Shared(DType dtype, int64_t count) {
 }
 
 void Grid::ForPieces(const Expr& count, absl::FunctionRef<void(const Expr&)> body) const {
-  if (!blocks_.number()) {
-    needs_.blocks = count.number() && needs_.blocks.number() ? Expr(std::max(*count.number(), *needs_.blocks.number()))
-                                                             : loops::Apply(OpKind::kMax, {needs_.blocks, count});
-  }
+  if (!blocks_.number()) needs_.blocks = loops::Apply(OpKind::kMax, {needs_.blocks, count});
   writer().For(block_, count, blocks_, body, 1);
 }
 
 void Grid::Unrolled(int64_t count, absl::FunctionRef<void(const Expr&)> body) const {
   writer().For(0, count, 1, body, static_cast<int>(count));
+}
+
+void Grid::ForParts(absl::FunctionRef<void(const Expr&)> body) const {
+  constexpr int64_t kLoadsInFlight = 8;
+  writer().For(0, parts_, 1, body, static_cast<int>(std::min(parts_, kLoadsInFlight)));
+}
+
+std::pair<Expr, Expr> Grid::RangeOfPart(const Expr& part, const Expr& steps) const {
+  if (parts_ == 1) return {0, writer().Let(steps, "end")};
+  const Expr share = writer().Let(CeilDivide(steps, parts_), "share");
+  const Expr first = writer().Let(part * share, "first");
+  return {first, writer().Let(loops::Min(first + share, steps), "end")};
+}
+
+std::pair<Expr, Expr> Grid::Divide(const Expr& index, const Expr& extent) const {
+  if (extent.number() == 1) return {index, 0};
+  const Expr quotient =
+      writer().Let(extent.number() ? index / extent : loops::Call("fgc_quotient", {}, {index, extent}));
+  return {quotient, writer().Let(extent.number() ? index % extent : index - quotient * extent)};
+}
+
+// If the block covers whole rows, the compiler can see that a thread keeps its column.
+std::pair<Expr, Expr> Grid::Deal(const Expr& turn, int64_t width) const {
+  if (kBlockThreads % width != 0) return Divide(turn * kBlockThreads + Thread(), width);
+  const auto [row, column] = Divide(Thread(), width);
+  return {writer().Let(turn * (kBlockThreads / width) + row), column};
+}
+
+Expr Grid::Zeros(DType dtype, int64_t count, std::string_view hint) const {
+  Expr array = writer().Array(dtype, count, hint);
+  Unrolled(count, [&](const Expr& i) { writer().Assign(At(array, i), Zero(dtype)); });
+  return array;
+}
+
+Expr Grid::IsInside(const Expr& group, const Lanes& lanes, const Polynomial& extent, int64_t tile) const {
+  return extent.Split(tile).second == 0 ? loops::True() : loops::Less(group * lanes.count, elements_.Number(extent));
 }
 
 Polynomial Grid::Positions(const Polynomial& extent, const Lanes& lanes, const Expr& group) const {

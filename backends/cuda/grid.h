@@ -37,6 +37,8 @@ class Grid {
   Grid(Elements& elements, LaunchNeeds& needs) : elements_(elements), needs_(needs) {}
   // From now on it has `blocks` blocks, of which the one that runs the code is number `block`.
   void Spread(Expr block, Expr blocks);
+  // The stage's sum has so many parts, which meet in the workspace. The launch that adds them up is finishing.
+  void Split(int64_t parts, Expr workspace, bool is_finishing);
   // For the work on one piece.
   Grid OneBlock() const;
 
@@ -44,6 +46,9 @@ class Grid {
   Indexer& indexer() const { return elements_.indexer(); }
   loops::Writer& writer() const { return elements_.writer(); }
   const Module& module() const { return elements_.stages().module(); }
+  int64_t parts() const { return parts_; }
+  bool is_finishing() const { return is_finishing_; }
+  Expr Workspace(DType dtype) const { return loops::PointerTo(workspace_, dtype); }
   // Of the present stage.
   ValueId root() const { return elements_.finder().stage().root; }
 
@@ -62,10 +67,21 @@ class Grid {
   // Each block takes pieces in turn, so all its threads go round equally often.
   void ForPieces(const Expr& count, absl::FunctionRef<void(const Expr& piece)> body) const;
   void Unrolled(int64_t count, absl::FunctionRef<void(const Expr&)> body) const;
+  void ForParts(absl::FunctionRef<void(const Expr& part)> body) const;
+  // The first and the end of one part's share of so many steps.
+  std::pair<Expr, Expr> RangeOfPart(const Expr& part, const Expr& steps) const;
+  // The quotient and the remainder of an index.
+  std::pair<Expr, Expr> Divide(const Expr& index, const Expr& extent) const;
+  // The row and the column that this thread takes in one turn, when the block goes through a matrix of this width.
+  std::pair<Expr, Expr> Deal(const Expr& turn, int64_t width) const;
+  // An array in registers.
+  Expr Zeros(DType dtype, int64_t count, std::string_view hint) const;
 
   Lanes NewLanes(int64_t count) const { return {count, indexer().Variable(count)}; }
   // The positions below `extent` of the lanes in a group.
   Polynomial Positions(const Polynomial& extent, const Lanes& lanes, const Expr& group) const;
+  // Whether a group is below the extent. That needs no test if it is part of a tile that divides the extent.
+  Expr IsInside(const Expr& group, const Lanes& lanes, const Polynomial& extent, int64_t tile) const;
   void ForLanes(const Lanes& lanes, absl::FunctionRef<void(const Expr& lane)> body) const;
   // Calls `body` for each lane, once the reads that it will make of an element of `value` have been made for all of
   // them.
@@ -86,8 +102,12 @@ class Grid {
   Expr block_ = 0;
   Expr blocks_ = 1;
   int64_t shared_used_ = 0;
+  int64_t parts_ = 1;
+  Expr workspace_;
+  bool is_finishing_ = false;
 };
 
+inline Expr Zero(DType dtype) { return loops::Constant(Tensor::Scalar(dtype, 0)); }
 inline Expr At(const Expr& array, const Expr& position) { return loops::Load(loops::Address(array, position)); }
 
 }  // namespace fgc::cuda

@@ -4,6 +4,7 @@
 
 #include "absl/functional/overload.h"
 #include "absl/log/check.h"
+#include "backends/cuda/attention.h"
 #include "backends/cuda/contraction.h"
 #include "backends/cuda/maps.h"
 #include "backends/cuda/reductions.h"
@@ -17,11 +18,12 @@ void EmitStage(const Grid& grid, const Stage& stage, const Box& box, const gpu::
   std::visit(absl::Overload{
                  [&](const std::vector<gpu::CopySchedule>& copies) { EmitCopies(grid, box, copies); },
                  [&](const gpu::ReductionSchedule& reduction) { EmitReduction(grid, box, reduction); },
-                 [&](const gpu::ContractionSchedule& contraction) { EmitContraction(grid, box, contraction); },
+                 [&](const gpu::ContractionSchedule& contraction) {
+                   (contraction.is_attention() ? EmitAttention : EmitContraction)(grid, box, contraction);
+                 },
                  [&](const gpu::ScanSchedule& scan) { EmitScan(grid, scan); },
                  [&](const gpu::ScatterSchedule& scatter) { EmitScatter(grid, scatter); },
                  [&](const gpu::SortSchedule&) { EmitSort(grid); },
-                 [](const gpu::LibrarySchedule&) { CHECK(false) << "the host calls the library"; },
              },
              schedule);
 }
@@ -55,8 +57,9 @@ void EmitFused(Grid grid, const Kernel& kernel, int64_t band_rows, const std::ve
 
 }  // namespace
 
-KernelFunction EmitKernel(const Plan& plan, const Kernel& kernel, bool for_one_block, FunctionPool& functions) {
-  const auto& schedule = plan.ScheduleOf<gpu::KernelSchedule>(kernel);
+KernelFunction EmitKernel(const Plan& plan, const Kernel& kernel, const Pass& pass, bool for_one_block,
+                          FunctionPool& functions) {
+  const gpu::KernelSchedule& schedule = pass.ScheduleOf(plan, kernel);
   loops::KernelWriter frame(*plan.stages, kernel);
   frame.elements().set_for_cuda();
   LaunchNeeds needs;
@@ -64,6 +67,9 @@ KernelFunction EmitKernel(const Plan& plan, const Kernel& kernel, bool for_one_b
   if (!for_one_block) {
     const Expr block = frame.writer().Parameter({}, "block");
     grid.Spread(block, frame.writer().Parameter({}, "blocks"));
+  }
+  if (const int64_t parts = pass.PartsInWorkspace(schedule); parts > 0) {
+    grid.Split(parts, frame.writer().Parameter(loops::kBytes, "workspace"), pass.is_finishing);
   }
   const loops::Function function = frame.Write([&](bool is_stretched) {
     const std::vector<gpu::StageSchedule>& stages = is_stretched ? schedule.stretched_stages : schedule.stages;

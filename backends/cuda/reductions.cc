@@ -18,19 +18,19 @@ Expr Slot(const ThreadMapping& threads) {
   return threads.ways_are_adjacent ? Grid::Thread() / threads.ways : Grid::Thread() % threads.slots();
 }
 
-// Loops over this thread's groups of lanes. `add` adds one group to a sum.
-void AddOwnTerms(loops::Writer& writer, const gpu::ReductionSchedule& schedule, const Expr& groups, const Expr& total,
-                 absl::FunctionRef<void(const Expr& sum, const Expr& group)> add) {
+// Loops over this thread's groups of lanes, from `start` to `groups`. `add` adds one group to a sum.
+void AddOwnTerms(loops::Writer& writer, const gpu::ReductionSchedule& schedule, const Expr& start, const Expr& groups,
+                 const Expr& total, absl::FunctionRef<void(const Expr& sum, const Expr& group)> add) {
   const int64_t ways = schedule.threads.ways;
-  const Expr first = ways == 1 ? 0 : Way(schedule.threads);
+  const Expr first = start + (ways == 1 ? 0 : Way(schedule.threads));
   if (schedule.batch_iterations == 0) {
     return writer.For(first, groups, ways, [&](const Expr& group) { add(total, group); }, schedule.unroll);
   }
   const int64_t batch_groups = schedule.batch_iterations * ways;
-  writer.For(first, groups, batch_groups, [&](const Expr& start) {
-    const Expr batch = writer.Variable(loops::Constant(Tensor::Scalar(total.type().dtype, 0)), "run");
+  writer.For(first, groups, batch_groups, [&](const Expr& next) {
+    const Expr batch = writer.Variable(Zero(total.type().dtype), "run");
     writer.For(
-        start, loops::Min(groups, start + batch_groups), ways, [&](const Expr& group) { add(batch, group); },
+        next, loops::Min(groups, next + batch_groups), ways, [&](const Expr& group) { add(batch, group); },
         schedule.unroll);
     writer.Assign(total, total + batch);
   });
@@ -58,8 +58,8 @@ void CombineWays(Grid grid, const ThreadMapping& threads, OpKind combiner, const
 
 }  // namespace
 
-// Each piece is one result for each slot. All the threads of a block reach the shuffles and the barriers, even those
-// whose result does not exist.
+// Each piece is one part of one result for each slot. All the threads of a block reach the shuffles and the barriers,
+// even those whose result does not exist.
 void EmitReduction(const Grid& grid, const Box& box, const gpu::ReductionSchedule& schedule) {
   Elements& elements = grid.elements();
   Indexer& indexer = grid.indexer();
@@ -76,24 +76,38 @@ void EmitReduction(const Grid& grid, const Box& box, const gpu::ReductionSchedul
   grid.MeetSharedSymbols(0, box);
   const Lanes lanes = grid.NewLanes(schedule.lanes);
   const Polynomial groups = terms.Split(lanes.count).first;
-  const ThreadMapping& threads = schedule.threads;
+  const ThreadMapping& threads = grid.is_finishing() ? schedule.joining : schedule.threads;
+  const int64_t parts = grid.is_finishing() ? 1 : grid.parts();
 
-  grid.ForPieces(CeilDivide(elements.Number(results), threads.slots()), [&](const Expr& piece) {
-    const Expr result = writer.Let(piece * threads.slots() + Slot(threads), "result");
+  grid.ForPieces(CeilDivide(elements.Number(results), threads.slots()) * parts, [&](const Expr& piece) {
+    const auto [part, run] = parts == 1 ? std::pair(Expr(0), piece)
+                                        : grid.Divide(piece, CeilDivide(elements.Number(results), threads.slots()));
+    const Expr result = writer.Let(run * threads.slots() + Slot(threads), "result");
     const Expr exists = writer.Let(loops::Less(result, elements.Number(results)), "exists");
     const Index index = box.place(indexer.Delinearize(elements.Bound(results, result), box.extents));
     const Expr total = writer.Variable(loops::Constant(ReductionIdentity(reduce.combiner, dtype)), "total");
+    const auto partial = [&](const Expr& which) { return At(grid.Workspace(dtype), result * grid.parts() + which); };
     const auto add_group = [&](const Expr& sum, const Expr& group) {
+      if (grid.is_finishing()) return writer.Assign(sum, elements.Combine(reduce.combiner, {sum, partial(group)}));
       const Index term =
           finder.OperandIndex(0, index, indexer.Delinearize(grid.Positions(terms, lanes, group), summed));
       grid.ForElements(reduce.input, term, lanes,
                        [&](const Expr&) { writer.Assign(sum, elements.Accumulate(sum, term)); });
     };
-    if (terms != 0) {
-      writer.If(exists, [&] { AddOwnTerms(writer, schedule, elements.Number(groups), total, add_group); });
-    }
+    const auto add_terms = [&] {
+      if (grid.is_finishing()) {
+        return AddOwnTerms(writer, {.threads = threads, .unroll = schedule.unroll}, 0, grid.parts(), total, add_group);
+      }
+      // A part is whole turns of the threads, so that a warp's reads stay aligned.
+      const auto [first, end] = grid.RangeOfPart(part, CeilDivide(elements.Number(groups), threads.ways));
+      const Expr all = elements.Number(groups);
+      AddOwnTerms(writer, schedule, first * threads.ways, parts == 1 ? all : loops::Min(end * threads.ways, all), total,
+                  add_group);
+    };
+    if (terms != 0) writer.If(exists, add_terms);
     CombineWays(grid, threads, reduce.combiner, total);
     writer.If(threads.ways == 1 ? exists : exists & loops::Equal(Way(threads), 0), [&] {
+      if (parts > 1) return writer.Assign(partial(part), total);
       elements.SetAnchor(total);
       elements.Store(stage.root, indexer.Offset(stage.anchor, index),
                      elements.Get(stage.root, finder.RootIndex(index)));

@@ -26,7 +26,7 @@ class ScatterWriter {
   void Emit(const gpu::ScatterSchedule& schedule) {
     if (rows_ * Product(destinations_) * Product(row_shape_) == 0) return;
     if (schedule.is_atomic) return EmitAtomic();
-    EmitInOrder(schedule.blocks);
+    EmitInOrder(schedule);
   }
 
  private:
@@ -60,23 +60,33 @@ class ScatterWriter {
     });
   }
 
-  // Each destination belongs to one warp, which looks through all the indices, 32 at a time, and applies its own rows
-  // in their order. So the last write wins, and a sum of floats is the same on every run.
-  void EmitInOrder(int64_t pieces) {
+  // Each run of a destination's columns belongs to one warp, which looks through all the indices, 32 at a time, and
+  // applies its own rows in their order. So the last write wins, and a sum of floats is the same on every run.
+  void EmitInOrder(const gpu::ScatterSchedule& schedule) {
+    const auto at_least_one = [](const Expr& count) { return loops::Apply(OpKind::kMax, {count, 1}); };
+    const Expr width = elements_.Number(Product(row_shape_));
+    const Expr runs = at_least_one(CeilDivide(width, schedule.columns));
+    const Expr owners = at_least_one(loops::Min(loops::Min(CeilDivide(elements_.Number(rows_), schedule.rows_of_a_warp),
+                                                           elements_.Number(Product(destinations_))),
+                                                Expr(schedule.most_warps) / runs));
     const Expr lane = writer_.Let(Grid::Thread() % kWarpLanes, "lane");
-    grid_.ForPieces(pieces, [&](const Expr& piece) {
-      const Expr warp = writer_.Let(piece * kWarps + Grid::Thread() / kWarpLanes, "warp");
+    grid_.ForPieces(CeilDivide(owners * runs, kWarps), [&](const Expr& piece) {
+      const auto [owner, run] = grid_.Divide(piece * kWarps + Grid::Thread() / kWarpLanes, writer_.Let(runs, "runs"));
+      const Expr count = writer_.Let(owners, "owners");
+      const Expr end = writer_.Let(loops::Min(width, (run + 1) * schedule.columns), "end");
       writer_.For(0, elements_.Number(rows_), kWarpLanes, [&](const Expr& start) {
         const Expr found = writer_.Variable(-1, "found");
         writer_.If(loops::Less(start + lane, elements_.Number(rows_)),
                    [&] { writer_.Assign(found, Destination(elements_.Bound(rows_, start + lane))); });
         const Expr own = writer_.Variable(
-            loops::Call("fgc_lanes_where", {}, {loops::Equal(found % (pieces * kWarps), warp)}), "own");
+            loops::Call("fgc_lanes_where", {},
+                        {loops::Less(-1, found) & loops::Equal(grid_.Divide(found, count).second, owner)}),
+            "own");
         writer_.While(loops::Less(0, own), [&] {
           const Expr next = writer_.Let(loops::Call("fgc_first_lane", {}, {own}), "next");
           const Expr destination = writer_.Let(loops::Call("fgc_from_lane", {}, {found, next}), "to");
           writer_.Assign(own, own & (own - 1));
-          writer_.For(lane, elements_.Number(Product(row_shape_)), kWarpLanes, [&](const Expr& column) {
+          writer_.For(run * schedule.columns + lane, end, kWarpLanes, [&](const Expr& column) {
             const auto [offset, element] = Element(elements_.Bound(rows_, start + next), destination,
                                                    elements_.Bound(Product(row_shape_), column));
             elements_.Store(root_, offset, element, combiner_);

@@ -3,11 +3,17 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstdlib>
+#include <map>
+#include <set>
 #include <vector>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 
 namespace fgc::cuda {
 namespace {
@@ -39,50 +45,72 @@ Checked<native::Toolchain> SimulatorToolchain(const std::string& compiler) {
   return native::Toolchain(std::move(setup));
 }
 
-// Machine code for each architecture, and PTX for the newest, which the driver can compile for any later GPU.
-std::vector<std::string> ArchitectureFlags(const Device& device) {
-  std::vector<std::string> flags;
-  for (const int number : device.architectures) {
-    flags.push_back(absl::StrCat("-gencode=arch=compute_", number, ",code=sm_", number));
+// Machine code for each architecture that nvcc knows, and PTX, which the driver can compile for any later GPU.
+Checked<native::Command> ArchitectureFlags(const native::CompilerSetup& nvcc, const Device& device) {
+  std::set<int> known;
+  const std::string list = FGC_TRY(native::Ask(nvcc, {"--list-gpu-arch"}));
+  for (std::string_view word : absl::StrSplit(list, absl::ByAsciiWhitespace())) {
+    if (int number = 0; absl::ConsumePrefix(&word, "compute_") && absl::SimpleAtoi(word, &number)) known.insert(number);
   }
-  flags.push_back(absl::StrCat("-gencode=arch=compute_", device.architectures.back(), ",code=compute_",
-                               device.architectures.back()));
+  native::Command flags;
+  for (const int number : device.architectures) {
+    if (known.contains(number)) flags.push_back(absl::StrCat("-gencode=arch=compute_", number, ",code=sm_", number));
+  }
+  const auto later = known.upper_bound(device.architectures.back());
+  if (later == known.begin()) {
+    return Diagnostic{Code::kCompilerUnavailable,
+                      absl::StrCat("`", nvcc.command[0], "` is too new to compile for this GPU, which is an sm_",
+                                   device.architectures.back())}
+        .Help("install a CUDA 12, from 12.1 on, and name its nvcc in $CUDACXX");
+  }
+  flags.push_back(absl::StrCat("-gencode=arch=compute_", *std::prev(later), ",code=compute_", *std::prev(later)));
   return flags;
+}
+
+// Calls a function of NVIDIA's driver, once that has been started.
+template <typename... Arguments>
+Checked<> CallDriver(const char* name, Arguments... arguments) {
+  constexpr int kNoDevice = 100;  // From cuda.h, as are the attributes below.
+  void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  const auto find = [&](const char* wanted) { return driver != nullptr ? dlsym(driver, wanted) : nullptr; };
+  const auto start = reinterpret_cast<int (*)(unsigned)>(find("cuInit"));
+  const auto function = reinterpret_cast<int (*)(Arguments...)>(find(name));
+  if (start == nullptr || function == nullptr) {
+    return Unavailable("there is no NVIDIA driver: libcuda.so.1 cannot be loaded", "install one");
+  }
+  int status = start(0);
+  if (status == 0) status = function(arguments...);
+  if (status == 0) return {};
+  if (status == kNoDevice) return Unavailable("NVIDIA's driver finds no GPU", "check CUDA_VISIBLE_DEVICES");
+  return Unavailable(absl::StrCat("NVIDIA's driver failed with its error ", status), "see what nvidia-smi says");
 }
 
 }  // namespace
 
 Checked<Device> DescribeGpu(Device device) {
-  // From the driver's cuda.h.
-  constexpr int kNoDevice = 100;
   constexpr int kMultiprocessors = 16;
   constexpr int kMajor = 75;
   constexpr int kMinor = 76;
   constexpr int kSharedBytesOnRequest = 97;
-  void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  const auto find = [&](const char* name) { return driver != nullptr ? dlsym(driver, name) : nullptr; };
-  const auto start = reinterpret_cast<int (*)(unsigned)>(find("cuInit"));
-  const auto get = reinterpret_cast<int (*)(int*, int)>(find("cuDeviceGet"));
-  const auto ask = reinterpret_cast<int (*)(int*, int, int)>(find("cuDeviceGetAttribute"));
-  if (start == nullptr || get == nullptr || ask == nullptr) {
-    return Unavailable("there is no NVIDIA driver: libcuda.so.1 cannot be loaded", "install one");
-  }
   int gpu = 0;
-  int status = start(0);
-  if (status == 0) status = get(&gpu, 0);
-  const auto attribute = [&](int which) {
-    int value = 0;
-    if (status == 0) status = ask(&value, which, gpu);
-    return value;
-  };
-  device.multiprocessors = attribute(kMultiprocessors);
-  device.shared_bytes = std::min<int64_t>(device.shared_bytes, attribute(kSharedBytesOnRequest));
-  device.architectures = {10 * attribute(kMajor) + attribute(kMinor)};
-  if (status == kNoDevice) return Unavailable("NVIDIA's driver finds no GPU", "check CUDA_VISIBLE_DEVICES");
-  if (status != 0) {
-    return Unavailable(absl::StrCat("NVIDIA's driver failed with its error ", status), "see what nvidia-smi says");
-  }
+  FGC_TRY(CallDriver("cuDeviceGet", &gpu, 0));
+  std::map<int, int> attributes{{kMultiprocessors, 0}, {kMajor, 0}, {kMinor, 0}, {kSharedBytesOnRequest, 0}};
+  for (auto& [which, value] : attributes) FGC_TRY(CallDriver("cuDeviceGetAttribute", &value, which, gpu));
+  device.multiprocessors = attributes[kMultiprocessors];
+  device.shared_bytes = std::min<int64_t>(device.shared_bytes, attributes[kSharedBytesOnRequest]);
+  device.architectures = {10 * attributes[kMajor] + attributes[kMinor]};
   return device;
+}
+
+// The simulator has as many as are wanted, unless it is told otherwise.
+Checked<int64_t> CountGpus(const Device& device) {
+  int count = INT_MAX;
+  if (!device.simulated) {
+    FGC_TRY(CallDriver("cuDeviceGetCount", &count));
+  } else if (const char* given = std::getenv("FGC_SIM_GPUS"); given != nullptr && !absl::SimpleAtoi(given, &count)) {
+    count = 0;
+  }
+  return count;
 }
 
 Checked<native::Toolchain> FindToolchain(const std::string& compiler, const Device& device) {
@@ -99,7 +127,7 @@ Checked<native::Toolchain> FindToolchain(const std::string& compiler, const Devi
         .Help(setup.help);
   }
   setup.c_flags = {"-Xcompiler=" + absl::StrJoin(native::kLanguageFlags, ",")};
-  setup.cuda_flags = ArchitectureFlags(device);
+  setup.cuda_flags = FGC_TRY(ArchitectureFlags(setup, device));
   setup.cuda_flags.insert(setup.cuda_flags.end(),
                           {"-std=c++17", "-w", "-Xcompiler=-fPIC", std::string(native::kNoFusionOnDevice)});
   setup.is_nvcc = true;

@@ -9,6 +9,8 @@ namespace fgc::cuda {
 
 // Asks NVIDIA's driver about the first GPU, and puts that into the description.
 Checked<Device> DescribeGpu(Device device);
+// Those that this process sees, real or simulated.
+Checked<int64_t> CountGpus(const Device& device);
 
 // `compiler` is the C compiler, which also builds for the simulator. nvcc is $CUDACXX, or is on the PATH.
 Checked<native::Toolchain> FindToolchain(const std::string& compiler, const Device& device);

@@ -117,6 +117,6 @@ cc_module(
         ":loop_nest",
         ":micro_kernel",
         "//compiler/base:limits",
-        "//compiler/schedule/host:attention_geometry",
+        "//compiler/schedule:attention_geometry",
     ],
 )

@@ -5,7 +5,7 @@
 
 #include "backends/host/micro_kernel.h"
 #include "compiler/base/limits.h"
-#include "compiler/schedule/host/attention_geometry.h"
+#include "compiler/schedule/attention_geometry.h"
 
 namespace fgc::host {
 namespace {

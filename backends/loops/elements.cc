@@ -31,6 +31,9 @@ Expr Elements::Divide(const Indexer::Atom& atom) {
   if (!for_cuda_ && !atom.b.constant()) {
     return Call(op == kDiv ? "fgc_index_quotient" : "fgc_index_remainder", {}, {Number(atom.a), Number(atom.b)});
   }
+  if (!atom.b.constant()) {
+    return Call(op == kDiv ? "fgc_quotient" : "fgc_remainder", {}, {Number(atom.a), Number(atom.b)});
+  }
   if (!for_cuda_ || !is_short(atom.b) || !is_short(indexer_.Highest(atom.a))) {
     return Apply(op, {Number(atom.a), Number(atom.b)});
   }

@@ -18,6 +18,7 @@ Expr FoldNumbers(OpKind op, int64_t a, int64_t b) {
   if (op == kDiv) return b > 0 ? a / b : Expr();
   if (op == kRem) return b > 0 ? a % b : Expr();
   if (op == kMin) return std::min(a, b);
+  if (op == kMax) return std::max(a, b);
   if (op == kLt) return Truth(a < b);
   if (op == kEq) return Truth(a == b);
   return {};

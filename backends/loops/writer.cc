@@ -44,6 +44,10 @@ void Writer::Do(std::string function, std::vector<Expr> arguments) {
   block_->push_back({kEvaluate, {Call(std::move(function), Type::Of(Type::Form::kVoid), std::move(arguments))}});
 }
 
+void Writer::DoFirst(std::string function) {
+  globals_.push_back({kEvaluate, {Call(std::move(function), Type::Of(Type::Form::kVoid), {})}});
+}
+
 void Writer::Return(Expr value) {
   function_.result = value.type();
   block_->push_back({kReturn, {std::move(value)}});

@@ -28,6 +28,8 @@ class Writer {
 
   void Assign(Expr place, Expr value);
   void Do(std::string function, std::vector<Expr> arguments);
+  // Ahead of the initial values of the globals that are made after it.
+  void DoFirst(std::string function);
   void For(Expr begin, Expr end, const Expr& step, absl::FunctionRef<void(const Expr&)> body, int unroll = 0);
   void If(Expr condition, absl::FunctionRef<void()> then, absl::FunctionRef<void()> otherwise = Nothing);
   void While(Expr condition, absl::FunctionRef<void()> body);

@@ -26,7 +26,8 @@ bool IsEntryName(std::string_view name) {
   constexpr size_t kHashDigits = 32;
   if (name.find_first_not_of(kHexDigits) != kHashDigits) return false;
   const std::string_view suffix = name.substr(kHashDigits);
-  return suffix == ".so" || suffix == ".o" || suffix == ".weights" || suffix == ".model" || suffix == ".package";
+  return suffix == ".so" || suffix == ".o" || suffix == ".weights" || suffix == ".model" || suffix == ".tuning" ||
+         suffix == ".package";
 }
 
 bool EndsInSeal(const fs::path& path) {

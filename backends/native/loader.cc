@@ -46,9 +46,8 @@ class NativeProgram : public Executable {
     if (program == nullptr) {
       const std::string cause = dlerror();
       return Diagnostic{Code::kUnreadableFile, "cannot load the compiled model: " + cause}.InFile(path).Help(
-          cause.starts_with("libcublas") || cause.starts_with("libnccl")
-              ? "add the CUDA toolkit's libraries to LD_LIBRARY_PATH"
-              : "set FGC_CACHE_DIR to a folder from which programs may be run");
+          cause.starts_with("libnccl") ? "add the CUDA toolkit's libraries to LD_LIBRARY_PATH"
+                                       : "set FGC_CACHE_DIR to a folder from which programs may be run");
     }
     const FgcOptions options{options_.threads,
                              options_.max_trips,
@@ -57,7 +56,9 @@ class NativeProgram : public Executable {
                              options_.print ? Listen : nullptr,
                              this,
                              options_.exchange ? Exchange : nullptr,
-                             options_.rank};
+                             options_.rank,
+                             nullptr,
+                             options_.gpu};
     instance_ = fgc_create(program, weight_table_.data(), &options);
     if (instance_ == nullptr) return WithDetails(OutOfMemory({}), Ints{program->stack_bytes});
     return {};
@@ -98,6 +99,7 @@ class NativeProgram : public Executable {
     for (KernelTime& kernel : kernels) {
       const FgcKernelTime taken = std::exchange(*total++, {});
       kernel.launches = taken.launches;
+      kernel.counts = taken.counts;
       kernel.seconds = static_cast<double>(taken.nanoseconds) * 1e-9;
     }
     return kernels;
@@ -136,6 +138,10 @@ class NativeProgram : public Executable {
 
   static int Exchange(void* context, int64_t which, const int64_t* words) {
     auto& self = *static_cast<NativeProgram*>(context);
+    if (which == FGC_CHECK_PEERS) {
+      if (Checked<> peers = self.options_.check_peers(); !peers.ok()) self.exchanged_ = std::move(peers);
+      return self.exchanged_.ok() ? 1 : 0;
+    }
     const auto& [collective, operands, results] = self.info_.exchanges[which];
     std::vector<Tensor> filled = ReadWords(words + WordCount(operands), results);
     self.exchanged_ = self.options_.exchange(collective, ReadWords(words, operands), filled);

@@ -20,7 +20,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Input, name, type)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Location, file, line, column)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Origin, location, scope)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Diagnostic, code, message, origin, help)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelTime, description, layer, flops)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelTime, description, layer, flops, functions)
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Collective, kind, group, combiner, phase, ticket)
 

@@ -118,6 +118,13 @@ Checked<CompilerSetup> FindHostCompiler(std::string wanted, const Target& target
   return setup;
 }
 
+Checked<std::string> Ask(const CompilerSetup& compiler, const Command& arguments) {
+  const std::unique_ptr<ScratchFolder> scratch = FGC_TRY(ScratchFolder::Create());
+  const std::string answer = scratch->path() + "/answer";
+  FGC_TRY(Run(compiler.command, arguments, answer, compiler.help));
+  return std::string(FGC_TRY(MappedFile::Open(answer))->bytes());
+}
+
 // The compiler's size and time stamp stand for its version, which would cost a process to ask for.
 Toolchain::Toolchain(CompilerSetup setup) : setup_(std::move(setup)) {
   struct stat facts{};

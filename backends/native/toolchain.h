@@ -46,6 +46,8 @@ struct CompilerSetup {
 Command FindCommand(const std::string& wanted, const Command& usual);
 // With no compiler named it takes $CC, or else cc, gcc or clang. For another architecture it is GCC's cross compiler.
 Checked<CompilerSetup> FindHostCompiler(std::string wanted, const Target& target);
+// What the compiler prints when it is run with these arguments.
+Checked<std::string> Ask(const CompilerSetup& compiler, const Command& arguments);
 
 class Toolchain {
  public:

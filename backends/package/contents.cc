@@ -104,7 +104,8 @@ std::vector<std::string_view> Contents::WeightsFile() const {
 }
 
 // One schedule serves every target, so one copy of the weights does.
-Checked<> AddPrograms(Contents& contents, const std::vector<Module>& cores, NativeEngine& preparer) {
+Checked<> AddPrograms(Contents& contents, const std::vector<Module>& cores, NativeEngine& preparer,
+                      NativeEngine* tuner) {
   WeightsWriter writer(contents);
   contents.signatures.resize(cores.size());
   std::vector<FoldedModule> scheduled;
@@ -113,11 +114,12 @@ Checked<> AddPrograms(Contents& contents, const std::vector<Module>& cores, Nati
   for (size_t s = 0; s < cores.size(); ++s) {
     const FoldedModule& split = scheduled[s];
     Signature& signature = contents.signatures[s] = {InputsOf(cores[s]), cores[s].interface.ranks_of_results};
-    for (const Tensor& weight : FGC_TRY(preparer.ComputeWeights(split))) {
-      signature.weight_offsets.push_back(writer.Add(weight));
-    }
+    const std::vector<Tensor> weights = FGC_TRY(preparer.ComputeWeights(split));
+    for (const Tensor& weight : weights) signature.weight_offsets.push_back(writer.Add(weight));
     for (size_t t = 0; t < contents.targets.size(); ++t) {
-      signature.programs.push_back(Generate(split.main, contents.targets[t], {.prefix = contents.ProgramPrefix(s, t)}));
+      Target target = contents.targets[t];
+      if (tuner != nullptr) target = FGC_TRY(tuner->Tuned(target, split.main, weights));
+      signature.programs.push_back(Generate(split.main, target, {.prefix = contents.ProgramPrefix(s, t)}));
     }
   }
   contents.encodings = cores[0].interface.encodings;

@@ -43,6 +43,8 @@ struct Contents {
 };
 
 // Adds the signatures, the state and the weights, from a core module for each signature. It needs the name and targets.
-Checked<> AddPrograms(Contents& contents, const std::vector<Module>& cores, NativeEngine& preparer);
+// The tuner is an engine for this machine's GPU, or null.
+Checked<> AddPrograms(Contents& contents, const std::vector<Module>& cores, NativeEngine& preparer,
+                      NativeEngine* tuner);
 
 }  // namespace fgc::package

@@ -40,11 +40,18 @@ class MpiJob : public Job {
     const RankAffinity own = RankAffinity::OfThisProcess();
     std::vector<RankAffinity> affinities(size_);
     FGC_TRY(MoveAtOnce("MPI_Allgather", World(), &own, affinities.data(), sizeof own));
+    const auto count_here = [&](int64_t ranks) {
+      return std::ranges::count(affinities.begin(), affinities.begin() + ranks, own.machine, &RankAffinity::machine);
+    };
+    local_rank_ = count_here(rank_);
+    local_size_ = count_here(size_);
     cores_ = ShareOfCores(own, affinities, fgc_allowed_cores(""));
     return {};
   }
 
   int64_t rank() const override { return rank_; }
+  int64_t local_rank() const override { return local_rank_; }
+  int64_t local_size() const override { return local_size_; }
   int64_t size() const override { return size_; }
   int64_t cores() const override { return cores_; }
 
@@ -195,6 +202,8 @@ class MpiJob : public Job {
   int64_t most_items_;
   int rank_ = 0;
   int size_ = 0;
+  int64_t local_rank_ = 0;
+  int64_t local_size_ = 1;
   int64_t cores_ = 1;
   std::map<Ints, Handle> communicators_;
   const volatile int* signal_ = nullptr;

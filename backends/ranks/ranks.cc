@@ -47,7 +47,7 @@ class Ranks : public Executable {
     std::vector<Checked<>> results(ranks_.size());
     const auto run = [&](size_t which) {
       results[which] = work(ranks_[which]);
-      ranks_[which].transport->Leave();
+      ranks_[which].transport->Leave(!results[which].ok());
     };
     {
       std::vector<std::jthread> others;

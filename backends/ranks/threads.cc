@@ -5,6 +5,7 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <optional>
 
 #include "absl/strings/str_cat.h"
 
@@ -23,6 +24,7 @@ struct Post {
   Ints states;
   std::vector<std::condition_variable> arrivals;
   bool is_stuck = false;
+  std::optional<int64_t> first_to_fail;
 
   void NoticeIfStuck() {
     is_stuck |= std::ranges::count(states, kRunning) == 0;
@@ -35,6 +37,8 @@ class ThreadTransport : public Transport {
   ThreadTransport(std::shared_ptr<Post> post, int64_t rank) : post_(std::move(post)), rank_(rank) {}
 
   int64_t rank() const override { return rank_; }
+  int64_t local_rank() const override { return rank_; }
+  int64_t local_size() const override { return std::ssize(post_->arrivals); }
   Checked<> AllGather(const Ints& peers, const std::byte* own, std::byte* all, int64_t bytes) override {
     return Swap(peers, own, 0, all, bytes);
   }
@@ -43,14 +47,22 @@ class ThreadTransport : public Transport {
   }
 
   // The last to leave makes ready for the next call.
-  void Leave() override {
+  void Leave(bool has_failed) override {
     const std::scoped_lock lock(post_->mutex);
     post_->states[rank_] = kLeft;
+    if (has_failed && !post_->first_to_fail) post_->first_to_fail = rank_;
     post_->NoticeIfStuck();
     if (std::ranges::count(post_->states, kLeft) < std::ssize(post_->states)) return;
     std::ranges::fill(post_->states, kRunning);
     post_->boxes.clear();
     post_->is_stuck = false;
+    post_->first_to_fail.reset();
+  }
+
+  Checked<> CheckPeers() override {
+    const std::scoped_lock lock(post_->mutex);
+    if (!post_->first_to_fail) return {};
+    return Mismatch(absl::StrCat("rank ", rank_, " waits for rank ", *post_->first_to_fail, ", which has failed"));
   }
 
  private:

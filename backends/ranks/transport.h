@@ -19,6 +19,9 @@ class Transport {
   virtual ~Transport() = default;
 
   virtual int64_t rank() const = 0;
+  // Its position among the ranks on this machine, and their count.
+  virtual int64_t local_rank() const = 0;
+  virtual int64_t local_size() const = 0;
   virtual Checked<> AllGather(const Ints& peers, const std::byte* own, std::byte* all, int64_t bytes) = 0;
   virtual Checked<> AllToAll(const Ints& peers, const std::byte* sent, std::byte* received, int64_t bytes) = 0;
   // Starts to sum a tensor in place, and gives false if the transport has no way of its own. A negative ticket waits at
@@ -28,7 +31,9 @@ class Transport {
 
   // Around each call of the model, so that no rank is left waiting for one that has stopped.
   virtual Checked<> Enter() { return {}; }
-  virtual void Leave() {}
+  virtual void Leave(bool /*has_failed*/) {}
+  // Fails if a rank has left this call with a failure. Under a launcher that ends the job anyway.
+  virtual Checked<> CheckPeers() { return {}; }
 };
 
 using Transports = std::vector<std::shared_ptr<Transport>>;

@@ -3,6 +3,8 @@ load("//tools/bazel:rules.bzl", "embedded_text", "fgc_test")
 
 package(default_visibility = ["//:above_backends"])
 
+exports_files(["fgc_runtime.h"])
+
 # Each comes after those that it includes.
 SOURCES = [
     "clocks.h",

@@ -14,7 +14,9 @@ extern "C" {
 
 /* NOLINTBEGIN(modernize-*, performance-enum-size): this is C. */
 
-enum { FGC_ABI_VERSION = 3, FGC_FAULT_DETAILS = 3, FGC_DEVICE_FAULT = -1, FGC_STOPPED = -2 };
+enum { FGC_ABI_VERSION = 4, FGC_FAULT_DETAILS = 3, FGC_DEVICE_FAULT = -1, FGC_STOPPED = -2 };
+/* An exchange that has no words and waits for nobody. It fails if another rank has. */
+enum { FGC_CHECK_PEERS = -1 };
 
 /* Memory that grows on demand and is kept between calls. Growing does not keep the contents. */
 typedef struct FgcSlot {
@@ -27,6 +29,33 @@ typedef struct FgcFrame {
   struct FgcFrame* next;
   FgcSlot* slots;
 } FgcFrame;
+
+/* What the simulator of a GPU counts. A request is one instruction of a warp, and a sector is 32 bytes. */
+typedef struct FgcKernelCounts {
+  int64_t blocks;
+  int64_t worst_conflict;  /* The most words that one request for shared memory wants from one bank at once. */
+  int64_t requests;        /* For global memory. */
+  int64_t sectors;         /* That those touch. */
+  int64_t least_sectors;   /* If each launch read each sector once, and wrote each once. */
+  int64_t by_tensor_cores; /* Multiply-adds, with those on a tile's padding. */
+  int64_t by_library;
+} FgcKernelCounts;
+
+static inline void fgc_add_counts(FgcKernelCounts* total, const FgcKernelCounts* more) {
+  total->blocks += more->blocks;
+  if (more->worst_conflict > total->worst_conflict) total->worst_conflict = more->worst_conflict;
+  total->requests += more->requests;
+  total->sectors += more->sectors;
+  total->least_sectors += more->least_sectors;
+  total->by_tensor_cores += more->by_tensor_cores;
+  total->by_library += more->by_library;
+}
+
+typedef struct FgcKernelTime {
+  int64_t launches;
+  int64_t nanoseconds;
+  FgcKernelCounts counts;
+} FgcKernelTime;
 
 typedef struct FgcThread FgcThread;
 
@@ -69,6 +98,8 @@ struct FgcThread {
   FgcDeviceLink* device;
   int keeps_state;
   int64_t calls; /* Of the program's functions, so far. */
+  int64_t gpu;
+  FgcKernelTime* times; /* A GPU times its own kernels. */
 };
 
 /* What a compiled library exports, as `fgc_program`. */
@@ -96,12 +127,8 @@ typedef struct FgcOptions {
   int64_t rank;
   /* May be NULL. It is asked on the caller's thread, ten times a second in a long call, whether to end it. */
   int (*should_stop)(void* context);
+  int64_t gpu; /* Which of those that the process sees. */
 } FgcOptions;
-
-typedef struct FgcKernelTime {
-  int64_t launches;
-  int64_t nanoseconds;
-} FgcKernelTime;
 
 /* A program with its threads and memory. One caller may use it at a time. It survives a fork between calls. */
 typedef struct FgcInstance FgcInstance;

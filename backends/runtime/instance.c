@@ -285,9 +285,13 @@ static void start_workers(FgcInstance* instance, int64_t wanted) {
   pthread_attr_setstacksize(&attributes, instance->program->stack_bytes);
   for (; instance->threads < wanted; ++instance->threads) {
     Worker* worker = &instance->workers[instance->threads];
-    *worker = (Worker){
-        .thread = {.index = instance->threads, .count = 1, .services = &kServices, .rank = instance->options.rank},
-        .instance = instance};
+    *worker = (Worker){.thread = {.index = instance->threads,
+                                  .count = 1,
+                                  .services = &kServices,
+                                  .rank = instance->options.rank,
+                                  .gpu = instance->options.gpu,
+                                  .times = instance->times},
+                       .instance = instance};
     worker->results = aligned_alloc(FGC_SEPARATION, round_up(8 * instance->program->result_words + 1, FGC_SEPARATION));
     if (worker->results == NULL ||
         (instance->threads > 0 && pthread_create(&worker->handle, &attributes, serve, worker) != 0)) {

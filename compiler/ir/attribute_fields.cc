@@ -59,7 +59,8 @@ void Fields(Is<ContractAttrs> auto& attrs, auto& field) {
   field("softmax", attrs.softmax, kOptional);
   field("streamed", attrs.streamed, kOptional);
   field("panels", attrs.panels, kOptional);
-  field("library", attrs.by_library, kOptional);
+  bool by_library = false;  // Format 1 may say so, but it is the plan that chooses cuBLAS.
+  field("library", by_library, kOptional);
 }
 void Fields(Is<ConvolutionAttrs> auto& attrs, auto& field) {
   field("strides", attrs.strides, kRequired);

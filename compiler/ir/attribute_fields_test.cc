@@ -27,7 +27,7 @@ TEST_CASE("attributes survive their text form") {
       MakeOp(kReduce, ReduceAttrs{kMin, {0}}),
       MakeOp(kScan, ScanAttrs{kMul}),
       MakeOp(kSort, SortAttrs{true}),
-      MakeOp(kContract, ContractAttrs{{0, 2}, {2, 1}, DType::kI32, true, true, true, Ints{2}, true}),
+      MakeOp(kContract, ContractAttrs{{0, 2}, {2, 1}, DType::kI32, true, true, true, Ints{2}}),
       MakeOp(kConvolution, ConvolutionAttrs{{2}, {3}, 4}),
       MakeOp(kScatter, ScatterAttrs{kAdd}),
       MakeOp(kCheck, CheckAttrs{Code::kNotFinite, "no"}),

@@ -125,6 +125,7 @@ class Builder {
   Values Unpack(const std::string& layout, Value record, const std::vector<Type>& fields);
   Values Call(FuncId callee, const Values& arguments);
 
+  RegionId region() const { return region_; }  // That new ops go into.
   // Each callback fills one region and ends it with a terminator. It gets the op, to name in Exit or Repeat.
   Values Block(const std::vector<Type>& results, absl::FunctionRef<void(OpId)> body);
   Values Loop(const Values& initial, const std::vector<Type>& parameters, const std::vector<Type>& results,

@@ -105,9 +105,8 @@ struct ContractAttrs {
   // These two are set by StreamAttention.
   bool softmax = false;   // `lhs` first goes through a softmax along its last axis, which is the only summed one.
   bool streamed = false;  // The result is the scores of such a contraction, whose kernel computes it block by block.
-  // The rest is set by LowerContractions.
-  std::optional<Ints> panels;  // `rhs` is packed, with its summed labels in this order.
-  bool by_library = false;     // A vendor's BLAS computes it.
+  // LowerContractions sets this if it has packed `rhs`, with its summed labels in this order.
+  std::optional<Ints> panels;
   bool operator==(const ContractAttrs&) const = default;
 };
 

@@ -1,7 +1,9 @@
 #include "compiler/passes/simplify.h"
 
 #include <algorithm>
+#include <set>
 #include <span>
+#include <utility>
 
 #include "compiler/ir/core_ops.h"
 #include "compiler/ir/rewriter.h"
@@ -55,7 +57,18 @@ class Simplifier : public Rewriter {
     BindAll(fields, builder().Unpack(RecordLayout(op), Lookup(UnpackOp(op).record), CarriedTypes(fields)));
   }
 
+  // A check cannot fail after another of the same condition in its region.
   void Rewrite(OpId id) override {
+    const Op& op = source().ops[id];
+    if (op.kind == OpKind::kCheck) {
+      const Value condition = Lookup(CheckOp(op).condition);
+      if (condition.splat() || checked_.emplace(builder().region(), condition.id()).second) Rewriter::Rewrite(id);
+    } else {
+      SimplifyOp(id);
+    }
+  }
+
+  void SimplifyOp(OpId id) {
     const Op& op = source().ops[id];
     const bool on_records = op.kind == OpKind::kPack || op.kind == OpKind::kUnpack;
     const bool pure = IsTensorOp(op.kind) || on_records || IsWholeCollective(op);
@@ -72,6 +85,7 @@ class Simplifier : public Rewriter {
   }
 
   CarriedValues carried_;
+  std::set<std::pair<RegionId, ValueId>> checked_;
 };
 
 }  // namespace

@@ -10,9 +10,9 @@
 //   }
 //   return %y
 //
-// It takes any core module. The entry's parameters and results, and every check and print that can run, stay as they
-// are. Constant folding and common subexpression elimination come with it, because the builder does them as it
-// rebuilds.
+// It takes any core module. The entry's parameters and results, and every print that can run and check that can fail,
+// stay as they are. Constant folding and common subexpression elimination come with it, because the builder does them
+// as it rebuilds.
 #pragma once
 
 #include "compiler/ir/module.h"

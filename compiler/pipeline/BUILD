@@ -25,6 +25,7 @@ cc_module(
         "//compiler/schedule:attention_streaming",
         "//compiler/schedule:contraction_lowering",
         "//compiler/schedule:embedding_folding",
+        "//compiler/schedule:legalization",
         "//compiler/schedule:reduction_hoisting",
         "//compiler/schedule:sparse_gradients",
         "//compiler/schedule:split_k",

@@ -18,6 +18,7 @@
 #include "compiler/schedule/attention_streaming.h"
 #include "compiler/schedule/contraction_lowering.h"
 #include "compiler/schedule/embedding_folding.h"
+#include "compiler/schedule/legalization.h"
 #include "compiler/schedule/reduction_hoisting.h"
 #include "compiler/schedule/sparse_gradients.h"
 #include "compiler/schedule/split_k.h"
@@ -138,6 +139,8 @@ inline constexpr Pass kLowerContractions{
 inline constexpr Pass kShareTables{
     ShareTables,
     {"share-tables", "Look up the rows of a tied embedding table in the copy that its matmul has packed", kExecutable}};
+inline constexpr Pass kLegalize{
+    Legalize, {"legalize", "Rewrite the ops that the target cannot run as the core defines them", kExecutable}};
 inline constexpr Pass kFoldWeights{
     FoldWeights, {"fold-weights", "Move the work that depends only on weights into a `prepare` module", kExecutable}};
 

@@ -45,6 +45,7 @@ FoldedModule Schedule(const Module& core, const Target& target, const PassRunner
   m = run(pass::kSplitK, m, target);
   m = run(pass::kLowerContractions, m, target);
   m = run(pass::kShareTables, m);
+  m = run(pass::kLegalize, m, target);
   m = run(pass::kSimplify, m);
   FoldedModule folded = run(pass::kFoldWeights, m);
   MustVerify(folded.prepare, "scheduling `prepare`");

@@ -326,10 +326,7 @@ constexpr auto kBans = std::to_array<Ban>({
        return op.kind == kCollective && (op.operands.size() != 1 || op.results.size() != 1);
      },
      "a collective that is a bucket already", "run it only once"},
-    {kUnscheduled,
-     [](const Module&, const Op& op) {
-       return op.kind == kContract && (ContractOp(op).panels || ContractOp(op).by_library);
-     },
+    {kUnscheduled, [](const Module&, const Op& op) { return op.kind == kContract && ContractOp(op).panels; },
      "a contraction that has been lowered for a target", "run it before `lower-contractions`"},
     {kWidened, MixesDTypes, "a matmul or a convolution of halves or of mixed dtypes", "run `widen-halves` first"},
 });

@@ -77,6 +77,7 @@ cc_module(
         "//compiler/ir:module",
         "//compiler/schedule/gpu:geometry",
         "//compiler/schedule/gpu:kernel_schedule",
+        "//compiler/schedule/gpu:size_classes",
         "//compiler/schedule/host:kernel_schedule",
         "@env//:abseil",
     ],
@@ -199,15 +200,15 @@ cc_module(
 cc_module(
     name = "plan_verifier",
     deps = [
+        ":attention_geometry",
         ":copies",
         ":liveness",
         ":plan",
         "//compiler/base:diagnostic",
         "//compiler/ir:core_ops",
         "//compiler/schedule/gpu:geometry",
-        "//compiler/schedule/gpu:lowering",
+        "//compiler/schedule/gpu:library",
         "//compiler/schedule/gpu:tiling",
-        "//compiler/schedule/host:attention_geometry",
         "//compiler/schedule/host:geometry",
         "//compiler/schedule/host:tiling",
         "@env//:abseil",
@@ -250,6 +251,7 @@ cc_module(
     name = "attention_matcher",
     deps = [
         ":indexer",
+        ":policy",
         "//compiler/ir:core_ops",
         "//compiler/ir:core_types",
         "//compiler/ir:module",
@@ -282,4 +284,23 @@ cc_module(
 cc_library(
     name = "processor",
     hdrs = ["processor.h"],
+)
+
+cc_module(
+    name = "attention_geometry",
+    deps = [
+        ":accesses",
+        "//compiler/ir:core_ops",
+        "//compiler/ir:core_types",
+        "//compiler/math:arrays",
+    ],
+)
+
+cc_module(
+    name = "legalization",
+    deps = [
+        ":policies",
+        ":target",
+        "//compiler/ir:module",
+    ],
 )

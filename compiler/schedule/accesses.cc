@@ -54,20 +54,18 @@ Accesses AccessFinder::OfPoint(const Index& index, const Index& summed) const {
   Visit(stage_.root, RootIndex(index), false, found);
   if (!stage_.anchor.valid()) return found;
   const std::vector<ValueId>& operands = module_.definition(stage_.anchor)->operands;
-  if (!stages_.WalksOperands(*module_.definition(stage_.anchor))) {
-    for (int i = 0; i < std::ssize(operands); ++i) Visit(operands[i], OperandIndex(i, index, summed), false, found);
-    return found;
-  }
+  const bool walks = stages_.WalksOperands(*module_.definition(stage_.anchor));
+  const auto add = [&](ValueId operand, const Index& place) {
+    if (!walks) return Visit(operand, place, false, found);
+    found.memory.push_back({module_.Viewed(operand), indexer_.ViewedOffset(operand, place)});
+  };
   // Scales are indexed as their operand is, without its last axis.
   for (size_t i = 2; i < operands.size(); ++i) {
     Index block = OperandIndex(i + 1 == operands.size() ? 1 : 0, index, summed);
     block.pop_back();
-    found.memory.push_back({module_.Viewed(operands[i]), indexer_.ViewedOffset(operands[i], block)});
+    add(operands[i], block);
   }
-  for (const int i : {0, 1}) {
-    found.memory.push_back(
-        {module_.Viewed(operands[i]), indexer_.ViewedOffset(operands[i], OperandIndex(i, index, summed))});
-  }
+  for (int i = 0; i < std::min<int64_t>(2, std::ssize(operands)); ++i) add(operands[i], OperandIndex(i, index, summed));
   return found;
 }
 

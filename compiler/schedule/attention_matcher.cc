@@ -33,8 +33,8 @@ class Matcher {
         !Follow(id)) {
       return std::nullopt;
     }
-    match_.queries = StaticSize(Pick(shape, roles.columns == keys ? roles.rows : roles.columns));
-    match_.keys = StaticSize({shape.back()});
+    match_.size = {StaticSize(Pick(shape, roles.columns == keys ? roles.rows : roles.columns)),
+                   StaticSize({shape.back()}), LabelExtents(module_, product).back().size};
 
     const Op& mixture = module_.ops[match_.mixture];
     const ValueId shares = ContractOp(mixture).lhs;

@@ -2,13 +2,12 @@
 // values.
 #pragma once
 
-#include <cstdint>
-#include <optional>
 #include <set>
 #include <utility>
 #include <vector>
 
 #include "compiler/ir/module.h"
+#include "compiler/schedule/policy.h"
 
 namespace fgc {
 
@@ -22,8 +21,7 @@ struct AttentionMatch {
   // If each pair is equal, no broadcast among the ops repeats anything, every one of them has the keys as its last
   // axis, and the two products have scores of one shape.
   std::set<std::pair<Dim, Dim>> equal_extents;
-  std::optional<int64_t> queries;  // For each set of keys.
-  std::optional<int64_t> keys;
+  AttentionSize size;
 };
 
 std::vector<AttentionMatch> FindAttention(const Module& module);

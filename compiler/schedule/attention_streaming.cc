@@ -106,8 +106,7 @@ class Streamer : public Rewriter {
 Module StreamAttention(const Module& module, const Target& target) {
   const std::unique_ptr<const Policy> policy = PolicyFor(target);
   std::vector<AttentionMatch> matches = FindAttention(module);
-  std::erase_if(matches,
-                [&](const AttentionMatch& match) { return !policy->StreamsAttention(match.queries, match.keys); });
+  std::erase_if(matches, [&](const AttentionMatch& match) { return !policy->StreamsAttention(match.size); });
   return matches.empty() ? module : Streamer(module, std::move(matches)).Run();
 }
 

@@ -164,6 +164,11 @@ class Bufferizer {
     }
   }
 
+  int LastBeside(int step) const {
+    while (step + 1 < std::ssize(function_.steps) && function_.steps[step + 1].is_beside_previous) ++step;
+    return step;
+  }
+
   // Buffers that are never alive in the same step share memory, which keeps the working set in cache.
   void Allocate() {
     std::multimap<int, int> by_start;
@@ -186,7 +191,7 @@ class Bufferizer {
       const std::optional<int64_t> bytes = groups_[g].bytes;
       function_.buffers[g] = bytes && *bytes <= kLargestInArena ? Buffer{0, arena.Take(*bytes), *bytes}
                                                                 : Buffer{1 + static_cast<int>(slots.Take(1))};
-      if (bytes.value_or(INT64_MAX) > kLargestUnshared) by_end.emplace(groups_[g].last_step(), g);
+      if (bytes.value_or(INT64_MAX) > kLargestUnshared) by_end.emplace(LastBeside(groups_[g].last_step()), g);
     }
     function_.arena_bytes = arena.size();
     function_.slot_count = 1 + static_cast<int>(slots.size());

@@ -52,6 +52,10 @@ double Cycles(const Module& module, const Stage& stage, const Policy& policy) {
 
 }  // namespace
 
+bool Kernel::multiplies() const {
+  return std::ranges::any_of(parts, [](const Part& part) { return Multiplies(*part.stage); });
+}
+
 std::vector<ValueId> Kernel::Reads() const {
   std::set<ValueId> reads;
   for (const Part& part : parts) reads.insert(part.stage->reads.begin(), part.stage->reads.end());

@@ -43,6 +43,7 @@ struct Kernel {
   size_t id = 0;  // Its position among the kernels of the plan.
 
   bool is_fused() const { return parts.size() > 1; }
+  bool multiplies() const;  // Some stage is a contraction or attention.
   std::vector<ValueId> Reads() const;
   std::vector<ValueId> Writes() const;
 };

@@ -95,23 +95,30 @@ std::string Text(const gpu::ReductionSchedule& reduction) {
                When(reduction.batch_iterations > 0, StrCat("batches of ", reduction.batch_iterations, " loads"))});
 }
 
-std::string Text(const gpu::ContractionSchedule& gemm) {
-  const gpu::Tile& tile = gemm.tile;
-  const auto loads = [&](int side, std::string_view name, std::string_view lines) {
-    return StrCat(name, " ", gemm.loads[side].lanes, " at a time along ", gemm.loads[side].along_depth ? "k" : lines);
-  };
-  return List({StrCat("tiles of ", tile.rows, " x ", tile.columns, " x ", tile.depth, " by ", gemm.unit.spelling),
-               StrCat(tile.thread_rows, " x ", tile.thread_columns, " a thread"),
-               When(tile.groups() > 1, StrCat("k split over ", tile.groups(), " groups")), loads(0, "lhs", "m"),
-               loads(1, "rhs", "n"), StrCat("stores ", gemm.store_lanes, " at a time")});
+std::string Text(const gpu::OperandLoads& loads, std::string_view name) {
+  return StrCat(name, loads.is_async ? " copied " : " computed ", loads.lanes, " at a time ",
+                loads.along_depth ? "along" : "across", " k");
 }
 
-std::string Text(const gpu::LibrarySchedule& library) { return StrCat("as ", library.unit.spelling); }
+std::string Text(const gpu::ContractionSchedule& gemm) {
+  const gpu::Tile& tile = gemm.tile;
+  const std::string pipeline =
+      List({When(gemm.groups() > 1, StrCat("k split over ", gemm.groups(), " groups")), Count(tile.stages, "stage")});
+  if (gemm.is_attention()) {
+    return List({StrCat("online softmax over ", tile.rows, " queries x ", tile.depth, " keys by ", gemm.unit.spelling),
+                 pipeline, Text(gemm.loads[0], "queries"), Text(gemm.loads[1], "keys"), Text(gemm.loads[2], "values")});
+  }
+  return List({StrCat("tiles of ", tile.rows, " x ", tile.columns, " x ", tile.depth, " by ", gemm.unit.spelling),
+               StrCat(tile.own_rows, " x ", tile.own_columns, gemm.unit.is_tensor_core() ? " a warp" : " a thread"),
+               pipeline, Text(gemm.loads[0], "lhs"), Text(gemm.loads[1], "rhs"),
+               StrCat("stores ", gemm.store_lanes, " at a time")});
+}
+
 std::string Text(const gpu::ScanSchedule& scan) { return scan.by_block ? "a block a row" : "a warp a row"; }
 std::string Text(const gpu::SortSchedule& /*sort*/) { return "a block a row"; }
 
 std::string Text(const gpu::ScatterSchedule& scatter) {
-  return scatter.is_atomic ? "atomic adds" : StrCat("in order, by the warps of ", Count(scatter.blocks, "block"));
+  return scatter.is_atomic ? "atomic adds" : StrCat("in order, by up to ", scatter.most_warps, " warps");
 }
 
 // Parts of a concatenation that are copied alike are listed once.
@@ -177,19 +184,18 @@ class PlanPrinter {
   }
 
   void Add(const Launch& launch) {
-    switch (launch.kind) {
-      case Launch::Kind::kConcurrent:
-        Line(1, "launch");
-        break;
-      case Launch::Kind::kSingleBlock:
-        Line(1, List({"launch of one block", When(!launch.exits.empty(), "with a loop")}));
-        break;
-      case Launch::Kind::kLibrary:
-        Line(1, "launch by cuBLAS");
-        break;
-    }
-    for (const PlanStep& step : launch.steps) {
-      if (step.kind == PlanStep::Kind::kKernel) AddGpuKernel(step.kernel);
+    const bool is_single = launch.kind == Launch::Kind::kSingleBlock;
+    Line(1, is_single ? List({"launch of one block", When(!launch.exits.empty(), "with a loop")}) : "launch");
+    const bool has_classes = launch.classes.size() > 1;
+    for (size_t i = 0; i < launch.classes.size(); ++i) {
+      const auto [results, terms] = launch.classes[i];
+      if (has_classes) {
+        Line(2, StrCat("from a size of ", results, When(terms > 0, StrCat(", with ", terms, " summed")), ":"));
+      }
+      for (const PlanStep& step : launch.steps) {
+        if (step.kind != PlanStep::Kind::kKernel) continue;
+        AddGpuKernel(has_classes ? 3 : 2, step.kernel, plan_.ScheduleOf<gpu::SizedSchedules>(step.kernel)[i]);
+      }
     }
   }
 
@@ -208,12 +214,17 @@ class PlanPrinter {
     AddVersions(2, kernel, schedule);
   }
 
-  void AddGpuKernel(const Kernel& kernel) {
-    const auto& schedule = plan_.ScheduleOf<gpu::KernelSchedule>(kernel);
+  void AddGpuKernel(size_t depth, const Kernel& kernel, const gpu::KernelSchedule& schedule) {
     const int64_t shared_bytes = gpu::SharedBytes(module_, kernel, schedule);
-    Line(2, List({Describe(module_, kernel), When(kernel.is_fused(), "bands of " + Count(schedule.band_rows, "row")),
-                  When(shared_bytes > 0, StrCat(shared_bytes, " bytes shared"))}));
-    AddVersions(3, kernel, schedule);
+    Line(depth,
+         List({Describe(module_, kernel), When(kernel.is_fused(), "bands of " + Count(schedule.band_rows, "row")),
+               When(schedule.parts > 1, StrCat("in ", schedule.parts, " parts")),
+               When(shared_bytes > 0, StrCat(shared_bytes, " bytes shared"))}));
+    if (schedule.library) {
+      Line(depth + 1, StrCat("by cuBLAS as ", schedule.library->unit.spelling,
+                             When(!schedule.library->stores_root, " and then the epilogue"), ", or without it:"));
+    }
+    AddVersions(depth + 1, kernel, schedule);
   }
 
   template <typename Schedule>

@@ -12,6 +12,7 @@
 
 #include "compiler/ir/module.h"
 #include "compiler/schedule/gpu/kernel_schedule.h"
+#include "compiler/schedule/gpu/size_classes.h"
 #include "compiler/schedule/host/kernel_schedule.h"
 #include "compiler/schedule/kernel.h"
 #include "compiler/schedule/stages.h"
@@ -49,6 +50,7 @@ struct PlanStep {
   std::vector<ValueId> reads;
   std::vector<ValueId> writes;
   bool barrier_before = false;
+  bool is_beside_previous = false;  // They are meant to run at once, so it takes no memory that the other frees.
 
   bool ends_path() const {
     return kind == Kind::kJump || kind == Kind::kBranch || (kind == Kind::kOp && op->kind == OpKind::kReturn);
@@ -69,7 +71,6 @@ struct Launch {
   enum class Kind : uint8_t {
     kConcurrent,   // Kernels that do not depend on one another, each with blocks of its own.
     kSingleBlock,  // Any small steps, whole loops too, one after another in one block.
-    kLibrary,      // One GEMM, by cuBLAS.
   };
 
   Kind kind = Kind::kConcurrent;
@@ -77,6 +78,8 @@ struct Launch {
   // If it ends in a loop, the labels that the loop may leave by. The first word of the scalar table says which it took.
   std::vector<int> exits;
   int64_t most_blocks = 1;  // Of one kernel. If it has work for more, each block takes several pieces.
+  gpu::SizeScalars sized_by;
+  std::vector<gpu::SizeClass> classes;  // Each of its kernels has a schedule for each.
 };
 
 // The host waits for the GPU, reads these scalars, and jumps to an exit if there are any.
@@ -110,7 +113,7 @@ struct FunctionPlan {
 };
 
 // How one kernel's loops are tiled, vectorised, unrolled and divided between threads.
-using KernelSchedule = std::variant<host::KernelSchedule, gpu::KernelSchedule>;
+using KernelSchedule = std::variant<host::KernelSchedule, gpu::SizedSchedules>;
 
 struct Plan {
   Target target;

@@ -8,11 +8,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/ir/core_ops.h"
+#include "compiler/schedule/attention_geometry.h"
 #include "compiler/schedule/copies.h"
 #include "compiler/schedule/gpu/geometry.h"
-#include "compiler/schedule/gpu/lowering.h"
+#include "compiler/schedule/gpu/library.h"
 #include "compiler/schedule/gpu/tiling.h"
-#include "compiler/schedule/host/attention_geometry.h"
 #include "compiler/schedule/host/geometry.h"
 #include "compiler/schedule/host/tiling.h"
 #include "compiler/schedule/liveness.h"
@@ -55,11 +55,19 @@ class KernelVerifier {
     return VerifyVersions(schedule);
   }
 
+  Checked<> VerifyKernel(const gpu::SizedSchedules& schedules) {
+    for (const gpu::KernelSchedule& schedule : schedules) FGC_TRY(VerifyKernel(schedule));
+    return {};
+  }
+
   Checked<> VerifyKernel(const gpu::KernelSchedule& schedule) {
     FGC_TRY(Require(plan_.target.device.has_value(), "has a schedule for a GPU"));
     const bool may_have_bands = kernel_.is_fused() && gpu::FindRowRuns(*plan_.stages, kernel_, indexer_).are_aligned;
     FGC_TRY(Require(schedule.band_rows == 1 || (schedule.band_rows > 1 && may_have_bands), "cannot have such bands"));
     FGC_TRY(VerifyVersions(schedule));
+    const bool is_lone_sum = !kernel_.is_fused() && stage().anchor.valid();
+    FGC_TRY(Require(schedule.parts == 1 || (schedule.parts > 1 && is_lone_sum), "cannot be cut into such parts"));
+    if (schedule.library) FGC_TRY(VerifyLibrary(*schedule.library));
     return Require(gpu::SharedBytes(module_, kernel_, schedule) <= plan_.target.device->shared_bytes,
                    "needs more shared memory than a block has");
   }
@@ -174,8 +182,7 @@ class KernelVerifier {
     FGC_TRY(Require(schedule.block_queries % tiles.tile.rows == 0 && schedule.block_keys % tiles.tile_columns() == 0,
                     "has blocks that are not whole tiles"));
     const AccessFinder finder(*plan_.stages, stage(), indexer_);
-    return Require(!schedule.skips_hidden || host::Attention(finder).CanSkipHidden(),
-                   "cannot tell which tiles are hidden");
+    return Require(!schedule.skips_hidden || Attention(finder).CanSkipHidden(), "cannot tell which tiles are hidden");
   }
 
   // A GPU's stages.
@@ -201,22 +208,21 @@ class KernelVerifier {
     return VerifyLanes(reduction.lanes);
   }
 
-  Checked<> VerifyStage(const gpu::ContractionSchedule& schedule) const {
-    FGC_TRY(RequireKind(stage().kind == kContract && !IsLibraryCall(op())));
-    FGC_TRY(VerifyUnit(schedule.unit, MatrixUnit::Kind::kInstruction));
-    FGC_TRY(Require(schedule.unit.m == 1 && schedule.unit.n == 1 && schedule.unit.k == 1,
-                    "uses a matrix unit of a shape that the tiles do not have"));
-    FGC_TRY(Require(gpu::FitsBlock(schedule.tile), "has a tile that does not fit a block's threads and registers"));
-    for (const gpu::OperandLoads& loads : schedule.loads) FGC_TRY(VerifyLanes(loads.lanes));
+  Checked<> VerifyStage(const gpu::ContractionSchedule& schedule) {
+    FGC_TRY(RequireKind(stage().kind == (schedule.is_attention() ? kAttention : kContract)));
+    if (!schedule.is_attention()) FGC_TRY(VerifyUnit(schedule.unit, MatrixUnit::Kind::kInstruction));
+    FGC_TRY(Require(gpu::FitsBlock(schedule), "has a tile that does not fit a block's threads and registers"));
+    for (const gpu::OperandLoads& loads : schedule.loads) {
+      if (!loads.is_async) FGC_TRY(VerifyLanes(loads.lanes));
+    }
     return VerifyLanes(schedule.store_lanes);
   }
 
-  Checked<> VerifyStage(const gpu::LibrarySchedule& schedule) {
-    FGC_TRY(RequireKind(IsLibraryCall(op())));
-    FGC_TRY(VerifyUnit(schedule.unit, MatrixUnit::Kind::kLibrary));
-    return Require(!kernel_.is_fused() && stage().root == stage().anchor && gpu::LibraryOperand(indexer_, op(), 0) &&
-                       gpu::LibraryOperand(indexer_, op(), 1),
-                   "is not a plain GEMM, which is all that the library can do");
+  Checked<> VerifyLibrary(const gpu::LibrarySchedule& schedule) {
+    const std::optional<gpu::LibraryCall> call = gpu::FindLibraryCall(*plan_.stages, stage(), indexer_);
+    FGC_TRY(Require(!kernel_.is_fused() && call && (call->root || !schedule.stores_root),
+                    "is not a plain GEMM, which is all that the library can do"));
+    return VerifyUnit(schedule.unit, MatrixUnit::Kind::kLibrary);
   }
 
   Checked<> VerifyStage(const gpu::ScanSchedule& /*scan*/) const { return RequireKind(stage().kind == kScan); }
@@ -224,7 +230,8 @@ class KernelVerifier {
 
   Checked<> VerifyStage(const gpu::ScatterSchedule& scatter) const {
     FGC_TRY(RequireKind(op().kind == OpKind::kScatter));
-    return Require(scatter.is_atomic ? gpu::CanScatterAtomically(module_, op()) : scatter.blocks > 0,
+    return Require(scatter.is_atomic ? gpu::CanScatterAtomically(module_, op())
+                                     : std::min({scatter.columns, scatter.rows_of_a_warp, scatter.most_warps}) > 0,
                    "cannot be scattered in that way");
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string>
+#include <type_traits>
 #include <variant>
 
 #include "catch2/catch_test_macros.hpp"
@@ -29,7 +30,12 @@ template <typename OfKernel, typename OfStage>
 OfStage& First(Plan& plan) {
   OfStage* found = nullptr;
   for (KernelSchedule& kernel : plan.schedules) {
-    if (found == nullptr) found = std::get_if<OfStage>(&std::get<OfKernel>(kernel).stages.front());
+    if (found != nullptr) break;
+    if constexpr (std::is_same_v<OfKernel, gpu::SizedSchedules>) {
+      found = std::get_if<OfStage>(&std::get<OfKernel>(kernel).back().stages.front());
+    } else {
+      found = std::get_if<OfStage>(&std::get<OfKernel>(kernel).stages.front());
+    }
   }
   REQUIRE(found != nullptr);
   return *found;
@@ -89,13 +95,13 @@ TEST_CASE("a GPU's plan is refused once it has been broken") {
   const Target target = DeviceTarget({});
   const Module module = TwoResults(target);
   Plan plan = MakePlan(module, target);
-  auto& gemm = First<gpu::KernelSchedule, gpu::ContractionSchedule>(plan);
+  auto& gemm = First<gpu::SizedSchedules, gpu::ContractionSchedule>(plan);
   SECTION("by a tile with more threads than a block has") {
     gemm.tile = {128, 128, 8, 4, 4};
     ExpectRefusal(plan, "does not fit a block");
   }
   SECTION("by slices that outgrow shared memory") {
-    gemm.tile = {128, 128, 128, 8, 8};
+    gemm.tile = {128, 128, 16, 8, 8, 8};
     ExpectRefusal(plan, "more shared memory");
   }
 }

@@ -182,6 +182,7 @@ Plan MakePlan(const Module& module, const Target& target) {
   size_t kernels = 0;
   for (const FuncId id : module.functions.ids()) {
     FunctionPlan& function = plan.functions.emplace_back(Sequencer(*plan.stages, readers, *policy, id).Run());
+    policy->OrderKernels(*plan.stages, function);
     Bufferize(*plan.stages, function);
     for (PlanStep& step : function.steps) {
       if (step.kind == kKernel) step.kernel.id = kernels++;

@@ -17,6 +17,7 @@ class Indexer;
 class Value;
 struct Contraction;
 struct Convolution;
+struct FunctionPlan;
 struct Plan;
 
 // What the cost models assume where a shape is dynamic. The code is right for any shape, and fastest near these.
@@ -35,6 +36,12 @@ struct FusionLimits {
   int64_t short_row = 0;
 };
 
+struct AttentionSize {
+  std::optional<int64_t> queries;  // For each set of keys.
+  std::optional<int64_t> keys;
+  int64_t key_width = 0;
+};
+
 class Policy {
  public:
   explicit Policy(Target target) : target_(std::move(target)) {}
@@ -48,8 +55,10 @@ class Policy {
   // For SplitK: the most parts worth cutting a `reduce` or a `contract` into, if it has this many results.
   virtual int64_t MostSplitKParts(OpKind sum, int64_t results) const = 0;
 
-  // For StreamAttention: whether to stream attention with so many queries for each set of keys.
-  virtual bool StreamsAttention(std::optional<int64_t> queries, std::optional<int64_t> keys) const = 0;
+  // The module, without any op that the target cannot run as the core defines it.
+  virtual Module Legalize(const Module& module) const { return module; }
+
+  virtual bool StreamsAttention(const AttentionSize& size) const = 0;
 
   // For LowerContractions. Each builds the op in a form that the target has a fast kernel for, and gives its result.
   virtual Value LowerContraction(Contraction contraction) const = 0;
@@ -64,6 +73,8 @@ class Policy {
   // The one with the most rows comes last.
   virtual std::vector<Ints> RowAxesCandidates(const Stages& stages, const Stage& stage, Indexer& indexer) const = 0;
 
+  // May reorder the steps of a function that has no buffers yet.
+  virtual void OrderKernels(const Stages& /*stages*/, FunctionPlan& /*function*/) const {}
   // Completes a plan that has its kernels and buffers, with barriers and with a schedule for each kernel.
   virtual void ScheduleKernels(Plan& plan) const = 0;
 

@@ -21,8 +21,6 @@ bool IsStreamed(const Op& op) { return op.kind == kContract && ContractOp(op).st
 
 }  // namespace
 
-bool IsLibraryCall(const Op& op) { return op.kind == kContract && ContractOp(op).by_library; }
-
 // How the users of a value want it.
 struct Stages::Demand {
   static constexpr int kNone = -1;
@@ -200,7 +198,6 @@ class Stages::Chooser {
     constexpr int kMostOps = 64;  // Bounds the code of one loop body.
     if (is_score_[op.result().index]) return true;
     if (demand.in_memory || module_.type(op.result()).rank() == 0 || ReadsTooLate(op, demand)) return false;
-    if (IsLibraryCall(op)) return false;
     if (demand.for_scores && mask_ops_[op.result().index] > 0) return true;
     if (IsView(op.kind) || op.kind == kIota) return true;
     // Attention copies its operands anyway, and can widen them on the way.
@@ -315,7 +312,7 @@ ValueId Stages::Storage(ValueId value) const {
 
 bool Stages::WalksOperands(const Op& op) const {
   if (IsAttention(op) || IsStreamed(op)) return false;
-  return op.kind == kContract && (!rules_.tiles_compute_operands || IsLibraryCall(op));
+  return op.kind == kContract && !rules_.tiles_compute_operands;
 }
 
 // Walks from the stage's root through its inlined values, as far as the stored ones.

@@ -51,13 +51,11 @@ struct Stage {
 
 // The ways in which targets differ over what is worth storing. The target's policy sets them.
 struct InliningRules {
-  bool tiles_compute_operands = false;  // So a contraction's operands need not be in memory, unless a library does it.
+  bool tiles_compute_operands = false;  // So a contraction's operands need not be in memory.
   bool repeats_pads = false;            // A pad is inlined into any number of stages.
   bool repeats_widening = false;        // So is a cast from a half.
 };
 
-// Whether the op is a contraction that a vendor's library computes.
-bool IsLibraryCall(const Op& op);
 // The type in which a scan keeps its running total. In f32, a long one would lose its last terms.
 inline DType ScanAccumulator(DType dtype) { return IsFloat(dtype) ? DType::kF64 : dtype; }
 

@@ -10,17 +10,36 @@
 namespace fgc {
 namespace {
 
-std::vector<MatrixUnit> GpuMatrixUnits() {
+// One `mma.sync` multiplies 16 rows by 8 columns, each of 32 bytes.
+MatrixUnit TensorCoreUnit(std::string spelling, DType lhs, DType rhs, double cycles) {
+  MatrixUnit unit{.spelling = std::move(spelling), .lhs = lhs, .rhs = rhs, .m = 16, .n = 8, .k = 32 / ByteSize(lhs)};
+  unit.accumulator = IsFloat(lhs) ? DType::kF32 : DType::kI32;
+  unit.rate = unit.m * unit.n * unit.k / cycles;
+  return unit;
+}
+
+// The instructions are those of backends/cuda/support/warp_tiles.cuh. The rates are an H100's.
+std::vector<MatrixUnit> GpuMatrixUnits(const Device& device) {
   using enum DType;
   constexpr MatrixUnit::Kind kLibrary = MatrixUnit::Kind::kLibrary;
-  // cuBLAS runs these on tensor cores, which fgc's own tiles do not use.
-  constexpr int64_t kTensorCoreGain = 32;
+  constexpr int kFirstWithTheseTensorCores = 80;
+  const MatrixUnit fma{.spelling = "fgc_fma_f32", .rate = 100};
+  const MatrixUnit sgemm{.kind = kLibrary, .spelling = "FGC_OF_F32", .rate = 112};
+  if (std::ranges::min(device.architectures) < kFirstWithTheseTensorCores) return {fma, sgemm};
+  MatrixUnit tf32 = TensorCoreUnit("FgcMmaTf32", kF32, kF32, 3);
+  tf32.rounds_operands = true;
   return {
-      {.spelling = "fgc_fma_f32"},
-      {.kind = kLibrary, .spelling = "FGC_OF_F16", .lhs = kF16, .rhs = kF16, .library_gain = kTensorCoreGain},
-      {.kind = kLibrary, .spelling = "FGC_OF_BF16", .lhs = kBF16, .rhs = kBF16, .library_gain = kTensorCoreGain},
-      {.kind = kLibrary, .spelling = "FGC_OF_TF32", .library_gain = kTensorCoreGain, .rounds_operands = true},
-      {.kind = kLibrary, .spelling = "FGC_OF_F32"},
+      tf32,
+      fma,
+      TensorCoreUnit("FgcMma3xTf32", kF32, kF32, 9),  // Only attention takes it, since that needs tensor cores.
+      TensorCoreUnit("FgcMmaF16", kF16, kF16, 2),
+      TensorCoreUnit("FgcMmaBf16", kBF16, kBF16, 2),
+      TensorCoreUnit("FgcMmaU8I8", kU8, kI8, 2),
+      TensorCoreUnit("FgcMmaI8U8", kI8, kU8, 2),
+      {.kind = kLibrary, .spelling = "FGC_OF_F16", .lhs = kF16, .rhs = kF16, .rate = 1600},
+      {.kind = kLibrary, .spelling = "FGC_OF_BF16", .lhs = kBF16, .rhs = kBF16, .rate = 1600},
+      {.kind = kLibrary, .spelling = "FGC_OF_TF32", .rate = 800, .rounds_operands = true},
+      sgemm,
   };
 }
 
@@ -140,8 +159,8 @@ Target TargetNamed(std::string_view cpu) {
 }
 
 // With a warp as its vector, a kernel's estimated cycles are those of one multiprocessor.
-Target DeviceTarget(Device device) {
-  return {.name = "cuda", .lanes = 32, .device = std::move(device), .matrix_units = GpuMatrixUnits()};
+Target DeviceTarget(const Device& device) {
+  return {.name = "cuda", .lanes = 32, .device = device, .matrix_units = GpuMatrixUnits(device)};
 }
 
 }  // namespace fgc

@@ -30,8 +30,8 @@ struct MatrixUnit {
   };
 
   Kind kind = Kind::kInstruction;
-  // Of an instruction, the function of the backend's support code that takes (lhs, rhs, sums) and gives the new sums.
-  // Of a library, the name that the support code has for these types.
+  // Of an instruction, the name in the backend's support code of what adds a product to some sums. Of a library, the
+  // name that the support code has for these types.
   std::string spelling;
   DType lhs = DType::kF32;
   DType rhs = DType::kF32;
@@ -41,13 +41,14 @@ struct MatrixUnit {
   int k = 1;
   // A packed operand is stored in panels of this many columns. It is 0 if the unit's operands are never packed.
   int64_t panel_columns = 0;
-  // How many times smaller a GEMM may be than one of f32, and still repay a call to the library.
-  int64_t library_gain = 1;
+  double rate = 0;  // On a GPU: the multiply-adds that it can keep up, for each cycle of one multiprocessor.
   // It drops bits of its operands, as TF32 does, so it is used only if the user has allowed that.
   bool rounds_operands = false;
   bool only_nibbles = false;  // It is right only if the elements of `rhs` are below 16.
   int operand_registers = 1;  // That a vector of an operand takes, once the unit has unpacked it.
 
+  bool operator==(const MatrixUnit&) const = default;
+  bool is_tensor_core() const { return m > 1; }
   bool is_native() const { return operand_registers == 1; }
   // Of one step of the sum, for one row or column.
   int64_t lhs_bytes() const { return int64_t{k} * ByteSize(lhs); }
@@ -62,8 +63,15 @@ struct Device {
   int64_t multiprocessors = 132;
   int64_t shared_bytes = int64_t{96} << 10;  // The most that one block may ask for.
   std::vector<int> architectures{80, 90};
-  int64_t library_points = int64_t{1} << 29;  // A plain GEMM of this many multiplications goes to cuBLAS.
-  bool tf32 = false;                          // Allows the units that round their operands.
+  // cuBLAS is no candidate for a GEMM of fewer multiplications, since loading it takes a good part of a second.
+  int64_t library_points = int64_t{1} << 24;
+  bool tf32 = false;  // Allows the units that round their operands.
+  // Allows them in attention alone, whose operands have come from products at a lower precision anyway.
+  bool tf32_in_attention = false;
+  bool tunes = false;  // The GPU at hand is to fill in the next field; see backends/cuda/tuning.h.
+  // For each size class of each launch, in the plan's order: which candidate its products take. Zero is the cost
+  // model's choice, as it is for those past the end.
+  std::vector<int> tuned_ranks;
   bool simulated = false;
 };
 
@@ -93,7 +101,7 @@ Target HostInstructionSet();
 Target HostTarget();
 // `native`, `aarch64`, or the name of an instruction set. Only the first depends on this machine.
 Target TargetNamed(std::string_view cpu);
-Target DeviceTarget(Device device);
+Target DeviceTarget(const Device& device);
 
 inline int64_t CeilDivide(int64_t a, int64_t b) { return (a + b - 1) / b; }
 inline int64_t RoundUp(int64_t a, int64_t multiple) { return CeilDivide(a, multiple) * multiple; }

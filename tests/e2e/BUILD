@@ -21,6 +21,7 @@ READS = {
         "//tests/testdata:containers",
         "//tests/testdata:format_1",
     ],
+    "cuda_kernels_test": ["//:benchmark_graphs"],
     "cuda_test": [
         "//:examples/cube_root.mindir",
         "//backends/cuda/simulator:sources",

@@ -1,6 +1,5 @@
-"""The CUDA backend without a GPU: launches, the simulator's own checks, nvcc, and what is said of a missing part."""
+"""The CUDA backend without a GPU: launches, the runtime, the simulator's own checks, nvcc, and missing parts."""
 
-import json
 import re
 import subprocess
 
@@ -14,7 +13,7 @@ TRANSPOSE = "func @main(%x: f32[200, 300]) { %y = Transpose(%x, (1, 0)) %z = Neg
 DRIVER = """int cuInit(unsigned flags) { return STATUS; }
 int cuDeviceGet(int* device, int which) { return *device = 0; }
 int cuDeviceGetAttribute(int* value, int which, int device) {
-  *value = which == 16 ? 132 : which == 75 ? 9 : which == 97 ? 232448 : 0;
+  *value = which == 16 ? 132 : which == 75 ? MAJOR : which == 97 ? 232448 : 0;
   return 0;
 }"""
 CALLER = """#include <stdio.h>
@@ -33,6 +32,32 @@ int main(void) {
   net_destroy(instance);
   net_close(model);
 }"""
+
+CALLER_WITH_A_GPU = """#include <cuda_runtime_api.h>
+#include <stdio.h>
+#include "net.h"
+float x[200][300];
+int main(void) {
+  FgcError error;
+  FgcModel* model = net_open("net.weights", &error);
+  cudaSetDevice(1);
+  for (int gpu = 0; gpu < 4; gpu += 1 + (gpu == 0)) {
+    FgcModelInstance* instance = net_create(model, &(FgcSettings){.gpu = gpu}, &error);
+    FgcTensor input = {FGC_F32, 2, (int64_t[]){200, 300}, x}, result;
+    int failed = net_call(instance, &input, 1, &result, 1, &error), current = -1;
+    net_destroy(instance);
+    cudaGetDevice(&current);
+    printf("%d: %s, on %d\\n", gpu, failed ? error.message : "ran", current);
+  }
+}"""
+
+
+def edited_by(fgc, script):
+    """The flags for a compiler that first edits the kernels and the runtime with sed."""
+    fgc.write_script(
+        "edit", f'for word; do case $word in *.c | *.cu) sed -i "{script}" $word;; esac; done; exec cc "$@"'
+    )
+    return [*SIMULATED, "--cc", f"{fgc.folder}/edit -DLENGTH={len(script)}"]
 
 
 def launches(fgc, model, *flags):
@@ -53,26 +78,12 @@ def test_a_loop_over_small_tensors_is_one_launch(fgc):
     assert "with a loop" in plan
 
 
-def test_independent_matmuls_share_a_launch_and_large_ones_go_to_cublas(fgc):
-    body = "%p = MatMul(%x, %a) %q = MatMul(%x, %b) %both = MakeTuple(%p, %q) return %both"
-    for side, wanted in [(256, ["launch"]), (1024, ["launch by cuBLAS"] * 2)]:
-        inputs = ", ".join(f"%{name}: f32[{side}, {side}]" for name in "xab")
-        plan = launches(fgc, fgc.write("model.fg", f"func @main({inputs}) {{ {body} }}"))
-        assert re.findall(r"^  (launch.*)", plan, re.MULTILINE) == wanted
-
-
-@pytest.mark.parametrize("turned", [(False, False), (True, False), (False, True), (True, True)])
-def test_halves_reach_cublas_as_they_lie(turned, fgc):
-    random = np.random.default_rng(0)
-    a, b = random.normal(size=(264, 256)).astype("f2"), random.normal(size=(256, 272)).astype("f2")
-    given = [np.ascontiguousarray(x.T) if turns else x for x, turns in zip((a, b), turned, strict=True)]
-    flags = json.dumps(turned)[1:-1].split(", ")
-    text = f"""func @main(%a: f16{list(given[0].shape)}, %b: f16{list(given[1].shape)}) {{
-      %c = MatMul(%a, %b) {{transpose_a = {flags[0]}, transpose_b = {flags[1]}}}
-      return %c }}"""
-    (got,) = fgc.evaluate(text, given, *SIMULATED)
-    assert launches(fgc, "model.fg").splitlines()[1] == "  launch by cuBLAS"
-    assert_close({"c": got}, {"c": (a.astype("f4") @ b.astype("f4")).astype("f2")}, 1e-3)
+def test_independent_kernels_move_together_into_one_launch(fgc):
+    body = """%p = MatMul(%x, %a) %rows = Softmax(%p) %q = MatMul(%x, %b) %more = Softmax(%q)
+      %both = MakeTuple(%rows, %more) return %both"""
+    for rows in ["256", "?"]:
+        text = f"func @main(%x: f32[{rows}, 256], %a: f32[256, 256], %b: f32[256, 256]) {{ {body} }}"
+        assert launches(fgc, fgc.write("model.fg", text)).startswith("function 0: 2 launches")
 
 
 def test_tf32_is_used_only_on_request(fgc):
@@ -88,13 +99,19 @@ def test_threads_may_run_in_the_opposite_order(case, fgc):
     assert_gives_the_answers(fgc, MODELS / case, MODELS / case / "model.mindir", *SIMULATED)
 
 
+def build_over_the_simulator(fgc, text, caller, flags=""):
+    """Leaves the objects of all but the kernels in the folder `net`, and gives the flags for compiling those."""
+    fgc("compile", fgc.write("net.fg", text), "--engine", "cuda", "--emit-source", "-o", "net")
+    fgc.write("net/example.c", caller)
+    simulator = ROOT / "backends/cuda/simulator"
+    flags += f" -w -I{simulator} -I{ROOT}"
+    shell(fgc, f"cd net; cc {flags} -c *.c {simulator}/*.c")
+    return flags
+
+
 @needs("g++")
 def test_the_simulator_catches_bugs_in_kernels(fgc):
-    fgc("compile", fgc.write("net.fg", TRANSPOSE), "--engine", "cuda", "--emit-source", "-o", "net")
-    fgc.write("net/example.c", CALLER)
-    simulator = ROOT / "backends/cuda/simulator"
-    flags = f"-w -fsanitize=address -I{simulator} -I{ROOT}"
-    shell(fgc, f"cd net; cc {flags} -c *.c {simulator}/*.c")
+    flags = build_over_the_simulator(fgc, TRANSPOSE, CALLER, "-fsanitize=address")
     kernels = (fgc.folder / "net/net_cuda_0.cu").read_text()
 
     def outcomes(old="", new=""):
@@ -113,6 +130,82 @@ def test_the_simulator_catches_bugs_in_kernels(fgc):
     )
     assert "AddressSanitizer" in outcomes(" < 200)", " < 201)")
     assert "was given the host's memory" in outcomes("FGC_ARGUMENT(0)", "(uint8_t*)&arguments")
+    assert "never waited for the launch before it" in outcomes("fgc_await_earlier_launches();", "")
+
+
+@needs("g++")
+def test_the_simulator_finishes_asynchronous_copies_late_and_counts_bank_conflicts(fgc):
+    text = "func @main(%a: f16[64, 2048]) { %c = MatMul(%a, %a) {transpose_b = true} return %c }"
+    a = np.random.default_rng(0).normal(size=(64, 2048)).astype("f2")
+    assert np.isfinite(fgc.evaluate(text, [a], *SIMULATED)[0]).all()
+    early = edited_by(fgc, "0,/^ *fgc_cp_async_wait<.>();/s//fgc_cp_async_wait<9>();/")
+    assert np.isnan(fgc.evaluate(text, [a], *early)[0]).any()
+    unswizzled = edited_by(fgc, "s/(column ^ .*/column;/")
+    assert " 8-way " in fgc("bench", "model.fg", *unswizzled, "--profile", "--seconds", 0)
+
+
+@needs("g++")
+def test_a_package_runs_on_the_gpu_that_it_is_given_and_leaves_the_callers_choice(fgc):
+    flags = build_over_the_simulator(fgc, TRANSPOSE, CALLER_WITH_A_GPU)
+    said = shell(fgc, f"cd net; g++ {flags} -xc++ net_cuda_0.cu -xnone *.o; ./a.out", FGC_SIM_GPUS="3")
+    assert said.splitlines() == [
+        "0: ran, on 1",
+        "2: ran, on 1",
+        "3: there is no GPU 3: this process sees 3, counted from 0, on 1",
+    ]
+
+
+def test_a_scalar_keeps_its_value_until_the_gpu_has_read_it(fgc):
+    """The host runs far ahead in this loop, and its counter is an operand of each launch."""
+    text = """func @main(%x: f32[?]) { %y = @loop(%x, 0) return %y }
+    func @loop(%x, %i) { %more = ScalarLt(%i, 3000) %next = Switch(%more, @body, @done) %y = %next(%x, %i) return %y }
+    func @body(%x, %i) { %sum = Add(%x, %i) %j = ScalarAdd(%i, 1) %y = @loop(%sum, %j) return %y }
+    func @done(%x, %i) { return %x }"""
+    (got,) = fgc.evaluate(text, [np.zeros(4, "f4")], *SIMULATED)
+    assert "wait for the device" not in launches(fgc, "model.fg")
+    assert set(got) == {sum(range(3000))}
+    unpinned = edited_by(fgc, "s/to + done, pinned, piece/to + done, from + done, piece/")
+    assert set(fgc.evaluate(text, [np.zeros(4, "f4")], *unpinned)[0]) != {sum(range(3000))}
+
+
+def test_a_concatenation_may_have_more_operands_than_a_kernel(fgc):
+    names = [f"%x{k}" for k in range(4200)]
+    signature = ", ".join(f"{name}: f32[1]" for name in names)
+    text = f"func @main({signature}) {{ %all = MakeTuple({', '.join(names)}) %y = Concat(%all, 0) return %y }}"
+    (got,) = fgc.evaluate(text, list(np.arange(4200, dtype="f4")[:, None]), *SIMULATED)
+    assert list(got) == list(range(4200))
+
+
+def write_ranks(fgc, *bodies):
+    (fgc.folder / "ranks").mkdir()
+    for rank, body in enumerate(bodies):
+        body = body.replace("GROUP", "group_rank_ids = (0, 1)")
+        fgc.write(f"ranks/{rank}.fg", f"func @main(%x: f32[?]) {{ {body} return %y }}")
+    return ["run", "ranks", "--devices", len(bodies), *SIMULATED]
+
+
+def test_each_rank_needs_a_gpu_of_its_own(fgc):
+    command = [*write_ranks(fgc, *['%y = AllReduce(%x) {op = "sum", GROUP}'] * 2), "--value", "x=1,2"]
+    fgc.environment["FGC_SIM_GPUS"] = "2"
+    assert "2, 4" in fgc(*command)
+    fgc.environment["FGC_SIM_GPUS"] = "1"
+    assert fgc.error(*command, status=2)["message"] == "2 ranks would run on this machine, which has 1 GPU"
+
+
+@pytest.mark.parametrize("combiner", ["max", "min"])
+def test_a_maximum_across_gpus_keeps_nan(combiner, fgc):
+    reduce = f'%y = AllReduce(%own) {{op = "{combiner}", GROUP}}'
+    command = write_ranks(fgc, f"%own = Sqrt(%x) {reduce}", f"%turned = Neg(%x) %own = Sqrt(%turned) {reduce}")
+    assert "nan, 0, nan" in fgc(*command, "--value", "x=-1,0,1").replace("-0", "0")
+
+
+def test_a_rank_that_fails_ends_the_wait_of_the_others(fgc):
+    body = """%sum = AllReduce(%x) {op = "sum", GROUP} %pairs = Reshape(%sum, (-1, WIDTH))
+      %flat = Reshape(%pairs, (-1)) %y = AllReduce(%flat) {op = "sum", GROUP}"""
+    command = write_ranks(fgc, body.replace("WIDTH", "1"), body.replace("WIDTH", "2"))
+    assert "cannot arrange 3 elements" in fgc.error(*command, "--value", "x=1,2,3", status=1)["message"]
+    unwatched = edited_by(fgc, r"s/watch != NULL/watch == NULL \&\& 0/")[2:]
+    assert "this wait would never end" in fgc(*command, "--value", "x=1,2,3", *unwatched, status=70)
 
 
 def test_a_package_keeps_its_state_on_the_device_until_it_is_asked_for(fgc):
@@ -142,8 +235,25 @@ def test_a_missing_gpu_or_compiler_is_named(fgc):
     fgc.environment |= {"LD_LIBRARY_PATH": str(fgc.folder), "CUDACXX": "no-such-nvcc"}
     fgc.write("driver.c", DRIVER)
     for status, cause in [(100, "finds no GPU"), (999, "error 999"), (0, "needs `no-such-nvcc`")]:
-        shell(fgc, f"cc -shared -DSTATUS={status} driver.c -o libcuda.so.1")
+        shell(fgc, f"cc -shared -DSTATUS={status} -DMAJOR=9 driver.c -o libcuda.so.1")
         assert cause in fgc.error("run", fgc.write("net.fg", TRANSPOSE), "--engine", "cuda", status=2)["message"]
+
+
+@pytest.mark.parametrize(
+    ("major", "said"),
+    [
+        (7, "is too new to compile for this GPU, which is an sm_70"),
+        (9, "compute_90,code=sm_90"),
+        (13, "-gencode=arch=compute_120,code=compute_120"),
+    ],
+)
+def test_nvcc_is_asked_only_for_what_it_knows(major, said, fgc):
+    fgc.environment |= {"LD_LIBRARY_PATH": str(fgc.folder), "CUDACXX": str(fgc.folder / "nvcc")}
+    shell(fgc, f"cc -shared -DSTATUS=0 -DMAJOR={major} {fgc.write('driver.c', DRIVER)} -o libcuda.so.1")
+    fgc.write_script(
+        "nvcc", '[ "$1" = --list-gpu-arch ] && exec printf "compute_%s\\n" 75 90 120 100; echo "$@"; exit 1'
+    )
+    assert said in fgc("run", fgc.write("net.fg", TRANSPOSE), "--engine", "cuda", status=2)
 
 
 @needs("nvcc")
@@ -151,7 +261,7 @@ def test_nvcc_builds_a_package_that_says_when_there_is_no_gpu(fgc):
     text = "func @main(%x: f16[256, 256]) { %y = MatMul(%x, %x) %z = Sort(%y) return %z }"
     fgc("compile", fgc.write("net.fg", text), "--engine", "cuda", "-o", "net")
     assert all(mark in (fgc.folder / "net/libnet.so").read_bytes() for mark in [b"sm_80", b"sm_90"])
-    shell(fgc, "cd net; nvcc example.c libnet.a -lcublas")
+    shell(fgc, "cd net; nvcc example.c libnet.a")
     toolkit = re.search(r"TOP=(.*)", shell(fgc, "nvcc --dryrun -c nothing.cu"))[1]
     fgc.environment |= {"CUDA_VISIBLE_DEVICES": "", "LD_LIBRARY_PATH": f"{toolkit}/lib64"}
     assert fgc.error("run", "net", status=2)["name"] == "device-unavailable"
@@ -166,5 +276,5 @@ def test_kernels_move_vectors_and_spill_nothing(fgc):
     report = subprocess.run(command, cwd=fgc.folder, check=True, capture_output=True, text=True).stderr
     assert set(re.findall(r"(\d+) bytes spill", report)) == {"0"}
     for kernel in (fgc.folder / "kernels.ptx").read_text().split(".entry")[1:]:
-        assert "ld.global.v4.f32" in kernel
+        assert "ld.global.v4.f32" in kernel or "cp.async.cg" in kernel
         assert "st.global.v4.f32" in kernel

@@ -60,6 +60,17 @@ def test_training_gives_the_losses_of_one_process(ranks, mode, engine, fgc):
     assert_close(outcome(fgc), alone, 1e-4)
 
 
+def test_each_process_needs_a_gpu_unless_it_is_shown_only_its_own(fgc):
+    prepare(fgc, 2)
+    words = [*TRAIN, "--devices", 2, "--engine", "cuda-sim"]
+    fgc.environment["FGC_SIM_GPUS"] = "1"
+    assert "2 ranks would run on this machine, which has 1 GPU" in finish(launch(fgc, 2, *words), succeeds=False)
+    fgc.write_script("bind", 'CUDA_VISIBLE_DEVICES=$OMPI_COMM_WORLD_LOCAL_RANK exec fgc "$@"')
+    assert "finished after" in finish(launch(fgc, 2, *words, program=fgc.folder / "bind"))
+    fgc.environment["CUDA_VISIBLE_DEVICES"] = "0"
+    assert "ncclCommInitRank" in finish(launch(fgc, 2, *words), succeeds=False)
+
+
 def test_the_exports_of_eight_ranks(fgc):
     case = TESTDATA / "sharding/transposed_weight@2.10"
     finish(launch(fgc, 8, "run", case / "ranks", case / "in0.npz", "--devices", 8, "-o", "out"))

@@ -17,6 +17,7 @@ fgc_test(
     name = "engines_test",
     data = ["//tests/testdata:programs"],
     deps = [
+        "//backends:seeded_tensor",
         "//compiler/ir:builder",
         "//compiler/ir:parser",
         "//compiler/ir:printer",
@@ -25,7 +26,6 @@ fgc_test(
         "//compiler/pipeline",
         "//compiler/schedule:contraction_lowering",
         "//tests/support:must",
-        "//tools/driver:inputs",
         "//tools/driver:model",
     ],
 )
@@ -35,6 +35,7 @@ fgc_test(
     data = ["//tests/testdata:models"],
     deps = [
         ":random_control",
+        "//backends:seeded_tensor",
         "//compiler/gradient:activity",
         "//compiler/gradient:differentiate",
         "//compiler/ir:core_ops",

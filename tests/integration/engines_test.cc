@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/seeded_tensor.h"
 #include "catch2/catch_test_macros.hpp"
 #include "catch2/generators/catch_generators.hpp"
 #include "compiler/ir/builder.h"
@@ -17,7 +18,6 @@
 #include "compiler/pipeline/pipeline.h"
 #include "compiler/schedule/contraction_lowering.h"
 #include "tests/support/must.h"
-#include "tools/driver/inputs.h"
 #include "tools/driver/model.h"
 
 namespace fgc {
@@ -102,8 +102,8 @@ TEST_CASE("the host engine agrees with the interpreter, and with itself at any t
   }
 }
 
-// A GPU with one or two multiprocessors gets the large tiles that a real one gets for large models. The third call on
-// each size of input is the replay of a graph.
+// A GPU with one or two multiprocessors gets the large tiles that a real one gets for large models. A product's second
+// candidate is cuBLAS, if that can take it. The third call on each size of input is the replay of a graph.
 TEST_CASE("the simulated GPU agrees with the interpreter") {
   const std::string name = EachProgram();
   std::mt19937 random(name.size());
@@ -112,7 +112,7 @@ TEST_CASE("the simulated GPU agrees with the interpreter") {
   static const std::unique_ptr<ScratchFolder> cache = Must(ScratchFolder::Create());
 
   for (const Device& device : {Device{.simulated = true}, Device{.multiprocessors = 2, .simulated = true},
-                               Device{.library_points = 1, .simulated = true}}) {
+                               Device{.library_points = 1, .tuned_ranks = std::vector(1000, 1), .simulated = true}}) {
     const Model model =
         Must(MakeModel(core, {.engine = Engine::kCudaSimulator,
                               .native = {.code = {.target = DeviceTarget(device)}, .cache_folder = cache->path()}}));

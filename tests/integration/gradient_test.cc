@@ -7,6 +7,7 @@
 #include <set>
 
 #include "absl/strings/substitute.h"
+#include "backends/seeded_tensor.h"
 #include "catch2/catch_test_macros.hpp"
 #include "catch2/generators/catch_generators.hpp"
 #include "compiler/gradient/activity.h"

@@ -37,6 +37,7 @@ cc_module(
 cc_module(
     name = "inputs",
     deps = [
+        "//backends:seeded_tensor",
         "//compiler/base:diagnostic",
         "//compiler/base:numpy",
         "//compiler/ir:module",
@@ -130,6 +131,7 @@ cc_module(
     deps = [
         ":model",
         "//analysis/sharding:plan",
+        "//backends/cuda:toolkit",
         "//backends/ranks",
         "//backends/ranks:exchanger",
         "//backends/ranks:threads",

@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "backends/seeded_tensor.h"
 #include "compiler/base/numpy.h"
 #include "compiler/ir/parser.h"
 #include "compiler/ir/run_time_errors.h"
@@ -18,12 +19,6 @@ namespace fgc {
 namespace {
 
 using Slots = std::vector<std::optional<Tensor>>;
-
-Ints WithDynamicExtents(const Type& pattern, int64_t extent) {
-  Ints shape;
-  for (const Dim dim : pattern.shape) shape.push_back(dim.is_static() ? dim.size : extent);
-  return shape;
-}
 
 Checked<> RequireRoom(const Type& pattern) {
   const int64_t bytes = Product(WithDynamicExtents(pattern, 1)) * ByteSize(pattern.dtype);
@@ -167,16 +162,6 @@ std::string DescribeInputs(const std::vector<Input>& inputs) {
   };
   return absl::StrCat("the model takes ", Count(std::ssize(inputs), "input"), inputs.empty() ? "" : ": ",
                       absl::StrJoin(inputs, ", ", format));
-}
-
-Tensor SeededTensor(const Type& pattern, std::mt19937& random) {
-  Tensor tensor = Tensor::Zeros(pattern.dtype, WithDynamicExtents(pattern, 1)).AsPairs();
-  // The standard fixes the generator's output, but not that of its distributions.
-  for (int64_t i = 0, size = tensor.size(); i < size; ++i) {
-    const auto bits = static_cast<double>(random() >> 8);
-    tensor.SetReal(i, IsFloat(tensor.dtype()) ? bits * 0x1p-23 - 1 : std::floor(bits * 0x1p-23));
-  }
-  return tensor.FromPairs(pattern.dtype);
 }
 
 Checked<Arguments> GatherArguments(const std::vector<Input>& inputs, const std::string& file,

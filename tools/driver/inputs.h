@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <random>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,9 +16,6 @@ namespace fgc {
 std::optional<size_t> FindInput(const std::vector<Input>& inputs, std::string_view key);
 // Such as "the model takes 2 inputs: x: f32[2, 3], n: i32[]".
 std::string DescribeInputs(const std::vector<Input>& inputs);
-
-// Floats lie between -1 and 1, and integers are 0 or 1. Dynamic extents are 1.
-Tensor SeededTensor(const Type& pattern, std::mt19937& random);
 
 struct Arguments {
   std::vector<Tensor> tensors;

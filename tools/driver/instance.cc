@@ -52,7 +52,7 @@ std::optional<Instance> Instance::Open(std::string path, ModelOptions options, u
   Instance instance;
   std::error_code ignored;
   const bool is_sharded = options.shard.devices > 1;
-  const bool holds_ranks = is_sharded && HoldsRanks(path);
+  const bool holds_ranks = HoldsRanks(path);
   instance.is_package_ = !holds_ranks && std::filesystem::is_directory(path, ignored);
   const std::shared_ptr<Opener> callers = options.source.opener;
   if (!instance.is_package_) {

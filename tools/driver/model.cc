@@ -133,6 +133,7 @@ Checked<quantization::Recipe> RecipeFor(const Module& core, const ModelOptions& 
   ModelOptions quiet = options;
   quiet.run.print = [](auto /*texts*/, auto /*values*/) {};
   quiet.native.code.profile = false;
+  if (quiet.native.code.target.device) quiet.native.code.target.device->tunes = false;
   const auto compile = [&](Module module) { return MakeModel(std::move(module), quiet, /*is_kept=*/false); };
   return ChooseRecipe(core, options.precision, {compile, options.native.progress}, notes);
 }

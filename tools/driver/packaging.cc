@@ -222,8 +222,13 @@ class Packager {
     if (contents_.targets[0].architecture != kHostArchitecture) preparing.code.compiler.clear();
     const std::unique_ptr<NativeEngine> preparer = FGC_TRY(NativeEngine::Create(preparing, {}));
     if (is_encrypted()) preparer->KeepOffDisk();
+    std::unique_ptr<NativeEngine> tuner;
+    if (const std::optional<Device>& device = contents_.targets[0].device; device && device->tunes) {
+      tuner = FGC_TRY(NativeEngine::Create(model_.native, {}));
+      if (is_encrypted()) tuner->KeepOffDisk();
+    }
     model_.native.progress("scheduling kernels");
-    FGC_TRY(package::AddPrograms(contents_, cores_, *preparer));
+    FGC_TRY(package::AddPrograms(contents_, cores_, *preparer, tuner.get()));
     if (!options_.descriptor) {
       return package::WritePackage(contents_, options_.settings.form, destination, model_.native, is_encrypted());
     }

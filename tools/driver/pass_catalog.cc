@@ -201,6 +201,7 @@ constexpr auto kCatalog = std::to_array<Entry>({
     {pass::kLowerContractions.info, kPlain,
      [](M m, C c) -> Result { return c.run(pass::kLowerContractions, m, c.options.target); }},
     Simple<pass::kShareTables>(),
+    {pass::kLegalize.info, kPlain, [](M m, C c) -> Result { return c.run(pass::kLegalize, m, c.options.target); }},
     {pass::kFoldWeights.info, kPlain, [](M m, C c) -> Result { return c.run(pass::kFoldWeights, m).main; }},
 
     {{"train", "Run the passes that make a training step from a forward pass", kFloatResult | kUnscheduled | kElements},

@@ -1,10 +1,12 @@
 #include "tools/driver/sharding.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
 #include "analysis/sharding/plan.h"
+#include "backends/cuda/toolkit.h"
 #include "backends/ranks/exchanger.h"
 #include "backends/ranks/ranks.h"
 #include "backends/ranks/threads.h"
@@ -70,12 +72,29 @@ Diagnostic WrongCountOfRanks(const ranks::Launch& launch, int64_t ranks, int64_t
       .Help(absl::StrCat("give ", launch.launcher, "'s -n and fgc's --devices the same number"));
 }
 
+// NCCL refuses two ranks on one GPU. A launcher may show each process only its own.
+Checked<int64_t> GpuOfRank(const Device& device, const ranks::Transport& transport, bool is_process) {
+  const int64_t gpus = FGC_TRY(cuda::CountGpus(device));
+  if (transport.local_size() <= gpus) return transport.local_rank();
+  if (is_process && gpus == 1 && std::getenv("CUDA_VISIBLE_DEVICES") != nullptr) return 0;
+  return Diagnostic{
+      Code::kDeviceUnavailable,
+      absl::StrCat(Count(transport.local_size(), "rank"), " would run on this machine, which has ", Count(gpus, "GPU"))}
+      .Help(
+          "each rank needs a GPU of its own: give a smaller --devices, check CUDA_VISIBLE_DEVICES, or use more "
+          "machines with mpirun");
+}
+
 Checked<Model> MakeRank(Module module, const std::shared_ptr<ranks::Transport>& transport, ModelOptions options) {
   RunOptions& run = options.run;
   run.threads = ThreadsOfRank(options);
   const int64_t devices = std::exchange(options.shard.devices, 1);
   run.rank = transport->rank();
   run.exchange = ranks::Exchanger(transport, devices);
+  run.check_peers = [transport] { return transport->CheckPeers(); };
+  if (const std::optional<Device>& device = options.native.code.target.device) {
+    run.gpu = FGC_TRY(GpuOfRank(*device, *transport, options.job != nullptr));
+  }
   if (run.rank != 0) run.print = nullptr;
   return MakeModel(std::move(module), options);
 }

@@ -51,7 +51,9 @@ Checked<Json> Measure(const BenchInvocation& invocation, Instance& instance, con
   std::ranges::sort(times);
   const double median = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
   Json report{{"median_ms", median}, {"min_ms", times[0]}, {"calls", times.size()}, {"compile_ms", compile_ms}};
-  if (invocation.model.native.code.profile) AddProfile(instance.TakeProfile(), std::ssize(times), report);
+  if (invocation.model.native.code.profile) {
+    AddProfile(instance.TakeProfile(), std::ssize(times), invocation.model, report);
+  }
   return report;
 }
 

@@ -30,7 +30,12 @@ void AddEngineFlags(Command& command, ModelOptions& model) {
   const auto allow_tf32 = [&target = model.native.code.target] {
     if (target.device) target.device->tf32 = true;
   };
-  command.AddSwitch("--tf32", allow_tf32, "On a GPU, let large products round their operands to 10 bits");
+  command.AddSwitch("--tf32", allow_tf32, "On a GPU, let float32 products round their operands to 10 bits");
+  const auto tune = [&target = model.native.code.target] {
+    if (target.device) target.device->tunes = true;
+  };
+  command.AddSwitch("--tune", tune,
+                    "On a GPU, time a few schedules for each product, and keep the fastest in the cache");
 }
 
 void AddCpuFlag(Command& command, std::string& cpu) {
@@ -41,8 +46,14 @@ void AddCpuFlag(Command& command, std::string& cpu) {
 
 void AddPrecisionFlags(Command& command, ModelOptions& model) {
   PrecisionSettings& precision = model.precision;
-  command.AddChoice("--precision", precision.lowest, quantization::PrecisionNames(),
-                    "The lowest precision that matmuls and convolutions may use (default: the model's own)");
+  const auto choose = [&model](size_t position) {
+    model.precision.lowest = static_cast<quantization::Precision>(position);
+    if (std::optional<Device>& device = model.native.code.target.device) {
+      device->tf32_in_attention = model.precision.lowers();
+    }
+  };
+  command.AddWords("--precision", quantization::PrecisionNames(), choose,
+                   "The lowest precision that matmuls and convolutions may use (default: the model's own)");
   command
       .Add("--calibration", "FILE", &precision.calibration,
            "Sample inputs, as for `train --data`, to choose scales by and to measure the error on")

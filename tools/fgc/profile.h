@@ -1,4 +1,5 @@
-// What --profile reports: the time of a call, by kernel and by layer.
+// What --profile reports: the time of a call, by kernel and by layer. The simulator's times mean nothing,
+// so it reports counts.
 #pragma once
 
 #include <vector>
@@ -9,8 +10,8 @@
 namespace fgc {
 
 Checked<> RequireKernels(const ModelOptions& options);
-// Adds the fields `kernels` and `layers`.
-void AddProfile(const std::vector<KernelTime>& kernels, int64_t calls, Json& report);
+// Adds the fields `kernels` and `layers`, and for the simulator `counts` and `multiprocessors`.
+void AddProfile(const std::vector<KernelTime>& kernels, int64_t calls, const ModelOptions& options, Json& report);
 void PrintProfile(const Json& report);
 
 }  // namespace fgc

@@ -195,7 +195,9 @@ int Train(const TrainInvocation& invocation) {
   report["skipped_steps"] = summary->skipped_steps;
   report["median_ms"] = summary->median_step_ms;
   report["checkpoint"] = summary->checkpoint.empty() ? Json() : Json(summary->checkpoint);
-  if (invocation.model.native.code.profile) AddProfile(summary->kernels, summary->profiled_steps, report);
+  if (invocation.model.native.code.profile) {
+    AddProfile(summary->kernels, summary->profiled_steps, invocation.model, report);
+  }
   Succeed(report, diagnostics, invocation.format, Ending(*summary));
   if (invocation.model.native.code.profile && invocation.format != Format::kJson) PrintProfile(report);
   return summary->end == RunSummary::End::kInterrupted ? kSignalled + stop : kDone;

@@ -8,10 +8,14 @@ HEADERS = glob(["cu*.h"]) + ["nccl.h"]
 
 SOURCES = [
     "machine.h",
+    "accesses.c",
     "blas.c",
+    "counts.c",
+    "events.c",
     "memory.c",
     "nccl.c",
     "streams.c",
+    "tensor_cores.c",
     "threads.c",
 ]
 
@@ -23,7 +27,10 @@ cc_library(
     copts = ["-Wno-type-limits"],
     includes = ["."],
     linkstatic = True,
-    deps = ["//backends/host/support"],
+    deps = [
+        "//backends/host/support",
+        "//backends/runtime",
+    ],
 )
 
 embedded_table(
@@ -32,7 +39,8 @@ embedded_table(
 )
 
 # Each comes after those that it includes.
-HALVES = [
+INCLUDED = [
+    "//backends/runtime:fgc_runtime.h",
     "//backends/native/support:fgc_scalar.h",
     "//backends/host/support:fgc_vector.h",
     "//backends/host/support:fgc_narrow.h",
@@ -40,10 +48,10 @@ HALVES = [
 
 embedded_text(
     name = "sources_text",
-    srcs = HALVES + SOURCES,
+    srcs = INCLUDED + SOURCES,
 )
 
 filegroup(
     name = "sources",
-    srcs = HALVES + HEADERS + SOURCES,
+    srcs = INCLUDED + HEADERS + SOURCES,
 )

@@ -7,6 +7,9 @@
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(bytes, size)
+#define ASAN_UNPOISON_MEMORY_REGION(bytes, size)
 #endif
 
 enum { kOffsetBits = 34, kNumberBits = 21 };
@@ -16,6 +19,9 @@ typedef struct Allocation {
   uint8_t* bytes;
   size_t size;
   size_t next_free;
+  int is_open;
+  struct Allocation* next_open;
+  uint8_t* touched; /* While it is open and counted: for each sector, a bit for reading and one for writing. */
 } Allocation;
 
 static Allocation allocations[1 << kNumberBits];
@@ -23,31 +29,31 @@ static size_t numbers_used = 1;
 static size_t first_free;
 static size_t bytes_held;
 
-#ifdef __SANITIZE_ADDRESS__
-enum { kMostOpen = 1 << 13 };
-static Allocation open_ranges[kMostOpen];
-static size_t open_count;
-
-static void allow(uint8_t* bytes, size_t size) {
-  for (size_t i = 0; i < open_count; ++i) {
-    if (open_ranges[i].bytes == bytes && open_ranges[i].size >= size) return;
-  }
-  ASAN_UNPOISON_MEMORY_REGION(bytes, size);
-  if (open_count < kMostOpen) open_ranges[open_count++] = (Allocation){bytes, size, 0};
-}
+static Allocation* first_open;
 
 void sim_close_all(void) {
-  for (; open_count > 0; --open_count) {
-    ASAN_POISON_MEMORY_REGION(open_ranges[open_count - 1].bytes, open_ranges[open_count - 1].size);
+  for (; first_open != NULL; first_open = first_open->next_open) {
+    ASAN_POISON_MEMORY_REGION(first_open->bytes, first_open->size);
+    free(first_open->touched);
+    first_open->touched = NULL;
+    first_open->is_open = 0;
   }
 }
-#else
-static void allow(const uint8_t* bytes, size_t size) {
-  (void)bytes;
-  (void)size;
+
+int sim_touch_sector(const uint8_t* address, int writes) {
+  enum { kSectorBytes = 32 };
+  for (Allocation* open = first_open; open != NULL; open = open->next_open) {
+    const size_t offset = (uintptr_t)address - (uintptr_t)open->bytes;
+    if (offset >= open->size) continue;
+    if (open->touched == NULL) open->touched = calloc(open->size / kSectorBytes + 1, 1);
+    if (open->touched == NULL) return -1;
+    uint8_t* marks = &open->touched[offset / kSectorBytes];
+    const int is_first = (*marks >> writes & 1) == 0;
+    *marks |= 1 << writes;
+    return is_first;
+  }
+  return -1;
 }
-void sim_close_all(void) {}
-#endif
 
 static size_t capacity(void) {
   const char* given = getenv("FGC_SIM_BYTES");
@@ -70,10 +76,9 @@ cudaError_t sim_allocate(void** memory, size_t bytes) {
   }
   first_free = allocations[number].next_free;
   numbers_used += number == numbers_used;
-  allocations[number] = (Allocation){memset(block, 0xFF, bytes), bytes, 0}; /* NaNs, in any float type. */
+  allocations[number] = (Allocation){.bytes = memset(block, 0xFF, bytes), .size = bytes}; /* NaNs, in any float type. */
   bytes_held += bytes;
-  allow(block, bytes);
-  sim_close_all();
+  ASAN_POISON_MEMORY_REGION(block, bytes);
   const uint64_t address = kMark | number << kOffsetBits;
   memcpy((void*)memory, &address, sizeof address);
   return cudaSuccess;
@@ -97,15 +102,20 @@ cudaError_t sim_release(void* memory) {
   }
   free(allocation->bytes);
   bytes_held -= allocation->size;
-  *allocation = (Allocation){NULL, 0, first_free};
+  *allocation = (Allocation){.next_free = first_free};
   first_free = allocation - allocations;
   return cudaSuccess;
 }
 
 uint8_t* sim_open(const void* address, int64_t bytes) {
-  const Allocation* allocation = allocation_of(address);
+  Allocation* allocation = allocation_of(address);
   const size_t offset = offset_of(address);
   if (allocation == NULL || offset + (bytes < 0 ? 0 : bytes) > allocation->size) return NULL;
-  allow(allocation->bytes + offset, bytes < 0 ? allocation->size - offset : (size_t)bytes);
+  if (!allocation->is_open) {
+    allocation->is_open = 1;
+    allocation->next_open = first_open;
+    first_open = allocation;
+  }
+  ASAN_UNPOISON_MEMORY_REGION(allocation->bytes + offset, bytes < 0 ? allocation->size - offset : (size_t)bytes);
   return allocation->bytes + offset;
 }

@@ -1,4 +1,6 @@
-/* The simulator's NCCL. Each collective waits for the stream, and goes through the host. */
+/* The simulator's NCCL. Each collective waits for the stream, and goes through the host. As on a GPU, one whose
+ * peer has left is no error, but never ends. */
+#include <math.h>
 #include <nccl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +12,7 @@ struct SimCommunicator {
   size_t place;
   int (*gather)(void* context, const void* own, void* all, int64_t bytes);
   void* context;
+  cudaStream_t stuck;
 };
 
 /* The sends and receives of a group, which must be an all-to-all of two whole tensors. */
@@ -27,7 +30,7 @@ static const char kName[] = "the name of a communicator";
 static const size_t kElementBytes[] = {1, 1, 4, 4, 8, 8, 4, 8};
 
 const char* ncclGetErrorString(ncclResult_t status) {
-  return status == ncclInvalidUsage ? "it was used wrongly" : "a peer or the device has failed";
+  return status == ncclInvalidUsage ? "invalid usage, such as two ranks on one GPU" : "a peer or the device has failed";
 }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* name) {
@@ -39,13 +42,25 @@ ncclResult_t ncclCommInitRank(ncclComm_t* communicator, int peers, ncclUniqueId 
   if (strcmp(name.internal, kName) != 0 || place < 0 || place >= peers) return ncclInvalidUsage;
   *communicator = malloc(sizeof(struct SimCommunicator));
   if (*communicator == NULL) return ncclSystemError;
-  **communicator = (struct SimCommunicator){peers, place, NULL, NULL};
+  **communicator = (struct SimCommunicator){.peers = peers, .place = place};
   return ncclSuccess;
 }
 
-void sim_connect(ncclComm_t communicator, int (*gather)(void*, const void*, void*, int64_t), void* context) {
+/* A process that is shown one GPU calls it 0, whichever it is. */
+ncclResult_t sim_connect(ncclComm_t communicator, int (*gather)(void*, const void*, void*, int64_t), void* context) {
   communicator->gather = gather;
   communicator->context = context;
+  const char* visible = getenv("CUDA_VISIBLE_DEVICES");
+  int own = 0;
+  (void)cudaGetDevice(&own);
+  own += visible != NULL ? (int)strtol(visible, NULL, 10) : 0;
+  int* all = calloc(communicator->peers, sizeof own);
+  ncclResult_t status = all != NULL && gather(context, &own, all, sizeof own) ? ncclSuccess : ncclSystemError;
+  for (size_t peer = 0; status == ncclSuccess && peer < communicator->peers; ++peer) {
+    if (peer != communicator->place && all[peer] == own) status = ncclInvalidUsage;
+  }
+  free(all);
+  return status;
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t communicator) {
@@ -53,35 +68,46 @@ ncclResult_t ncclCommDestroy(ncclComm_t communicator) {
   return ncclSuccess;
 }
 
+ncclResult_t ncclCommAbort(ncclComm_t communicator) {
+  if (communicator->stuck != NULL) sim_set_stuck(communicator->stuck, 0);
+  return ncclCommDestroy(communicator);
+}
+
+/* A lost peer is reported as a network would report it. */
+ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator, ncclResult_t* status) {
+  *status = communicator->stuck != NULL ? ncclSystemError : ncclSuccess;
+  return ncclSuccess;
+}
+
 /* Every peer's bytes, end to end, or NULL. */
 static char* gather(const void* from, size_t bytes, ncclComm_t communicator, cudaStream_t stream) {
-  char* all = malloc(bytes * (communicator->peers + 1));
+  char* all = sim_is_stuck(stream) ? NULL : malloc(bytes * (communicator->peers + 1));
   char* own = all != NULL ? all + bytes * communicator->peers : NULL;
   if (all != NULL && cudaMemcpyAsync(own, from, bytes, cudaMemcpyDeviceToHost, stream) == cudaSuccess &&
-      cudaStreamSynchronize(stream) == cudaSuccess &&
-      communicator->gather(communicator->context, own, all, (int64_t)bytes)) {
-    return all;
+      cudaStreamSynchronize(stream) == cudaSuccess) {
+    if (communicator->gather(communicator->context, own, all, (int64_t)bytes)) return all;
+    sim_set_stuck(communicator->stuck = stream, 1);
   }
   free(all);
   return NULL;
 }
 
 static ncclResult_t deliver(void* to, char* all, size_t offset, size_t bytes, cudaStream_t stream) {
-  const int delivered =
-      all != NULL && cudaMemcpyAsync(to, all + offset, bytes, cudaMemcpyHostToDevice, stream) == cudaSuccess;
+  const int delivered = all != NULL &&
+                        cudaMemcpyAsync(to, all + offset, bytes, cudaMemcpyHostToDevice, stream) == cudaSuccess &&
+                        cudaStreamSynchronize(stream) == cudaSuccess;
   free(all);
-  return delivered ? ncclSuccess : ncclSystemError;
+  return delivered || sim_is_stuck(stream) ? ncclSuccess : ncclSystemError;
 }
 
+/* NCCL takes the maximum and the minimum of floats by fmax and fmin, which drop NaN. */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
-#define SIM_COMBINE(name, T)                                    \
-  for (size_t i = 0; type == name && i < count; ++i) {          \
-    const T a = ((const T*)total)[i];                           \
-    const T b = ((const T*)part)[i];                            \
-    ((T*)total)[i] = combiner == ncclSum                ? a + b \
-                     : combiner == ncclProd             ? a * b \
-                     : (combiner == ncclMax) == (a < b) ? b     \
-                                                        : a;    \
+#define SIM_COMBINE(name, T)                                                                       \
+  for (size_t i = 0; type == name && i < count; ++i) {                                             \
+    const T a = ((const T*)total)[i];                                                              \
+    const T b = ((const T*)part)[i];                                                               \
+    const int takes_b = isnan((double)a) || (combiner == ncclMax ? a < b : b < a);                 \
+    ((T*)total)[i] = combiner == ncclSum ? a + b : combiner == ncclProd ? a * b : takes_b ? b : a; \
   }
 /* NOLINTEND(bugprone-macro-parentheses) */
 

@@ -27,6 +27,8 @@ const char* ncclGetErrorString(ncclResult_t status);
 ncclResult_t ncclGetUniqueId(ncclUniqueId* name);
 ncclResult_t ncclCommInitRank(ncclComm_t* communicator, int peers, ncclUniqueId name, int place);
 ncclResult_t ncclCommDestroy(ncclComm_t communicator);
+ncclResult_t ncclCommAbort(ncclComm_t communicator);
+ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator, ncclResult_t* status);
 ncclResult_t ncclGroupStart(void);
 ncclResult_t ncclGroupEnd(void);
 ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataType_t type, ncclRedOp_t combiner,
@@ -41,9 +43,10 @@ ncclResult_t ncclRecv(void* to, size_t count, ncclDataType_t type, int peer, ncc
                       cudaStream_t stream);
 /* NOLINTEND */
 
-/* It has no network of its own, so it is lent a way to gather bytes from every peer. */
-void sim_connect(ncclComm_t communicator, int (*gather)(void* context, const void* own, void* all, int64_t bytes),
-                 void* context);
+/* It has no network of its own, so it is lent a way to gather bytes from every peer. This ends
+ * ncclCommInitRank. */
+ncclResult_t sim_connect(ncclComm_t communicator,
+                         int (*gather)(void* context, const void* own, void* all, int64_t bytes), void* context);
 #pragma GCC visibility pop
 
 #endif /* FGC_SIMULATED_NCCL_H_ */

@@ -20,11 +20,14 @@ typedef struct SimList {
   size_t bytes;
   cudaError_t error;        /* A kernel's fault stays with its stream. */
   struct SimList* captured; /* Where work goes instead. */
+  int gpu;
+  int is_stuck;
 } SimList;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local char reason[200];
 static _Thread_local int captures;
+static _Thread_local int current_gpu;
 
 cudaError_t sim_fail(cudaError_t error, const char* format, ...) {
   va_list values;
@@ -41,12 +44,30 @@ int sim_is_capturing(void) { return captures > 0; }
 const char* cudaGetErrorString(cudaError_t error) { return error == cudaSuccess ? "no error" : reason; }
 cudaError_t cudaGetLastError(void) { return cudaSuccess; }
 
-cudaError_t cudaGetDeviceCount(int* count) {
-  *count = 1;
+cudaError_t cudaDriverGetVersion(int* version) {
+  *version = CUDART_VERSION;
   return cudaSuccess;
 }
 
-cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : refuse("there is no such device"); }
+cudaError_t cudaGetDeviceCount(int* count) {
+  const char* given = getenv("FGC_SIM_GPUS");
+  *count = given != NULL ? (int)strtol(given, NULL, 10) : INT32_MAX;
+  return *count > 0 ? cudaSuccess : cudaErrorNoDevice;
+}
+
+cudaError_t cudaGetDevice(int* device) {
+  *device = current_gpu;
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int device) {
+  int count = 0;
+  if (cudaGetDeviceCount(&count) != cudaSuccess || device < 0 || device >= count) {
+    return refuse("there is no such device");
+  }
+  current_gpu = device;
+  return cudaSuccess;
+}
 
 cudaError_t cudaMalloc(void** memory, size_t bytes) {
   if (captures > 0) return refuse_in_capture();
@@ -106,15 +127,29 @@ static cudaError_t append(SimList* list, cudaError_t (*perform)(const void*), co
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
-  return flags == cudaStreamNonBlocking ? new_list(stream) : refuse("the stream would wait for the default one");
+  const cudaError_t error =
+      flags == cudaStreamNonBlocking ? new_list(stream) : refuse("the stream would wait for the default one");
+  if (error == cudaSuccess) (*stream)->gpu = current_gpu;
+  return error;
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) { return free_list(stream); }
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) { return free_list(graph); }
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t instance) { return free_list(instance); }
 
+void sim_set_stuck(cudaStream_t stream, int is_stuck) { stream->is_stuck = is_stuck; }
+int sim_is_stuck(cudaStream_t stream) { return stream->is_stuck; }
+
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  return stream->is_stuck ? cudaErrorNotReady : cudaStreamSynchronize(stream);
+}
+
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   if (captures > 0) return refuse_in_capture();
+  if (stream->is_stuck) {
+    (void)fputs("cuda-sim: on a GPU this wait would never end, since a collective's peer has left\n", stderr);
+    abort();
+  }
   pthread_mutex_lock(&lock);
   for (const Work* work = stream->first; work != NULL && stream->error == cudaSuccess; work = work->next) {
     stream->error = work->perform(work->data);
@@ -127,33 +162,24 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 
 cudaError_t sim_enqueue(cudaStream_t stream, cudaError_t (*work)(const void* data), const void* data, size_t bytes) {
   enum { kMostWaiting = 16 << 20 };
+  if (stream->gpu != current_gpu) return refuse("the stream belongs to another GPU than the thread's");
   if (stream->captured != NULL) return append(stream->captured, work, data, bytes);
-  if (stream->bytes > kMostWaiting && cudaStreamSynchronize(stream) != cudaSuccess) return stream->error;
+  if (stream->bytes > kMostWaiting) (void)cudaStreamQuery(stream);
+  if (stream->error != cudaSuccess) return stream->error;
   return append(stream, work, data, bytes);
-}
-
-/* Appends a header and what follows it as one piece of work. */
-static cudaError_t enqueue_pair(cudaStream_t stream, cudaError_t (*work)(const void*), const void* head,
-                                size_t head_bytes, const void* tail, size_t tail_bytes) {
-  char* both = malloc(head_bytes + tail_bytes);
-  if (both == NULL) return sim_fail(cudaErrorMemoryAllocation, "out of memory");
-  memcpy(both, head, head_bytes);
-  memcpy(both + head_bytes, tail, tail_bytes);
-  const cudaError_t error = sim_enqueue(stream, work, both, head_bytes + tail_bytes);
-  free(both);
-  return error;
 }
 
 typedef struct Copy {
   void* to;
-  const void* from; /* If it is the host's, its bytes follow. */
+  const void* from;
   size_t bytes;
 } Copy;
 
+/* Even the host's bytes are read only now, since CUDA does not promise to have taken them sooner. */
 static cudaError_t perform_copy(const void* data) {
   const Copy* copy = data;
   void* to = sim_is_on_device(copy->to) ? sim_open(copy->to, (int64_t)copy->bytes) : copy->to;
-  const void* from = sim_is_on_device(copy->from) ? (const void*)sim_open(copy->from, (int64_t)copy->bytes) : copy + 1;
+  const void* from = sim_is_on_device(copy->from) ? sim_open(copy->from, (int64_t)copy->bytes) : copy->from;
   if (to == NULL || from == NULL) return refuse("a copy reached outside its allocation");
   memcpy(to, from, copy->bytes);
   return cudaSuccess;
@@ -166,8 +192,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, enum cudaM
   }
   if (kind != cudaMemcpyDeviceToDevice && stream->captured != NULL) return refuse_in_capture();
   const Copy copy = {to, from, bytes};
-  return kind == cudaMemcpyHostToDevice ? enqueue_pair(stream, perform_copy, &copy, sizeof copy, from, bytes)
-                                        : sim_enqueue(stream, perform_copy, &copy, sizeof copy);
+  return sim_enqueue(stream, perform_copy, &copy, sizeof copy);
 }
 
 typedef struct Launch {
@@ -175,11 +200,14 @@ typedef struct Launch {
   unsigned blocks;
   unsigned threads;
   size_t shared_bytes;
+  int overlaps;
+  _Alignas(8) char parameter[];
 } Launch;
 
 static cudaError_t perform_launch(const void* data) {
   const Launch* launch = data;
-  return sim_run_grid(launch->kernel, launch + 1, launch->blocks, launch->threads, launch->shared_bytes);
+  return sim_run_grid(launch->kernel, launch->parameter, launch->blocks, launch->threads, launch->shared_bytes,
+                      launch->overlaps);
 }
 
 cudaError_t cudaFuncSetAttribute(const void* kernel, enum cudaFuncAttribute attribute, int value) {
@@ -191,21 +219,37 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, enum cudaFuncAttribute attr
   return cudaSuccess;
 }
 
-cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** parameters, size_t shared_bytes,
-                             cudaStream_t stream) {
-  enum { kUsualShared = 48 << 10, kMostParameterBytes = 32764 };
-  const Launch launch = {kernel, grid.x, block.x, shared_bytes};
-  if (grid.x == 0 || grid.x > INT32_MAX || block.x == 0 || block.x > 1024) {
+cudaError_t cudaFuncGetAttributes(struct cudaFuncAttributes* attributes, const void* kernel) {
+  enum { kUsualShared = 48 << 10 };
+  const size_t limit = ((const SimKernel*)kernel)->shared_limit;
+  *attributes = (struct cudaFuncAttributes){90, limit > 0 ? (int)limit : kUsualShared};
+  return cudaSuccess;
+}
+
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* kernel, void** parameters) {
+  enum { kMostParameterBytes = 32764 };
+  const dim3 grid = config->gridDim;
+  const dim3 block = config->blockDim;
+  const size_t bytes = ((const SimKernel*)kernel)->parameter_bytes;
+  struct cudaFuncAttributes attributes;
+  (void)cudaFuncGetAttributes(&attributes, kernel);
+  if (grid.x == 0 || grid.x > INT32_MAX || block.x == 0 || block.x > SIM_MOST_THREADS) {
     return refuse("the grid or the block is empty or too large");
   }
-  if (grid.y * grid.z * block.y * block.z != 1 || block.x % 32 != 0) {
+  if (grid.y * grid.z * block.y * block.z != 1 || block.x % SIM_WARP_LANES != 0) {
     return refuse("the simulator runs whole warps in one dimension");
   }
-  if (shared_bytes > kUsualShared && shared_bytes > launch.kernel->shared_limit) {
+  if (config->dynamicSmemBytes > (size_t)attributes.maxDynamicSharedSizeBytes) {
     return refuse("the kernel has not asked for so much shared memory");
   }
-  if (launch.kernel->parameter_bytes > kMostParameterBytes) return refuse("the kernel has too many arguments");
-  return enqueue_pair(stream, perform_launch, &launch, sizeof launch, parameters[0], launch.kernel->parameter_bytes);
+  if (bytes > kMostParameterBytes) return refuse("the kernel has too many arguments");
+  Launch* launch = malloc(sizeof(Launch) + bytes);
+  if (launch == NULL) return sim_fail(cudaErrorMemoryAllocation, "out of memory");
+  *launch = (Launch){kernel, grid.x, block.x, config->dynamicSmemBytes, config->numAttrs > 0};
+  memcpy(launch->parameter, parameters[0], bytes);
+  const cudaError_t error = sim_enqueue(config->stream, perform_launch, launch, sizeof(Launch) + bytes);
+  free(launch);
+  return error;
 }
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMode mode) {

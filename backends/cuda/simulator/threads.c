@@ -6,7 +6,7 @@
 
 #include "backends/cuda/simulator/machine.h"
 
-enum { kWarpLanes = 32, kMostThreads = 1024, kStackBytes = (256 << 10) + 320 /* Staggered over the cache's sets. */ };
+enum { kStackBytes = (256 << 10) + 320 /* Staggered over the cache's sets. */ };
 
 #ifdef __x86_64__
 /* swapcontext makes a system call, which takes fifty times as long. */
@@ -33,7 +33,7 @@ static void prepare(Context* context, char* stack, void (*start)(void)) {
 }
 #endif
 
-typedef enum Stop { kAtShuffle, kAtBarrier, kAtEnd, kAtFault } Stop;
+typedef enum Stop { kAtInstruction, kAtBarrier, kAtEnd, kAtFault } Stop;
 
 dim3 threadIdx, blockIdx, gridDim;
 uint8_t* fgc_shared_memory;
@@ -44,10 +44,14 @@ static struct {
   int backwards;
   char* stacks;
   Context scheduler;
-  Context threads[kMostThreads];
+  Context threads[SIM_MOST_THREADS];
   Stop stop;
-  uint64_t offered[kWarpLanes];
-  uint64_t exchanged[kWarpLanes];
+  size_t shared_bytes;
+  int overlaps;
+  int has_waited[SIM_MOST_THREADS];
+  void (*instruction)(const void* const* lanes);
+  const void* operands[SIM_WARP_LANES];
+  uint64_t exchanged[SIM_WARP_LANES];
 } grid;
 
 static void yield(Stop stop) {
@@ -56,21 +60,50 @@ static void yield(Stop stop) {
 }
 
 static void run_thread(void) {
+  sim_drop_copies();
+  grid.has_waited[threadIdx.x] = !grid.overlaps;
   grid.kernel->function(grid.parameter);
+  if (sim_drop_copies()) sim_abandon("ended with a copy under way");
+  if (!grid.has_waited[threadIdx.x]) sim_abandon("never waited for the launch before it");
   yield(kAtEnd);
 }
 
+void sim_await_earlier_launches(void) { grid.has_waited[threadIdx.x] = 1; }
+
 void __syncthreads(void) { yield(kAtBarrier); } /* NOLINT(bugprone-reserved-identifier) */
 
+void sim_with_warp(void (*instruction)(const void* const* lanes), const void* operands) {
+  grid.instruction = instruction;
+  grid.operands[threadIdx.x % SIM_WARP_LANES] = operands;
+  yield(kAtInstruction);
+}
+
+static void exchange(const void* const* lanes) {
+  for (int lane = 0; lane < SIM_WARP_LANES; ++lane) grid.exchanged[lane] = *(const uint64_t*)lanes[lane];
+}
+
 const uint64_t* sim_exchange(uint64_t bits) {
-  grid.offered[threadIdx.x % kWarpLanes] = bits;
-  yield(kAtShuffle);
+  sim_with_warp(exchange, &bits);
   return grid.exchanged;
 }
 
 void sim_abandon(const char* cause) {
   sim_fail(cudaErrorLaunchFailure, "%s %s", grid.kernel->name, cause);
   yield(kAtFault);
+  abort(); /* A thread that has faulted is never resumed. */
+}
+
+static int lies_within(const void* address, size_t bytes, const void* start, size_t size) {
+  return bytes <= size && (uintptr_t)address - (uintptr_t)start <= size - bytes;
+}
+
+int sim_is_shared(const void* address, int bytes) {
+  return lies_within(address, bytes, fgc_shared_memory, grid.shared_bytes);
+}
+
+int sim_is_private(const void* address) {
+  return lies_within(address, 1, grid.stacks, (size_t)SIM_MOST_THREADS * kStackBytes) || address == &threadIdx ||
+         address == (const void*)&fgc_shared_memory;
 }
 
 uint8_t* fgc_reach(uint8_t* address, int64_t bytes, int alignment) {
@@ -91,16 +124,22 @@ static Stop diverge(const char* where) {
 }
 
 static Stop run_warp(unsigned warp) {
-  Stop stop = kAtShuffle;
-  while (stop == kAtShuffle) {
-    for (unsigned turn = 0; turn < kWarpLanes; ++turn) {
-      threadIdx.x = warp * kWarpLanes + in_turn(turn, kWarpLanes);
+  Stop stop = kAtInstruction;
+  while (stop == kAtInstruction) {
+    void (*instruction)(const void* const*) = NULL;
+    for (unsigned turn = 0; turn < SIM_WARP_LANES; ++turn) {
+      threadIdx.x = warp * SIM_WARP_LANES + in_turn(turn, SIM_WARP_LANES);
+      grid.instruction = NULL;
       sim_switch(&grid.scheduler, &grid.threads[threadIdx.x]);
       if (grid.stop == kAtFault) return kAtFault;
-      if (turn > 0 && grid.stop != stop) return diverge("warp reached a shuffle or a barrier");
+      if (turn > 0 && (grid.stop != stop || grid.instruction != instruction)) {
+        return diverge("warp reached a shuffle, a matrix instruction or a barrier");
+      }
       stop = grid.stop;
+      instruction = grid.instruction;
     }
-    if (stop == kAtShuffle) memcpy(grid.exchanged, grid.offered, sizeof grid.offered);
+    sim_count_requests();
+    if (instruction != NULL) instruction(grid.operands);
   }
   return stop;
 }
@@ -109,8 +148,8 @@ static Stop run_block(unsigned threads) {
   for (unsigned i = 0; i < threads; ++i) prepare(&grid.threads[i], grid.stacks + (size_t)i * kStackBytes, run_thread);
   Stop stop = kAtBarrier;
   while (stop == kAtBarrier) {
-    for (unsigned turn = 0; turn < threads / kWarpLanes; ++turn) {
-      const Stop reached = run_warp(in_turn(turn, threads / kWarpLanes));
+    for (unsigned turn = 0; turn < threads / SIM_WARP_LANES; ++turn) {
+      const Stop reached = run_warp(in_turn(turn, threads / SIM_WARP_LANES));
       if (reached == kAtFault) return kAtFault;
       if (turn > 0 && reached != stop) return diverge("block reached a barrier");
       stop = reached;
@@ -120,21 +159,25 @@ static Stop run_block(unsigned threads) {
 }
 
 __attribute__((destructor)) static void free_stacks(void) {
-  if (grid.stacks != NULL) munmap(grid.stacks, (size_t)kMostThreads * kStackBytes);
+  if (grid.stacks != NULL) munmap(grid.stacks, (size_t)SIM_MOST_THREADS * kStackBytes);
 }
 
 cudaError_t sim_run_grid(const SimKernel* kernel, const void* parameter, unsigned blocks, unsigned threads,
-                         size_t shared_bytes) {
+                         size_t shared_bytes, int overlaps) {
   if (grid.stacks == NULL) {
-    void* stacks = mmap(NULL, (size_t)kMostThreads * kStackBytes, PROT_READ | PROT_WRITE,
+    void* stacks = mmap(NULL, (size_t)SIM_MOST_THREADS * kStackBytes, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (stacks == MAP_FAILED) return sim_fail(cudaErrorLaunchFailure, "there is no room for the simulator's threads");
     grid.stacks = stacks;
     const char* order = getenv("FGC_SIM_ORDER");
     grid.backwards = order != NULL && strcmp(order, "reverse") == 0;
   }
-  fgc_shared_memory = malloc(shared_bytes > 0 ? shared_bytes : 1);
-  if (fgc_shared_memory == NULL) return sim_fail(cudaErrorLaunchFailure, "there is no room for shared memory");
+  if (posix_memalign((void**)&fgc_shared_memory, 128, shared_bytes) != 0) {
+    return sim_fail(cudaErrorLaunchFailure, "there is no room for shared memory");
+  }
+  sim_note_blocks(blocks);
+  grid.shared_bytes = shared_bytes;
+  grid.overlaps = overlaps;
   grid.kernel = kernel;
   grid.parameter = parameter;
   gridDim.x = blocks;

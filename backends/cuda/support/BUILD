@@ -19,6 +19,7 @@ cc_library(
         "device.c",
         "exchange.c",
         "multiply.c",
+        "profile.c",
         "stream.c",
         "stream.h",
     ],
@@ -40,16 +41,24 @@ TEXTS = {
     ],
     "kernels": [
         "status.h",
+        "instructions.cuh",
         "kernels.cuh",
         "sort.cuh",
     ],
-    "multiply": ["multiply.c"],
     "runtime": [
         "status.h",
         "stream.c",
         "device.c",
+        "multiply.c",
+        "profile.c",
     ],
     "stream_header": ["stream.h"],
+    "tiles": [
+        "slices.cuh",
+        "thread_tiles.cuh",
+        "warp_tiles.cuh",
+        "attention.cuh",
+    ],
 }
 
 [embedded_text(

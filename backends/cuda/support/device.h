@@ -32,6 +32,8 @@ void* fgc_device_weight(FgcThread* thread, int64_t which);
 void* fgc_device_status(FgcThread* thread);
 /* Lasts until the next call. */
 void* fgc_device_allocate(FgcThread* thread, int64_t bytes);
+/* Memory in which one launch leaves partial results for the next. It may move whenever it is asked for. */
+void* fgc_device_workspace(FgcThread* thread, int64_t bytes);
 /* Gives the address at which the next launch finds a scalar of the host's. */
 int64_t fgc_device_stage(FgcThread* thread, int64_t word);
 
@@ -39,28 +41,33 @@ int64_t fgc_device_stage(FgcThread* thread, int64_t word);
 void fgc_device_launch(FgcThread* thread, const int64_t* words, int64_t count);
 void fgc_device_copy(FgcThread* thread, void* to, const void* from, int64_t bytes);
 void fgc_device_end_run(FgcThread* thread);
+/* The GPU's time between these two is charged to a kernel of the profile. */
+void fgc_device_start_timing(FgcThread* thread);
+void fgc_device_stop_timing(FgcThread* thread, int64_t kernel);
 
 /* These wait for the device and give a copy on the host, or NULL if the call has failed. */
 int64_t* fgc_device_fetch(FgcThread* thread, const int64_t* words, int64_t count);
 void* fgc_device_download(FgcThread* thread, const void* elements, int64_t bytes);
 
-/* A batch of GEMMs by cuBLAS, into dense rows of float32. Strides are in elements. */
+/* A batch of GEMMs by cuBLAS. Strides are in elements. */
 enum { FGC_OF_F32, FGC_OF_TF32, FGC_OF_F16, FGC_OF_BF16 };
 typedef struct FgcGemm {
   int64_t precision;
+  int64_t result_precision; /* That of float32, or of the operands. */
   int64_t batch;
   int64_t rows;
   int64_t columns;
   int64_t depth;
-  int64_t result;
   struct {
     int64_t elements;
     int64_t batch_stride;
     int64_t line_stride;
-    int64_t by_columns;
-  } lhs, rhs;
+    int64_t by_columns; /* Never so of the result. */
+  } lhs, rhs, result;
 } FgcGemm;
 
+/* Loads cuBLAS, if the system's loader finds it. */
+uint8_t fgc_device_has_library(FgcThread* thread);
 /* The words are an FgcGemm. */
 void fgc_device_multiply(FgcThread* thread, const int64_t* words);
 

@@ -20,12 +20,37 @@ static int check_nccl(FgcStream* stream, ncclResult_t status, const char* call) 
 
 #define FGC_CHECK_NCCL(stream, function, ...) check_nccl(stream, function(__VA_ARGS__), #function)
 
-static void close_communicators(void* first) {
-  for (Communicator *communicator = first, *next = NULL; communicator != NULL; communicator = next) {
+/* Destroying a communicator may wait for its peers, which is no use after a failure. */
+static void close_communicators(FgcStream* stream) {
+  for (Communicator *communicator = stream->extensions[FGC_NCCL].state, *next = NULL; communicator != NULL;
+       communicator = next) {
     next = communicator->next;
-    (void)ncclCommDestroy(communicator->handle);
+    if (communicator->handle != NULL) {
+      (void)(stream->trouble[0] != '\0' ? ncclCommAbort : ncclCommDestroy)(communicator->handle);
+    }
     free(communicator);
   }
+}
+
+/* A collective never ends if a peer has failed or the network has. Aborting its communicator ends it. */
+static void watch_communicators(FgcStream* stream) {
+  Communicator* first = stream->extensions[FGC_NCCL].state;
+  int is_lost = !first->thread->services->exchange(first->thread, FGC_CHECK_PEERS, NULL);
+  if (is_lost) fgc_stream_fail(stream, "another rank has failed");
+  for (const Communicator* communicator = first; communicator != NULL; communicator = communicator->next) {
+    ncclResult_t status = ncclSuccess;
+    is_lost |= communicator->handle != NULL &&
+               !(FGC_CHECK_NCCL(stream, ncclCommGetAsyncError, communicator->handle, &status) &&
+                 check_nccl(stream, status, "a collective"));
+  }
+  if (!is_lost) return;
+  /* All at once, since an abort waits for the GPU, which another communicator's collective may be holding. */
+  (void)ncclGroupStart();
+  for (Communicator* communicator = first; communicator != NULL; communicator = communicator->next) {
+    if (communicator->handle != NULL) (void)ncclCommAbort(communicator->handle);
+    communicator->handle = NULL;
+  }
+  (void)ncclGroupEnd();
 }
 
 static int gather_on_host(void* context, const void* own, void* all, int64_t bytes) {
@@ -48,20 +73,24 @@ static int connect_peers(FgcStream* stream, Communicator* communicator, void* he
   memcpy(&name, heard, sizeof name);
   if (!FGC_CHECK_NCCL(stream, ncclCommInitRank, &communicator->handle, (int)communicator->peers, name, place)) return 0;
 #ifdef FGC_SIMULATED_NCCL_H_
-  sim_connect(communicator->handle, gather_on_host, communicator);
-#endif
+  return check_nccl(stream, sim_connect(communicator->handle, gather_on_host, communicator), "ncclCommInitRank");
+#else
   return 1;
+#endif
 }
 
 static ncclComm_t find_communicator(FgcThread* thread, const FgcCollective* collective) {
   FgcStream* stream = fgc_device_stream(thread);
-  for (const Communicator* known = stream->nccl.state; known != NULL; known = known->next) {
-    if (known->meeting == collective->meeting) return known->handle;
+  FgcExtension* nccl = &stream->extensions[FGC_NCCL];
+  for (const Communicator* known = nccl->state; known != NULL; known = known->next) {
+    if (known->meeting != collective->meeting) continue;
+    if (known->handle == NULL) fgc_stream_fail(stream, "the GPUs lost their connection in an earlier call");
+    return known->handle;
   }
   Communicator* communicator = malloc(sizeof(Communicator));
   void* heard = calloc(collective->peers, sizeof(ncclUniqueId));
   if (communicator != NULL) {
-    *communicator = (Communicator){stream->nccl.state, thread, collective->meeting, collective->peers, NULL};
+    *communicator = (Communicator){nccl->state, thread, collective->meeting, collective->peers, NULL};
   }
   const int connected = communicator != NULL && heard != NULL ? connect_peers(stream, communicator, heard)
                                                               : fgc_stream_fail(stream, "there is not enough memory");
@@ -70,7 +99,7 @@ static ncclComm_t find_communicator(FgcThread* thread, const FgcCollective* coll
     free(communicator);
     return NULL;
   }
-  stream->nccl = (FgcLibrary){communicator, close_communicators};
+  *nccl = (FgcExtension){.state = communicator, .close = close_communicators, .watch = watch_communicators};
   return communicator->handle;
 }
 

@@ -4,8 +4,10 @@
 #define FGC_KERNELS_CUH_
 
 #include <cuda_runtime.h>
+#include <float.h>
 #include <stdint.h>
 
+#include "backends/cuda/support/instructions.cuh"
 #include "backends/cuda/support/status.h"
 
 #define FGC_FUNCTION static __device__ __forceinline__
@@ -20,12 +22,12 @@ struct FgcArguments {
 
 // The simulator has its own forms of these. It takes each size as a promise, and holds the kernel to it.
 #ifndef FGC_KERNEL
+// Unless it is told that one block is enough, ptxas spills, and works addresses out again in each turn, to fit more.
 #define FGC_KERNEL(name, count) \
-  extern "C" __global__ void __launch_bounds__(FGC_BLOCK_THREADS) name(const FgcArguments<count> arguments)
+  extern "C" __global__ void __launch_bounds__(FGC_BLOCK_THREADS, 1) name(const FgcArguments<count> arguments)
 #define FGC_MATH(function) function
 extern __shared__ __align__(16) uint8_t fgc_shared_memory[];
 FGC_FUNCTION uint8_t* fgc_reach(uint8_t* address, int64_t /*bytes*/, int /*alignment*/) { return address; }
-FGC_FUNCTION void fgc_require_aligned(const void* /*address*/, int /*alignment*/) {}
 #endif
 
 // The size is -1 if it varies.
@@ -34,8 +36,28 @@ FGC_FUNCTION uint8_t* fgc_word(uint8_t* address) { return fgc_reach(address, 8, 
 FGC_FUNCTION uint8_t* fgc_shared(int64_t offset) { return fgc_shared_memory + offset; }
 
 FGC_FUNCTION int64_t fgc_thread() { return threadIdx.x % FGC_BLOCK_THREADS; }
+FGC_FUNCTION int fgc_warp() { return threadIdx.x % FGC_BLOCK_THREADS / 32; }
+FGC_FUNCTION int fgc_lane() { return threadIdx.x % 32; }
 FGC_FUNCTION int64_t fgc_block() { return blockIdx.x; }
 FGC_FUNCTION int64_t fgc_blocks() { return gridDim.x; }
+
+// For an index and a dynamic extent. It is exact below 2^50, and any result will do if the extent is 0. Unlike a
+// division of integers it is short and has no branch, so it leaves the loops that do not change it.
+FGC_FUNCTION int64_t fgc_quotient(int64_t index, int64_t extent) { return (int64_t)((index + 0.5) * (1.0 / extent)); }
+FGC_FUNCTION int64_t fgc_remainder(int64_t index, int64_t extent) {
+  return index - fgc_quotient(index, extent) * extent;
+}
+
+// The first blocks of a launch fetch a weight while the launch before it is finishing.
+FGC_FUNCTION void fgc_prefetch_weight(const uint8_t* weight, int bytes) {
+  constexpr int kPiece = 4096;
+  const int blocks = gridDim.x < 128 ? gridDim.x : 128;
+  if (blockIdx.x >= blocks) return;
+#pragma unroll 1
+  for (int at = (threadIdx.x * blocks + blockIdx.x) * kPiece; at < bytes; at += FGC_BLOCK_THREADS * blocks * kPiece) {
+    fgc_prefetch_into_l2(weight + at, bytes - at < kPiece ? bytes - at : kPiece);
+  }
+}
 
 // Four elements that move in one instruction. nvcc splits it unless the address is counted in fours.
 template <typename T>
@@ -45,8 +67,7 @@ struct alignas(sizeof(T) < 4 ? 4 * sizeof(T) : 16) FgcQuad {
 
 template <typename T>
 FGC_FUNCTION void fgc_load_quad(T* held, const T* memory, int64_t which) {
-  fgc_require_aligned(memory, alignof(FgcQuad<T>));
-  const FgcQuad<T> quad = ((const FgcQuad<T>*)memory)[which];
+  const FgcQuad<T> quad = fgc_read((const FgcQuad<T>*)memory + which);
   held[0] = quad.x;
   held[1] = quad.y;
   held[2] = quad.z;
@@ -55,8 +76,7 @@ FGC_FUNCTION void fgc_load_quad(T* held, const T* memory, int64_t which) {
 
 template <typename T>
 FGC_FUNCTION void fgc_store_quad(const T* held, T* memory, int64_t which) {
-  fgc_require_aligned(memory, alignof(FgcQuad<T>));
-  ((FgcQuad<T>*)memory)[which] = {held[0], held[1], held[2], held[3]};
+  fgc_write((FgcQuad<T>*)memory + which, FgcQuad<T>{held[0], held[1], held[2], held[3]});
 }
 
 constexpr unsigned kWholeWarp = 0xFFFFFFFF;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 static int is_sound(const FgcStream* stream) { return stream->trouble[0] == '\0'; }
 
@@ -37,9 +38,8 @@ void* fgc_stream_allocate(FgcStream* stream, int64_t bytes, const char* purpose)
   return NULL;
 }
 
-int fgc_stream_enter(FgcStream* stream) { return FGC_CHECK(stream, cudaSetDevice, stream->gpu); }
-
-int fgc_stream_open(FgcStream* stream, int64_t rank) {
+int fgc_stream_open(FgcStream* stream, int64_t gpu) {
+  static const int kFirstToCaptureOverlaps = 12030;
   int devices = 0;
   const cudaError_t status = cudaGetDeviceCount(&devices);
   if (status == cudaErrorInsufficientDriver || status == cudaErrorStubLibrary) {
@@ -47,11 +47,18 @@ int fgc_stream_open(FgcStream* stream, int64_t rank) {
   }
   if (status == cudaErrorNoDevice) return fgc_stream_fail(stream, "NVIDIA's driver finds no GPU");
   if (!fgc_stream_check(stream, status, "cudaGetDeviceCount")) return 0;
-  stream->gpu = (int)(rank % devices);
-  if (!fgc_stream_enter(stream) ||
-      !FGC_CHECK(stream, cudaStreamCreateWithFlags, &stream->handle, cudaStreamNonBlocking)) {
+  if (gpu < 0 || gpu >= devices) {
+    return fgc_stream_fail(stream, "there is no GPU %lld: this process sees %d, counted from 0", (long long)gpu,
+                           devices);
+  }
+  stream->gpu = (int)gpu;
+  int driver = 0;
+  if (!FGC_CHECK(stream, cudaSetDevice, stream->gpu) || !FGC_CHECK(stream, cudaDriverGetVersion, &driver) ||
+      !FGC_CHECK(stream, cudaStreamCreateWithFlags, &stream->handle, cudaStreamNonBlocking) ||
+      !FGC_CHECK(stream, cudaMallocHost, (void**)&stream->pinned, FGC_PINNED_BYTES)) {
     return 0;
   }
+  stream->may_overlap = CUDART_VERSION >= kFirstToCaptureOverlaps && driver >= kFirstToCaptureOverlaps;
   stream->staged_on_device = fgc_stream_allocate(stream, sizeof stream->staged, "scalars");
   return is_sound(stream);
 }
@@ -62,13 +69,45 @@ static void forget(FgcStream* stream, FgcReplay* replay) {
   *replay = (FgcReplay){0};
 }
 
-void fgc_stream_close(FgcStream* stream) {
+void fgc_stream_forget_graphs(FgcStream* stream) {
   for (int i = 0; i < FGC_REPLAYS; ++i) forget(stream, &stream->replays[i]);
-  if (stream->cublas.state != NULL) stream->cublas.close(stream->cublas.state);
-  if (stream->nccl.state != NULL) stream->nccl.close(stream->nccl.state);
+}
+
+void fgc_stream_close(FgcStream* stream) {
+  fgc_stream_forget_graphs(stream);
+  for (int i = 0; i < FGC_EXTENSIONS; ++i) {
+    if (stream->extensions[i].state != NULL) stream->extensions[i].close(stream);
+  }
+  if (stream->pinned != NULL) FGC_CHECK(stream, cudaFreeHost, stream->pinned);
   if (stream->staged_on_device != NULL) FGC_CHECK(stream, cudaFree, stream->staged_on_device);
   if (stream->handle != NULL) FGC_CHECK(stream, cudaStreamDestroy, stream->handle);
   free(stream->run);
+}
+
+/* Where work may never end, it polls, since nothing could interrupt a wait inside CUDA. */
+static int wait_for_gpu(FgcStream* stream) {
+  for (int i = 0; i < FGC_EXTENSIONS; ++i) {
+    time_t watched = time(NULL);
+    while (stream->extensions[i].watch != NULL && cudaStreamQuery(stream->handle) == cudaErrorNotReady) {
+      if (time(NULL) <= watched + 1) continue;
+      stream->extensions[i].watch(stream);
+      watched = time(NULL);
+    }
+  }
+  stream->pinned_used = 0;
+  return FGC_CHECK(stream, cudaStreamSynchronize, stream->handle);
+}
+
+/* The GPU reads pinned memory by itself, so it takes one piece while the host copies the next. */
+static void upload(FgcStream* stream, char* to, const char* from, int64_t bytes) {
+  enum { kPiece = 256 << 10, kAlignment = 64 };
+  for (int64_t done = 0; done < bytes && is_sound(stream); done += kPiece) {
+    const int64_t piece = bytes - done < kPiece ? bytes - done : kPiece;
+    if (stream->pinned_used + piece > FGC_PINNED_BYTES && !wait_for_gpu(stream)) return;
+    void* pinned = memcpy(stream->pinned + stream->pinned_used, from + done, piece);
+    stream->pinned_used += (piece + kAlignment - 1) / kAlignment * kAlignment;
+    FGC_CHECK(stream, cudaMemcpyAsync, to + done, pinned, piece, cudaMemcpyHostToDevice, stream->handle);
+  }
 }
 
 static void perform_run(FgcStream* stream) {
@@ -85,7 +124,9 @@ static void capture_run(FgcStream* stream, FgcReplay* replay) {
   }
   memcpy(replay->run, stream->run, stream->length * sizeof(int64_t));
   replay->length = stream->length;
+  stream->is_capturing = 1;
   perform_run(stream);
+  stream->is_capturing = 0;
   cudaGraph_t graph = NULL;
   if (FGC_CHECK(stream, cudaStreamEndCapture, stream->handle, &graph)) {
     FGC_CHECK(stream, cudaGraphInstantiate, &replay->graph, graph, 0);
@@ -114,11 +155,8 @@ static cudaGraphExec_t find_graph(FgcStream* stream) {
 
 int fgc_stream_submit(FgcStream* stream) {
   enum { kFewestReplayed = 3 };
-  /* The source is pageable, so CUDA has taken its copy by the time that it returns. */
-  if (stream->staged_count > 0 && is_sound(stream)) {
-    FGC_CHECK(stream, cudaMemcpyAsync, stream->staged_on_device, stream->staged, stream->staged_count * sizeof(int64_t),
-              cudaMemcpyHostToDevice, stream->handle);
-  }
+  upload(stream, (char*)stream->staged_on_device, (const char*)stream->staged,
+         stream->staged_count * (int64_t)sizeof(int64_t));
   cudaGraphExec_t graph = stream->pieces >= kFewestReplayed && is_sound(stream) ? find_graph(stream) : NULL;
   if (graph != NULL) FGC_CHECK(stream, cudaGraphLaunch, graph, stream->handle);
   if (graph == NULL) perform_run(stream);
@@ -128,7 +166,11 @@ int fgc_stream_submit(FgcStream* stream) {
 
 int fgc_stream_finish(FgcStream* stream) {
   fgc_stream_submit(stream);
-  return FGC_CHECK(stream, cudaStreamSynchronize, stream->handle);
+  wait_for_gpu(stream);
+  for (int i = 0; i < FGC_EXTENSIONS; ++i) {
+    if (stream->extensions[i].collect != NULL) stream->extensions[i].collect(stream);
+  }
+  return is_sound(stream);
 }
 
 void fgc_stream_add(FgcStream* stream, FgcWork work, const int64_t* words, int64_t count) {
@@ -158,6 +200,12 @@ int64_t* fgc_stream_stage(FgcStream* stream, int64_t word) {
   return stream->staged_on_device + stream->staged_count++;
 }
 
-void fgc_stream_transfer(FgcStream* stream, void* to, const void* from, int64_t bytes, enum cudaMemcpyKind kind) {
-  if (fgc_stream_submit(stream) && bytes > 0) FGC_CHECK(stream, cudaMemcpyAsync, to, from, bytes, kind, stream->handle);
+void fgc_stream_upload(FgcStream* stream, void* to, const void* from, int64_t bytes) {
+  if (fgc_stream_submit(stream)) upload(stream, to, from, bytes);
+}
+
+void fgc_stream_download(FgcStream* stream, void* to, const void* from, int64_t bytes) {
+  if (fgc_stream_submit(stream) && bytes > 0) {
+    FGC_CHECK(stream, cudaMemcpyAsync, to, from, bytes, cudaMemcpyDeviceToHost, stream->handle);
+  }
 }

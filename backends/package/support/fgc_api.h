@@ -48,7 +48,8 @@ typedef struct FgcSettings {
   /* Is asked on the calling thread, ten times a second in a long call on the host. A true answer fails the call. */
   int (*should_stop)(void* context);
   void* context;
-  int64_t reserved[3];
+  int64_t gpu; /* Which of those that the process sees, if the package is for a GPU. */
+  int64_t reserved[2];
 } FgcSettings;
 
 /* An input, or a weight that the model writes. A rank or an extent of -1 may be anything. */

@@ -196,7 +196,8 @@ static int start_runner(FgcModelInstance* instance, int64_t which, FgcError* err
       .max_depth = kDeepestCalls,
       .max_bytes = fgc_allowed_bytes("") / 2,
       .context = instance->settings.context,
-      .should_stop = instance->settings.should_stop};
+      .should_stop = instance->settings.should_stop,
+      .gpu = instance->settings.gpu};
   instance->settings.max_trips = options.max_trips;
   runner->runtime = fgc_create(signature->code[instance->model->cpu].program, runner->weights, &options);
   if (runner->runtime == NULL) return out_of_memory(error);

@@ -30,7 +30,6 @@ cc_module(
     name = "lowering",
     deps = [
         "//compiler/schedule:contraction",
-        "//compiler/schedule:indexer",
         "//compiler/schedule:policy",
     ],
 )
@@ -38,6 +37,8 @@ cc_module(
 cc_module(
     name = "policy",
     deps = [
+        ":kernel_order",
+        ":legalization",
         ":lowering",
         ":scheduler",
         "//compiler/schedule:accesses",
@@ -58,20 +59,80 @@ cc_module(
 cc_module(
     name = "scheduler",
     deps = [
-        ":geometry",
+        ":kernel_scheduler",
         ":launches",
-        ":tiling",
-        "//compiler/base:limits",
-        "//compiler/ir:core_ops",
-        "//compiler/ir:core_types",
         "//compiler/schedule:barriers",
         "//compiler/schedule:plan",
         "//compiler/schedule:policy",
-        "@env//:abseil",
     ],
 )
 
 cc_module(
     name = "tiling",
-    deps = [":kernel_schedule"],
+    deps = [
+        ":geometry",
+        ":kernel_schedule",
+    ],
+)
+
+cc_module(
+    name = "kernel_scheduler",
+    deps = [
+        ":product_scheduler",
+        "//compiler/ir:core_ops",
+    ],
+)
+
+cc_module(
+    name = "legalization",
+    deps = [
+        "//compiler/ir:core_ops",
+        "//compiler/ir:module",
+        "//compiler/ir:rewriter",
+        "//compiler/math:arrays",
+        "//compiler/math:collectives",
+        "//compiler/math:mathematics",
+    ],
+)
+
+cc_module(
+    name = "library",
+    deps = [":operands"],
+)
+
+cc_module(
+    name = "operands",
+    deps = [
+        ":geometry",
+        "//compiler/ir:core_ops",
+        "//compiler/ir:core_types",
+        "//compiler/schedule:attention_geometry",
+    ],
+)
+
+cc_module(
+    name = "product_scheduler",
+    deps = [
+        ":geometry",
+        ":library",
+        ":size_classes",
+        ":tiling",
+        "//compiler/ir:core_ops",
+        "//compiler/schedule:contraction",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "size_classes",
+    deps = [
+        ":geometry",
+        "//compiler/base:limits",
+        "//compiler/schedule:kernel",
+    ],
+)
+
+cc_module(
+    name = "kernel_order",
+    deps = ["//compiler/schedule:plan"],
 )

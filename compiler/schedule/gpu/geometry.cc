@@ -1,6 +1,7 @@
 #include "compiler/schedule/gpu/geometry.h"
 
 #include <algorithm>
+#include <ranges>
 #include <span>
 
 #include "absl/functional/overload.h"
@@ -19,19 +20,14 @@ int64_t ScratchBytes(const StageSchedule& schedule, DType dtype) {
   const auto of_reduction = [&](const ReductionSchedule& reduction) {
     return reduction.threads.crosses_warps() ? kBlockThreads * ByteSize(dtype) : 0;
   };
-  // The groups' sums meet where the slices were.
-  const auto of_contraction = [&](const ContractionSchedule& contraction) {
-    const Tile& tile = contraction.tile;
-    const int64_t sums = tile.groups() > 1 ? tile.groups() * tile.rows * tile.columns : 0;
-    return std::max(tile.slice_bytes(contraction.unit), sums * ByteSize(dtype));
-  };
   const auto of_scan = [&](const ScanSchedule& scan) {
     return scan.by_block ? kWarps * ByteSize(ScanAccumulator(dtype)) : 0;
   };
   return std::visit<int64_t>(
-      absl::Overload{of_copies, of_reduction, of_contraction, of_scan,
+      absl::Overload{of_copies, of_reduction,
+                     [](const ContractionSchedule& contraction) { return TileBytes(contraction); }, of_scan,
                      [](const SortSchedule&) { return kWarps * ByteSize(DType::kI64); },
-                     [](const LibrarySchedule&) { return 0; }, [](const ScatterSchedule&) { return 0; }},
+                     [](const ScatterSchedule&) { return 0; }},
       schedule);
 }
 
@@ -105,9 +101,58 @@ PointReads ReadsOfOperand(const AccessFinder& finder, int operand, const Box& bo
   return reads;
 }
 
+Polynomial Innermost(const Index& variables) {
+  for (const Polynomial& variable : variables | std::views::reverse) {
+    if (variable != 0) return variable;
+  }
+  return 0;
+}
+
+Strides StridesAlong(const Indexer& indexer, const std::vector<Access>& reads, const Polynomial& variable) {
+  Strides strides;
+  if (variable == 0) return strides;
+  for (const Access& access : reads) {
+    const std::optional<Polynomial> stride = indexer.Stride(access.offset, SymbolOf(variable));
+    if (stride == 1) {
+      ++strides.adjacent;
+    } else if (stride != 0) {
+      ++strides.scattered;
+    }
+  }
+  return strides;
+}
+
+int64_t LanesFor(const Polynomial& extent, bool wanted) {
+  return wanted && extent.Split(kVectorLanes).second == 0 ? kVectorLanes : 1;
+}
+
 bool CanScatterAtomically(const Module& module, const Op& scatter) {
   const DType dtype = module.type(scatter.result()).dtype;
   return ScatterOp(scatter).combiner == OpKind::kAdd && (dtype == DType::kI32 || dtype == DType::kI64);
+}
+
+// Attention's queries are loaded once, and stay.
+std::vector<SliceShape> SliceShapes(const ContractionSchedule& schedule) {
+  const Tile& tile = schedule.tile;
+  if (schedule.is_attention()) {
+    return {{tile.rows, schedule.key_width, 1},
+            {tile.depth, schedule.key_width, tile.stages},
+            {tile.columns, tile.depth, tile.stages}};
+  }
+  std::vector<SliceShape> shapes;
+  for (const OperandLoads& loads : schedule.loads) {
+    shapes.push_back({loads.of_rows ? tile.rows : tile.columns, tile.depth / loads.terms, tile.stages});
+  }
+  return shapes;
+}
+
+int64_t TileBytes(const ContractionSchedule& schedule) {
+  int64_t slices = 0;
+  for (size_t i = 0; const auto& [lines, depth, stages] : SliceShapes(schedule)) {
+    slices += RoundUp(lines * depth * stages * ByteSize(schedule.loads[i++].dtype), kSharedAlignment);
+  }
+  const int64_t row = schedule.tile.columns + (schedule.is_attention() ? 2 : 0);
+  return std::max(slices, schedule.partial_tiles() * schedule.tile.rows * row * ByteSize(schedule.unit.accumulator));
 }
 
 // The band's rows come first. The stages run in turn, so they all use the same memory after that.
@@ -123,6 +168,12 @@ int64_t SharedBytes(const Module& module, const Kernel& kernel, const KernelSche
     }
   }
   return rows + scratch;
+}
+
+Polynomial WorkspaceBytes(const Stages& stages, const Stage& stage, int64_t parts, Indexer& indexer) {
+  Index extents = indexer.Extents(stage.anchor);
+  if (stage.kind == Stage::Kind::kAttention) extents.back() = extents.back() + 2;
+  return Product(extents) * (parts * ByteSize(stages.module().type(stage.anchor).dtype));
 }
 
 }  // namespace fgc::gpu

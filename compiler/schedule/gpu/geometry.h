@@ -64,11 +64,37 @@ struct PointReads {
 PointReads ReadsOfCopy(const AccessFinder& finder, const BoxedCopy& boxed);
 PointReads ReadsOfOperand(const AccessFinder& finder, int operand, const Box& box);
 
+// The last part of an index that is not always 0, or else 0.
+Polynomial Innermost(const Index& variables);
+
+// How many reads move by exactly one element, and how many by more, with each step of a variable.
+struct Strides {
+  int adjacent = 0;
+  int scattered = 0;
+};
+
+Strides StridesAlong(const Indexer& indexer, const std::vector<Access>& reads, const Polynomial& variable);
+// Several lanes, if they are wanted and divide the extent.
+int64_t LanesFor(const Polynomial& extent, bool wanted);
+
 // Only integers give the same sum in any order, and CUDA has atomic additions for two sizes of them.
 bool CanScatterAtomically(const Module& module, const Op& scatter);
 
 inline constexpr int64_t kSharedAlignment = 16;  // Of each array in shared memory, for vectors.
+
+// Of one operand of a tile, in elements.
+struct SliceShape {
+  int64_t lines;
+  int64_t depth;
+  int64_t stages;
+};
+
+std::vector<SliceShape> SliceShapes(const ContractionSchedule& schedule);
+// The groups' sums meet where the slices were.
+int64_t TileBytes(const ContractionSchedule& schedule);
 // The most that one block of the kernel uses.
 int64_t SharedBytes(const Module& module, const Kernel& kernel, const KernelSchedule& schedule);
+// For the sums of so many parts of a lone stage. Those of attention are followed by a base and a total for each query.
+Polynomial WorkspaceBytes(const Stages& stages, const Stage& stage, int64_t parts, Indexer& indexer);
 
 }  // namespace fgc::gpu

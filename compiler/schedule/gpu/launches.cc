@@ -121,21 +121,19 @@ class LaunchPlanner {
   // A kernel goes beside those of the open launch if it does not depend on them. Failing that, a small one goes after
   // them in one block, if they are small too. Otherwise it starts a launch.
   void AddKernel(const PlanStep& step) {
-    const std::vector<ValueId> addresses = HostScalarsOf(stages_, step);
-    Require(addresses);
+    Require(HostScalarsOf(stages_, step));
     const bool is_small = SuitsOneBlock(stages_, function_, step, false);
-    const bool contracts = std::ranges::any_of(
-        step.kernel.parts, [](const Kernel::Part& part) { return part.stage->kind == Stage::Kind::kContract; });
-    const bool alone = CallsLibrary(stages_, step.kernel) || (!is_small && !addresses.empty());
-    const bool fits_beside = !alone && open_.launch.kind == kConcurrent && !open_.is_separated && !IsFull() &&
+    const bool contracts = step.kernel.multiplies();
+    const SizeScalars sized_by = FindSizeScalars(stages_, step.kernel);
+    const bool fits_beside = open_.launch.kind == kConcurrent && !open_.is_separated && !IsFull() &&
+                             sized_by.Suits(open_.launch.sized_by) &&
                              (is_small || open_.contracts.value_or(contracts) == contracts);
     if (!fits_beside && is_small && open_.is_small && !open_.launch.steps.empty()) return AddToSingleBlock(step);
     if (!fits_beside) Close();
     Append(step);
     open_.is_small &= is_small;
     if (!is_small) open_.contracts = contracts;
-    if (CallsLibrary(stages_, step.kernel)) open_.launch.kind = kLibrary;
-    if (alone) Close();
+    if (!sized_by.empty()) open_.launch.sized_by = sized_by;
   }
 
   // The host's scalars do not wait for the open launch, which gets their values only when it starts.

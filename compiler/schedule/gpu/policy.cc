@@ -1,8 +1,11 @@
 #include "compiler/schedule/gpu/policy.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "compiler/schedule/accesses.h"
+#include "compiler/schedule/gpu/kernel_order.h"
+#include "compiler/schedule/gpu/legalization.h"
 #include "compiler/schedule/gpu/lowering.h"
 #include "compiler/schedule/gpu/scheduler.h"
 #include "compiler/schedule/host/policy.h"
@@ -18,22 +21,26 @@ class GpuPolicy : public Policy {
   // block.
   DynamicShapeGuesses guesses() const override { return {.extent = 64, .batch = 32, .stage_points = 1e9}; }
 
-  // Enough to give each multiprocessor a block or two. There is nothing to gain from more.
-  int64_t MostSplitKParts(OpKind sum, int64_t results) const override {
-    const int64_t results_of_a_block = sum == OpKind::kReduce ? 32 : 4096;
-    return 2 * device().multiprocessors / CeilDivide(results, results_of_a_block);
-  }
+  // Here the schedule cuts a long sum, since only that knows how many blocks there would otherwise be.
+  int64_t MostSplitKParts(OpKind /*sum*/, int64_t /*results*/) const override { return 1; }
 
-  bool StreamsAttention(std::optional<int64_t> /*queries*/, std::optional<int64_t> /*keys*/) const override {
-    return false;
+  Module Legalize(const Module& module) const override { return gpu::Legalize(module); }
+
+  // Tiny attention is quicker as fused stages. The keys of a wider head would not fit shared memory.
+  bool StreamsAttention(const AttentionSize& size) const override {
+    constexpr int64_t kFewestKeys = 16;
+    constexpr int64_t kFewestScores = 128;
+    constexpr int64_t kWidestKeys = 256;
+    const int64_t keys = size.keys.value_or(kFewestScores);
+    return std::ranges::any_of(target().matrix_units, &MatrixUnit::is_tensor_core) && size.key_width <= kWidestKeys &&
+           keys >= kFewestKeys && size.queries.value_or(kFewestScores) >= CeilDivide(kFewestScores, keys);
   }
 
   Value LowerContraction(Contraction contraction) const override {
     return gpu::LowerContraction(std::move(contraction), *this);
   }
-  // Always as an implicit GEMM.
   Value LowerConvolution(const Convolution& convolution) const override {
-    return convolution.input.builder().Reshape(LowerContraction(convolution.AsContraction()), convolution.result);
+    return gpu::LowerConvolution(convolution, *this);
   }
   // The forms that the host's policy gives suit every host, so it need not know which one will run them.
   const Policy& ForPrecomputing() const override { return *host_; }
@@ -53,28 +60,33 @@ class GpuPolicy : public Policy {
   }
 
   // A block takes a few whole rows, so they must be short or many. A contraction joins only if each matrix of a batch
-  // has a second operand of its own, as in attention: one that all rows share is better cut along its columns too.
+  // has a small second operand of its own: one that is large, or that all rows share, is better cut along its columns
+  // too.
   std::vector<Ints> RowAxesCandidates(const Stages& stages, const Stage& stage, Indexer& indexer) const override {
-    constexpr int64_t kShortRow = 1 << 14;  // Points, which is 64 for each thread of a block.
+    constexpr int64_t kShortRow = 1 << 13;  // Points, which is 32 for each thread of a block.
     const Index extents = indexer.Extents(stage.domain());
     const Polynomial points = Product(extents) * Product(AccessFinder(stages, stage, indexer).Summed());
     std::vector<Ints> candidates;
     if (stage.kind != Stage::Kind::kContract) {
       for (const int64_t last : Axes(std::ssize(extents))) candidates.push_back(Axes(last + 1));
-    } else if (const Op& op = *stages.module().definition(stage.anchor); !IsLibraryCall(op)) {
-      const LabelRoles roles = Roles(stages.module(), op);
+    } else {
+      const LabelRoles roles = Roles(stages.module(), *stages.module().definition(stage.anchor));
       if (roles.rows.size() == 1 && !roles.batch.empty()) {
         candidates = {AxesOfLabels(Axes(std::ssize(extents)), {roles.batch, roles.rows})};
       }
     }
     std::erase_if(candidates, [&](const Ints& axes) {
       const int64_t rows = Multiple(Product(Pick(extents, axes)));
-      const bool is_short = stage.kind == Stage::Kind::kContract || Multiple(points) <= kShortRow * rows;
-      return extents[axes.back()] == 1 || (!is_short && rows < device().multiprocessors);
+      const bool is_short = Multiple(points) <= kShortRow * rows;
+      const bool are_many = stage.kind != Stage::Kind::kContract && rows >= device().multiprocessors;
+      return extents[axes.back()] == 1 || (!is_short && !are_many);
     });
     return candidates;
   }
 
+  void OrderKernels(const Stages& stages, FunctionPlan& function) const override {
+    gpu::OrderKernels(stages, function);
+  }
   void ScheduleKernels(Plan& plan) const override { gpu::ScheduleKernels(plan, *this); }
 
  private:

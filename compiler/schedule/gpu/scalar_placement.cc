@@ -211,10 +211,6 @@ size_t OperandCount(const Stages& stages, const PlanStep& step) {
 
 bool ReadsMemory(const PlanStep& scalar_step) { return !scalar_step.reads.empty(); }
 
-bool CallsLibrary(const Stages& stages, const Kernel& kernel) {
-  return IsLibraryCall(*stages.module().definition(kernel.parts[0].stage->root));
-}
-
 bool SuitsOneBlock(const Stages& stages, const FunctionPlan& function, const PlanStep& step, bool in_loop) {
   constexpr double kLaunchCycles = 1500;  // About a microsecond.
   // Splitting a loop would cost a launch, and also a wait for its condition, on each iteration.
@@ -227,8 +223,7 @@ bool SuitsOneBlock(const Stages& stages, const FunctionPlan& function, const Pla
   };
   if (step.kind == kOp) return step.op->kind == OpKind::kCheck;
   if (step.kind == kKernel) {
-    return step.kernel.cycles <= most_cycles && !CallsLibrary(stages, step.kernel) &&
-           std::ranges::all_of(step.writes, is_placed);
+    return step.kernel.cycles <= most_cycles && std::ranges::all_of(step.writes, is_placed);
   }
   return std::ranges::all_of(step.moves, [&](const Move& move) {
     const std::optional<int64_t> size = StaticSize(module.type(move.from).shape);

@@ -1,5 +1,4 @@
-// Gives each kernel its schedule for a GPU: the bands of a fused kernel, and how threads cover each stage. tiling.h
-// chooses the tiles of contractions.
+// Schedules a plan for a GPU: its launches, the size classes of each, and its kernels in every class.
 #pragma once
 
 #include "compiler/schedule/plan.h"

@@ -1,5 +1,5 @@
-// Chooses the tile of a contraction on a GPU: the cheapest of some candidates, by a cost model that no measurement has
-// tuned. A tuner would time the candidates in place of that model.
+// The tiles that a GPU could compute a contraction or attention in, and what each would cost. The cost model only
+// ranks them: `--tune` times the first few.
 #pragma once
 
 #include <cstdint>
@@ -17,13 +17,27 @@ struct GemmSize {
   int64_t depth;
 };
 
-// Whether the threads of a block can divide the tile evenly, in whole vectors, and hold its sums in their registers.
-bool FitsBlock(const Tile& tile);
+// What a product has to itself.
+struct Resources {
+  int64_t multiprocessors;
+  int64_t shared_bytes;
+};
 
-// Each fits a block, and leaves room in shared memory for a fused kernel's rows.
-std::vector<Tile> TileCandidates(const MatrixUnit& unit);
-// The estimated cycles of the whole GEMM, on this many multiprocessors.
-double TileCost(const Tile& tile, const GemmSize& size, int64_t multiprocessors);
-Tile ChooseTile(const GemmSize& size, const MatrixUnit& unit, int64_t multiprocessors);
+struct TileChoice {
+  Tile tile;
+  int64_t parts = 1;
+  double cycles = 0;
+  bool leaves_bandwidth_unused = false;  // It moves many bytes, with fewer blocks than there are multiprocessors.
+};
+
+// Whether a block can divide the tile evenly, in whole vectors or instructions, and hold its sums in its registers.
+bool FitsBlock(const ContractionSchedule& schedule);
+
+// The schedule has all but its tile. It gives the best of each shape and count of parts, the cheapest first.
+// But one that leaves bandwidth unused comes first only if they all do, so it takes a measurement to choose it.
+std::vector<TileChoice> RankTiles(ContractionSchedule schedule, const GemmSize& size, const Resources& resources);
+
+// The cycles that cuBLAS would take, with a kernel for the epilogue if there must be one.
+double LibraryCycles(const LibrarySchedule& schedule, const GemmSize& size, int64_t multiprocessors);
 
 }  // namespace fgc::gpu

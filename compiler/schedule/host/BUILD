@@ -53,11 +53,11 @@ cc_module(
 cc_module(
     name = "scheduler",
     deps = [
-        ":attention_geometry",
         ":geometry",
         ":tiling",
         "//compiler/base:limits",
         "//compiler/ir:core_ops",
+        "//compiler/schedule:attention_geometry",
         "//compiler/schedule:barriers",
         "//compiler/schedule:contraction",
         "//compiler/schedule:plan",
@@ -89,15 +89,5 @@ cc_module(
         "//compiler/math:mathematics",
         "//compiler/schedule:target",
         "@env//:abseil",
-    ],
-)
-
-cc_module(
-    name = "attention_geometry",
-    deps = [
-        "//compiler/ir:core_ops",
-        "//compiler/ir:core_types",
-        "//compiler/math:arrays",
-        "//compiler/schedule:accesses",
     ],
 )

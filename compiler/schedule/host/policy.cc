@@ -37,10 +37,10 @@ class HostPolicy : public Policy {
   int64_t MostSplitKParts(OpKind /*sum*/, int64_t /*results*/) const override { return 32; }
 
   // Short attention is quicker as fused stages, and a few queries have few scores anyway.
-  bool StreamsAttention(std::optional<int64_t> queries, std::optional<int64_t> keys) const override {
+  bool StreamsAttention(const AttentionSize& size) const override {
     constexpr int64_t kFewestQueries = 16;
     constexpr int64_t kFewestKeys = 128;
-    return queries.value_or(kFewestQueries) >= kFewestQueries && keys.value_or(kFewestKeys) >= kFewestKeys;
+    return size.queries.value_or(kFewestQueries) >= kFewestQueries && size.keys.value_or(kFewestKeys) >= kFewestKeys;
   }
 
   Value LowerContraction(Contraction contraction) const override {

@@ -7,9 +7,9 @@
 #include "absl/log/check.h"
 #include "compiler/base/limits.h"
 #include "compiler/ir/core_ops.h"
+#include "compiler/schedule/attention_geometry.h"
 #include "compiler/schedule/barriers.h"
 #include "compiler/schedule/contraction.h"
-#include "compiler/schedule/host/attention_geometry.h"
 #include "compiler/schedule/host/geometry.h"
 #include "compiler/schedule/host/tiling.h"
 

@@ -1,10 +1,10 @@
-// The loops of an attention stage, as geometry.h has those of the others.
+// The loops of an attention stage, on any target.
 #pragma once
 
 #include "compiler/ir/core_ops.h"
 #include "compiler/schedule/accesses.h"
 
-namespace fgc::host {
+namespace fgc {
 
 // Queries that read the same keys and values make one batch, so the heads of a group may share one.
 struct Attention {
@@ -20,7 +20,7 @@ struct Attention {
   // Whether there may be a mask, and each score only rises or only falls with its product.
   bool CanSkipHidden() const;
 
-  const AccessFinder& finder;
+  AccessFinder finder;
   ContractOp product;  // Of the queries and the keys.
   ContractOp mixture;  // Of the scores and the values.
   Index extents;       // Of the scores. The keys are the last.
@@ -36,4 +36,4 @@ struct Attention {
   Index ByMixtureLabel(const Index& score, const Polynomial& along) const;
 };
 
-}  // namespace fgc::host
+}  // namespace fgc

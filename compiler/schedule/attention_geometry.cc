@@ -1,4 +1,4 @@
-#include "compiler/schedule/host/attention_geometry.h"
+#include "compiler/schedule/attention_geometry.h"
 
 #include <algorithm>
 #include <set>
@@ -6,7 +6,7 @@
 #include "compiler/ir/core_types.h"
 #include "compiler/math/arrays.h"
 
-namespace fgc::host {
+namespace fgc {
 
 using enum OpKind;
 
@@ -76,4 +76,4 @@ bool Attention::CanSkipHidden() const {
   return has_mask;
 }
 
-}  // namespace fgc::host
+}  // namespace fgc

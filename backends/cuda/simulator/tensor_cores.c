@@ -1,0 +1,114 @@
+/* `ldmatrix` and `mma.sync`, with the layouts of their fragments as the PTX manual gives them. In those, a lane's group
+ * is its number over 4, and its place in the group is the remainder. */
+#include <string.h>
+
+#include "backends/cuda/simulator/machine.h"
+#include "backends/host/support/fgc_narrow.h"
+
+float sim_from_f16(uint16_t bits) { return fgc_from_f16(bits); }
+uint16_t sim_to_f16(float value) { return fgc_to_f16(value); }
+float sim_from_bf16(uint16_t bits) { return fgc_from_bf16(bits); }
+uint16_t sim_to_bf16(float value) { return fgc_to_bf16(value); }
+
+typedef struct MatrixLoad {
+  uint32_t* registers;
+  const uint16_t* row;
+  int count;
+  int transposes;
+} MatrixLoad;
+
+/* A lane gets two neighbours in the row of its group, or, transposed, in that column. */
+static void load_matrices(const void* const* lanes) {
+  const MatrixLoad* first = lanes[0];
+  for (int matrix = 0; matrix < first->count; ++matrix) {
+    uint16_t elements[8][8];
+    for (int row = 0; row < 8; ++row) memcpy(elements[row], ((const MatrixLoad*)lanes[8 * matrix + row])->row, 16);
+    for (int lane = 0; lane < SIM_WARP_LANES; ++lane) {
+      const int group = lane / 4;
+      const int place = lane % 4 * 2;
+      const uint32_t low = first->transposes ? elements[place][group] : elements[group][place];
+      const uint32_t high = first->transposes ? elements[place + 1][group] : elements[group][place + 1];
+      ((const MatrixLoad*)lanes[lane])->registers[matrix] = low | high << 16;
+    }
+  }
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): the warp writes the registers. */
+void sim_ldmatrix(uint32_t* registers, const void* row, int count, int transposes) {
+  if (!sim_is_shared(row, 16) || (uintptr_t)row % 16 != 0) {
+    sim_abandon("gave ldmatrix a row that is not aligned, or not in shared memory");
+  }
+  if ((int)threadIdx.x % SIM_WARP_LANES < 8 * count) sim_note_access(__builtin_return_address(0), row, 16, 0);
+  const MatrixLoad load = {registers, row, count, transposes};
+  sim_with_warp(load_matrices, &load);
+}
+
+typedef struct Product {
+  void* sums;
+  const uint32_t* a;
+  const uint32_t* b;
+  SimElement of_a;
+  SimElement of_b;
+} Product;
+
+enum { kRows = 16, kColumns = 8, kMostTerms = 32 };
+
+static int terms_in_register(SimElement type) {
+  if (type == SIM_TF32) return 1;
+  return type == SIM_F16 || type == SIM_BF16 ? 2 : 4;
+}
+
+/* A float holds each of them exactly. TF32 ignores the low 13 bits. */
+static float term_of(uint32_t bits, int which, SimElement type) {
+  if (type == SIM_F16) return fgc_from_f16(bits >> 16 * which);
+  if (type == SIM_BF16) return fgc_from_bf16(bits >> 16 * which);
+  if (type == SIM_U8) return (uint8_t)(bits >> 8 * which);
+  if (type == SIM_I8) return (int8_t)(bits >> 8 * which);
+  const union {
+    uint32_t bits;
+    float value;
+  } word = {bits & 0xFFFFE000U};
+  return word.value;
+}
+
+/* A register of A or of B holds neighbouring terms of one row or column, and a group's lanes hold half of the terms.
+ * A's four registers are its upper and lower rows in the first half, and then in the second. B's are its two halves.
+ * The sums are two neighbours in the group's row, and the two that lie 8 rows below. */
+static void multiply_fragments(const void* const* lanes) {
+  const Product* first = lanes[0];
+  const int packed = terms_in_register(first->of_a);
+  float a[kRows][kMostTerms];
+  float b[kMostTerms][kColumns];
+  for (int lane = 0; lane < SIM_WARP_LANES; ++lane) {
+    const Product* own = lanes[lane];
+    for (int i = 0; i < packed; ++i) {
+      for (int r = 0; r < 4; ++r) {
+        a[lane / 4 + r % 2 * 8][(r / 2 * 4 + lane % 4) * packed + i] = term_of(own->a[r], i, own->of_a);
+      }
+      for (int r = 0; r < 2; ++r) b[(r * 4 + lane % 4) * packed + i][lane / 4] = term_of(own->b[r], i, own->of_b);
+    }
+  }
+  float product[kRows][kColumns] = {{0}};
+  for (int row = 0; row < kRows; ++row) {
+    for (int k = 0; k < 8 * packed; ++k) {
+      for (int column = 0; column < kColumns; ++column) product[row][column] += a[row][k] * b[k][column];
+    }
+  }
+  for (int lane = 0; lane < SIM_WARP_LANES; ++lane) {
+    void* sums = ((const Product*)lanes[lane])->sums;
+    for (int r = 0; r < 4; ++r) {
+      const float term = product[lane / 4 + r / 2 * 8][lane % 4 * 2 + r % 2];
+      if (packed == 4) {
+        ((uint32_t*)sums)[r] += (int32_t)term;
+      } else {
+        ((float*)sums)[r] += term;
+      }
+    }
+  }
+  sim_note_multiply_adds((int64_t)kRows * kColumns * 8 * packed, 0);
+}
+
+void sim_mma(void* sums, const uint32_t* a, const uint32_t* b, SimElement of_a, SimElement of_b) {
+  const Product product = {sums, a, b, of_a, of_b};
+  sim_with_warp(multiply_fragments, &product);
+}
