@@ -6,32 +6,31 @@ import tempfile
 from pathlib import Path
 
 from as_package import ROOT
-from device.checks import add_checks
-from device.packages import Writer
+from device.checks import Writer, add_checks
 from device.timings import add_timings
+from package import notices, python_package, tar_gz
 
-MOST_BYTES = 40_000_000
+MOST_BYTES = 30_000_000
 # They keep their places, so that their includes still hold.
 COPIED = (
-    "tools/dev/device/*.c",
+    "tools/dev/device/*.[ch]",
     "tools/dev/device/*.cu",
     "tools/dev/device/*.cuh",
     "backends/package/support/fgc_api.h",
-    "backends/cuda/simulator/*.[ch]",
-    "backends/host/support/fgc_narrow.h",
-    "backends/host/support/fgc_vector.h",
-    "backends/native/support/fgc_scalar.h",
+    "benchmarks/compare_on_gpu.py",
+    "benchmarks/seeded_graphs.py",
+    "benchmarks/graphs/*",
+    "benchmarks/workloads/*.py",
 )
-TIMED_DEVICE = '#define FGC_TIMER mark_call\n#include "device.c"\n'
 
 
 def start_folder(folder: Path) -> None:
-    if (folder / "support/timed_device.c").exists():
+    if (folder / "tools/dev/device/check.c").exists():
         shutil.rmtree(folder)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise SystemExit(f"{folder} is neither empty nor a device folder; name another")
-    (folder / "support").mkdir(parents=True)
-    (folder / "support/timed_device.c").write_text(TIMED_DEVICE)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "fgc.tar.gz").write_bytes(tar_gz(python_package() | notices()))
     shutil.copy(ROOT / "tools/dev/device/run", folder)
     for source in (path for pattern in COPIED for path in ROOT.glob(pattern)):
         target = folder / source.relative_to(ROOT)
@@ -48,9 +47,8 @@ def main() -> None:
     options = parser.parse_args()
     start_folder(options.folder)
     with tempfile.TemporaryDirectory() as scratch:
-        writer = Writer(options.fgc.absolute(), options.folder, Path(scratch))
-        add_checks(writer, options.corpus, options.cases)
-        add_timings(writer)
+        add_checks(Writer(options.fgc.absolute(), options.folder, Path(scratch)), options.corpus, options.cases)
+    add_timings(options.folder)
     size = sum(path.stat().st_size for path in options.folder.rglob("*") if path.is_file())
     checks, timings = (len(list((options.folder / part).iterdir())) for part in ("checks", "timings"))
     print(f"{options.folder}: {checks} checks and {timings} timings in {size / 1e6:.1f} MB. Copy it, and call ./run.")

@@ -53,15 +53,16 @@ def notices() -> Files:
 
 
 def shipped_library(name: str, path: Path) -> bytes:
-    """ICU's 33 MB of data become an empty stub, since the tables that fgc uses are compiled into ICU's code."""
-    if not name.startswith("libicudata.so."):
-        return path.read_bytes()
-    source = f"const char icudt{name.rsplit('.', 1)[1]}_dat[64];"
+    """Without its symbols. ICU's 33 MB of data become a stub, since the tables that fgc uses are in its code."""
     with tempfile.TemporaryDirectory() as folder:
-        stub = Path(folder, name)
-        flags = ["-shared", "-fPIC", "-nostdlib", "-s", f"-Wl,-soname,{name}", "-xc", "-", "-o", str(stub)]
-        subprocess.run(["cc", *flags], input=source, text=True, check=True)
-        return stub.read_bytes()
+        shipped = Path(folder, name)
+        if name.startswith("libicudata.so."):
+            source = f"const char icudt{name.rsplit('.', 1)[1]}_dat[64];"
+            flags = ["-shared", "-fPIC", "-nostdlib", "-s", f"-Wl,-soname,{name}", "-xc", "-", "-o", str(shipped)]
+            subprocess.run(["cc", *flags], input=source, text=True, check=True)
+        else:
+            subprocess.run(["strip", "--strip-unneeded", "-o", shipped, path], check=True)
+        return shipped.read_bytes()
 
 
 def command() -> Files:
@@ -78,6 +79,16 @@ def mode(name: str) -> int:
     return 0o755 if name.endswith("bin/fgc") else 0o644
 
 
+def tar_gz(files: Files) -> bytes:
+    written = io.BytesIO()
+    with tarfile.open(fileobj=written, mode="w") as tar:
+        for name, contents in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size, entry.mode = len(contents), mode(name)
+            tar.addfile(entry, io.BytesIO(contents))
+    return gzip.compress(written.getvalue(), compresslevel=6, mtime=0)
+
+
 def archive(stem: str) -> bytes:
     files = command() | notices() | {f"share/{name}": text.encode() for name, text in completions(PROGRAM).items()}
     files |= {
@@ -88,13 +99,7 @@ def archive(stem: str) -> bytes:
         "WORKSPACE": b"",
         "BUILD": b'alias(name = "fgc", actual = "bin/fgc", visibility = ["//visibility:public"])\n',
     }
-    written = io.BytesIO()
-    with tarfile.open(fileobj=written, mode="w") as tar:
-        for name, contents in files.items():
-            entry = tarfile.TarInfo(f"{stem}/{name}")
-            entry.size, entry.mode = len(contents), mode(name)
-            tar.addfile(entry, io.BytesIO(contents))
-    return gzip.compress(written.getvalue(), compresslevel=6, mtime=0)
+    return tar_gz({f"{stem}/{name}": contents for name, contents in files.items()})
 
 
 def wheel_metadata(tag: str) -> Files:
@@ -119,14 +124,19 @@ def wheel_metadata(tag: str) -> Files:
     return {name: text.encode() for name, text in texts.items()} | notices()
 
 
-def wheel(tag: str) -> bytes:
-    sources, info = ROOT / "tools/python", f"fgc-{PROJECT['version']}.dist-info"
+def python_package() -> Files:
+    """With the command inside it."""
+    sources = ROOT / "tools/python"
     files = {
         str(path.relative_to(sources)): path.read_bytes()
         for path in sorted([*sources.glob("fgc/*.*"), sources / "fgc_command.py"])
     }
     files["fgc/_native.abi3.so"] = (ROOT / "bazel-bin/tools/python/_native.abi3.so").read_bytes()
-    files |= {f"fgc/{name}": contents for name, contents in command().items()}
+    return files | {f"fgc/{name}": contents for name, contents in command().items()}
+
+
+def wheel(tag: str) -> bytes:
+    files, info = python_package(), f"fgc-{PROJECT['version']}.dist-info"
     files |= {f"{info}/{name}": contents for name, contents in wheel_metadata(tag).items()}
     with tempfile.TemporaryDirectory() as unpacked, tempfile.TemporaryDirectory() as packed:
         for name, contents in files.items():

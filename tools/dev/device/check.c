@@ -1,6 +1,6 @@
-/* Compares the package `net` with stored answers, by the rules of tools/dev/conform.py.
+/* Compares a package with stored answers, by the rules of tools/dev/conform.py.
  *
- * usage: check WEIGHTS ANSWERS
+ * usage: check PACKAGE ANSWERS
  * checks.py describes the file of answers. */
 #include <math.h>
 #include <stdarg.h>
@@ -8,9 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "backends/package/support/fgc_api.h"
-
-const FgcApi* net_api(void);
+#include "tools/dev/device/package.h"
 
 typedef struct Answers {
   FILE* file;
@@ -112,8 +110,8 @@ static void compare_with_next(Answers* answers, FgcTensor got) {
   free_tensor(want);
 }
 
-static void check_calls(Answers* answers, FgcModelInstance* instance, int pass) {
-  const FgcApi* api = net_api();
+static void check_calls(Answers* answers, OpenPackage package, int pass) {
+  const FgcApi* api = package.api;
   FgcTensor* inputs = calloc(api->input_count + api->result_count + 1, sizeof(FgcTensor));
   if (inputs == NULL) fail("there is not enough memory");
   FgcTensor* results = inputs + api->input_count;
@@ -121,7 +119,7 @@ static void check_calls(Answers* answers, FgcModelInstance* instance, int pass) 
   for (int call = 0; call < calls; ++call) {
     FgcError error;
     for (int i = 0; i < api->input_count; ++i) inputs[i] = read_tensor(answers);
-    if (api->call(instance, inputs, api->input_count, results, api->result_count, &error)) {
+    if (api->call(package.instance, inputs, api->input_count, results, api->result_count, &error)) {
       fail("pass %d, call %d: error[%s]: %s", pass, call, error.code, error.message);
     }
     for (int i = 0; i < api->result_count; ++i) {
@@ -133,36 +131,42 @@ static void check_calls(Answers* answers, FgcModelInstance* instance, int pass) 
   free(inputs);
 }
 
-static void check_state(Answers* answers, FgcModelInstance* instance, int pass) {
+/* A weight that the model does not write is not in its state, and is passed over. */
+static void check_state(Answers* answers, OpenPackage package, int pass) {
   for (int64_t left = read_word(answers); left > 0; --left) {
-    const int which = (int)read_word(answers);
-    const void* elements = net_api()->state(instance, which);
-    if (elements == NULL) fail("pass %d: state %d could not be fetched", pass, which);
-    const FgcPort* port = &net_api()->state_ports[which];
-    (void)snprintf(answers->place, sizeof answers->place, "pass %d, weight %s", pass, port->name);
+    const int64_t length = read_word(answers);
+    char* name = read_bytes(answers, length);
+    name[length] = '\0';
+    int which = 0;
+    while (which < package.api->state_count && strcmp(package.api->state_ports[which].name, name) != 0) ++which;
+    (void)snprintf(answers->place, sizeof answers->place, "pass %d, weight %s", pass, name);
+    free(name);
+    if (which == package.api->state_count) {
+      free_tensor(read_tensor(answers));
+      continue;
+    }
+    const void* elements = package.api->state(package.instance, which);
+    if (elements == NULL) fail("%s could not be fetched", answers->place);
+    const FgcPort* port = &package.api->state_ports[which];
     compare_with_next(answers, (FgcTensor){port->dtype, port->rank, port->shape, elements});
   }
 }
 
 int main(int argc, char** argv) {
   enum { kPasses = 3 }; /* A run of launches is made directly, then captured as a graph, then replayed. */
-  if (argc != 3) fail("usage: check WEIGHTS ANSWERS");
-  const FgcApi* api = net_api();
-  FgcError error;
-  FgcModel* model = api->open(argv[1], &error);
-  FgcModelInstance* instance = model != NULL ? api->create(model, &(FgcSettings){.threads = 1}, &error) : NULL;
-  if (instance == NULL) fail("error[%s]: %s", error.code, error.message);
+  if (argc != 3) fail("usage: check PACKAGE ANSWERS");
+  const OpenPackage package = open_package(argv[1]);
   for (int pass = 0; pass < kPasses; ++pass) {
     Answers answers = {.file = fopen(argv[2], "rb")};
     if (answers.file == NULL || fread(&answers.tolerance, sizeof(double), 1, answers.file) != 1) {
       fail("cannot read %s", argv[2]);
     }
-    check_calls(&answers, instance, pass);
-    check_state(&answers, instance, pass);
+    check_calls(&answers, package, pass);
+    check_state(&answers, package, pass);
     (void)fclose(answers.file);
-    api->reset(instance);
+    package.api->reset(package.instance);
   }
-  api->destroy(instance);
-  api->close(model);
+  package.api->destroy(package.instance);
+  package.api->close(package.model);
   return 0;
 }

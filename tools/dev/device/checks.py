@@ -1,23 +1,24 @@
-"""The checks of the device folder: packages, with the answers that check.c compares them with.
+"""The checks of the device folder: models, with the answers that check.c compares them with.
 
 A file of answers holds the tolerance as a double, the number of calls, and each call's inputs and results. Then come
-the number of weights to compare, and each one's position in the state and its tensor. Tensors are as package_runner.c
+the number of weights to compare, and each one's length of name, name and tensor. Tensors are as package_runner.c
 has them.
 """
 
 import json
 import math
 import re
+import shutil
 import struct
+import subprocess
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from as_package import ROOT, encode, tensors_in
 from numpy.typing import NDArray
-
-from device.packages import Writer
 
 FAMILIES = ("control", "ops", "effects", "dynamic", "steps")
 DYNAMIC_EXTENTS = (3, 21)
@@ -27,7 +28,7 @@ STEPS = {
     "adam": "--optimizer adam",
     "clipped_momentum": "--optimizer momentum --momentum 0.9 --weight-decay 0.02 --clip-norm 0.5",
 }
-EVERY_LAYOUT = """func @main(%a: f16[264, 256], %b: f16[256, 272], %at: f16[256, 264], %bt: f16[272, 256]) {
+EVERY_LAYOUT = """func @main(%a: T[72, 136], %b: T[136, 88], %at: T[136, 72], %bt: T[88, 136]) {
   %nn = MatMul(%a, %b)
   %tn = MatMul(%at, %b) {transpose_a = true}
   %nt = MatMul(%a, %bt) {transpose_b = true}
@@ -35,43 +36,97 @@ EVERY_LAYOUT = """func @main(%a: f16[264, 256], %b: f16[256, 272], %at: f16[256,
   %all = MakeTuple(%nn, %tn, %nt, %tt)
   return %all
 }"""
-TWO_LAYERS = """func @main(%a: f32[264, 256], %b: f32[256, 256]) {
-  %matmul = MatMul(%a, %b)
-  %positive = ReLU(%matmul)
-  %y = MatMul(%positive, %b) {transpose_b = true}
+# Its operands are made from two vectors, so that it is large enough for cuBLAS and still small to store.
+LARGE = """func @main(%u: T[2048, 1], %v: T[1, 2048]) {
+  %sum = Add(%u, %v)
+  %a = Sin(%sum)
+  %product = MatMul(%a, %a) {transpose_b = true}
+  %y = ReduceMax(%product, 1)
   return %y
 }"""
-LARGE = """func @main(%a: f32[816, 816]) {
-  %matmul = MatMul(%a, %a)
-  %y = ReduceMax(%matmul, 1)
+ATTENTION = """func @main(%q: T[2, ?, 40], %k: T[2, 700, 40], %mask: T[700]) {
+  %products = BatchMatMul(%q, %k) {transpose_b = true}
+  %small = Mul(%products, 0.1)
+  %scores = Add(%small, %mask)
+  %shares = Softmax(%scores)
+  %y = BatchMatMul(%shares, %k)
   return %y
 }"""
-# It takes more shared memory than a kernel gets without asking.
-LONG_ATTENTION = """func @main(%x: f32[4, 512, 16]) {
-  %scores = BatchMatMul(%x, %x) {transpose_b = true}
-  %small = Mul(%scores, 0.1)
-  %weights = Softmax(%small)
-  %y = BatchMatMul(%weights, %x)
+DENSE = """weight $w = f32[72, 192](...)
+func @main(%x: f32[?, 192]) {
+  %y = MatMul(%x, $w) {transpose_b = true}
+  return %y
+}"""
+CONVOLUTION = """weight $w = f32[24, 32, 3, 3](...)
+func @main(%x: f32[2, 32, 9, 9]) {
+  %y = Conv2D(%x, $w) {pad_mode = "same"}
+  return %y
+}"""
+LONG_SUM = """func @main(%u: f32[2048, 1], %v: f32[1, 2048]) {
+  %sum = Add(%u, %v)
+  %squares = Square(%sum)
+  %y = ReduceSum(%squares, (0, 1))
   return %y
 }"""
 # Each has its flags and its tolerance.
-OWN_PROGRAMS = {
-    "cublas-f16": (EVERY_LAYOUT, [], 2e-3),
-    "cublas-tf32": (TWO_LAYERS, ["--tf32"], 5e-3),
-    "cublas-f32": (LARGE, [], 1e-4),
-    "programs-long_attention": (LONG_ATTENTION, [], 1e-4),
+OWN_PROGRAMS: dict[str, tuple[str, list[str], float]] = {
+    **{
+        f"{kind}-{name}": (text.replace("T[", dtype + "["), flags, tolerance)
+        for kind, text in {"layouts": EVERY_LAYOUT, "cublas": LARGE, "attention": ATTENTION}.items()
+        for name, dtype, flags, tolerance in [
+            ("f32", "f32", [], 1e-4),
+            ("f16", "f16", [], 5e-3),
+            ("tf32", "f32", ["--tf32"], 5e-3),
+        ]
+    },
+    **{f"dense-{name}": (DENSE, ["--precision", name], 1e-3) for name in ("bf16", "int8", "int4")},
+    "convolution-int8": (CONVOLUTION, ["--precision", "int8"], 1e-3),
+    "sum-long": (LONG_SUM, [], 1e-4),
+    "tuned-f16": (EVERY_LAYOUT.replace("T[", "f16["), ["--tune"], 5e-3),
+}
+# For `fgc run`, which is given 1, NaN and 3. The second is the export of a job's only rank.
+COMMANDS = {
+    "model.fg": "func @main(%x: f32[3]) { %y = Add(%x, %x) return %y }",
+    "ranks/rank_0.fg": """func @main(%x: f32[3]) {
+  %sum = AllReduce(%x) {op = "sum", group_rank_ids = (0)}
+  %greatest = AllReduce(%x) {op = "max", group_rank_ids = (0)}
+  %y = Add(%sum, %greatest)
+  return %y
+}""",
 }
 
 
-def add_check(writer: Writer, name: str, model: Sequence[object], case: Path, tolerance: float) -> None:
+@dataclass(frozen=True)
+class Writer:
+    fgc: Path
+    folder: Path
+    scratch: Path
+
+    def run_fgc(self, *words: object) -> None:
+        command = [str(word) for word in (self.fgc, *words)]
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode:
+            raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr}")
+
+    def empty_case(self) -> Path:
+        path = self.scratch / "case"
+        shutil.rmtree(path, ignore_errors=True)
+        path.mkdir()
+        return path
+
+
+def add_check(writer: Writer, name: str, model: Path, flags: Sequence[str], case: Path, tolerance: float) -> None:
     """`case` has the inputs, results and final weights, named as in the corpus."""
-    folder, manifest = writer.add_package(f"checks/{name}", *model)
+    folder = writer.folder / "checks" / name
+    folder.mkdir(parents=True)
+    shutil.copyfile(model, folder / f"model{model.suffix}")
+    (folder / "flags").write_text(" ".join(flags) + "\n")
     calls = len(list(case.glob("in*.npz")))
     parts = [struct.pack("dq", tolerance, calls)]
     parts += [tensors_in(case / f"{side}{call}.npz") for call in range(calls) for side in ("in", "out")]
     final: Mapping[str, NDArray[Any]] = np.load(case / "weights.npz") if (case / "weights.npz").exists() else {}
-    state = [(position, port["name"]) for position, port in enumerate(manifest["state"]) if port["name"] in final]
-    parts += [struct.pack("q", len(state)), *(struct.pack("q", at) + encode(final[key]) for at, key in state)]
+    parts += [struct.pack("q", len(final))]
+    parts += [struct.pack("q", len(key.encode())) + key.encode() + encode(weight) for key, weight in final.items()]
     (folder / "answers").write_bytes(b"".join(parts))
 
 
@@ -82,7 +137,7 @@ def add_corpus(writer: Writer, families: Mapping[str, Path], count: int) -> None
         wanted = min(len(cases), count * (2 if family == "ops" else 1))
         for case in (cases[i * len(cases) // wanted] for i in range(wanted)):
             tolerance = json.loads((case / "case.json").read_text())["tolerance"]
-            add_check(writer, f"{family}-{case.name}", [case / "model.mindir"], case, tolerance)
+            add_check(writer, f"{family}-{case.name}", case / "model.mindir", [], case, tolerance)
 
 
 def record_answers(writer: Writer, case: Path, calls: Sequence[Sequence[NDArray[Any]]], *model: object) -> None:
@@ -96,7 +151,7 @@ def record_answers(writer: Writer, case: Path, calls: Sequence[Sequence[NDArray[
 def add_training_steps(writer: Writer) -> None:
     data = np.load(OWN_LOSS / "data.npz")
     for name, flags in STEPS.items():
-        case, model = writer.empty_scratch("case"), [OWN_LOSS / "model.mindir", *flags.split()]
+        case, model = writer.empty_case(), [OWN_LOSS / "model.mindir", *flags.split()]
         writer.run_fgc("compile", *model, "--loadable", "--cpu", "native", "-o", case / "host")
         batch = json.loads((case / "host/manifest.json").read_text())["inputs"][0]["shape"][0]
         calls = [
@@ -104,7 +159,7 @@ def add_training_steps(writer: Writer) -> None:
             for step in range(3)
         ]
         record_answers(writer, case, calls, case / "host", "--save", case / "weights.npz")
-        add_check(writer, f"fit-{name}", model, case, 1e-3)
+        add_check(writer, f"fit-{name}", OWN_LOSS / "model.mindir", flags.split(), case, 1e-3)
 
 
 def seeded(random: np.random.Generator, dtype: str, extents: str, open_extent: int) -> NDArray[Any]:
@@ -115,8 +170,8 @@ def seeded(random: np.random.Generator, dtype: str, extents: str, open_extent: i
 
 
 def add_text(writer: Writer, name: str, text: str, flags: Sequence[str], tolerance: float) -> None:
-    """The answers are the interpreter's."""
-    random, case = np.random.default_rng(0), writer.empty_scratch("case")
+    """The answers are the host's."""
+    random, case = np.random.default_rng(0), writer.empty_case()
 
     def with_elements(weight: re.Match[str]) -> str:
         values = seeded(random, "f32", weight[1], 0)
@@ -131,8 +186,8 @@ def add_text(writer: Writer, name: str, text: str, flags: Sequence[str], toleran
     is_small = all(math.prod(map(int, re.findall(r"\d+", extents))) < 50_000 for _, extents in inputs)
     sizes = DYNAMIC_EXTENTS if "?" in signature and is_small else DYNAMIC_EXTENTS[-1:]
     calls = [[seeded(random, dtype, extents, size) for dtype, extents in inputs] for size in sizes]
-    record_answers(writer, case, calls, model, "--engine", "interpreter")
-    add_check(writer, name, [model, *flags], case, tolerance)
+    record_answers(writer, case, calls, model, *flags, "--engine", "host")
+    add_check(writer, name, model, flags, case, tolerance)
 
 
 def add_checks(writer: Writer, corpus: Path, count: int) -> None:
@@ -146,3 +201,7 @@ def add_checks(writer: Writer, corpus: Path, count: int) -> None:
         add_text(writer, f"programs-{program.stem}", program.read_text(), [], 1e-4)
     for name, (text, flags, tolerance) in OWN_PROGRAMS.items():
         add_text(writer, name, text, flags, tolerance)
+    for name, text in COMMANDS.items():
+        path = writer.folder / "commands" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text + "\n")

@@ -29,7 +29,7 @@ Work CublasMatmul(const Layer& layer, cudaStream_t stream) {
   const int columns = layer.numbers.at(2);
   const int depth = layer.numbers.at(3);
   const bool is_transposed = layer.numbers.at(4) != 0;
-  const cudaDataType type = layer.kind == "half_matmul" ? CUDA_R_16F : CUDA_R_32F;
+  const cudaDataType type = layer.is_half ? CUDA_R_16F : CUDA_R_32F;
   const Operands at = layer.operands;
   const void* rhs = at.weights != nullptr ? at.weights : at.extra;
   return [=] {

@@ -1,9 +1,8 @@
-// Layers through cuDNN's fixed-function API, in float32 without TF32, which is what fgc computes by default.
+// Layers through cuDNN's fixed-function API, in float16 or in float32 without TF32, as fgc computes by default.
 #include <cudnn.h>
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 #include "tools/dev/device/peers.cuh"
 
@@ -24,43 +23,36 @@ cudnnHandle_t Open(cudaStream_t stream) {
   return handle;
 }
 
-cudnnTensorDescriptor_t Tensor(int batch, int channels, int height = 1, int width = 1,
+cudnnDataType_t TypeOf(const Layer& layer) { return layer.is_half ? CUDNN_DATA_HALF : CUDNN_DATA_FLOAT; }
+
+cudnnTensorDescriptor_t Tensor(cudnnDataType_t type, int batch, int channels, int height = 1, int width = 1,
                                cudnnTensorFormat_t format = CUDNN_TENSOR_NCHW) {
   cudnnTensorDescriptor_t tensor = nullptr;
   REQUIRE(cudnnCreateTensorDescriptor, &tensor);
-  REQUIRE(cudnnSetTensor4dDescriptor, tensor, format, CUDNN_DATA_FLOAT, batch, channels, height, width);
+  REQUIRE(cudnnSetTensor4dDescriptor, tensor, format, type, batch, channels, height, width);
   return tensor;
 }
 
-cudnnActivationDescriptor_t Activation(cudnnActivationMode_t mode) {
-  cudnnActivationDescriptor_t activation = nullptr;
-  REQUIRE(cudnnCreateActivationDescriptor, &activation);
-  REQUIRE(cudnnSetActivationDescriptor, activation, mode, CUDNN_NOT_PROPAGATE_NAN, 0);
-  return activation;
-}
-
-// A square convolution with a bias, and perhaps a residual and a ReLU.
+// A square convolution with a bias and a ReLU.
 class Convolution {
  public:
-  Convolution(cudnnHandle_t handle, const std::vector<int>& numbers, cudnnTensorFormat_t format,
-              cudnnConvolutionFwdAlgo_t algorithm, bool is_fused)
-      : handle_(handle),
-        algorithm_(algorithm),
-        is_fused_(is_fused),
-        has_residual_(numbers.at(6) != 0),
-        has_relu_(numbers.at(7) != 0) {
+  Convolution(cudnnHandle_t handle, const Layer& layer, cudnnTensorFormat_t format, cudnnConvolutionFwdAlgo_t algorithm,
+              bool is_fused)
+      : handle_(handle), algorithm_(algorithm), is_fused_(is_fused) {
+    const std::vector<int>& numbers = layer.numbers;
     const int batch = numbers[0], inputs = numbers[1], side = numbers[2];
     const int outputs = numbers[3], taps = numbers[4], stride = numbers[5];
-    input_ = Tensor(batch, inputs, side, side, format);
-    output_ = Tensor(batch, outputs, side / stride, side / stride, format);
-    bias_ = Tensor(1, outputs, 1, 1, format);
-    activation_ = Activation(has_relu_ ? CUDNN_ACTIVATION_RELU : CUDNN_ACTIVATION_IDENTITY);
+    input_ = Tensor(TypeOf(layer), batch, inputs, side, side, format);
+    output_ = Tensor(TypeOf(layer), batch, outputs, side / stride, side / stride, format);
+    bias_ = Tensor(TypeOf(layer), 1, outputs, 1, 1, format);
+    REQUIRE(cudnnCreateActivationDescriptor, &activation_);
+    REQUIRE(cudnnSetActivationDescriptor, activation_, CUDNN_ACTIVATION_RELU, CUDNN_NOT_PROPAGATE_NAN, 0);
     REQUIRE(cudnnCreateFilterDescriptor, &filter_);
-    REQUIRE(cudnnSetFilter4dDescriptor, filter_, CUDNN_DATA_FLOAT, format, outputs, inputs, taps, taps);
+    REQUIRE(cudnnSetFilter4dDescriptor, filter_, TypeOf(layer), format, outputs, inputs, taps, taps);
     REQUIRE(cudnnCreateConvolutionDescriptor, &window_);
     REQUIRE(cudnnSetConvolution2dDescriptor, window_, taps / 2, taps / 2, stride, stride, 1, 1, CUDNN_CROSS_CORRELATION,
             CUDNN_DATA_FLOAT);
-    REQUIRE(cudnnSetConvolutionMathType, window_, CUDNN_FMA_MATH);
+    REQUIRE(cudnnSetConvolutionMathType, window_, layer.is_half ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH);
   }
 
   bool IsSupported(const Operands& at) const {
@@ -70,22 +62,19 @@ class Convolution {
            bytes <= kWorkspaceBytes && Run(at) == CUDNN_STATUS_SUCCESS;
   }
 
-  // Without a fused epilogue, the residual is added by accumulating into the output.
   cudnnStatus_t Run(const Operands& at) const {
     static void* const workspace = Allocate(kWorkspaceBytes);
-    const float* residual_share = has_residual_ ? &kOne : &kZero;
     if (is_fused_) {
       return cudnnConvolutionBiasActivationForward(handle_, &kOne, input_, at.input, filter_, at.weights, window_,
-                                                   algorithm_, workspace, kWorkspaceBytes, residual_share, output_,
-                                                   at.extra, bias_, at.extra, activation_, output_, at.output);
+                                                   algorithm_, workspace, kWorkspaceBytes, &kZero, output_, at.extra,
+                                                   bias_, at.extra, activation_, output_, at.output);
     }
-    cudnnStatus_t status =
-        cudnnConvolutionForward(handle_, &kOne, input_, at.input, filter_, at.weights, window_, algorithm_, workspace,
-                                kWorkspaceBytes, residual_share, output_, at.output);
+    cudnnStatus_t status = cudnnConvolutionForward(handle_, &kOne, input_, at.input, filter_, at.weights, window_,
+                                                   algorithm_, workspace, kWorkspaceBytes, &kZero, output_, at.output);
     if (status == CUDNN_STATUS_SUCCESS) {
       status = cudnnAddTensor(handle_, &kOne, bias_, at.extra, &kOne, output_, at.output);
     }
-    if (status == CUDNN_STATUS_SUCCESS && has_relu_) {
+    if (status == CUDNN_STATUS_SUCCESS) {
       status = cudnnActivationForward(handle_, activation_, &kOne, output_, at.output, &kZero, output_, at.output);
     }
     return status;
@@ -95,8 +84,6 @@ class Convolution {
   cudnnHandle_t handle_;
   cudnnConvolutionFwdAlgo_t algorithm_;
   bool is_fused_;
-  bool has_residual_;
-  bool has_relu_;
   cudnnTensorDescriptor_t input_;
   cudnnTensorDescriptor_t output_;
   cudnnTensorDescriptor_t bias_;
@@ -109,9 +96,9 @@ class Convolution {
 Convolution FastestConvolution(cudnnHandle_t handle, const Layer& layer, cudaStream_t stream, Stopwatch& stopwatch) {
   std::vector<Convolution> ways;
   for (const cudnnTensorFormat_t format : {CUDNN_TENSOR_NCHW, CUDNN_TENSOR_NHWC}) {
-    ways.emplace_back(handle, layer.numbers, format, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, true);
+    ways.emplace_back(handle, layer, format, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, true);
     for (int algorithm = 0; algorithm < CUDNN_CONVOLUTION_FWD_ALGO_COUNT; ++algorithm) {
-      ways.emplace_back(handle, layer.numbers, format, static_cast<cudnnConvolutionFwdAlgo_t>(algorithm), false);
+      ways.emplace_back(handle, layer, format, static_cast<cudnnConvolutionFwdAlgo_t>(algorithm), false);
     }
   }
   const Convolution* fastest = nullptr;
@@ -129,33 +116,10 @@ Convolution FastestConvolution(cudnnHandle_t handle, const Layer& layer, cudaStr
   return *fastest;
 }
 
-Work Convolve(cudnnHandle_t handle, const Layer& layer, cudaStream_t stream, Stopwatch& stopwatch) {
-  static std::map<std::vector<int>, Convolution> chosen;
-  if (chosen.count(layer.numbers) == 0) {
-    chosen.emplace(layer.numbers, FastestConvolution(handle, layer, stream, stopwatch));
-  }
-  return [way = chosen.at(layer.numbers), at = layer.operands] { REQUIRE(way.Run, at); };
-}
-
-Work Pool(cudnnHandle_t handle, const Layer& layer) {
-  const int batch = layer.numbers.at(0), channels = layer.numbers.at(1), side = layer.numbers.at(2);
-  const int taps = layer.numbers.at(3), stride = layer.numbers.at(4), padding = layer.numbers.at(5);
-  const cudnnPoolingMode_t mode =
-      layer.kind == "max_pool" ? CUDNN_POOLING_MAX : CUDNN_POOLING_AVERAGE_COUNT_INCLUDE_PADDING;
-  cudnnPoolingDescriptor_t window = nullptr;
-  REQUIRE(cudnnCreatePoolingDescriptor, &window);
-  REQUIRE(cudnnSetPooling2dDescriptor, window, mode, CUDNN_NOT_PROPAGATE_NAN, taps, taps, padding, padding, stride,
-          stride);
-  const auto input = Tensor(batch, channels, side, side);
-  const auto output = Tensor(batch, channels, side / stride, side / stride);
-  const Operands at = layer.operands;
-  return [=] { REQUIRE(cudnnPoolingForward, handle, window, &kOne, input, at.input, &kZero, output, at.output); };
-}
-
 // This API has no layer norm. A batch norm with a channel for each row does the same work, but for its gains.
 Work NormaliseRows(cudnnHandle_t handle, int rows, int columns, const Operands& at) {
-  const auto matrix = Tensor(1, rows, columns);
-  const auto gains = Tensor(1, rows);
+  const auto matrix = Tensor(CUDNN_DATA_FLOAT, 1, rows, columns);
+  const auto gains = Tensor(CUDNN_DATA_FLOAT, 1, rows);
   return [=] {
     REQUIRE(cudnnBatchNormalizationForwardTraining, handle, CUDNN_BATCHNORM_SPATIAL, &kOne, &kZero, matrix, at.input,
             matrix, at.output, gains, at.extra, at.extra, 1.0, nullptr, nullptr, 1e-5, nullptr, nullptr);
@@ -164,29 +128,20 @@ Work NormaliseRows(cudnnHandle_t handle, int rows, int columns, const Operands& 
 
 Work OverRows(cudnnHandle_t handle, const Layer& layer) {
   const int rows = layer.numbers.at(0), columns = layer.numbers.at(1);
-  const auto matrix = Tensor(rows, columns);
+  const auto matrix = Tensor(TypeOf(layer), rows, columns);
   const Operands at = layer.operands;
   if (layer.kind == "layer_norm") return NormaliseRows(handle, rows, columns, at);
-  if (layer.kind == "softmax") {
-    return [=] {
-      REQUIRE(cudnnSoftmaxForward, handle, CUDNN_SOFTMAX_ACCURATE, CUDNN_SOFTMAX_MODE_INSTANCE, &kOne, matrix, at.input,
-              &kZero, matrix, at.output);
-    };
-  }
-  if (layer.kind == "gelu") {
-    const auto tanh = Activation(CUDNN_ACTIVATION_TANH);  // The API has no GELU, and tanh costs no more.
-    return [=] { REQUIRE(cudnnActivationForward, handle, tanh, &kOne, matrix, at.input, &kZero, matrix, at.output); };
-  }
-  if (layer.kind != "bias" && layer.kind != "add") Fail("there is no layer of the kind " + layer.kind);
-  const auto term = layer.kind == "bias" ? Tensor(1, columns) : matrix;
-  return [=] { REQUIRE(cudnnAddTensor, handle, &kOne, term, at.extra, &kOne, matrix, at.output); };
+  if (layer.kind != "softmax") Fail("there is no layer of the kind " + layer.kind);
+  return [=] {
+    REQUIRE(cudnnSoftmaxForward, handle, CUDNN_SOFTMAX_ACCURATE, CUDNN_SOFTMAX_MODE_INSTANCE, &kOne, matrix, at.input,
+            &kZero, matrix, at.output);
+  };
 }
 
 }  // namespace
 
 Work CudnnLayer(const Layer& layer, cudaStream_t stream, Stopwatch& stopwatch) {
   static const cudnnHandle_t handle = Open(stream);
-  if (layer.kind == "convolution") return Convolve(handle, layer, stream, stopwatch);
-  if (layer.kind == "max_pool" || layer.kind == "mean_pool") return Pool(handle, layer);
-  return OverRows(handle, layer);
+  if (layer.kind != "convolution") return OverRows(handle, layer);
+  return [way = FastestConvolution(handle, layer, stream, stopwatch), at = layer.operands] { REQUIRE(way.Run, at); };
 }

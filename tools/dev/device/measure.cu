@@ -1,16 +1,15 @@
-// Times the package `net` in turn with the same layers through NVIDIA's libraries, and with a copy.
+// Times a package in turn with the same layers through NVIDIA's libraries, and with a copy.
 //
-// usage: measure FOLDER
+// usage: measure FOLDER PACKAGE
 // It prints the end of one row of the table that `run` heads.
 #include <algorithm>
 #include <cstdio>
+#include <filesystem>
 #include <fstream>
 #include <vector>
 
-#include "backends/package/support/fgc_api.h"
+#include "tools/dev/device/package.h"
 #include "tools/dev/device/peers.cuh"
-
-extern "C" const FgcApi* net_api(void);
 
 namespace {
 
@@ -21,29 +20,18 @@ Stopwatch& TheStopwatch() {
 
 size_t BytesOf(const FgcTensor& tensor) { return fgc_tensor_bytes(tensor.dtype, tensor.rank, tensor.shape); }
 
-// To keep the folder small, it has only the header and the size of the weights. Their values do not affect the time.
-std::vector<char> InventWeights(const std::string& path) {
-  constexpr size_t kHeaderBytes = 64;
-  std::ifstream file(path, std::ios::binary);
-  std::vector<char> weights(kHeaderBytes);
-  size_t bytes = 0;
-  if (!(file.read(weights.data(), kHeaderBytes) >> bytes) || bytes < kHeaderBytes) Fail("cannot read " + path);
-  weights.resize(bytes);
-  FillRandomly(weights.data() + kHeaderBytes, bytes - kHeaderBytes, false);
-  return weights;
-}
-
 class Package {
  public:
   explicit Package(const std::string& folder)
-      : weights_(InventWeights(folder + "/weights.head")), results_(api_->result_count) {
-    FgcError error;
-    const FgcSettings settings{1};
-    FgcModel* model = api_->open_memory(weights_.data(), weights_.size(), &error);
-    instance_ = model != nullptr ? api_->create(model, &settings, &error) : nullptr;
-    if (instance_ == nullptr) Fail(error.message);
+      : package_(open_package(folder.c_str())),
+        api_(package_.api),
+        weight_bytes_(std::filesystem::file_size(folder + "/net.weights")),
+        results_(api_->result_count) {
+    constexpr int64_t kDynamicExtent = 4096;
     for (const FgcPort* port = api_->inputs; port != api_->inputs + api_->input_count; ++port) {
-      FgcTensor& input = inputs_.emplace_back(FgcTensor{port->dtype, port->rank, port->shape, nullptr});
+      std::vector<int64_t>& shape = shapes_.emplace_back(port->shape, port->shape + port->rank);
+      std::replace(shape.begin(), shape.end(), int64_t{-1}, kDynamicExtent);
+      FgcTensor& input = inputs_.emplace_back(FgcTensor{port->dtype, port->rank, shape.data(), nullptr});
       std::vector<char>& elements = elements_.emplace_back(BytesOf(input));
       FillRandomly(elements.data(), elements.size(), port->dtype == FGC_F16);
       input.data = elements.data();
@@ -52,7 +40,7 @@ class Package {
 
   double Time() {
     FgcError error;
-    if (api_->call(instance_, inputs_.data(), api_->input_count, results_.data(), api_->result_count, &error)) {
+    if (api_->call(package_.instance, inputs_.data(), api_->input_count, results_.data(), api_->result_count, &error)) {
       Fail(error.message);
     }
     return TheStopwatch().Microseconds();
@@ -60,19 +48,20 @@ class Package {
 
   // The least that a call must read and write.
   double Traffic() const {
-    size_t bytes = weights_.size();
+    size_t bytes = weight_bytes_;
     for (const FgcTensor& input : inputs_) bytes += BytesOf(input);
     for (const FgcTensor& result : results_) bytes += BytesOf(result);
     return static_cast<double>(bytes);
   }
 
  private:
-  const FgcApi* api_ = net_api();
-  std::vector<char> weights_;
+  OpenPackage package_;
+  const FgcApi* api_;
+  size_t weight_bytes_;
+  std::vector<std::vector<int64_t>> shapes_;
   std::vector<std::vector<char>> elements_;
   std::vector<FgcTensor> inputs_;
   std::vector<FgcTensor> results_;
-  FgcModelInstance* instance_;
 };
 
 // The first rounds load kernels and capture graphs.
@@ -96,12 +85,12 @@ extern "C" void mark_call(cudaStream_t stream, int is_end) {
 int main(int argc, char** argv) {
   constexpr int kRounds = 18;
   constexpr size_t kCopiedBytes = size_t{256} << 20;
-  if (argc != 2) Fail("usage: measure FOLDER");
+  if (argc != 3) Fail("usage: measure FOLDER PACKAGE");
   const std::string folder = argv[1];
   Stopwatch& stopwatch = TheStopwatch();
   cudaStream_t stream = nullptr;
   REQUIRE(cudaStreamCreate, &stream);
-  Package package(folder);
+  Package package(argv[2]);
   const Work peer = ReadPeer(folder + "/layers", stream, stopwatch);
   const Work copy = [stream, to = Allocate(kCopiedBytes), from = AllocateRandom(kCopiedBytes, false)] {
     REQUIRE(cudaMemcpyAsync, to, from, kCopiedBytes, cudaMemcpyDeviceToDevice, stream);

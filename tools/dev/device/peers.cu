@@ -7,7 +7,8 @@
 
 namespace {
 
-// A line is the kind, the bytes of its largest tensor and of its weights, and the kind's own numbers.
+// A line is the kind, whether it is in float16, the bytes of its largest tensor and of its weights, and the kind's own
+// numbers.
 std::vector<Layer> ReadLayers(const std::string& path) {
   std::ifstream file(path);
   if (!file) Fail("cannot read " + path);
@@ -19,9 +20,9 @@ std::vector<Layer> ReadLayers(const std::string& path) {
     Layer layer{};
     size_t tensor_bytes = 0;
     size_t weight_bytes = 0;
-    words >> layer.kind >> tensor_bytes >> weight_bytes;
+    words >> layer.kind >> layer.is_half >> tensor_bytes >> weight_bytes;
     layer.numbers.assign(std::istream_iterator<int>(words), {});
-    halves = layer.kind == "half_matmul";
+    halves = layer.is_half;
     if (weight_bytes > 0) layer.operands.weights = AllocateRandom(weight_bytes, halves);
     largest = std::max(largest, tensor_bytes);
     layers.push_back(layer);
@@ -47,14 +48,24 @@ Work AsGraph(const Work& work, cudaStream_t stream) {
   return [=] { REQUIRE(cudaGraphLaunch, replay, stream); };
 }
 
+Work LibraryCall([[maybe_unused]] const Layer& layer, [[maybe_unused]] cudaStream_t stream,
+                 [[maybe_unused]] Stopwatch& stopwatch) {
+#ifdef HAS_CUBLAS
+  if (layer.kind == "matmul") return CublasMatmul(layer, stream);
+#endif
+#ifdef HAS_CUDNN
+  if (layer.kind != "matmul") return CudnnLayer(layer, stream, stopwatch);
+#endif
+  return {};
+}
+
 }  // namespace
 
 Work ReadPeer(const std::string& path, cudaStream_t stream, Stopwatch& stopwatch) {
   constexpr size_t kFewestReplayed = 3;
   std::vector<Work> calls;
   for (const Layer& layer : ReadLayers(path)) {
-    const bool is_matmul = layer.kind == "matmul" || layer.kind == "half_matmul";
-    calls.push_back(is_matmul ? CublasMatmul(layer, stream) : CudnnLayer(layer, stream, stopwatch));
+    calls.push_back(LibraryCall(layer, stream, stopwatch));
     if (!calls.back()) return {};
   }
   if (calls.empty()) return {};

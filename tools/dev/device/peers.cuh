@@ -13,12 +13,13 @@
 struct Operands {
   void* input;
   void* weights;
-  void* extra;  // A bias, or a residual.
+  void* extra;  // A bias, or a second operand.
   void* output;
 };
 
 struct Layer {
   std::string kind;
+  bool is_half;
   std::vector<int> numbers;
   Operands operands;
 };
@@ -28,7 +29,7 @@ using Work = std::function<void()>;
 Work CublasMatmul(const Layer& layer, cudaStream_t stream);
 Work CudnnLayer(const Layer& layer, cudaStream_t stream, Stopwatch& stopwatch);
 
-// All the layers in the file. It is empty if there are none, or if one needs cuDNN and that is missing.
+// All the layers in the file. It is empty if there are none, or if one needs a library that is missing.
 Work ReadPeer(const std::string& path, cudaStream_t stream, Stopwatch& stopwatch);
 
 #endif  // FGC_DEVICE_PEERS_CUH_
