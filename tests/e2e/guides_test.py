@@ -41,7 +41,7 @@ def test_the_commands_succeed(name, fgc):
     if "mpirun" in BLOCKS[name] and not MPIRUN:
         pytest.skip("FGC_MPIRUN names no mpirun")
     lay_out_files(fgc)
-    shell(fgc, BLOCKS[name].replace("--engine cuda", "--engine cuda-sim"), **fgc.job_environment())
+    shell(fgc, re.sub("--engine cuda(-sim)?", "--engine cuda-sim", BLOCKS[name]), **fgc.job_environment())
 
 
 TRANSCRIPTS = re.findall(
