@@ -8,12 +8,10 @@ import itertools
 import lzma
 import re
 import subprocess
-from pathlib import Path
 
 from common import absolute_path
+from seeded_graphs import GRAPHS
 from workloads.table import WORKLOADS
-
-GRAPHS = Path(__file__).with_name("graphs")
 
 
 def without_elements(text: str) -> str:

@@ -14,7 +14,7 @@ namespace {
 
 using enum OpKind;
 
-Expr Real(double value) { return loops::Constant(Tensor::Scalar(DType::kF32, value)); }
+using loops::Real;
 
 class AttentionWriter {
  public:

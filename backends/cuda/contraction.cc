@@ -24,14 +24,9 @@ std::string Multiplier(const gpu::ContractionSchedule& schedule) {
                           schedule.loads[1].terms > 1);
 }
 
-void AddUpParts(const Grid& grid, const TiledMatrices& tiles, int64_t lanes) {
+void AddUpParts(const Grid& grid, const TiledMatrices& tiles) {
   tiles.FinishParts([&](const Expr& sums, const Expr& /*row*/, TiledMatrices::PartReader read) {
-    grid.ForParts([&](const Expr& part) {
-      const Expr more = read(part);
-      grid.Unrolled(lanes, [&](const Expr& lane) {
-        grid.writer().Assign(At(sums, lane), grid.elements().Combine(OpKind::kAdd, {At(sums, lane), At(more, lane)}));
-      });
-    });
+    grid.ForParts([&](const Expr& part) { tiles.AddLanes(sums, read(part)); });
   });
 }
 
@@ -40,9 +35,9 @@ void AddUpParts(const Grid& grid, const TiledMatrices& tiles, int64_t lanes) {
 void EmitContraction(const Grid& grid, const Box& box, const gpu::ContractionSchedule& schedule) {
   const TiledMatrices tiles(grid, box, schedule);
   if (tiles.is_empty()) return;
-  if (grid.is_finishing()) return AddUpParts(grid, tiles, schedule.store_lanes);
+  if (grid.is_finishing()) return AddUpParts(grid, tiles);
   const gpu::Tile& tile = schedule.tile;
-  const DType dtype = grid.module().type(grid.elements().finder().stage().anchor).dtype;
+  const DType dtype = tiles.sum_type();
   tiles.ForTiles([&](const TilePlace& place) {
     const std::vector<SliceLoader> loaders = MakeLoaders(grid, tiles.matrices(), schedule);
     const Expr sums = grid.Zeros(dtype, schedule.groups() * tile.rows * tile.columns / kBlockThreads, "sums");

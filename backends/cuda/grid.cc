@@ -67,7 +67,7 @@ std::pair<Expr, Expr> Grid::Deal(const Expr& turn, int64_t width) const {
 
 Expr Grid::Zeros(DType dtype, int64_t count, std::string_view hint) const {
   Expr array = writer().Array(dtype, count, hint);
-  Unrolled(count, [&](const Expr& i) { writer().Assign(At(array, i), Zero(dtype)); });
+  Unrolled(count, [&](const Expr& i) { writer().Assign(At(array, i), loops::Zero(dtype)); });
   return array;
 }
 

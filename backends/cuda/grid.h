@@ -107,7 +107,6 @@ class Grid {
   bool is_finishing_ = false;
 };
 
-inline Expr Zero(DType dtype) { return loops::Constant(Tensor::Scalar(dtype, 0)); }
 inline Expr At(const Expr& array, const Expr& position) { return loops::Load(loops::Address(array, position)); }
 
 }  // namespace fgc::cuda

@@ -28,7 +28,7 @@ void AddOwnTerms(loops::Writer& writer, const gpu::ReductionSchedule& schedule, 
   }
   const int64_t batch_groups = schedule.batch_iterations * ways;
   writer.For(first, groups, batch_groups, [&](const Expr& next) {
-    const Expr batch = writer.Variable(Zero(total.type().dtype), "run");
+    const Expr batch = writer.Variable(loops::Zero(total.type().dtype), "run");
     writer.For(
         next, loops::Min(groups, next + batch_groups), ways, [&](const Expr& group) { add(batch, group); },
         schedule.unroll);

@@ -72,7 +72,7 @@ void SliceLoader::Fetch(const Polynomial& batch, const Expr& down, const Expr& a
                         [&](const Expr& lane) { hold(lane, elements.Get(operand_.value, index)); });
     };
     writer.If(exists, compute,
-              [&] { grid_.ForLanes(lanes_, [&](const Expr& lane) { hold(lane, Zero(loads_.dtype)); }); });
+              [&] { grid_.ForLanes(lanes_, [&](const Expr& lane) { hold(lane, loops::Zero(loads_.dtype)); }); });
   });
 }
 

@@ -44,17 +44,18 @@ Expr TiledMatrices::ReadLanes(const Expr& address) const {
   return lanes;
 }
 
+void TiledMatrices::AddLanes(const Expr& sums, const Expr& more) const {
+  grid_.Unrolled(lanes_.count, [&](const Expr& lane) {
+    writer_.Assign(At(sums, lane), elements_.Combine(OpKind::kAdd, {At(sums, lane), At(more, lane)}));
+  });
+}
+
 Expr TiledMatrices::AddGroups(const Expr& shared, const Expr& row, const Expr& group) const {
   const auto read = [&](const Expr& which) {
     return ReadLanes(Swizzled(shared, schedule_.tile.columns, which * schedule_.tile.rows + row, group * lanes_.count));
   };
   Expr sums = read(0);
-  grid_.Unrolled(schedule_.partial_tiles() - 1, [&](const Expr& other) {
-    const Expr more = read(other + 1);
-    grid_.Unrolled(lanes_.count, [&](const Expr& lane) {
-      writer_.Assign(At(sums, lane), elements_.Combine(OpKind::kAdd, {At(sums, lane), At(more, lane)}));
-    });
-  });
+  grid_.Unrolled(schedule_.partial_tiles() - 1, [&](const Expr& other) { AddLanes(sums, read(other + 1)); });
   return sums;
 }
 

@@ -21,6 +21,7 @@ class TiledMatrices {
   TiledMatrices(const Grid& grid, const Box& box, const gpu::ContractionSchedule& schedule);
 
   const gpu::Matrices& matrices() const { return matrices_; }
+  DType sum_type() const { return grid_.module().type(grid_.elements().finder().stage().anchor).dtype; }
   bool is_empty() const { return matrices_.results() == 0; }
   // Counted through all the parts and all the matrices, as the workspace has them.
   Expr RowInWorkspace(const Expr& part, const Polynomial& batch, const Expr& row) const;
@@ -34,9 +35,10 @@ class TiledMatrices {
   // the first part, and a way to read their sums in any part.
   using PartReader = absl::FunctionRef<Expr(const Expr& part)>;
   void FinishParts(absl::FunctionRef<void(const Expr& sums, const Expr& row, PartReader read)> add_up) const;
+  // Adds one array of a thread's lanes to another.
+  void AddLanes(const Expr& sums, const Expr& more) const;
 
  private:
-  DType sum_type() const { return grid_.module().type(grid_.elements().finder().stage().anchor).dtype; }
   // A thread's lanes of a matrix, in a new array.
   Expr ReadLanes(const Expr& address) const;
   Expr AddGroups(const Expr& shared, const Expr& row, const Expr& group) const;

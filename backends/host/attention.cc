@@ -13,7 +13,7 @@ namespace {
 using enum OpKind;
 using loops::Address;
 
-Expr Real(double value) { return loops::Constant(Tensor::Scalar(DType::kF32, value)); }
+using loops::Real;
 
 class AttentionWriter {
  public:

@@ -65,7 +65,7 @@ class MicroKernel {
 
  private:
   int64_t size() const { return std::ssize(tile_.rows) * vectors_; }
-  static Expr Zeros(DType dtype) { return loops::Splat(loops::Constant(Tensor::Scalar(dtype, 0))); }
+  static Expr Zeros(DType dtype) { return loops::Splat(loops::Zero(dtype)); }
   Expr Place(int64_t i) const {
     return loops::LoadVector(loops::Address(tile_.out, tile_.out_stride * (i / vectors_) + i % vectors_ * lanes_),
                              lanes_);

@@ -193,7 +193,7 @@ Expr Elements::Padded(const Op& op, const Index& index, Memo& memo) {
 Expr Elements::LaneByLane(ValueId value, const Index& index) {
   const Lanes lanes = *std::exchange(lanes_, std::nullopt);
   const Expr first = variables_.at(lanes.variable);
-  Expr vector = writer_.Variable(Splat(Constant(Tensor::Scalar(module_.type(value).dtype, 0))));
+  Expr vector = writer_.Variable(Splat(Zero(module_.type(value).dtype)));
   writer_.For(0, lanes.count, 1, [&](const Expr& lane) {
     variables_[lanes.variable] = first + lane;
     writer_.Assign(Lane(vector, lane), Get(value, index));

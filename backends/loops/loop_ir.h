@@ -70,6 +70,8 @@ class Expr {
 };
 
 Expr Constant(const Tensor& scalar);
+inline Expr Zero(DType dtype) { return Constant(Tensor::Scalar(dtype, 0)); }
+inline Expr Real(double value) { return Constant(Tensor::Scalar(DType::kF32, value)); }
 // If any operand is a vector, the others are splat. Index arithmetic on constants is folded.
 Expr Apply(OpKind op, std::vector<Expr> operands);
 // a * b + c on floats, rounded once where the processor can. Nothing else is ever fused.

@@ -79,6 +79,18 @@ def test_large_products_go_to_cublas_as_they_lie_if_it_is_there(library, fgc):
     )
 
 
+@pytest.mark.parametrize("turned", [(False, False), (True, False), (False, True), (True, True)])
+def test_cublas_is_right_however_its_operands_lie(turned, fgc):
+    a, b = normal("f2", 16, 512, 512), normal("f2", 16, 512, 520)
+    given = [x.transpose(0, 2, 1).copy() if turns else x for x, turns in zip((a, b), turned, strict=True)]
+    text = f"""func @main(%a: f16{list(given[0].shape)}, %b: f16{list(given[1].shape)}) {{
+      %c = BatchMatMul(%a, %b) {{transpose_a = {json.dumps(turned[0])}, transpose_b = {json.dumps(turned[1])}}}
+      return %c }}"""
+    (got,) = fgc.evaluate(text, given, *SIMULATED)
+    assert "by cuBLAS as FGC_OF_F16" in plan_of(fgc)
+    assert_close({"c": got}, {"c": (a.astype("f4") @ b.astype("f4")).astype("f2")}, 1e-3)
+
+
 def test_a_dynamic_product_has_a_schedule_for_each_size(fgc):
     text = """func @main(%x: f32[?, 512], %w: f32[512, 1024]) { %y = MatMul(%x, %w) %z = ReLU(%y) return %z }"""
     w, calls = (

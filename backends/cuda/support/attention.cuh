@@ -46,8 +46,9 @@ struct FgcAttention {
     }
     float added[2] = {};
 #pragma unroll
-    for (int i = 0; i < Scores::kCount; ++i)
+    for (int i = 0; i < Scores::kCount; ++i) {
       added[i / 2 % 2] += scores[i] = fgc_quick_exp(scores[i] - bases[i / 2 % 2]);
+    }
     // The score that raises a base has a share of 1, so without any share nothing shrinks.
     if (fgc_lanes_where(added[0] + added[1] != 0) == 0) return false;
 #pragma unroll

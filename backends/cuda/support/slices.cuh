@@ -50,8 +50,9 @@ struct FgcSlice {
     } else {
       static_assert(sizeof(T) == 4, "bytes cannot be transposed");
 #pragma unroll
-      for (int i = 0; i < kCount; ++i)
+      for (int i = 0; i < kCount; ++i) {
         registers[i] = __float_as_uint(*at(line_of(i) + lane / 4, level_of(i) + lane % 4));
+      }
     }
   }
 
@@ -67,8 +68,9 @@ struct FgcSlice {
   FGC_METHOD void load_columns(uint32_t* registers, int column, int level) const {
 #pragma unroll
     for (int i = 0; i + 16 <= kColumns; i += 16) load_registers<4, false>(registers + i / 4, column + i, level);
-    if constexpr (kColumns % 16 != 0)
+    if constexpr (kColumns % 16 != 0) {
       load_registers<2, false>(registers + kColumns / 4 - 2, column + kColumns - 8, level);
+    }
   }
 };
 

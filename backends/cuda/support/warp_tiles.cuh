@@ -71,8 +71,9 @@ struct FgcFragments {
   template <typename Unit, typename Sum>
   FGC_FUNCTION void add(Sum* sums, const uint32_t* a, const uint32_t* b) {
 #pragma unroll
-    for (int i = 0; i < kCount / 4; ++i)
+    for (int i = 0; i < kCount / 4; ++i) {
       Unit::add(sums + 4 * i, a + i / (kColumns / 8) * 4, b + i % (kColumns / 8) * 2);
+    }
   }
 
   // Adds the product of one instruction's depth of two slices.
@@ -154,8 +155,9 @@ struct FgcWarpTile {
       }
       int32_t exact[Own::kCount];
 #pragma unroll
-      for (int i = 0; i < Own::kCount; ++i)
+      for (int i = 0; i < Own::kCount; ++i) {
         exact[i] = level % kTerms == 0 ? *offsets.at(top() + Own::row(i), block) : 0;
+      }
       Own::template add<Unit>(exact, a, b);
 #pragma unroll
       for (int i = 0; i < Own::kCount; ++i) {
