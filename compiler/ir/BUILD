@@ -210,3 +210,14 @@ cc_module(
     name = "uses",
     deps = [":module"],
 )
+
+cc_module(
+    name = "inlining",
+    deps = [
+        ":builder",
+        ":core_ops",
+        ":module",
+        ":rewriter",
+        "@env//:abseil",
+    ],
+)

@@ -7,12 +7,15 @@
 
 namespace fgc {
 
-Rewriter::Rewriter(const Module& source)
+Rewriter::Rewriter(const Module& source, Builder& into)
     : source_(source),
-      builder_(target_),
+      own_builder_(target_),
+      builder_(into),
       values_(source.values.size()),
       labels_(source.ops.size()),
-      functions_(source.functions.size()) {
+      functions_(source.functions.size()) {}
+
+Rewriter::Rewriter(const Module& source) : Rewriter(source, own_builder_) {
   target_.dialect = Dialect::kCore;
   target_.keeps_composites = source.keeps_composites;
   target_.path = source.path;

@@ -21,6 +21,9 @@ class Rewriter {
   Module Run();
 
  protected:
+  // Builds into a function of another module, and has none of its own to give.
+  Rewriter(const Module& source, Builder& into);
+
   // The default copies the op.
   virtual void Rewrite(OpId id);
   // Stands in for a constant or a weight where it is used. The default copies it.
@@ -60,7 +63,8 @@ class Rewriter {
 
   const Module& source_;
   Module target_;
-  Builder builder_;
+  Builder own_builder_;
+  Builder& builder_;
   std::vector<ValueId> values_;
   std::vector<OpId> labels_;
   std::vector<FuncId> functions_;

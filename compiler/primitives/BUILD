@@ -76,6 +76,7 @@ cc_module(
         ":layouts",
         ":loss_reduction",
         ":no_axis",
+        ":pullback",
         ":windows",
         "//compiler/base:limits",
         "//compiler/ir:closure_table",
@@ -182,4 +183,16 @@ cc_module(
 cc_module(
     name = "loss_reduction",
     deps = ["//compiler/ops:lowering_call"],
+)
+
+cc_module(
+    name = "pullback",
+    deps = [
+        "//compiler/gradient:differentiate",
+        "//compiler/ir:inlining",
+        "//compiler/ops:lowering_call",
+        "//compiler/ops:operator",
+        "//compiler/passes:expand_composites",
+        "@env//:abseil",
+    ],
 )

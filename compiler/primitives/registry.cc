@@ -7,6 +7,7 @@
 #include "compiler/primitives/complex_forms.h"
 #include "compiler/primitives/derived.h"
 #include "compiler/primitives/families.h"
+#include "compiler/primitives/pullback.h"
 
 namespace fgc {
 namespace {
@@ -58,6 +59,7 @@ Operators Collect() {
     std::ranges::move(family(), std::back_inserter(operators));
   }
   std::ranges::for_each(operators, AddComplexForm);
+  operators.push_back(PullbackOperator(FindOperator));
   for (const auto& [name, form, original] : DerivedPrimitives()) {
     const auto found = std::ranges::find(operators, original, &Operator::name);
     CHECK(found != operators.end()) << original;

@@ -72,6 +72,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"Depend Load Partial TensorMove UpdateState", {}},
     {"Switch switch_layer", {kBranches}},
     {"StopGradient", {kKeepsValues}},
+    {"Pullback", {kGradient}},
     // Convolutions.
     {"Conv2DBackpropFilter Conv3DBackpropFilter Conv3DBackpropInput ConvolutionGrad ConvolutionStrGrad",
      {kConvolution, kGradient}},

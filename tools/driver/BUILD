@@ -65,6 +65,7 @@ cc_module(
         ":weights",
         "//backends/native:cache",
         "//backends/native:program",
+        "//compiler/frontend:dialects",
         "//compiler/passes:weights_to_state",
         "//compiler/pipeline",
         "//compiler/pipeline:preconditions",
@@ -231,6 +232,21 @@ cc_module(
         "//backends:executable",
         "//compiler/math:arrays",
         "//tools/train:dataset",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "fragments",
+    deps = [
+        ":jit",
+        ":source",
+        "//backends:executable",
+        "//backends/interpreter",
+        "//compiler/base:diagnostic",
+        "//compiler/ir:abstract",
+        "//compiler/ir:parser",
+        "//compiler/pipeline",
         "@env//:abseil",
     ],
 )

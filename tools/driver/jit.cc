@@ -6,6 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "compiler/frontend/dialects.h"
 #include "compiler/passes/weights_to_state.h"
 #include "compiler/pipeline/pipeline.h"
 #include "compiler/pipeline/preconditions.h"
@@ -20,26 +21,6 @@ namespace fgc {
 namespace {
 
 constexpr std::string_view kSummaryMark = "\x1f";  // As in fgc/library.py.
-
-// States in the graph what MindSpore would take from the process that runs it.
-void Annotate(Module& graph, const JitOptions& options) {
-  for (Op& op : graph.ops) {
-    const Operator* definition = FindOperator(op.primitive);
-    if (definition != nullptr && definition->draws) {
-      op.attributes[annotation::kOwnSeeds] = {true};
-    }
-    if (HasTrait(op.primitive, PrimitiveTrait::kSummary)) {
-      // The caller gets it as a print, and hands it to MindSpore.
-      op.operands.insert(op.operands.begin(), graph.AddConstant({absl::StrCat(kSummaryMark, op.primitive)}));
-      op.primitive = prim::kPrint;
-    }
-    const auto group = op.attributes.find("group");
-    const auto* name = group != op.attributes.end() ? group->second.As<std::string>() : nullptr;
-    if (name != nullptr && absl::EndsWith(*name, "world_group")) {
-      op.attributes[annotation::kGroupRankIds] = Literal::Of(Axes(options.workers));
-    }
-  }
-}
 
 // The shapes of the constants that the model writes. The frontend has put a TensorMove before each, which copies it.
 std::vector<Ints> WrittenConstants(const Module& graph) {
@@ -139,13 +120,33 @@ Checked<> AddLibraries(const Analysis& analysis, const ModelOptions& model, JitP
 
 }  // namespace
 
+void AnnotateForJit(Module& graph, const JitOptions& options) {
+  if (graph.release.empty()) NormaliseModule(graph);  // Captured code has its primitives as Python does.
+  for (Op& op : graph.ops) {
+    const Operator* definition = FindOperator(op.primitive);
+    if (definition != nullptr && definition->draws) {
+      op.attributes[annotation::kOwnSeeds] = {true};
+    }
+    if (HasTrait(op.primitive, PrimitiveTrait::kSummary)) {
+      // The caller gets it as a print, and hands it to MindSpore.
+      op.operands.insert(op.operands.begin(), graph.AddConstant({absl::StrCat(kSummaryMark, op.primitive)}));
+      op.primitive = prim::kPrint;
+    }
+    const auto group = op.attributes.find("group");
+    const auto* name = group != op.attributes.end() ? group->second.As<std::string>() : nullptr;
+    if (name != nullptr && absl::EndsWith(*name, "world_group")) {
+      op.attributes[annotation::kGroupRankIds] = Literal::Of(Axes(options.workers));
+    }
+  }
+}
+
 std::optional<JitProgram> CompileForJit(const std::string& path, const ModelOptions& model, const JitOptions& options,
                                         Diagnostics& diagnostics) {
   const SourceOptions source{.opener = std::make_shared<Opener>()};
   source.opener->ElideWeights();
   std::optional<Module> graph = ReadModule(path, source, diagnostics);
   if (!graph) return std::nullopt;
-  Annotate(*graph, options);
+  AnnotateForJit(*graph, options);
   JitProgram program{.written_constants = WrittenConstants(*graph)};
   Diagnostics found;
   const std::optional<Analysis> analysis = AnalyseWithWrittenInputs(*std::move(graph), program.written_inputs, found);

@@ -52,6 +52,9 @@ struct JitProgram {
   std::optional<JitLibrary> preparation;
 };
 
+// States in the graph what MindSpore would take from the process that runs it.
+void AnnotateForJit(Module& graph, const JitOptions& options);
+
 // The model's file need not hold the elements of its weights.
 std::optional<JitProgram> CompileForJit(const std::string& path, const ModelOptions& model, const JitOptions& options,
                                         Diagnostics& diagnostics);

@@ -17,5 +17,6 @@ Command ShardCommand();
 Command ExplainCommand();
 Command CacheCommand();
 Command JitCommand();
+Command ServeCommand();
 
 }  // namespace fgc

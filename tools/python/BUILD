@@ -26,5 +26,5 @@ cc_binary(
 
 filegroup(
     name = "sources",
-    srcs = glob(["fgc/*"]) + ["fgc_command.py"],
+    srcs = glob(["fgc/**"]) + ["fgc_command.py"],
 )

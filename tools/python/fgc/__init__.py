@@ -6,19 +6,21 @@ from typing import TYPE_CHECKING, Any
 
 from .checking import check
 from .command import Diagnostic, Error
+from .explanations import Explanation, explain
 from .exporting import export
 from .program import Port, Program, load
 
 if TYPE_CHECKING:
+    from .capturing import eager
     from .jitting import Jitted, jit
     from .model import Model
 
-__all__ = ["Diagnostic", "Error", "Port", "Program", "check", "export", "load"]
+__all__ = ["Diagnostic", "Error", "Explanation", "Port", "Program", "check", "explain", "export", "load"]
 if importlib.util.find_spec("mindspore"):
-    __all__ += ["Jitted", "Model", "jit"]
+    __all__ += ["Jitted", "Model", "eager", "jit"]
 
 # These build on MindSpore's classes. It takes seconds to import, so that waits until one of them is used.
-_MODULES = {"Jitted": ".jitting", "jit": ".jitting", "Model": ".model"}
+_MODULES = {"Jitted": ".jitting", "jit": ".jitting", "Model": ".model", "eager": ".capturing"}
 
 
 def __getattr__(name: str) -> Any:

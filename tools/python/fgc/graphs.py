@@ -79,7 +79,7 @@ def _outside_any_gradient() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _quiet_if_it_fails() -> Iterator[None]:
+def errors_held_back() -> Iterator[None]:
     """MindSpore's compiler prints a page of errors as it fails, which would puzzle a user if a retry then works."""
     sys.stderr.flush()
     with dumps_aside(), memory_file() as held, open(os.dup(2), "wb") as errors:
@@ -129,7 +129,7 @@ def compile_graph(
         finally:
             cell.release()
 
-    failures = _quiet_if_it_fails() if may_fail else explaining(hasattr(callee, "construct"))
+    failures = errors_held_back() if may_fail else explaining(hasattr(callee, "construct"))
     with _compiler.take(), _outside_any_gradient(), failures:
         try:
             return attempt("LAX")

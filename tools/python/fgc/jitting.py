@@ -13,16 +13,20 @@ from typing import Any, Protocol, runtime_checkable
 import mindspore as ms
 from mindspore import nn
 
+from . import capturing
 from .command import Path
+from .compiled import Compiled
+from .explanations import Explanation
 from .gradients import Gradients
 from .graphs import Pattern
 from .internals import current_mode, eager_executor, with_declared_inputs
 from .precision import Precision
 from .programs import Options, Programs
-from .structures import flatten_call, rebuild
+from .structures import Signature, flatten_call, object_in, rebuild
 from .turns import Turns
 
 _ANY_RANK = (-2,)
+_MOST_UNEXPORTED = 256
 
 
 @runtime_checkable
@@ -45,6 +49,10 @@ class Dispatcher:
         self._programs = Programs(callee, options)
         self._gradients = Gradients(self._programs)
         self._turns = Turns()
+        self._capturer: capturing.Capturer | None = None
+        # Until some call has been exported, one that has been captured is reason enough to capture all.
+        self._why_captured = "`capture=True` asks for that" if options.capture else None
+        self._unexported: dict[Signature, str] = {}
         owner = getattr(callee, "__self__", None)
         self._cell = owner if isinstance(owner, nn.Cell) and callee.__name__ == "construct" else None
 
@@ -75,18 +83,64 @@ class Dispatcher:
             return self._programs.can_compile(*flatten_call(arguments, {}), lambda: self._declared(arguments, {}))
 
     def call(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
-        if os.environ.get("MS_JIT") == "0":
+        if capturing.is_capturing() or (os.environ.get("MS_JIT") == "0" and not capturing.holds_jit_off()):
             return self._programs.callee(*arguments, **named)
+        if self._why_captured and not self._programs.count:
+            return self._capture(arguments, named)
         eager_executor.sync()  # Operators that are still queued may read or write the weights.
         signature, leaves = flatten_call(arguments, named)
         with self._turns.take():
-            program = self._programs.find(signature, leaves, lambda: self._declared(arguments, named))
+            program = self._programs.existing(signature, leaves) or self._export(signature, leaves, arguments, named)
+            if not isinstance(program, Compiled):
+                return self._capture_instead(program, signature, leaves, arguments, named)
             if not eager_executor.requires_grad():
                 return rebuild(iter(program.result), iter(self._programs.run(program, leaves)))
-            results = self._gradients.try_to_record(program, signature, leaves)
+            with capturing.lifted():
+                results = self._gradients.try_to_record(program, signature, leaves)
         if results is None:
             return self._programs.callee(*arguments, **named)
         return rebuild(iter(program.result), iter(results))
+
+    def _export(
+        self, signature: Signature, leaves: list[Any], arguments: tuple[Any, ...], named: dict[str, Any]
+    ) -> Compiled | str:
+        """Gives the reason instead, if the call is to be captured."""
+        may_capture = self._programs.options.capture is None and capturing.IS_AVAILABLE
+        if signature in self._unexported:
+            return self._unexported[signature]
+        if may_capture and (kind := object_in((arguments, named))):
+            return f"it is given a {kind}, which a graph cannot read or change"
+        try:
+            with capturing.lifted():
+                return self._programs.find(signature, leaves, lambda: self._declared(arguments, named), may_capture)
+        except Exception as failure:
+            if not may_capture or not capturing.can_get_past(failure):
+                raise capturing.with_news_of_capture(failure, self._programs.options.capture is None) from failure.__cause__
+            return f"MindSpore cannot export it: {capturing.first_line(failure)}"
+
+    def _capture(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        with self._turns.take():
+            self._capturer = self._capturer or capturing.Capturer(self._programs.options)
+            return self._capturer.call(lambda: self._programs.callee(*arguments, **named))
+
+    def _capture_instead(
+        self, reason: str, signature: Signature, leaves: list[Any], arguments: tuple[Any, ...], named: dict[str, Any]
+    ) -> Any:
+        is_exportable = not object_in((arguments, named))
+        try:
+            result = self._capture(arguments, named)
+        except Exception as failure:
+            if is_exportable and signature not in self._unexported:
+                capturing.raise_if_explained(failure, lambda: self._programs.find(signature, leaves))
+            raise
+        self._why_captured = reason
+        if is_exportable and len(self._unexported) < _MOST_UNEXPORTED:
+            self._unexported[signature] = reason
+        return result
+
+    def explain(self) -> Explanation:
+        programs, events = (self._capturer.programs, self._capturer.events()) if self._capturer else (0, [])
+        return Explanation(self._why_captured, self._programs.count + programs, events)
 
     def refresh(self) -> None:
         with self._turns.take():
@@ -138,6 +192,7 @@ def _jit_function(function: Any, options: Options) -> Any:
         return act
 
     vars(jitted).update(refresh=on_each(Dispatcher.refresh), write_back=on_each(Dispatcher.write_back))
+    vars(jitted).update(_fgc_dispatchers_in_use=lambda: (plain, *bound))
     return jitted
 
 
@@ -170,6 +225,7 @@ def jit_cell(cell: nn.Cell, options: Options) -> Any:
         "__reduce_ex__": lambda self, protocol: (jit_cell, (cell, options)),
         "construct": property(lambda self: types.MethodType(construct, self)),
         "_fgc_dispatcher": dispatcher,
+        "_fgc_dispatchers_in_use": lambda self: (dispatcher,),
     }
     for method in (dispatcher.refresh, dispatcher.write_back):
         if hasattr(cell, "_fgc_dispatcher") or not hasattr(cell, method.__name__):  # The user's own come first.
@@ -188,12 +244,13 @@ def jit(
     precision: str | None = None,
     calibration: Path | None = None,
     keep_wide: str | Sequence[str] = (),
+    capture: bool | None = None,
     **settings: Any,
 ) -> Any:
     """Compiles a cell, a function or a method when it is first called. It takes the options of `mindspore.jit`."""
     cell = settings.pop("function", cell)
     ms.jit(**settings)  # Refuses what MindSpore would. But for `dynamic`, they choose among its own backends.
-    options = Options(threads, seed, precision=Precision(precision, calibration, keep_wide))
+    options = Options(threads, seed, precision=Precision(precision, calibration, keep_wide), capture=capture)
     if settings.get("dynamic"):
         options = options._replace(static_shapes=1)
 

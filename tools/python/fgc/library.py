@@ -44,10 +44,12 @@ def bytes_of(elements: NDArray[Any]) -> NDArray[np.uint8]:
     return elements.reshape(-1).view(np.uint8)
 
 
+def dtype_of(name: str) -> np.dtype[Any]:
+    return np.dtype(ms.dtype_to_nptype(ms.bfloat16)) if name == "bf16" else DTYPES[name]
+
+
 def types_of(entries: list[dict[str, Any]]) -> Types:
-    names = [entry["dtype"] for entry in entries]
-    dtypes = [np.dtype(ms.dtype_to_nptype(ms.bfloat16)) if name == "bf16" else DTYPES[name] for name in names]
-    return [(dtype, entry["rank"]) for dtype, entry in zip(dtypes, entries)]
+    return [(dtype_of(entry["dtype"]), entry["rank"]) for entry in entries]
 
 
 def write_words(tensors: Sequence[NDArray[Any]]) -> array[int]:

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import secrets
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Optional
 
 import mindspore as ms
-import numpy as np
 
 from .command import Error
 from .compiled import Compiled
 from .exporting import named_layers
+from .generator import Generator
 from .graphs import Graph, Pattern, compile_graph
-from .internals import next_operator_seed
 from .library import Runner
 from .precision import Precision
 from .structures import Signature, copy_leaves
@@ -36,6 +34,7 @@ class Options(NamedTuple):
     static_shapes: int = 2  # That get programs of their own: a full batch and the short last one.
     while_compiling: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
     precision: Precision = Precision()
+    capture: bool | None = None  # None captures what cannot be exported.
 
 
 class _Family:
@@ -52,6 +51,10 @@ def _join(calls: Sequence[Sequence[Pattern]]) -> list[Pattern]:
     return [tuple(dims[0] if len(set(dims)) == 1 else None for dims in zip(*shapes)) for shapes in zip(*calls)]
 
 
+def _shapes(leaves: Sequence[Any]) -> list[Pattern]:
+    return [getattr(leaf, "shape", ()) for leaf in leaves]
+
+
 def _fits(shapes: Sequence[Pattern], patterns: Sequence[Pattern]) -> bool:
     return shapes == patterns or _join([shapes, patterns]) == patterns
 
@@ -60,25 +63,32 @@ class Programs:
     def __init__(self, callee: Any, options: Options) -> None:
         self.callee, self.options = callee, options
         self._families: OrderedDict[Signature, _Family] = OrderedDict()
+        self.count = 0  # Of the programs that it has compiled.
         self._refused: set[Signature] = set()
         self._is_calibrated = False
         self._runner: Runner | None = None
-        self._generator = np.zeros(2, np.uint64)  # A seed, and the count of draws so far.
-        self._global_seed: int | None = -1
+        self._generator = Generator(options.seed)
 
     def clear(self) -> None:
         self._families.clear()
+
+    def existing(self, signature: Signature, leaves: Sequence[Any]) -> Compiled | None:
+        family, shapes = self._families.get(signature), _shapes(leaves)
+        if family is not None:
+            self._families.move_to_end(signature)
+            for program in family.programs:
+                if _fits(shapes, program.patterns) and program.is_current():
+                    return program
+        return None
 
     def find(
         self, signature: Signature, leaves: Sequence[Any], declared: Declared = lambda: None, may_fail: bool = False
     ) -> Compiled:
         """If it `may_fail`, a failure is neither printed nor explained."""
-        shapes: list[Pattern] = [getattr(leaf, "shape", ()) for leaf in leaves]
-        family = self._families.get(signature) or self._families.setdefault(signature, _Family())
-        self._families.move_to_end(signature)
-        for program in family.programs:
-            if _fits(shapes, program.patterns) and program.is_current():
-                return program
+        if known := self.existing(signature, leaves):
+            return known
+        shapes = _shapes(leaves)
+        family = self._families.setdefault(signature, _Family())
         if len(self._families) > _MOST_SIGNATURES:
             self._families.popitem(last=False)
         made = self._compile_dynamic(family, signature, leaves, shapes, declared())
@@ -86,6 +96,7 @@ class Programs:
             made = self._compile(signature, leaves, shapes, may_fail)
             family.example = Example(made, copy_leaves(leaves)) if made.keeps_to_itself else None
         family.programs = [*family.programs[1 - _MOST_PROGRAMS :], made]
+        self.count += 1
         return made
 
     def can_compile(self, signature: Signature, leaves: Sequence[Any], declared: Declared) -> bool:
@@ -155,13 +166,4 @@ class Programs:
         return self._runner
 
     def run(self, program: Compiled, leaves: Sequence[Any], stand_ins: Contents | None = None) -> list[Any]:
-        if program.draws and ms.get_seed() != self._global_seed:
-            self._seed()
-        return program(self._this_threads_runner(), leaves, self._generator, stand_ins)
-
-    def _seed(self) -> None:
-        """For the operators that have no seed of their own. Each function that asks MindSpore gets another stream."""
-        self._global_seed = ms.get_seed()
-        high, low = next_operator_seed(None, "fgc")
-        derived = secrets.randbits(64) if self._global_seed is None else high << 32 | low
-        self._generator[0] = derived if self.options.seed is None else self.options.seed
+        return program(self._this_threads_runner(), leaves, self._generator.state(program.draws), stand_ins)

@@ -12,6 +12,7 @@ A structure is a tuple of tokens in prefix order. Each is a kind and a detail:
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
@@ -26,6 +27,7 @@ Signature = tuple[
 ]  # All that there is to a call's arguments, but for the extents and contents of its leaves.
 
 _NUMBERS = (bool, int, float)
+_PLAIN_MODULES = ("builtins", "collections", "mindspore", "numpy")
 
 
 class Constant:
@@ -83,6 +85,16 @@ def _flatten(value: Any, tokens: list[Token], leaves: list[Any], is_mutable: boo
         leaves.append(value)
     else:
         tokens.append((CONSTANT, Constant(value)))
+
+
+def object_in(value: Any) -> str | None:
+    """The class of an argument that holds state, such as a cache. A graph would not see it change, nor change it."""
+    kind = type(value)
+    is_known = kind.__module__.partition(".")[0] in _PLAIN_MODULES or hasattr(value, "__ms_class__")
+    if not is_known and hasattr(value, "__dict__") and not (callable(value) or isinstance(value, enum.Enum)):
+        return kind.__name__
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, (tuple, list)) else ()
+    return next(filter(None, map(object_in, items)), None)
 
 
 def copy_leaves(leaves: Sequence[Any]) -> list[Any]:

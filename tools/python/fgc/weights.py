@@ -110,7 +110,7 @@ class Prepared:
     _shared: weakref.WeakValueDictionary[Any, Prepared] = weakref.WeakValueDictionary()
 
     @classmethod
-    def of(cls, report: dict[str, Any], contents: memoryview, weights: Mapping[str, ms.Tensor]) -> Prepared:
+    def of(cls, report: dict[str, Any], contents: memoryview, weights: Mapping[str, Any]) -> Prepared:
         """Programs that prepare the same weights in the same way share the result."""
 
         def identity(entry: dict[str, Any]) -> Any:
@@ -128,11 +128,11 @@ class Prepared:
         self._results = private_memory(sum(sizes) + 1)
         self.addresses = list(itertools.accumulate(sizes[:-1], initial=_native.address_of(self._results)))
         self._turns = Turns()
-        self._memory: Contents | None = None
+        self._memory: Mapping[str, Any] | None = None
         self._watches: list[Watch] = []
         self._versions: list[int] | None = None
 
-    def bring_up_to_date(self, runner: Runner, memory: Contents) -> None:
+    def bring_up_to_date(self, runner: Runner, memory: Mapping[str, Any]) -> None:
         with self._turns.take():
             if memory is not self._memory:
                 watches = [Watch.of(memory[name]) for name in self._sources]

@@ -1,0 +1,34 @@
+"""The user's line that is running."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import os
+import sys
+from types import CodeType
+
+import mindspore as ms
+
+# A function and an instruction. Every operator notes one, and few are ever turned into lines.
+Site = tuple[CodeType, int]
+
+_LIBRARIES = tuple(os.path.dirname(path) + os.sep for path in (ms.__file__, os.path.dirname(__file__)))
+
+
+def current_site() -> Site:
+    frame = sys._getframe(2)
+    while frame.f_code.co_filename.startswith(_LIBRARIES) and frame.f_back:
+        frame = frame.f_back
+    return frame.f_code, frame.f_lasti
+
+
+@functools.lru_cache(maxsize=4096)
+def _line(code: CodeType, instruction: int) -> int:
+    lines = [line for start, line in dis.findlinestarts(code) if start <= instruction and line]
+    return lines[-1] if lines else code.co_firstlineno
+
+
+def place_of(site: Site) -> tuple[str, int]:
+    """A file and a line."""
+    return site[0].co_filename, _line(*site)

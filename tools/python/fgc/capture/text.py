@@ -1,0 +1,131 @@
+"""Writes recorded steps as graph IR; see docs/ir.md."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from .memory import Type
+from .patterns import Pattern
+from .sites import place_of
+from .steps import OPERAND, SCALAR, Fixed, Number, Step, quoted
+from .trace import External, Segment
+
+
+class _Writer:
+    """`variables` is as in a Pattern, and `position` is that of the first step's first number."""
+
+    def __init__(self, variables: Mapping[int, tuple[int, int]], position: int) -> None:
+        self.lines: list[str] = []
+        self._variables, self._position = variables, position
+        self._sums: dict[tuple[int, int], str] = {}
+
+    def emit(self, call: str) -> str:
+        name = f"%t{len(self.lines)}"
+        self.lines.append(f"  {name} = {call}")
+        return name
+
+    def variable(self, position: int) -> str:
+        symbol, offset = key = self._variables[position]
+        if key not in self._sums:
+            self._sums[key] = self.emit(f"ScalarAdd(%n{symbol}, {offset})") if offset else f"%n{symbol}"
+        return self._sums[key]
+
+    def sequence(self, items: Sequence[str]) -> str:
+        text = f"({', '.join(items)})"
+        return self.emit(f"MakeTuple{text}") if any(item[0] in "%$" for item in items) else text
+
+    def _argument(self, argument: Any, operands: Iterator[str], numbers: Iterator[Number]) -> str:
+        if type(argument) is tuple:
+            return self.sequence([self._argument(item, operands, numbers) for item in argument])
+        if isinstance(argument, Fixed):
+            return argument.text
+        if argument is OPERAND:
+            return next(operands)
+        number, position = next(numbers), self._position
+        self._position += 1
+        if position not in self._variables:
+            return f"{argument.dtype}[]({number})" if argument.kind == SCALAR else str(number)
+        name = self.variable(position)
+        return self.emit(f"ScalarToTensor({name}, {argument.dtype})") if argument.kind == SCALAR else name
+
+    def step(self, step: Step, operands: Sequence[str], origin: str = "") -> str:
+        form, names, numbers = step.form, iter(operands), iter(step.numbers)
+        arguments = [self._argument(argument, names, numbers) for argument in form.arguments]
+        attributes = ", ".join(f"{name} = {text}" for name, text in form.attributes)
+        call = f"{form.primitive}({', '.join([*arguments, 'token'] if form.written else arguments)})"
+        return self.emit(f"{call} {{{attributes}}}{origin}" if attributes else call + origin)
+
+    def function(self, parameters: Sequence[str], result: str) -> str:
+        return "\n".join([f"func @main({', '.join(parameters)}) {{", *self.lines, f"  return {result}", "}\n"])
+
+
+def write_step(step: Step, operands: Sequence[Type]) -> str:
+    """A graph that gives the step's result."""
+    writer = _Writer({}, 0)
+    names = [f"%x{position}" for position in range(len(operands))]
+    return writer.function([f"{name}: {kind}" for name, kind in zip(names, operands)], writer.step(step, names))
+
+
+def scope_of(step: Step, operands: Sequence[int], externals: Sequence[External]) -> str | None:
+    """A step that takes a weight belongs to that weight's layer, which messages and `keep_wide` name."""
+    for index in operands:
+        if index < 0 and externals[~index].parameter is not None:
+            layers = externals[~index].parameter.name.split(".")[:-1]
+            return "/".join(["Default", *(f"{layer}-Cell" for layer in layers), f"{step.form.primitive}-op0"])
+    return None
+
+
+def _write_steps(writer: _Writer, segment: Segment, externals: Sequence[str]) -> list[str]:
+    """Gives the names of the outputs."""
+    results: list[str] = []
+    for step, operands, site in zip(segment.steps, segment.operands, segment.sites):
+        (file, line), scope = place_of(site), scope_of(step, operands, segment.externals)
+        origin = f"{f' scope {quoted(scope)}' if scope else ''} at {quoted(file)}:{line}"
+        name = writer.step(step, [externals[~index] if index < 0 else results[index] for index in operands], origin)
+        for item in range(len(step.results)):
+            results.append(writer.emit(f"TupleGetItem({name}, {item})") if step.is_tuple else name)
+    return [externals[~index] if index < 0 else results[index] for index in segment.outputs]
+
+
+def write_for_interpreter(segment: Segment) -> str:
+    """Every external is an input. After the outputs come the new contents of those that are written."""
+    writer = _Writer({}, 0)
+    parameters = [f"%x{~external.index}: {external.type}" for external in segment.externals]
+    names = [writer.emit(f"Clone(%x{~e.index})") if e.is_written else f"%x{~e.index}" for e in segment.externals]
+    outputs = _write_steps(writer, segment, names)
+    outputs += [name for name, external in zip(names, segment.externals) if external.is_written]
+    return writer.function(parameters, writer.emit(f"MakeTuple({', '.join(outputs)})"))
+
+
+def is_weight(external: External) -> bool:
+    """Whether compiled code uses it where it lies, and at a fixed shape."""
+    return external.is_written or (external.parameter is not None and external.snapshot is None)
+
+
+def write_for_compiler(segment: Segment, pattern: Pattern) -> str:
+    """The weights are named by their positions among the externals. After the inputs come the symbols that are not
+    extents."""
+    inputs = [external for external in segment.externals if not is_weight(external)]
+    extents = sum(len(external.type.shape) for external in inputs)
+    writer, positions = _Writer(pattern.variables, extents), itertools.count()
+    places = [[next(positions) for _ in external.type.shape] for external in inputs]
+    names = [f"$w{~e.index}" if is_weight(e) else f"%x{~e.index}" for e in segment.externals]
+    parameters = []
+    for external, axes in zip(inputs, places):
+        shape = tuple(None if at in pattern.variables else n for at, n in zip(axes, external.type.shape))
+        parameters.append(f"{names[~external.index]}: {Type(external.type.dtype, shape)}")
+        for axis, at in enumerate(axes):
+            if at in pattern.symbols:
+                writer.lines.append(f"  %n{at} = TupleGetItem({writer.emit(f'Shape({names[~external.index]})')}, {axis})")
+    for external, axes in zip(inputs, places):
+        if any(at in pattern.variables and at not in pattern.symbols for at in axes):
+            # This moves nothing. It tells the compiler which extents are the same.
+            sizes = [writer.variable(at) if at in pattern.variables else str(n) for at, n in zip(axes, external.type.shape)]
+            names[~external.index] = writer.emit(f"Reshape({names[~external.index]}, {writer.sequence(sizes)})")
+    first = pattern.examples[0]
+    parameters += [f"%n{at}: {'f64' if isinstance(first[at], str) else 'i64'}" for at in pattern.symbols if at >= extents]
+    outputs = _write_steps(writer, segment, names)
+    weights = "".join(f"weight $w{~e.index} = {e.type}(...)\n" for e in segment.externals if is_weight(e))
+    return weights + writer.function(parameters, writer.emit(f"MakeTuple({', '.join(outputs)})"))

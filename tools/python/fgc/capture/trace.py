@@ -1,0 +1,213 @@
+"""The steps that have been recorded and not yet run, and the tensors that they take and give."""
+
+from __future__ import annotations
+
+import bisect
+import weakref
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import mindspore as ms
+from numpy.typing import NDArray
+
+from .internals import NativeTensor, shallow_copy, share_memory, tag, tag_of, wait
+from .memory import DTYPE_NAMES, Type, elements_of, span_of
+from .sites import Site
+from .steps import Step, UnrecordableError
+
+# A placeholder's tag is its Value. A tensor that fgc has filled has its address, and so needs no snapshot.
+TAG = "fgc"
+
+
+class Value:
+    """A result of a step. It lives as long as some tensor stands for it, and only then is it an output."""
+
+    __slots__ = ("__weakref__", "base", "index", "others", "real", "tensor", "trace", "type", "view", "views")
+
+    def __init__(self, trace: Trace | None, index: int, kind: Type) -> None:
+        self.trace, self.index, self.type = trace, index, kind
+        self.real: ms.Tensor | None = None
+        self.base: Value | None = None  # What it is a view of.
+        self.views: Any = None  # A linked list of weak references.
+        self.tensor: Any = None  # A weak reference to its first placeholder.
+        self.others: Any = None  # And a linked list of those to the rest.
+        self.view: tuple[Step, int]
+
+    def adopt(self, tensor: ms.Tensor) -> None:
+        """The tensor is to be filled with this value."""
+        self.others = weakref.ref(tensor), self.others
+
+    def placeholders(self) -> list[ms.Tensor]:
+        tensors = _alive((self.tensor, self.others) if self.tensor else self.others)
+        return [tensor for tensor in tensors if tag_of(tensor, TAG) is self]
+
+
+def _alive(references: Any) -> list[Any]:
+    found = []
+    while references:
+        reference, references = references
+        if (item := reference()) is not None:
+            found.append(item)
+    return found
+
+
+class External(Value):
+    """A real tensor that a trace reads or writes. The index of the first is -1, and of the next -2."""
+
+    __slots__ = ("address", "is_written", "parameter", "snapshot", "strides")
+
+    def __init__(self, index: int, kind: Type, tensor: ms.Tensor, address: int, strides: Any) -> None:
+        super().__init__(None, index, kind)
+        self.real, self.address, self.strides = shallow_copy(ms.Tensor, tensor), address, strides
+        self.parameter = tensor.param_info  # MindSpore's record of a Parameter, which outlasts `set_data`.
+        self.is_written = False
+        # Its elements when it was read. NumPy may share its memory, and write to it before the trace has run.
+        self.snapshot: NDArray[Any] | None = None
+
+    def is_of(self, tensor: ms.Tensor) -> bool:
+        return layout_of(tensor) == (self.type, self.address, self.strides)
+
+    def memory(self) -> NDArray[Any]:
+        return elements_of(self.real, self.type, self.strides)
+
+    @property
+    def end(self) -> int:
+        return int(self.address + span_of(self.type, self.strides))
+
+
+class AliasError(Exception):
+    """The trace must run before it can go on, because two tensors share memory and one of them is written."""
+
+
+class Segment(NamedTuple):
+    """A trace that is ready to run. Results are numbered from 0 in the order of their steps."""
+
+    steps: list[Step]
+    operands: list[tuple[int, ...]]
+    sites: list[Site]
+    externals: list[External]
+    outputs: tuple[int, ...]
+
+
+def fill(tensor: ms.Tensor, real: ms.Tensor) -> None:
+    share_memory(tensor, real)
+    tag(tensor, TAG, tag_of(real, TAG))
+
+
+def rebind(tensor: ms.Tensor, source: ms.Tensor) -> None:
+    """Makes one Python object stand for another's elements, computed or not, and for its place among the gradients."""
+    value = tag_of(source, TAG)
+    NativeTensor.assign_value_cpp(tensor, source)
+    tag(tensor, TAG, value)
+    if type(value) is Value:
+        value.adopt(tensor)
+
+
+def restore_gradient_record(copy: ms.Tensor, original: ms.Tensor) -> None:
+    """Puts a copy in its original's place among the gradients."""
+    elements = shallow_copy(ms.Tensor, copy)
+    NativeTensor.assign_value_cpp(copy, original)
+    fill(copy, elements)
+
+
+def made_by_fgc(elements: NDArray[Any]) -> ms.Tensor:
+    tensor = NativeTensor.from_numpy(elements)
+    tag(tensor, TAG, NativeTensor._data_ptr(tensor))
+    return tensor
+
+
+class Trace:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.operands: list[tuple[int, ...]] = []
+        self.sites: list[Site] = []
+        self.values: list[weakref.ref[Value]] = []
+        self.externals: list[External] = []
+        self._known: dict[Any, External] = {}
+        # Those that are used where they lie, in order of address. No two overlap.
+        self._starts: list[int] = []
+        self._in_place: list[External] = []
+
+    def add(self, step: Step, operands: Sequence[Value], site: Site) -> list[Value]:
+        self.steps.append(step)
+        self.operands.append(tuple([operand.index for operand in operands]))
+        self.sites.append(site)
+        results: list[Value] = []
+        for kind in step.results:
+            value = Value(self, len(self.values), kind)
+            self.values.append(weakref.ref(value))
+            if step.view:
+                value.base = base = operands[0]
+                value.view, base.views = (step, len(results)), (self.values[-1], base.views)
+            results.append(value)
+        return results
+
+    def truncate(self, count: int) -> None:
+        """Forgets all but the first steps."""
+        del self.values[len(self.values) - sum(len(step.results) for step in self.steps[count:]) :]
+        del self.steps[count:], self.operands[count:], self.sites[count:]
+
+    def live_values(self) -> list[Value]:
+        return [value for reference in self.values if (value := reference()) is not None]
+
+    def segment(self, outputs: Sequence[Value]) -> Segment:
+        return Segment(self.steps, self.operands, self.sites, self.externals, tuple([v.index for v in outputs]))
+
+    def overlapping(self, start: int, end: int) -> list[External]:
+        """Of the externals that are used where they lie."""
+        first, last = bisect.bisect_left(self._starts, start), bisect.bisect_left(self._starts, end)
+        reaches = first > 0 and self._in_place[first - 1].end > start
+        return self._in_place[first - reaches : last] if end > start else []
+
+    def _claim(self, external: External) -> None:
+        position = bisect.bisect_left(self._starts, external.address)
+        self._starts.insert(position, external.address)
+        self._in_place.insert(position, external)
+
+    def knows(self, tensor: ms.Tensor) -> bool:
+        """Whether a real tensor is one that the trace uses where it lies."""
+        known = self._known.get(layout_of(tensor))
+        return known is not None and known.snapshot is None
+
+    def external(self, tensor: ms.Tensor) -> External:
+        kind, address, strides = key = layout_of(tensor)
+        known = self._known.get(key)
+        if known is not None and known.snapshot is None:
+            return known
+        made = External(~len(self.externals), kind, tensor, address, strides)
+        others = self.overlapping(address, made.end)
+        if any(other.is_written for other in others):
+            raise AliasError
+        if others or strides or not kind.size or (made.parameter is None and tag_of(tensor, TAG) != address):
+            wait()
+            made.snapshot = made.memory().copy()
+            if known is not None and _digest(known.snapshot) == _digest(made.snapshot):
+                return known
+        else:
+            self._claim(made)
+        self.externals.append(made)
+        self._known[key] = made
+        return made
+
+    def claim_for_writing(self, value: Value) -> None:
+        """Raises AliasError if some other tensor must see the write. Once they are all real, memory does that."""
+        if value.base is not None or _alive(value.views):
+            raise AliasError
+        if isinstance(value, External) and value.snapshot is not None:
+            if self.overlapping(value.address, value.end):
+                raise AliasError
+            value.snapshot = None
+            self._claim(value)
+
+
+def _digest(elements: Any) -> bytes:
+    return bytes(elements.tobytes())
+
+
+def layout_of(tensor: ms.Tensor) -> tuple[Type, int, tuple[int, ...] | None]:
+    """The type, the address and the strides of a real tensor."""
+    dtype = DTYPE_NAMES.get(tensor._dtype)
+    if dtype is None:
+        raise UnrecordableError(f"is given a tensor of {tensor.dtype}")
+    strides = None if NativeTensor.is_contiguous(tensor) else tuple(NativeTensor.stride(tensor))
+    return Type(dtype, tensor._shape), NativeTensor._data_ptr(tensor), strides

@@ -1,0 +1,112 @@
+"""The public face of capture, which MindSpore has had the hook for since 2.10."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import traceback
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import mindspore as ms
+
+from .command import Error, make_error
+from .graphs import errors_held_back
+from .programs import Options
+
+if TYPE_CHECKING:
+    from .capture.report import Event
+
+IS_AVAILABLE = hasattr(ms, "MsDispatchMode")
+_NO_HOOK = f"fgc cannot capture eager code, because MindSpore {ms.__version__} has no `MsDispatchMode`"
+
+# A graph of some thirty operators, or of that much work, is compiled when it is first met.
+_BUDGET = 1 << 17
+
+
+def sessions() -> Any:
+    if not IS_AVAILABLE:
+        raise make_error("E0102", _NO_HOOK, "install MindSpore 2.10 or later")
+    from .capture import sessions
+
+    return sessions
+
+
+def _started() -> Any:
+    """The module, if anything has used it."""
+    return sys.modules.get(f"{__package__}.capture.sessions")
+
+
+def is_capturing() -> bool:
+    """On this thread."""
+    return bool(_started() and _started().is_capturing())
+
+
+def holds_jit_off() -> bool:
+    """Whether `MS_JIT=0` is the doing of a capture."""
+    return bool(_started() and _started().python_only.users)
+
+
+def lifted() -> contextlib.AbstractContextManager[None]:
+    """Lets MindSpore work as it does without `eager`."""
+    return _started().lifted() if _started() else contextlib.nullcontext()
+
+
+def eager() -> contextlib.AbstractContextManager[None]:
+    """In this block, on this thread, an operator that MindSpore has no CPU kernel for runs on fgc."""
+    manager: contextlib.AbstractContextManager[None] = sessions().eager()
+    return manager
+
+
+def first_line(failure: Exception) -> str:
+    lines = [line.strip() for line in str(failure).splitlines() if line.strip(" -")]
+    return lines[0].rstrip(".") if lines else type(failure).__name__
+
+
+def can_get_past(failure: Exception) -> bool:
+    """Whether an export has failed for what the code does, and not for its options or for want of a C compiler."""
+    is_sharded = ms.get_auto_parallel_context("parallel_mode") in ("semi_auto_parallel", "auto_parallel")
+    return not is_sharded and not (isinstance(failure, Error) and failure.diagnostics[0]["kind"] == "file")
+
+
+def with_news_of_capture(failure: Exception, is_wanted: bool) -> Exception:
+    if not is_wanted or IS_AVAILABLE or not isinstance(failure, Error) or not can_get_past(failure):
+        return failure
+    return Error(failure.diagnostics, f"{failure}\n   = note: {_NO_HOOK}; 2.10 has it")
+
+
+def raise_if_explained(failure: Exception, export: Callable[[], Any]) -> None:
+    """For a call that could be neither exported nor captured. If graph mode trips on the same line, fgc says why."""
+    lines = {(frame.filename, frame.lineno) for frame in traceback.extract_tb(failure.__traceback__)}
+    try:
+        with lifted(), errors_held_back():
+            export()
+    except Error as error:
+        root = error.diagnostics[0]
+        if root["kind"] in ("shape", "dtype") and (root["file"], root["line"]) in lines:
+            raise error from failure
+    except Exception:
+        pass
+
+
+class Capturer:
+    """Makes the captured calls of one callee."""
+
+    def __init__(self, options: Options) -> None:
+        self._sessions = sessions()
+        from .capture.execution import Executor, Policy
+
+        if options.precision.calibration:
+            advice = "leave it out, or export the model with `fgc.export` and calibrate that"
+            raise make_error("E0007", "captured code cannot use `calibration`", advice)
+        self._executor = Executor(Policy(0, _BUDGET), options.threads, options.seed, options.precision)
+
+    def call(self, function: Callable[[], Any]) -> Any:
+        return self._sessions.capture(self._executor, function)
+
+    @property
+    def programs(self) -> int:
+        return self._executor.journal.programs
+
+    def events(self) -> list[Event]:
+        return self._executor.journal.events()
