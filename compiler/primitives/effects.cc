@@ -131,7 +131,12 @@ Checked<Abstract> InferFormat(Call& call) {
 Values LowerParts(LoweringCall& call) { return call.argument("parts").slots; }
 
 Decomposed Assert(LoweringCall& call) {
-  call.Require(All(call.value("condition", DType::kBool)), Code::kPythonException, "finds its condition false");
+  std::string message = "finds its condition false";
+  for (const Abstract& item : call["data"].items()) {
+    const auto* text = item.Constant<std::string>();
+    if (text != nullptr) absl::StrAppend(&message, ": ", absl::StrReplaceAll(*text, {{"$", "$$"}}));
+  }
+  call.Require(All(call.value("condition", DType::kBool)), Code::kPythonException, message);
   return call.builder().Full(DType::kI32, {1}, 0);
 }
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from .checking import graph_mode, wrapped
@@ -124,7 +126,7 @@ def _record(model: Any, weights: dict[str, Any], reached: list[Any]) -> None:
     names = [tensor.name.partition(":")[2] for tensor in model.graph.parameter]
     held = {name: weights[name] for name in names if name in weights}
     custom = {type(item).__name__ for item in reached if _has_own_gradient(item)}
-    custom.update(name for name, weight in held.items() if weight.hooks())
+    custom.update(name for name, weight in held.items() if getattr(weight, "hooks", list)())
     is_training = any(getattr(item, "training", False) for item in reached)
     lists = {
         "frozen": [name for name, weight in held.items() if not weight.requires_grad],
@@ -162,24 +164,73 @@ def _input_names(net: Any, weights: dict[str, Any]) -> dict[str, str]:
     return {f"inputs{position}": name for position, name in enumerate(names) if name not in weights}
 
 
-def export(
-    net: Any, *inputs: Any, file_name: str | os.PathLike[str], file_format: str = "MINDIR", **options: Any
-) -> None:
-    """`mindspore.export`, which also records `requires_grad`, `stop_gradient` and what else `fgc train` must know."""
+def _export_graph(net: Any, inputs: Sequence[Any], file_name: str, custom_func: Any = None, **options: Any) -> None:
     import mindspore as ms
-
-    if file_format != "MINDIR":
-        raise make_error("E0007", f"fgc.export writes only MINDIR, and not {file_format}", "use mindspore.export")
-    users_edit = options.pop("custom_func", None)
 
     def edit(model: Any) -> None:
         weights = cell.parameters_dict()
         _record(model, weights, reached)
         _edit_graphs(model, _input_names(net, weights))
-        if users_edit is not None:
-            users_edit(model)
+        if custom_func is not None:
+            custom_func(model)
 
     # The net itself may have a graph from an earlier export, which MindSpore would use again.
     with graph_mode(is_wrapped=hasattr(net, "construct")), _described(net), _marked_stops(), _watched() as reached:
         cell = wrapped(net)
-        ms.export(cell, *inputs, file_name=os.fspath(file_name), file_format="MINDIR", custom_func=edit, **options)
+        ms.export(cell, *inputs, file_name=file_name, file_format="MINDIR", custom_func=edit, **options)
+
+
+def _export_captured(net: Any, inputs: Sequence[Any], file_name: str, custom_func: Any = None, **options: Any) -> None:
+    import mindspore as ms
+
+    from .capturing import sessions
+
+    sessions()
+    from .capture.exporting import capture_whole
+
+    if options:
+        message = f"a captured export does not take `{next(iter(options))}`"
+        raise make_error("E0007", message, "leave it out, or make the model one that graph mode compiles")
+    if any(isinstance(x, (tuple, list, dict)) or -1 in getattr(x, "shape", ()) or -2 in getattr(x, "shape", ()) for x in inputs):
+        advice = "give it tensors of fixed shapes, or run the model with `fgc.jit`, which makes lengths dynamic by itself"
+        raise make_error("E0102", "a captured export takes no dynamic shapes, and no tuples, lists or dicts", advice)
+    owner = getattr(net, "__self__", net)
+    cells = [cell for _, cell in owner.cells_and_names()] if isinstance(owner, ms.nn.Cell) else []
+    names = _input_names(net, {})
+    writer = capture_whole(net, inputs, [names.get(f"inputs{at}", f"inputs{at}") for at, x in enumerate(inputs) if isinstance(x, ms.Tensor)])
+    _record(writer.model, writer.parameters, cells)
+    if custom_func is not None:
+        custom_func(writer.model)
+    writer.save(Path(file_name.removesuffix(".mindir")))
+
+
+def export(
+    net: Any,
+    *inputs: Any,
+    file_name: str | os.PathLike[str],
+    file_format: str = "MINDIR",
+    capture: bool | None = None,
+    **options: Any,
+) -> None:
+    """`mindspore.export`, which also records `requires_grad`, `stop_gradient` and what else `fgc train` must know. What
+    MindSpore cannot export is captured, unless `capture` says which to do."""
+    from . import capturing
+    from .graphs import errors_held_back
+
+    if file_format != "MINDIR":
+        raise make_error("E0007", f"fgc.export writes only MINDIR, and not {file_format}", "use mindspore.export")
+    by_graph = functools.partial(_export_graph, net, inputs, os.fspath(file_name), **options)
+    may_capture = capture is None and capturing.IS_AVAILABLE
+    if not capture:
+        try:
+            with capturing.lifted(), errors_held_back() if may_capture else contextlib.nullcontext():
+                return by_graph()
+        except Exception as failure:
+            if not may_capture or not capturing.can_get_past(failure):
+                raise capturing.with_news_of_capture(failure, capture is None) from failure.__cause__
+    try:
+        return _export_captured(net, inputs, os.fspath(file_name), **options)
+    except Exception as failure:
+        if may_capture:
+            capturing.raise_if_explained(failure, by_graph)
+        raise

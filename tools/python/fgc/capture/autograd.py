@@ -8,6 +8,7 @@ up the gradients, and calls the user's hooks and `bprop`s.
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ import mindspore as ms
 
 from ..command import make_error
 from ..internals import GradientFunction
-from .internals import NativeTensor, eager_executor, extension, records_gradients, shallow_copy
+from .internals import eager_executor, extension, records_gradients, shallow_copy
 from .memory import DIFFERENTIABLE, DTYPE_NAMES
 from .primitives import PULLBACK, Use
 from .steps import Step, tensors_in, with_tensors
@@ -43,13 +44,15 @@ def switched_off() -> contextlib.AbstractContextManager[None]:
     return _enabled(False) if records_gradients() else contextlib.nullcontext()
 
 
-def run_with_own_node(use: Use) -> Any:
+def run_with_own_node(recorder: Recorder, use: Use) -> Any:
     """The function that the hook is given lies below MindSpore's recording, so this starts from above it."""
     assert use.run
     with _enabled(True):
         if isinstance(use.run, extension.OpFunc):
-            return getattr(extension, f"{use.name}Prim_")()(list(use.arguments))
-        return use.run(*use.arguments)
+            result = getattr(extension, f"{use.name}Prim_")()(list(use.arguments))
+        else:
+            result = use.run(*use.arguments)
+    return without_views(recorder, result)  # A view would lose its node on the way out of the hook.
 
 
 @contextlib.contextmanager
@@ -61,12 +64,6 @@ def taken_over(recorder: Recorder) -> Iterator[None]:
             yield
     finally:
         recorder.differentiates = before
-
-
-def is_view(tensor: Any) -> bool:
-    if not isinstance(tensor, ms.Tensor):
-        return False
-    return not NativeTensor.is_contiguous(tensor) or NativeTensor.untyped_storage(tensor).size() != tensor._nbytes
 
 
 def _is_float(tensor: Any) -> bool:
@@ -84,7 +81,7 @@ def is_needed(recorder: Recorder, use: Use, step: Step, tensors: Sequence[ms.Ten
 def _refuse_view(recorder: Recorder, use: Use, target: ms.Tensor) -> None:
     """The other tensors in that memory would keep the gradients of what it held before."""
     value = recorder.pending(target)
-    if value.base if value else is_view(target):
+    if value.base if value else recorder.is_real_view(target):
         message = f"{use.name} writes to a view while a gradient is being taken"
         raise make_error("E0102", message, "assign to the whole tensor, as in `x[i] = y`")
 
@@ -121,6 +118,17 @@ def _tie(recorder: Recorder, results: Sequence[Any], sources: Sequence[ms.Tensor
         if value := recorder.pending(tensor):
             value.adopt(tensor)
     return [tied.get(position, result) for position, result in enumerate(results)]
+
+
+def _dense(recorder: Recorder, view: ms.Tensor) -> Any:
+    return _tie(recorder, [recorder.copy_of(view)], [view], lambda _, gradients: gradients)[0]
+
+
+def without_views(recorder: Recorder, value: Any) -> Any:
+    """MindSpore copies a real view before it calls the hook, and with its recording off the copy has no gradient."""
+    tensors = list(tensors_in(value))
+    dense = [_dense(recorder, tensor) if tensor._requires_grad and recorder.is_real_view(tensor) else tensor for tensor in tensors]
+    return value if all(map(operator.is_, tensors, dense)) else with_tensors(value, iter(dense))
 
 
 def _saved(recorder: Recorder, tensor: ms.Tensor, use: Use) -> ms.Tensor:

@@ -165,7 +165,11 @@ class Calls:
         """If MindSpore turns out to read a placeholder, the trace is run and the call is made again."""
         recorder = self.recorder
         if recorder.is_eager:
-            return self._call_once(name, function, arguments, named)
+            result = self._call_once(name, function, arguments, named)
+            if recorder.trace.steps:
+                self._adopt(result)
+                recorder.flush()
+            return result
         recorder.require_all_seen()
         tensors = list(tensors_in([*arguments, *named.values()]))
         real = [tensor for tensor in tensors if not recorder.pending(tensor)]
@@ -213,22 +217,22 @@ class Calls:
 
     def _call_once(self, name: str, function: Callable[..., Any], arguments: Sequence[Any], named: dict[str, Any]) -> Any:
         recorder, writes = self.recorder, self.recorder.writes
+        definition = recorder.server.operators.get(name)
+        is_in_place = definition.updates if definition else name.endswith("_") and not name.endswith("__")
+        target: Any = arguments[0] if is_in_place and arguments and isinstance(arguments[0], ms.Tensor) else None
+        given = list(arguments)
+        if target is not None and recorder.is_real_view(target):
+            given[0] = recorder.copy_of(target)  # MindSpore would hand the hook a copy, or write to one itself.
+        if records_gradients() or recorder.differentiates:
+            given = [item if item is target else autograd.without_views(recorder, item) for item in given]
+            named = {key: autograd.without_views(recorder, item) for key, item in named.items()}
         with autograd.taken_over(recorder) if records_gradients() else contextlib.nullcontext():
-            result = function(*arguments, **named)
-            target = arguments[0] if arguments else None
-            if not isinstance(result, ms.Tensor) or not isinstance(target, ms.Tensor):
+            result = function(*given, **named)
+            if target is None or not isinstance(result, ms.Tensor):
                 return result
-            if recorder.writes == writes and name.endswith("_") and not name.endswith("__"):
-                # On a CPU, MindSpore gives the new value of `x.add_(y)` and leaves `x` as it was.
+            # On a CPU, MindSpore also gives the new value of `x.add_(y)` and leaves `x` as it was.
+            if given[0] is not target or recorder.writes == writes:
                 result = recorder.apply("InplaceCopy", (target, result))
-            if recorder.writes == writes or not self._is_same(result, target):
-                return result
             if recorder.differentiates and result._requires_grad and target.param_info is None:
                 rebind(target, result)
             return target
-
-    def _is_same(self, one: ms.Tensor, other: ms.Tensor) -> bool:
-        value, others = self.recorder.pending(one), self.recorder.pending(other)
-        if value or others:
-            return value is others
-        return one._shape == other._shape and NativeTensor._data_ptr(one) == NativeTensor._data_ptr(other)

@@ -40,6 +40,10 @@ class Type(NamedTuple):
         return self.size * NUMPY_DTYPES[self.dtype].itemsize
 
 
+def type_of_array(elements: NDArray[Any]) -> Type:
+    return Type(next(name for name, dtype in NUMPY_DTYPES.items() if dtype == elements.dtype), elements.shape)
+
+
 def span_of(kind: Type, strides: tuple[int, ...] | None) -> int:
     """The bytes from a tensor's first element to the end of its last. It has no strides if it is contiguous."""
     if strides is None or kind.size == 0:

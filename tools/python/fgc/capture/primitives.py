@@ -57,7 +57,7 @@ def _type_of(tensor: ms.Tensor) -> Type:
 class Primitives:
     def __init__(self, server: Server, placeholders: Placeholders) -> None:
         self._server, self._placeholders = server, placeholders
-        self._steps: dict[Any, Step] = {}
+        self._steps: dict[Any, Step | UnrecordableError] = {}
 
     def _definition(self, name: str) -> Definition:
         definition = self._server.operators.get(name)
@@ -72,10 +72,14 @@ class Primitives:
         names = self._definition(name).parameters
         return [*names, *names[-1:] * len(arguments)]
 
+    def makes_view(self, use: Use) -> bool:
+        definition = self._server.operators.get(use.name)
+        return use.run is not None and definition is not None and (definition.views or use.name in _VIEWS)
+
     def step_of(self, use: Use, scalar_of: Callable[[ms.Tensor], Any]) -> tuple[Step, list[ms.Tensor]]:
         """Also gives its operands."""
         definition, parameters = self._definition(use.name), self._parameters(use.name, use.arguments)
-        is_view = use.run is not None and (definition.views or use.name in _VIEWS)
+        is_view = self.makes_view(use)
         is_training = dict(zip(parameters, use.arguments)).get("is_training", use.attributes.get("is_training", True))
         references = definition.references if is_training and not definition.views else ()
         taken, slots, written = Arguments(scalar_of), [], []
@@ -93,7 +97,13 @@ class Primitives:
         if step is None:
             if len(self._steps) == _MOST_STEPS:
                 self._steps.clear()
-            step = self._steps[key] = self._infer(Step(form, taken.numbers), use, types, is_view)
+            try:
+                step = self._infer(Step(form, taken.numbers), use, types, is_view)
+            except UnrecordableError as refusal:
+                step = refusal.with_traceback(None)
+            self._steps[key] = step
+        if isinstance(step, UnrecordableError):
+            raise UnrecordableError(*step.args) from step.__cause__
         return step, taken.tensors
 
     def _infer(self, step: Step, use: Use, operands: Sequence[Type], is_view: bool) -> Step:

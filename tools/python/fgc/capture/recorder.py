@@ -13,10 +13,11 @@ import mindspore as ms
 
 from ..command import Error, make_error
 from ..library import bytes_of
+from ..weights import own_memory
 from . import autograd
 from .execution import Executor
 from .internals import NativeTensor, shallow_copy, tag, tag_of, wait
-from .memory import DTYPE_NAMES, NUMPY_DTYPES, span_of
+from .memory import DTYPE_NAMES, NUMPY_DTYPES, elements_of, span_of
 from .placeholders import Placeholders, without_elements
 from .primitives import OldStyle, Primitives, Use
 from .server import Server
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from .calls import Calls
 
 # These read no elements of a placeholder, so MindSpore may answer at once.
-_WITHOUT_ELEMENTS = frozenset(["typeof", "DType", "Shape", "TensorShape", "Rank", "Size", "Depend", "IsConstant"])
+_WITHOUT_ELEMENTS = frozenset("DType Depend IsConstant Rank Shape Size TensorShape make_range typeof".split())
 _NO_KERNEL = re.compile("unregistered|Kernel select failed|Create kernelmod|not support|[Uu]nsupported|unexpected kernel")
 
 
@@ -109,8 +110,8 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
         self.uses += 1
         use = Use(name, arguments, attributes or {}, run, site or current_site())
         if name in _WITHOUT_ELEMENTS:
-            return self._run_in_mindspore(use)
-        if self.is_eager and run and not self._writes_view(use):
+            return self._run_in_mindspore(use, is_pure=True)
+        if self.is_eager and run and not (self.differentiates and self.primitives.makes_view(use)):
             key = name, *(tensor._dtype for tensor in tensors_in(arguments))
             with contextlib.suppress(_NoKernelError):
                 return self._try_in_mindspore(use, key)
@@ -140,7 +141,8 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
             operands = self._values_of(step, tensors)
         self.writes += bool(step.form.written)
         values = self.trace.add(step, operands, site)
-        if self.is_eager or len(step.templates) < len(values):
+        # In eager mode a view waits for its call to end, since it would lose its gradient on the way out of the hook.
+        if (self.is_eager and not step.view) or len(step.templates) < len(values):
             self.flush(f"the shape that {step.form.primitive} gives depends on values", site)
             results = [value.real for value in values]
         else:
@@ -186,25 +188,35 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
         """Whether a real tensor is written by steps that have not run."""
         return any(external.is_written for external in self._sharing(tensor))
 
+    def is_real_view(self, tensor: ms.Tensor) -> bool:
+        if self.pending(tensor) or tensor._dtype not in DTYPE_NAMES:
+            return False
+        with self.aside():
+            return own_memory(tensor) is None
+
+    def copy_of(self, view: ms.Tensor) -> ms.Tensor:
+        self.read(view, "a view is copied")
+        kind, _, strides = layout_of(view)
+        return made_by_fgc(elements_of(view, kind, strides).copy())
+
     # What MindSpore runs.
 
-    def _run_in_mindspore(self, use: Use) -> Any:
+    def _run_in_mindspore(self, use: Use, is_pure: bool = False) -> Any:
         assert use.run
-        self.reads += 1
+        self.reads += not is_pure
         definition = self.server.operators.get(use.name)
         self.writes += bool(definition and definition.references and not definition.views)
         with self.aside():
-            return autograd.run_with_own_node(use) if self.differentiates else use.run(*use.arguments)
-
-    def _writes_view(self, use: Use) -> bool:
-        """MindSpore's CPU kernels refuse to write to a view, or write to a copy of it."""
-        definition = self.server.operators.get(use.name)
-        return bool(definition and definition.updates and autograd.is_view(use.arguments[0]))
+            return autograd.run_with_own_node(self, use) if self.differentiates else use.run(*use.arguments)
 
     def _try_in_mindspore(self, use: Use, key: Any) -> Any:
         has_kernel = self._has_kernel.get(key)
         if has_kernel is False:
             raise _NoKernelError
+        if self.trace.steps:
+            self.flush()
+            for tensor in tensors_in(use.arguments):
+                self.pending(tensor)
         try:
             result = self._run_in_mindspore(use)
             if has_kernel is None:

@@ -138,13 +138,14 @@ def recording(executor: Executor, is_eager: bool, calls: Calls | None = None) ->
         recorder.executor, recorder.is_eager, recorder.resume = before
 
 
-def capture(executor: Executor, function: Callable[[], Any]) -> Any:
+def capture(executor: Executor, function: Callable[[], Any], calls: Calls | None = None) -> Any:
     """Calls the function, and has run all that it recorded by the time that it returns or raises."""
     result = None
-    with recording(executor, is_eager=False) as recorder:
+    with recording(executor, False, calls) as recorder:
         try:
             try:
-                _this_threads_calls().look_for_casts()
+                assert current.calls
+                current.calls.look_for_casts()
                 result = function()
             except Exception:
                 with contextlib.suppress(Exception):  # What Python did before it failed stays done, as in eager mode.

@@ -8,13 +8,14 @@ from __future__ import annotations
 import itertools
 import math
 import numbers
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Union
 
 import mindspore as ms
 import numpy as np
 
-from .memory import DTYPE_NAMES, Type
+from .memory import DTYPE_NAMES, NUMPY_DTYPES, Type, type_of_array
 
 # A float is its text, so that NaN equals itself and 0.0 differs from -0.0.
 Number = Union[int, str]
@@ -27,10 +28,16 @@ class Slot(NamedTuple):
     dtype: str = ""
 
 
-class Fixed(NamedTuple):
+class Fixed(str):
     """A constant that is part of the form, as graph IR spells it."""
 
-    text: str
+    value: Any
+
+    @classmethod
+    def of(cls, value: Any) -> Fixed:
+        fixed = cls(_constant_text(value))
+        fixed.value = value
+        return fixed
 
 
 OPERAND = Slot("operand")
@@ -49,19 +56,17 @@ class UnrecordableError(Exception):
 
 
 def quoted(text: str) -> str:
-    plain = (chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}" for byte in os_bytes(text))
+    plain = (chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}" for byte in os.fsencode(text))
     return f'"{"".join(plain)}"'
-
-
-def os_bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
 
 
 def number_of(value: Any) -> Number:
     return int(value) if isinstance(value, numbers.Integral) else repr(float(value))
 
 
-def constant_text(value: Any) -> str:
+def _constant_text(value: Any) -> str:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        return f"{type_of_array(value)}({_constant_text(value.item())})"
     if value is None or isinstance(value, (bool, np.bool_)):
         return str(value).lower()
     if isinstance(value, numbers.Real):
@@ -69,7 +74,7 @@ def constant_text(value: Any) -> str:
     if isinstance(value, str):
         return quoted(value)
     if isinstance(value, (tuple, list)):
-        return f"({', '.join(map(constant_text, value))})"
+        return f"({', '.join(map(_constant_text, value))})"
     if isinstance(value, ms.Type) and value in DTYPE_NAMES:
         return DTYPE_NAMES[value]
     raise UnrecordableError(f"is given a {type(value).__name__}")
@@ -78,7 +83,7 @@ def constant_text(value: Any) -> str:
 class Form(NamedTuple):
     primitive: str
     arguments: tuple[Any, ...]  # Slots, fixed constants and tuples of them.
-    attributes: tuple[tuple[str, str], ...]
+    attributes: tuple[tuple[str, Fixed], ...]
     operands: tuple[tuple[str, int], ...]  # The dtype and the rank of each.
     written: tuple[int, ...]  # The positions, among the operands, of those that it writes.
 
@@ -101,7 +106,7 @@ class Arguments:
         if isinstance(value, (tuple, list)):
             return tuple([self.add(item, parameter) for item in value])
         if isinstance(value, bool) or not isinstance(value, numbers.Real) or parameter.endswith(_STRUCTURAL):
-            return Fixed(constant_text(value))
+            return Fixed.of(value)
         self.numbers.append(number_of(value))
         return INTEGER if isinstance(self.numbers[-1], int) else FLOAT
 
@@ -111,14 +116,14 @@ class Arguments:
             return self.add_operand(tensor)
         dtype = DTYPE_NAMES[tensor.dtype]
         if isinstance(value, bool) or parameter.endswith(_STRUCTURAL):
-            return Fixed(f"{dtype}[]({constant_text(value)})")
+            return Fixed.of(np.array(value, NUMPY_DTYPES[dtype]))
         self.numbers.append(number_of(value))
         return Slot(SCALAR, dtype)
 
 
-def attributes_of(given: Mapping[str, Any]) -> tuple[tuple[str, str], ...]:
+def attributes_of(given: Mapping[str, Any]) -> tuple[tuple[str, Fixed], ...]:
     wanted = (name for name in given if name.isidentifier() and not name.startswith(_BOOKKEEPING))
-    return tuple((name, constant_text(given[name])) for name in sorted(wanted))
+    return tuple((name, Fixed.of(given[name])) for name in sorted(wanted))
 
 
 def tensors_in(value: Any) -> Iterator[ms.Tensor]:

@@ -40,7 +40,7 @@ class _Writer:
         if type(argument) is tuple:
             return self.sequence([self._argument(item, operands, numbers) for item in argument])
         if isinstance(argument, Fixed):
-            return argument.text
+            return argument
         if argument is OPERAND:
             return next(operands)
         number, position = next(numbers), self._position

@@ -1,0 +1,175 @@
+"""Compares each architecture of mindone's transformers, unedited and under `fgc.jit`, with its PyTorch twin."""
+
+import argparse
+import collections
+import contextlib
+import json
+import multiprocessing
+import multiprocessing.connection
+import os
+import tempfile
+import time
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import fgc
+import mindone.transformers
+import mindspore as ms
+import numpy as np
+import torch
+import transformers
+from small_models import Arrays, inputs_for, small_models
+
+TOLERANCE = 2e-4  # Of a result's largest magnitude.
+SIZES = ((2, 7), (3, 11))  # Of a batch and of a sequence.
+SECONDS = 240
+PREFERRED = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration", "Model", "ForImageClassification")
+
+Outcome = dict[str, Any]
+
+
+def architectures() -> dict[str, list[str]]:
+    """The classes that both libraries have, by their folder, with the likeliest to run first."""
+    found, twins = collections.defaultdict(list), set(dir(transformers))
+    for name, kind in vars(mindone.transformers).items():
+        is_model = isinstance(kind, type) and issubclass(kind, ms.nn.Cell) and "PreTrained" not in name
+        if is_model and name in twins and ".models." in kind.__module__:
+            found[kind.__module__.split(".")[-2]].append(name)
+
+    def rank(name: str) -> tuple[int, int, str]:
+        return next((i for i, end in enumerate(PREFERRED) if name.endswith(end)), len(PREFERRED)), len(name), name
+
+    return {folder: sorted(names, key=rank)[:4] for folder, names in sorted(found.items())}
+
+
+def _floats(result: Any) -> dict[str, Any]:
+    fields = result.items() if isinstance(result, dict) else enumerate(result if isinstance(result, tuple) else [result])
+    return {str(name): x for name, x in fields if isinstance(x, (torch.Tensor, ms.Tensor)) and x.is_floating_point()}
+
+
+def _in_pytorch(model: Any, arrays: Arrays) -> dict[str, Any]:
+    with torch.no_grad():
+        first, second = (
+            _floats(model(**{name: torch.tensor(x) for name, x in arrays.items()}, return_dict=True)) for _ in range(2)
+        )
+    if not first or not all(torch.equal(first[name], second[name]) for name in first):
+        raise ValueError("its results are random, are not finite, or are not tensors")
+    return {name: x.numpy() for name, x in first.items()}
+
+
+def _twins(names: list[str]) -> Iterator[Any]:
+    """Gives a class's name, a model, and its calls with their results; or what went wrong."""
+    for name in names:
+        for model in small_models(getattr(transformers, name)):
+            if isinstance(model, Exception):
+                yield model
+                continue
+            for calls in zip(*(inputs_for(model, *size) for size in SIZES), strict=True):
+                try:
+                    yield name, model, [(arrays, _in_pytorch(model, arrays)) for arrays in calls]
+                except Exception as failure:
+                    yield failure
+
+
+def _error(model: Any, calls: list[Any]) -> float:
+    worst = 0.0
+    for arrays, wanted in calls:
+        got = _floats(model(**{name: ms.Tensor(x) for name, x in arrays.items()}, return_dict=True))
+        pairs = [(got[name], wanted[name]) for name in wanted if name in got]
+        for ours, theirs in pairs or [(next(iter(got.values())), next(iter(wanted.values())))]:
+            difference = np.abs(ours.asnumpy() - theirs).max(initial=0) if ours.shape == theirs.shape else np.inf
+            worst = max(worst, float(np.nan_to_num(difference / max(np.abs(theirs).max(initial=0), 1e-30), nan=np.inf)))
+    return worst
+
+
+def _failure(stage: str, failure: Exception) -> Outcome:
+    """Blames the deepest of the libraries' frames."""
+    frames = [f for f in traceback.extract_tb(failure.__traceback__) if "/mindone/" in f.filename] or [None]
+    place = f"{Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames[-1] else ""
+    message = " ".join(line.strip() for line in str(failure).splitlines() if line.strip(" -"))[:240]
+    return {"outcome": stage, "cause": f"{type(failure).__name__}: {message}", "place": place, "trace": traceback.format_exc()}
+
+
+def compare(names: list[str], capture: bool | None) -> Outcome:
+    twin: Any = ValueError("it takes no text, image or sound")
+    for twin in _twins(names):
+        if not isinstance(twin, Exception):
+            break
+    else:
+        return {"outcome": "no small twin", "cause": f"{type(twin).__name__}: {str(twin)[:160]}"}
+    name, theirs, calls = twin
+    with tempfile.TemporaryDirectory() as folder, fgc.eager():
+        try:
+            theirs.save_pretrained(folder)
+            kind = getattr(mindone.transformers, name)
+            ours = kind.from_pretrained(folder, attn_implementation="eager").set_train(False)
+        except Exception as failure:
+            return {"class": name} | _failure("cannot be built", failure)
+    try:
+        fast = fgc.jit(ours, capture=capture)
+        error = _error(fast, calls)
+    except Exception as failure:
+        return {"class": name} | _failure("raises", failure)
+    how = fgc.explain(fast)
+    outcome = {"class": name, "error": error, "captured": how.captured, "programs": how.programs}
+    outcome["splits"] = [str(event) for event in how.events if event.kind == "split"]
+    if error > TOLERANCE:  # MindSpore's own kernels and subscripts tell a fault of capture from one of mindone.
+        with contextlib.suppress(Exception), fgc.eager():
+            outcome["eager_error"] = _error(ours, calls)
+    return outcome | {"outcome": "matches" if error <= TOLERANCE else "differs"}
+
+
+def _work(names: list[str], capture: bool | None, log: Path, pipe: Any) -> None:
+    with log.open("w") as file:
+        for stream in (1, 2):
+            os.dup2(file.fileno(), stream)
+    torch.set_num_threads(1)
+    pipe.send(compare(names, capture))
+
+
+def compare_all(wanted: dict[str, list[str]], capture: bool | None, logs: Path) -> Iterator[tuple[str, Outcome]]:
+    """Each in a process of its own, since MindSpore may crash."""
+    waiting, running = list(wanted), {}
+    while waiting or running:
+        while waiting and len(running) < len(os.sched_getaffinity(0)):
+            folder = waiting.pop(0)
+            ours, theirs = multiprocessing.Pipe(duplex=False)
+            process = multiprocessing.Process(target=_work, args=(wanted[folder], capture, logs / f"{folder}.log", theirs))
+            process.start()
+            theirs.close()
+            running[ours] = folder, process, time.monotonic()
+        ready = multiprocessing.connection.wait(running, timeout=1)
+        for pipe, (folder, process, start) in list(running.items()):
+            if pipe in ready or time.monotonic() - start > SECONDS:
+                try:
+                    outcome = pipe.recv() if pipe in ready else {"outcome": "takes too long"}
+                except EOFError:
+                    outcome = {"outcome": "crashes"}
+                process.kill()
+                process.join()
+                del running[pipe]
+                yield folder, outcome | {"seconds": round(time.monotonic() - start)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path, help="a folder for each architecture's outcome and log")
+    parser.add_argument("folders", nargs="*", help="architectures, as mindone names their folders; all by default")
+    parser.add_argument("--capture", action="store_const", const=True, help="do not try to export first")
+    options = parser.parse_args()
+    options.results.mkdir(parents=True, exist_ok=True)
+    wanted = {folder: names for folder, names in architectures().items() if folder in (options.folders or [folder])}
+    outcomes = collections.defaultdict(list)
+    for folder, outcome in compare_all(wanted, options.capture, options.results):
+        (options.results / f"{folder}.json").write_text(json.dumps(outcome, indent=1))
+        outcomes[outcome["outcome"]].append(folder)
+        detail = f"{outcome['error']:.1e}" if "error" in outcome else outcome.get("cause", "")
+        print(f"{folder}: {outcome['outcome']}: {detail} {outcome.get('place', '')}", flush=True)
+    for verdict, folders in sorted(outcomes.items()):
+        print(f"\n{verdict}, {len(folders)}: {' '.join(sorted(folders))}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+"""Makes a small PyTorch model of any architecture in Hugging Face's transformers, with inputs for it."""
+
+import inspect
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+Arrays = dict[str, Any]
+
+MOST_WEIGHTS = 60_000_000
+VOCABULARY = 128
+
+# By the name of a setting. The first table alone is tried if a model cannot take both.
+DEPTH = {
+    r"(num|n)_(hidden_|decoder_|encoder_)?(layers?|blocks)|(en|de)coder_layers|depth": 2,
+    r"(\w+_)?vocab_size": VOCABULARY,
+    r"(num|n)_(local_|routed_)?experts|moe_num_experts": 4,
+    r"num_experts_per_tok(en)?|moe_k|moe_topk|num_selected_experts": 2,
+    r"n_group|topk_group|first_k_dense_replace": 1,
+    r"num_queries": 8,
+}
+WIDTH = {
+    r"hidden_(size|dim)|d_model|n_embd|embed(ding)?_(dim|size)|emb_dim|dim|word_embed_proj_dim|projection_dim": 64,
+    r"(num|n)_(attention_|decoder_|encoder_)?heads?|(en|de)coder_attention_heads|num_(key_value|kv)_heads": 4,
+    r"head_dim|d_kv|d_head|kv_channels|v_head_dim|qk_(nope|rope)_head_dim|(kv|q)_lora_rank": 16,
+    r"rotary_dim": 8,
+    r"\w*intermediate_size(_mlp)?|d_ff|d_inner|n_inner|(\w+_)?ffn_dim|ffn_hidden_size|dff|mlp_dim": 96,
+    r"image_size": 64,
+    r"patch_size": 8,
+}
+
+
+def _shrunk(settings: dict[str, Any], rules: dict[str, int]) -> dict[str, Any]:
+    small = {}
+    for name, value in settings.items():
+        limit = next((size for pattern, size in rules.items() if re.fullmatch(pattern, name)), None)
+        if isinstance(value, dict):
+            value = _shrunk(value, rules) if name.endswith("config") else value
+        elif type(value) is int and limit is not None:
+            value = min(value, limit)
+        elif type(value) is int and re.search(r"token_(id|index)|_index$|padding_idx", name) and value >= VOCABULARY:
+            value = VOCABULARY - 1 - value % 16
+        elif name in ("layer_types", "no_rope_layers", "attention_layers", "layers_block_type", "eos_token_id"):
+            value = [min(item, 2) if type(item) is int else item for item in value[:2]] if type(value) is list else value
+        elif name == "depths" and value:
+            value = [min(depth, 2) for depth in value]
+        small[name] = value
+    return small
+
+
+def small_models(kind: Any) -> Iterator[Any]:
+    """Each is a try, and may be an exception."""
+    for rules in (DEPTH | WIDTH, DEPTH):
+        try:
+            settings = _shrunk(kind.config_class().to_dict(), rules)
+            config = kind.config_class.from_dict(settings, attn_implementation="eager")
+            with torch.device("meta"):
+                count = sum(weight.numel() for weight in kind(config).parameters())
+            if count > MOST_WEIGHTS:
+                raise ValueError(f"it still has {count:,} weights")
+            torch.manual_seed(0)
+            model = kind(config).float().eval()
+            with torch.no_grad():
+                for weight in model.parameters():  # Or zeros, ones and tiny weights would hide mistakes.
+                    if weight.is_floating_point():
+                        weight += torch.randn_like(weight) * (0.5 / weight[0].numel() ** 0.5 if weight.ndim > 1 else 0.05)
+            yield model
+        except Exception as failure:
+            yield failure
+
+
+def _image(config: Any, rows: int, random: np.random.Generator) -> Any:
+    config = getattr(config, "vision_config", None) or config
+    size = getattr(config, "image_size", None) or 64
+    shape = (getattr(config, "num_channels", 3), *(size if isinstance(size, (tuple, list)) else (size, size)))
+    return random.normal(size=(rows, *([config.num_frames] if hasattr(config, "num_frames") else []), *shape))
+
+
+def inputs_for(model: Any, rows: int, length: int) -> Iterator[Arrays]:
+    """The fullest first."""
+    random, config = np.random.default_rng(length), model.config
+    takes = inspect.signature(model.forward).parameters
+    mask = np.ones((rows, length), "i8")
+    mask[0, -2:] = 0
+    words = min(getattr(config, "vocab_size", None) or 90, 90)
+    text = {"input_ids": random.integers(3, words, (rows, length)), "attention_mask": mask}
+    answer = {"decoder_input_ids": random.integers(3, words, (rows, length - 3))}
+    bins = getattr(config, "num_mel_bins", None) or getattr(config, "input_feat_per_channel", 80)
+    frames = 2 * getattr(config, "max_source_positions", 20)
+    others = [
+        {"pixel_values": _image(config, rows, random)},
+        {"input_values": random.normal(size=(rows, 400 * length))},
+        {"input_values": random.normal(size=(rows, 1, 400 * length))},
+        {"input_features": random.normal(size=(rows, bins, frames))},
+        {"input_features": random.normal(size=(rows, 4 * length, getattr(config, "feature_projection_input_dim", bins)))},
+    ]
+    for choice in [*(text | other for other in others), *others, text]:
+        main = [name for name in choice if name != "attention_mask"]
+        if all(name in takes for name in main):
+            arrays = {name: x for name, x in (choice | answer).items() if name in takes}
+            yield {name: x.astype("f4") if x.dtype == "f8" else x for name, x in arrays.items()}
