@@ -3,12 +3,9 @@
 import argparse
 import collections
 import contextlib
+import functools
 import json
-import multiprocessing
-import multiprocessing.connection
-import os
 import tempfile
-import time
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,14 +17,13 @@ import mindspore as ms
 import numpy as np
 import torch
 import transformers
+from isolation import Outcome, run_apart
 from small_models import Arrays, inputs_for, small_models
 
 TOLERANCE = 2e-4  # Of a result's largest magnitude.
 SIZES = ((2, 7), (3, 11))  # Of a batch and of a sequence.
 SECONDS = 240
 PREFERRED = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration", "Model", "ForImageClassification")
-
-Outcome = dict[str, Any]
 
 
 def architectures() -> dict[str, list[str]]:
@@ -93,6 +89,7 @@ def _failure(stage: str, failure: Exception) -> Outcome:
 
 
 def compare(names: list[str], capture: bool | None) -> Outcome:
+    torch.set_num_threads(1)
     twin: Any = ValueError("it takes no text, image or sound")
     for twin in _twins(names):
         if not isinstance(twin, Exception):
@@ -121,38 +118,6 @@ def compare(names: list[str], capture: bool | None) -> Outcome:
     return outcome | {"outcome": "matches" if error <= TOLERANCE else "differs"}
 
 
-def _work(names: list[str], capture: bool | None, log: Path, pipe: Any) -> None:
-    with log.open("w") as file:
-        for stream in (1, 2):
-            os.dup2(file.fileno(), stream)
-    torch.set_num_threads(1)
-    pipe.send(compare(names, capture))
-
-
-def compare_all(wanted: dict[str, list[str]], capture: bool | None, logs: Path) -> Iterator[tuple[str, Outcome]]:
-    """Each in a process of its own, since MindSpore may crash."""
-    waiting, running = list(wanted), {}
-    while waiting or running:
-        while waiting and len(running) < len(os.sched_getaffinity(0)):
-            folder = waiting.pop(0)
-            ours, theirs = multiprocessing.Pipe(duplex=False)
-            process = multiprocessing.Process(target=_work, args=(wanted[folder], capture, logs / f"{folder}.log", theirs))
-            process.start()
-            theirs.close()
-            running[ours] = folder, process, time.monotonic()
-        ready = multiprocessing.connection.wait(running, timeout=1)
-        for pipe, (folder, process, start) in list(running.items()):
-            if pipe in ready or time.monotonic() - start > SECONDS:
-                try:
-                    outcome = pipe.recv() if pipe in ready else {"outcome": "takes too long"}
-                except EOFError:
-                    outcome = {"outcome": "crashes"}
-                process.kill()
-                process.join()
-                del running[pipe]
-                yield folder, outcome | {"seconds": round(time.monotonic() - start)}
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path, help="a folder for each architecture's outcome and log")
@@ -162,7 +127,8 @@ def main() -> None:
     options.results.mkdir(parents=True, exist_ok=True)
     wanted = {folder: names for folder, names in architectures().items() if folder in (options.folders or [folder])}
     outcomes = collections.defaultdict(list)
-    for folder, outcome in compare_all(wanted, options.capture, options.results):
+    jobs = {folder: functools.partial(compare, names, options.capture) for folder, names in wanted.items()}
+    for folder, outcome in run_apart(jobs, options.results, SECONDS):
         (options.results / f"{folder}.json").write_text(json.dumps(outcome, indent=1))
         outcomes[outcome["outcome"]].append(folder)
         detail = f"{outcome['error']:.1e}" if "error" in outcome else outcome.get("cause", "")
