@@ -13,7 +13,7 @@ import mindspore as ms
 import numpy as np
 import pytest
 from jit_test import assert_close, normal
-from mindspore import mint, nn, ops
+from mindspore import mint, multiprocessing, nn, ops
 from numpy.testing import assert_allclose
 
 
@@ -57,7 +57,10 @@ def test_what_cannot_be_exported_is_captured_and_is_still_the_model():
 
 
 def test_export_comes_first():
-    fast = fgc.jit(lambda x: x + 1 if x.sum() > 0 else x - 1)
+    @fgc.jit
+    def fast(x):
+        return x + 1 if x.sum() > 0 else x - 1
+
     assert [float(fast(ms.Tensor(x))) for x in (1.0, -1.0)] == [2, -2]
     assert fgc.explain(fast) == (None, 1, [])
 
@@ -77,6 +80,23 @@ def test_python_is_read_and_changed_on_every_call(always_compiled):
         wanted = x.asnumpy() * scale + [count, 1, 1]
         assert_allclose(fast(x).asnumpy(), -wanted if flip else wanted, rtol=1e-6)
         assert_allclose(seen[count - 1].asnumpy(), wanted, rtol=1e-6)
+
+
+def test_a_number_that_changes_keeps_all_its_digits_beside_float64(always_compiled):
+    fast, x = captured(lambda x, scale: x * scale + ms.Tensor(np.float64(scale))), ops.ones(2, ms.float64)
+    for scale in (0.1, 0.2, 0.3):
+        assert fast(x, scale).tolist() == [2 * scale] * 2
+
+
+def test_results_of_one_operator_have_gradients_of_their_own():
+    def loss(x, y):
+        return (x.sum() * 3 + y.sum() + ops.ones_like(x).sum()).square()
+
+    x, y = normal(3), normal(3)
+    wanted = ms.grad(loss, (0, 1))(x * 2, y * 2)
+    doubled = captured(lambda x, y: (x * 2, y * 2))(x, y)
+    assert_close(ms.grad(loss, (0, 1))(*doubled), wanted)
+    assert_close(captured(ms.grad(loss, (0, 1)))(*doubled), wanted)
 
 
 def test_a_value_that_python_reads_splits_the_graph_at_the_users_line():
@@ -168,6 +188,23 @@ def test_a_failure_is_raised_at_its_line_and_the_next_call_works():
     assert fast(ops.ones(3), ms.Tensor([2])).tolist() == [1]
 
 
+def test_an_interrupted_call_loses_no_tensor():
+    weight, table = ms.Parameter(ops.ones(2)), ops.zeros(2)
+
+    def function(x, interrupted):
+        weight.set_data(weight + x)
+        table[0] = x[1]
+        if interrupted:
+            raise KeyboardInterrupt
+
+    fast = captured(function)
+    with pytest.raises(KeyboardInterrupt):
+        fast(ops.ones(2), True)
+    assert (weight.tolist(), table.tolist()) == ([1, 1], [0, 0])
+    fast(ops.ones(2), False)
+    assert (weight.tolist(), table.tolist()) == ([2, 2], [1, 0])
+
+
 class Halved(nn.Cell):
     def construct(self, x):
         return x
@@ -234,12 +271,10 @@ def test_threads_and_forks_capture_by_themselves():
     with ThreadPoolExecutor(3) as pool:
         assert all(pool.map(work, range(6)))
     assert work(1)
-    if (child := os.fork()) == 0:
-        try:
-            os._exit(0 if work(2) else 1)
-        finally:
-            os._exit(2)
-    assert os.waitpid(child, 0)[1] == 0 and work(3)
+    child = multiprocessing.Process(target=lambda: sys.exit(not work(2)), daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0 and work(3)
 
 
 EAGER = """
@@ -293,10 +328,11 @@ def test_a_captured_file_runs_and_checks_what_python_read():
         model(x.asnumpy() + 20)
 
 
-def test_a_captured_file_holds_a_whole_training_step():
+@pytest.mark.parametrize("make_step", [step_by_function, step_by_cell])
+def test_a_captured_file_holds_a_whole_training_step(make_step):
     ours = network()
-    theirs, x, y = step_by_cell(copy.deepcopy(ours)), normal(6, 2, 4, 4), ms.Tensor([0, 1, 2, 3, 0, 1], ms.int32)
-    fgc.export(step_by_cell(ours), x, y, file_name="step", capture=True)
+    theirs, x, y = make_step(copy.deepcopy(ours)), normal(6, 2, 4, 4), ms.Tensor([0, 1, 2, 3, 0, 1], ms.int32)
+    fgc.export(make_step(ours), x, y, file_name="step", capture=True)
     model = fgc.load("step.mindir")
     for _ in range(3):
         assert_allclose(model(x.asnumpy(), y.asnumpy()), theirs(x, y).asnumpy(), atol=1e-5)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import sys
+import importlib
 import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -23,33 +23,30 @@ _NO_HOOK = f"fgc cannot capture eager code, because MindSpore {ms.__version__} h
 # A graph of some thirty operators, or of that much work, is compiled when it is first met.
 _BUDGET = 1 << 17
 
+_sessions: Any = None  # The module, once something has used it.
+
 
 def sessions() -> Any:
+    global _sessions
     if not IS_AVAILABLE:
         raise make_error("E0102", _NO_HOOK, "install MindSpore 2.10 or later")
-    from .capture import sessions
-
-    return sessions
-
-
-def _started() -> Any:
-    """The module, if anything has used it."""
-    return sys.modules.get(f"{__package__}.capture.sessions")
+    _sessions = importlib.import_module(".capture.sessions", __package__)
+    return _sessions
 
 
 def is_capturing() -> bool:
     """On this thread."""
-    return bool(_started() and _started().is_capturing())
+    return bool(_sessions and _sessions.is_capturing())
 
 
 def holds_jit_off() -> bool:
     """Whether `MS_JIT=0` is the doing of a capture."""
-    return bool(_started() and _started().python_only.users)
+    return bool(_sessions and _sessions.python_only.users)
 
 
 def lifted() -> contextlib.AbstractContextManager[None]:
     """Lets MindSpore work as it does without `eager`."""
-    return _started().lifted() if _started() else contextlib.nullcontext()
+    return _sessions.lifted() if _sessions else contextlib.nullcontext()
 
 
 def eager() -> contextlib.AbstractContextManager[None]:

@@ -57,7 +57,7 @@ class _Program:
                 inputs.append(external.memory() if external.snapshot is None else external.snapshot)
         extents = sum(array.ndim for array in inputs)
         symbols = [numbers[at] for at in self.pattern.symbols if at >= extents]
-        inputs += [np.array(float(number) if isinstance(number, str) else number) for number in symbols]
+        inputs += [np.array(number, "f4" if isinstance(number, str) else "i8") for number in symbols]
         key = tuple([id(weight.parameter) for weight in weights])
         bound = self._bindings.get(key) or self._bindings.setdefault(key, _Weights(self._code, weights))
         self._bindings.move_to_end(key)

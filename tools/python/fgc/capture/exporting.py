@@ -66,6 +66,15 @@ class _Recorder(Recorder):
             raise _refusal(current_site(), "it keeps a tensor in Python from one call to the next")
         return address
 
+    def assign(self, target: ms.Tensor, source: ms.Tensor) -> None:
+        """A file's weights stay where they are."""
+        if target.param_info is None:
+            super().assign(target, source)
+        elif (target.shape, target.dtype) == (source.shape, source.dtype):
+            self.apply("InplaceCopy", (target, source))
+        else:
+            raise _refusal(current_site(), "it gives a parameter another shape or dtype")
+
     def scalar_of(self, tensor: ms.Tensor) -> Any:
         return None if self._address(tensor) in self.inputs else super().scalar_of(tensor)
 

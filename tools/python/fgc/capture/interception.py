@@ -30,7 +30,7 @@ _COMMON_METHODS = (
 # The other methods of the C++ class, by what they need of a tensor. Any that is not named may write its elements.
 _READ_NOTHING = (
     "dim hooks is_complex is_init is_pinned is_shared is_signed offload_file_path requires_grad_ set_cast_dtype "
-    "set_init_flag _get_user_data _has_auto_grad _retain_grad _set_user_data __getitem__ __setitem__ _item"
+    "set_init_flag _get_user_data _has_auto_grad _retain_grad _set_user_data __getitem__ __setitem__ _item assign_value_cpp"
 ).split()
 _READ_LAYOUT = ("is_contiguous", "stride", "storage_offset", "_need_contiguous")
 _READ_VALUES = ("__getstate__", "__repr__", "__str__", "_tolist", "get_bytes")
@@ -118,7 +118,6 @@ def _reader(name: str, original: Function, prepare: Callable[[Recorder, ms.Tenso
             return original(*arguments, **named)
         for tensor in tensors_in(arguments):
             prepare(recorder, tensor, reason)
-        recorder.writes += name.startswith("assign_value")
         with recorder.aside():
             return original(*arguments, **named)
 
@@ -139,6 +138,10 @@ def _read_memory(recorder: Recorder, tensor: ms.Tensor, reason: str) -> None:
 
 def _item(tensor: ms.Tensor) -> Any:
     return NativeTensor._item(tensor) if current.recorder is None else current.recorder.item(tensor)
+
+
+def _assign(target: ms.Tensor, source: ms.Tensor) -> None:
+    (NativeTensor.assign_value_cpp if current.recorder is None else current.recorder.assign)(target, source)
 
 
 def _contiguous(original: Function) -> Function:
@@ -202,7 +205,7 @@ def _tensor_patches() -> Iterator[tuple[str, Any]]:
         yield name, _reader(name, getattr(ms.Tensor, name), _read_memory)
     yield "data", property(NativeTensor.data.__get__, _reader("data", NativeTensor.data.__set__, _read_memory))
     yield "contiguous", _contiguous(ms.Tensor.contiguous)
-    yield from {"_item": _item, "__getitem__": _get_item, "__setitem__": _set_item}.items()
+    yield from {"_item": _item, "__getitem__": _get_item, "__setitem__": _set_item, "assign_value_cpp": _assign}.items()
 
 
 @functools.cache

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import mmap
 import os
+from typing import Any
 
 import mindspore as ms
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _native
 from ..command import make_error
-from .internals import NativeTensor, shallow_copy, wait
+from .internals import shallow_copy, wait
 from .memory import NUMPY_DTYPES, Type
 
 
@@ -33,12 +35,12 @@ class Placeholders:
         mapping = mmap.mmap(self._descriptor, size)
         self._mappings[size] = mapping, _native.address_of(mapping)
 
-    def template(self, kind: Type) -> ms.Tensor:
-        """Each placeholder of the type is a shallow copy of this."""
+    def template(self, kind: Type) -> NDArray[Any]:
+        """Each placeholder of the type is made from this. Copies of one tensor would share a record for gradients."""
         size = max(1 << kind.bytes.bit_length(), mmap.PAGESIZE)
         if size not in self._mappings:
             self._grow(size)
-        return NativeTensor.from_numpy(np.ndarray(kind.shape, NUMPY_DTYPES[kind.dtype], self._mappings[size][0]))
+        return np.ndarray(kind.shape, NUMPY_DTYPES[kind.dtype], self._mappings[size][0])
 
     def hold(self, address: int) -> bool:
         return any(start <= address < start + size for size, (_, start) in self._mappings.items())

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import mindspore as ms
+from numpy.typing import NDArray
 
 from ..command import Error, make_error
 from ..library import bytes_of
@@ -23,13 +24,15 @@ from .primitives import OldStyle, Primitives, Use
 from .server import Server
 from .sites import Site, current_site, place_of
 from .steps import Step, UnrecordableError, tensors_in
-from .trace import TAG, AliasError, External, Trace, Value, fill, layout_of, made_by_fgc
+from .trace import TAG, AliasError, External, Trace, Value, fill, layout_of, made_by_fgc, rebind
 
 if TYPE_CHECKING:
     from .calls import Calls
 
 # These read no elements of a placeholder, so MindSpore may answer at once.
 _WITHOUT_ELEMENTS = frozenset("DType Depend IsConstant Rank Shape Size TensorShape make_range typeof".split())
+# A number that changes reaches compiled code as a float32 or an int64.
+_NEVER_CONSTANT = frozenset([None, "f64", "u64", "c64", "c128"])
 _NO_KERNEL = re.compile("unregistered|Kernel select failed|Create kernelmod|not support|[Uu]nsupported|unexpected kernel")
 
 
@@ -55,8 +58,8 @@ def error_at(site: Site, code: str, message: str, advice: str) -> Error:
     return Error([{**diagnostic, "file": file, "line": line}])
 
 
-def placeholder(value: Value, template: ms.Tensor) -> ms.Tensor:
-    tensor = shallow_copy(ms.Tensor, template)
+def placeholder(value: Value, template: NDArray[Any]) -> ms.Tensor:
+    tensor = NativeTensor.from_numpy(template)
     tag(tensor, TAG, value)
     value.tensor = weakref.ref(tensor)
     return tensor
@@ -149,6 +152,13 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
             results = list(map(placeholder, values, step.templates))
         return tuple(results) if step.is_tuple else (results or tensors)[0]
 
+    def assign(self, target: ms.Tensor, source: ms.Tensor) -> None:
+        """As `set_data` does, this gives the target other memory, and leaves what it had to those who share that."""
+        self.writes += 1
+        self.pending(source)
+        with self.aside():
+            rebind(target, source)
+
     def value_of(self, tensor: ms.Tensor) -> Value:
         """Raises AliasError if the trace must run first."""
         return self.pending(tensor) or self.trace.external(tensor)
@@ -173,7 +183,7 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
         """The value of a tensor of rank 0 that may count as a constant, or None."""
         if tensor._shape or tensor.param_info is not None or self.pending(tensor):
             return None
-        if (self.differentiates and tensor._requires_grad) or DTYPE_NAMES.get(tensor._dtype, "c")[0] == "c":
+        if (self.differentiates and tensor._requires_grad) or DTYPE_NAMES.get(tensor._dtype) in _NEVER_CONSTANT:
             return None
         return None if self.is_stale(tensor) else NativeTensor._item(tensor)
 
@@ -277,12 +287,12 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
                 if self._compute(trace, live) and reason and site and not self.is_eager:
                     self.executor.journal.note("split", reason, site)
         finally:
-            self._fill(live)
+            self._fill(trace, live)
 
     def abandon(self) -> None:
         """Drops the trace. What it was to compute cannot be read."""
         trace, self.trace = self.trace, Trace()
-        self._fill(trace.live_values())
+        self._fill(trace, trace.live_values())
         self.placeholders.forget_use()
 
     def _compute(self, trace: Trace, live: Sequence[Value]) -> bool:
@@ -303,15 +313,16 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
                 value.real = views[first][item] if step.is_tuple else views[first]
         return takes_work
 
-    def _fill(self, values: Sequence[Value]) -> None:
+    def _fill(self, trace: Trace, values: Sequence[Value]) -> None:
+        earlier = {id(reference()): elements for reference, elements in trace.replaced}
         for value in values:
             value.trace = value.base = None
             for tensor in value.placeholders():
                 if value.real is not None:
                     fill(tensor, value.real)
-                else:
-                    with self.aside():
-                        fill(tensor, without_elements(tensor))
+                    continue
+                with self.aside():
+                    fill(tensor, earlier[id(tensor)] if id(tensor) in earlier else without_elements(tensor))
         self.filled += () if self.is_eager else map(weakref.ref, values)
 
 

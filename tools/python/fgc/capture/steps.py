@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Union
 
 import mindspore as ms
 import numpy as np
+from numpy.typing import NDArray
 
 from .memory import DTYPE_NAMES, NUMPY_DTYPES, Type, type_of_array
 
@@ -153,7 +154,7 @@ class Step:
         self.key = _forms.setdefault(form, next(_form_numbers))  # Quicker to hash than the form.
         self.results: tuple[Type, ...] = ()  # None at all if its result is the operand that it has written.
         self.is_tuple = False
-        self.templates: Sequence[ms.Tensor] = ()  # For its placeholders. None at all if a shape is unknown.
+        self.templates: Sequence[NDArray[Any]] = ()  # For its placeholders. None at all if a shape is unknown.
         # If its results may share their first operand's memory, this has MindSpore make them from a real one.
         self.view: Callable[[ms.Tensor], Any] | None = None
         self.work = 0

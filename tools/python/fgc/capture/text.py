@@ -6,11 +6,14 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from ..command import make_error
 from .memory import Type
 from .patterns import Pattern
 from .sites import place_of
 from .steps import OPERAND, SCALAR, Fixed, Number, Step, quoted
 from .trace import External, Segment
+
+_WIDER_THAN_FLOAT32 = frozenset(["f64", "c128"])
 
 
 class _Writer:
@@ -20,6 +23,7 @@ class _Writer:
         self.lines: list[str] = []
         self._variables, self._position = variables, position
         self._sums: dict[tuple[int, int], str] = {}
+        self._needs_doubles = False  # Of the step that is being written.
 
     def emit(self, call: str) -> str:
         name = f"%t{len(self.lines)}"
@@ -47,11 +51,15 @@ class _Writer:
         self._position += 1
         if position not in self._variables:
             return f"{argument.dtype}[]({number})" if argument.kind == SCALAR else str(number)
+        if isinstance(number, str) and self._needs_doubles:
+            raise make_error("E0102", "it would be rounded to float32", "make it a tensor")
         name = self.variable(position)
         return self.emit(f"ScalarToTensor({name}, {argument.dtype})") if argument.kind == SCALAR else name
 
     def step(self, step: Step, operands: Sequence[str], origin: str = "") -> str:
         form, names, numbers = step.form, iter(operands), iter(step.numbers)
+        dtypes = [dtype for dtype, _ in (*form.operands, *step.results)]
+        self._needs_doubles = form.primitive == "Arange" or not _WIDER_THAN_FLOAT32.isdisjoint(dtypes)
         arguments = [self._argument(argument, names, numbers) for argument in form.arguments]
         attributes = ", ".join(f"{name} = {text}" for name, text in form.attributes)
         call = f"{form.primitive}({', '.join([*arguments, 'token'] if form.written else arguments)})"

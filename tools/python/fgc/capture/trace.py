@@ -97,6 +97,8 @@ def fill(tensor: ms.Tensor, real: ms.Tensor) -> None:
 def rebind(tensor: ms.Tensor, source: ms.Tensor) -> None:
     """Makes one Python object stand for another's elements, computed or not, and for its place among the gradients."""
     value = tag_of(source, TAG)
+    if type(value) is Value and value.trace and type(tag_of(tensor, TAG)) is not Value and tensor.init is None:
+        value.trace.replaced.append((weakref.ref(tensor), shallow_copy(ms.Tensor, tensor)))
     NativeTensor.assign_value_cpp(tensor, source)
     tag(tensor, TAG, value)
     if type(value) is Value:
@@ -123,6 +125,8 @@ class Trace:
         self.sites: list[Site] = []
         self.values: list[weakref.ref[Value]] = []
         self.externals: list[External] = []
+        # Real tensors that now stand for values, each with the elements that it gets back if the trace fails.
+        self.replaced: list[tuple[weakref.ref[ms.Tensor], ms.Tensor]] = []
         self._known: dict[Any, External] = {}
         # Those that are used where they lie, in order of address. No two overlap.
         self._starts: list[int] = []
