@@ -10,6 +10,9 @@
 #include <unistd.h>
 
 #include "backends/package/support/checksum.h"
+#include "tools/python/tape.h"
+
+PyTypeObject* value_class;
 
 int64_t forks_so_far;
 static void count_fork(void) { ++forks_so_far; }
@@ -76,15 +79,19 @@ static PyMethodDef functions[] = {{"address_of", address_of, METH_O, NULL},
                                   {"checksum", checksum, METH_O, NULL},
                                   {"create_memory_file", create_memory_file, METH_NOARGS, NULL},
                                   {"memory_at", memory_at, METH_VARARGS, NULL},
+                                  {"site_outside", site_outside, METH_O, NULL},
                                   {NULL, NULL, 0, NULL}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "fgc._native", NULL, -1, functions, NULL, NULL, NULL, NULL};
 
 PyMODINIT_FUNC PyInit__native(void) { /* NOLINT(bugprone-reserved-identifier): Python looks for this name. */
   pthread_atfork(NULL, NULL, count_fork);
   PyObject* module = PyModule_Create(&definition);
-  PyType_Spec* const types[] = {&instance_type, &library_type, &runner_type, &watch_type, NULL};
+  PyType_Spec* const types[] = {&instance_type, &library_type, &memo_type,  &runner_type,
+                                &tape_type,     &value_type,   &watch_type, NULL};
   for (PyType_Spec* const* type = types; module != NULL && *type != NULL; ++type) {
-    if (PyModule_AddObject(module, strrchr((*type)->name, '.') + 1, PyType_FromSpec(*type)) != 0) Py_CLEAR(module);
+    PyObject* made = PyType_FromSpec(*type);
+    if (*type == &value_type) value_class = (PyTypeObject*)retained(made);
+    if (PyModule_AddObject(module, strrchr((*type)->name, '.') + 1, made) != 0) Py_CLEAR(module);
   }
   return module;
 }

@@ -10,8 +10,13 @@
 
 extern PyType_Spec instance_type;
 extern PyType_Spec library_type;
+extern PyType_Spec memo_type;
 extern PyType_Spec runner_type;
+extern PyType_Spec tape_type;
+extern PyType_Spec value_type;
 extern PyType_Spec watch_type;
+
+extern PyTypeObject* value_class;
 
 /* That have led to this process. */
 extern int64_t forks_so_far;
@@ -21,5 +26,21 @@ void* open_library(const char* path);
 
 /* The last step of destroying an object of one of these types. */
 void free_object(PyObject* object);
+
+/* A new reference to the object, which may be NULL. */
+static inline PyObject* retained(PyObject* object) {
+  Py_XINCREF(object);
+  return object;
+}
+
+/* The text as a string, which is made once and then stays in `kept`. */
+static inline PyObject* interned(const char* text, PyObject** kept) {
+  if (*kept == NULL) *kept = PyUnicode_InternFromString(text);
+  return *kept;
+}
+
+static inline PyObject* attribute(PyObject* object, const char* name, PyObject** kept) {
+  return interned(name, kept) != NULL ? PyObject_GetAttr(object, *kept) : NULL;
+}
 
 #endif /* FGC_NATIVE_H_ */

@@ -1,11 +1,17 @@
 from array import array
+from collections.abc import Callable
 from mmap import mmap
+from types import CodeType
 from typing import Any
+
+from .capture.memory import Type
+from .capture.steps import Step
 
 def address_of(buffer: Any, /) -> int: ...
 def checksum(buffer: Any, /) -> int: ...
 def create_memory_file() -> int: ...
 def memory_at(address: int, size: int, /) -> memoryview: ...
+def site_outside(folders: tuple[str, ...], /) -> tuple[CodeType, int]: ...
 
 class Instance:
     def __call__(self, *inputs: Any, **named: Any) -> Any: ...
@@ -26,6 +32,55 @@ class Instance:
 
 class Library:
     def __init__(self, path: str, /) -> None: ...
+
+class Memo:
+    """A subclass has `recorder`, `casts`, `call_anew`, `_answer` and `_describe_real`."""
+
+    def _bind(
+        self,
+        expansions: dict[Any, Any],
+        tensor_class: type,
+        dtype_class: type,
+        from_numpy: Callable[..., Any],
+        tag: Callable[..., Any],
+        tag_of: Callable[..., Any],
+        tag_name: str,
+        obstacles: tuple[Callable[[], Any], ...],
+        folders: tuple[str, ...],
+        /,
+    ) -> None:
+        """Nothing is repeated while one of the `obstacles` gives true."""
+
+    def call(self, name: str, function: Callable[..., Any], arguments: Any, named: dict[str, Any], /) -> Any:
+        """`name` tells the function from all others. Its steps must follow from its arguments."""
+
+class Value:
+    """A result of a step. It lives as long as some tensor stands for it, and only then is it an output."""
+
+    trace: Any  # None once that has run.
+    index: int
+    type: Type
+    real: Any
+    tensor: Any  # A weak reference to its first placeholder.
+    others: Any  # And a linked list of those to the rest.
+    base: Value | None  # What it is a view of.
+    view: Step  # And by which step,
+    item: int  # as which of its results.
+    views: int  # How many live values are views of it.
+
+    def settle(self) -> None:
+        """Lets go of its trace and its base."""
+
+class Tape:
+    steps: list[Step]
+    operands: list[tuple[int, ...]]
+    sites: list[tuple[CodeType, int]]
+    value_count: int
+
+    def add(self, step: Step, operands: list[Value], site: tuple[CodeType, int], /) -> list[Value]: ...
+    def live_values(self) -> list[Value]: ...
+    def forget_values(self, count: int, /) -> None:
+        """Forgets so many of the last."""
 
 class Runner:
     def __init__(self, threads: int, max_trips: int, /) -> None: ...

@@ -16,7 +16,7 @@ from .command import Error, run
 from .library import Library, Runner, types_of, write_words
 from .package import memory_file, path_of, private_memory
 from .precision import Precision, log_accuracy
-from .weights import Prepared, table_of
+from .weights import Check, Prepared, table_of
 
 _GENERATOR = "<random>"
 
@@ -57,10 +57,11 @@ class Code:
 
 
 class Binding:
-    """`weights` has an object for each weight's name. Bindings with the same objects share what is prepared."""
+    """`weights` has an object for each weight's name. Bindings with the same objects share what is prepared. `check`
+    is given their bytes whenever something is to be prepared from them, and may raise."""
 
-    def __init__(self, code: Code, weights: Mapping[str, Any]) -> None:
-        self._code = code
+    def __init__(self, code: Code, weights: Mapping[str, Any], check: Check | None = None) -> None:
+        self._code, self._check = code, check
         preparation = code.report["preparation"]
         self._prepared = preparation and Prepared.of(preparation, code.contents, weights)
         self.written = [name for name in code.state if name in weights and name not in code.report["settings"]]
@@ -88,7 +89,7 @@ class Binding:
         """`memory` has the weights' bytes, and is the same dict for as long as none moves. The inputs are contiguous.
         The results are good until the runner's next call."""
         if self._prepared:
-            self._prepared.bring_up_to_date(runner, memory)
+            self._prepared.bring_up_to_date(runner, memory, self._check)
         if memory is not self._memory:
             (self._table, self._state_words), self._memory = self._lay_out(memory), memory
         reals = [x[..., None].view(dtype) if x.dtype.kind == "c" else x for x, (dtype, _) in zip(inputs, self._code.inputs)]

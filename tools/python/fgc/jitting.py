@@ -42,6 +42,10 @@ class Jitted(Protocol):
         """Waits for a call on another thread, after which no weight is half updated."""
 
 
+def _is_switched_off() -> bool:
+    return os.environ.get("MS_JIT") == "0" and not capturing.holds_jit_off()
+
+
 class Dispatcher:
     """Makes the calls of one callee."""
 
@@ -83,10 +87,10 @@ class Dispatcher:
             return self._programs.can_compile(*flatten_call(arguments, {}), lambda: self._declared(arguments, {}))
 
     def call(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
-        if capturing.is_capturing() or (os.environ.get("MS_JIT") == "0" and not capturing.holds_jit_off()):
+        if capturing.is_capturing() or _is_switched_off():
             return self._programs.callee(*arguments, **named)
         if self._why_captured and not self._programs.count:
-            return self._capture(arguments, named)
+            return self._capture(lambda: self._programs.callee(*arguments, **named))
         eager_executor.sync()  # Operators that are still queued may read or write the weights.
         signature, leaves = flatten_call(arguments, named)
         with self._turns.take():
@@ -118,17 +122,25 @@ class Dispatcher:
                 raise capturing.with_news_of_capture(failure, self._programs.options.capture is None) from failure.__cause__
             return f"MindSpore cannot export it: {capturing.first_line(failure)}"
 
-    def _capture(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
+    def generate(self, loop: Callable[[], Any]) -> Any:
+        """Runs a library's loop of calls. Captured with them, its own small operators cost next to nothing."""
+        choice = self._programs.options.capture
+        if not choice and (choice is False or self._programs.count or not capturing.is_eager()):
+            return loop()
+        self._why_captured = self._why_captured or "`generate` is called inside `fgc.eager()`"
+        return self._capture(loop)
+
+    def _capture(self, function: Callable[[], Any]) -> Any:
         with self._turns.take():
             self._capturer = self._capturer or capturing.Capturer(self._programs.options)
-            return self._capturer.call(lambda: self._programs.callee(*arguments, **named))
+            return self._capturer.call(function)
 
     def _capture_instead(
         self, reason: str, signature: Signature, leaves: list[Any], arguments: tuple[Any, ...], named: dict[str, Any]
     ) -> Any:
         is_exportable = not object_in((arguments, named))
         try:
-            result = self._capture(arguments, named)
+            result = self._capture(lambda: self._programs.callee(*arguments, **named))
         except Exception as failure:
             if is_exportable and signature not in self._unexported:
                 capturing.raise_if_explained(failure, lambda: self._programs.find(signature, leaves))
@@ -205,6 +217,16 @@ def _jit_method(method: Any, options: Options) -> Any:
     return types.MethodType(jitted, method.__self__)
 
 
+def _generating(generate: Callable[..., Any], dispatcher: Dispatcher) -> Callable[..., Any]:
+    @functools.wraps(generate)
+    def method(*arguments: Any, **named: Any) -> Any:
+        loop = functools.partial(generate, *arguments, **named)
+        is_inline = capturing.is_capturing() or _is_switched_off()
+        return loop() if is_inline else dispatcher.generate(loop)
+
+    return method
+
+
 def jit_cell(cell: nn.Cell, options: Options) -> Any:
     """A twin of the cell that shares its attributes, layers, weights and hooks. Only `construct` differs."""
     dispatcher = Dispatcher(cell.construct, options)
@@ -227,6 +249,8 @@ def jit_cell(cell: nn.Cell, options: Options) -> Any:
         "_fgc_dispatcher": dispatcher,
         "_fgc_dispatchers_in_use": lambda self: (dispatcher,),
     }
+    if inspect.isfunction(generate := getattr(type(cell), "generate", None)):
+        members["generate"] = _generating(generate, dispatcher)
     for method in (dispatcher.refresh, dispatcher.write_back):
         if hasattr(cell, "_fgc_dispatcher") or not hasattr(cell, method.__name__):  # The user's own come first.
             members[method.__name__] = method

@@ -6,7 +6,7 @@ import itertools
 import operator
 import weakref
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import mindspore as ms
@@ -20,6 +20,7 @@ from .package import private_memory
 from .turns import Turns
 
 Contents = dict[str, NDArray[np.uint8]]  # The bytes of some weights, by name.
+Check = Callable[[Mapping[str, Any]], None]
 
 _CACHE_LINE = 64
 _is_dense = ms.Tensor.is_contiguous
@@ -132,7 +133,7 @@ class Prepared:
         self._watches: list[Watch] = []
         self._versions: list[int] | None = None
 
-    def bring_up_to_date(self, runner: Runner, memory: Mapping[str, Any]) -> None:
+    def bring_up_to_date(self, runner: Runner, memory: Mapping[str, Any], check: Check | None) -> None:
         with self._turns.take():
             if memory is not self._memory:
                 watches = [Watch.of(memory[name]) for name in self._sources]
@@ -142,6 +143,8 @@ class Prepared:
             if versions == self._versions:
                 return
             self._versions = None  # In case the call is interrupted.
+            if check:
+                check(memory)
             sizes = [entry["size"] for entry in self._report["state"]]
             words = array("q", itertools.chain(*zip(self.addresses, sizes)))
             self._library.call(runner, table_of(self._report, self._contents, memory), words, False)

@@ -20,7 +20,7 @@ from .internals import eager_executor, extension, records_gradients, shallow_cop
 from .memory import DIFFERENTIABLE, DTYPE_NAMES
 from .primitives import PULLBACK, Use
 from .steps import Step, tensors_in, with_tensors
-from .trace import restore_gradient_record
+from .trace import adopt, restore_gradient_record
 
 if TYPE_CHECKING:
     from .recorder import Recorder
@@ -116,7 +116,7 @@ def _tie(recorder: Recorder, results: Sequence[Any], sources: Sequence[ms.Tensor
     tied = dict(zip(positions, outputs))
     for tensor in outputs:
         if value := recorder.pending(tensor):
-            value.adopt(tensor)
+            adopt(value, tensor)
     return [tied.get(position, result) for position, result in enumerate(results)]
 
 

@@ -8,38 +8,56 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import mindspore as ms
 
+from .._native import Memo, Value
 from . import autograd
-from .internals import NativeTensor, amp_strategy, records_gradients, shallow_copy, tag_of
+from .expansions import Expansion
+from .internals import NativeTensor, amp_strategy, records_gradients, shallow_copy, tag, tag_of
+from .memory import Type
 from .recorder import Recorder, placeholder
-from .sites import current_site
-from .steps import Step, UnrecordableError, tensors_in
-from .trace import TAG, AliasError, Value, rebind
+from .series import Predictor
+from .sites import LIBRARIES, current_site
+from .steps import Form, Step, UnrecordableError, tensors_in
+from .trace import TAG, AliasError, External, adopt, rebind
 
 _MOST_EXPANSIONS = 1 << 15
-_PLAIN = frozenset([int, str, type(None), type(...)])
 _DOUBLE = ms.Tensor(0.0, ms.float64)
+_STAND_IN = Step(Form("", (), (), (), ()), ())
 
 
-class Expansion(NamedTuple):
-    """The steps of a call. They number its operands from 0, and then their own results."""
+class _Resizer:
+    """Makes the arguments of a call that has other ints and extents. `values` are those of its tensors, by id."""
 
-    steps: list[tuple[Step, list[int]]]
-    templates: list[Any]  # By number. None for an operand.
-    results: list[int]
-    container: Any  # The type that holds the results, or None for one alone.
-    is_itself: bool  # Whether it gives the very object of its first argument.
-    only: Step | None  # Its step, if that takes just the operands and gives just the result.
+    def __init__(self, recorder: Recorder, values: dict[int, Value], numbers: Sequence[int]) -> None:
+        self._recorder, self._values, self._numbers = recorder, values, iter(numbers)
+        self.stand_ins: dict[Value, ms.Tensor] = {}
+
+    def resize(self, item: Any) -> Any:
+        if type(item) in (tuple, list):
+            return type(item)(map(self.resize, item))
+        if type(item) is slice:
+            return slice(*self.resize((item.start, item.stop, item.step)))
+        value = self._values.get(id(item))
+        if value is None:
+            return next(self._numbers) if type(item) is int else item
+        if value not in self.stand_ins:
+            kind = Type(value.type.dtype, tuple(next(self._numbers) for _ in value.type.shape))
+            (made,) = self._recorder.trace.add(_STAND_IN.resized((), [kind], (), 0), [], current_site())
+            self.stand_ins[value] = placeholder(made, self._recorder.placeholders.template(kind))
+        return self.stand_ins[value]
 
 
-class Calls:
+class Calls(Memo):
     def __init__(self, recorder: Recorder) -> None:
         self.recorder = recorder
         self._expansions: dict[Any, Expansion] = {}
+        self._predictor = Predictor(recorder.placeholders)
         self.casts = False  # Whether MindSpore may be casting operands, for `to_float`.
+        tagging, obstacles = (tag, tag_of, TAG), (records_gradients, amp_strategy)
+        self._bind(self._expansions, NativeTensor, ms.Type, NativeTensor.from_numpy, *tagging, obstacles, LIBRARIES)
 
     def look_for_casts(self) -> None:
         """MindSpore has no way to ask whether `to_float` is in force, but then it casts this operand."""
@@ -54,72 +72,15 @@ class Calls:
             NativeTensor.abs(_DOUBLE)
         self.casts = len(seen) > 1
 
-    def _describe(self, items: Any, operands: list[Value], tensors: list[ms.Tensor]) -> tuple[Any, ...]:
-        """All about some arguments that could decide their steps."""
-        key: list[Any] = []
-        for item in items:
-            kind = type(item)
-            if kind in _PLAIN:
-                key.append(item)
-            elif isinstance(item, NativeTensor):
-                value = tag_of(item, TAG)
-                if type(value) is not Value or value.trace is not self.recorder.trace:
-                    scalar = self.recorder.scalar_of(item)
-                    if scalar is not None:
-                        key.append((item._dtype, repr(scalar)))
-                        continue
-                    value = self.recorder.value_of(item)
-                key.append((Value, operands.index(value)) if value in operands else value.type)
-                operands.append(value)
-                tensors.append(item)
-            elif kind is tuple or kind is list:
-                key.append((kind, self._describe(item, operands, tensors)))
-            elif kind is slice:
-                key.append((kind, self._describe((item.start, item.stop, item.step), operands, tensors)))
-            elif kind is float or kind is bool:
-                key.append((kind, repr(item)))
-            elif isinstance(item, ms.Type):
-                key.append(item)
-            else:
-                raise UnrecordableError
-        return tuple(key)
-
-    def call(self, name: str, function: Callable[..., Any], arguments: Sequence[Any], named: dict[str, Any]) -> Any:
-        """`name` tells the function from all others. Its steps must follow from its arguments."""
-        recorder = self.recorder
-        if recorder.is_eager or recorder.differentiates or self.casts or records_gradients() or amp_strategy():
-            return self.call_anew(name, function, arguments, named)
-        operands: list[Value] = []
-        tensors: list[ms.Tensor] = []
+    def _describe_real(self, tensor: ms.Tensor) -> Any:
+        """Its value, or the constant that it counts as, or None if no call with it can be repeated."""
         try:
-            key: Any = name, self._describe(arguments, operands, tensors)
-            if named:
-                key = key, tuple(named), self._describe(named.values(), operands, tensors)
+            scalar = None if tensor._shape else self.recorder.scalar_of(tensor)
+            return self.recorder.value_of(tensor) if scalar is None else (tensor._dtype, repr(scalar))
         except (UnrecordableError, AliasError):
-            key = None
-        expansion = self._expansions.get(key)
-        if expansion is None:
-            return self._learn(key, name, function, arguments, named, operands, tensors)
-        step = expansion.only
-        if step is not None:
-            return placeholder(recorder.trace.add(step, operands, current_site())[0], step.templates[0])
-        return self._repeat(expansion, operands, tensors)
+            return None
 
-    def _repeat(self, expansion: Expansion, values: list[Value], tensors: Sequence[ms.Tensor]) -> Any:
-        if expansion.is_itself:
-            return tensors[0]
-        for step, operands in expansion.steps:
-            values += self.recorder.trace.add(step, [values[number] for number in operands], current_site())
-        results = []
-        for number in expansion.results:
-            if number < len(tensors):
-                results.append(shallow_copy(ms.Tensor, tensors[number]))
-                values[number].adopt(results[-1])
-            else:
-                results.append(placeholder(values[number], expansion.templates[number]))
-        return expansion.container(results) if expansion.container else results[0]
-
-    def _learn(
+    def _answer(
         self,
         key: Any,
         name: str,
@@ -129,36 +90,84 @@ class Calls:
         operands: Sequence[Value],
         tensors: Sequence[ms.Tensor],
     ) -> Any:
-        recorder, trace = self.recorder, self.recorder.trace
-        before, first_step, first_value = (recorder.reads, recorder.writes), len(trace.steps), len(trace.values)
-        result = self.call_anew(name, function, arguments, named)
-        container = type(result) if type(result) in (tuple, list) else None
-        results = result if container else [result]
-        if key is None or recorder.trace is not trace or (recorder.reads, recorder.writes) != before:
-            return result
-        numbers = {value.index: number for number, value in reversed(list(enumerate(operands)))}
-        numbers.update(zip(range(first_value, len(trace.values)), range(len(operands), 1 << 62)))
-        with contextlib.suppress(KeyError):  # It has used a tensor that it was not given.
-            steps = [(step, [numbers[i] for i in used]) for step, used in zip(trace.steps[first_step:], trace.operands[first_step:])]
-            given = [numbers[self._index_of(item, operands)] for item in results]
-            # MindSpore may have read the elements of a real tensor that no step takes.
-            taken = {numbers[value.index] for value in operands if value.index >= 0}.union(given, *(used for _, used in steps))
-            if len(set(given)) == len(given) and all(numbers[value.index] in taken for value in operands):
-                templates = [*[None] * len(operands), *(template for step, _ in steps for template in step.templates)]
-                is_plain = len(steps) == 1 and steps[0][1] == list(range(len(operands))) and given == [len(operands)]
-                only = steps[0][0] if is_plain and not container and len(steps[0][0].results) == 1 else None
-                if len(self._expansions) == _MOST_EXPANSIONS:
-                    self._expansions.clear()
-                is_itself = bool(tensors) and result is tensors[0]
-                self._expansions[key] = Expansion(steps, templates, given, container, is_itself, only)
+        """For a call that is new, or that has several steps."""
+        expansion = self._expansions.get(key) or self._remember(key, self._predictor.predict(key))
+        if expansion is not None:
+            return self._repeat(expansion, list(operands), tensors)
+        result, expansion = self._learn(name, function, arguments, named, operands, tensors)
+
+        def rehearse(numbers: Sequence[int]) -> Expansion | None:
+            with self.recorder.rehearsal(), contextlib.suppress(Exception):
+                resizer = _Resizer(self.recorder, dict(zip(map(id, tensors), operands)), numbers)
+                moved, values = resizer.resize((arguments, [*named.values()]))
+                stand_ins = [resizer.stand_ins[value] for value in operands]
+                made = [tag_of(tensor, TAG) for tensor in stand_ins]
+                return self._learn(name, function, moved, dict(zip(named, values)), made, stand_ins)[1]
+            return None
+
+        if self._remember(key, expansion) and expansion and not self.recorder.is_rehearsing:
+            self._predictor.observe(key, current_site(), expansion, rehearse)
         return result
 
-    def _index_of(self, result: Any, operands: Sequence[Any]) -> int | None:
+    def _remember(self, key: Any, expansion: Expansion | None) -> Expansion | None:
+        if expansion is not None:
+            if len(self._expansions) == _MOST_EXPANSIONS:
+                self._expansions.clear()
+            self._expansions[key] = expansion
+        return expansion
+
+    def _repeat(self, expansion: Expansion, values: list[Value], tensors: Sequence[ms.Tensor]) -> Any:
+        if expansion.is_itself:
+            return tensors[0]
+        templates, site = [], current_site()
+        for step, operands in expansion.steps:
+            values += self.recorder.trace.add(step, [values[number] for number in operands], site)
+            templates += step.templates
+        results = []
+        for number in expansion.results:
+            if number < len(tensors):
+                results.append(shallow_copy(ms.Tensor, tensors[number]))
+                adopt(values[number], results[-1])
+            else:
+                results.append(placeholder(values[number], templates[number - len(tensors)]))
+        return expansion.container(results) if expansion.container else results[0]
+
+    def _learn(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        arguments: Sequence[Any],
+        named: dict[str, Any],
+        operands: Sequence[Value],
+        tensors: Sequence[ms.Tensor],
+    ) -> tuple[Any, Expansion | None]:
+        """Makes a call. It has an expansion if it did nothing but add steps."""
+        recorder, trace = self.recorder, self.recorder.trace
+        before, first_step, first_value = (recorder.reads, recorder.writes), len(trace.steps), trace.value_count
+        result = self.call_anew(name, function, arguments, named)
+        if recorder.trace is not trace or (recorder.reads, recorder.writes) != before:
+            return result, None
+        container = type(result) if type(result) in (tuple, list) else None
+        numbers: dict[int | None, int] = {value.index: number for number, value in reversed(list(enumerate(operands)))}
+        numbers.update(zip(range(first_value, trace.value_count), range(len(operands), 1 << 62)))
+        try:
+            used = [[numbers[index] for index in indices] for indices in trace.operands[first_step:]]
+            given = [numbers[self._index_of(item, operands)] for item in (result if container else [result])]
+        except KeyError:  # It has used a tensor that it was not given.
+            return result, None
+        # MindSpore may have read the elements of a real tensor that no step takes.
+        taken = {numbers[value.index] for value in operands if value.index >= 0}.union(given, *used)
+        if len(set(given)) < len(given) or any(numbers[value.index] not in taken for value in operands):
+            return result, None
+        steps, is_itself = list(zip(trace.steps[first_step:], used)), bool(tensors) and result is tensors[0]
+        return result, Expansion.of(len(operands), steps, given, container, is_itself)
+
+    def _index_of(self, result: Any, operands: Sequence[Value]) -> int | None:
         if not isinstance(result, ms.Tensor):
             return None
         if value := self.recorder.pending(result):
             return value.index
-        same = (value for value in operands if value.index < 0 and value.is_of(result))
+        same = (value for value in operands if isinstance(value, External) and value.is_of(result))
         return next((value.index for value in same), None)
 
     def call_anew(self, name: str, function: Callable[..., Any], arguments: Sequence[Any], named: dict[str, Any]) -> Any:
@@ -210,7 +219,7 @@ class Calls:
         for tensor in tensors_in(result):
             value = self.recorder.pending(tensor)
             if value is not None and tensor._shape == value.type.shape and NativeTensor.is_contiguous(tensor):
-                value.adopt(tensor)
+                adopt(value, tensor)
             elif value is not None or placeholders.hold(NativeTensor._data_ptr(tensor)):
                 return False
         return not placeholders.were_used()

@@ -5,28 +5,27 @@ from __future__ import annotations
 import itertools
 import operator
 from collections import OrderedDict
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..code import Binding, Code
 from ..command import Error
 from ..generator import Generator
 from ..library import Runner, bytes_of
 from ..precision import Precision
+from .growth import Precedent
 from .memory import NUMPY_DTYPES
 from .patterns import Numbers, Pattern
+from .programs import InexactError, Program, narrowable
 from .report import Journal
 from .server import Server
 from .sites import Site
-from .text import is_weight, write_for_compiler, write_for_interpreter
-from .trace import External, Segment
+from .text import write_for_interpreter
+from .trace import Segment
 
 _MOST_FAMILIES = 512
 _MOST_PROGRAMS = 16  # Of a family.
-_MOST_BINDINGS = 256  # Of a program. Each layer has one, if the graph is split between layers.
 _STEP_WORK = 4096  # What it costs the interpreter to start on a step.
 
 _key, _numbers, _work = map(operator.attrgetter, ("key", "numbers", "work"))
@@ -40,72 +39,21 @@ class Policy(NamedTuple):
     budget: int
 
 
-class _Program:
-    def __init__(self, segment: Segment, pattern: Pattern, precision: Precision) -> None:
-        self.pattern = pattern
-        self._code = Code(write_for_compiler(segment, pattern).encode(), precision)
-        self._bindings: OrderedDict[Any, _Weights] = OrderedDict()
-
-    def __call__(
-        self, runner: Runner, externals: Sequence[External], numbers: Numbers, generator: Generator
-    ) -> list[NDArray[Any]]:
-        weights, inputs = [], []
-        for external in externals:
-            if is_weight(external):
-                weights.append(external)
-            else:
-                inputs.append(external.memory() if external.snapshot is None else external.snapshot)
-        extents = sum(array.ndim for array in inputs)
-        symbols = [numbers[at] for at in self.pattern.symbols if at >= extents]
-        inputs += [np.array(number, "f4" if isinstance(number, str) else "i8") for number in symbols]
-        key = tuple([id(weight.parameter) for weight in weights])
-        bound = self._bindings.get(key) or self._bindings.setdefault(key, _Weights(self._code, weights))
-        self._bindings.move_to_end(key)
-        if len(self._bindings) > _MOST_BINDINGS:
-            self._bindings.popitem(last=False)
-        results = bound.call(runner, weights, inputs, generator.state(self._code.draws))
-        return [result.copy() for result in results]
-
-
-class _Weights:
-    """A program, with the parameters of one layer or model."""
-
-    def __init__(self, code: Code, weights: Sequence[External]) -> None:
-        self._records = {f"w{~weight.index}": weight.parameter for weight in weights}
-        self._binding = Binding(code, self._records)
-        self._addresses: list[int] | None = None
-        self._memory: dict[str, Any] = {}
-
-    def call(
-        self, runner: Runner, weights: Sequence[External], inputs: Sequence[NDArray[Any]], generator: NDArray[Any]
-    ) -> list[NDArray[Any]]:
-        # The memory is kept alive, so an address that is the same means memory that is the same.
-        addresses = [weight.address for weight in weights]
-        strided = [(weight.memory(), f"w{~weight.index}") for weight in weights if weight.strides]
-        if addresses != self._addresses or strided:
-            dense = (np.ascontiguousarray(weight.memory()) for weight in weights)
-            self._memory = dict(zip(self._records, map(bytes_of, dense)))
-            self._addresses = None if strided else addresses
-        results = self._binding.call(runner, self._memory, inputs, generator)
-        for view, name in strided:
-            view[...] = self._memory[name].view(view.dtype).reshape(view.shape)
-        return results
-
-
 class _Family:
     """The segments that differ only in their numbers."""
 
     def __init__(self, segment: Segment) -> None:
         self.keys = list(zip(map(_key, segment.steps), segment.operands))
         self.start = segment.sites[0]
-        self.programs: list[_Program] = []
+        self.programs: list[Program] = []
         self.interpreted = 0  # The work so far.
+        self.is_outdated = False  # Whether a program of its has been dropped for its narrowed weights.
         self.example: Numbers | None = None  # The last that was interpreted.
 
 
 def _describe_number(segment: Segment, position: int) -> tuple[str, Site]:
     """What a number is, and the line that first uses it."""
-    for external in itertools.filterfalse(is_weight, segment.externals):
+    for external in segment.inputs():
         if position < len(external.type.shape):
             uses = (site for site, operands in zip(segment.sites, segment.operands) if external.index in operands)
             return f"axis {position} of an input", next(uses, segment.sites[0])
@@ -123,13 +71,15 @@ class Executor:
         self._generator = Generator(seed)
         self._families: OrderedDict[Any, _Family] = OrderedDict()
         self._runner: Runner | None = None
+        self._precedent: Precedent | None = None
+        self._narrows = precision.lowest is None
         self.journal = Journal()
 
     def run(self, segment: Segment, server: Server) -> list[NDArray[Any]]:
         """Gives the outputs, as arrays that nothing else holds."""
         kinds, extents = [], []
         for external in segment.externals:
-            if is_weight(external):
+            if external.is_weight:
                 kinds.append((external.type, external.is_written))
             else:
                 kinds.append((external.type.dtype, len(external.type.shape)))
@@ -147,12 +97,18 @@ class Executor:
                 return self.interpret(segment, server)
             program = self._compile(family, segment, numbers, len(extents))
             family.programs = [*family.programs[1 - _MOST_PROGRAMS :], program]
+            self._precedent = Precedent(segment)
             self.journal.programs += 1
         self._runner = Runner.of_this_thread(self._threads)  # It lasts as long as someone holds it.
-        return program(self._runner, segment.externals, numbers, self._generator)
+        try:
+            return program(self._runner, segment, numbers, self._generator)
+        except InexactError:
+            self._narrows, family.is_outdated = False, True
+            family.programs.remove(program)
+        return self.run(segment, server)
 
     def _is_better_interpreted(self, family: _Family, segment: Segment) -> bool:
-        if self._precision.lowest and any(len(e.type.shape) > 1 and is_weight(e) for e in segment.externals):
+        if self._precision.lowest and any(len(e.type.shape) > 1 and e.is_weight for e in segment.externals):
             return False
         work = sum(map(_work, segment.steps)) + _STEP_WORK * len(segment.steps)
         if work < self._policy.floor:
@@ -174,26 +130,26 @@ class Executor:
             generator[...] = results[-1]
         return results[:count]
 
-    def _compile(self, family: _Family, segment: Segment, numbers: Numbers, extents: int) -> _Program:
-        fixed = Pattern([numbers], extents)
-        patterns = [program.pattern for program in family.programs]
-        if not patterns:
+    def _compile(self, family: _Family, segment: Segment, numbers: Numbers, extents: int) -> Program:
+        if family.programs:
+            nearest = min((program.pattern for program in reversed(family.programs)), key=lambda p: len(p.misfits(numbers)))
+            position, examples, guess = nearest.misfits(numbers)[0], [*nearest.examples, numbers], None
+            what, site = _describe_number(segment, position)
+            reason = f"{what} has changed from {nearest.examples[-1][position]} to {numbers[position]}"
+        else:
             reason, site = self._why_new(family, segment)
-            patterns = [Pattern([family.example], extents)] if family.example not in (None, numbers) else []
-        if patterns:
-            nearest = min(reversed(patterns), key=lambda pattern: len(pattern.misfits(numbers)))
-            if family.programs:
-                position = nearest.misfits(numbers)[0]
-                what, site = _describe_number(segment, position)
-                reason = f"{what} has changed from {nearest.examples[-1][position]} to {numbers[position]}"
+            examples = [numbers] if family.example in (None, numbers) else [family.example or (), numbers]
+            guess = self._precedent.next_numbers(segment) if self._precedent and len(examples) == 1 else None
+        narrowed = narrowable(segment) if self._narrows else frozenset()
+        if len(examples) > 1 or guess:
             try:
-                program = _Program(segment, Pattern([*nearest.examples, numbers], extents), self._precision)
+                program = Program(segment, Pattern(examples, extents, guess), self._precision, narrowed)
             except Error as error:  # An error of any other kind comes again with fixed numbers.
-                reason += f", and cannot be dynamic: {error.diagnostics[0]['message']}"
+                reason += "" if guess else f", and cannot be dynamic: {error.diagnostics[0]['message']}"
             else:
                 self.journal.note("compile", reason + (", so it is now dynamic" if family.programs else ""), site)
                 return program
-        program = _Program(segment, fixed, self._precision)
+        program = Program(segment, Pattern([numbers], extents), self._precision, narrowed)
         self.journal.note("compile", reason, site)
         return program
 
@@ -202,6 +158,8 @@ class Executor:
             differs = (i for i, (ours, theirs) in enumerate(zip(family.keys, other.keys)) if ours != theirs)
             return next(differs, min(len(family.keys), len(other.keys)))
 
+        if family.is_outdated:
+            return "a weight has changed, and no longer fits bfloat16 exactly", family.start
         rivals = [other for other in self._families.values() if other.programs and other.start == family.start]
         if not rivals:
             return "the first graph that starts here", family.start

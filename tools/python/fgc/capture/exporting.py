@@ -3,7 +3,6 @@ a flag or a count that Python reads from a tensor becomes a check in the graph."
 
 from __future__ import annotations
 
-import copy
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 import mindspore as ms
 import numpy as np
 
+from .._native import Value
 from ..command import Error
 from . import sessions
 from .calls import Calls
@@ -23,7 +23,7 @@ from .recorder import Recorder, error_at
 from .sites import Site, current_site, place_of
 from .steps import UnrecordableError
 from .text import scope_of, write_for_interpreter
-from .trace import External, Segment, Trace, Value, layout_of, made_by_fgc
+from .trace import External, Segment, Trace, layout_of, made_by_fgc
 
 _ADVICE = "write that with tensor operators, such as `where`; or run the model with `fgc.jit`, which can split its graph"
 
@@ -37,8 +37,8 @@ def _detached(external: External) -> External:
     if not external.is_written:
         return external
     tensor = made_by_fgc(external.memory().copy())
-    twin = copy.copy(external)
-    twin.real, twin.address, twin.strides = tensor, NativeTensor._data_ptr(tensor), None
+    twin = External(external.index, external.type, tensor, NativeTensor._data_ptr(tensor), None)
+    twin.parameter, twin.is_written, twin.is_weight = external.parameter, True, True
     return twin
 
 

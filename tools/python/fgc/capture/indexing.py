@@ -6,6 +6,7 @@ and then does the same for the tensor that it was sliced from.
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,16 +14,17 @@ from typing import Any, NamedTuple
 import mindspore as ms
 import numpy as np
 
+from .calls import Calls
 from .internals import NativeTensor
 from .recorder import Recorder
 from .trace import rebind
 
 _WHOLE = slice(None)
+_BASIC = frozenset([int, slice, type(None), type(...)])
 
 
 def is_basic(index: Any) -> bool:
-    items = index if type(index) is tuple else (index,)
-    return all(type(item) in (int, slice) or item is None or item is ... for item in items)
+    return _BASIC.issuperset(map(type, index)) if type(index) is tuple else type(index) in _BASIC
 
 
 def goes_backwards(index: Any) -> bool:
@@ -118,7 +120,17 @@ def _sliced(recorder: Recorder, x: ms.Tensor, basic: tuple[Any, ...]) -> ms.Tens
         mask(isinstance(item, int) for item in basic),
     )
     arguments = x, begin, end, tuple(item.step or 1 for item in slices), *masks
-    return recorder.apply("StridedSlice", arguments, lambda base, *_: NativeTensor.__getitem__(base, basic))
+    return recorder.apply("StridedSlice", arguments, _slice_in_mindspore)
+
+
+def _slice_in_mindspore(x: ms.Tensor, begin: Any, end: Any, steps: Any, *masks: int) -> ms.Tensor:
+    def item(position: int) -> Any:
+        from_start, to_end, _, is_new, is_one = (mask >> position & 1 for mask in masks)
+        if is_new or is_one:
+            return None if is_new else begin[position]
+        return slice(None if from_start else begin[position], None if to_end else end[position], steps[position])
+
+    return NativeTensor.__getitem__(x, tuple(map(item, range(len(begin)))))
 
 
 def _transposed(recorder: Recorder, x: ms.Tensor, order: Sequence[int]) -> ms.Tensor:
@@ -165,7 +177,8 @@ def _replaced(recorder: Recorder, x: ms.Tensor, basic: Sequence[Any], value: ms.
     return recorder.apply("TensorCopySlices", (x, patch, *zip(*ranges)) if ranges else (x, patch, (), (), ()))
 
 
-def set_item(recorder: Recorder, x: ms.Tensor, index: Any, given: Any) -> None:
+def with_item(recorder: Recorder, x: ms.Tensor, index: Any, given: Any) -> ms.Tensor:
+    """A copy of x after the assignment."""
     subscript = _parse(recorder, x.shape, index)
     if isinstance(given, (tuple, list)) and any(isinstance(item, ms.Tensor) for item in given):
         given = ms.ops.stack([item if isinstance(item, ms.Tensor) else ms.Tensor(item, x.dtype) for item in given])
@@ -177,11 +190,16 @@ def set_item(recorder: Recorder, x: ms.Tensor, index: Any, given: Any) -> None:
         rank = part.ndim - subscript.depth + indexed
         value = _transposed(recorder, _with_rank(recorder, value, rank), _inverse(subscript.result_order(rank, indexed)))
         value = _transposed(recorder, recorder.apply("IndexPut", (part, value, subscript.tensors)), _inverse(subscript.order))
-    whole = _replaced(recorder, x, subscript.basic, value)
+    return _replaced(recorder, x, subscript.basic, value)
+
+
+def set_item(calls: Calls, x: ms.Tensor, index: Any, given: Any) -> None:
+    recorder = calls.recorder
+    whole = calls.call("with item", functools.partial(with_item, recorder), (x, index, given), {})
     if x.param_info is not None:
         recorder.apply("InplaceCopy", (x, whole))
     else:
         rebind(x, whole)
         recorder.writes += 1
     if x.parent_tensor_ is not None and x.index_of_parent_ is not None:
-        set_item(recorder, x.parent_tensor_, x.index_of_parent_, x)
+        set_item(calls, x.parent_tensor_, x.index_of_parent_, x)

@@ -35,6 +35,7 @@ _READ_NOTHING = (
 _READ_LAYOUT = ("is_contiguous", "stride", "storage_offset", "_need_contiguous")
 _READ_VALUES = ("__getstate__", "__repr__", "__str__", "_tolist", "get_bytes")
 _ABSENT = object()
+_NO_KEYWORDS: dict[str, Any] = {}
 
 Function = Callable[..., Any]
 
@@ -76,12 +77,26 @@ def _as_numbers(value: Any) -> Any:
 def _generated_primitive(original: Function) -> Function:
     """For a function that takes a primitive and a list of its arguments."""
 
+    def launch(primitive: Any, *arguments: Any) -> Any:
+        return _launch(primitive.name, lambda *given: original(primitive, list(given)), *arguments)
+
     def patch(primitive: Any, arguments: Sequence[Any]) -> Any:
         calls = current.calls
         if calls is None:
             return original(primitive, arguments)
-        launch = functools.partial(_launch, primitive.name, lambda *given: original(primitive, list(given)))
-        return calls.call(primitive.name, launch, arguments, {})
+        return calls.call(primitive.name, functools.partial(launch, primitive), arguments, _NO_KEYWORDS)
+
+    return patch
+
+
+def _dropout(original: Function) -> Function:
+    """Every call has another offset, and so would be a new step, even if it drops nothing."""
+    launch = _generated_primitive(original)
+
+    def patch(primitive: Any, arguments: Sequence[Any]) -> Any:
+        x, share, is_training = arguments[:3]
+        is_idle = isinstance(share, float) and 0 <= share <= 1 and (is_training is False or share == 0)
+        return x if is_idle and current.calls is not None and isinstance(x, ms.Tensor) else launch(primitive, arguments)
 
     return patch
 
@@ -98,13 +113,13 @@ def _inner_primitive(name: str, original: Function) -> Function:
 
 
 def _any_primitive(original: Function) -> Function:
-    """Its attributes may change at any time, so its steps are not remembered."""
+    """Its attributes may change at any time, so they count as arguments."""
 
     def patch(self: Any, primitive: Any, name: str, arguments: Sequence[Any]) -> Any:
         calls = current.calls
         if calls is None:
             return original(self, primitive, name, arguments)
-        return calls.call_anew(name, lambda *given: original(self, primitive, name, given), arguments, {})
+        return calls.call(name, lambda *given, **_: original(self, primitive, name, given), arguments, primitive.attrs)
 
     return patch
 
@@ -181,7 +196,7 @@ def _set_item(x: ms.Tensor, index: Any, value: Any) -> Any:
     calls = current.calls
     if calls is None or (calls.recorder.is_eager and indexing.is_basic(index) and not indexing.goes_backwards(index)):
         return NativeTensor.__setitem__(x, index, value)
-    return calls.call_anew("__setitem__", functools.partial(indexing.set_item, calls.recorder), (x, index, value), {})
+    return calls.call_anew("__setitem__", functools.partial(indexing.set_item, calls), (x, index, value), {})
 
 
 def _set_precision(original: Function) -> Function:
@@ -223,7 +238,8 @@ def _patches() -> list[tuple[Any, str, Any]]:
         if any(item.__module__ == module.__name__ for item in functions):  # The others only pass names on.
             for name, item in vars(module).items():
                 if item is getattr(extension, name, _ABSENT) and name.startswith("pyboost_"):
-                    patches.append((module, name, _generated_primitive(item)))
+                    wrap = _dropout if name == "pyboost_func_dropout_ext" else _generated_primitive
+                    patches.append((module, name, wrap(item)))
                 elif item is getattr(extension, name, _ABSENT) and name.endswith("_instance"):
                     function = name[1 : -len("_instance")]
                     patches.append((module, name, _operator(f"mint.{function}", item, replacements.FUNCTIONS.get(function))))

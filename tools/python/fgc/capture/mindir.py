@@ -14,7 +14,7 @@ from mindspore.train.mind_ir_pb2 import AttributeProto, ModelProto, TensorProto
 from numpy.typing import NDArray
 
 from .memory import DTYPE_NAMES, NUMPY_DTYPES, Type, type_of_array
-from .steps import OPERAND, SCALAR, Fixed, Number, Step
+from .steps import OPERAND, Fixed, Number, Step, constant_of
 
 _GRAPH = "captured"
 _MOST_BYTES_INSIDE = 1 << 30  # As in MindSpore. A file of Protobuf cannot be over twice that.
@@ -100,9 +100,7 @@ class Writer:
             return [argument.value]
         if argument is OPERAND:
             return next(operands)
-        number = next(numbers)
-        value = float(number) if isinstance(number, str) else number
-        return [np.array(value, NUMPY_DTYPES[argument.dtype]) if argument.kind == SCALAR else value]
+        return [constant_of(argument, next(numbers))]
 
     def _named(self, argument: Any) -> str:
         return self.constant(argument[0]) if isinstance(argument, list) else str(argument)

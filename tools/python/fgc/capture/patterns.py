@@ -25,14 +25,14 @@ def _changes(history: Sequence[Any]) -> tuple[Any, ...]:
 
 
 class Pattern:
-    """The narrowest that fits all the examples. The first `extents` numbers are those of inputs."""
+    """The narrowest that fits all the examples, and the guess. The first `extents` numbers are those of inputs."""
 
-    def __init__(self, examples: Sequence[Numbers], extents: int) -> None:
+    def __init__(self, examples: Sequence[Numbers], extents: int, guess: Numbers | None = None) -> None:
         self.examples = list(examples)
         first: Any = examples[0]
         fixed: list[int] = []
         groups: dict[Any, list[int]] = {}
-        for position, history in enumerate(zip(*examples)):
+        for position, history in enumerate(zip(*examples, guess or first)):
             is_fixed = history.count(history[0]) == len(history)
             (fixed if is_fixed else groups.setdefault(_changes(history), [])).append(position)
         # Each symbol is the position of the number that defines it. The shortest extent makes the best one.

@@ -121,9 +121,7 @@ class Primitives:
         if all(None not in kind.shape for kind in step.results):
             step.templates = list(map(self._placeholders.template, step.results))
         if is_view and len(operands) == 1 and step.templates:
-            run: Any = use.run
-            rest = tuple(use.arguments[1:])
-            step.view = lambda base: run(base, *rest)
+            step.view = use.run
         elif is_view:
             raise UnrecordableError("makes a view at a place that a tensor gives")
         computed = self._definition(use.arguments[0]) if use.name == PULLBACK else definition

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import mindspore as ms
 from numpy.typing import NDArray
 
+from .._native import Value
 from ..command import Error, make_error
 from ..library import bytes_of
 from ..weights import own_memory
@@ -23,8 +24,9 @@ from .placeholders import Placeholders, without_elements
 from .primitives import OldStyle, Primitives, Use
 from .server import Server
 from .sites import Site, current_site, place_of
+from .slicing import slice_for
 from .steps import Step, UnrecordableError, tensors_in
-from .trace import TAG, AliasError, External, Trace, Value, fill, layout_of, made_by_fgc, rebind
+from .trace import TAG, AliasError, External, Trace, fill, layout_of, made_by_fgc, placeholders_of, rebind
 
 if TYPE_CHECKING:
     from .calls import Calls
@@ -78,6 +80,7 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
         self.differentiates = False  # Whether MindSpore's own recording for gradients has been switched off for ours.
         # Counts of what has happened, which tell a caller whether its call did more than add steps.
         self.uses = self.writes = self.flushes = self.reads = 0
+        self.is_rehearsing = False
         self.filled: list[weakref.ref[Value]] = []
         self._has_kernel: dict[Any, bool] = {}
 
@@ -98,6 +101,16 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
             yield
         finally:
             current.use(before)
+
+    @contextlib.contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """Records on a trace that is thrown away. Whatever would run it raises UnrecordableError."""
+        before = self.trace, self.reads, self.writes
+        self.trace, self.is_rehearsing = Trace(), True
+        try:
+            yield
+        finally:
+            (self.trace, self.reads, self.writes), self.is_rehearsing = before, False
 
     # Recording.
 
@@ -132,8 +145,9 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
             self.trace.claim_for_writing(value)
         values = list(map(self.value_of, tensors))  # Any that overlaps those is read as it is now.
         for value in written:
+            self.trace.written.add(value.index)
             if isinstance(value, External):
-                value.is_written = True
+                value.is_written = value.is_weight = True
         return values
 
     def record(self, step: Step, tensors: Sequence[ms.Tensor], site: Site) -> Any:
@@ -267,6 +281,11 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
             self.pending(tensor)
 
     def item(self, tensor: ms.Tensor) -> Any:
+        value = self.pending(tensor)
+        if value and value.type.size == 1 and value.type.dtype[0] != "c" and (part := slice_for(self.trace, value, self.server.operators)):
+            self.reads += 1
+            with self.aside():
+                return NativeTensor._item(made_by_fgc(self.executor.interpret(part, self.server)[0]))
         self.read(tensor, "Python reads a tensor's value")
         return NativeTensor._item(tensor)
 
@@ -278,6 +297,8 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
 
     def flush(self, reason: str | None = None, site: Site | None = None) -> None:
         """Runs the trace, and starts a new one. It is a split if there is a reason."""
+        if self.is_rehearsing:
+            raise UnrecordableError
         self.require_all_seen()
         trace, self.trace = self.trace, Trace()
         self.flushes += 1
@@ -307,23 +328,23 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
         views: dict[Any, Any] = {}
         for value in live:
             if value.base is not None:
-                (step, item), first = value.view, value.index - value.view[1]
-                assert step.view
-                views[first] = views[first] if first in views else step.view(value.base.real)
-                value.real = views[first][item] if step.is_tuple else views[first]
+                first = value.index - value.item
+                views[first] = views[first] if first in views else value.view.view_of(value.base.real)
+                value.real = views[first][value.item] if value.view.is_tuple else views[first]
         return takes_work
 
     def _fill(self, trace: Trace, values: Sequence[Value]) -> None:
         earlier = {id(reference()): elements for reference, elements in trace.replaced}
         for value in values:
-            value.trace = value.base = None
-            for tensor in value.placeholders():
+            value.settle()
+            for tensor in placeholders_of(value):
                 if value.real is not None:
                     fill(tensor, value.real)
                     continue
                 with self.aside():
                     fill(tensor, earlier[id(tensor)] if id(tensor) in earlier else without_elements(tensor))
-        self.filled += () if self.is_eager else map(weakref.ref, values)
+        if not self.is_eager:
+            self.filled = [*(value for value in self.filled if value() is not None), *map(weakref.ref, values)]
 
 
 class _NoKernelError(Exception):

@@ -12,6 +12,7 @@ from typing import Any
 
 import mindspore as ms
 
+from .._native import Value
 from ..internals import current_mode
 from ..turns import Turns
 from . import interception
@@ -20,7 +21,7 @@ from .execution import Executor, Policy
 from .internals import NativeTensor, modes, tag_of
 from .placeholders import without_elements
 from .recorder import Recorder, current
-from .trace import TAG, Value, fill
+from .trace import TAG, fill
 
 # A compile takes about as long as the interpreter does for 50 million units of work.
 _EAGER = Policy(floor=1 << 21, budget=1 << 25)
@@ -48,6 +49,10 @@ def _this_threads_calls() -> Calls:
 
 def is_capturing() -> bool:
     return current.recorder is not None and not current.recorder.is_eager
+
+
+def is_eager() -> bool:
+    return current.recorder is not None and current.recorder.is_eager
 
 
 class _Python:

@@ -5,22 +5,18 @@ from __future__ import annotations
 import dis
 import functools
 import os
-import sys
 from types import CodeType
 
 import mindspore as ms
 
+from .._native import site_outside
+
 # A function and an instruction. Every operator notes one, and few are ever turned into lines.
 Site = tuple[CodeType, int]
 
-_LIBRARIES = tuple(os.path.dirname(path) + os.sep for path in (ms.__file__, os.path.dirname(__file__)))
+LIBRARIES = tuple(os.path.dirname(path) + os.sep for path in (ms.__file__, os.path.dirname(__file__)))
 
-
-def current_site() -> Site:
-    frame = sys._getframe(2)
-    while frame.f_code.co_filename.startswith(_LIBRARIES) and frame.f_back:
-        frame = frame.f_back
-    return frame.f_code, frame.f_lasti
+current_site = functools.partial(site_outside, LIBRARIES)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -65,6 +65,11 @@ def number_of(value: Any) -> Number:
     return int(value) if isinstance(value, numbers.Integral) else repr(float(value))
 
 
+def constant_of(slot: Slot, number: Number) -> Any:
+    value = float(number) if isinstance(number, str) else number
+    return np.array(value, NUMPY_DTYPES[slot.dtype]) if slot.kind == SCALAR else value
+
+
 def _constant_text(value: Any) -> str:
     if isinstance(value, np.ndarray) and value.ndim == 0:
         return f"{type_of_array(value)}({_constant_text(value.item())})"
@@ -155,9 +160,28 @@ class Step:
         self.results: tuple[Type, ...] = ()  # None at all if its result is the operand that it has written.
         self.is_tuple = False
         self.templates: Sequence[NDArray[Any]] = ()  # For its placeholders. None at all if a shape is unknown.
-        # If its results may share their first operand's memory, this has MindSpore make them from a real one.
-        self.view: Callable[[ms.Tensor], Any] | None = None
+        # If its results may share their first operand's memory, this has MindSpore run the primitive.
+        self.view: Callable[..., Any] | None = None
         self.work = 0
+
+    def resized(self, constants: Sequence[Number], results: Sequence[Type], templates: Sequence[Any], work: int) -> Step:
+        step = object.__new__(Step)
+        step.form, step.key, step.is_tuple, step.view = self.form, self.key, self.is_tuple, self.view
+        step.numbers, step.results, step.templates, step.work = tuple(constants), tuple(results), templates, work
+        return step
+
+    def view_of(self, base: ms.Tensor) -> Any:
+        """Its results for a real tensor, as MindSpore makes them."""
+        constants = iter(self.numbers)
+
+        def given(argument: Any) -> Any:
+            if type(argument) is tuple:
+                return tuple(map(given, argument))
+            value = argument.value if isinstance(argument, Fixed) else constant_of(argument, next(constants))
+            return ms.Tensor(value) if isinstance(value, np.ndarray) else value
+
+        assert self.view
+        return self.view(base, *given(self.form.arguments[1:]))
 
 
 def estimate_work(operands: Sequence[Type], results: Sequence[Type], multiplies: bool) -> int:

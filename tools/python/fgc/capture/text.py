@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..command import make_error
@@ -85,13 +85,16 @@ def scope_of(step: Step, operands: Sequence[int], externals: Sequence[External])
     return None
 
 
-def _write_steps(writer: _Writer, segment: Segment, externals: Sequence[str]) -> list[str]:
+def _write_steps(writer: _Writer, segment: Segment, externals: Sequence[str], narrowed: Container[int] = ()) -> list[str]:
     """Gives the names of the outputs."""
     results: list[str] = []
-    for step, operands, site in zip(segment.steps, segment.operands, segment.sites):
+    for position, (step, operands, site) in enumerate(zip(segment.steps, segment.operands, segment.sites)):
         (file, line), scope = place_of(site), scope_of(step, operands, segment.externals)
         origin = f"{f' scope {quoted(scope)}' if scope else ''} at {quoted(file)}:{line}"
-        name = writer.step(step, [externals[~index] if index < 0 else results[index] for index in operands], origin)
+        names = [externals[~index] if index < 0 else results[index] for index in operands]
+        if position in narrowed:
+            names[1] = writer.emit(f"Cast({writer.emit(f'Cast({names[1]}, bf16)')}, f32)")
+        name = writer.step(step, names, origin)
         for item in range(len(step.results)):
             results.append(writer.emit(f"TupleGetItem({name}, {item})") if step.is_tuple else name)
     return [externals[~index] if index < 0 else results[index] for index in segment.outputs]
@@ -100,26 +103,21 @@ def _write_steps(writer: _Writer, segment: Segment, externals: Sequence[str]) ->
 def write_for_interpreter(segment: Segment) -> str:
     """Every external is an input. After the outputs come the new contents of those that are written."""
     writer = _Writer({}, 0)
-    parameters = [f"%x{~external.index}: {external.type}" for external in segment.externals]
-    names = [writer.emit(f"Clone(%x{~e.index})") if e.is_written else f"%x{~e.index}" for e in segment.externals]
+    parameters = [f"%x{position}: {external.type}" for position, external in enumerate(segment.externals)]
+    names = [writer.emit(f"Clone(%x{at})") if e.is_written else f"%x{at}" for at, e in enumerate(segment.externals)]
     outputs = _write_steps(writer, segment, names)
     outputs += [name for name, external in zip(names, segment.externals) if external.is_written]
     return writer.function(parameters, writer.emit(f"MakeTuple({', '.join(outputs)})"))
 
 
-def is_weight(external: External) -> bool:
-    """Whether compiled code uses it where it lies, and at a fixed shape."""
-    return external.is_written or (external.parameter is not None and external.snapshot is None)
-
-
-def write_for_compiler(segment: Segment, pattern: Pattern) -> str:
+def write_for_compiler(segment: Segment, pattern: Pattern, narrowed: Container[int]) -> str:
     """The weights are named by their positions among the externals. After the inputs come the symbols that are not
-    extents."""
-    inputs = [external for external in segment.externals if not is_weight(external)]
+    extents. The steps at the `narrowed` positions take their second operand by way of bfloat16."""
+    inputs = segment.inputs()
     extents = sum(len(external.type.shape) for external in inputs)
     writer, positions = _Writer(pattern.variables, extents), itertools.count()
     places = [[next(positions) for _ in external.type.shape] for external in inputs]
-    names = [f"$w{~e.index}" if is_weight(e) else f"%x{~e.index}" for e in segment.externals]
+    names = [f"$w{~e.index}" if e.is_weight else f"%x{~e.index}" for e in segment.externals]
     parameters = []
     for external, axes in zip(inputs, places):
         shape = tuple(None if at in pattern.variables else n for at, n in zip(axes, external.type.shape))
@@ -134,6 +132,6 @@ def write_for_compiler(segment: Segment, pattern: Pattern) -> str:
             names[~external.index] = writer.emit(f"Reshape({names[~external.index]}, {writer.sequence(sizes)})")
     first = pattern.examples[0]
     parameters += [f"%n{at}: {'f64' if isinstance(first[at], str) else 'i64'}" for at in pattern.symbols if at >= extents]
-    outputs = _write_steps(writer, segment, names)
-    weights = "".join(f"weight $w{~e.index} = {e.type}(...)\n" for e in segment.externals if is_weight(e))
+    outputs = _write_steps(writer, segment, names, narrowed)
+    weights = "".join(f"weight $w{~e.index} = {e.type}(...)\n" for e in segment.externals if e.is_weight)
     return weights + writer.function(parameters, writer.emit(f"MakeTuple({', '.join(outputs)})"))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import mindspore as ms
 from numpy.typing import NDArray
 
+from .._native import Tape, Value
 from .internals import NativeTensor, shallow_copy, share_memory, tag, tag_of, wait
 from .memory import DTYPE_NAMES, Type, elements_of, span_of
 from .sites import Site
@@ -19,48 +20,31 @@ from .steps import Step, UnrecordableError
 TAG = "fgc"
 
 
-class Value:
-    """A result of a step. It lives as long as some tensor stands for it, and only then is it an output."""
-
-    __slots__ = ("__weakref__", "base", "index", "others", "real", "tensor", "trace", "type", "view", "views")
-
-    def __init__(self, trace: Trace | None, index: int, kind: Type) -> None:
-        self.trace, self.index, self.type = trace, index, kind
-        self.real: ms.Tensor | None = None
-        self.base: Value | None = None  # What it is a view of.
-        self.views: Any = None  # A linked list of weak references.
-        self.tensor: Any = None  # A weak reference to its first placeholder.
-        self.others: Any = None  # And a linked list of those to the rest.
-        self.view: tuple[Step, int]
-
-    def adopt(self, tensor: ms.Tensor) -> None:
-        """The tensor is to be filled with this value."""
-        self.others = weakref.ref(tensor), self.others
-
-    def placeholders(self) -> list[ms.Tensor]:
-        tensors = _alive((self.tensor, self.others) if self.tensor else self.others)
-        return [tensor for tensor in tensors if tag_of(tensor, TAG) is self]
+def adopt(value: Value, tensor: ms.Tensor) -> None:
+    """The tensor is to be filled with the value."""
+    value.others = weakref.ref(tensor), value.others
 
 
-def _alive(references: Any) -> list[Any]:
-    found = []
+def placeholders_of(value: Value) -> list[ms.Tensor]:
+    found, references = [], (value.tensor, value.others) if value.tensor else value.others
     while references:
         reference, references = references
-        if (item := reference()) is not None:
-            found.append(item)
+        if (tensor := reference()) is not None and tag_of(tensor, TAG) is value:
+            found.append(tensor)
     return found
 
 
 class External(Value):
     """A real tensor that a trace reads or writes. The index of the first is -1, and of the next -2."""
 
-    __slots__ = ("address", "is_written", "parameter", "snapshot", "strides")
+    __slots__ = ("address", "end", "is_weight", "is_written", "parameter", "snapshot", "strides")
 
     def __init__(self, index: int, kind: Type, tensor: ms.Tensor, address: int, strides: Any) -> None:
-        super().__init__(None, index, kind)
         self.real, self.address, self.strides = shallow_copy(ms.Tensor, tensor), address, strides
+        self.end: int = address + (span_of(kind, strides) if strides else tensor._nbytes)
         self.parameter = tensor.param_info  # MindSpore's record of a Parameter, which outlasts `set_data`.
         self.is_written = False
+        self.is_weight = False  # Whether compiled code uses it where it lies, and at a fixed shape.
         # Its elements when it was read. NumPy may share its memory, and write to it before the trace has run.
         self.snapshot: NDArray[Any] | None = None
 
@@ -69,10 +53,6 @@ class External(Value):
 
     def memory(self) -> NDArray[Any]:
         return elements_of(self.real, self.type, self.strides)
-
-    @property
-    def end(self) -> int:
-        return int(self.address + span_of(self.type, self.strides))
 
 
 class AliasError(Exception):
@@ -88,6 +68,9 @@ class Segment(NamedTuple):
     externals: list[External]
     outputs: tuple[int, ...]
 
+    def inputs(self) -> list[External]:
+        return [external for external in self.externals if not external.is_weight]
+
 
 def fill(tensor: ms.Tensor, real: ms.Tensor) -> None:
     share_memory(tensor, real)
@@ -102,7 +85,7 @@ def rebind(tensor: ms.Tensor, source: ms.Tensor) -> None:
     NativeTensor.assign_value_cpp(tensor, source)
     tag(tensor, TAG, value)
     if type(value) is Value:
-        value.adopt(tensor)
+        adopt(value, tensor)
 
 
 def restore_gradient_record(copy: ms.Tensor, original: ms.Tensor) -> None:
@@ -118,41 +101,21 @@ def made_by_fgc(elements: NDArray[Any]) -> ms.Tensor:
     return tensor
 
 
-class Trace:
+class Trace(Tape):
     def __init__(self) -> None:
-        self.steps: list[Step] = []
-        self.operands: list[tuple[int, ...]] = []
-        self.sites: list[Site] = []
-        self.values: list[weakref.ref[Value]] = []
         self.externals: list[External] = []
         # Real tensors that now stand for values, each with the elements that it gets back if the trace fails.
         self.replaced: list[tuple[weakref.ref[ms.Tensor], ms.Tensor]] = []
+        self.written: set[int] = set()  # The indices of the values that some step writes.
         self._known: dict[Any, External] = {}
         # Those that are used where they lie, in order of address. No two overlap.
         self._starts: list[int] = []
         self._in_place: list[External] = []
 
-    def add(self, step: Step, operands: Sequence[Value], site: Site) -> list[Value]:
-        self.steps.append(step)
-        self.operands.append(tuple([operand.index for operand in operands]))
-        self.sites.append(site)
-        results: list[Value] = []
-        for kind in step.results:
-            value = Value(self, len(self.values), kind)
-            self.values.append(weakref.ref(value))
-            if step.view:
-                value.base = base = operands[0]
-                value.view, base.views = (step, len(results)), (self.values[-1], base.views)
-            results.append(value)
-        return results
-
     def truncate(self, count: int) -> None:
         """Forgets all but the first steps."""
-        del self.values[len(self.values) - sum(len(step.results) for step in self.steps[count:]) :]
+        self.forget_values(sum(len(step.results) for step in self.steps[count:]))
         del self.steps[count:], self.operands[count:], self.sites[count:]
-
-    def live_values(self) -> list[Value]:
-        return [value for reference in self.values if (value := reference()) is not None]
 
     def segment(self, outputs: Sequence[Value]) -> Segment:
         return Segment(self.steps, self.operands, self.sites, self.externals, tuple([v.index for v in outputs]))
@@ -164,6 +127,7 @@ class Trace:
         return self._in_place[first - reaches : last] if end > start else []
 
     def _claim(self, external: External) -> None:
+        external.is_weight = external.parameter is not None
         position = bisect.bisect_left(self._starts, external.address)
         self._starts.insert(position, external.address)
         self._in_place.insert(position, external)
@@ -180,9 +144,9 @@ class Trace:
             return known
         made = External(~len(self.externals), kind, tensor, address, strides)
         others = self.overlapping(address, made.end)
-        if any(other.is_written for other in others):
+        if others and any(other.is_written for other in others):
             raise AliasError
-        if others or strides or not kind.size or (made.parameter is None and tag_of(tensor, TAG) != address):
+        if others or strides or made.end == address or (made.parameter is None and tag_of(tensor, TAG) != address):
             wait()
             made.snapshot = made.memory().copy()
             if known is not None and _digest(known.snapshot) == _digest(made.snapshot):
@@ -195,7 +159,7 @@ class Trace:
 
     def claim_for_writing(self, value: Value) -> None:
         """Raises AliasError if some other tensor must see the write. Once they are all real, memory does that."""
-        if value.base is not None or _alive(value.views):
+        if value.base is not None or value.views:
             raise AliasError
         if isinstance(value, External) and value.snapshot is not None:
             if self.overlapping(value.address, value.end):
