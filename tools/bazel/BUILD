@@ -54,6 +54,7 @@ filegroup(
         "//backends/host/support:fgc_vector_text",
         "//backends/native/support:fgc_control_text",
         "//backends/native/support:fgc_scalar_text",
+        "//backends/package/support:checksum_h_text",
         "//backends/package/support:description_h_text",
         "//backends/package/support:fgc_api_h_text",
         "//backends/package/support:model_c_text",

@@ -1,5 +1,6 @@
 #include "tools/driver/fragments.h"
 
+#include <cstring>
 #include <utility>
 
 #include "absl/log/check.h"
@@ -54,10 +55,13 @@ std::optional<std::vector<Tensor>> FragmentInterpreter::Run(const std::string& t
                                                             Diagnostics& diagnostics) {
   const Model* model = Find(text, diagnostics);
   if (model == nullptr) return std::nullopt;
-  std::vector<Tensor> inputs;
+  std::vector<Ints> shapes;
   for (const Input& input : model->inputs) {
-    inputs.push_back(Take(input.type.dtype, StaticExtents(input.type.shape).value(), bytes));
+    const Tensor extents = Take(DType::kI64, {input.type.rank()}, bytes);
+    std::memcpy(shapes.emplace_back(input.type.rank()).data(), extents.bytes().data(), extents.byte_size());
   }
+  std::vector<Tensor> inputs;
+  for (const Input& input : model->inputs) inputs.push_back(Take(input.type.dtype, shapes[inputs.size()], bytes));
   NamedTensors state = model->interface.state;
   for (auto& [name, tensor] : state) tensor = Take(tensor.dtype(), tensor.shape(), bytes).Clone();
   if (const Checked<> done = model->executable->Call(inputs, state); !done.ok()) {

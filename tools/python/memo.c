@@ -1,30 +1,32 @@
-/* Repeats the step that an earlier call like this one gave. A language model makes thousands of calls for each token,
+/* Repeats the steps that an earlier call like this one gave. A language model makes thousands of calls for each token,
  * and in Python this took longer than their kernels. fgc/capture/calls.py has all the other paths. */
 #include "tools/python/tape.h"
 /* Python.h must come before the system's headers. */
 #include <math.h>
 
-enum { kMostWords = 256 };
+enum { kMostWords = 256, kMostResults = 256 }; /* expansions.py keeps to the second. */
 
 /* What the subclass gives `_bind`. None of it refers to the subclass. */
-enum { kExpansions, kTensorClass, kDTypeClass, kFromNumpy, kTag, kTagOf, kTagName, kObstacles, kFolders, kTools };
-/* The first fields of an Expansion. */
-enum { kOnly, kTemplate, kIsItself };
+enum { kExpansions, kTensorClass, kDTypeClass, kFromNumpy, kCopy, kTag, kTagOf, kTagName, kObstacles, kFolders, kTools };
+/* The fields of an Expansion. */
+enum { kSteps, kResults, kContainer, kIsItself };
 
 typedef struct Memo {
   PyObject base;
   PyObject* tools[kTools];
 } Memo;
 
-/* All about a call that could decide its steps. It owns its words and operands. */
+/* All about a call that could decide its steps. It owns its words and values. */
 typedef struct Description {
   Memo* memo;
   PyObject* tape;
   Py_ssize_t length;
   Py_ssize_t count;
   PyObject* words[kMostWords];
-  PyObject* operands[kMostWords];
-  PyObject* tensors[kMostWords];
+  Py_ssize_t total;
+  PyObject* values[kMostWords + kMostResults]; /* First its `count` operands, and then the results of its steps. */
+  PyObject* tensors[kMostWords];               /* Of the operands. */
+  PyObject* templates[kMostResults];           /* Of the results. */
 } Description;
 
 /* These return zero if the call cannot be described, or if they have raised an exception. */
@@ -45,11 +47,11 @@ static int add_new_word(Description* call, PyObject* word) {
 /* A tensor that comes again is described by where it came first. */
 static int add_operand(Description* call, PyObject* value, PyObject* tensor) {
   Py_ssize_t first = 0;
-  while (first < call->count && call->operands[first] != value) ++first;
+  while (first < call->count && call->values[first] != value) ++first;
   const int is_added =
       first < call->count ? add_new_word(call, Py_BuildValue("(n)", first)) : add_word(call, ((Value*)value)->type);
   if (!is_added) return 0;
-  call->operands[call->count] = retained(value);
+  call->values[call->total++] = retained(value);
   call->tensors[call->count++] = tensor;
   return 1;
 }
@@ -136,34 +138,89 @@ static PyObject* placeholder_of(const Memo* self, PyObject* value, PyObject* tem
   return tensor;
 }
 
-static PyObject* repeat_only_step(const Description* call, PyObject* expansion) {
-  PyObject* site = site_outside(NULL, call->memo->tools[kFolders]);
-  if (site == NULL) return NULL;
-  PyObject* values = add_step((Tape*)call->tape, PyTuple_GetItem(expansion, kOnly), call->operands, call->count, site);
-  Py_DecRef(site);
-  if (values == NULL) return NULL;
-  PyObject* tensor = placeholder_of(call->memo, PyList_GetItem(values, 0), PyTuple_GetItem(expansion, kTemplate));
-  Py_DecRef(values);
-  return tensor;
+/* Another tensor for an operand. */
+static PyObject* copy_of(const Memo* self, Value* value, PyObject* tensor) {
+  PyObject* copy = PyObject_CallFunctionObjArgs(self->tools[kCopy], tensor, NULL);
+  PyObject* reference = copy != NULL ? PyWeakref_NewRef(copy, NULL) : NULL;
+  PyObject* others = reference != NULL ? Py_BuildValue("NO", reference, value->others ? value->others : Py_None) : NULL;
+  if (others == NULL) {
+    Py_DecRef(copy);
+    return NULL;
+  }
+  Py_DecRef(value->others);
+  value->others = others;
+  return copy;
 }
 
-static PyObject* answer(const Description* call, PyObject* key, PyObject* const* given) {
+static Py_ssize_t number_at(PyObject* numbers, Py_ssize_t position) {
+  return PyLong_AsSsize_t(PyList_GetItem(numbers, position));
+}
+
+static int repeat_step(Description* call, PyObject* entry, PyObject* site) {
   static PyObject* name;
+  PyObject* step = PyTuple_GetItem(entry, 0);
+  PyObject* numbers = PyTuple_GetItem(entry, 1);
+  PyObject* operands[kMostWords];
+  for (Py_ssize_t i = 0; i < Py_SIZE(numbers); ++i) operands[i] = call->values[number_at(numbers, i)];
+  PyObject* templates = attribute(step, "templates", &name);
+  PyObject* results = templates != NULL ? add_step((Tape*)call->tape, step, operands, Py_SIZE(numbers), site) : NULL;
+  for (Py_ssize_t i = 0; results != NULL && i < Py_SIZE(results); ++i) {
+    call->templates[call->total - call->count] = PyList_GetItem(templates, i);
+    call->values[call->total++] = retained(PyList_GetItem(results, i));
+  }
+  const int is_repeated = results != NULL;
+  Py_DecRef(results);
+  Py_DecRef(templates);
+  return is_repeated;
+}
+
+static PyObject* result_at(const Description* call, Py_ssize_t number) {
+  if (number < call->count) return copy_of(call->memo, (Value*)call->values[number], call->tensors[number]);
+  return placeholder_of(call->memo, call->values[number], call->templates[number - call->count]);
+}
+
+static PyObject* repeat(Description* call, PyObject* expansion) {
+  if (PyTuple_GetItem(expansion, kIsItself) == Py_True) return retained(call->tensors[0]);
+  PyObject* steps = PyTuple_GetItem(expansion, kSteps);
+  PyObject* site = Py_SIZE(steps) > 0 ? site_outside(NULL, call->memo->tools[kFolders]) : retained(Py_None);
+  int is_repeated = site != NULL;
+  for (Py_ssize_t i = 0; is_repeated && i < Py_SIZE(steps); ++i) {
+    is_repeated = repeat_step(call, PyList_GetItem(steps, i), site);
+  }
+  Py_DecRef(site);
+  if (!is_repeated) return NULL;
+  PyObject* numbers = PyTuple_GetItem(expansion, kResults);
+  PyObject* container = PyTuple_GetItem(expansion, kContainer);
+  if (container == Py_None) return result_at(call, number_at(numbers, 0));
+  PyObject* results = PyList_New(Py_SIZE(numbers));
+  for (Py_ssize_t i = 0; results != NULL && i < Py_SIZE(numbers); ++i) {
+    PyObject* result = result_at(call, number_at(numbers, i));
+    if (result == NULL || PyList_SetItem(results, i, result) != 0) Py_CLEAR(results);
+  }
+  PyObject* contained = results != NULL ? PyObject_CallFunctionObjArgs(container, results, NULL) : NULL;
+  Py_DecRef(results);
+  return contained;
+}
+
+static PyObject* answer(Description* call, PyObject* key, PyObject* const* given) {
+  static PyObject* names[2];
+  PyObject* self = &call->memo->base;
   PyObject* expansion = retained(PyDict_GetItemWithError(call->memo->tools[kExpansions], key));
+  if (expansion == NULL && !PyErr_Occurred()) {
+    expansion = PyObject_CallMethodObjArgs(self, interned("_predict", &names[0]), key, NULL);
+  }
   PyObject* result = NULL;
-  if (expansion != NULL && call->count > 0 && PyTuple_GetItem(expansion, kIsItself) == Py_True) {
-    result = retained(call->tensors[0]);
-  } else if (expansion != NULL && PyTuple_GetItem(expansion, kOnly) != Py_None) {
-    result = repeat_only_step(call, expansion);
-  } else if (!PyErr_Occurred()) {
-    PyObject* operands = gathered(call->operands, call->count);
+  if (expansion == Py_None) {
+    PyObject* operands = gathered(call->values, call->count);
     PyObject* tensors = operands != NULL ? gathered(call->tensors, call->count) : NULL;
     if (tensors != NULL) {
-      result = PyObject_CallMethodObjArgs(&call->memo->base, interned("_answer", &name), key, given[0], given[1],
-                                          given[2], given[3], operands, tensors, NULL);
+      result = PyObject_CallMethodObjArgs(self, interned("_call_first", &names[1]), key, given[0], given[1], given[2],
+                                          given[3], operands, tensors, NULL);
     }
     Py_DecRef(operands);
     Py_DecRef(tensors);
+  } else if (expansion != NULL) {
+    result = repeat(call, expansion);
   }
   Py_DecRef(expansion);
   return result;
@@ -198,7 +255,7 @@ static PyObject* call(PyObject* object, PyObject* const* given, Py_ssize_t count
   }
   Description call; /* Its arrays are long, and are left unset. */
   call.memo = self;
-  call.length = call.count = 0;
+  call.length = call.count = call.total = 0;
   call.tape = tape_for_repeating(self);
   if (call.tape == NULL) return NULL;
   PyObject* key = call.tape != Py_None ? key_of(&call, given[0], given[2], given[3]) : retained(Py_None);
@@ -211,7 +268,7 @@ static PyObject* call(PyObject* object, PyObject* const* given, Py_ssize_t count
   }
   Py_DecRef(key);
   while (call.length > 0) Py_DecRef(call.words[--call.length]);
-  while (call.count > 0) Py_DecRef(call.operands[--call.count]);
+  while (call.total > 0) Py_DecRef(call.values[--call.total]);
   Py_DecRef(call.tape);
   return result;
 }

@@ -8,9 +8,12 @@ from .capture.memory import Type
 from .capture.steps import Step
 
 def address_of(buffer: Any, /) -> int: ...
+def available_threads() -> int: ...
 def checksum(buffer: Any, /) -> int: ...
+def copy_spans(words: array[int], /) -> None: ...
 def create_memory_file() -> int: ...
 def memory_at(address: int, size: int, /) -> memoryview: ...
+def same_bytes(first: int, second: int, size: int, /) -> bool: ...
 def site_outside(folders: tuple[str, ...], /) -> tuple[CodeType, int]: ...
 
 class Instance:
@@ -34,7 +37,7 @@ class Library:
     def __init__(self, path: str, /) -> None: ...
 
 class Memo:
-    """A subclass has `recorder`, `casts`, `call_anew`, `_answer` and `_describe_real`."""
+    """A subclass has `recorder`, `casts`, `call_anew`, `_call_first`, `_predict` and `_describe_real`."""
 
     def _bind(
         self,
@@ -42,6 +45,7 @@ class Memo:
         tensor_class: type,
         dtype_class: type,
         from_numpy: Callable[..., Any],
+        copy: Callable[..., Any],
         tag: Callable[..., Any],
         tag_of: Callable[..., Any],
         tag_name: str,

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 IS_AVAILABLE = hasattr(ms, "MsDispatchMode")
 _NO_HOOK = f"fgc cannot capture eager code, because MindSpore {ms.__version__} has no `MsDispatchMode`"
 
-# A graph of some thirty operators, or of that much work, is compiled when it is first met. One of under a quarter
-# of that is never compiled, since the interpreter is about as quick.
+# A graph of some thirty operators, or of that much work, is compiled when it is first met. A smaller one is compiled
+# if it keeps coming, unless it is so small that the interpreter is about as quick.
 _BUDGET = 1 << 17
 
 _sessions: Any = None  # The module, once something has used it.
@@ -102,7 +102,7 @@ class Capturer:
         if options.precision.calibration:
             advice = "leave it out, or export the model with `fgc.export` and calibrate that"
             raise make_error("E0007", "captured code cannot use `calibration`", advice)
-        self._executor = Executor(Policy(_BUDGET // 4, _BUDGET), options.threads, options.seed, options.precision)
+        self._executor = Executor(Policy(_BUDGET // 4, _BUDGET, 32 * _BUDGET), options.threads, options.seed, options.precision)
 
     def call(self, function: Callable[[], Any]) -> Any:
         return self._sessions.capture(self._executor, function)

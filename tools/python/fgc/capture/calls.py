@@ -7,6 +7,7 @@ longer than most kernels, so the steps that a call gave are remembered, and the 
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ import mindspore as ms
 
 from .._native import Memo, Value
 from . import autograd
-from .expansions import Expansion
+from .expansions import MOST_RESULTS, Expansion
 from .internals import NativeTensor, amp_strategy, records_gradients, shallow_copy, tag, tag_of
 from .memory import Type
 from .recorder import Recorder, placeholder
@@ -57,7 +58,8 @@ class Calls(Memo):
         self._predictor = Predictor(recorder.placeholders)
         self.casts = False  # Whether MindSpore may be casting operands, for `to_float`.
         tagging, obstacles = (tag, tag_of, TAG), (records_gradients, amp_strategy)
-        self._bind(self._expansions, NativeTensor, ms.Type, NativeTensor.from_numpy, *tagging, obstacles, LIBRARIES)
+        making = NativeTensor.from_numpy, functools.partial(shallow_copy, ms.Tensor)
+        self._bind(self._expansions, NativeTensor, ms.Type, *making, *tagging, obstacles, LIBRARIES)
 
     def look_for_casts(self) -> None:
         """MindSpore has no way to ask whether `to_float` is in force, but then it casts this operand."""
@@ -74,13 +76,18 @@ class Calls(Memo):
 
     def _describe_real(self, tensor: ms.Tensor) -> Any:
         """Its value, or the constant that it counts as, or None if no call with it can be repeated."""
+        if spare := self.recorder.trace.take_spare(tensor):
+            return spare
         try:
             scalar = None if tensor._shape else self.recorder.scalar_of(tensor)
             return self.recorder.value_of(tensor) if scalar is None else (tensor._dtype, repr(scalar))
         except (UnrecordableError, AliasError):
             return None
 
-    def _answer(
+    def _predict(self, key: Any) -> Expansion | None:
+        return self._remember(key, self._predictor.predict(key))
+
+    def _call_first(
         self,
         key: Any,
         name: str,
@@ -90,10 +97,6 @@ class Calls(Memo):
         operands: Sequence[Value],
         tensors: Sequence[ms.Tensor],
     ) -> Any:
-        """For a call that is new, or that has several steps."""
-        expansion = self._expansions.get(key) or self._remember(key, self._predictor.predict(key))
-        if expansion is not None:
-            return self._repeat(expansion, list(operands), tensors)
         result, expansion = self._learn(name, function, arguments, named, operands, tensors)
 
         def rehearse(numbers: Sequence[int]) -> Expansion | None:
@@ -115,22 +118,6 @@ class Calls(Memo):
                 self._expansions.clear()
             self._expansions[key] = expansion
         return expansion
-
-    def _repeat(self, expansion: Expansion, values: list[Value], tensors: Sequence[ms.Tensor]) -> Any:
-        if expansion.is_itself:
-            return tensors[0]
-        templates, site = [], current_site()
-        for step, operands in expansion.steps:
-            values += self.recorder.trace.add(step, [values[number] for number in operands], site)
-            templates += step.templates
-        results = []
-        for number in expansion.results:
-            if number < len(tensors):
-                results.append(shallow_copy(ms.Tensor, tensors[number]))
-                adopt(values[number], results[-1])
-            else:
-                results.append(placeholder(values[number], templates[number - len(tensors)]))
-        return expansion.container(results) if expansion.container else results[0]
 
     def _learn(
         self,
@@ -159,8 +146,10 @@ class Calls(Memo):
         taken = {numbers[value.index] for value in operands if value.index >= 0}.union(given, *used)
         if len(set(given)) < len(given) or any(numbers[value.index] not in taken for value in operands):
             return result, None
+        if max(trace.value_count - first_value, *map(len, used), 0) > MOST_RESULTS:
+            return result, None
         steps, is_itself = list(zip(trace.steps[first_step:], used)), bool(tensors) and result is tensors[0]
-        return result, Expansion.of(len(operands), steps, given, container, is_itself)
+        return result, Expansion(steps, given, container, is_itself)
 
     def _index_of(self, result: Any, operands: Sequence[Value]) -> int | None:
         if not isinstance(result, ms.Tensor):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import marshal
 import operator
 from collections import OrderedDict
 from typing import Any, NamedTuple
@@ -15,6 +16,8 @@ from ..generator import Generator
 from ..library import Runner, bytes_of
 from ..precision import Precision
 from .growth import Precedent
+from .interpretation import Interpreter
+from .lookahead import Lookahead
 from .memory import NUMPY_DTYPES
 from .patterns import Numbers, Pattern
 from .programs import InexactError, Program, narrowable
@@ -26,16 +29,18 @@ from .trace import Segment
 
 _MOST_FAMILIES = 512
 _MOST_PROGRAMS = 16  # Of a family.
+_UNSHARED = 2  # The last version of `marshal` whose bytes depend on values alone.
 _STEP_WORK = 4096  # What it costs the interpreter to start on a step.
 
 _key, _numbers, _work = map(operator.attrgetter, ("key", "numbers", "work"))
 
 
 class Policy(NamedTuple):
-    """A segment is interpreted until its family has done `budget` work, in which work under `floor` does not count.
-    Times play no part, so a program's results are the same on every run."""
+    """A segment of more than `most` work is compiled. A smaller one is interpreted until its family has done `budget`
+    work, in which work under `floor` does not count. Times play no part, so the results are the same on every run."""
 
     floor: int
+    most: int
     budget: int
 
 
@@ -48,7 +53,7 @@ class _Family:
         self.programs: list[Program] = []
         self.interpreted = 0  # The work so far.
         self.is_outdated = False  # Whether a program of its has been dropped for its narrowed weights.
-        self.example: Numbers | None = None  # The last that was interpreted.
+        self.interpreter = Interpreter()
 
 
 def _describe_number(segment: Segment, position: int) -> tuple[str, Site]:
@@ -72,19 +77,16 @@ class Executor:
         self._families: OrderedDict[Any, _Family] = OrderedDict()
         self._runner: Runner | None = None
         self._precedent: Precedent | None = None
+        self._lookahead: Lookahead | None = None
         self._narrows = precision.lowest is None
         self.journal = Journal()
 
-    def run(self, segment: Segment, server: Server) -> list[NDArray[Any]]:
+    def run(self, segment: Segment, server: Server, may_compile: bool = True) -> list[NDArray[Any]]:
         """Gives the outputs, as arrays that nothing else holds."""
-        kinds, extents = [], []
-        for external in segment.externals:
-            if external.is_weight:
-                kinds.append((external.type, external.is_written))
-            else:
-                kinds.append((external.type.dtype, len(external.type.shape)))
-                extents += external.type.shape
-        key = tuple(map(_key, segment.steps)), tuple(segment.operands), tuple(kinds), segment.outputs
+        kinds = [(e.type.dtype, e.type.shape if e.is_weight else len(e.type.shape), e.is_written) for e in segment.externals]
+        extents = [extent for external in segment.inputs() for extent in external.type.shape]
+        # Bytes are far quicker to hash and compare than thousands of tuples.
+        key = marshal.dumps((list(map(_key, segment.steps)), segment.operands, kinds, segment.outputs), _UNSHARED)
         numbers = (*extents, *itertools.chain.from_iterable(map(_numbers, segment.steps)))
         family = self._families.pop(key, None) or _Family(segment)
         self._families[key] = family
@@ -92,20 +94,26 @@ class Executor:
             self._families.popitem(last=False)
         program = next((program for program in family.programs if program.pattern.fits(numbers)), None)
         if program is None:
-            if self._is_better_interpreted(family, segment):
-                family.example = numbers
-                return self.interpret(segment, server)
+            if not may_compile or self._is_better_interpreted(family, segment):
+                return family.interpreter.run(segment, numbers, len(extents), server, self._generator)
             program = self._compile(family, segment, numbers, len(extents))
             family.programs = [*family.programs[1 - _MOST_PROGRAMS :], program]
             self._precedent = Precedent(segment)
             self.journal.programs += 1
         self._runner = Runner.of_this_thread(self._threads)  # It lasts as long as someone holds it.
+        self._lookahead = self._lookahead or Lookahead(self._threads)
         try:
-            return program(self._runner, segment, numbers, self._generator)
+            return program(self._runner, segment, numbers, self._generator, self._lookahead)
         except InexactError:
             self._narrows, family.is_outdated = False, True
             family.programs.remove(program)
         return self.run(segment, server)
+
+    def rest(self) -> None:
+        """No more segments are about to come."""
+        lookahead, self._lookahead = self._lookahead, None
+        if lookahead:
+            lookahead.close()
 
     def _is_better_interpreted(self, family: _Family, segment: Segment) -> bool:
         if self._precision.lowest and any(len(e.type.shape) > 1 and e.is_weight for e in segment.externals):
@@ -114,21 +122,7 @@ class Executor:
         if work < self._policy.floor:
             return True
         family.interpreted += work
-        return family.interpreted <= self._policy.budget
-
-    def interpret(self, segment: Segment, server: Server) -> list[NDArray[Any]]:
-        arrays = [np.ascontiguousarray(e.memory()) if e.snapshot is None else e.snapshot for e in segment.externals]
-        draws = any(server.operators[step.form.primitive].draws for step in segment.steps)
-        generator = self._generator.state(draws)
-        results = server.interpret(write_for_interpreter(segment), [*arrays, generator])
-        written = [external for external in segment.externals if external.is_written]
-        count = len(segment.outputs)
-        for external, contents in zip(written, results[count:]):
-            dtype = NUMPY_DTYPES[external.type.dtype]
-            external.memory()[...] = bytes_of(contents).view(dtype).reshape(external.type.shape)
-        if len(results) > count + len(written):
-            generator[...] = results[-1]
-        return results[:count]
+        return work <= self._policy.most and family.interpreted <= self._policy.budget
 
     def _compile(self, family: _Family, segment: Segment, numbers: Numbers, extents: int) -> Program:
         if family.programs:
@@ -138,7 +132,7 @@ class Executor:
             reason = f"{what} has changed from {nearest.examples[-1][position]} to {numbers[position]}"
         else:
             reason, site = self._why_new(family, segment)
-            examples = [numbers] if family.example in (None, numbers) else [family.example or (), numbers]
+            examples = [*(example for example in family.interpreter.examples[-1:] if example != numbers), numbers]
             guess = self._precedent.next_numbers(segment) if self._precedent and len(examples) == 1 else None
         narrowed = narrowable(segment) if self._narrows else frozenset()
         if len(examples) > 1 or guess:

@@ -37,14 +37,14 @@ def _detached(external: External) -> External:
     if not external.is_written:
         return external
     tensor = made_by_fgc(external.memory().copy())
-    twin = External(external.index, external.type, tensor, NativeTensor._data_ptr(tensor), None)
+    twin = External(external.index, external.type, NativeTensor._data_ptr(tensor), None, tensor)
     twin.parameter, twin.is_written, twin.is_weight = external.parameter, True, True
     return twin
 
 
 class _Recorder(Recorder):
     def __init__(self) -> None:
-        super().__init__(Executor(Policy(floor=0, budget=1 << 26)))
+        super().__init__(Executor(Policy(floor=0, most=1 << 26, budget=1 << 26)))
         self.guards: list[tuple[int, str]] = []  # A value that must be true, and what that means.
         self.inputs: set[int] = set()  # Their addresses.
         self.kept: set[int] = set()  # The addresses of what earlier calls made of their inputs, and left in Python.
@@ -169,7 +169,7 @@ def _write(call: _Call, input_names: Sequence[str]) -> Writer:
     for external in segment.externals:
         if external.index in names:
             continue
-        elements = external.memory() if external.snapshot is None else external.snapshot
+        elements = external.elements()
         if external.parameter is None and not external.is_written:
             names[external.index] = writer.constant(np.array(elements))
             continue

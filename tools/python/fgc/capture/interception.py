@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import mindspore as ms
+from mindspore import nn, ops
 
 from ..turns import Turns
 from . import indexing, replacements
@@ -199,6 +200,20 @@ def _set_item(x: ms.Tensor, index: Any, value: Any) -> Any:
     return calls.call_anew("__setitem__", functools.partial(indexing.set_item, calls), (x, index, value), {})
 
 
+def _dense(original: Function) -> Function:
+    """Most of a transformer's calls are this layer's. Remembered as a whole, it needs one placeholder and not three."""
+
+    def patch(self: nn.Dense, x: Any) -> Any:
+        calls, matmul = current.calls, self.matmul
+        parts = type(self.reshape), type(matmul), type(self.bias_add) if self.has_bias else ops.BiasAdd
+        if calls is None or self.activation_flag or parts != (ops.Reshape, ops.MatMul, ops.BiasAdd):
+            return original(self, x)
+        arguments = x, self.weight, self.bias if self.has_bias else None, matmul.transpose_a, matmul.transpose_b
+        return calls.call("nn.Dense", lambda x, *_: original(self, x), arguments, _NO_KEYWORDS)
+
+    return functools.wraps(original)(patch)  # MindSpore's compiler follows `__wrapped__`.
+
+
 def _set_precision(original: Function) -> Function:
     def patch(*arguments: Any) -> Any:
         result = original(*arguments)
@@ -230,6 +245,7 @@ def _patches() -> list[tuple[Any, str, Any]]:
     executor = type(eager_executor)
     patches.append((executor, "run_op_async", _any_primitive(executor.run_op_async)))
     patches.append((executor, "set_mixed_precision_type", _set_precision(executor.set_mixed_precision_type)))
+    patches.append((nn.Dense, "construct", _dense(nn.Dense.construct)))
     for name, kind in vars(inner_primitives).items():
         if name.startswith("_Pyboost"):
             patches.append((kind, "__call__", _inner_primitive(name[len("_Pyboost") : -len("Prim")], kind.__call__)))

@@ -10,6 +10,9 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from .steps import Number
 
 Numbers = tuple[Number, ...]
@@ -37,6 +40,7 @@ class Pattern:
             (fixed if is_fixed else groups.setdefault(_changes(history), [])).append(position)
         # Each symbol is the position of the number that defines it. The shortest extent makes the best one.
         self.symbols = [min(group, key=lambda at: (at >= extents, first[at])) for group in groups.values()]
+        self.scalars = [at for at in self.symbols if at >= extents]  # Those that no input gives by its shape.
         # By position, a symbol and what is added to it.
         self.variables = {
             position: (symbol, 0 if isinstance(first[symbol], str) else first[position] - first[symbol])
@@ -49,6 +53,9 @@ class Pattern:
         for position, variable in self.variables.items():
             alike.setdefault(variable, []).append(position)
         self._alike = [(symbol, offset, _picker(group), len(group)) for (symbol, offset), group in alike.items()]
+
+    def scalars_of(self, numbers: Numbers) -> list[NDArray[Any]]:
+        return [np.array(numbers[at], "f4" if isinstance(numbers[at], str) else "i8") for at in self.scalars]
 
     def fits(self, numbers: Any) -> bool:
         return self._pick_fixed(numbers) == self._fixed and all(

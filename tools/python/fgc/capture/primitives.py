@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import mindspore as ms
 
 from ..command import Error
+from .expansions import Expansion
 from .internals import eager_executor
 from .memory import DTYPE_NAMES, Type
 from .placeholders import Placeholders
+from .series import Predictor, with_numbers
 from .server import Definition, Server
 from .sites import Site
-from .steps import Arguments, Form, Step, UnrecordableError, attributes_of, estimate_work
+from .steps import Arguments, Form, Number, Step, UnrecordableError, attributes_of, estimate_work
 from .text import write_step
 
 PULLBACK = "Pullback"
@@ -57,6 +60,7 @@ def _type_of(tensor: ms.Tensor) -> Type:
 class Primitives:
     def __init__(self, server: Server, placeholders: Placeholders) -> None:
         self._server, self._placeholders = server, placeholders
+        self._predictor = Predictor(placeholders)
         self._steps: dict[Any, Step | UnrecordableError] = {}
 
     def _definition(self, name: str) -> Definition:
@@ -98,13 +102,30 @@ class Primitives:
             if len(self._steps) == _MOST_STEPS:
                 self._steps.clear()
             try:
-                step = self._infer(Step(form, taken.numbers), use, types, is_view)
+                step = self._new_step(form, taken.numbers, types, use, is_view)
             except UnrecordableError as refusal:
                 step = refusal.with_traceback(None)
             self._steps[key] = step
         if isinstance(step, UnrecordableError):
             raise UnrecordableError(*step.args) from step.__cause__
         return step, taken.tensors
+
+    def _new_step(self, form: Form, constants: Sequence[Number], types: Sequence[Type], use: Use, is_view: bool) -> Step:
+        key = (form, is_view, *constants, *types)
+        if predicted := self._predictor.predict(key):
+            return predicted.steps[0][0]
+
+        def rehearse(numbers: Sequence[int]) -> Expansion | None:
+            words = with_numbers(key[2:], numbers)
+            with contextlib.suppress(UnrecordableError):
+                far = self._infer(Step(form, words[: len(constants)]), use, words[len(constants) :], is_view)
+                return Expansion([(far, [])], []) if len(far.templates) == len(far.results) else None
+            return None
+
+        step = self._infer(Step(form, constants), use, types, is_view)
+        if form.written and len(step.templates) == len(step.results):  # Other steps are predicted with their calls.
+            self._predictor.observe(key, use.site, Expansion([(step, [])], []), rehearse)
+        return step
 
     def _infer(self, step: Step, use: Use, operands: Sequence[Type], is_view: bool) -> Step:
         try:

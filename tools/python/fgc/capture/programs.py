@@ -14,6 +14,8 @@ from ..code import Binding, Code
 from ..generator import Generator
 from ..library import Runner, bytes_of
 from ..precision import Precision
+from ..weights import Watch
+from .lookahead import Lookahead
 from .patterns import Numbers, Pattern
 from .text import write_for_compiler
 from .trace import External, Segment
@@ -54,24 +56,28 @@ class Program:
     def __init__(self, segment: Segment, pattern: Pattern, precision: Precision, narrowed: frozenset[int]) -> None:
         self.pattern, self._narrowed = pattern, sorted({f"w{~segment.operands[at][1]}" for at in narrowed})
         self._code = Code(write_for_compiler(segment, pattern, narrowed).encode(), precision)
-        self._bindings: OrderedDict[Any, _Weights] = OrderedDict()
+        self._bindings: OrderedDict[Any, _Bound] = OrderedDict()
 
-    def __call__(self, runner: Runner, segment: Segment, numbers: Numbers, generator: Generator) -> list[NDArray[Any]]:
+    def __call__(
+        self, runner: Runner, segment: Segment, numbers: Numbers, generator: Generator, lookahead: Lookahead
+    ) -> list[NDArray[Any]]:
         weights = [external for external in segment.externals if external.is_weight]
-        inputs = [external.memory() if external.snapshot is None else external.snapshot for external in segment.inputs()]
-        extents = sum(array.ndim for array in inputs)
-        symbols = [numbers[at] for at in self.pattern.symbols if at >= extents]
-        inputs += [np.array(number, "f4" if isinstance(number, str) else "i8") for number in symbols]
+        inputs = [*(external.elements() for external in segment.inputs()), *self.pattern.scalars_of(numbers)]
         key = tuple([id(weight.parameter) for weight in weights])
-        bound = self._bindings.get(key) or self._bindings.setdefault(key, _Weights(self._code, weights, self._narrowed))
+        bound = self._bindings.get(key) or self._bindings.setdefault(key, _Bound(self._code, weights, self._narrowed))
         self._bindings.move_to_end(key)
         if len(self._bindings) > _MOST_BINDINGS:
             self._bindings.popitem(last=False)
-        results = bound.call(runner, weights, inputs, generator.state(self._code.draws))
+        strided = bound.locate(weights, generator.state(self._code.draws))
+        if not self._code.state and not strided:
+            return lookahead.call(bound, runner, inputs)
+        results = bound.call(runner, inputs)
+        for view, memory in strided:
+            view[...] = memory.view(view.dtype).reshape(view.shape)
         return [result.copy() for result in results]
 
 
-class _Weights:
+class _Bound:
     def __init__(self, code: Code, weights: Sequence[External], narrowed: Sequence[str]) -> None:
         def check(memory: Mapping[str, Any]) -> None:
             if not all(_fits_bfloat16(memory[name]) for name in narrowed):
@@ -81,18 +87,25 @@ class _Weights:
         self._binding = Binding(code, self._records, check)
         self._addresses: list[int] | None = None
         self._memory: dict[str, Any] = {}
+        self._watches: list[Watch] = []
+        self._generator: Any = None
 
-    def call(
-        self, runner: Runner, weights: Sequence[External], inputs: Sequence[NDArray[Any]], generator: NDArray[Any]
-    ) -> list[NDArray[Any]]:
+    def locate(self, weights: Sequence[External], generator: NDArray[Any]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+        """Gives each weight that is a view, with the copy that the program is given in its place."""
+        self._generator = generator
         # The memory is kept alive, so an address that is the same means memory that is the same.
         addresses = [weight.address for weight in weights]
-        strided = [(weight.memory(), f"w{~weight.index}") for weight in weights if weight.strides]
+        strided = [weight for weight in weights if weight.strides]
         if addresses != self._addresses or strided:
             dense = (np.ascontiguousarray(weight.memory()) for weight in weights)
-            self._memory = dict(zip(self._records, map(bytes_of, dense)))
+            self._memory, self._watches = dict(zip(self._records, map(bytes_of, dense))), []
             self._addresses = None if strided else addresses
-        results = self._binding.call(runner, self._memory, inputs, generator)
-        for view, name in strided:
-            view[...] = self._memory[name].view(view.dtype).reshape(view.shape)
-        return results
+        return [(weight.memory(), self._memory[f"w{~weight.index}"]) for weight in strided]
+
+    def versions(self) -> Any:
+        self._watches = self._watches or list(map(Watch.of, self._memory.values()))
+        return self._watches, list(map(Watch.version, self._watches))
+
+    def call(self, runner: Runner, inputs: Sequence[NDArray[Any]], is_prepared: bool = False) -> list[NDArray[Any]]:
+        call = self._binding.call_prepared if is_prepared else self._binding.call
+        return call(runner, self._memory, inputs, self._generator)

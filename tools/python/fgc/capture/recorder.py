@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 # These read no elements of a placeholder, so MindSpore may answer at once.
 _WITHOUT_ELEMENTS = frozenset("DType Depend IsConstant Rank Shape Size TensorShape make_range typeof".split())
 # A number that changes reaches compiled code as a float32 or an int64.
-_NEVER_CONSTANT = frozenset([None, "f64", "u64", "c64", "c128"])
+_NEVER_CONSTANT = frozenset([None, "bool", "f64", "u64", "c64", "c128"])
 _NO_KERNEL = re.compile("unregistered|Kernel select failed|Create kernelmod|not support|[Uu]nsupported|unexpected kernel")
 
 
@@ -79,7 +79,7 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
         self.resume: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
         self.differentiates = False  # Whether MindSpore's own recording for gradients has been switched off for ours.
         # Counts of what has happened, which tell a caller whether its call did more than add steps.
-        self.uses = self.writes = self.flushes = self.reads = 0
+        self.uses = self.writes = self.reads = 0
         self.is_rehearsing = False
         self.filled: list[weakref.ref[Value]] = []
         self._has_kernel: dict[Any, bool] = {}
@@ -147,7 +147,7 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
         for value in written:
             self.trace.written.add(value.index)
             if isinstance(value, External):
-                value.is_written = value.is_weight = True
+                value.is_written = value.is_weight = self.trace.writes_externals = True
         return values
 
     def record(self, step: Step, tensors: Sequence[ms.Tensor], site: Site) -> Any:
@@ -210,7 +210,7 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
 
     def is_stale(self, tensor: ms.Tensor) -> bool:
         """Whether a real tensor is written by steps that have not run."""
-        return any(external.is_written for external in self._sharing(tensor))
+        return self.trace.writes_externals and any(external.is_written for external in self._sharing(tensor))
 
     def is_real_view(self, tensor: ms.Tensor) -> bool:
         if self.pending(tensor) or tensor._dtype not in DTYPE_NAMES:
@@ -276,7 +276,7 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
     def read(self, tensor: ms.Tensor, reason: str, may_write: bool = False) -> None:
         """Gives a tensor its present elements, for code that capture cannot see."""
         self.reads += 1
-        if self.pending(tensor) or any(may_write or external.is_written for external in self._sharing(tensor)):
+        if self.pending(tensor) or (self._sharing(tensor) if may_write else self.is_stale(tensor)):
             self.flush(reason, current_site())
             self.pending(tensor)
 
@@ -285,7 +285,7 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
         if value and value.type.size == 1 and value.type.dtype[0] != "c" and (part := slice_for(self.trace, value, self.server.operators)):
             self.reads += 1
             with self.aside():
-                return NativeTensor._item(made_by_fgc(self.executor.interpret(part, self.server)[0]))
+                return NativeTensor._item(made_by_fgc(self.executor.run(part, self.server, may_compile=False)[0]))
         self.read(tensor, "Python reads a tensor's value")
         return NativeTensor._item(tensor)
 
@@ -300,8 +300,7 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
         if self.is_rehearsing:
             raise UnrecordableError
         self.require_all_seen()
-        trace, self.trace = self.trace, Trace()
-        self.flushes += 1
+        trace, self.trace = self.trace, Trace(None if self.is_eager else self.trace.spares())
         live = trace.live_values()
         try:
             with self.aside(), autograd.switched_off():
@@ -309,6 +308,11 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
                     self.executor.journal.note("split", reason, site)
         finally:
             self._fill(trace, live)
+
+    def rest(self) -> None:
+        """Lets go of what was kept for the next trace of the same call."""
+        self.trace = Trace()
+        self.executor.rest()
 
     def abandon(self) -> None:
         """Drops the trace. What it was to compute cannot be read."""

@@ -8,7 +8,7 @@ call between them does too. A window that fills up, or a stride, fails that test
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from .expansions import Expansion
@@ -37,6 +37,18 @@ def _split(key: Sequence[Any]) -> tuple[Any, list[int]]:
         else:
             form.append(word)
     return tuple(form), numbers
+
+
+def with_numbers(words: Sequence[Any], numbers: Iterable[int]) -> list[Any]:
+    """The words, with the next of these in place of each int and each extent."""
+    given = iter(numbers)
+
+    def resized(word: Any) -> Any:
+        if type(word) is Type:
+            return Type(word.dtype, tuple(itertools.islice(given, len(word.shape))))
+        return next(given) if type(word) is int else word
+
+    return list(map(resized, words))
 
 
 def _flatten(expansion: Expansion) -> tuple[Any, list[int]]:
@@ -78,11 +90,10 @@ class _Series(NamedTuple):
     def at(self, distance: int, placeholders: Placeholders) -> Expansion:
         first, given, steps = self.first, iter(_moved(self.values, self.slopes, distance)), []
         for (step, operands), (far, _) in zip(first.steps, self.last.steps):
-            numbers = [next(given) if type(number) is int else number for number in step.numbers]
-            results = [Type(kind.dtype, tuple(itertools.islice(given, len(kind.shape)))) for kind in step.results]
+            numbers, results = with_numbers(step.numbers, given), with_numbers(step.results, given)
             work = step.work + (far.work - step.work) * distance // self.length
             steps.append((step.resized(numbers, results, list(map(placeholders.template, results)), work), operands))
-        return Expansion.of(first.operands, steps, first.results, first.container, first.is_itself)
+        return first._replace(steps=steps)
 
 
 class _Run(NamedTuple):

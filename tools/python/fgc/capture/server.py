@@ -83,4 +83,5 @@ class Server:
 
     def interpret(self, text: str, arrays: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         """The last array is the random generator, and so is the last result if the graph draws."""
-        return self._ask("run", text, arrays)[1]
+        extents = np.array([extent for array in arrays[:-1] for extent in array.shape], "i8")
+        return self._ask("run", text, [extents, *arrays])[1]

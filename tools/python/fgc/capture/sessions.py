@@ -24,7 +24,7 @@ from .recorder import Recorder, current
 from .trace import TAG, fill
 
 # A compile takes about as long as the interpreter does for 50 million units of work.
-_EAGER = Policy(floor=1 << 21, budget=1 << 25)
+_EAGER = Policy(floor=1 << 21, most=1 << 25, budget=1 << 25)
 
 
 class _Thread(threading.local):
@@ -162,6 +162,7 @@ def capture(executor: Executor, function: Callable[[], Any], calls: Calls | None
             recorder.abandon()
             raise
         finally:
+            recorder.rest()
             _fill_strays(recorder, result)
 
 

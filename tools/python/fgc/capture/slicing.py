@@ -11,8 +11,8 @@ from .._native import Value
 from .server import Definition
 from .trace import Segment, Trace
 
-_FEWEST_SPARED = 64  # A trace of fewer steps is simply run.
-_MOST_STEPS = 16
+_FEWEST_SPARED = 128  # A trace of fewer steps is simply run.
+_MOST_STEPS = 48
 _MOST_WORK = 1 << 15
 
 _results = operator.attrgetter("results")

@@ -100,38 +100,47 @@ def _write_steps(writer: _Writer, segment: Segment, externals: Sequence[str], na
     return [externals[~index] if index < 0 else results[index] for index in segment.outputs]
 
 
-def write_for_interpreter(segment: Segment) -> str:
-    """Every external is an input. After the outputs come the new contents of those that are written."""
-    writer = _Writer({}, 0)
-    parameters = [f"%x{position}: {external.type}" for position, external in enumerate(segment.externals)]
-    names = [writer.emit(f"Clone(%x{at})") if e.is_written else f"%x{at}" for at, e in enumerate(segment.externals)]
+def _write_inputs(segment: Segment, pattern: Pattern | None) -> tuple[_Writer, list[str], list[str]]:
+    """Also gives the parameters, and a name for each external. The inputs are followed by the symbols that are not
+    extents. The weights are left to the caller."""
+    inputs = [(at, external.type) for at, external in enumerate(segment.externals) if not external.is_weight]
+    extents = sum(len(kind.shape) for _, kind in inputs)
+    variables, symbols = (pattern.variables, pattern.symbols) if pattern else ({}, [])
+    writer, positions = _Writer(variables, extents), itertools.count()
+    places = [[next(positions) for _ in kind.shape] for _, kind in inputs]
+    names = [f"%x{at}" for at in range(len(segment.externals))]
+    parameters = []
+    for (which, kind), axes in zip(inputs, places):
+        shape = tuple(None if at in variables else extent for at, extent in zip(axes, kind.shape))
+        parameters.append(f"{names[which]}: {Type(kind.dtype, shape)}")
+        for axis, at in enumerate(axes):
+            if at in symbols:
+                writer.lines.append(f"  %n{at} = TupleGetItem({writer.emit(f'Shape({names[which]})')}, {axis})")
+    for (which, kind), axes in zip(inputs, places):
+        if any(at in variables and at not in symbols for at in axes):
+            # This moves nothing. It tells the compiler which extents are the same.
+            sizes = [writer.variable(at) if at in variables else str(extent) for at, extent in zip(axes, kind.shape)]
+            names[which] = writer.emit(f"Reshape({names[which]}, {writer.sequence(sizes)})")
+    if pattern:
+        parameters += [f"%n{at}: {'f64' if isinstance(pattern.examples[0][at], str) else 'i64'}" for at in pattern.scalars]
+    return writer, parameters, names
+
+
+def write_for_interpreter(segment: Segment, pattern: Pattern | None = None) -> str:
+    """The weights are the last inputs. After the outputs come the new contents of those that are written."""
+    writer, parameters, names = _write_inputs(segment, pattern)
+    parameters += [f"{name}: {e.type}" for name, e in zip(names, segment.externals) if e.is_weight]
+    names = [writer.emit(f"Clone({name})") if e.is_written else name for name, e in zip(names, segment.externals)]
     outputs = _write_steps(writer, segment, names)
     outputs += [name for name, external in zip(names, segment.externals) if external.is_written]
     return writer.function(parameters, writer.emit(f"MakeTuple({', '.join(outputs)})"))
 
 
 def write_for_compiler(segment: Segment, pattern: Pattern, narrowed: Container[int]) -> str:
-    """The weights are named by their positions among the externals. After the inputs come the symbols that are not
-    extents. The steps at the `narrowed` positions take their second operand by way of bfloat16."""
-    inputs = segment.inputs()
-    extents = sum(len(external.type.shape) for external in inputs)
-    writer, positions = _Writer(pattern.variables, extents), itertools.count()
-    places = [[next(positions) for _ in external.type.shape] for external in inputs]
-    names = [f"$w{~e.index}" if e.is_weight else f"%x{~e.index}" for e in segment.externals]
-    parameters = []
-    for external, axes in zip(inputs, places):
-        shape = tuple(None if at in pattern.variables else n for at, n in zip(axes, external.type.shape))
-        parameters.append(f"{names[~external.index]}: {Type(external.type.dtype, shape)}")
-        for axis, at in enumerate(axes):
-            if at in pattern.symbols:
-                writer.lines.append(f"  %n{at} = TupleGetItem({writer.emit(f'Shape({names[~external.index]})')}, {axis})")
-    for external, axes in zip(inputs, places):
-        if any(at in pattern.variables and at not in pattern.symbols for at in axes):
-            # This moves nothing. It tells the compiler which extents are the same.
-            sizes = [writer.variable(at) if at in pattern.variables else str(n) for at, n in zip(axes, external.type.shape)]
-            names[~external.index] = writer.emit(f"Reshape({names[~external.index]}, {writer.sequence(sizes)})")
-    first = pattern.examples[0]
-    parameters += [f"%n{at}: {'f64' if isinstance(first[at], str) else 'i64'}" for at in pattern.symbols if at >= extents]
+    """The weights are named by their positions among the externals. The steps at the `narrowed` positions take their
+    second operand by way of bfloat16."""
+    writer, parameters, names = _write_inputs(segment, pattern)
+    names = [f"$w{~e.index}" if e.is_weight else name for name, e in zip(names, segment.externals)]
     outputs = _write_steps(writer, segment, names, narrowed)
     weights = "".join(f"weight $w{~e.index} = {e.type}(...)\n" for e in segment.externals if e.is_weight)
     return weights + writer.function(parameters, writer.emit(f"MakeTuple({', '.join(outputs)})"))

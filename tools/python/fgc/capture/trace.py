@@ -19,6 +19,9 @@ from .steps import Step, UnrecordableError
 # A placeholder's tag is its Value. A tensor that fgc has filled has its address, and so needs no snapshot.
 TAG = "fgc"
 
+_parameter_of = NativeTensor.param_info.__get__
+_address_of, _is_dense = NativeTensor._data_ptr, NativeTensor.is_contiguous
+
 
 def adopt(value: Value, tensor: ms.Tensor) -> None:
     """The tensor is to be filled with the value."""
@@ -37,19 +40,28 @@ def placeholders_of(value: Value) -> list[ms.Tensor]:
 class External(Value):
     """A real tensor that a trace reads or writes. The index of the first is -1, and of the next -2."""
 
-    __slots__ = ("address", "end", "is_weight", "is_written", "parameter", "snapshot", "strides")
+    __slots__ = ("address", "dtype", "end", "is_weight", "is_written", "layout", "parameter", "snapshot", "strides")
 
-    def __init__(self, index: int, kind: Type, tensor: ms.Tensor, address: int, strides: Any) -> None:
+    def __init__(self, index: int, kind: Type, address: int, strides: Any, tensor: ms.Tensor) -> None:
         self.real, self.address, self.strides = shallow_copy(ms.Tensor, tensor), address, strides
+        self.layout, self.dtype = (kind, address, strides), tensor._dtype
         self.end: int = address + (span_of(kind, strides) if strides else tensor._nbytes)
-        self.parameter = tensor.param_info  # MindSpore's record of a Parameter, which outlasts `set_data`.
+        self.parameter = _parameter_of(tensor)  # MindSpore's record of a Parameter, which outlasts `set_data`.
         self.is_written = False
-        self.is_weight = False  # Whether compiled code uses it where it lies, and at a fixed shape.
+        self.is_weight = self.parameter is not None  # Whether compiled code uses it where it lies, at a fixed shape.
         # Its elements when it was read. NumPy may share its memory, and write to it before the trace has run.
         self.snapshot: NDArray[Any] | None = None
 
     def is_of(self, tensor: ms.Tensor) -> bool:
-        return layout_of(tensor) == (self.type, self.address, self.strides)
+        return layout_of(tensor) == self.layout
+
+    def take_snapshot(self) -> None:
+        wait()
+        self.snapshot, self.is_weight = self.memory().copy(), False
+
+    def elements(self) -> NDArray[Any]:
+        """As the trace is to read them, unless it is a view that is written."""
+        return self.memory() if self.snapshot is None else self.snapshot
 
     def memory(self) -> NDArray[Any]:
         return elements_of(self.real, self.type, self.strides)
@@ -102,15 +114,24 @@ def made_by_fgc(elements: NDArray[Any]) -> ms.Tensor:
 
 
 class Trace(Tape):
-    def __init__(self) -> None:
+    def __init__(self, spares: dict[int, External] | None = None) -> None:
+        self._spares = spares or {}
+        self.writes_externals = False
         self.externals: list[External] = []
         # Real tensors that now stand for values, each with the elements that it gets back if the trace fails.
         self.replaced: list[tuple[weakref.ref[ms.Tensor], ms.Tensor]] = []
         self.written: set[int] = set()  # The indices of the values that some step writes.
         self._known: dict[Any, External] = {}
-        # Those that are used where they lie, in order of address. No two overlap.
+        # Those that are used where they lie, in order of address. No two overlap. Most traces never ask, so they are
+        # sorted only then.
         self._starts: list[int] = []
         self._in_place: list[External] = []
+        self._unsorted: list[External] = []
+
+    def spares(self) -> dict[int, External]:
+        """The parameters that the next trace is likely to read again, by address."""
+        read = (e for e in self.externals if e.is_weight and not e.is_written)
+        return {external.address: external for external in read} or self._spares
 
     def truncate(self, count: int) -> None:
         """Forgets all but the first steps."""
@@ -122,12 +143,23 @@ class Trace(Tape):
 
     def overlapping(self, start: int, end: int) -> list[External]:
         """Of the externals that are used where they lie."""
+        unsorted, self._unsorted = self._unsorted, []
+        for external in unsorted:
+            self._place(external)
         first, last = bisect.bisect_left(self._starts, start), bisect.bisect_left(self._starts, end)
         reaches = first > 0 and self._in_place[first - 1].end > start
         return self._in_place[first - reaches : last] if end > start else []
 
+    def _place(self, external: External) -> None:
+        others = self.overlapping(external.address, external.end)
+        if any(other.is_written for other in others):
+            raise AliasError
+        if others:
+            external.take_snapshot()
+        else:
+            self._claim(external)
+
     def _claim(self, external: External) -> None:
-        external.is_weight = external.parameter is not None
         position = bisect.bisect_left(self._starts, external.address)
         self._starts.insert(position, external.address)
         self._in_place.insert(position, external)
@@ -137,22 +169,35 @@ class Trace(Tape):
         known = self._known.get(layout_of(tensor))
         return known is not None and known.snapshot is None
 
+    def take_spare(self, tensor: ms.Tensor) -> External | None:
+        """A quick way to the external of a parameter that the last trace read at the same point."""
+        spare = self._spares.pop(_address_of(tensor), None) if self._spares and tensor.init is None else None
+        if spare is None or spare.index != ~len(self.externals) or self.writes_externals:
+            return None
+        if _parameter_of(tensor) is not spare.parameter or tensor._dtype is not spare.dtype:
+            return None
+        if tensor._shape != spare.type.shape or not _is_dense(tensor) or self._known.setdefault(spare.layout, spare) is not spare:
+            return None
+        self.externals.append(spare)
+        self._unsorted.append(spare)
+        return spare
+
     def external(self, tensor: ms.Tensor) -> External:
-        kind, address, strides = key = layout_of(tensor)
+        key = layout_of(tensor)
         known = self._known.get(key)
         if known is not None and known.snapshot is None:
             return known
-        made = External(~len(self.externals), kind, tensor, address, strides)
-        others = self.overlapping(address, made.end)
-        if others and any(other.is_written for other in others):
-            raise AliasError
-        if others or strides or made.end == address or (made.parameter is None and tag_of(tensor, TAG) != address):
-            wait()
-            made.snapshot = made.memory().copy()
-            if known is not None and _digest(known.snapshot) == _digest(made.snapshot):
-                return known
+        made = External(~len(self.externals), *key, tensor)
+        if made.strides or made.end == made.address or not (made.is_weight or tag_of(tensor, TAG) == made.address):
+            if self.writes_externals and any(other.is_written for other in self.overlapping(made.address, made.end)):
+                raise AliasError
+            made.take_snapshot()
+        elif self.writes_externals:
+            self._place(made)
         else:
-            self._claim(made)
+            self._unsorted.append(made)
+        if known is not None and made.snapshot is not None and _digest(known.snapshot) == _digest(made.snapshot):
+            return known
         self.externals.append(made)
         self._known[key] = made
         return made
@@ -161,8 +206,11 @@ class Trace(Tape):
         """Raises AliasError if some other tensor must see the write. Once they are all real, memory does that."""
         if value.base is not None or value.views:
             raise AliasError
-        if isinstance(value, External) and value.snapshot is not None:
-            if self.overlapping(value.address, value.end):
+        if isinstance(value, External):
+            others = self.overlapping(value.address, value.end)
+            if value.snapshot is None:
+                return
+            if others:
                 raise AliasError
             value.snapshot = None
             self._claim(value)
