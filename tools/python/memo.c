@@ -110,12 +110,6 @@ static int describe(Description* call, PyObject* item) {
   return PyObject_TypeCheck(item, (PyTypeObject*)tools[kDTypeClass]) && add_word(call, item);
 }
 
-static PyObject* gathered(PyObject* const* items, Py_ssize_t count) {
-  PyObject* tuple = PyTuple_New(count);
-  for (Py_ssize_t i = 0; tuple != NULL && i < count; ++i) PyTuple_SetItem(tuple, i, retained(items[i]));
-  return tuple;
-}
-
 /* None for a call that cannot be described. */
 static PyObject* key_of(Description* call, PyObject* name, PyObject* arguments, PyObject* named) {
   int is_described = add_word(call, name) && describe(call, arguments);
@@ -156,22 +150,20 @@ static Py_ssize_t number_at(PyObject* numbers, Py_ssize_t position) {
   return PyLong_AsSsize_t(PyList_GetItem(numbers, position));
 }
 
-static int repeat_step(Description* call, PyObject* entry, PyObject* site) {
-  static PyObject* name;
-  PyObject* step = PyTuple_GetItem(entry, 0);
+/* `site` is that of the call, which is found when a step first needs it. */
+static int repeat_step(Description* call, PyObject* entry, Site* site) {
+  Step* step = (Step*)PyTuple_GetItem(entry, 0);
   PyObject* numbers = PyTuple_GetItem(entry, 1);
+  PyObject* own = PyTuple_GetItem(entry, 2);
+  if (own == Py_None && site->code == NULL) *site = find_site(call->memo->tools[kFolders]);
+  const Site used = own == Py_None ? *site : (Site){PyTuple_GetItem(own, 0), PyLong_AsSsize_t(PyTuple_GetItem(own, 1))};
+  if (used.code == NULL) return 0;
   PyObject* operands[kMostWords];
   for (Py_ssize_t i = 0; i < Py_SIZE(numbers); ++i) operands[i] = call->values[number_at(numbers, i)];
-  PyObject* templates = attribute(step, "templates", &name);
-  PyObject* results = templates != NULL ? add_step((Tape*)call->tape, step, operands, Py_SIZE(numbers), site) : NULL;
-  for (Py_ssize_t i = 0; results != NULL && i < Py_SIZE(results); ++i) {
-    call->templates[call->total - call->count] = PyList_GetItem(templates, i);
-    call->values[call->total++] = retained(PyList_GetItem(results, i));
-  }
-  const int is_repeated = results != NULL;
-  Py_DecRef(results);
-  Py_DecRef(templates);
-  return is_repeated;
+  const Py_ssize_t size =
+      add_step((Tape*)call->tape, step, operands, Py_SIZE(numbers), used, &call->values[call->total]);
+  for (Py_ssize_t i = 0; i < size; ++i) call->templates[call->total++ - call->count] = PyList_GetItem(step->templates, i);
+  return size >= 0;
 }
 
 static PyObject* result_at(const Description* call, Py_ssize_t number) {
@@ -182,12 +174,12 @@ static PyObject* result_at(const Description* call, Py_ssize_t number) {
 static PyObject* repeat(Description* call, PyObject* expansion) {
   if (PyTuple_GetItem(expansion, kIsItself) == Py_True) return retained(call->tensors[0]);
   PyObject* steps = PyTuple_GetItem(expansion, kSteps);
-  PyObject* site = Py_SIZE(steps) > 0 ? site_outside(NULL, call->memo->tools[kFolders]) : retained(Py_None);
-  int is_repeated = site != NULL;
+  Site site = {NULL, 0};
+  int is_repeated = 1;
   for (Py_ssize_t i = 0; is_repeated && i < Py_SIZE(steps); ++i) {
-    is_repeated = repeat_step(call, PyList_GetItem(steps, i), site);
+    is_repeated = repeat_step(call, PyList_GetItem(steps, i), &site);
   }
-  Py_DecRef(site);
+  Py_DecRef(site.code);
   if (!is_repeated) return NULL;
   PyObject* numbers = PyTuple_GetItem(expansion, kResults);
   PyObject* container = PyTuple_GetItem(expansion, kContainer);
@@ -262,7 +254,7 @@ static PyObject* call(PyObject* object, PyObject* const* given, Py_ssize_t count
   PyObject* result = NULL;
   if (key == Py_None) {
     result =
-        PyObject_CallMethodObjArgs(object, interned("call_anew", &name), given[0], given[1], given[2], given[3], NULL);
+        PyObject_CallMethodObjArgs(object, interned("_call_undescribed", &name), given[0], given[1], given[2], given[3], NULL);
   } else if (key != NULL) {
     result = answer(&call, key, given);
   }

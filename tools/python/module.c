@@ -13,6 +13,7 @@
 #include "backends/runtime/fgc_runtime.h"
 #include "tools/python/tape.h"
 
+PyTypeObject* step_class;
 PyTypeObject* value_class;
 
 int64_t forks_so_far;
@@ -123,9 +124,10 @@ PyMODINIT_FUNC PyInit__native(void) { /* NOLINT(bugprone-reserved-identifier): P
   pthread_atfork(NULL, NULL, count_fork);
   PyObject* module = PyModule_Create(&definition);
   PyType_Spec* const types[] = {&instance_type, &library_type, &memo_type,  &runner_type,
-                                &tape_type,     &value_type,   &watch_type, NULL};
+                                &step_type, &tape_type,     &value_type,   &watch_type, NULL};
   for (PyType_Spec* const* type = types; module != NULL && *type != NULL; ++type) {
     PyObject* made = PyType_FromSpec(*type);
+    if (*type == &step_type) step_class = (PyTypeObject*)retained(made);
     if (*type == &value_type) value_class = (PyTypeObject*)retained(made);
     if (PyModule_AddObject(module, strrchr((*type)->name, '.') + 1, made) != 0) Py_CLEAR(module);
   }

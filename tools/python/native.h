@@ -12,10 +12,12 @@ extern PyType_Spec instance_type;
 extern PyType_Spec library_type;
 extern PyType_Spec memo_type;
 extern PyType_Spec runner_type;
+extern PyType_Spec step_type;
 extern PyType_Spec tape_type;
 extern PyType_Spec value_type;
 extern PyType_Spec watch_type;
 
+extern PyTypeObject* step_class;
 extern PyTypeObject* value_class;
 
 /* That have led to this process. */
@@ -31,6 +33,12 @@ void free_object(PyObject* object);
 static inline PyObject* retained(PyObject* object) {
   Py_XINCREF(object);
   return object;
+}
+
+static inline PyObject* gathered(PyObject* const* items, Py_ssize_t count) {
+  PyObject* tuple = PyTuple_New(count);
+  for (Py_ssize_t i = 0; tuple != NULL && i < count; ++i) PyTuple_SetItem(tuple, i, retained(items[i]));
+  return tuple;
 }
 
 /* The text as a string, which is made once and then stays in `kept`. */

@@ -11,7 +11,7 @@ typedef struct Tape Tape;
 typedef struct Value {
   PyObject base;
   Tape* tape;
-  PyObject* index;
+  Py_ssize_t index;
   PyObject* type;
   PyObject* real;
   PyObject* tensor;
@@ -23,12 +23,26 @@ typedef struct Value {
   PyObject* weak_references;
 } Value;
 
+typedef struct Step {
+  PyObject base;
+  long long key;
+  PyObject* results;
+  PyObject* templates;
+  PyObject* view;
+} Step;
+
+typedef struct Site {
+  PyObject* code;
+  Py_ssize_t instruction;
+} Site;
+
 int is_value(PyObject* object);
 
-/* Adds a step. Gives its results in a list, or NULL. `operands` are Values. */
-PyObject* add_step(Tape* tape, PyObject* step, PyObject* const* operands, Py_ssize_t count, PyObject* site);
+/* Gives the count of its results, or -1. `operands` are Values, and `results` gets new references. */
+Py_ssize_t add_step(Tape* tape, Step* step, PyObject* const* operands, Py_ssize_t count, Site site, PyObject** results);
 
-/* The innermost frame whose file is in none of the folders, as its code and its instruction. */
+/* Of the innermost frame whose file is in none of the folders. Its code is a new reference, or NULL. */
+Site find_site(PyObject* folders);
 PyObject* site_outside(PyObject* module, PyObject* folders);
 
 #endif /* FGC_TAPE_H_ */

@@ -5,7 +5,7 @@ from types import CodeType
 from typing import Any
 
 from .capture.memory import Type
-from .capture.steps import Step
+from .capture.steps import Step as WholeStep
 
 def address_of(buffer: Any, /) -> int: ...
 def available_threads() -> int: ...
@@ -37,7 +37,7 @@ class Library:
     def __init__(self, path: str, /) -> None: ...
 
 class Memo:
-    """A subclass has `recorder`, `casts`, `call_anew`, `_call_first`, `_predict` and `_describe_real`."""
+    """A subclass has `recorder`, `casts`, `_call_undescribed`, `_call_first`, `_predict` and `_describe_real`."""
 
     def _bind(
         self,
@@ -55,7 +55,7 @@ class Memo:
     ) -> None:
         """Nothing is repeated while one of the `obstacles` gives true."""
 
-    def call(self, name: str, function: Callable[..., Any], arguments: Any, named: dict[str, Any], /) -> Any:
+    def call(self, name: Any, function: Callable[..., Any], arguments: Any, named: dict[str, Any], /) -> Any:
         """`name` tells the function from all others. Its steps must follow from its arguments."""
 
 class Value:
@@ -68,23 +68,33 @@ class Value:
     tensor: Any  # A weak reference to its first placeholder.
     others: Any  # And a linked list of those to the rest.
     base: Value | None  # What it is a view of.
-    view: Step  # And by which step,
+    view: WholeStep  # And by which step,
     item: int  # as which of its results.
     views: int  # How many live values are views of it.
 
     def settle(self) -> None:
         """Lets go of its trace and its base."""
 
+class Step:
+    key: int
+    results: tuple[Type, ...]
+    templates: list[Any]
+    view: Callable[..., Any] | None
+
 class Tape:
-    steps: list[Step]
-    operands: list[tuple[int, ...]]
-    sites: list[tuple[CodeType, int]]
+    steps: list[WholeStep]
     value_count: int
 
-    def add(self, step: Step, operands: list[Value], site: tuple[CodeType, int], /) -> list[Value]: ...
+    def add(self, step: Step, operands: list[Value], site: tuple[CodeType, int], /) -> tuple[Value, ...]: ...
+    def first_value_at(self, position: int, /) -> int: ...
     def live_values(self) -> list[Value]: ...
-    def forget_values(self, count: int, /) -> None:
-        """Forgets so many of the last."""
+    def operands_at(self, position: int, /) -> tuple[int, ...]: ...
+    def signature(self) -> bytes:
+        """The key and the operands of every step."""
+
+    def site_at(self, position: int, /) -> tuple[CodeType, int]: ...
+    def truncate(self, count: int, /) -> None:
+        """Forgets all but the first steps."""
 
 class Runner:
     def __init__(self, threads: int, max_trips: int, /) -> None: ...

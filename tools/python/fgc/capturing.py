@@ -95,17 +95,20 @@ def raise_if_explained(failure: Exception, export: Callable[[], Any]) -> None:
 class Capturer:
     """Makes the captured calls of one callee."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, callee: Any, options: Options) -> None:
         self._sessions = sessions()
         from .capture.execution import Executor, Policy
+        from .capture.shortcuts import Shortcuts
 
         if options.precision.calibration:
             advice = "leave it out, or export the model with `fgc.export` and calibrate that"
             raise make_error("E0007", "captured code cannot use `calibration`", advice)
+        self._shortcuts = Shortcuts(getattr(callee, "__self__", None))
         self._executor = Executor(Policy(_BUDGET // 4, _BUDGET, 32 * _BUDGET), options.threads, options.seed, options.precision)
 
     def call(self, function: Callable[[], Any]) -> Any:
-        return self._sessions.capture(self._executor, function)
+        with self._shortcuts.in_place():
+            return self._sessions.capture(self._executor, function)
 
     @property
     def programs(self) -> int:

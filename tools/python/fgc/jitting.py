@@ -132,7 +132,7 @@ class Dispatcher:
 
     def _capture(self, function: Callable[[], Any]) -> Any:
         with self._turns.take():
-            self._capturer = self._capturer or capturing.Capturer(self._programs.options)
+            self._capturer = self._capturer or capturing.Capturer(self._programs.callee, self._programs.options)
             return self._capturer.call(function)
 
     def _capture_instead(

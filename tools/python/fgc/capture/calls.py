@@ -18,6 +18,7 @@ from . import autograd
 from .expansions import MOST_RESULTS, Expansion
 from .internals import NativeTensor, amp_strategy, records_gradients, shallow_copy, tag, tag_of
 from .memory import Type
+from .purity import Proof
 from .recorder import Recorder, placeholder
 from .series import Predictor
 from .sites import LIBRARIES, current_site
@@ -46,7 +47,7 @@ class _Resizer:
             return next(self._numbers) if type(item) is int else item
         if value not in self.stand_ins:
             kind = Type(value.type.dtype, tuple(next(self._numbers) for _ in value.type.shape))
-            (made,) = self._recorder.trace.add(_STAND_IN.resized((), [kind], (), 0), [], current_site())
+            (made,) = self._recorder.trace.add(_STAND_IN.resized((), [kind], [], 0), [], current_site())
             self.stand_ins[value] = placeholder(made, self._recorder.placeholders.template(kind))
         return self.stand_ins[value]
 
@@ -56,6 +57,8 @@ class Calls(Memo):
         self.recorder = recorder
         self._expansions: dict[Any, Expansion] = {}
         self._predictor = Predictor(recorder.placeholders)
+        self._unrepeatable = 0  # The count of calls that have not been remembered.
+        self.first_own_value: int | None = None  # The index of the first that the call being learned has made.
         self.casts = False  # Whether MindSpore may be casting operands, for `to_float`.
         tagging, obstacles = (tag, tag_of, TAG), (records_gradients, amp_strategy)
         making = NativeTensor.from_numpy, functools.partial(shallow_copy, ms.Tensor)
@@ -90,14 +93,21 @@ class Calls(Memo):
     def _call_first(
         self,
         key: Any,
-        name: str,
+        name: str | Proof,
         function: Callable[..., Any],
         arguments: Sequence[Any],
         named: dict[str, Any],
         operands: Sequence[Value],
         tensors: Sequence[ms.Tensor],
     ) -> Any:
+        unrepeatable = self._unrepeatable
         result, expansion = self._learn(name, function, arguments, named, operands, tensors)
+        if isinstance(name, Proof):  # It is not predicted, since its Python may do anything with a length.
+            operators = self.recorder.server.operators
+            draws = expansion and any(operators[entry[0].form.primitive].draws for entry in expansion.steps)
+            self._remember(key, None if draws or list in key or self._unrepeatable != unrepeatable else expansion)
+            return result
+        self._unrepeatable += expansion is None
 
         def rehearse(numbers: Sequence[int]) -> Expansion | None:
             with self.recorder.rehearsal(), contextlib.suppress(Exception):
@@ -121,7 +131,7 @@ class Calls(Memo):
 
     def _learn(
         self,
-        name: str,
+        name: str | Proof,
         function: Callable[..., Any],
         arguments: Sequence[Any],
         named: dict[str, Any],
@@ -131,7 +141,11 @@ class Calls(Memo):
         """Makes a call. It has an expansion if it did nothing but add steps."""
         recorder, trace = self.recorder, self.recorder.trace
         before, first_step, first_value = (recorder.reads, recorder.writes), len(trace.steps), trace.value_count
-        result = self.call_anew(name, function, arguments, named)
+        outer, self.first_own_value = self.first_own_value, first_value
+        try:
+            result = function() if isinstance(name, Proof) else self.call_anew(name, function, arguments, named)
+        finally:
+            self.first_own_value = outer
         if recorder.trace is not trace or (recorder.reads, recorder.writes) != before:
             return result, None
         container = type(result) if type(result) in (tuple, list) else None
@@ -148,7 +162,8 @@ class Calls(Memo):
             return result, None
         if max(trace.value_count - first_value, *map(len, used), 0) > MOST_RESULTS:
             return result, None
-        steps, is_itself = list(zip(trace.steps[first_step:], used)), bool(tensors) and result is tensors[0]
+        sites: Any = trace.sites[first_step:] if isinstance(name, Proof) else [None] * len(used)
+        steps, is_itself = list(zip(trace.steps[first_step:], used, sites)), bool(tensors) and result is tensors[0]
         return result, Expansion(steps, given, container, is_itself)
 
     def _index_of(self, result: Any, operands: Sequence[Value]) -> int | None:
@@ -158,6 +173,12 @@ class Calls(Memo):
             return value.index
         same = (value for value in operands if isinstance(value, External) and value.is_of(result))
         return next((value.index for value in same), None)
+
+    def _call_undescribed(
+        self, name: str | Proof, function: Callable[..., Any], arguments: Sequence[Any], named: dict[str, Any]
+    ) -> Any:
+        self._unrepeatable += 1
+        return function() if isinstance(name, Proof) else self.call_anew(name, function, arguments, named)
 
     def call_anew(self, name: str, function: Callable[..., Any], arguments: Sequence[Any], named: dict[str, Any]) -> Any:
         """If MindSpore turns out to read a placeholder, the trace is run and the call is made again."""

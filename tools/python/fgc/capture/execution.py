@@ -85,8 +85,7 @@ class Executor:
         """Gives the outputs, as arrays that nothing else holds."""
         kinds = [(e.type.dtype, e.type.shape if e.is_weight else len(e.type.shape), e.is_written) for e in segment.externals]
         extents = [extent for external in segment.inputs() for extent in external.type.shape]
-        # Bytes are far quicker to hash and compare than thousands of tuples.
-        key = marshal.dumps((list(map(_key, segment.steps)), segment.operands, kinds, segment.outputs), _UNSHARED)
+        key = segment.signature, marshal.dumps(kinds, _UNSHARED), segment.outputs  # Bytes are hashed only once.
         numbers = (*extents, *itertools.chain.from_iterable(map(_numbers, segment.steps)))
         family = self._families.pop(key, None) or _Family(segment)
         self._families[key] = family

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import mindspore as ms
-from mindspore import nn, ops
+from mindspore import mint, nn, ops
 
 from ..turns import Turns
 from . import indexing, replacements
@@ -91,13 +91,12 @@ def _generated_primitive(original: Function) -> Function:
 
 
 def _dropout(original: Function) -> Function:
-    """Every call has another offset, and so would be a new step, even if it drops nothing."""
-    launch = _generated_primitive(original)
+    """It would take a step of MindSpore's generator even if it drops nothing, and so be new on every call."""
 
-    def patch(primitive: Any, arguments: Sequence[Any]) -> Any:
-        x, share, is_training = arguments[:3]
-        is_idle = isinstance(share, float) and 0 <= share <= 1 and (is_training is False or share == 0)
-        return x if is_idle and current.calls is not None and isinstance(x, ms.Tensor) else launch(primitive, arguments)
+    @functools.wraps(original)
+    def patch(input: Any, p: Any = 0.5, training: Any = True, inplace: Any = False) -> Any:
+        is_idle = isinstance(p, float) and 0 <= p <= 1 and (training is False or p == 0)
+        return input if is_idle and current.calls is not None and isinstance(input, ms.Tensor) else original(input, p, training, inplace)
 
     return patch
 
@@ -169,8 +168,9 @@ def _contiguous(original: Function) -> Function:
         calls = current.calls
         if calls is None or calls.recorder.is_eager:
             return original(tensor)
-        calls.recorder.reads += 1
-        value = calls.recorder.pending(tensor)
+        value, first = calls.recorder.pending(tensor), calls.first_own_value
+        # Whether a tensor is a view is no part of a call's description.
+        calls.recorder.reads += value is None or first is None or value.index < first
         if value.base is None if value else not NativeTensor._need_contiguous(tensor):
             return tensor
         return calls.call("contiguous", copied, (tensor,), {})
@@ -246,6 +246,8 @@ def _patches() -> list[tuple[Any, str, Any]]:
     patches.append((executor, "run_op_async", _any_primitive(executor.run_op_async)))
     patches.append((executor, "set_mixed_precision_type", _set_precision(executor.set_mixed_precision_type)))
     patches.append((nn.Dense, "construct", _dense(nn.Dense.construct)))
+    for owner, name in ((mint.nn.functional, "dropout"), (ops.function.nn_func, "dropout_ext")):
+        patches.append((owner, name, _dropout(getattr(owner, name))))
     for name, kind in vars(inner_primitives).items():
         if name.startswith("_Pyboost"):
             patches.append((kind, "__call__", _inner_primitive(name[len("_Pyboost") : -len("Prim")], kind.__call__)))
@@ -254,8 +256,7 @@ def _patches() -> list[tuple[Any, str, Any]]:
         if any(item.__module__ == module.__name__ for item in functions):  # The others only pass names on.
             for name, item in vars(module).items():
                 if item is getattr(extension, name, _ABSENT) and name.startswith("pyboost_"):
-                    wrap = _dropout if name == "pyboost_func_dropout_ext" else _generated_primitive
-                    patches.append((module, name, wrap(item)))
+                    patches.append((module, name, _generated_primitive(item)))
                 elif item is getattr(extension, name, _ABSENT) and name.endswith("_instance"):
                     function = name[1 : -len("_instance")]
                     patches.append((module, name, _operator(f"mint.{function}", item, replacements.FUNCTIONS.get(function))))

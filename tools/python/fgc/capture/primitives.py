@@ -119,12 +119,12 @@ class Primitives:
             words = with_numbers(key[2:], numbers)
             with contextlib.suppress(UnrecordableError):
                 far = self._infer(Step(form, words[: len(constants)]), use, words[len(constants) :], is_view)
-                return Expansion([(far, [])], []) if len(far.templates) == len(far.results) else None
+                return Expansion([(far, [], None)], []) if len(far.templates) == len(far.results) else None
             return None
 
         step = self._infer(Step(form, constants), use, types, is_view)
         if form.written and len(step.templates) == len(step.results):  # Other steps are predicted with their calls.
-            self._predictor.observe(key, use.site, Expansion([(step, [])], []), rehearse)
+            self._predictor.observe(key, use.site, Expansion([(step, [], None)], []), rehearse)
         return step
 
     def _infer(self, step: Step, use: Use, operands: Sequence[Type], is_view: bool) -> Step:

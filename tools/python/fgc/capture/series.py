@@ -53,9 +53,9 @@ def with_numbers(words: Sequence[Any], numbers: Iterable[int]) -> list[Any]:
 
 def _flatten(expansion: Expansion) -> tuple[Any, list[int]]:
     """An expansion's form, and its ints and extents."""
-    words = (word for step, _ in expansion.steps for word in (*step.numbers, *step.results))
+    words = (word for step, *_ in expansion.steps for word in (*step.numbers, *step.results))
     form, numbers = _split(list(words))
-    wiring = [(step.key, step.view is None, operands) for step, operands in expansion.steps]
+    wiring = [(step.key, step.view is None, operands) for step, operands, _ in expansion.steps]
     return (form, wiring, expansion.results, expansion.container, expansion.is_itself), numbers
 
 
@@ -89,10 +89,10 @@ class _Series(NamedTuple):
 
     def at(self, distance: int, placeholders: Placeholders) -> Expansion:
         first, given, steps = self.first, iter(_moved(self.values, self.slopes, distance)), []
-        for (step, operands), (far, _) in zip(first.steps, self.last.steps):
+        for (step, operands, site), (far, *_) in zip(first.steps, self.last.steps):
             numbers, results = with_numbers(step.numbers, given), with_numbers(step.results, given)
             work = step.work + (far.work - step.work) * distance // self.length
-            steps.append((step.resized(numbers, results, list(map(placeholders.template, results)), work), operands))
+            steps.append((step.resized(numbers, results, list(map(placeholders.template, results)), work), operands, site))
         return first._replace(steps=steps)
 
 
@@ -143,7 +143,7 @@ def _extend(
         return None
     direction, slopes = _difference(numbers, before.numbers), _difference(values, earlier)
     leader = next(position for position, change in enumerate(direction) if change)
-    size = max((kind.bytes for step, _ in expansion.steps for kind in step.results), default=0)
+    size = max((kind.bytes for step, *_ in expansion.steps for kind in step.results), default=0)
     for length in _REACHES:
         end, expected = _moved(numbers, direction, length), _moved(values, slopes, length)
         if size * length < _MOST_BYTES and _stay_ordinary([*before.numbers, *earlier], [*end, *expected]):

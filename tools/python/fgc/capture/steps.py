@@ -16,6 +16,7 @@ import mindspore as ms
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _native
 from .memory import DTYPE_NAMES, NUMPY_DTYPES, Type, type_of_array
 
 # A float is its text, so that NaN equals itself and 0.0 differs from -0.0.
@@ -151,21 +152,21 @@ _forms: dict[Form, int] = {}
 _form_numbers = itertools.count()
 
 
-class Step:
-    __slots__ = ("form", "is_tuple", "key", "numbers", "results", "templates", "view", "work")
+class Step(_native.Step):
+    __slots__ = ("form", "is_tuple", "numbers", "work")
 
     def __init__(self, form: Form, constants: Sequence[Number]) -> None:
         self.form, self.numbers = form, tuple(constants)
         self.key = _forms.setdefault(form, next(_form_numbers))  # Quicker to hash than the form.
-        self.results: tuple[Type, ...] = ()  # None at all if its result is the operand that it has written.
+        self.results = ()  # None at all if its result is the operand that it has written.
         self.is_tuple = False
-        self.templates: Sequence[NDArray[Any]] = ()  # For its placeholders. None at all if a shape is unknown.
+        self.templates = []  # For its placeholders. None at all if a shape is unknown.
         # If its results may share their first operand's memory, this has MindSpore run the primitive.
-        self.view: Callable[..., Any] | None = None
+        self.view = None
         self.work = 0
 
-    def resized(self, constants: Sequence[Number], results: Sequence[Type], templates: Sequence[Any], work: int) -> Step:
-        step = object.__new__(Step)
+    def resized(self, constants: Sequence[Number], results: Sequence[Type], templates: list[Any], work: int) -> Step:
+        step = Step.__new__(Step)
         step.form, step.key, step.is_tuple, step.view = self.form, self.key, self.is_tuple, self.view
         step.numbers, step.results, step.templates, step.work = tuple(constants), tuple(results), templates, work
         return step

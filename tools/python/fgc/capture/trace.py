@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import mindspore as ms
@@ -75,10 +75,11 @@ class Segment(NamedTuple):
     """A trace that is ready to run. Results are numbered from 0 in the order of their steps."""
 
     steps: list[Step]
-    operands: list[tuple[int, ...]]
-    sites: list[Site]
+    operands: Sequence[tuple[int, ...]]
+    sites: Sequence[Site]
     externals: list[External]
     outputs: tuple[int, ...]
+    signature: Any  # Equal for segments whose steps have the same forms and operands.
 
     def inputs(self) -> list[External]:
         return [external for external in self.externals if not external.is_weight]
@@ -113,6 +114,20 @@ def made_by_fgc(elements: NDArray[Any]) -> ms.Tensor:
     return tensor
 
 
+class Column(Sequence[Any]):
+    """Something about each step, which is made when it is asked for."""
+
+    def __init__(self, steps: list[Step], item_at: Callable[[int], Any]) -> None:
+        self._steps, self._item_at = steps, item_at
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def __getitem__(self, which: Any) -> Any:
+        positions = range(len(self._steps))[which]
+        return list(map(self._item_at, positions)) if isinstance(which, slice) else self._item_at(positions)
+
+
 class Trace(Tape):
     def __init__(self, spares: dict[int, External] | None = None) -> None:
         self._spares = spares or {}
@@ -133,13 +148,17 @@ class Trace(Tape):
         read = (e for e in self.externals if e.is_weight and not e.is_written)
         return {external.address: external for external in read} or self._spares
 
-    def truncate(self, count: int) -> None:
-        """Forgets all but the first steps."""
-        self.forget_values(sum(len(step.results) for step in self.steps[count:]))
-        del self.steps[count:], self.operands[count:], self.sites[count:]
+    @property
+    def operands(self) -> Sequence[tuple[int, ...]]:
+        return Column(self.steps, self.operands_at)
+
+    @property
+    def sites(self) -> Sequence[Site]:
+        return Column(self.steps, self.site_at)
 
     def segment(self, outputs: Sequence[Value]) -> Segment:
-        return Segment(self.steps, self.operands, self.sites, self.externals, tuple([v.index for v in outputs]))
+        indices = tuple([value.index for value in outputs])
+        return Segment(self.steps, self.operands, self.sites, self.externals, indices, self.signature())
 
     def overlapping(self, start: int, end: int) -> list[External]:
         """Of the externals that are used where they lie."""
