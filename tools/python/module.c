@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "backends/package/support/checksum.h"
-#include "backends/runtime/fgc_runtime.h"
 #include "tools/python/tape.h"
 
 PyTypeObject* step_class;
@@ -77,46 +76,11 @@ static PyObject* address_of(PyObject* module, PyObject* array) {
   return address;
 }
 
-static PyObject* available_threads(PyObject* module, PyObject* unused) {
-  (void)module;
-  (void)unused;
-  return PyLong_FromLongLong(fgc_available_threads());
-}
-
-static PyObject* same_bytes(PyObject* module, PyObject* arguments) {
-  (void)module;
-  PyObject* first = NULL;
-  PyObject* second = NULL;
-  Py_ssize_t bytes = 0;
-  if (!PyArg_ParseTuple(arguments, "O!O!n", &PyLong_Type, &first, &PyLong_Type, &second, &bytes)) return NULL;
-  return PyBool_FromLong(bytes == 0 || memcmp(PyLong_AsVoidPtr(first), PyLong_AsVoidPtr(second), bytes) == 0);
-}
-
-/* Takes triples of words: where to, where from and how many bytes. Other threads run meanwhile. */
-static PyObject* copy_spans(PyObject* module, PyObject* spans) {
-  (void)module;
-  Py_buffer buffer;
-  if (PyObject_GetBuffer(spans, &buffer, PyBUF_SIMPLE) != 0) return NULL;
-  const struct Span {
-    void* to;
-    const void* from;
-    size_t bytes;
-  }* span = buffer.buf;
-  PyThreadState* thread = PyEval_SaveThread();
-  for (size_t i = 0; i < buffer.len / sizeof *span; ++i) memcpy(span[i].to, span[i].from, span[i].bytes);
-  PyEval_RestoreThread(thread);
-  PyBuffer_Release(&buffer);
-  return retained(Py_None);
-}
-
 static PyMethodDef functions[] = {{"address_of", address_of, METH_O, NULL},
-                                  {"available_threads", available_threads, METH_NOARGS, NULL},
-{"checksum", checksum, METH_O, NULL},
-                                  {"copy_spans", copy_spans, METH_O, NULL},
-{"create_memory_file", create_memory_file, METH_NOARGS, NULL},
+                                  {"checksum", checksum, METH_O, NULL},
+                                  {"create_memory_file", create_memory_file, METH_NOARGS, NULL},
                                   {"memory_at", memory_at, METH_VARARGS, NULL},
-                                  {"same_bytes", same_bytes, METH_VARARGS, NULL},
-{"site_outside", site_outside, METH_O, NULL},
+                                  {"site_outside", site_outside, METH_O, NULL},
                                   {NULL, NULL, 0, NULL}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "fgc._native", NULL, -1, functions, NULL, NULL, NULL, NULL};
 

@@ -90,17 +90,6 @@ class Binding:
         The results are good until the runner's next call."""
         if self._prepared:
             self._prepared.bring_up_to_date(runner, memory, self._check)
-        return self.call_prepared(runner, memory, inputs, generator, written_inputs)
-
-    def call_prepared(
-        self,
-        runner: Runner,
-        memory: Mapping[str, Any],
-        inputs: Sequence[NDArray[Any]],
-        generator: NDArray[np.uint64],
-        written_inputs: Mapping[str, NDArray[np.uint8]] | None = None,
-    ) -> list[NDArray[Any]]:
-        """For when the weights have not changed since the last call."""
         if memory is not self._memory:
             (self._table, self._state_words), self._memory = self._lay_out(memory), memory
         reals = [x[..., None].view(dtype) if x.dtype.kind == "c" else x for x, (dtype, _) in zip(inputs, self._code.inputs)]

@@ -34,13 +34,9 @@ class Runner(_native.Runner):
     _shared: weakref.WeakValueDictionary[tuple[int, int], Runner] = weakref.WeakValueDictionary()
 
     @classmethod
-    def new(cls, threads: int) -> Runner:
-        return cls(threads, _MAX_ITERATIONS)
-
-    @classmethod
     def of_this_thread(cls, threads: int) -> Runner:
         key = threading.get_ident(), threads
-        return cls._shared.get(key) or cls._shared.setdefault(key, cls.new(threads))
+        return cls._shared.get(key) or cls._shared.setdefault(key, cls(threads, _MAX_ITERATIONS))
 
 
 def bytes_of(elements: NDArray[Any]) -> NDArray[np.uint8]:

@@ -17,7 +17,6 @@ from ..library import Runner, bytes_of
 from ..precision import Precision
 from .growth import Precedent
 from .interpretation import Interpreter
-from .lookahead import Lookahead
 from .memory import NUMPY_DTYPES
 from .patterns import Numbers, Pattern
 from .programs import InexactError, Program, narrowable
@@ -77,7 +76,6 @@ class Executor:
         self._families: OrderedDict[Any, _Family] = OrderedDict()
         self._runner: Runner | None = None
         self._precedent: Precedent | None = None
-        self._lookahead: Lookahead | None = None
         self._narrows = precision.lowest is None
         self.journal = Journal()
 
@@ -100,19 +98,12 @@ class Executor:
             self._precedent = Precedent(segment)
             self.journal.programs += 1
         self._runner = Runner.of_this_thread(self._threads)  # It lasts as long as someone holds it.
-        self._lookahead = self._lookahead or Lookahead(self._threads)
         try:
-            return program(self._runner, segment, numbers, self._generator, self._lookahead)
+            return program(self._runner, segment, numbers, self._generator)
         except InexactError:
             self._narrows, family.is_outdated = False, True
             family.programs.remove(program)
         return self.run(segment, server)
-
-    def rest(self) -> None:
-        """No more segments are about to come."""
-        lookahead, self._lookahead = self._lookahead, None
-        if lookahead:
-            lookahead.close()
 
     def _is_better_interpreted(self, family: _Family, segment: Segment) -> bool:
         if self._precision.lowest and any(len(e.type.shape) > 1 and e.is_weight for e in segment.externals):

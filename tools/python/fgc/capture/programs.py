@@ -14,8 +14,6 @@ from ..code import Binding, Code
 from ..generator import Generator
 from ..library import Runner, bytes_of
 from ..precision import Precision
-from ..weights import Watch
-from .lookahead import Lookahead
 from .patterns import Numbers, Pattern
 from .text import write_for_compiler
 from .trace import External, Segment
@@ -58,9 +56,7 @@ class Program:
         self._code = Code(write_for_compiler(segment, pattern, narrowed).encode(), precision)
         self._bindings: OrderedDict[Any, _Bound] = OrderedDict()
 
-    def __call__(
-        self, runner: Runner, segment: Segment, numbers: Numbers, generator: Generator, lookahead: Lookahead
-    ) -> list[NDArray[Any]]:
+    def __call__(self, runner: Runner, segment: Segment, numbers: Numbers, generator: Generator) -> list[NDArray[Any]]:
         weights = [external for external in segment.externals if external.is_weight]
         inputs = [*(external.elements() for external in segment.inputs()), *self.pattern.scalars_of(numbers)]
         key = tuple([id(weight.parameter) for weight in weights])
@@ -68,13 +64,7 @@ class Program:
         self._bindings.move_to_end(key)
         if len(self._bindings) > _MOST_BINDINGS:
             self._bindings.popitem(last=False)
-        strided = bound.locate(weights, generator.state(self._code.draws))
-        if not self._code.state and not strided:
-            return lookahead.call(bound, runner, inputs)
-        results = bound.call(runner, inputs)
-        for view, memory in strided:
-            view[...] = memory.view(view.dtype).reshape(view.shape)
-        return [result.copy() for result in results]
+        return [result.copy() for result in bound.call(runner, weights, inputs, generator.state(self._code.draws))]
 
 
 class _Bound:
@@ -87,25 +77,18 @@ class _Bound:
         self._binding = Binding(code, self._records, check)
         self._addresses: list[int] | None = None
         self._memory: dict[str, Any] = {}
-        self._watches: list[Watch] = []
-        self._generator: Any = None
 
-    def locate(self, weights: Sequence[External], generator: NDArray[Any]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
-        """Gives each weight that is a view, with the copy that the program is given in its place."""
-        self._generator = generator
+    def call(
+        self, runner: Runner, weights: Sequence[External], inputs: Sequence[NDArray[Any]], generator: NDArray[Any]
+    ) -> list[NDArray[Any]]:
         # The memory is kept alive, so an address that is the same means memory that is the same.
         addresses = [weight.address for weight in weights]
-        strided = [weight for weight in weights if weight.strides]
+        strided = [(weight.memory(), f"w{~weight.index}") for weight in weights if weight.strides]
         if addresses != self._addresses or strided:
             dense = (np.ascontiguousarray(weight.memory()) for weight in weights)
-            self._memory, self._watches = dict(zip(self._records, map(bytes_of, dense))), []
+            self._memory = dict(zip(self._records, map(bytes_of, dense)))
             self._addresses = None if strided else addresses
-        return [(weight.memory(), self._memory[f"w{~weight.index}"]) for weight in strided]
-
-    def versions(self) -> Any:
-        self._watches = self._watches or list(map(Watch.of, self._memory.values()))
-        return self._watches, list(map(Watch.version, self._watches))
-
-    def call(self, runner: Runner, inputs: Sequence[NDArray[Any]], is_prepared: bool = False) -> list[NDArray[Any]]:
-        call = self._binding.call_prepared if is_prepared else self._binding.call
-        return call(runner, self._memory, inputs, self._generator)
+        results = self._binding.call(runner, self._memory, inputs, generator)
+        for view, name in strided:
+            view[...] = self._memory[name].view(view.dtype).reshape(view.shape)
+        return results

@@ -309,11 +309,6 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
         finally:
             self._fill(trace, live)
 
-    def rest(self) -> None:
-        """Lets go of what was kept for the next trace of the same call."""
-        self.trace = Trace()
-        self.executor.rest()
-
     def abandon(self) -> None:
         """Drops the trace. What it was to compute cannot be read."""
         trace, self.trace = self.trace, Trace()

@@ -21,7 +21,7 @@ from .execution import Executor, Policy
 from .internals import NativeTensor, modes, tag_of
 from .placeholders import without_elements
 from .recorder import Recorder, current
-from .trace import TAG, fill
+from .trace import TAG, Trace, fill
 
 # A compile takes about as long as the interpreter does for 50 million units of work.
 _EAGER = Policy(floor=1 << 21, most=1 << 25, budget=1 << 25)
@@ -162,7 +162,7 @@ def capture(executor: Executor, function: Callable[[], Any], calls: Calls | None
             recorder.abandon()
             raise
         finally:
-            recorder.rest()
+            recorder.trace = Trace()  # The last one kept parameters for the next.
             _fill_strays(recorder, result)
 
 
