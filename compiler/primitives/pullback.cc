@@ -35,8 +35,19 @@ Values WantedSlots(const LoweredValue& operands, const Ints& wanted) {
   return slots;
 }
 
-Call ForwardCall(const Call& call, const Operator& forward) {
-  return {call.module(), call.id(), forward, call["operands"].items(), {}, nullptr};
+// A rule reads a tensor that it knows as a constant, and the tensor would then get no gradient.
+Abstract ForgetWantedValues(const Abstract& value, const Ints& wanted, int64_t& position) {
+  if (value.is(kTensor) && std::ranges::count(wanted, position++) > 0) {
+    return Abstract::Tensor(value.dtype(), value.shape());
+  }
+  if (!value.is(kTuple)) return value;
+  Abstracts items;
+  for (const Abstract& item : value.items()) items.push_back(ForgetWantedValues(item, wanted, position));
+  return Abstract::Tuple(std::move(items));
+}
+
+Call ForwardCall(const Call& call, const Operator& forward, const Abstract& operands) {
+  return {call.module(), call.id(), forward, operands.items(), {}, nullptr};
 }
 
 Checked<> RequireGradientsFit(Call& call, const Abstract& result) {
@@ -62,7 +73,7 @@ Checked<Abstract> Infer(Call& call, OperatorFinder find) {
   if (forward == nullptr || forward->draws || forward->carries() || call["operands"].has_function()) {
     return call.Unsupported(absl::StrCat("`", name, "`"));
   }
-  Call inner = ForwardCall(call, *forward);
+  Call inner = ForwardCall(call, *forward, call["operands"]);
   FGC_TRY(inner.Bind());
   FGC_TRY(RequireGradientsFit(call, FGC_TRY(forward->infer(inner))));
   Abstracts tensors;
@@ -83,11 +94,13 @@ class WeightedSum {
   WeightedSum(const LoweringCall& call, const Operator& forward) : call_(call), b_(module_) {
     b_.BeginFunction(module_.AddFunction("main"));
     const Ints wanted = *call.Integers("wanted");
-    const LoweredValue operands = Import(call.argument("operands"), WantedSlots(call.argument("operands"), wanted));
+    LoweredValue operands = Import(call.argument("operands"), WantedSlots(call.argument("operands"), wanted));
+    int64_t position = 0;
+    operands.type = ForgetWantedValues(operands.type, wanted, position);
     for (const Value slot : WantedSlots(operands, wanted)) sources_.push_back(slot.id());
     const std::vector<LoweredValue> gradients = Import(call.argument("gradients"), {}).Items();
 
-    Call inner = ForwardCall(call, forward);
+    Call inner = ForwardCall(call, forward, operands.type);
     const Abstract type = *forward.infer(inner);
     ValueLowering lowering(b_, call.module(), call.value_lowering().closures());
     LoweringCall lowered(inner, operands.Items(), type, lowering);

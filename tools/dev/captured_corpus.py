@@ -10,6 +10,7 @@ import dis
 import functools
 import importlib
 import inspect
+import json
 import sys
 import tempfile
 import traceback
@@ -26,6 +27,9 @@ from isolation import Outcome, run_apart
 
 FAMILIES = ("control", "effects")
 SECONDS = 240
+# MindSpore leaves the mapped axis where it was, against `out_axes`, unless the loop makes no trip.
+TRANSPOSED_BY_MINDSPORE = ("vmap_while",)
+EAGER_IS_WRONG = "matches the corpus, where eager mode does not"
 
 
 def _lines(code: CodeType) -> Iterator[int]:
@@ -59,12 +63,18 @@ def _differs(ours: list[Any], theirs: list[Any], tolerance: float) -> bool:
     return len(ours) != len(theirs) or not all(map(agree, ours, theirs))
 
 
-def compare(kit: Any, kind: Any, calls: list[Any]) -> Outcome:
+def _recorded(folder: Path) -> list[Any]:
+    """The corpus's own answers, which have no weights after them."""
+    archives = (np.load(folder / f"out{call}.npz") for call in range(len(list(folder.glob("out*.npz")))))
+    return [archive[name] for archive in archives for name in archive]
+
+
+def compare(kit: Any, folder: Path, kind: Any, calls: list[Any]) -> Outcome:
     def play(made_of: Any, wrap: Callable[[Any], Any]) -> list[Any]:
         cell = kit.seed_weights(made_of(), kind.__name__)
         run = wrap(cell)
         results = [kit.flatten(run(*[ms.Tensor(np.array(x)) for x in call])) for call in calls]
-        return [leaf for result in results for leaf in result] + kit.flatten(list(cell.get_parameters()))
+        return [*(leaf for result in results for leaf in result), *kit.flatten(list(cell.get_parameters()))]
 
     try:
         wanted = play(getattr(kind, "stand_in", kind), lambda cell: cell)
@@ -77,8 +87,19 @@ def compare(kit: Any, kind: Any, calls: list[Any]) -> Outcome:
             compiled = captured()
     except Exception:
         return {"outcome": "raises", "detail": traceback.format_exc(-3)}
-    tolerance = 1e-3 if "tanh" in inspect.getsource(kind).lower() else 1e-4  # As in the corpus.
-    if _differs(interpreted, wanted, tolerance) or _differs(compiled, wanted, tolerance):
+    about = json.loads((folder / "case.json").read_text())
+
+    def differs(answers: list[Any], count: int | None = None) -> bool:
+        return any(_differs(ours[:count], answers, about["tolerance"]) for ours in (interpreted, compiled))
+
+    if differs(wanted) and about["cross_checks"].get("eager") == "differs":
+        recorded = _recorded(folder)
+        if not differs(recorded, len(recorded)):
+            return {"outcome": EAGER_IS_WRONG}
+    if differs(wanted) and kind.__name__ in TRANSPOSED_BY_MINDSPORE:
+        if not differs([x if x.shape == ours.shape else x.T for x, ours in zip(wanted, compiled, strict=True)]):
+            return {"outcome": "matches", "detail": "but for an axis that MindSpore misplaces"}
+    if differs(wanted):
         return {"outcome": "differs", "detail": f"\neager {wanted}\ninterpreted {interpreted}\ncompiled {compiled}"}
     return {"outcome": "matches", "detail": f"no call reaches lines {missed}" if missed else ""}
 
@@ -91,14 +112,18 @@ def main() -> int:
     sys.path.insert(0, str(options.corpus / "make"))
     kit, declared, *_ = map(importlib.import_module, ("kit", "control_kit", *FAMILIES))
     cases = {name: case for name, case in declared.CASES.items() if not name.endswith("_unlifted")}
-    jobs = {name: functools.partial(compare, kit, cases[name][1], cases[name][3]) for name in options.names or cases}
+    jobs = {}
+    for name in options.names or cases:
+        family, kind, _, calls, *_ = cases[name]
+        folder = max((options.corpus / family).glob(f"{name}@*"), key=lambda path: path.name.endswith("@2.10"))
+        jobs[name] = functools.partial(compare, kit, folder, kind, calls)
     verdicts = collections.Counter[str]()
     with tempfile.TemporaryDirectory() as logs:
         for name, outcome in run_apart(jobs, Path(logs), SECONDS):
             verdicts[outcome["outcome"]] += 1
             print(f"{name}: {outcome['outcome']} {outcome.get('detail', '')}", flush=True)
     print(", ".join(f"{verdict}: {count}" for verdict, count in verdicts.most_common()))
-    return 0 if verdicts.keys() <= {"matches", "fails in eager mode"} else 1
+    return 0 if verdicts.keys() <= {"matches", "fails in eager mode", EAGER_IS_WRONG} else 1
 
 
 if __name__ == "__main__":

@@ -18,8 +18,8 @@ import mindspore as ms
 from mindspore import mint, nn, ops
 
 from ..turns import Turns
-from . import indexing, replacements
-from .internals import OPERATOR_METHODS, NativeTensor, eager_executor, extension, inner_primitives, wait
+from . import indexing, mapping, replacements
+from .internals import OPERATOR_METHODS, NativeTensor, Vmap, eager_executor, extension, inner_primitives, wait
 from .recorder import Recorder, current, lacks_kernel
 from .steps import tensors_in
 
@@ -214,6 +214,15 @@ def _dense(original: Function) -> Function:
     return functools.wraps(original)(patch)  # MindSpore's compiler follows `__wrapped__`.
 
 
+def _vmap(original: Function) -> Function:
+    def patch(self: Any, *arguments: Any, **named: Any) -> Any:
+        if current.recorder is None or current.recorder.is_eager:
+            return original(self, *arguments, **named)
+        return mapping.vmap(*arguments, **named)
+
+    return functools.wraps(original)(patch)
+
+
 def _set_precision(original: Function) -> Function:
     def patch(*arguments: Any) -> Any:
         result = original(*arguments)
@@ -248,6 +257,7 @@ def _patches() -> list[tuple[Any, str, Any]]:
     patches.append((nn.Dense, "construct", _dense(nn.Dense.construct)))
     for owner, name in ((mint.nn.functional, "dropout"), (ops.function.nn_func, "dropout_ext")):
         patches.append((owner, name, _dropout(getattr(owner, name))))
+    patches.append((Vmap, "__call__", _vmap(Vmap.__call__)))
     for name, kind in vars(inner_primitives).items():
         if name.startswith("_Pyboost"):
             patches.append((kind, "__call__", _inner_primitive(name[len("_Pyboost") : -len("Prim")], kind.__call__)))

@@ -4,12 +4,14 @@ from mindspore import _c_expression as extension
 from mindspore._c_expression.amp import get_curr_amp_strategy as amp_strategy
 from mindspore.common._tensor_cpp_method import tensor_cpp_methods as OPERATOR_METHODS  # noqa: N812
 from mindspore.ops.auto_generate import pyboost_inner_prim as inner_primitives
+from mindspore.ops.composite.base import _Vmap as Vmap
 
 from ..internals import eager_executor
 
 __all__ = [
     "OPERATOR_METHODS",
     "NativeTensor",
+    "Vmap",
     "amp_strategy",
     "eager_executor",
     "extension",

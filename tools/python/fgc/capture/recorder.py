@@ -197,6 +197,8 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
         """The value of a tensor of rank 0 that may count as a constant, or None."""
         if tensor._shape or tensor.param_info is not None or self.pending(tensor):
             return None
+        if not self.is_eager and tag_of(tensor, TAG) is not None:  # It is a result, and so likely to change.
+            return None
         if (self.differentiates and tensor._requires_grad) or DTYPE_NAMES.get(tensor._dtype) in _NEVER_CONSTANT:
             return None
         return None if self.is_stale(tensor) else NativeTensor._item(tensor)
