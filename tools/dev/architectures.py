@@ -4,6 +4,7 @@ import argparse
 import collections
 import contextlib
 import functools
+import inspect
 import json
 import tempfile
 import traceback
@@ -72,7 +73,9 @@ def _twins(names: list[str]) -> Iterator[Any]:
 def _error(model: Any, calls: list[Any]) -> float:
     worst = 0.0
     for arrays, wanted in calls:
-        got = _floats(model(**{name: ms.Tensor(x) for name, x in arrays.items()}, return_dict=True))
+        takes = inspect.signature(model.construct).parameters
+        options = {"return_dict": True} if "return_dict" in takes or "kwargs" in takes else {}
+        got = _floats(model(**{name: ms.Tensor(x) for name, x in arrays.items()}, **options))
         pairs = [(got[name], wanted[name]) for name in wanted if name in got]
         for ours, theirs in pairs or [(next(iter(got.values())), next(iter(wanted.values())))]:
             difference = np.abs(ours.asnumpy() - theirs).max(initial=0) if ours.shape == theirs.shape else np.inf
@@ -82,20 +85,23 @@ def _error(model: Any, calls: list[Any]) -> float:
 
 def _failure(stage: str, failure: Exception) -> Outcome:
     """Blames the deepest of the libraries' frames."""
-    frames = [f for f in traceback.extract_tb(failure.__traceback__) if "/mindone/" in f.filename] or [None]
-    place = f"{Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames[-1] else ""
+    frames = [frame for frame in traceback.extract_tb(failure.__traceback__) if "/mindone/" in frame.filename]
+    place = f"{Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
     message = " ".join(line.strip() for line in str(failure).splitlines() if line.strip(" -"))[:240]
     return {"outcome": stage, "cause": f"{type(failure).__name__}: {message}", "place": place, "trace": traceback.format_exc()}
 
 
 def compare(names: list[str], capture: bool | None) -> Outcome:
     torch.set_num_threads(1)
-    twin: Any = ValueError("it takes no text, image or sound")
+    if not hasattr(torch.jit, "script"):  # Some of transformers' files still use it as a decorator.
+        vars(torch.jit)["script"] = lambda function: function
+    failures = []
     for twin in _twins(names):
         if not isinstance(twin, Exception):
             break
+        failures.append(f"{type(twin).__name__}: {' '.join(str(twin).split())[:160]}")
     else:
-        return {"outcome": "no small twin", "cause": f"{type(twin).__name__}: {str(twin)[:160]}"}
+        return {"outcome": "no small twin", "cause": next(iter(failures), "it takes no text, image or sound")}
     name, theirs, calls = twin
     with tempfile.TemporaryDirectory() as folder, fgc.eager():
         try:

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import torch
 
 Arrays = dict[str, Any]
 
-MOST_WEIGHTS = 60_000_000
+MOST_WEIGHTS = 100_000_000
 VOCABULARY = 128
 
 # By the name of a setting. The first table alone is tried if a model cannot take both.
@@ -28,34 +28,59 @@ WIDTH = {
     r"head_dim|d_kv|d_head|kv_channels|v_head_dim|qk_(nope|rope)_head_dim|(kv|q)_lora_rank": 16,
     r"rotary_dim": 8,
     r"\w*intermediate_size(_mlp)?|d_ff|d_inner|n_inner|(\w+_)?ffn_dim|ffn_hidden_size|dff|mlp_dim": 96,
+    r"attention_hidden_size|cross_attention_hidden_size|out_hidden_size|(\w+_)?projection_dim|mamba_d_ssm": 64,
+    r"mamba_d_state|state_size|mamba_chunk_size|chunk_size|linear_(key|value)_head_dim|mamba_dt_rank": 16,
+    r"mamba_n_heads|attention_heads|linear_num_(key|value)_heads": 4,
     r"image_size": 64,
     r"patch_size": 8,
 }
 
 
-def _shrunk(settings: dict[str, Any], rules: dict[str, int]) -> dict[str, Any]:
+# Settings that some defaults leave out, though their models cannot do without them.
+NEEDED = {"head_dim": 16, "num_key_value_heads": 4, "vocab_size": VOCABULARY, "n_shared_experts": 1}
+NEEDED |= {"n_routed_experts": 4, "num_experts_per_tok": 2, "n_group": 1, "topk_group": 1}
+
+
+def _fitted(small: dict[str, Any]) -> dict[str, Any]:
+    """Brings the settings that depend on the shrunk ones into line."""
+    if stages := len(small.get("out_indices") or ()):
+        is_staged = "depths" in small or "num_hidden_layers" not in small
+        small |= {} if is_staged else {"num_hidden_layers": max(stages, 2), "out_indices": list(range(1, stages + 1))}
+        small["out_features"] = None
+    if small.get("attention_types"):
+        small["attention_types"] = [[["global", "local"], 1]]
+    if small.get("mamba_n_heads") == 4:
+        small["mamba_d_head"] = "auto"
+    if "_vl" in small.get("model_type", "") and "rope_scaling" in small:
+        small["rope_scaling"] = {"rope_type": "default", "mrope_section": [2, 3, 3]}
+    return small
+
+
+def _shrunk(settings: dict[str, Any], rules: dict[str, int], needed: Container[str]) -> dict[str, Any]:
     small = {}
     for name, value in settings.items():
         limit = next((size for pattern, size in rules.items() if re.fullmatch(pattern, name)), None)
         if isinstance(value, dict):
-            value = _shrunk(value, rules) if name.endswith("config") else value
+            value = _shrunk(value, rules, needed) if name.endswith("config") else value
         elif type(value) is int and limit is not None:
             value = min(value, limit)
         elif type(value) is int and re.search(r"token_(id|index)|_index$|padding_idx", name) and value >= VOCABULARY:
             value = VOCABULARY - 1 - value % 16
         elif name in ("layer_types", "no_rope_layers", "attention_layers", "layers_block_type", "eos_token_id"):
             value = [min(item, 2) if type(item) is int else item for item in value[:2]] if type(value) is list else value
+        elif value is None and name in needed:
+            value = NEEDED[name]
         elif name == "depths" and value:
             value = [min(depth, 2) for depth in value]
         small[name] = value
-    return small
+    return _fitted(small)
 
 
 def small_models(kind: Any) -> Iterator[Any]:
     """Each is a try, and may be an exception."""
-    for rules in (DEPTH | WIDTH, DEPTH):
+    for rules, needed in ((DEPTH | WIDTH, ()), (DEPTH | WIDTH, NEEDED), (DEPTH, ())):
         try:
-            settings = _shrunk(kind.config_class().to_dict(), rules)
+            settings = _shrunk(kind.config_class().to_dict(), rules, needed)
             config = kind.config_class.from_dict(settings, attn_implementation="eager")
             with torch.device("meta"):
                 count = sum(weight.numel() for weight in kind(config).parameters())
@@ -92,6 +117,8 @@ def inputs_for(model: Any, rows: int, length: int) -> Iterator[Arrays]:
     frames = 2 * getattr(config, "max_source_positions", 20)
     others = [
         {"pixel_values": _image(config, rows, random)},
+        {"bbox": np.sort(random.integers(0, 100, (rows, length, 4)))},
+        {"input_values": random.normal(size=(rows, getattr(config, "max_length", 0) or 1, bins))},
         {"input_values": random.normal(size=(rows, 400 * length))},
         {"input_values": random.normal(size=(rows, 1, 400 * length))},
         {"input_features": random.normal(size=(rows, bins, frames))},

@@ -73,7 +73,8 @@ class _Subscript(NamedTuple):
 
 
 def _parse(recorder: Recorder, shape: Sequence[int], index: Any) -> _Subscript:
-    items = [_item(item) for item in (index if isinstance(index, tuple) else (index,))]
+    is_several = isinstance(index, tuple) or (isinstance(index, list) and any(type(item) is slice for item in index))
+    items = [_item(item) for item in (index if is_several else (index,))]
     spare = len(shape) - sum(map(_axes_taken, items))
     if spare < 0 or sum(item is ... for item in items) > 1:
         raise IndexError(f"too many indices for a tensor of rank {len(shape)}")

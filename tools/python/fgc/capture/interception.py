@@ -19,9 +19,10 @@ from mindspore import mint, nn, ops
 
 from ..turns import Turns
 from . import indexing, mapping, replacements
-from .internals import OPERATOR_METHODS, NativeTensor, Vmap, eager_executor, extension, inner_primitives, wait
+from .internals import OPERATOR_METHODS, NativeTensor, Vmap, eager_executor, extension, inner_primitives, shallow_copy, wait
 from .recorder import Recorder, current, lacks_kernel
-from .steps import tensors_in
+from .steps import tensors_in, with_tensors
+from .trace import restore_gradient_record
 
 # Methods that MindSpore writes in Python, and that are worth remembering as a whole.
 _COMMON_METHODS = (
@@ -51,10 +52,24 @@ def _operator(name: str, original: Function, replacement: Function | None = None
     return patch
 
 
+def _visible(recorder: Recorder, arguments: Sequence[Any]) -> Any:
+    """The hook does not see a primitive whose tensors are all results of MindSpore's own, but it does see copies."""
+
+    def copy(tensor: ms.Tensor) -> ms.Tensor:
+        if recorder.pending(tensor) or tensor.param_info is not None:
+            return tensor
+        made = shallow_copy(ms.Tensor, tensor)
+        if tensor._requires_grad:
+            restore_gradient_record(made, tensor)
+        return made
+
+    return with_tensors(arguments, map(copy, tensors_in(arguments)))
+
+
 def _launch(name: str, launch: Function, *arguments: Any) -> Any:
     """The hook sees a primitive only if it has a tensor, alone or in a tuple, that is not converted to a number."""
     recorder: Any = current.recorder
-    given = [tuple(item) if type(item) is list else item for item in arguments]
+    given = _visible(recorder, arguments)
     if not any(True for _ in tensors_in(given)):
         return recorder.apply(name, given, launch)
     uses = recorder.uses
@@ -79,6 +94,8 @@ def _generated_primitive(original: Function) -> Function:
     """For a function that takes a primitive and a list of its arguments."""
 
     def launch(primitive: Any, *arguments: Any) -> Any:
+        if replacement := replacements.PRIMITIVES.get(primitive.name):
+            return replacement(*arguments)
         return _launch(primitive.name, lambda *given: original(primitive, list(given)), *arguments)
 
     def patch(primitive: Any, arguments: Sequence[Any]) -> Any:
@@ -119,7 +136,11 @@ def _any_primitive(original: Function) -> Function:
         calls = current.calls
         if calls is None:
             return original(self, primitive, name, arguments)
-        return calls.call(name, lambda *given, **_: original(self, primitive, name, given), arguments, primitive.attrs)
+
+        def launch(*given: Any, **attributes: Any) -> Any:
+            return original(self, primitive, name, _visible(calls.recorder, given))
+
+        return calls.call(name, launch, arguments, primitive.attrs)
 
     return patch
 
