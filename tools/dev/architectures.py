@@ -16,6 +16,7 @@ import fgc
 import mindone.transformers
 import mindspore as ms
 import numpy as np
+import safetensors.torch
 import torch
 import transformers
 from isolation import Outcome, run_apart
@@ -70,6 +71,22 @@ def _twins(names: list[str]) -> Iterator[Any]:
                     yield failure
 
 
+def _save(model: Any, folder: Path) -> None:
+    """Under the names that mindone looks for, and with tied weights twice, since it leaves what it does not find random."""
+    model.config.save_pretrained(folder)
+    weights = {name: weight.clone().contiguous() for name, weight in model.state_dict().items()}
+    for theirs, ours in (("parametrizations.weight.original0", "weight_g"), ("parametrizations.weight.original1", "weight_v")):
+        weights = {name.replace(theirs, ours): weight for name, weight in weights.items()}
+    safetensors.torch.save_file(weights, folder / "model.safetensors", {"format": "pt"})
+
+
+def _difference(ours: Any, theirs: Any) -> float:
+    if ours.shape != theirs.shape or not np.array_equal(ours[np.isinf(theirs)], theirs[np.isinf(theirs)]):
+        return np.inf
+    ours, theirs = ours[np.isfinite(theirs)], theirs[np.isfinite(theirs)]
+    return float(np.nan_to_num(np.abs(ours - theirs).max(initial=0) / np.abs(theirs).max(initial=1e-30), nan=np.inf))
+
+
 def _error(model: Any, calls: list[Any]) -> float:
     worst = 0.0
     for arrays, wanted in calls:
@@ -78,8 +95,7 @@ def _error(model: Any, calls: list[Any]) -> float:
         got = _floats(model(**{name: ms.Tensor(x) for name, x in arrays.items()}, **options))
         pairs = [(got[name], wanted[name]) for name in wanted if name in got]
         for ours, theirs in pairs or [(next(iter(got.values())), next(iter(wanted.values())))]:
-            difference = np.abs(ours.asnumpy() - theirs).max(initial=0) if ours.shape == theirs.shape else np.inf
-            worst = max(worst, float(np.nan_to_num(difference / max(np.abs(theirs).max(initial=0), 1e-30), nan=np.inf)))
+            worst = max(worst, _difference(ours.asnumpy(), theirs))
     return worst
 
 
@@ -105,7 +121,7 @@ def compare(names: list[str], capture: bool | None) -> Outcome:
     name, theirs, calls = twin
     with tempfile.TemporaryDirectory() as folder, fgc.eager():
         try:
-            theirs.save_pretrained(folder)
+            _save(theirs, Path(folder))
             kind = getattr(mindone.transformers, name)
             ours = kind.from_pretrained(folder, attn_implementation="eager").set_train(False)
         except Exception as failure:

@@ -21,8 +21,8 @@ std::optional<Abstract> InferFragment(std::string_view text, Diagnostics& diagno
 // Runs graphs that have no weights on the interpreter, and keeps those that it has lowered.
 class FragmentInterpreter {
  public:
-  // `bytes` holds each input's elements in turn, and then the random generator. The results are good until the next
-  // call, and while `bytes` lasts. The last is the generator, if the graph draws.
+  // `bytes` holds the extents of every input as 64-bit integers, each input's elements, and the random generator. The
+  // results are good until the next call, and while `bytes` lasts. The last is the generator, if the graph draws.
   std::optional<std::vector<Tensor>> Run(const std::string& text, std::string_view bytes, Diagnostics& diagnostics);
 
  private:

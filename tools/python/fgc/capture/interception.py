@@ -15,14 +15,16 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import mindspore as ms
+import numpy as np
 from mindspore import mint, nn, ops
 
 from ..turns import Turns
 from . import indexing, mapping, replacements
 from .internals import OPERATOR_METHODS, NativeTensor, Vmap, eager_executor, extension, inner_primitives, shallow_copy, wait
+from .primitives import OldStyle
 from .recorder import Recorder, current, lacks_kernel
 from .steps import tensors_in, with_tensors
-from .trace import restore_gradient_record
+from .trace import rebind
 
 # Methods that MindSpore writes in Python, and that are worth remembering as a whole.
 _COMMON_METHODS = (
@@ -58,9 +60,9 @@ def _visible(recorder: Recorder, arguments: Sequence[Any]) -> Any:
     def copy(tensor: ms.Tensor) -> ms.Tensor:
         if recorder.pending(tensor) or tensor.param_info is not None:
             return tensor
-        made = shallow_copy(ms.Tensor, tensor)
-        if tensor._requires_grad:
-            restore_gradient_record(made, tensor)
+        if not tensor._requires_grad:
+            return shallow_copy(ms.Tensor, tensor)
+        rebind(made := NativeTensor.from_numpy(np.empty(1)), tensor)
         return made
 
     return with_tensors(arguments, map(copy, tensors_in(arguments)))
@@ -140,7 +142,7 @@ def _any_primitive(original: Function) -> Function:
         def launch(*given: Any, **attributes: Any) -> Any:
             return original(self, primitive, name, _visible(calls.recorder, given))
 
-        return calls.call(name, launch, arguments, primitive.attrs)
+        return calls.call(name, launch, arguments, OldStyle(primitive).attributes())
 
     return patch
 

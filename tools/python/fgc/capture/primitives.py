@@ -50,6 +50,10 @@ class OldStyle(NamedTuple):
     def __call__(self, *arguments: Any) -> Any:
         return eager_executor.run_op_async(self.primitive, self.primitive.name, arguments)
 
+    def attributes(self) -> dict[str, Any]:
+        """A primitive that initialises its base twice, as LpNorm does, keeps some only in C++."""
+        return {**self.primitive.get_attr_dict(), **self.primitive.attrs}
+
 
 def _type_of(tensor: ms.Tensor) -> Type:
     if tensor._dtype not in DTYPE_NAMES:

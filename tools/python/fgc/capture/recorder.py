@@ -89,7 +89,7 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
             return function(*arguments)
         if arguments and isinstance(arguments[0], ms.ops.Primitive):
             primitive, name, operands = arguments
-            return self.apply(name, operands, OldStyle(primitive), primitive.attrs)
+            return self.apply(name, operands, OldStyle(primitive), OldStyle(primitive).attributes())
         return self.apply(function.name, arguments, function)
 
     @contextlib.contextmanager

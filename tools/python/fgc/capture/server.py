@@ -83,5 +83,6 @@ class Server:
 
     def interpret(self, text: str, arrays: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         """The last array is the random generator, and so is the last result if the graph draws."""
-        extents = np.array([extent for array in arrays[:-1] for extent in array.shape], "i8")
+        shapes = ((*array.shape, 2) if array.dtype.kind == "c" else array.shape for array in arrays[:-1])
+        extents = np.array([extent for shape in shapes for extent in shape], "i8")
         return self._ask("run", text, [extents, *arrays])[1]
