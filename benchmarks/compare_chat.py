@@ -59,7 +59,8 @@ def main() -> None:
         ratios.append(other / own)
         print(
             f"{prompt.shape[1]} + {len(got)} tokens: {own:.1f} ms each, PyTorch {other:.1f}; speed over it",
-            f"{ratios[-1]:.2f}; {'the same' if got == wanted else 'other'} tokens; {fgc.explain(ours).programs} programs",
+            f"{ratios[-1]:.2f}; {'the same' if got == wanted else 'other'} tokens;",
+            f"{fgc.explain(ours).programs} programs",
             flush=True,
         )
     ratios = sorted(ratios[COMPILING_TURNS:])

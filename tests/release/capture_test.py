@@ -231,7 +231,9 @@ def step_by_function(net):
 
 
 def step_by_cell(net):
-    return nn.TrainOneStepCell(nn.WithLossCell(net, nn.CrossEntropyLoss()), nn.Momentum(net.trainable_params(), 0.1, 0.9))
+    return nn.TrainOneStepCell(
+        nn.WithLossCell(net, nn.CrossEntropyLoss()), nn.Momentum(net.trainable_params(), 0.1, 0.9)
+    )
 
 
 @pytest.mark.parametrize("make_step", [step_by_function, step_by_cell])
@@ -282,7 +284,8 @@ import fgc, mindspore as ms, numpy as np, os
 from mindspore import mint
 
 def everything():
-    return dict(vars(ms.Tensor)), dict(vars(ms.ops.auto_generate.gen_ops_prim)), dict(os.environ), ms.get_context("mode")
+    spaces = vars(ms.Tensor), vars(ms.ops.auto_generate.gen_ops_prim), vars(ms.nn.Dense), os.environ
+    return *map(dict, spaces), ms.get_context("mode")
 
 before, table = everything(), np.arange(6, dtype="f4").reshape(3, 2)
 with fgc.eager():
@@ -297,7 +300,9 @@ except RuntimeError:
 
 
 def test_eager_runs_what_mindspore_cannot_with_no_c_compiler_and_leaves_no_trace():
-    done = subprocess.run([sys.executable, "-c", EAGER], env=os.environ | {"CC": "false"}, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", EAGER], env=os.environ | {"CC": "false"}, capture_output=True, text=True
+    )
     assert done.stdout == "as it was\n", done.stderr
 
 
@@ -359,3 +364,43 @@ def test_an_export_refuses_what_a_file_cannot_hold(function, reason):
     with pytest.raises(fgc.Error, match=reason):
         fgc.export(function, normal(3), file_name="net", capture=True)
     assert not os.listdir()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.norm(ord=2, dim=-1, keepdim=True) + x.norm(ord=3, dim=0, keepdim=True),
+        lambda x: ops.angle(ms.Tensor(np.array([1 + 2j, 3j, -1, 2], "c8"))) * x,
+        lambda x: x[[slice(None), slice(1, 3)]],
+        lambda x: ms.vmap(lambda row, y: (row * y.sum(), row.max()), (1, None), (1, 0))(x, x),
+    ],
+)
+def test_these_mean_what_they_do_in_eager_mode(function):
+    x = normal(3, 4)
+    assert_close(captured(function)(x), function(x))
+
+
+@pytest.mark.parametrize(
+    ("function", "wanted"),
+    [
+        (lambda x: mint.tril(x), [[1, 0], [3, 4]]),
+        (lambda x: x.fill_diagonal_(9.0), [[9, 2], [3, 9]]),
+        (lambda x: x.kthvalue(1)[0], [1, 3]),
+        (lambda x: x.new_full((1,), 7), [7]),
+        (lambda x: x.bernoulli_(1.0), [[1, 1], [1, 1]]),
+        (lambda x: mint.nn.functional.max_pool2d(x[None, None], 2), [[[[4]]]]),
+        (lambda x: mint.nn.functional.conv1d(x[None], x[None, :, :1], padding="same"), [[[10, 14]]]),
+    ],
+)
+def test_what_refuses_a_cpu_runs_on_results_of_mindspores_own(function, wanted):
+    assert captured(function)(ms.Tensor([[0.0, 1], [2, 3]]) + 1).tolist() == wanted
+    with fgc.eager():
+        assert function(ms.Tensor([[0.0, 1], [2, 3]]) + 1).tolist() == wanted
+
+
+@pytest.mark.parametrize("function", [mint.exp, ops.Square(), lambda x: x / s if (s := x.sum()) != 0 else x])
+def test_a_result_of_mindspores_or_of_an_earlier_graph_has_its_gradient(function):
+    def gradient(callee):
+        return ms.grad(lambda x: (callee(x * 2) * ops.arange(3)).sum())(ms.Tensor([1.0, 2, 0.5]))
+
+    assert_close(gradient(captured(lambda x: function(x))), gradient(function))

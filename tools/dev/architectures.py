@@ -43,7 +43,9 @@ def architectures() -> dict[str, list[str]]:
 
 
 def _floats(result: Any) -> dict[str, Any]:
-    fields = result.items() if isinstance(result, dict) else enumerate(result if isinstance(result, tuple) else [result])
+    fields = (
+        result.items() if isinstance(result, dict) else enumerate(result if isinstance(result, tuple) else [result])
+    )
     return {str(name): x for name, x in fields if isinstance(x, (torch.Tensor, ms.Tensor)) and x.is_floating_point()}
 
 
@@ -72,10 +74,13 @@ def _twins(names: list[str]) -> Iterator[Any]:
 
 
 def _save(model: Any, folder: Path) -> None:
-    """Under the names that mindone looks for, and with tied weights twice, since it leaves what it does not find random."""
+    """Under mindone's names, and with tied weights twice, since it leaves random what it does not find."""
     model.config.save_pretrained(folder)
     weights = {name: weight.clone().contiguous() for name, weight in model.state_dict().items()}
-    for theirs, ours in (("parametrizations.weight.original0", "weight_g"), ("parametrizations.weight.original1", "weight_v")):
+    for theirs, ours in (
+        ("parametrizations.weight.original0", "weight_g"),
+        ("parametrizations.weight.original1", "weight_v"),
+    ):
         weights = {name.replace(theirs, ours): weight for name, weight in weights.items()}
     safetensors.torch.save_file(weights, folder / "model.safetensors", {"format": "pt"})
 
@@ -104,7 +109,12 @@ def _failure(stage: str, failure: Exception) -> Outcome:
     frames = [frame for frame in traceback.extract_tb(failure.__traceback__) if "/mindone/" in frame.filename]
     place = f"{Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
     message = " ".join(line.strip() for line in str(failure).splitlines() if line.strip(" -"))[:240]
-    return {"outcome": stage, "cause": f"{type(failure).__name__}: {message}", "place": place, "trace": traceback.format_exc()}
+    return {
+        "outcome": stage,
+        "cause": f"{type(failure).__name__}: {message}",
+        "place": place,
+        "trace": traceback.format_exc(),
+    }
 
 
 def compare(names: list[str], capture: bool | None) -> Outcome:

@@ -96,9 +96,8 @@ def compare(kit: Any, folder: Path, kind: Any, calls: list[Any]) -> Outcome:
         recorded = _recorded(folder)
         if not differs(recorded, len(recorded)):
             return {"outcome": EAGER_IS_WRONG}
-    if differs(wanted) and kind.__name__ in TRANSPOSED_BY_MINDSPORE:
-        if not differs([x if x.shape == ours.shape else x.T for x, ours in zip(wanted, compiled, strict=True)]):
-            return {"outcome": "matches", "detail": "but for an axis that MindSpore misplaces"}
+    if kind.__name__ in TRANSPOSED_BY_MINDSPORE:
+        wanted = [x if x.shape == ours.shape else x.T for x, ours in zip(wanted, compiled, strict=True)]
     if differs(wanted):
         return {"outcome": "differs", "detail": f"\neager {wanted}\ninterpreted {interpreted}\ncompiled {compiled}"}
     return {"outcome": "matches", "detail": f"no call reaches lines {missed}" if missed else ""}

@@ -67,7 +67,9 @@ def _shrunk(settings: dict[str, Any], rules: dict[str, int], needed: Container[s
         elif type(value) is int and re.search(r"token_(id|index)|_index$|padding_idx", name) and value >= VOCABULARY:
             value = VOCABULARY - 1 - value % 16
         elif name in ("layer_types", "no_rope_layers", "attention_layers", "layers_block_type", "eos_token_id"):
-            value = [min(item, 2) if type(item) is int else item for item in value[:2]] if type(value) is list else value
+            value = (
+                [min(item, 2) if type(item) is int else item for item in value[:2]] if type(value) is list else value
+            )
         elif value is None and name in needed:
             value = NEEDED[name]
         elif name == "depths" and value:
@@ -91,7 +93,9 @@ def small_models(kind: Any) -> Iterator[Any]:
             with torch.no_grad():
                 for weight in model.parameters():  # Or zeros, ones and tiny weights would hide mistakes.
                     if weight.is_floating_point():
-                        weight += torch.randn_like(weight) * (0.5 / weight[0].numel() ** 0.5 if weight.ndim > 1 else 0.05)
+                        weight += torch.randn_like(weight) * (
+                            0.5 / weight[0].numel() ** 0.5 if weight.ndim > 1 else 0.05
+                        )
             yield model
         except Exception as failure:
             yield failure
@@ -113,7 +117,7 @@ def inputs_for(model: Any, rows: int, length: int) -> Iterator[Arrays]:
     words = min(getattr(config, "vocab_size", None) or 90, 90)
     text = {"input_ids": random.integers(3, words, (rows, length)), "attention_mask": mask}
     answer = {"decoder_input_ids": random.integers(3, words, (rows, length - 3))}
-    bins = getattr(config, "num_mel_bins", None) or getattr(config, "input_feat_per_channel", 80)
+    bins: Any = getattr(config, "num_mel_bins", None) or getattr(config, "input_feat_per_channel", 80)
     frames = 2 * getattr(config, "max_source_positions", 20)
     others = [
         {"pixel_values": _image(config, rows, random)},
@@ -122,7 +126,11 @@ def inputs_for(model: Any, rows: int, length: int) -> Iterator[Arrays]:
         {"input_values": random.normal(size=(rows, 400 * length))},
         {"input_values": random.normal(size=(rows, 1, 400 * length))},
         {"input_features": random.normal(size=(rows, bins, frames))},
-        {"input_features": random.normal(size=(rows, 4 * length, getattr(config, "feature_projection_input_dim", bins)))},
+        {
+            "input_features": random.normal(
+                size=(rows, 4 * length, getattr(config, "feature_projection_input_dim", bins))
+            )
+        },
     ]
     for choice in [*(text | other for other in others), *others, text]:
         main = [name for name in choice if name != "attention_mask"]

@@ -13,8 +13,9 @@ namespace fgc {
 namespace {
 
 int Execute(int argc, char** argv) {
-  std::array commands{RunCommand(),  BenchCommand(), CompileCommand(), TrainCommand(),   EvalCommand(),  CheckCommand(),
-                      ShowCommand(), OptCommand(),   ShardCommand(),   ExplainCommand(), CacheCommand(), JitCommand(), ServeCommand()};
+  std::array commands{RunCommand(),   BenchCommand(), CompileCommand(), TrainCommand(), EvalCommand(),
+                      CheckCommand(), ShowCommand(),  OptCommand(),     ShardCommand(), ExplainCommand(),
+                      CacheCommand(), JitCommand(),   ServeCommand()};
   const auto [command, status, is_verbose] = ParseCommandLine(commands, argc, argv);
   if (command == nullptr) return status;
   StartLogging(is_verbose);

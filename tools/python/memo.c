@@ -7,7 +7,19 @@
 enum { kMostWords = 256, kMostResults = 256 }; /* expansions.py keeps to the second. */
 
 /* What the subclass gives `_bind`. None of it refers to the subclass. */
-enum { kExpansions, kTensorClass, kDTypeClass, kFromNumpy, kCopy, kTag, kTagOf, kTagName, kObstacles, kFolders, kTools };
+enum {
+  kExpansions,
+  kTensorClass,
+  kDTypeClass,
+  kFromNumpy,
+  kCopy,
+  kTag,
+  kTagOf,
+  kTagName,
+  kObstacles,
+  kFolders,
+  kTools
+};
 /* The fields of an Expansion. */
 enum { kSteps, kResults, kContainer, kIsItself };
 
@@ -162,7 +174,9 @@ static int repeat_step(Description* call, PyObject* entry, Site* site) {
   for (Py_ssize_t i = 0; i < Py_SIZE(numbers); ++i) operands[i] = call->values[number_at(numbers, i)];
   const Py_ssize_t size =
       add_step((Tape*)call->tape, step, operands, Py_SIZE(numbers), used, &call->values[call->total]);
-  for (Py_ssize_t i = 0; i < size; ++i) call->templates[call->total++ - call->count] = PyList_GetItem(step->templates, i);
+  for (Py_ssize_t i = 0; i < size; ++i) {
+    call->templates[call->total++ - call->count] = PyList_GetItem(step->templates, i);
+  }
   return size >= 0;
 }
 
@@ -253,8 +267,8 @@ static PyObject* call(PyObject* object, PyObject* const* given, Py_ssize_t count
   PyObject* key = call.tape != Py_None ? key_of(&call, given[0], given[2], given[3]) : retained(Py_None);
   PyObject* result = NULL;
   if (key == Py_None) {
-    result =
-        PyObject_CallMethodObjArgs(object, interned("_call_undescribed", &name), given[0], given[1], given[2], given[3], NULL);
+    result = PyObject_CallMethodObjArgs(object, interned("_call_undescribed", &name), given[0], given[1], given[2],
+                                        given[3], NULL);
   } else if (key != NULL) {
     result = answer(&call, key, given);
   }

@@ -87,8 +87,8 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "fgc._native", NULL, -1,
 PyMODINIT_FUNC PyInit__native(void) { /* NOLINT(bugprone-reserved-identifier): Python looks for this name. */
   pthread_atfork(NULL, NULL, count_fork);
   PyObject* module = PyModule_Create(&definition);
-  PyType_Spec* const types[] = {&instance_type, &library_type, &memo_type,  &runner_type,
-                                &step_type, &tape_type,     &value_type,   &watch_type, NULL};
+  PyType_Spec* const types[] = {&instance_type, &library_type, &memo_type,  &runner_type, &step_type,
+                                &tape_type,     &value_type,   &watch_type, NULL};
   for (PyType_Spec* const* type = types; module != NULL && *type != NULL; ++type) {
     PyObject* made = PyType_FromSpec(*type);
     if (*type == &step_type) step_class = (PyTypeObject*)retained(made);

@@ -101,7 +101,8 @@ static int note_step(Tape* tape, Step* step, PyObject* const* operands, Py_ssize
   return 1;
 }
 
-Py_ssize_t add_step(Tape* tape, Step* step, PyObject* const* operands, Py_ssize_t count, Site site, PyObject** results) {
+Py_ssize_t add_step(Tape* tape, Step* step, PyObject* const* operands, Py_ssize_t count, Site site,
+                    PyObject** results) {
   const Py_ssize_t size = PyTuple_Size(step->results);
   if (size < 0 || !note_step(tape, step, operands, count, site)) return -1;
   for (Py_ssize_t item = 0; item < size; ++item) {
@@ -190,7 +191,8 @@ static PyObject* add(PyObject* object, PyObject* arguments) {
   Step* step = NULL;
   PyObject* given = NULL;
   Site site;
-  if (!PyArg_ParseTuple(arguments, "O!O!(On)", step_class, &step, &PyList_Type, &given, &site.code, &site.instruction)) {
+  if (!PyArg_ParseTuple(arguments, "O!O!(On)", step_class, &step, &PyList_Type, &given, &site.code,
+                        &site.instruction)) {
     return NULL;
   }
   const Py_ssize_t count = PyList_Size(given);
@@ -314,24 +316,25 @@ static PyType_Slot value_slots[] = {{Py_tp_new, (void*)new_external},
 PyType_Spec value_type = {"fgc._native.Value", sizeof(Value), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, value_slots};
 
 static PyMemberDef step_members[] = {{"key", T_LONGLONG, offsetof(Step, key), 0, NULL},
-{"results", T_OBJECT, offsetof(Step, results), 0, NULL},
-{"templates", T_OBJECT, offsetof(Step, templates), 0, NULL},
-{"view", T_OBJECT, offsetof(Step, view), 0, NULL},
-{NULL, 0, 0, 0, NULL}};
-static PyType_Slot step_slots[] = {{Py_tp_new, (void*)new_step}, {Py_tp_dealloc, (void*)destroy_step}, {Py_tp_members, step_members}, {0, NULL}};
+                                     {"results", T_OBJECT, offsetof(Step, results), 0, NULL},
+                                     {"templates", T_OBJECT, offsetof(Step, templates), 0, NULL},
+                                     {"view", T_OBJECT, offsetof(Step, view), 0, NULL},
+                                     {NULL, 0, 0, 0, NULL}};
+static PyType_Slot step_slots[] = {
+    {Py_tp_new, (void*)new_step}, {Py_tp_dealloc, (void*)destroy_step}, {Py_tp_members, step_members}, {0, NULL}};
 PyType_Spec step_type = {"fgc._native.Step", sizeof(Step), 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, step_slots};
 
 static PyMemberDef tape_members[] = {{"steps", T_OBJECT, offsetof(Tape, steps), READONLY, NULL},
-{"value_count", T_PYSSIZET, offsetof(Tape, of_values.count), READONLY, NULL},
-{NULL, 0, 0, 0, NULL}};
+                                     {"value_count", T_PYSSIZET, offsetof(Tape, of_values.count), READONLY, NULL},
+                                     {NULL, 0, 0, 0, NULL}};
 static PyMethodDef tape_methods[] = {{"add", add, METH_VARARGS, NULL},
-{"first_value_at", first_value_at, METH_O, NULL},
-{"live_values", live_values, METH_NOARGS, NULL},
-{"operands_at", operands_at, METH_O, NULL},
-{"signature", signature, METH_NOARGS, NULL},
-{"site_at", site_at, METH_O, NULL},
-{"truncate", truncate_tape, METH_O, NULL},
-{NULL, NULL, 0, NULL}};
+                                     {"first_value_at", first_value_at, METH_O, NULL},
+                                     {"live_values", live_values, METH_NOARGS, NULL},
+                                     {"operands_at", operands_at, METH_O, NULL},
+                                     {"signature", signature, METH_NOARGS, NULL},
+                                     {"site_at", site_at, METH_O, NULL},
+                                     {"truncate", truncate_tape, METH_O, NULL},
+                                     {NULL, NULL, 0, NULL}};
 static PyType_Slot tape_slots[] = {{Py_tp_new, (void*)new_tape},
                                    {Py_tp_dealloc, (void*)destroy_tape},
                                    {Py_tp_members, tape_members},

@@ -69,7 +69,11 @@ def first_line(failure: Exception) -> str:
 def can_get_past(failure: Exception) -> bool:
     """Whether an export has failed for what the code does, and not for its options or for want of a C compiler."""
     is_sharded = ms.get_auto_parallel_context("parallel_mode") in ("semi_auto_parallel", "auto_parallel")
-    return not is_sharded and not isinstance(failure, OSError) and not (isinstance(failure, Error) and failure.diagnostics[0]["kind"] == "file")
+    return (
+        not is_sharded
+        and not isinstance(failure, OSError)
+        and not (isinstance(failure, Error) and failure.diagnostics[0]["kind"] == "file")
+    )
 
 
 def with_news_of_capture(failure: Exception, is_wanted: bool) -> Exception:
@@ -104,7 +108,9 @@ class Capturer:
             advice = "leave it out, or export the model with `fgc.export` and calibrate that"
             raise make_error("E0007", "captured code cannot use `calibration`", advice)
         self._shortcuts = Shortcuts(getattr(callee, "__self__", None))
-        self._executor = Executor(Policy(_BUDGET // 4, _BUDGET, 32 * _BUDGET), options.threads, options.seed, options.precision)
+        self._executor = Executor(
+            Policy(_BUDGET // 4, _BUDGET, 32 * _BUDGET), options.threads, options.seed, options.precision
+        )
 
     def call(self, function: Callable[[], Any]) -> Any:
         with self._shortcuts.in_place():

@@ -92,7 +92,9 @@ class Binding:
             self._prepared.bring_up_to_date(runner, memory, self._check)
         if memory is not self._memory:
             (self._table, self._state_words), self._memory = self._lay_out(memory), memory
-        reals = [x[..., None].view(dtype) if x.dtype.kind == "c" else x for x, (dtype, _) in zip(inputs, self._code.inputs)]
+        reals = [
+            x[..., None].view(dtype) if x.dtype.kind == "c" else x for x, (dtype, _) in zip(inputs, self._code.inputs)
+        ]
         words = write_words(reals) + self._state_words
         for name, place in self._brought.items():
             words[place - len(self._state_words)] = address_of((written_inputs or {}).get(name, generator))

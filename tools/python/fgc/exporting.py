@@ -191,13 +191,22 @@ def _export_captured(net: Any, inputs: Sequence[Any], file_name: str, custom_fun
     if options:
         message = f"a captured export does not take `{next(iter(options))}`"
         raise make_error("E0007", message, "leave it out, or make the model one that graph mode compiles")
-    if any(isinstance(x, (tuple, list, dict)) or -1 in getattr(x, "shape", ()) or -2 in getattr(x, "shape", ()) for x in inputs):
-        advice = "give it tensors of fixed shapes, or run the model with `fgc.jit`, which makes lengths dynamic by itself"
+    if any(
+        isinstance(x, (tuple, list, dict)) or -1 in getattr(x, "shape", ()) or -2 in getattr(x, "shape", ())
+        for x in inputs
+    ):
+        advice = (
+            "give it tensors of fixed shapes, or run the model with `fgc.jit`, which makes lengths dynamic by itself"
+        )
         raise make_error("E0102", "a captured export takes no dynamic shapes, and no tuples, lists or dicts", advice)
     owner = getattr(net, "__self__", net)
     cells = [cell for _, cell in owner.cells_and_names()] if isinstance(owner, ms.nn.Cell) else []
     names = _input_names(net, {})
-    writer = capture_whole(net, inputs, [names.get(f"inputs{at}", f"inputs{at}") for at, x in enumerate(inputs) if isinstance(x, ms.Tensor)])
+    writer = capture_whole(
+        net,
+        inputs,
+        [names.get(f"inputs{at}", f"inputs{at}") for at, x in enumerate(inputs) if isinstance(x, ms.Tensor)],
+    )
     _record(writer.model, writer.parameters, cells)
     if custom_func is not None:
         custom_func(writer.model)

@@ -119,7 +119,9 @@ class Dispatcher:
                 return self._programs.find(signature, leaves, lambda: self._declared(arguments, named), may_capture)
         except Exception as failure:
             if not may_capture or not capturing.can_get_past(failure):
-                raise capturing.with_news_of_capture(failure, self._programs.options.capture is None) from failure.__cause__
+                raise capturing.with_news_of_capture(
+                    failure, self._programs.options.capture is None
+                ) from failure.__cause__
             return f"MindSpore cannot export it: {capturing.first_line(failure)}"
 
     def generate(self, loop: Callable[[], Any]) -> Any:

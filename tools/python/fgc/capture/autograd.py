@@ -100,7 +100,7 @@ class _Node(GradientFunction):  # type: ignore[misc]
 
 
 def _tie(recorder: Recorder, results: Sequence[Any], sources: Sequence[ms.Tensor], pull_back: Any) -> list[Any]:
-    """Gives the results again. `pull_back` maps their gradients, with None for those that have none, to the sources'."""
+    """Gives the results again. `pull_back` maps their gradients, of which any may be None, to the sources'."""
     positions = [position for position, result in enumerate(results) if _is_float(result)]
     count, resume = len(results), recorder.resume
 
@@ -127,7 +127,10 @@ def _dense(recorder: Recorder, view: ms.Tensor) -> Any:
 def without_views(recorder: Recorder, value: Any) -> Any:
     """MindSpore copies a real view before it calls the hook, and with its recording off the copy has no gradient."""
     tensors = list(tensors_in(value))
-    dense = [_dense(recorder, tensor) if tensor._requires_grad and recorder.is_real_view(tensor) else tensor for tensor in tensors]
+    dense = [
+        _dense(recorder, tensor) if tensor._requires_grad and recorder.is_real_view(tensor) else tensor
+        for tensor in tensors
+    ]
     return value if all(map(operator.is_, tensors, dense)) else with_tensors(value, iter(dense))
 
 

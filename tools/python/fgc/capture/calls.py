@@ -60,9 +60,9 @@ class Calls(Memo):
         self._unrepeatable = 0  # The count of calls that have not been remembered.
         self.first_own_value: int | None = None  # The index of the first that the call being learned has made.
         self.casts = False  # Whether MindSpore may be casting operands, for `to_float`.
-        tagging, obstacles = (tag, tag_of, TAG), (records_gradients, amp_strategy)
-        making = NativeTensor.from_numpy, functools.partial(shallow_copy, ms.Tensor)
-        self._bind(self._expansions, NativeTensor, ms.Type, *making, *tagging, obstacles, LIBRARIES)
+        copy, obstacles = functools.partial(shallow_copy, ms.Tensor), (records_gradients, amp_strategy)
+        make = NativeTensor.from_numpy
+        self._bind(self._expansions, NativeTensor, ms.Type, make, copy, tag, tag_of, TAG, obstacles, LIBRARIES)
 
     def look_for_casts(self) -> None:
         """MindSpore has no way to ask whether `to_float` is in force, but then it casts this operand."""
@@ -180,7 +180,9 @@ class Calls(Memo):
         self._unrepeatable += 1
         return function() if isinstance(name, Proof) else self.call_anew(name, function, arguments, named)
 
-    def call_anew(self, name: str, function: Callable[..., Any], arguments: Sequence[Any], named: dict[str, Any]) -> Any:
+    def call_anew(
+        self, name: str, function: Callable[..., Any], arguments: Sequence[Any], named: dict[str, Any]
+    ) -> Any:
         """If MindSpore turns out to read a placeholder, the trace is run and the call is made again."""
         recorder = self.recorder
         if recorder.is_eager:
@@ -199,7 +201,9 @@ class Calls(Memo):
         try:
             result = self._call_once(name, function, arguments, named)
             taken = {index for operands in trace.operands[count:] for index in operands}
-            if self._adopt(result) and (recorder.trace is not trace or taken.issuperset(stale) or self._passes(result, real)):
+            if self._adopt(result) and (
+                recorder.trace is not trace or taken.issuperset(stale) or self._passes(result, real)
+            ):
                 return result
         except Exception:
             if not recorder.placeholders.were_used():
@@ -234,7 +238,9 @@ class Calls(Memo):
                 return False
         return not placeholders.were_used()
 
-    def _call_once(self, name: str, function: Callable[..., Any], arguments: Sequence[Any], named: dict[str, Any]) -> Any:
+    def _call_once(
+        self, name: str, function: Callable[..., Any], arguments: Sequence[Any], named: dict[str, Any]
+    ) -> Any:
         recorder, writes = self.recorder, self.recorder.writes
         definition = recorder.server.operators.get(name)
         is_in_place = definition.updates if definition else name.endswith("_") and not name.endswith("__")

@@ -8,24 +8,22 @@ import operator
 from collections import OrderedDict
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 from ..command import Error
 from ..generator import Generator
-from ..library import Runner, bytes_of
+from ..library import Runner
 from ..precision import Precision
 from .growth import Precedent
 from .interpretation import Interpreter
-from .memory import NUMPY_DTYPES
 from .patterns import Numbers, Pattern
 from .programs import InexactError, Program, narrowable
 from .report import Journal
 from .server import Server
 from .sites import Site
-from .text import write_for_interpreter
 from .trace import Segment
 
+_AS_WRITTEN = Precision()
 _MOST_FAMILIES = 512
 _MOST_PROGRAMS = 16  # Of a family.
 _UNSHARED = 2  # The last version of `marshal` whose bytes depend on values alone.
@@ -70,7 +68,9 @@ def _describe_number(segment: Segment, position: int) -> tuple[str, Site]:
 
 
 class Executor:
-    def __init__(self, policy: Policy, threads: int = 0, seed: int | None = None, precision: Precision = Precision()) -> None:
+    def __init__(
+        self, policy: Policy, threads: int = 0, seed: int | None = None, precision: Precision = _AS_WRITTEN
+    ) -> None:
         self._policy, self._threads, self._precision = policy, threads, precision
         self._generator = Generator(seed)
         self._families: OrderedDict[Any, _Family] = OrderedDict()
@@ -81,7 +81,9 @@ class Executor:
 
     def run(self, segment: Segment, server: Server, may_compile: bool = True) -> list[NDArray[Any]]:
         """Gives the outputs, as arrays that nothing else holds."""
-        kinds = [(e.type.dtype, e.type.shape if e.is_weight else len(e.type.shape), e.is_written) for e in segment.externals]
+        kinds = [
+            (e.type.dtype, e.type.shape if e.is_weight else len(e.type.shape), e.is_written) for e in segment.externals
+        ]
         extents = [extent for external in segment.inputs() for extent in external.type.shape]
         key = segment.signature, marshal.dumps(kinds, _UNSHARED), segment.outputs  # Bytes are hashed only once.
         numbers = (*extents, *itertools.chain.from_iterable(map(_numbers, segment.steps)))
@@ -116,7 +118,9 @@ class Executor:
 
     def _compile(self, family: _Family, segment: Segment, numbers: Numbers, extents: int) -> Program:
         if family.programs:
-            nearest = min((program.pattern for program in reversed(family.programs)), key=lambda p: len(p.misfits(numbers)))
+            nearest = min(
+                (program.pattern for program in reversed(family.programs)), key=lambda p: len(p.misfits(numbers))
+            )
             position, examples, guess = nearest.misfits(numbers)[0], [*nearest.examples, numbers], None
             what, site = _describe_number(segment, position)
             reason = f"{what} has changed from {nearest.examples[-1][position]} to {numbers[position]}"
@@ -150,4 +154,7 @@ class Executor:
         count = max(map(shared, rivals))
         if count == len(segment.steps):
             return "the graph has other weights, results or length than the earlier ones", segment.sites[-1]
-        return f"from this {segment.steps[count].form.primitive} on, the graph differs from the earlier ones", segment.sites[count]
+        return (
+            f"from this {segment.steps[count].form.primitive} on, the graph differs from the earlier ones",
+            segment.sites[count],
+        )

@@ -25,7 +25,9 @@ from .steps import UnrecordableError
 from .text import scope_of, write_for_interpreter
 from .trace import External, Segment, Trace, layout_of, made_by_fgc
 
-_ADVICE = "write that with tensor operators, such as `where`; or run the model with `fgc.jit`, which can split its graph"
+_ADVICE = (
+    "write that with tensor operators, such as `where`; or run the model with `fgc.jit`, which can split its graph"
+)
 
 
 def _refusal(site: Site, reason: str) -> Error:
@@ -98,10 +100,14 @@ class _Recorder(Recorder):
         now = self.apply("Clone", (tensor,))
         externals = list(map(_detached, self.trace.externals))
         with self.aside():
-            value = self.executor.run(self.trace.segment([self.value_of(now)])._replace(externals=externals), self.server)[0]
+            value = self.executor.run(
+                self.trace.segment([self.value_of(now)])._replace(externals=externals), self.server
+            )[0]
         file, line = place_of(current_site())
         holds = self.apply("Equal", (now, made_by_fgc(value)))
-        self.guards.append((self.value_of(holds).index, f"{file}:{line} read {value.item()} from a tensor when this was captured"))
+        self.guards.append(
+            (self.value_of(holds).index, f"{file}:{line} read {value.item()} from a tensor when this was captured")
+        )
         return value.item()
 
     def record(self, step: Any, tensors: Sequence[ms.Tensor], site: Site) -> Any:
@@ -117,7 +123,9 @@ class _Call(NamedTuple):
     structure: Any  # Indices, in nested tuples.
 
     def fingerprint(self) -> Any:
-        constants = [e.snapshot.tobytes() for e in self.segment.externals if e.snapshot is not None and e.parameter is None]
+        constants = [
+            e.snapshot.tobytes() for e in self.segment.externals if e.snapshot is not None and e.parameter is None
+        ]
         return write_for_interpreter(self.segment), constants, self.structure
 
 
@@ -125,7 +133,9 @@ def _structure(recorder: Recorder, result: Any, dropped: list[str]) -> Any:
     if isinstance(result, ms.Tensor):
         return recorder.value_of(result).index
     if isinstance(result, (dict, tuple, list)):
-        items = [_structure(recorder, item, dropped) for item in (result.values() if isinstance(result, dict) else result)]
+        items = [
+            _structure(recorder, item, dropped) for item in (result.values() if isinstance(result, dict) else result)
+        ]
         return tuple(item for item in items if item is not None)
     if isinstance(result, (bool, int, float)):
         return recorder.value_of(ms.Tensor(result)).index
@@ -180,13 +190,17 @@ def _write(call: _Call, input_names: Sequence[str]) -> Writer:
         writer.parameters.update({name: external.parameter} if external.parameter else {})
     guards, count = dict(call.guards), 0
     for step, operands in zip(segment.steps, segment.operands):
-        for name in writer.step(step, [names[index] for index in operands], scope_of(step, operands, segment.externals)):
+        for name in writer.step(
+            step, [names[index] for index in operands], scope_of(step, operands, segment.externals)
+        ):
             if count in guards:
                 writer.call("Assert", [name, writer.constant((f"{guards[count]}, and this call gives another value",))])
             names[count], count = name, count + 1
 
     def result(structure: Any) -> str:
-        return writer.call("MakeTuple", list(map(result, structure))) if isinstance(structure, tuple) else names[structure]
+        return (
+            writer.call("MakeTuple", list(map(result, structure))) if isinstance(structure, tuple) else names[structure]
+        )
 
     writer.finish(result(call.structure))
     return writer
@@ -207,8 +221,14 @@ def capture_whole(net: Callable[..., Any], inputs: Sequence[Any], input_names: S
         before, call = call, record()
     if call.fingerprint() != before.fingerprint():
         ours, theirs = before.segment, call.segment
-        changed = (site for a, b, site in zip(ours.steps, theirs.steps, theirs.sites) if (a.key, a.numbers) != (b.key, b.numbers))
-        raise _refusal(next(changed, theirs.sites[0]), "it differs from call to call, by Python's state or random numbers")
+        changed = (
+            site
+            for a, b, site in zip(ours.steps, theirs.steps, theirs.sites)
+            if (a.key, a.numbers) != (b.key, b.numbers)
+        )
+        raise _refusal(
+            next(changed, theirs.sites[0]), "it differs from call to call, by Python's state or random numbers"
+        )
     if call.structure in (None, ()):
         raise _refusal(current_site(), "it returns no tensor")
     for kind in sorted(set(dropped)):

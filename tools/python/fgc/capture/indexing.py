@@ -82,7 +82,7 @@ def _parse(recorder: Recorder, shape: Sequence[int], index: Any) -> _Subscript:
     items[at : at + 1] = [_WHOLE] * spare
     has_tensors = any(isinstance(item, ms.Tensor) for item in items)
     basic: list[Any] = []
-    tensors, indexed, places = [], [], []
+    tensors, indexed, places = [], list[int](), []
     axis = 0
     for position, item in enumerate(items):
         if isinstance(item, int) and not -shape[axis] <= item < shape[axis]:
@@ -92,7 +92,7 @@ def _parse(recorder: Recorder, shape: Sequence[int], index: Any) -> _Subscript:
         axis += _axes_taken(item)
         if has_tensors and isinstance(item, (int, ms.Tensor)):
             tensor = ms.Tensor(item) if isinstance(item, int) else item
-            axes = [_WHOLE] * _axes_taken(tensor) or [None]
+            axes = [_WHOLE if _axes_taken(tensor) else None] * max(_axes_taken(tensor), 1)
             tensors.append(tensor if _axes_taken(tensor) else recorder.apply("Reshape", (tensor, (1,))))
             indexed += range(len(basic), len(basic) + len(axes))
             places.append(position)
@@ -169,10 +169,14 @@ def _replaced(recorder: Recorder, x: ms.Tensor, basic: Sequence[Any], value: ms.
     extents, shape, ranges = iter(x.shape), [], []
     for item in basic:
         extent = 1 if item is None else next(extents)
-        taken = range(extent)[item if isinstance(item, slice) else slice((item or 0) % extent, (item or 0) % extent + 1)]
+        taken = range(extent)[
+            item if isinstance(item, slice) else slice((item or 0) % extent, (item or 0) % extent + 1)
+        ]
         shape += [] if isinstance(item, int) else [len(taken)]
         if item is not None:
-            ranges.append((taken.start, taken.stop if taken.stop >= 0 else -extent - 1, taken.step) if taken else (0, 0, 1))
+            ranges.append(
+                (taken.start, taken.stop if taken.stop >= 0 else -extent - 1, taken.step) if taken else (0, 0, 1)
+            )
     patch = _with_rank(recorder, value, len(shape))
     patch = patch if patch.shape == tuple(shape) else recorder.apply("BroadcastTo", (patch, tuple(shape)))
     return recorder.apply("TensorCopySlices", (x, patch, *zip(*ranges)) if ranges else (x, patch, (), (), ()))
@@ -189,8 +193,12 @@ def with_item(recorder: Recorder, x: ms.Tensor, index: Any, given: Any) -> ms.Te
         part = _indexed_first(recorder, x, subscript)
         indexed = max(1 if _is_mask(tensor) else tensor.ndim for tensor in subscript.tensors)
         rank = part.ndim - subscript.depth + indexed
-        value = _transposed(recorder, _with_rank(recorder, value, rank), _inverse(subscript.result_order(rank, indexed)))
-        value = _transposed(recorder, recorder.apply("IndexPut", (part, value, subscript.tensors)), _inverse(subscript.order))
+        value = _transposed(
+            recorder, _with_rank(recorder, value, rank), _inverse(subscript.result_order(rank, indexed))
+        )
+        value = _transposed(
+            recorder, recorder.apply("IndexPut", (part, value, subscript.tensors)), _inverse(subscript.order)
+        )
     return _replaced(recorder, x, subscript.basic, value)
 
 

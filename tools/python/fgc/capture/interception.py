@@ -8,38 +8,41 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import sys
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import mindspore as ms
-import numpy as np
 from mindspore import mint, nn, ops
 
 from ..turns import Turns
-from . import indexing, mapping, replacements
-from .internals import OPERATOR_METHODS, NativeTensor, Vmap, eager_executor, extension, inner_primitives, shallow_copy, wait
-from .primitives import OldStyle
-from .recorder import Recorder, current, lacks_kernel
-from .steps import tensors_in, with_tensors
-from .trace import rebind
+from . import indexing, launches, mapping, replacements
+from .internals import (
+    OPERATOR_METHODS,
+    NativeTensor,
+    Vmap,
+    eager_executor,
+    extension,
+    inner_primitives,
+)
+from .recorder import Recorder, current
+from .steps import tensors_in
 
 # Methods that MindSpore writes in Python, and that are worth remembering as a whole.
-_COMMON_METHODS = (
-    "__eq__ __ge__ __gt__ __le__ __lt__ __matmul__ __ne__ __neg__ __radd__ __rmul__ __rsub__ astype expand float softmax "
-    "swapaxes"
-).split()
+_COMMON_METHODS = str.split(
+    "__eq__ __ge__ __gt__ __le__ __lt__ __matmul__ __ne__ __neg__ __radd__ __rmul__ __rsub__ astype "
+    "expand float softmax swapaxes"
+)
 # The other methods of the C++ class, by what they need of a tensor. Any that is not named may write its elements.
-_READ_NOTHING = (
-    "dim hooks is_complex is_init is_pinned is_shared is_signed offload_file_path requires_grad_ set_cast_dtype "
-    "set_init_flag _get_user_data _has_auto_grad _retain_grad _set_user_data __getitem__ __setitem__ _item assign_value_cpp"
-).split()
+_READ_NOTHING = str.split(
+    "dim hooks is_complex is_init is_pinned is_shared is_signed offload_file_path requires_grad_ "
+    "set_cast_dtype set_init_flag _get_user_data _has_auto_grad _retain_grad _set_user_data __getitem__ "
+    "__setitem__ _item assign_value_cpp"
+)
 _READ_LAYOUT = ("is_contiguous", "stride", "storage_offset", "_need_contiguous")
 _READ_VALUES = ("__getstate__", "__repr__", "__str__", "_tolist", "get_bytes")
-_ABSENT = object()
-_NO_KEYWORDS: dict[str, Any] = {}
+_ABSENT: Any = object()
 
 Function = Callable[..., Any]
 
@@ -54,95 +57,17 @@ def _operator(name: str, original: Function, replacement: Function | None = None
     return patch
 
 
-def _visible(recorder: Recorder, arguments: Sequence[Any]) -> Any:
-    """The hook does not see a primitive whose tensors are all results of MindSpore's own, but it does see copies."""
-
-    def copy(tensor: ms.Tensor) -> ms.Tensor:
-        if recorder.pending(tensor) or tensor.param_info is not None:
-            return tensor
-        if not tensor._requires_grad:
-            return shallow_copy(ms.Tensor, tensor)
-        rebind(made := NativeTensor.from_numpy(np.empty(1)), tensor)
-        return made
-
-    return with_tensors(arguments, map(copy, tensors_in(arguments)))
-
-
-def _launch(name: str, launch: Function, *arguments: Any) -> Any:
-    """The hook sees a primitive only if it has a tensor, alone or in a tuple, that is not converted to a number."""
-    recorder: Any = current.recorder
-    given = _visible(recorder, arguments)
-    if not any(True for _ in tensors_in(given)):
-        return recorder.apply(name, given, launch)
-    uses = recorder.uses
-    try:
-        result = launch(*given)
-        if recorder.uses == uses:
-            wait()  # Or the lack of a kernel would come to light at some later operator.
-        return result
-    except RuntimeError as failure:
-        if recorder.uses != uses or not lacks_kernel(failure) or recorder.placeholders.were_used():
-            raise
-    return recorder.apply(name, [_as_numbers(item) for item in given], launch)
-
-
-def _as_numbers(value: Any) -> Any:
-    if isinstance(value, ms.Tensor):
-        return value.tolist()
-    return tuple(map(_as_numbers, value)) if isinstance(value, tuple) else value
-
-
-def _generated_primitive(original: Function) -> Function:
-    """For a function that takes a primitive and a list of its arguments."""
-
-    def launch(primitive: Any, *arguments: Any) -> Any:
-        if replacement := replacements.PRIMITIVES.get(primitive.name):
-            return replacement(*arguments)
-        return _launch(primitive.name, lambda *given: original(primitive, list(given)), *arguments)
-
-    def patch(primitive: Any, arguments: Sequence[Any]) -> Any:
-        calls = current.calls
-        if calls is None:
-            return original(primitive, arguments)
-        return calls.call(primitive.name, functools.partial(launch, primitive), arguments, _NO_KEYWORDS)
-
-    return patch
-
-
 def _dropout(original: Function) -> Function:
     """It would take a step of MindSpore's generator even if it drops nothing, and so be new on every call."""
 
     @functools.wraps(original)
     def patch(input: Any, p: Any = 0.5, training: Any = True, inplace: Any = False) -> Any:
         is_idle = isinstance(p, float) and 0 <= p <= 1 and (training is False or p == 0)
-        return input if is_idle and current.calls is not None and isinstance(input, ms.Tensor) else original(input, p, training, inplace)
-
-    return patch
-
-
-def _inner_primitive(name: str, original: Function) -> Function:
-    def patch(self: Any, *arguments: Any, **named: Any) -> Any:
-        calls = current.calls
-        if calls is None:
-            return original(self, *arguments, **named)
-        given = inspect.signature(original).bind(self, *arguments, **named).args[1:] if named else arguments
-        return calls.call(f"inner {name}", functools.partial(_launch, name, functools.partial(original, self)), given, {})
-
-    return patch
-
-
-def _any_primitive(original: Function) -> Function:
-    """Its attributes may change at any time, so they count as arguments."""
-
-    def patch(self: Any, primitive: Any, name: str, arguments: Sequence[Any]) -> Any:
-        calls = current.calls
-        if calls is None:
-            return original(self, primitive, name, arguments)
-
-        def launch(*given: Any, **attributes: Any) -> Any:
-            return original(self, primitive, name, _visible(calls.recorder, given))
-
-        return calls.call(name, launch, arguments, OldStyle(primitive).attributes())
+        return (
+            input
+            if is_idle and current.calls is not None and isinstance(input, ms.Tensor)
+            else original(input, p, training, inplace)
+        )
 
     return patch
 
@@ -232,7 +157,7 @@ def _dense(original: Function) -> Function:
         if calls is None or self.activation_flag or parts != (ops.Reshape, ops.MatMul, ops.BiasAdd):
             return original(self, x)
         arguments = x, self.weight, self.bias if self.has_bias else None, matmul.transpose_a, matmul.transpose_b
-        return calls.call("nn.Dense", lambda x, *_: original(self, x), arguments, _NO_KEYWORDS)
+        return calls.call("nn.Dense", lambda x, *_: original(self, x), arguments, {})
 
     return functools.wraps(original)(patch)  # MindSpore's compiler follows `__wrapped__`.
 
@@ -275,7 +200,7 @@ def _patches() -> list[tuple[Any, str, Any]]:
     """Each is a class or a module, a name, and what goes under it."""
     patches: list[tuple[Any, str, Any]] = [(ms.Tensor, name, patch) for name, patch in _tensor_patches()]
     executor = type(eager_executor)
-    patches.append((executor, "run_op_async", _any_primitive(executor.run_op_async)))
+    patches.append((executor, "run_op_async", launches.any_primitive(executor.run_op_async)))
     patches.append((executor, "set_mixed_precision_type", _set_precision(executor.set_mixed_precision_type)))
     patches.append((nn.Dense, "construct", _dense(nn.Dense.construct)))
     for owner, name in ((mint.nn.functional, "dropout"), (ops.function.nn_func, "dropout_ext")):
@@ -283,16 +208,20 @@ def _patches() -> list[tuple[Any, str, Any]]:
     patches.append((Vmap, "__call__", _vmap(Vmap.__call__)))
     for name, kind in vars(inner_primitives).items():
         if name.startswith("_Pyboost"):
-            patches.append((kind, "__call__", _inner_primitive(name[len("_Pyboost") : -len("Prim")], kind.__call__)))
+            patches.append(
+                (kind, "__call__", launches.inner_primitive(name[len("_Pyboost") : -len("Prim")], kind.__call__))
+            )
     for module in [module for name, module in sys.modules.items() if name.startswith("mindspore.ops.")]:
         functions = (item for item in vars(module).values() if isinstance(item, (type, types.FunctionType)))
         if any(item.__module__ == module.__name__ for item in functions):  # The others only pass names on.
             for name, item in vars(module).items():
                 if item is getattr(extension, name, _ABSENT) and name.startswith("pyboost_"):
-                    patches.append((module, name, _generated_primitive(item)))
+                    patches.append((module, name, launches.generated_primitive(item)))
                 elif item is getattr(extension, name, _ABSENT) and name.endswith("_instance"):
                     function = name[1 : -len("_instance")]
-                    patches.append((module, name, _operator(f"mint.{function}", item, replacements.FUNCTIONS.get(function))))
+                    patches.append(
+                        (module, name, _operator(f"mint.{function}", item, replacements.FUNCTIONS.get(function)))
+                    )
     return patches
 
 

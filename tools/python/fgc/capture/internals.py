@@ -2,7 +2,7 @@
 
 from mindspore import _c_expression as extension
 from mindspore._c_expression.amp import get_curr_amp_strategy as amp_strategy
-from mindspore.common._tensor_cpp_method import tensor_cpp_methods as OPERATOR_METHODS  # noqa: N812
+from mindspore.common._tensor_cpp_method import tensor_cpp_methods as OPERATOR_METHODS
 from mindspore.ops.auto_generate import pyboost_inner_prim as inner_primitives
 from mindspore.ops.composite.base import _Vmap as Vmap
 
@@ -18,8 +18,8 @@ __all__ = [
     "inner_primitives",
     "modes",
     "records_gradients",
-    "share_memory",
     "shallow_copy",
+    "share_memory",
     "tag",
     "tag_of",
     "wait",

@@ -28,13 +28,17 @@ class Interpreter:
         self._dynamic: tuple[Pattern, str] | None = None
         self._patterns = 0
 
-    def run(self, segment: Segment, numbers: Numbers, extents: int, server: Server, generator: Generator) -> list[NDArray[Any]]:
+    def run(
+        self, segment: Segment, numbers: Numbers, extents: int, server: Server, generator: Generator
+    ) -> list[NDArray[Any]]:
         state = generator.state(any(server.operators[step.form.primitive].draws for step in segment.steps))
         inputs = [external.elements() for external in segment.inputs()]
         weights = [np.asarray(external.memory(), order="C") for external in segment.externals if external.is_weight]
         try:
             dynamic = self._dynamic_for(segment, numbers, extents)
-            results = dynamic and server.interpret(dynamic[1], [*inputs, *dynamic[0].scalars_of(numbers), *weights, state])
+            results = dynamic and server.interpret(
+                dynamic[1], [*inputs, *dynamic[0].scalars_of(numbers), *weights, state]
+            )
         except Error:  # If the segment is at fault, that comes again below, and at its own lines.
             results, self._dynamic, self._patterns = None, None, _MOST_PATTERNS
         if results is None:

@@ -20,7 +20,9 @@ DTYPES: dict[str, Any] = {
     **{"bf16": ms.bfloat16, "c64": ms.complex64, "c128": ms.complex128},
 }
 DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
-NUMPY_DTYPES = {name: np.dtype(ms.dtype_to_nptype(DTYPES[name])) if name[0] == "c" else dtype_of(name) for name in DTYPES}
+NUMPY_DTYPES = {
+    name: np.dtype(ms.dtype_to_nptype(DTYPES[name])) if name[0] == "c" else dtype_of(name) for name in DTYPES
+}
 DIFFERENTIABLE = frozenset(["f16", "bf16", "f32", "f64", "c64", "c128"])
 
 
@@ -48,7 +50,7 @@ def span_of(kind: Type, strides: tuple[int, ...] | None) -> int:
     """The bytes from a tensor's first element to the end of its last. It has no strides if it is contiguous."""
     if strides is None or kind.size == 0:
         return kind.bytes
-    last = sum((extent - 1) * stride for extent, stride in zip(kind.shape, strides))
+    last: int = sum((extent - 1) * stride for extent, stride in zip(kind.shape, strides))
     return (last + 1) * NUMPY_DTYPES[kind.dtype].itemsize
 
 

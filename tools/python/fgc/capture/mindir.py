@@ -13,7 +13,7 @@ import numpy as np
 from mindspore.train.mind_ir_pb2 import AttributeProto, ModelProto, TensorProto
 from numpy.typing import NDArray
 
-from .memory import DTYPE_NAMES, NUMPY_DTYPES, Type, type_of_array
+from .memory import DTYPE_NAMES, Type, type_of_array
 from .steps import OPERAND, Fixed, Number, Step, constant_of
 
 _GRAPH = "captured"
@@ -109,7 +109,9 @@ class Writer:
         form, names, numbers = step.form, iter(operands), iter(step.numbers)
         arguments = [self._named(self._argument(argument, names, numbers)) for argument in form.arguments]
         attributes = [(name, fixed.value) for name, fixed in form.attributes if name != "shape"]
-        name = self.call(form.primitive, arguments + ([self.constant(_TOKEN)] if form.written else []), attributes, scope)
+        name = self.call(
+            form.primitive, arguments + ([self.constant(_TOKEN)] if form.written else []), attributes, scope
+        )
         if not step.is_tuple:
             return [name][: len(step.results)]
         return [self.call("TupleGetItem", [name, self.constant(item)]) for item in range(len(step.results))]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -25,11 +26,16 @@ _PULLBACK_PARAMETERS = ("primitive", "wanted", "gradients")
 # In eager mode these may share their first operand's memory, though in a graph they are copies. To list too many is
 # safe, if MindSpore can run them.
 _VIEWS = frozenset(
-    "BroadcastTo Chunk Contiguous Detach Diagonal ExpandDims FlattenExt Narrow Reshape SelectExt Slice SliceExt Split "
-    "SplitTensor SplitWithSize Squeeze StopGradient StridedSlice TExt Transpose TransposeExt Unstack".split()
+    str.split(
+        "BroadcastTo Chunk Contiguous Detach Diagonal ExpandDims FlattenExt Narrow Reshape SelectExt Slice "
+        "SliceExt Split SplitTensor SplitWithSize Squeeze StopGradient StridedSlice TExt Transpose "
+        "TransposeExt Unstack"
+    )
 )
 # These depend on more than their operands' values, or do more than give a result.
-_MINDSPORES_OWN = frozenset(["AsStrided", "Assert", "Generator", "Print", "AllGather", "AllReduce", "AlltoAll", "Broadcast", "ReduceScatter"])
+_MINDSPORES_OWN = frozenset(
+    ["AsStrided", "Assert", "Generator", "Print", "AllGather", "AllReduce", "AlltoAll", "Broadcast", "ReduceScatter"]
+)
 _WORK_OF_A_DRAW = 32
 _MOST_STEPS = 1 << 15
 
@@ -42,7 +48,8 @@ class Use(NamedTuple):
     site: Site
 
 
-class OldStyle(NamedTuple):
+@dataclasses.dataclass
+class OldStyle:
     """Runs a primitive that has attributes, and no generated C++ of its own."""
 
     primitive: ms.ops.Primitive
@@ -114,7 +121,9 @@ class Primitives:
             raise UnrecordableError(*step.args) from step.__cause__
         return step, taken.tensors
 
-    def _new_step(self, form: Form, constants: Sequence[Number], types: Sequence[Type], use: Use, is_view: bool) -> Step:
+    def _new_step(
+        self, form: Form, constants: Sequence[Number], types: Sequence[Type], use: Use, is_view: bool
+    ) -> Step:
         key = (form, is_view, *constants, *types)
         if predicted := self._predictor.predict(key):
             return predicted.steps[0][0]
@@ -150,5 +159,7 @@ class Primitives:
         elif is_view:
             raise UnrecordableError("makes a view at a place that a tensor gives")
         computed = self._definition(use.arguments[0]) if use.name == PULLBACK else definition
-        step.work = estimate_work(operands, results, computed.is_expensive) * (_WORK_OF_A_DRAW if definition.draws else 1)
+        step.work = estimate_work(operands, results, computed.is_expensive) * (
+            _WORK_OF_A_DRAW if definition.draws else 1
+        )
         return step

@@ -34,8 +34,8 @@ def _fits_bfloat16(memory: NDArray[Any]) -> bool:
 
 
 def narrowable(segment: Segment) -> frozenset[int]:
-    """The positions of the products whose float32 weight loses nothing as bfloat16, as with most checkpoints of language
-    models. They read it in half the time, and still multiply and add in float32."""
+    """The positions of the products whose float32 weight loses nothing as bfloat16, as with most checkpoints of
+    language models. They read it in half the time, and still multiply and add in float32."""
 
     @functools.cache
     def fits(index: int) -> bool:

@@ -1,5 +1,8 @@
-"""Proves from its bytecode that a function does nothing but compute with tensors, so that its steps follow from its
-arguments, from some attributes of a cell, and from some globals. Whatever is not known to be harmless fails the proof."""
+"""Proves from its bytecode that a function does nothing but compute with tensors.
+
+Its steps then follow from its arguments, from some attributes of a cell, and from some globals. Whatever is not known
+to be harmless fails the proof.
+"""
 
 from __future__ import annotations
 
@@ -20,9 +23,12 @@ from .internals import OPERATOR_METHODS
 
 # These touch nothing but local variables and the values that they are given.
 _HARMLESS = tuple(
-    "BINARY_ BUILD_LIST BUILD_SLICE BUILD_TUPLE CALL COMPARE_OP CONTAINS_OP COPY DUP_TOP END_FOR EXTENDED_ARG FOR_ITER "
-    "GET_ITER INPLACE_ JUMP_ KW_NAMES LIST_EXTEND LIST_APPEND LIST_TO_TUPLE LOAD_CONST NOP POP_JUMP_ POP_TOP PRECALL "
-    "PUSH_NULL RESUME RETURN_CONST RETURN_VALUE ROT_ SWAP UNARY_ UNPACK_".split()
+    str.split(
+        "BINARY_ BUILD_LIST BUILD_SLICE BUILD_TUPLE CALL COMPARE_OP CONTAINS_OP COPY DUP_TOP END_FOR "
+        "EXTENDED_ARG FOR_ITER GET_ITER INPLACE_ JUMP_ KW_NAMES LIST_EXTEND LIST_APPEND LIST_TO_TUPLE "
+        "LOAD_CONST NOP POP_JUMP_ POP_TOP PRECALL PUSH_NULL RESUME RETURN_CONST RETURN_VALUE ROT_ SWAP UNARY_ "
+        "UNPACK_"
+    )
 )
 _LOADS = ("LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_GLOBAL")
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
@@ -30,7 +36,9 @@ _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 _OF_TENSORS = frozenset(
     [
         *OPERATOR_METHODS,
-        *"T astype broadcast_to contiguous dim dtype expand float half ndim numel permute shape softmax swapaxes".split(),
+        *str.split(
+            "T astype broadcast_to contiguous dim dtype expand float half ndim numel permute shape softmax swapaxes"
+        ),
     ]
 )
 _BUILTINS = (abs, float, int, isinstance, len, list, max, min, range, tuple, zip, ms.Tensor)
@@ -136,8 +144,10 @@ class Proof:
         return rest
 
     def still_holds(self) -> bool:
-        now = map(dict.get, self._spaces, self._names)
-        return all(map(operator.is_, now, self._values)) and list(map(_definition, self._functions)) == self._definitions
+        now = map(_entry, self._spaces, self._names)
+        return (
+            all(map(operator.is_, now, self._values)) and list(map(_definition, self._functions)) == self._definitions
+        )
 
     def covers(self, kind: type) -> bool:
         """Whether the attributes of such a cell can be read with no effect."""
@@ -146,7 +156,12 @@ class Proof:
         own = itertools.takewhile(lambda base: base is not nn.Cell, kind.__mro__)
         members = {name: member for base in own for name, member in vars(base).items()}
         is_computed = any(hasattr(members.get(name), "__get__") for name in self.attributes)
-        return issubclass(kind, nn.Cell) and not is_computed and members.keys().isdisjoint(["__getattr__", "__getattribute__"])
+        return (
+            issubclass(kind, nn.Cell)
+            and not is_computed
+            and members.keys().isdisjoint(["__getattr__", "__getattribute__"])
+        )
 
 
+_entry: Any = dict.get
 _definition = operator.attrgetter("__code__", "__defaults__", "__kwdefaults__")

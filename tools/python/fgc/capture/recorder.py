@@ -18,7 +18,7 @@ from ..library import bytes_of
 from ..weights import own_memory
 from . import autograd
 from .execution import Executor
-from .internals import NativeTensor, shallow_copy, tag, tag_of, wait
+from .internals import NativeTensor, tag, tag_of, wait
 from .memory import DTYPE_NAMES, NUMPY_DTYPES, elements_of, span_of
 from .placeholders import Placeholders, without_elements
 from .primitives import OldStyle, Primitives, Use
@@ -32,10 +32,12 @@ if TYPE_CHECKING:
     from .calls import Calls
 
 # These read no elements of a placeholder, so MindSpore may answer at once.
-_WITHOUT_ELEMENTS = frozenset("DType Depend IsConstant Rank Shape Size TensorShape make_range typeof".split())
+_WITHOUT_ELEMENTS = frozenset(str.split("DType Depend IsConstant Rank Shape Size TensorShape make_range typeof"))
 # A number that changes reaches compiled code as a float32 or an int64.
 _NEVER_CONSTANT = frozenset([None, "bool", "f64", "u64", "c64", "c128"])
-_NO_KERNEL = re.compile("unregistered|Kernel select failed|Create kernelmod|not support|[Uu]nsupported|unexpected kernel")
+_NO_KERNEL = re.compile(
+    "unregistered|Kernel select failed|Create kernelmod|not support|[Uu]nsupported|unexpected kernel"
+)
 
 
 class _Current(threading.local):
@@ -271,7 +273,9 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
             file, line = place_of(use.site)
             raise Error([{**diagnostic, "file": file, "line": line} for diagnostic in cause.__cause__.diagnostics])
         message = f"{use.name} {cause}, and MindSpore has no CPU kernel for it"
-        raise error_at(use.site, "E0101", message, "write it with other operators; `fgc explain --operators` lists fgc's")
+        raise error_at(
+            use.site, "E0101", message, "write it with other operators; `fgc explain --operators` lists fgc's"
+        )
 
     # Running.
 
@@ -284,7 +288,12 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
 
     def item(self, tensor: ms.Tensor) -> Any:
         value = self.pending(tensor)
-        if value and value.type.size == 1 and value.type.dtype[0] != "c" and (part := slice_for(self.trace, value, self.server.operators)):
+        if (
+            value
+            and value.type.size == 1
+            and value.type.dtype[0] != "c"
+            and (part := slice_for(self.trace, value, self.server.operators))
+        ):
             self.reads += 1
             with self.aside():
                 return NativeTensor._item(made_by_fgc(self.executor.run(part, self.server, may_compile=False)[0]))
@@ -321,7 +330,9 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
         """Says whether that took any work. A view is made by MindSpore, so that it shares what it would without fgc."""
         outputs = [value for value in live if value.base is None]
         takes_work = bool(trace.steps) and (bool(outputs) or any(external.is_written for external in trace.externals))
-        for value, elements in zip(outputs, self.executor.run(trace.segment(outputs), self.server) if takes_work else ()):
+        for value, elements in zip(
+            outputs, self.executor.run(trace.segment(outputs), self.server) if takes_work else ()
+        ):
             if value.type.dtype[0] == "c" and elements.dtype.kind != "c":
                 elements = bytes_of(elements).view(NUMPY_DTYPES[value.type.dtype]).reshape(elements.shape[:-1])
             assert elements.shape == value.type.shape or None in value.type.shape

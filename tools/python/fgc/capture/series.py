@@ -92,7 +92,9 @@ class _Series(NamedTuple):
         for (step, operands, site), (far, *_) in zip(first.steps, self.last.steps):
             numbers, results = with_numbers(step.numbers, given), with_numbers(step.results, given)
             work = step.work + (far.work - step.work) * distance // self.length
-            steps.append((step.resized(numbers, results, list(map(placeholders.template, results)), work), operands, site))
+            steps.append(
+                (step.resized(numbers, results, list(map(placeholders.template, results)), work), operands, site)
+            )
         return first._replace(steps=steps)
 
 

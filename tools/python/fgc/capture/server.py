@@ -9,11 +9,10 @@ from collections.abc import Sequence
 from typing import IO, Any, NamedTuple, cast
 
 import numpy as np
+from fgc_command import PROGRAM
 from numpy.typing import NDArray
 
-from fgc_command import PROGRAM
-
-from ..command import Error, make_error
+from ..command import Diagnostic, Error, make_error
 from ..library import bytes_of, dtype_of
 
 
@@ -74,7 +73,8 @@ class Server:
             self._stop()  # What is left in the pipes would be taken for the next reply.
             raise
         if "diagnostics" in reply:
-            raise Error([{**diagnostic, "model": None} for diagnostic in reply["diagnostics"]])
+            found: list[Diagnostic] = reply["diagnostics"]
+            raise Error([{**diagnostic, "model": None} for diagnostic in found])
         return reply, results
 
     def infer(self, text: str) -> Any:

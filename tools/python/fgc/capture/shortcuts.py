@@ -45,7 +45,10 @@ def _shortcut(function: types.FunctionType) -> Callable[..., Any]:
             cell = arguments[0]
             if not (covered.get(type(cell)) or covered.setdefault(type(cell), proof.covers(type(cell)))):
                 return function(*arguments, **named)
-            inputs = (*map(getattr, itertools.repeat(cell), proof.attributes, itertools.repeat(_ABSENT)), *arguments[1:])
+            inputs = (
+                *map(getattr, itertools.repeat(cell), proof.attributes, itertools.repeat(_ABSENT)),
+                *arguments[1:],
+            )
         used = named and {name: item for name, item in named.items() if name in proof.parameters or not takes_others}
         return calls.call(proof, lambda *_, **__: function(*arguments, **named), inputs, used)
 
@@ -64,8 +67,8 @@ class Shortcuts:
     def __init__(self, cell: Any) -> None:
         self._patches: dict[tuple[int, str], tuple[Any, str, Any, Any]] = {}
         kinds = {type(layer) for _, layer in cell.cells_and_names()} if isinstance(cell, nn.Cell) else ()
-        for kind in {base for kind in kinds for base in kind.__mro__}:
-            self._search(kind, "construct", _DEPTH)
+        for owner in {base for kind in kinds for base in kind.__mro__}:
+            self._search(owner, "construct", _DEPTH)
 
     def _search(self, owner: Any, name: str, depth: int) -> None:
         function = vars(owner).get(name)

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple, Union
 
 import mindspore as ms
 import numpy as np
-from numpy.typing import NDArray
 
 from .. import _native
 from .memory import DTYPE_NAMES, NUMPY_DTYPES, Type, type_of_array

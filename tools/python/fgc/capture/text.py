@@ -85,7 +85,9 @@ def scope_of(step: Step, operands: Sequence[int], externals: Sequence[External])
     return None
 
 
-def _write_steps(writer: _Writer, segment: Segment, externals: Sequence[str], narrowed: Container[int] = ()) -> list[str]:
+def _write_steps(
+    writer: _Writer, segment: Segment, externals: Sequence[str], narrowed: Container[int] = ()
+) -> list[str]:
     """Gives the names of the outputs."""
     results: list[str] = []
     for position, (step, operands, site) in enumerate(zip(segment.steps, segment.operands, segment.sites)):
@@ -122,7 +124,9 @@ def _write_inputs(segment: Segment, pattern: Pattern | None) -> tuple[_Writer, l
             sizes = [writer.variable(at) if at in variables else str(extent) for at, extent in zip(axes, kind.shape)]
             names[which] = writer.emit(f"Reshape({names[which]}, {writer.sequence(sizes)})")
     if pattern:
-        parameters += [f"%n{at}: {'f64' if isinstance(pattern.examples[0][at], str) else 'i64'}" for at in pattern.scalars]
+        parameters += [
+            f"%n{at}: {'f64' if isinstance(pattern.examples[0][at], str) else 'i64'}" for at in pattern.scalars
+        ]
     return writer, parameters, names
 
 

@@ -195,7 +195,11 @@ class Trace(Tape):
             return None
         if _parameter_of(tensor) is not spare.parameter or tensor._dtype is not spare.dtype:
             return None
-        if tensor._shape != spare.type.shape or not _is_dense(tensor) or self._known.setdefault(spare.layout, spare) is not spare:
+        if (
+            tensor._shape != spare.type.shape
+            or not _is_dense(tensor)
+            or self._known.setdefault(spare.layout, spare) is not spare
+        ):
             return None
         self.externals.append(spare)
         self._unsorted.append(spare)
