@@ -366,13 +366,17 @@ def test_an_export_refuses_what_a_file_cannot_hold(function, reason):
     assert not os.listdir()
 
 
+def scale_and_peak(row, y):
+    return row * y.sum(), row.max()
+
+
 @pytest.mark.parametrize(
     "function",
     [
         lambda x: x.norm(ord=2, dim=-1, keepdim=True) + x.norm(ord=3, dim=0, keepdim=True),
         lambda x: ops.angle(ms.Tensor(np.array([1 + 2j, 3j, -1, 2], "c8"))) * x,
         lambda x: x[[slice(None), slice(1, 3)]],
-        lambda x: ms.vmap(lambda row, y: (row * y.sum(), row.max()), (1, None), (1, 0))(x, x),
+        lambda x: ms.vmap(scale_and_peak, (1, None), (1, 0))(x, x),
     ],
 )
 def test_these_mean_what_they_do_in_eager_mode(function):

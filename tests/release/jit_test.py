@@ -212,7 +212,7 @@ def test_arguments_and_results_keep_their_structure(compiled, capsys):
 
 
 def test_a_result_of_another_kind_is_refused():
-    @fgc.jit
+    @fgc.jit(capture=False)
     def sparse(x):
         return ms.COOTensor(ms.Tensor([[0, 1]], ms.int32), x, (2, 2))
 
@@ -258,7 +258,7 @@ def test_a_changing_extent_becomes_dynamic_and_programs_share_threads(compiled):
         assert_close(jitted(x), net(x))
         threads.append(psutil.Process().num_threads())
     assert [program.patterns for program in compiled] == [[(64, 512)], [(65, 512)], [(None, 512)]]
-    assert len({id(program._prepared) for program in compiled}) == 1
+    assert len({id(program._binding._prepared) for program in compiled}) == 1
     assert threads[-1] <= threads[0]
 
 

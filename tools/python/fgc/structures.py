@@ -91,7 +91,7 @@ def object_in(value: Any) -> str | None:
     """The class of an argument that holds state, such as a cache. A graph would not see it change, nor change it."""
     kind = type(value)
     is_known = kind.__module__.partition(".")[0] in _PLAIN_MODULES or hasattr(value, "__ms_class__")
-    if not is_known and hasattr(value, "__dict__") and not (callable(value) or isinstance(value, enum.Enum)):
+    if not is_known and hasattr(value, "__dict__") and not (callable(value) or isinstance(value, (enum.Enum, Tensor))):
         return kind.__name__
     items = value.values() if isinstance(value, dict) else value if isinstance(value, (tuple, list)) else ()
     return next(filter(None, map(object_in, items)), None)

@@ -214,7 +214,8 @@ def _patches() -> list[tuple[Any, str, Any]]:
     for module in [module for name, module in sys.modules.items() if name.startswith("mindspore.ops.")]:
         functions = (item for item in vars(module).values() if isinstance(item, (type, types.FunctionType)))
         if any(item.__module__ == module.__name__ for item in functions):  # The others only pass names on.
-            for name, item in vars(module).items():
+            for name in vars(module):
+                item = getattr(module, name)
                 if item is getattr(extension, name, _ABSENT) and name.startswith("pyboost_"):
                     patches.append((module, name, launches.generated_primitive(item)))
                 elif item is getattr(extension, name, _ABSENT) and name.endswith("_instance"):
