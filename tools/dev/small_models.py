@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import transformers
 
 Arrays = dict[str, Any]
 
@@ -41,6 +42,39 @@ NEEDED = {"head_dim": 16, "num_key_value_heads": 4, "vocab_size": VOCABULARY, "n
 NEEDED |= {"n_routed_experts": 4, "num_experts_per_tok": 2, "n_group": 1, "topk_group": 1}
 
 
+_ENCODER = {"model_type": "bert"}
+_DECODER = {"model_type": "roberta", "is_decoder": True, "add_cross_attention": True}
+_MAMBA = {"use_mamba_kernels": False, "attn_layer_period": 2, "attn_layer_offset": 1}
+# By the type of a configuration: what cannot be made without arguments, and what the rules would break.
+PARTS: dict[str, dict[str, dict[str, Any]]] = {
+    "encoder-decoder": {"encoder": _ENCODER, "decoder": _DECODER},
+    "speech-encoder-decoder": {"encoder": {"model_type": "wav2vec2"}, "decoder": _DECODER},
+    "vision-encoder-decoder": {"encoder": {"model_type": "deit"}, "decoder": _DECODER},
+    "vision-text-dual-encoder": {"vision_config": {"model_type": "deit"}, "text_config": _ENCODER},
+}
+SETTINGS: dict[str, dict[str, Any]] = {
+    "apertus": {"hidden_act": "silu"},
+    "chameleon": {"vocabulary_map": {"<image>": 127}},
+    "esm": {"pad_token_id": 1, "mask_token_id": 2, "intermediate_size": 96},
+    "glm4v_text": {"rope_scaling": {"rope_type": "default", "mrope_section": [2, 1, 1]}, "partial_rotary_factor": 0.5},
+    "granitemoehybrid": {"layer_types": ["mamba", "attention"]},
+    "jamba": _MAMBA | {"expert_layer_period": 2, "expert_layer_offset": 1},
+    "jetmoe": {"num_experts_per_tok": 1},
+    "mamba2": {"num_heads": 8, "n_groups": 1},
+    "mllama_text_model": {"cross_attention_layers": [1], "rope_scaling": {"rope_type": "default"}},
+    "musicgen_decoder": {"num_codebooks": 1},
+    "musicgen_melody_decoder": {"num_codebooks": 1},
+    "perceiver": {"num_latents": 8, "d_latents": 64, "num_self_attends_per_block": 2},
+    "qwen3": {"use_cache": False},
+    "qwen3_next": {"layer_types": ["linear_attention", "full_attention"]},
+    "tvp": {"type_vocab_size": 2},
+    "vitpose_backbone": {"image_size": [64, 64], "patch_size": [8, 8]},
+    "xlstm": {"hidden_size": 128, "embedding_dim": 128, "num_heads": 2},
+    "xmod": {"default_language": "en_XX"},
+    "zamba2": {"layers_block_type": ["mamba", "hybrid"], "hybrid_layer_ids": [1], "mamba_headdim": 16},
+}
+
+
 def _fitted(small: dict[str, Any]) -> dict[str, Any]:
     """Brings the settings that depend on the shrunk ones into line."""
     if stages := len(small.get("out_indices") or ()):
@@ -53,7 +87,13 @@ def _fitted(small: dict[str, Any]) -> dict[str, Any]:
         small["mamba_d_head"] = "auto"
     if "_vl" in small.get("model_type", "") and "rope_scaling" in small:
         small["rope_scaling"] = {"rope_type": "default", "mrope_section": [2, 3, 3]}
-    return small
+    return small | SETTINGS.get(small.get("model_type", ""), {})
+
+
+def _defaults(kind: Any) -> dict[str, Any]:
+    parts = PARTS.get(kind.model_type, {})
+    made = {name: transformers.AutoConfig.for_model(**part).to_dict() for name, part in parts.items()}
+    return dict(kind(**made).to_dict())
 
 
 def _shrunk(settings: dict[str, Any], rules: dict[str, int], needed: Container[str]) -> dict[str, Any]:
@@ -61,7 +101,7 @@ def _shrunk(settings: dict[str, Any], rules: dict[str, int], needed: Container[s
     for name, value in settings.items():
         limit = next((size for pattern, size in rules.items() if re.fullmatch(pattern, name)), None)
         if isinstance(value, dict):
-            value = _shrunk(value, rules, needed) if name.endswith("config") else value
+            value = _shrunk(value, rules, needed) if name.endswith(("config", "coder")) else value
         elif type(value) is int and limit is not None:
             value = min(value, limit)
         elif type(value) is int and re.search(r"token_(id|index)|_index$|padding_idx", name) and value >= VOCABULARY:
@@ -82,7 +122,7 @@ def small_models(kind: Any) -> Iterator[Any]:
     """Each is a try, and may be an exception."""
     for rules, needed in ((DEPTH | WIDTH, ()), (DEPTH | WIDTH, NEEDED), (DEPTH, ())):
         try:
-            settings = _shrunk(kind.config_class().to_dict(), rules, needed)
+            settings = _shrunk(_defaults(kind.config_class), rules, needed)
             config = kind.config_class.from_dict(settings, attn_implementation="eager")
             with torch.device("meta"):
                 count = sum(weight.numel() for weight in kind(config).parameters())
@@ -121,6 +161,7 @@ def inputs_for(model: Any, rows: int, length: int) -> Iterator[Arrays]:
     frames = 2 * getattr(config, "max_source_positions", 20)
     others = [
         {"pixel_values": _image(config, rows, random)},
+        {"pixel_values_videos": random.normal(size=(rows, 2, 3, 64, 64))},
         {"bbox": np.sort(random.integers(0, 100, (rows, length, 4)))},
         {"input_values": random.normal(size=(rows, getattr(config, "max_length", 0) or 1, bins))},
         {"input_values": random.normal(size=(rows, 400 * length))},
@@ -132,6 +173,7 @@ def inputs_for(model: Any, rows: int, length: int) -> Iterator[Arrays]:
             )
         },
     ]
+    others += [others[0] | others[2], {"pixel_values": random.normal(size=(rows, 2, 3, 64, 64))}]
     for choice in [*(text | other for other in others), *others, text]:
         main = [name for name in choice if name != "attention_mask"]
         if all(name in takes for name in main):

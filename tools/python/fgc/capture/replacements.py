@@ -21,7 +21,10 @@ def _repeat(x: ms.Tensor, *counts: Any, repeats: Any = None) -> Any:
 
 
 def _einsum(equation: str, *operands: Any) -> Any:
-    return _apply("EinsumExt", equation, tuple(operands[0] if isinstance(operands[0], (tuple, list)) else operands))
+    tensors = operands[0] if isinstance(operands[0], (tuple, list)) else operands
+    floats = [tensor.dtype for tensor in tensors if tensor.is_floating_point()]
+    promoted = [x.to(floats[0]) if floats and not (x.is_floating_point() or x.is_complex()) else x for x in tensors]
+    return _apply("EinsumExt", equation, tuple(promoted))
 
 
 def _fill_diagonal(x: ms.Tensor, fill_value: Any, wrap: bool = False) -> Any:
