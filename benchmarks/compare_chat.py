@@ -1,6 +1,6 @@
 """Times mindone's `generate` under `fgc.jit` beside PyTorch's, turn by turn in one conversation.
 
-The conversation only grows, so no turn has a length that fgc has met. The first two compile.
+The conversation only grows, so no turn has a length that fgc has met. The first two compile. Times include the prompt.
 """
 
 import argparse
@@ -41,15 +41,16 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--precision", help="fgc's; PyTorch stays in float32")
     parser.add_argument("--tokens", type=int, default=64, help="the most in an answer")
+    parser.add_argument("--fresh", action="store_true", help="start a new conversation with each question")
     options = parser.parse_args()
     tokenizer = transformers.AutoTokenizer.from_pretrained(options.model)
     theirs = transformers.AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32)
     with fgc.eager():
         cell = mindone.transformers.AutoModelForCausalLM.from_pretrained(options.model, mindspore_dtype=ms.float32)
     ours = fgc.jit(cell.set_train(False), precision=options.precision)
-    messages, ratios = [], []
+    messages, ratios = list[dict[str, str]](), []
     for question in QUESTIONS:
-        messages.append({"role": "user", "content": question})
+        messages = [*([] if options.fresh else messages), {"role": "user", "content": question}]
         prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="np")
         their_time, wanted = timed(theirs.generate, torch.tensor(prompt), options.tokens)
         with fgc.eager():

@@ -32,7 +32,9 @@ def test_a_pure_layer_is_skipped_until_something_that_it_reads_changes(monkeypat
     fast, construct = captured(nn.SequentialCell([net])), Scaled.construct
 
     def compare():
-        sys.setprofile(lambda frame, event, _: event == "call" and frame.f_code is construct.__code__ and runs.append(1))
+        sys.setprofile(
+            lambda frame, event, _: event == "call" and frame.f_code is construct.__code__ and runs.append(1)
+        )
         try:
             got = fast(x)
         finally:

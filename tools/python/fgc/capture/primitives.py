@@ -36,6 +36,9 @@ _VIEWS = frozenset(
 _MINDSPORES_OWN = frozenset(
     ["AsStrided", "Assert", "Generator", "Print", "AllGather", "AllReduce", "AlltoAll", "Broadcast", "ReduceScatter"]
 )
+# With dynamic lengths, the compiler cannot tell where these stop at an end. So the extents of the result follow their
+# other numbers, and a program is told which of those stay the same.
+_CLAMPING = frozenset(["SliceExt", "StridedSlice"])
 _WORK_OF_A_DRAW = 32
 _MOST_STEPS = 1 << 15
 
@@ -154,6 +157,8 @@ class Primitives:
         step.results = () if definition.updates and step.form.written else results
         if all(None not in kind.shape for kind in step.results):
             step.templates = list(map(self._placeholders.template, step.results))
+        if use.name in _CLAMPING and step.templates:
+            step.numbers += step.results[0].shape
         if is_view and len(operands) == 1 and step.templates:
             step.view = use.run
         elif is_view:

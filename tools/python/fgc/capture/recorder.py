@@ -172,6 +172,7 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
         """As `set_data` does, this gives the target other memory, and leaves what it had to those who share that."""
         self.writes += 1
         self.pending(source)
+        self.trace.forget_spares()
         with self.aside():
             rebind(target, source)
 
@@ -282,6 +283,8 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
     def read(self, tensor: ms.Tensor, reason: str, may_write: bool = False) -> None:
         """Gives a tensor its present elements, for code that capture cannot see."""
         self.reads += 1
+        if may_write and tensor.param_info is not None:
+            self.trace.forget_spares()
         if self.pending(tensor) or (self._sharing(tensor) if may_write else self.is_stale(tensor)):
             self.flush(reason, current_site())
             self.pending(tensor)

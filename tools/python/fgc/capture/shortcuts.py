@@ -23,6 +23,13 @@ _MOST_PROOFS = 8  # Of a function whose globals keep changing.
 _DEPTH = 2  # Of the calls from a `construct` among which pure functions are sought.
 
 
+def _is_worth_trying(proof: Proof, cell: Any) -> bool:
+    """A call of another layer is not pure."""
+    return proof.covers(type(cell)) and not any(
+        isinstance(getattr(cell, name, None), nn.Cell) for name in proof.attributes
+    )
+
+
 def _shortcut(function: types.FunctionType) -> Callable[..., Any]:
     """Raises ImpureError if the function is not pure."""
     proof: Any = Proof(function)
@@ -43,7 +50,9 @@ def _shortcut(function: types.FunctionType) -> Callable[..., Any]:
         inputs = arguments
         if proof.has_cell:
             cell = arguments[0]
-            if not (covered.get(type(cell)) or covered.setdefault(type(cell), proof.covers(type(cell)))):
+            if type(cell) not in covered:
+                covered[type(cell)] = _is_worth_trying(proof, cell)
+            if not covered[type(cell)]:
                 return function(*arguments, **named)
             inputs = (
                 *map(getattr, itertools.repeat(cell), proof.attributes, itertools.repeat(_ABSENT)),

@@ -10,7 +10,7 @@ from ..command import make_error
 from .memory import Type
 from .patterns import Pattern
 from .sites import place_of
-from .steps import OPERAND, SCALAR, Fixed, Number, Step, quoted
+from .steps import INTEGER, OPERAND, SCALAR, Fixed, Number, Step, quoted
 from .trace import External, Segment
 
 _WIDER_THAN_FLOAT32 = frozenset(["f64", "c128"])
@@ -63,7 +63,9 @@ class _Writer:
         arguments = [self._argument(argument, names, numbers) for argument in form.arguments]
         attributes = ", ".join(f"{name} = {text}" for name, text in form.attributes)
         call = f"{form.primitive}({', '.join([*arguments, 'token'] if form.written else arguments)})"
-        return self.emit(f"{call} {{{attributes}}}{origin}" if attributes else call + origin)
+        name = self.emit(f"{call} {{{attributes}}}{origin}" if attributes else call + origin)
+        extents = [self._argument(INTEGER, names, iter([number])) for number in numbers]
+        return self.emit(f"Reshape({name}, {self.sequence(extents)}){origin}") if extents and self._variables else name
 
     def function(self, parameters: Sequence[str], result: str) -> str:
         return "\n".join([f"func @main({', '.join(parameters)}) {{", *self.lines, f"  return {result}", "}\n"])

@@ -8,19 +8,21 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import mindspore as ms
+import numpy as np
 from numpy.typing import NDArray
 
-from .._native import Tape, Value
+from .._native import Tape, Value, address_of
+from ..library import bytes_of
 from .internals import NativeTensor, shallow_copy, share_memory, tag, tag_of, wait
-from .memory import DTYPE_NAMES, Type, elements_of, span_of
+from .memory import DTYPE_NAMES, NUMPY_DTYPES, Type, elements_of, span_of
 from .sites import Site
 from .steps import Step, UnrecordableError
 
-# A placeholder's tag is its Value. A tensor that fgc has filled has its address, and so needs no snapshot.
+# A placeholder's tag is its Value. A tensor that fgc has filled has its array, and so needs no snapshot.
 TAG = "fgc"
 
 _parameter_of = NativeTensor.param_info.__get__
-_address_of, _is_dense = NativeTensor._data_ptr, NativeTensor.is_contiguous
+_address_of = NativeTensor._data_ptr
 
 
 def adopt(value: Value, tensor: ms.Tensor) -> None:
@@ -37,16 +39,37 @@ def placeholders_of(value: Value) -> list[ms.Tensor]:
     return found
 
 
+def _is_array_of(array: NDArray[Any], kind: Type, address: int) -> bool:
+    """A tag may outlast the memory that it came with."""
+    is_alike = array.shape == kind.shape and array.dtype == NUMPY_DTYPES[kind.dtype]
+    return bool(is_alike and address_of(array if array.dtype.isbuiltin == 1 else bytes_of(array)) == address)
+
+
 class External(Value):
     """A real tensor that a trace reads or writes. The index of the first is -1, and of the next -2."""
 
-    __slots__ = ("address", "dtype", "end", "is_weight", "is_written", "layout", "parameter", "snapshot", "strides")
+    __slots__ = (
+        "address",
+        "array",
+        "end",
+        "is_weight",
+        "is_written",
+        "layout",
+        "parameter",
+        "snapshot",
+        "source",
+        "strides",
+    )
 
     def __init__(self, index: int, kind: Type, address: int, strides: Any, tensor: ms.Tensor) -> None:
         self.real, self.address, self.strides = shallow_copy(ms.Tensor, tensor), address, strides
-        self.layout, self.dtype = (kind, address, strides), tensor._dtype
+        self.layout = kind, address, strides
         self.end: int = address + (span_of(kind, strides) if strides else tensor._nbytes)
         self.parameter = _parameter_of(tensor)  # MindSpore's record of a Parameter, which outlasts `set_data`.
+        self.source = None if self.parameter is None else tensor
+        array = tag_of(tensor, TAG)
+        is_fgcs = type(array) is np.ndarray and not strides and array.size > 0 and _is_array_of(array, kind, address)
+        self.array: NDArray[Any] | None = array if is_fgcs else None  # If it is a result, which NumPy cannot reach.
         self.is_written = False
         self.is_weight = self.parameter is not None  # Whether compiled code uses it where it lies, at a fixed shape.
         # Its elements when it was read. NumPy may share its memory, and write to it before the trace has run.
@@ -64,7 +87,7 @@ class External(Value):
         return self.memory() if self.snapshot is None else self.snapshot
 
     def memory(self) -> NDArray[Any]:
-        return elements_of(self.real, self.type, self.strides)
+        return elements_of(self.real, self.type, self.strides) if self.array is None else self.array
 
 
 class AliasError(Exception):
@@ -110,7 +133,7 @@ def restore_gradient_record(copy: ms.Tensor, original: ms.Tensor) -> None:
 
 def made_by_fgc(elements: NDArray[Any]) -> ms.Tensor:
     tensor = NativeTensor.from_numpy(elements)
-    tag(tensor, TAG, NativeTensor._data_ptr(tensor))
+    tag(tensor, TAG, elements)
     return tensor
 
 
@@ -130,7 +153,7 @@ class Column(Sequence[Any]):
 
 class Trace(Tape):
     def __init__(self, spares: dict[int, External] | None = None) -> None:
-        self._spares = spares or {}
+        self._spares, self._are_spares_good = spares or {}, True
         self.writes_externals = False
         self.externals: list[External] = []
         # Real tensors that now stand for values, each with the elements that it gets back if the trace fails.
@@ -144,9 +167,9 @@ class Trace(Tape):
         self._unsorted: list[External] = []
 
     def spares(self) -> dict[int, External]:
-        """The parameters that the next trace is likely to read again, by address."""
-        read = (e for e in self.externals if e.is_weight and not e.is_written)
-        return {external.address: external for external in read} or self._spares
+        """The parameters that the next trace is likely to read again, by id."""
+        read = (e for e in self.externals if e.is_weight and not e.is_written) if self._are_spares_good else ()
+        return {id(external.source): external for external in read} or self._spares
 
     @property
     def operands(self) -> Sequence[tuple[int, ...]]:
@@ -188,18 +211,16 @@ class Trace(Tape):
         known = self._known.get(layout_of(tensor))
         return known is not None and known.snapshot is None
 
+    def forget_spares(self) -> None:
+        """For when a parameter may be given another layout."""
+        self._spares, self._are_spares_good = {}, False
+
     def take_spare(self, tensor: ms.Tensor) -> External | None:
         """A quick way to the external of a parameter that the last trace read at the same point."""
-        spare = self._spares.pop(_address_of(tensor), None) if self._spares and tensor.init is None else None
-        if spare is None or spare.index != ~len(self.externals) or self.writes_externals:
+        spare = self._spares.pop(id(tensor), None)
+        if spare is None or spare.index != ~len(self.externals) or _address_of(tensor) != spare.address:
             return None
-        if _parameter_of(tensor) is not spare.parameter or tensor._dtype is not spare.dtype:
-            return None
-        if (
-            tensor._shape != spare.type.shape
-            or not _is_dense(tensor)
-            or self._known.setdefault(spare.layout, spare) is not spare
-        ):
+        if self.writes_externals or self._known.setdefault(spare.layout, spare) is not spare:
             return None
         self.externals.append(spare)
         self._unsorted.append(spare)
@@ -211,7 +232,7 @@ class Trace(Tape):
         if known is not None and known.snapshot is None:
             return known
         made = External(~len(self.externals), *key, tensor)
-        if made.strides or made.end == made.address or not (made.is_weight or tag_of(tensor, TAG) == made.address):
+        if made.strides or made.end == made.address or not (made.is_weight or made.array is not None):
             if self.writes_externals and any(other.is_written for other in self.overlapping(made.address, made.end)):
                 raise AliasError
             made.take_snapshot()
