@@ -26,7 +26,8 @@ def test_the_example_gives_pytorchs_answers_from_three_programs():
         tokens = model.generate(prompt, max_new_tokens=100, do_sample=False)[0, prompt.shape[1] :]
         messages.append({"role": "assistant", "content": tokenizer.decode(tokens, skip_special_tokens=True)})
     text, programs = chat(QUESTIONS)
-    assert text == "".join(message["content"] + "\n" for message in messages[1::2])
+    # mindone prints as it is imported.
+    assert text.endswith("".join(message["content"] + "\n" for message in messages[1::2]))
     assert programs <= 3
 
 
