@@ -82,6 +82,17 @@ def test_python_is_read_and_changed_on_every_call(always_compiled):
         assert_allclose(seen[count - 1].asnumpy(), wanted, rtol=1e-6)
 
 
+def test_numpy_may_write_to_a_result_that_it_was_given():
+    def function(x):
+        y = x * 2
+        elements = y.asnumpy()
+        z = y + 1
+        elements[...] = 0
+        return y, z
+
+    assert [y.tolist() for y in captured(function)(ops.ones(1))] == [[0], [3]]
+
+
 def test_a_number_that_changes_keeps_all_its_digits_beside_float64(always_compiled):
     fast, x = captured(lambda x, scale: x * scale + ms.Tensor(np.float64(scale))), ops.ones(2, ms.float64)
     for scale in (0.1, 0.2, 0.3):

@@ -20,7 +20,7 @@ from .internals import eager_executor, extension, records_gradients, shallow_cop
 from .memory import DIFFERENTIABLE, DTYPE_NAMES
 from .primitives import PULLBACK, Use
 from .steps import Step, tensors_in, with_tensors
-from .trace import adopt, restore_gradient_record
+from .tags import adopt, restore_gradient_record
 
 if TYPE_CHECKING:
     from .recorder import Recorder

@@ -16,6 +16,7 @@ import mindspore as ms
 from .._native import Memo, Value
 from . import autograd
 from .expansions import MOST_RESULTS, Expansion
+from .externals import External
 from .internals import NativeTensor, amp_strategy, records_gradients, shallow_copy, tag, tag_of
 from .memory import Type
 from .purity import Proof
@@ -23,7 +24,8 @@ from .recorder import Recorder, placeholder
 from .series import Predictor
 from .sites import LIBRARIES, current_site
 from .steps import Form, Step, UnrecordableError, tensors_in
-from .trace import TAG, AliasError, External, adopt, rebind
+from .tags import TAG, adopt, rebind
+from .trace import AliasError
 
 _MOST_EXPANSIONS = 1 << 15
 _DOUBLE = ms.Tensor(0.0, ms.float64)

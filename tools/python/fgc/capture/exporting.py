@@ -15,6 +15,7 @@ from ..command import Error
 from . import sessions
 from .calls import Calls
 from .execution import Executor, Policy
+from .externals import External, layout_of
 from .internals import NativeTensor
 from .memory import DIFFERENTIABLE, DTYPE_NAMES
 from .mindir import Writer
@@ -22,8 +23,9 @@ from .primitives import Use
 from .recorder import Recorder, error_at
 from .sites import Site, current_site, place_of
 from .steps import UnrecordableError
+from .tags import made_by_fgc
 from .text import scope_of, write_for_interpreter
-from .trace import External, Segment, Trace, layout_of, made_by_fgc
+from .trace import Segment, Trace
 
 _ADVICE = (
     "write that with tensor operators, such as `where`; or run the model with `fgc.jit`, which can split its graph"

@@ -17,7 +17,7 @@ import numpy as np
 from .calls import Calls
 from .internals import NativeTensor
 from .recorder import Recorder
-from .trace import rebind
+from .tags import rebind
 
 _WHOLE = slice(None)
 _BASIC = frozenset([int, slice, type(None), type(...)])

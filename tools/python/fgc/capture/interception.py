@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -25,9 +26,12 @@ from .internals import (
     eager_executor,
     extension,
     inner_primitives,
+    tag,
 )
 from .recorder import Recorder, current
+from .sites import LIBRARIES
 from .steps import tensors_in
+from .tags import TAG
 
 # Methods that MindSpore writes in Python, and that are worth remembering as a whole.
 _COMMON_METHODS = str.split(
@@ -97,6 +101,7 @@ def _read_layout(recorder: Recorder, tensor: ms.Tensor, reason: str) -> None:
 
 def _read_memory(recorder: Recorder, tensor: ms.Tensor, reason: str) -> None:
     recorder.read(tensor, reason, may_write=True)
+    tag(tensor, TAG, None)
 
 
 def _item(tensor: ms.Tensor) -> Any:
@@ -195,14 +200,14 @@ def _tensor_patches() -> Iterator[tuple[str, Any]]:
     yield from {"_item": _item, "__getitem__": _get_item, "__setitem__": _set_item, "assign_value_cpp": _assign}.items()
 
 
-@functools.cache
 def _patches() -> list[tuple[Any, str, Any]]:
     """Each is a class or a module, a name, and what goes under it."""
     patches: list[tuple[Any, str, Any]] = [(ms.Tensor, name, patch) for name, patch in _tensor_patches()]
     executor = type(eager_executor)
     patches.append((executor, "run_op_async", launches.any_primitive(executor.run_op_async)))
     patches.append((executor, "set_mixed_precision_type", _set_precision(executor.set_mixed_precision_type)))
-    patches.append((nn.Dense, "construct", _dense(nn.Dense.construct)))
+    if nn.Dense.construct.__code__.co_filename.startswith(LIBRARIES):
+        patches.append((nn.Dense, "construct", _dense(nn.Dense.construct)))
     for owner, name in ((mint.nn.functional, "dropout"), (ops.function.nn_func, "dropout_ext")):
         patches.append((owner, name, _dropout(getattr(owner, name))))
     patches.append((Vmap, "__call__", _vmap(Vmap.__call__)))
@@ -229,17 +234,24 @@ def _patches() -> list[tuple[Any, str, Any]]:
 class _Patches:
     def __init__(self) -> None:
         self._turns, self._users = Turns(), 0
+        self._patches: list[tuple[Any, str, Any]] = []
         self._originals: list[Any] = []
+
+    def _present(self) -> list[Any]:
+        return [vars(owner).get(name, _ABSENT) for owner, name, _ in self._patches]
 
     def count(self, change: int) -> None:
         with self._turns.take():
             self._users += change
             if self._users == 1 and change > 0:
-                self._originals = [vars(owner).get(name, _ABSENT) for owner, name, _ in _patches()]
-                for owner, name, patch in _patches():
+                # A library that was imported meanwhile may have made patches of its own.
+                if not self._patches or not all(map(operator.is_, self._present(), self._originals)):
+                    self._patches = _patches()
+                    self._originals = self._present()
+                for owner, name, patch in self._patches:
                     setattr(owner, name, patch)
             elif self._users == 0:
-                for (owner, name, _), original in zip(_patches(), self._originals):
+                for (owner, name, _), original in zip(self._patches, self._originals):
                     if original is _ABSENT:
                         delattr(owner, name)
                     else:

@@ -15,7 +15,7 @@ from .internals import NativeTensor, shallow_copy, wait
 from .primitives import OldStyle
 from .recorder import Recorder, current, lacks_kernel
 from .steps import tensors_in, with_tensors
-from .trace import rebind
+from .tags import rebind
 
 Function = Callable[..., Any]
 

@@ -14,9 +14,10 @@ from ..code import Binding, Code
 from ..generator import Generator
 from ..library import Runner, bytes_of
 from ..precision import Precision
+from .externals import External
 from .patterns import Numbers, Pattern
 from .text import write_for_compiler
-from .trace import External, Segment
+from .trace import Segment
 
 _MOST_BINDINGS = 256  # Each layer has one, if the graph is split between layers.
 _PRODUCTS = frozenset(["Dense", "MatMul", "MatMulExt"])

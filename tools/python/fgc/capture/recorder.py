@@ -18,6 +18,7 @@ from ..library import bytes_of
 from ..weights import own_memory
 from . import autograd
 from .execution import Executor
+from .externals import External, layout_of
 from .internals import NativeTensor, tag, tag_of, wait
 from .memory import DTYPE_NAMES, NUMPY_DTYPES, elements_of, span_of
 from .placeholders import Placeholders, without_elements
@@ -26,7 +27,8 @@ from .server import Server
 from .sites import Site, current_site, place_of
 from .slicing import slice_for
 from .steps import Step, UnrecordableError, tensors_in
-from .trace import TAG, AliasError, External, Trace, fill, layout_of, made_by_fgc, placeholders_of, rebind
+from .tags import TAG, fill, made_by_fgc, placeholders_of, rebind
+from .trace import AliasError, Trace
 
 if TYPE_CHECKING:
     from .calls import Calls

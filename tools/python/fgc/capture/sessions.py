@@ -21,7 +21,8 @@ from .execution import Executor, Policy
 from .internals import NativeTensor, modes, tag_of
 from .placeholders import without_elements
 from .recorder import Recorder, current
-from .trace import TAG, Trace, fill
+from .tags import TAG, fill
+from .trace import Trace
 
 # A compile takes about as long as the interpreter does for 50 million units of work.
 _EAGER = Policy(floor=1 << 21, most=1 << 25, budget=1 << 25)

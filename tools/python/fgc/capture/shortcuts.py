@@ -87,8 +87,8 @@ class Shortcuts:
             self._patches[id(owner), name] = owner, name, function, _shortcut(function)
         except ImpureError:
             function = inspect.unwrap(function)
-            module = sys.modules.get(function.__module__)
-            if depth and _is_users(function) and module and vars(module) is function.__globals__:
+            module = sys.modules.get(function.__module__) if _is_users(function) else None
+            if depth and module and vars(module) is function.__globals__:
                 for used in function.__code__.co_names:
                     self._search(module, used, depth - 1)
 

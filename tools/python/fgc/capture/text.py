@@ -7,11 +7,12 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..command import make_error
+from .externals import External
 from .memory import Type
 from .patterns import Pattern
 from .sites import place_of
 from .steps import INTEGER, OPERAND, SCALAR, Fixed, Number, Step, quoted
-from .trace import External, Segment
+from .trace import Segment
 
 _WIDER_THAN_FLOAT32 = frozenset(["f64", "c128"])
 

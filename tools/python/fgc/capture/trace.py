@@ -8,86 +8,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import mindspore as ms
-import numpy as np
-from numpy.typing import NDArray
 
-from .._native import Tape, Value, address_of
-from ..library import bytes_of
-from .internals import NativeTensor, shallow_copy, share_memory, tag, tag_of, wait
-from .memory import DTYPE_NAMES, NUMPY_DTYPES, Type, elements_of, span_of
+from .._native import Tape, Value
+from .externals import External, layout_of
+from .internals import NativeTensor
 from .sites import Site
-from .steps import Step, UnrecordableError
-
-# A placeholder's tag is its Value. A tensor that fgc has filled has its array, and so needs no snapshot.
-TAG = "fgc"
-
-_parameter_of = NativeTensor.param_info.__get__
-_address_of = NativeTensor._data_ptr
-
-
-def adopt(value: Value, tensor: ms.Tensor) -> None:
-    """The tensor is to be filled with the value."""
-    value.others = weakref.ref(tensor), value.others
-
-
-def placeholders_of(value: Value) -> list[ms.Tensor]:
-    found, references = [], (value.tensor, value.others) if value.tensor else value.others
-    while references:
-        reference, references = references
-        if (tensor := reference()) is not None and tag_of(tensor, TAG) is value:
-            found.append(tensor)
-    return found
-
-
-def _is_array_of(array: NDArray[Any], kind: Type, address: int) -> bool:
-    """A tag may outlast the memory that it came with."""
-    is_alike = array.shape == kind.shape and array.dtype == NUMPY_DTYPES[kind.dtype]
-    return bool(is_alike and address_of(array if array.dtype.isbuiltin == 1 else bytes_of(array)) == address)
-
-
-class External(Value):
-    """A real tensor that a trace reads or writes. The index of the first is -1, and of the next -2."""
-
-    __slots__ = (
-        "address",
-        "array",
-        "end",
-        "is_weight",
-        "is_written",
-        "layout",
-        "parameter",
-        "snapshot",
-        "source",
-        "strides",
-    )
-
-    def __init__(self, index: int, kind: Type, address: int, strides: Any, tensor: ms.Tensor) -> None:
-        self.real, self.address, self.strides = shallow_copy(ms.Tensor, tensor), address, strides
-        self.layout = kind, address, strides
-        self.end: int = address + (span_of(kind, strides) if strides else tensor._nbytes)
-        self.parameter = _parameter_of(tensor)  # MindSpore's record of a Parameter, which outlasts `set_data`.
-        self.source = None if self.parameter is None else tensor
-        array = tag_of(tensor, TAG)
-        is_fgcs = type(array) is np.ndarray and not strides and array.size > 0 and _is_array_of(array, kind, address)
-        self.array: NDArray[Any] | None = array if is_fgcs else None  # If it is a result, which NumPy cannot reach.
-        self.is_written = False
-        self.is_weight = self.parameter is not None  # Whether compiled code uses it where it lies, at a fixed shape.
-        # Its elements when it was read. NumPy may share its memory, and write to it before the trace has run.
-        self.snapshot: NDArray[Any] | None = None
-
-    def is_of(self, tensor: ms.Tensor) -> bool:
-        return layout_of(tensor) == self.layout
-
-    def take_snapshot(self) -> None:
-        wait()
-        self.snapshot, self.is_weight = self.memory().copy(), False
-
-    def elements(self) -> NDArray[Any]:
-        """As the trace is to read them, unless it is a view that is written."""
-        return self.memory() if self.snapshot is None else self.snapshot
-
-    def memory(self) -> NDArray[Any]:
-        return elements_of(self.real, self.type, self.strides) if self.array is None else self.array
+from .steps import Step
 
 
 class AliasError(Exception):
@@ -106,35 +32,6 @@ class Segment(NamedTuple):
 
     def inputs(self) -> list[External]:
         return [external for external in self.externals if not external.is_weight]
-
-
-def fill(tensor: ms.Tensor, real: ms.Tensor) -> None:
-    share_memory(tensor, real)
-    tag(tensor, TAG, tag_of(real, TAG))
-
-
-def rebind(tensor: ms.Tensor, source: ms.Tensor) -> None:
-    """Makes one Python object stand for another's elements, computed or not, and for its place among the gradients."""
-    value = tag_of(source, TAG)
-    if type(value) is Value and value.trace and type(tag_of(tensor, TAG)) is not Value and tensor.init is None:
-        value.trace.replaced.append((weakref.ref(tensor), shallow_copy(ms.Tensor, tensor)))
-    NativeTensor.assign_value_cpp(tensor, source)
-    tag(tensor, TAG, value)
-    if type(value) is Value:
-        adopt(value, tensor)
-
-
-def restore_gradient_record(copy: ms.Tensor, original: ms.Tensor) -> None:
-    """Puts a copy in its original's place among the gradients."""
-    elements = shallow_copy(ms.Tensor, copy)
-    NativeTensor.assign_value_cpp(copy, original)
-    fill(copy, elements)
-
-
-def made_by_fgc(elements: NDArray[Any]) -> ms.Tensor:
-    tensor = NativeTensor.from_numpy(elements)
-    tag(tensor, TAG, elements)
-    return tensor
 
 
 class Column(Sequence[Any]):
@@ -218,7 +115,7 @@ class Trace(Tape):
     def take_spare(self, tensor: ms.Tensor) -> External | None:
         """A quick way to the external of a parameter that the last trace read at the same point."""
         spare = self._spares.pop(id(tensor), None)
-        if spare is None or spare.index != ~len(self.externals) or _address_of(tensor) != spare.address:
+        if spare is None or spare.index != ~len(self.externals) or NativeTensor._data_ptr(tensor) != spare.address:
             return None
         if self.writes_externals or self._known.setdefault(spare.layout, spare) is not spare:
             return None
@@ -262,12 +159,3 @@ class Trace(Tape):
 
 def _digest(elements: Any) -> bytes:
     return bytes(elements.tobytes())
-
-
-def layout_of(tensor: ms.Tensor) -> tuple[Type, int, tuple[int, ...] | None]:
-    """The type, the address and the strides of a real tensor."""
-    dtype = DTYPE_NAMES.get(tensor._dtype)
-    if dtype is None:
-        raise UnrecordableError(f"is given a tensor of {tensor.dtype}")
-    strides = None if NativeTensor.is_contiguous(tensor) else tuple(NativeTensor.stride(tensor))
-    return Type(dtype, tensor._shape), NativeTensor._data_ptr(tensor), strides
