@@ -56,6 +56,8 @@ def _in_pytorch(model: Any, arrays: Arrays) -> dict[str, Any]:
         )
     if not first or not all(torch.equal(first[name], second[name]) for name in first):
         raise ValueError("its results are random, are not finite, or are not tensors")
+    if all(x.numel() == 0 or x.min() == x.max() for x in first.values()):
+        raise ValueError("its results are constant")
     return {name: x.numpy() for name, x in first.items()}
 
 
@@ -83,6 +85,19 @@ def _save(model: Any, folder: Path) -> None:
     ):
         weights = {name.replace(theirs, ours): weight for name, weight in weights.items()}
     safetensors.torch.save_file(weights, folder / "model.safetensors", {"format": "pt"})
+
+
+def _loaded(kind: Any, theirs: Any) -> Any:
+    """Some of mindone's models have the present names, and some the older ones that `save_pretrained` writes."""
+    tries = []
+    for save in (_save, type(theirs).save_pretrained):
+        with tempfile.TemporaryDirectory() as folder, fgc.eager():
+            save(theirs, Path(folder))
+            ours, report = kind.from_pretrained(folder, attn_implementation="eager", output_loading_info=True)
+        tries.append((len(report["missing_keys"]), ours.set_train(False)))
+        if len(report["missing_keys"]) < len(theirs.state_dict()) / 2:
+            break
+    return min(tries, key=lambda attempt: attempt[0])[1]
 
 
 def _difference(ours: Any, theirs: Any) -> float:
@@ -129,13 +144,10 @@ def compare(names: list[str], capture: bool | None) -> Outcome:
     else:
         return {"outcome": "no small twin", "cause": next(iter(failures), "it takes no text, image or sound")}
     name, theirs, calls = twin
-    with tempfile.TemporaryDirectory() as folder, fgc.eager():
-        try:
-            _save(theirs, Path(folder))
-            kind = getattr(mindone.transformers, name)
-            ours = kind.from_pretrained(folder, attn_implementation="eager").set_train(False)
-        except Exception as failure:
-            return {"class": name} | _failure("cannot be built", failure)
+    try:
+        ours = _loaded(getattr(mindone.transformers, name), theirs)
+    except Exception as failure:
+        return {"class": name} | _failure("cannot be built", failure)
     try:
         fast = fgc.jit(ours, capture=capture)
         error = _error(fast, calls)

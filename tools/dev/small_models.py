@@ -173,8 +173,9 @@ def inputs_for(model: Any, rows: int, length: int) -> Iterator[Arrays]:
             )
         },
     ]
-    others += [others[0] | others[2], {"pixel_values": random.normal(size=(rows, 2, 3, 64, 64))}]
-    for choice in [*(text | other for other in others), *others, text]:
+    others.append(others[0] | others[2])
+    pairs = {"pixel_values": random.normal(size=(rows, 2, 3, 64, 64))}
+    for choice in [*(text | other for other in others), *others, text, pairs]:
         main = [name for name in choice if name != "attention_mask"]
         if all(name in takes for name in main):
             arrays = {name: x for name, x in (choice | answer).items() if name in takes}
