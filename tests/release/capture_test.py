@@ -311,10 +311,10 @@ except RuntimeError:
 
 
 def test_eager_runs_what_mindspore_cannot_with_no_c_compiler_and_leaves_no_trace():
-    done = subprocess.run(
-        [sys.executable, "-c", EAGER], env=os.environ | {"CC": "false"}, capture_output=True, text=True
-    )
+    settings = os.environ | {"CC": "false", "GLOG_v": "2"}
+    done = subprocess.run([sys.executable, "-c", EAGER], env=settings, capture_output=True, text=True)
     assert done.stdout == "as it was\n", done.stderr
+    assert "deprecated" not in done.stderr
 
 
 def test_a_release_without_the_hook_says_so(monkeypatch):

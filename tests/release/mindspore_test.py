@@ -1,8 +1,10 @@
 """Whole steps, `fgc.Model`, `fgc.check` and the plug-in, against real MindSpore."""
 
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import fgc
@@ -80,15 +82,16 @@ def test_a_jitted_step_follows_graph_mode_for_100_steps():
 
 
 @pytest.mark.parametrize("attempt", [fgc.check, lambda cell, x: fgc.jit(cell)(x)])
-def test_a_failure_is_explained_in_the_users_lines(attempt):
+def test_a_failure_is_explained_in_the_users_lines(attempt, tmp_path_factory, monkeypatch):
+    scratch = tmp_path_factory.mktemp("scratch")
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    shutil.copy(__file__, scratch)  # Someone else's file of the same name.
     attempt(Broken(), ops.zeros((2, 5)))
     with pytest.raises(fgc.Error, match="`fc`") as caught:
         attempt(Broken(), ops.zeros((2, 6)))
     error = caught.value.diagnostics[0]
-    assert (error["kind"], Path(error["file"]).read_text().splitlines()[error["line"] - 1].strip()) == (
-        "shape",
-        "return self.fc(x)",
-    )
+    assert (error["kind"], error["file"]) == ("shape", __file__)
+    assert Path(__file__).read_text().splitlines()[error["line"] - 1].strip() == "return self.fc(x)"
     assert os.path.dirname(fgc.__file__) not in str(caught.value)
     assert (ms.get_context("mode"), os.listdir()) == (ms.PYNATIVE_MODE, [])
 

@@ -105,7 +105,7 @@ def compare(kit: Any, folder: Path, kind: Any, calls: list[Any]) -> Outcome:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Path)
+    parser.add_argument("corpus", type=lambda path: Path(path).resolve())
     parser.add_argument("names", nargs="*", help="programs; all by default")
     options = parser.parse_args()
     sys.path.insert(0, str(options.corpus / "make"))

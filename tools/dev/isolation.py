@@ -15,6 +15,7 @@ def _work(job: Callable[[], Outcome], log: Path, pipe: Any) -> None:
     with log.open("w") as file:
         for stream in (1, 2):
             os.dup2(file.fileno(), stream)
+    os.chdir(log.parent)  # MindSpore leaves dumps where it runs.
     pipe.send(job())
 
 

@@ -21,10 +21,12 @@ def explain(failure: BaseException, callers: traceback.StackSummary | None = Non
     frames = [frame for frame in frames if os.path.dirname(frame.filename) != os.path.dirname(__file__)]
     lines = ["Traceback (most recent call last):\n", *traceback.format_list(frames)]
     dumps = [path for path in re.findall(r"See file '(.+?)'", str(failure)) if os.path.isfile(path)]
-    with tempfile.NamedTemporaryFile("w", suffix=".log", encoding="utf-8", errors="replace") as log:
-        log.writelines([*lines, *traceback.format_exception_only(type(failure), failure)])
-        log.flush()
-        words = ["check", log.name, *dumps[:1]]
+    lines += traceback.format_exception_only(type(failure), failure)
+    # Sources are looked for beside the log, so it must not lie among other programs' temporary files.
+    with tempfile.TemporaryDirectory(prefix="fgc-") as folder:
+        log = Path(folder, "failure.log")
+        log.write_text("".join(lines), encoding="utf-8", errors="replace")
+        words = ["check", str(log), *dumps[:1]]
         found = json.loads(start([*words, "--format", "json"]).stdout or "{}").get("diagnostics", [])
         errors = [entry for entry in found if entry["severity"] == "error" and entry["kind"] != "file"]
         return Error(errors, start(words).stdout.strip()) if errors else None

@@ -1,6 +1,7 @@
 """What fgc needs of MindSpore beyond its public names. The tests of a release check each against real MindSpore."""
 
 import mindspore as ms
+from mindspore.common.dtype import _dtype_to_nptype as numpy_type_of  # The public one logs a warning.
 from mindspore.common.hook_handle import _hook_version as count_hook_changes
 from mindspore.common.seed import _get_graph_seed as next_operator_seed
 from mindspore.nn.cell import _cell_graph_executor as cell_compiler
@@ -16,6 +17,7 @@ __all__ = [
     "eager_executor",
     "graph_executor",
     "next_operator_seed",
+    "numpy_type_of",
     "with_declared_inputs",
 ]
 

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from . import _native
 from .collectives import exchange
 from .command import Diagnostic, Error
+from .internals import numpy_type_of
 from .package import memory_file, path_of
 from .program import DTYPES
 
@@ -45,7 +46,7 @@ def bytes_of(elements: NDArray[Any]) -> NDArray[np.uint8]:
 
 
 def dtype_of(name: str) -> np.dtype[Any]:
-    return np.dtype(ms.dtype_to_nptype(ms.bfloat16)) if name == "bf16" else DTYPES[name]
+    return np.dtype(numpy_type_of(ms.bfloat16)) if name == "bf16" else DTYPES[name]
 
 
 def types_of(entries: list[dict[str, Any]]) -> Types:

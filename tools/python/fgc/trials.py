@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .compiled import Compiled
+from .internals import numpy_type_of
 from .library import Runner
 
 _SAMPLES = 1 << 16  # Of each tensor.
@@ -37,7 +38,7 @@ def _outcome(program: Compiled, runner: Runner, leaves: Sequence[Any]) -> list[t
     arrays = [result.asnumpy() if isinstance(result, ms.Tensor) else np.array(result) for result in results]
     outcome: list[tuple[Any, NDArray[np.float64]]] = [(array.shape, _sample(array)) for array in arrays]
     for name in sorted(written):
-        outcome.append((name, _sample(written[name].view(ms.dtype_to_nptype(program.weights[name].dtype)))))
+        outcome.append((name, _sample(written[name].view(numpy_type_of(program.weights[name].dtype)))))
     return outcome
 
 

@@ -9,7 +9,7 @@ import mindspore as ms
 import numpy as np
 from numpy.typing import NDArray
 
-from ..library import dtype_of
+from ..internals import numpy_type_of
 from .internals import NativeTensor, shallow_copy
 
 DTYPES: dict[str, Any] = {
@@ -20,9 +20,7 @@ DTYPES: dict[str, Any] = {
     **{"bf16": ms.bfloat16, "c64": ms.complex64, "c128": ms.complex128},
 }
 DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
-NUMPY_DTYPES = {
-    name: np.dtype(ms.dtype_to_nptype(DTYPES[name])) if name[0] == "c" else dtype_of(name) for name in DTYPES
-}
+NUMPY_DTYPES = {name: np.dtype(numpy_type_of(dtype)) for name, dtype in DTYPES.items()}
 DIFFERENTIABLE = frozenset(["f16", "bf16", "f32", "f64", "c64", "c128"])
 
 
