@@ -30,6 +30,7 @@ SECONDS = 240
 # MindSpore leaves the mapped axis where it was, against `out_axes`, unless the loop makes no trip.
 TRANSPOSED_BY_MINDSPORE = ("vmap_while",)
 EAGER_IS_WRONG = "matches the corpus, where eager mode does not"
+EAGER_IS_TRANSPOSED = "matches but for an axis that eager mode misplaces"
 
 
 def _lines(code: CodeType) -> Iterator[int]:
@@ -96,8 +97,10 @@ def compare(kit: Any, folder: Path, kind: Any, calls: list[Any]) -> Outcome:
         recorded = _recorded(folder)
         if not differs(recorded, len(recorded)):
             return {"outcome": EAGER_IS_WRONG}
-    if kind.__name__ in TRANSPOSED_BY_MINDSPORE:
-        wanted = [x if x.shape == ours.shape else x.T for x, ours in zip(wanted, compiled, strict=True)]
+    if differs(wanted) and kind.__name__ in TRANSPOSED_BY_MINDSPORE:
+        turned = [x if x.shape == ours.shape else x.T for x, ours in zip(wanted, compiled, strict=True)]
+        if not differs(turned):
+            return {"outcome": EAGER_IS_TRANSPOSED}
     if differs(wanted):
         return {"outcome": "differs", "detail": f"\neager {wanted}\ninterpreted {interpreted}\ncompiled {compiled}"}
     return {"outcome": "matches", "detail": f"no call reaches lines {missed}" if missed else ""}
@@ -122,7 +125,7 @@ def main() -> int:
             verdicts[outcome["outcome"]] += 1
             print(f"{name}: {outcome['outcome']} {outcome.get('detail', '')}", flush=True)
     print(", ".join(f"{verdict}: {count}" for verdict, count in verdicts.most_common()))
-    return 0 if verdicts.keys() <= {"matches", "fails in eager mode", EAGER_IS_WRONG} else 1
+    return 0 if verdicts.keys() <= {"matches", "fails in eager mode", EAGER_IS_WRONG, EAGER_IS_TRANSPOSED} else 1
 
 
 if __name__ == "__main__":
