@@ -1,3 +1,5 @@
+import json
+
 import diffusers
 import fgc
 import mindone.diffusers
@@ -13,7 +15,7 @@ def small_pipeline(folder):
     torch.manual_seed(0)
     letters = [letter + end for letter in "abcdefghijklmnopqrstuvwxyz" for end in ("", "</w>")]
     vocabulary = ["<|startoftext|>", "<|endoftext|>", *letters]
-    (folder / "vocab.json").write_text(str({word: i for i, word in enumerate(vocabulary)}).replace("'", '"'))
+    (folder / "vocab.json").write_text(json.dumps({word: i for i, word in enumerate(vocabulary)}))
     (folder / "merges.txt").write_text("#version: 0.2\n")
     sizes = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 4, "num_hidden_layers": 2}
     text = transformers.CLIPTextConfig(**sizes, vocab_size=len(vocabulary), bos_token_id=0, eos_token_id=1)

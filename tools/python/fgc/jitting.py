@@ -42,8 +42,9 @@ class Jitted(Protocol):
         """Waits for a call on another thread, after which no weight is half updated."""
 
 
-def _is_switched_off() -> bool:
-    return os.environ.get("MS_JIT") == "0" and not capturing.holds_jit_off()
+def _runs_as_python() -> bool:
+    """Inside another capture, or if the user has switched jit off."""
+    return capturing.is_capturing() or (os.environ.get("MS_JIT") == "0" and not capturing.holds_jit_off())
 
 
 class Dispatcher:
@@ -87,7 +88,7 @@ class Dispatcher:
             return self._programs.can_compile(*flatten_call(arguments, {}), lambda: self._declared(arguments, {}))
 
     def call(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
-        if capturing.is_capturing() or _is_switched_off():
+        if _runs_as_python():
             return self._programs.callee(*arguments, **named)
         if self._why_captured and not self._programs.count:
             return self._capture(lambda: self._programs.callee(*arguments, **named))
@@ -223,8 +224,7 @@ def _generating(generate: Callable[..., Any], dispatcher: Dispatcher) -> Callabl
     @functools.wraps(generate)
     def method(*arguments: Any, **named: Any) -> Any:
         loop = functools.partial(generate, *arguments, **named)
-        is_inline = capturing.is_capturing() or _is_switched_off()
-        return loop() if is_inline else dispatcher.generate(loop)
+        return loop() if _runs_as_python() else dispatcher.generate(loop)
 
     return method
 

@@ -145,7 +145,7 @@ class Calls(Memo):
         before, first_step, first_value = (recorder.reads, recorder.writes), len(trace.steps), trace.value_count
         outer, self.first_own_value = self.first_own_value, first_value
         try:
-            result = function() if isinstance(name, Proof) else self.call_anew(name, function, arguments, named)
+            result = self._make(name, function, arguments, named)
         finally:
             self.first_own_value = outer
         if recorder.trace is not trace or (recorder.reads, recorder.writes) != before:
@@ -180,6 +180,12 @@ class Calls(Memo):
         self, name: str | Proof, function: Callable[..., Any], arguments: Sequence[Any], named: dict[str, Any]
     ) -> Any:
         self._unrepeatable += 1
+        return self._make(name, function, arguments, named)
+
+    def _make(
+        self, name: str | Proof, function: Callable[..., Any], arguments: Sequence[Any], named: dict[str, Any]
+    ) -> Any:
+        """A pure function comes with its arguments bound. Those given here only describe the call."""
         return function() if isinstance(name, Proof) else self.call_anew(name, function, arguments, named)
 
     def call_anew(

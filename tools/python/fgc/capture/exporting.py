@@ -51,8 +51,8 @@ class _Recorder(Recorder):
         super().__init__(Executor(Policy(floor=0, most=1 << 26, budget=1 << 26)))
         self.guards: list[tuple[int, str]] = []  # A value that must be true, and what that means.
         self.inputs: set[int] = set()  # Their addresses.
-        self.kept: set[int] = set()  # The addresses of what earlier calls made of their inputs, and left in Python.
-        self.held: list[Value] = []
+        # What earlier calls made of their inputs and left in Python, by address. While it is held, no other gets that.
+        self.kept: dict[int, Value] = {}
 
     def flush(self, reason: str | None = None, site: Site | None = None) -> None:
         if reason and site:
@@ -169,8 +169,7 @@ def _record(recorder: _Recorder, net: Callable[..., Any], inputs: Sequence[Any],
     trace, kept = recorder.trace, list(_from_inputs(recorder.trace, indices))
     call = _Call(trace.segment([]), indices, recorder.guards, structure)
     recorder.flush()
-    recorder.kept |= {NativeTensor._data_ptr(value.real) for value in kept if value.type.size}
-    recorder.held += kept  # Or an address could be used again.
+    recorder.kept |= {NativeTensor._data_ptr(value.real): value for value in kept if value.type.size}
     return call
 
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from .._native import Value, address_of
 from ..library import bytes_of
 from .internals import NativeTensor, shallow_copy, tag_of, wait
-from .memory import DTYPE_NAMES, NUMPY_DTYPES, Type, elements_of, span_of
-from .steps import UnrecordableError
+from .memory import NUMPY_DTYPES, Type, elements_of, span_of
+from .steps import type_of
 from .tags import TAG
 
 _parameter_of = NativeTensor.param_info.__get__
@@ -71,8 +71,6 @@ class External(Value):
 
 def layout_of(tensor: ms.Tensor) -> tuple[Type, int, tuple[int, ...] | None]:
     """The type, the address and the strides of a real tensor."""
-    dtype = DTYPE_NAMES.get(tensor._dtype)
-    if dtype is None:
-        raise UnrecordableError(f"is given a tensor of {tensor.dtype}")
+    kind = type_of(tensor)
     strides = None if NativeTensor.is_contiguous(tensor) else tuple(NativeTensor.stride(tensor))
-    return Type(dtype, tensor._shape), NativeTensor._data_ptr(tensor), strides
+    return kind, NativeTensor._data_ptr(tensor), strides

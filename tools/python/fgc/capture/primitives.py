@@ -12,12 +12,12 @@ import mindspore as ms
 from ..command import Error
 from .expansions import Expansion
 from .internals import eager_executor
-from .memory import DTYPE_NAMES, Type
+from .memory import Type
 from .placeholders import Placeholders
 from .series import Predictor, with_numbers
 from .server import Definition, Server
 from .sites import Site
-from .steps import Arguments, Form, Number, Step, UnrecordableError, attributes_of, estimate_work
+from .steps import Arguments, Form, Number, Step, UnrecordableError, attributes_of, estimate_work, type_of
 from .text import write_step
 
 PULLBACK = "Pullback"
@@ -65,12 +65,6 @@ class OldStyle:
         return {**self.primitive.get_attr_dict(), **self.primitive.attrs}
 
 
-def _type_of(tensor: ms.Tensor) -> Type:
-    if tensor._dtype not in DTYPE_NAMES:
-        raise UnrecordableError(f"is given a tensor of {tensor.dtype}")
-    return Type(DTYPE_NAMES[tensor._dtype], tensor._shape)
-
-
 class Primitives:
     def __init__(self, server: Server, placeholders: Placeholders) -> None:
         self._server, self._placeholders = server, placeholders
@@ -107,7 +101,7 @@ class Primitives:
                 slots.append(taken.add_operand(argument))
             else:
                 slots.append(taken.add(argument, parameter))
-        types = tuple(map(_type_of, taken.tensors))
+        types = tuple(map(type_of, taken.tensors))
         ranks = tuple([(kind.dtype, len(kind.shape)) for kind in types])
         form = Form(use.name, tuple(slots), attributes_of(use.attributes), ranks, tuple(written))
         key = form, tuple(taken.numbers), types, is_view

@@ -59,9 +59,13 @@ def lacks_kernel(failure: Exception) -> bool:
     return not isinstance(failure, Error) and _NO_KERNEL.search(str(failure)) is not None
 
 
+def _placed(error: Error, site: Site) -> Error:
+    file, line = place_of(site)
+    return Error([{**diagnostic, "file": file, "line": line} for diagnostic in error.diagnostics])
+
+
 def error_at(site: Site, code: str, message: str, advice: str) -> Error:
-    (diagnostic,), (file, line) = make_error(code, message, advice).diagnostics, place_of(site)
-    return Error([{**diagnostic, "file": file, "line": line}])
+    return _placed(make_error(code, message, advice), site)
 
 
 def placeholder(value: Value, template: NDArray[Any]) -> ms.Tensor:
@@ -93,7 +97,8 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
             return function(*arguments)
         if arguments and isinstance(arguments[0], ms.ops.Primitive):
             primitive, name, operands = arguments
-            return self.apply(name, operands, OldStyle(primitive), OldStyle(primitive).attributes())
+            run = OldStyle(primitive)
+            return self.apply(name, operands, run, run.attributes())
         return self.apply(function.name, arguments, function)
 
     @contextlib.contextmanager
@@ -273,8 +278,7 @@ class Recorder(ms.MsDispatchMode):  # type: ignore[misc]
             if not lacks_kernel(failure):
                 raise
         if isinstance(cause.__cause__, Error):
-            file, line = place_of(use.site)
-            raise Error([{**diagnostic, "file": file, "line": line} for diagnostic in cause.__cause__.diagnostics])
+            raise _placed(cause.__cause__, use.site)
         message = f"{use.name} {cause}, and MindSpore has no CPU kernel for it"
         raise error_at(
             use.site, "E0101", message, "write it with other operators; `fgc explain --operators` lists fgc's"

@@ -59,7 +59,7 @@ def _shortcut(function: types.FunctionType) -> Callable[..., Any]:
                 *arguments[1:],
             )
         used = named and {name: item for name, item in named.items() if name in proof.parameters or not takes_others}
-        return calls.call(proof, lambda *_, **__: function(*arguments, **named), inputs, used)
+        return calls.call(proof, lambda: function(*arguments, **named), inputs, used)
 
     takes_others = bool(function.__code__.co_flags & inspect.CO_VARKEYWORDS)
     vars(patch)["_fgc_original"] = function

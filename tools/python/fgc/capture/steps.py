@@ -56,6 +56,13 @@ class UnrecordableError(Exception):
     """fgc cannot run this use of a primitive. The message says why, as it follows the primitive's name."""
 
 
+def type_of(tensor: ms.Tensor) -> Type:
+    dtype = DTYPE_NAMES.get(tensor._dtype)
+    if dtype is None:
+        raise UnrecordableError(f"is given a tensor of {tensor.dtype}")
+    return Type(dtype, tensor._shape)
+
+
 def quoted(text: str) -> str:
     plain = (chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}" for byte in os.fsencode(text))
     return f'"{"".join(plain)}"'

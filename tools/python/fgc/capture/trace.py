@@ -137,7 +137,7 @@ class Trace(Tape):
             self._place(made)
         else:
             self._unsorted.append(made)
-        if known is not None and made.snapshot is not None and _digest(known.snapshot) == _digest(made.snapshot):
+        if known is not None and made.snapshot is not None and known.elements().tobytes() == made.snapshot.tobytes():
             return known
         self.externals.append(made)
         self._known[key] = made
@@ -155,7 +155,3 @@ class Trace(Tape):
                 raise AliasError
             value.snapshot = None
             self._claim(value)
-
-
-def _digest(elements: Any) -> bytes:
-    return bytes(elements.tobytes())
