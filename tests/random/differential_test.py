@@ -2,23 +2,23 @@
 
 import numpy as np
 import pytest
-from differential.compare import WAYS, check, check_floats, mismatch, shrink
+from differential.compare import WAYS_WITHOUT_A_GPU, check, check_floats, mismatch, shrink
 from differential.generator import program
 from differential.graph import Node, ancestry, apply, model
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", WAYS_WITHOUT_A_GPU)
 @pytest.mark.parametrize("batch", range(2))
 def test_random_programs_give_numpys_answers(way, batch, fgc):
     count = 200 if way == "interpreter" else 20
-    first = 1000 * list(WAYS).index(way) + batch * count
+    first = 1000 * list(WAYS_WITHOUT_A_GPU).index(way) + batch * count
     failure = check(fgc.program, way, range(first, first + count), fgc.folder, fgc.environment)
     assert not failure, failure.read_text()
 
 
 @pytest.mark.parametrize(("way", "count"), {"interpreter": 100, "host": 40, "cuda-sim": 15, "package": 15}.items())
 def test_a_float_equals_itself_and_depends_only_on_its_inputs(way, count, fgc):
-    first = 1000 * list(WAYS).index(way)
+    first = 1000 * list(WAYS_WITHOUT_A_GPU).index(way)
     failure = check_floats(fgc.program, way, range(first, first + count), fgc.folder, fgc.environment)
     assert not failure, failure.read_text()
 

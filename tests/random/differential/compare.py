@@ -15,13 +15,14 @@ from .graph import ancestry, model
 from .properties import Program
 
 # The flags of each run.
-WAYS = {
+WAYS_WITHOUT_A_GPU = {
     "interpreter": [["--engine", "interpreter"]],
     "host": [["--threads", "1"], ["--threads", "3"]],
     "cuda-sim": [["--engine", "cuda-sim"]],
     "package": [[]],
     "sharded": [["--devices", "2"], ["--devices", "4", "--parallel", "data", "--engine", "interpreter"]],
 }
+WAYS = WAYS_WITHOUT_A_GPU | {"cuda": [["--engine", "cuda"]]}
 PROGRAMS_IN_A_MODEL = 25
 
 
