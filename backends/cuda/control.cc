@@ -274,9 +274,9 @@ class ControlWriter : public native::FunctionWriter {
     if (!fetch.exits.empty()) writer().Goto(fetch.exits[0]);
   }
 
-  // The runtime replays a run of launches that it has seen before, so each iteration of a loop ends one.
+  // The runtime replays a run of launches that it has seen before, so in a loop it ends them between iterations.
   void Perform(const PlanStep& step) {
-    if (step.kind == PlanStep::Kind::kJump && step.op != nullptr) writer().Do("fgc_device_end_run", {thread()});
+    if (step.kind == PlanStep::Kind::kJump && step.op != nullptr) writer().Do("fgc_device_end_iteration", {thread()});
     Emit(step);
   }
 

@@ -114,12 +114,18 @@ static const FgcServices kDeviceServices = {.grow = grow_on_device,
                                             .exchange = exchange_on_host};
 
 FgcStream* fgc_device_stream(FgcThread* thread) { return &device_of(thread)->stream; }
-void fgc_device_end_run(FgcThread* thread) { fgc_stream_submit(fgc_device_stream(thread)); }
 int64_t fgc_device_stage(FgcThread* thread, int64_t word) {
   return (intptr_t)fgc_stream_stage(fgc_device_stream(thread), word);
 }
 void* fgc_device_weight(FgcThread* thread, int64_t which) {
   return device_of(thread)->weight_memory + device_of(thread)->weight_offsets[which];
+}
+
+/* Starting a run takes the host longer than a few small kernels take the GPU, so short iterations go together. */
+void fgc_device_end_iteration(FgcThread* thread) {
+  enum { kFewestPieces = 128 };
+  FgcStream* stream = fgc_device_stream(thread);
+  if (stream->pieces >= kFewestPieces) fgc_stream_submit(stream);
 }
 
 void* fgc_device_status(FgcThread* thread) {

@@ -40,7 +40,7 @@ int64_t fgc_device_stage(FgcThread* thread, int64_t word);
 /* The words are the kernel, its blocks, its bytes of shared memory, and then its arguments. */
 void fgc_device_launch(FgcThread* thread, const int64_t* words, int64_t count);
 void fgc_device_copy(FgcThread* thread, void* to, const void* from, int64_t bytes);
-void fgc_device_end_run(FgcThread* thread);
+void fgc_device_end_iteration(FgcThread* thread);
 /* The GPU's time between these two is charged to a kernel of the profile. */
 void fgc_device_start_timing(FgcThread* thread);
 void fgc_device_stop_timing(FgcThread* thread, int64_t kernel);

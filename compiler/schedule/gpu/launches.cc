@@ -122,7 +122,7 @@ class LaunchPlanner {
   // them in one block, if they are small too. Otherwise it starts a launch.
   void AddKernel(const PlanStep& step) {
     Require(HostScalarsOf(stages_, step));
-    const bool is_small = SuitsOneBlock(stages_, function_, step, false);
+    const bool is_small = SuitsOneBlock(stages_, function_, step);
     const bool contracts = step.kernel.multiplies();
     const SizeScalars sized_by = FindSizeScalars(stages_, step.kernel);
     const bool fits_beside = open_.launch.kind == kConcurrent && !open_.is_separated && !IsFull() &&
@@ -156,7 +156,7 @@ class LaunchPlanner {
 
   // Small copies and the GPU's own scalars are moved by a block, and the rest by the host.
   void AddMoves(const PlanStep& step) {
-    const bool is_small = SuitsOneBlock(stages_, function_, step, false);
+    const bool is_small = SuitsOneBlock(stages_, function_, step);
     PlanStep on_device{.kind = kMoves};
     PlanStep on_host{.kind = kMoves};
     for (const Move& move : step.moves) {

@@ -13,6 +13,26 @@ namespace {
 
 using enum PlanStep::Kind;
 
+constexpr double kLaunchCycles = 1500;  // About a microsecond.
+
+bool OneBlockTakesAtMost(double most_cycles, const Stages& stages, const FunctionPlan& function, const PlanStep& step) {
+  constexpr int64_t kCopiedInACycle = 16;  // Elements, by one block.
+  const Module& module = stages.module();
+  const auto is_placed = [&](ValueId value) {
+    return StaticSize(module.type(value).shape) && function.buffers[function.buffer_of.at(value)].slot == 0;
+  };
+  if (step.kind == kOp) return step.op->kind == OpKind::kCheck;
+  if (step.kind == kKernel) {
+    return step.kernel.cycles <= most_cycles && std::ranges::all_of(step.writes, is_placed);
+  }
+  return std::ranges::all_of(step.moves, [&](const Move& move) {
+    const std::optional<int64_t> size = StaticSize(module.type(move.from).shape);
+    return module.type(move.to).rank() == 0 ||
+           (size && is_placed(move.to) &&
+            (!move.copies || static_cast<double>(*size) <= most_cycles * kCopiedInACycle));
+  });
+}
+
 // The scalars that say where a slice, a pad or an update lies.
 std::span<const ValueId> OffsetsOf(const Op& op) {
   if (op.kind == OpKind::kSlice) return SliceOp(op).starts;
@@ -120,13 +140,17 @@ class ScalarPlacer {
   // Puts the loop into one block if every step of it is small, and some step touches a tensor.
   void ConsiderLoop(size_t start) {
     constexpr size_t kMostOperands = 2000;  // A kernel has at most 32 KiB for its arguments, and each is an address.
+    // A large kernel splits each iteration into two launches. If the GPU makes a scalar, the host may wait for it too.
+    constexpr double kRoundTripCycles = 16'000;
     const std::set<size_t> body = BodyOf(start);
+    const bool may_wait =
+        std::ranges::any_of(body, [&](size_t s) { return steps_[s].kind == kScalar && ReadsMemory(steps_[s]); });
     std::set<int> exits;
     size_t operands = 0;
     bool touches_memory = false;
     for (const size_t s : body) {
       const PlanStep& step = steps_[s];
-      if (!SuitsOneBlock(stages_, function_, step, true)) return;
+      if (!OneBlockTakesAtMost(may_wait ? kRoundTripCycles : 2 * kLaunchCycles, stages_, function_, step)) return;
       touches_memory |= step.kind == kKernel || (step.kind == kScalar && ReadsMemory(step)) ||
                         std::ranges::any_of(step.moves, &Move::copies);
       operands += OperandCount(stages_, step);
@@ -211,26 +235,8 @@ size_t OperandCount(const Stages& stages, const PlanStep& step) {
 
 bool ReadsMemory(const PlanStep& scalar_step) { return !scalar_step.reads.empty(); }
 
-bool SuitsOneBlock(const Stages& stages, const FunctionPlan& function, const PlanStep& step, bool in_loop) {
-  constexpr double kLaunchCycles = 1500;  // About a microsecond.
-  // Splitting a loop would cost a launch, and also a wait for its condition, on each iteration.
-  constexpr double kRoundTripCycles = 16'000;
-  const double most_cycles = in_loop ? kRoundTripCycles : kLaunchCycles;
-  constexpr int64_t kCopiedInACycle = 16;  // Elements, by one block.
-  const Module& module = stages.module();
-  const auto is_placed = [&](ValueId value) {
-    return StaticSize(module.type(value).shape) && function.buffers[function.buffer_of.at(value)].slot == 0;
-  };
-  if (step.kind == kOp) return step.op->kind == OpKind::kCheck;
-  if (step.kind == kKernel) {
-    return step.kernel.cycles <= most_cycles && std::ranges::all_of(step.writes, is_placed);
-  }
-  return std::ranges::all_of(step.moves, [&](const Move& move) {
-    const std::optional<int64_t> size = StaticSize(module.type(move.from).shape);
-    return module.type(move.to).rank() == 0 ||
-           (size && is_placed(move.to) &&
-            (!move.copies || static_cast<double>(*size) <= most_cycles * kCopiedInACycle));
-  });
+bool SuitsOneBlock(const Stages& stages, const FunctionPlan& function, const PlanStep& step) {
+  return OneBlockTakesAtMost(kLaunchCycles, stages, function, step);
 }
 
 }  // namespace fgc::gpu

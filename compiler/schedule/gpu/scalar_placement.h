@@ -34,7 +34,7 @@ std::vector<ValueId> HostScalarsOf(const Stages& stages, const PlanStep& step);
 size_t OperandCount(const Stages& stages, const PlanStep& step);
 // Whether it loads from a tensor, so that only the GPU can compute it.
 bool ReadsMemory(const PlanStep& scalar_step);
-// Whether one block would do it in about the time that a launch takes. It may take longer if that keeps a loop whole.
-bool SuitsOneBlock(const Stages& stages, const FunctionPlan& function, const PlanStep& step, bool in_loop);
+// Whether one block would do it in about the time that a launch takes.
+bool SuitsOneBlock(const Stages& stages, const FunctionPlan& function, const PlanStep& step);
 
 }  // namespace fgc::gpu
