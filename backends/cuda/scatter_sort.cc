@@ -1,5 +1,6 @@
 #include "backends/cuda/scatter_sort.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "compiler/ir/core_ops.h"
@@ -39,11 +40,8 @@ class ScatterWriter {
     return place;
   }
 
-  // The offset to write, and what to write there.
-  std::pair<Polynomial, Expr> Element(const Polynomial& row, const Expr& destination, const Polynomial& column) {
-    const Expr element =
-        elements_.Get(ScatterOp(op_).rows, Interleave({0}, {row}, grid_.indexer().Delinearize(column, row_shape_)));
-    return {elements_.Bound(Product(destinations_), destination) * Product(row_shape_) + column, element};
+  Expr Element(const Polynomial& row, const Polynomial& column) {
+    return elements_.Get(ScatterOp(op_).rows, Interleave({0}, {row}, grid_.indexer().Delinearize(column, row_shape_)));
   }
 
   // One thread adds each element.
@@ -54,18 +52,19 @@ class ScatterWriter {
       const Expr at = writer_.Let(piece * kBlockThreads + Grid::Thread(), "at");
       writer_.If(loops::Less(at, total), [&] {
         const Index index = grid_.indexer().Delinearize(elements_.Bound(Product(extents), at), extents);
-        const auto [offset, element] = Element(index[0], Destination(index[0]), index[1]);
+        const Expr element = Element(index[0], index[1]);
+        const Polynomial offset =
+            elements_.Bound(Product(destinations_), Destination(index[0])) * extents[1] + index[1];
         writer_.Do("fgc_atomic_add", {elements_.AddressOf(root_, offset), element});
       });
     });
   }
 
-  // Each run of a destination's columns belongs to one warp, which looks through all the indices, 32 at a time, and
-  // applies its own rows in their order. So the last write wins, and a sum of floats is the same on every run.
+  // Each run of a destination's columns belongs to one warp, which looks through all the indices and applies its own
+  // rows in their order. So the last write wins, and a sum of floats is the same on every run.
   void EmitInOrder(const gpu::ScatterSchedule& schedule) {
     const auto at_least_one = [](const Expr& count) { return loops::Apply(OpKind::kMax, {count, 1}); };
-    const Expr width = elements_.Number(Product(row_shape_));
-    const Expr runs = at_least_one(CeilDivide(width, schedule.columns));
+    const Expr runs = at_least_one(CeilDivide(elements_.Number(Product(row_shape_)), schedule.columns));
     const Expr owners = at_least_one(loops::Min(loops::Min(CeilDivide(elements_.Number(rows_), schedule.rows_of_a_warp),
                                                            elements_.Number(Product(destinations_))),
                                                 Expr(schedule.most_warps) / runs));
@@ -73,27 +72,64 @@ class ScatterWriter {
     grid_.ForPieces(CeilDivide(owners * runs, kWarps), [&](const Expr& piece) {
       const auto [owner, run] = grid_.Divide(piece * kWarps + Grid::Thread() / kWarpLanes, writer_.Let(runs, "runs"));
       const Expr count = writer_.Let(owners, "owners");
-      const Expr end = writer_.Let(loops::Min(width, (run + 1) * schedule.columns), "end");
-      writer_.For(0, elements_.Number(rows_), kWarpLanes, [&](const Expr& start) {
-        const Expr found = writer_.Variable(-1, "found");
-        writer_.If(loops::Less(start + lane, elements_.Number(rows_)),
-                   [&] { writer_.Assign(found, Destination(elements_.Bound(rows_, start + lane))); });
-        const Expr own = writer_.Variable(
-            loops::Call("fgc_lanes_where", {},
-                        {loops::Less(-1, found) & loops::Equal(grid_.Divide(found, count).second, owner)}),
-            "own");
-        writer_.While(loops::Less(0, own), [&] {
-          const Expr next = writer_.Let(loops::Call("fgc_first_lane", {}, {own}), "next");
-          const Expr destination = writer_.Let(loops::Call("fgc_from_lane", {}, {found, next}), "to");
-          writer_.Assign(own, own & (own - 1));
-          writer_.For(run * schedule.columns + lane, end, kWarpLanes, [&](const Expr& column) {
-            const auto [offset, element] = Element(elements_.Bound(rows_, start + next), destination,
-                                                   elements_.Bound(Product(row_shape_), column));
-            elements_.Store(root_, offset, element, combiner_);
-          });
+      writer_.For(0, elements_.Number(rows_), kWarpLanes * schedule.indices_of_a_lane, [&](const Expr& start) {
+        // All the reads come before any is used, so that they wait for memory together.
+        const Expr marks = writer_.Variable(0, "marks");
+        grid_.Unrolled(schedule.indices_of_a_lane, [&](const Expr& turn) {
+          const Expr row = writer_.Let(start + turn * kWarpLanes + lane, "row");
+          const Expr found = writer_.Let(Destination(Clamped(row, rows_)), "found");
+          const Expr is_own =
+              loops::Less(row, elements_.Number(rows_)) & loops::Equal(grid_.Divide(found, count).second, owner);
+          writer_.Assign(marks, marks + loops::Call("fgc_bit", {}, {is_own, turn}));
+        });
+        ForMarkedRows(marks, start, [&](const Expr& row) {
+          ApplyRun(elements_.Bound(rows_, row), run * schedule.columns + lane, schedule.columns / kWarpLanes);
         });
       });
     });
+  }
+
+  Polynomial Clamped(const Expr& position, const Polynomial& extent) {
+    return elements_.Bound(extent, writer_.Let(loops::Min(position, elements_.Number(extent - 1))));
+  }
+
+  // Bit k of a lane's marks stands for the row that lies k times 32 after the lane's first. The whole warp visits each.
+  void ForMarkedRows(const Expr& marks, const Expr& start, absl::FunctionRef<void(const Expr& row)> visit) {
+    const auto lanes_where = [](const Expr& condition) { return loops::Call("fgc_lanes_where", {}, {condition}); };
+    const Expr first = writer_.Variable(start, "first");
+    const Expr left = writer_.Variable(lanes_where(loops::Less(0, marks)), "left");
+    writer_.While(loops::Less(0, left), [&] {
+      const Expr own = writer_.Variable(lanes_where(loops::Less(0, marks % 2)), "own");
+      writer_.While(loops::Less(0, own), [&] {
+        const Expr row = writer_.Let(first + loops::Call("fgc_first_lane", {}, {own}), "row");
+        writer_.Assign(own, own & (own - 1));
+        visit(row);
+      });
+      writer_.Assign(marks, marks / 2);
+      writer_.Assign(first, first + kWarpLanes);
+      writer_.Assign(left, lanes_where(loops::Less(0, marks)));
+    });
+  }
+
+  // A lane has every 32nd column. It reads them all before it stores any, since a store would hold up the next read.
+  void ApplyRun(const Polynomial& row, const Expr& first, int64_t count) {
+    const Polynomial width = Product(row_shape_);
+    if (width.constant()) count = std::min(count, CeilDivide(*width.constant(), kWarpLanes));
+    const Polynomial start = elements_.Bound(Product(destinations_), writer_.Let(Destination(row), "to")) * width;
+    const Expr held = writer_.Array(grid_.module().type(root_).dtype, count, "held");
+    const auto for_columns = [&](absl::FunctionRef<void(const Expr& place, const Polynomial& column)> visit) {
+      grid_.Unrolled(count, [&](const Expr& turn) {
+        const Expr column = writer_.Let(first + turn * kWarpLanes, "column");
+        writer_.If(loops::Less(column, elements_.Number(width)),
+                   [&] { visit(At(held, turn), elements_.Bound(width, column)); });
+      });
+    };
+    for_columns([&](const Expr& place, const Polynomial& column) {
+      const Expr element = Element(row, column);
+      const Expr old = loops::Load(elements_.AddressOf(root_, start + column));
+      writer_.Assign(place, combiner_ ? elements_.Combine(*combiner_, {old, element}) : element);
+    });
+    for_columns([&](const Expr& place, const Polynomial& column) { elements_.Store(root_, start + column, place); });
   }
 
   const Grid& grid_;

@@ -231,7 +231,8 @@ class KernelVerifier {
   Checked<> VerifyStage(const gpu::ScatterSchedule& scatter) const {
     FGC_TRY(RequireKind(op().kind == OpKind::kScatter));
     return Require(scatter.is_atomic ? gpu::CanScatterAtomically(module_, op())
-                                     : std::min({scatter.columns, scatter.rows_of_a_warp, scatter.most_warps}) > 0,
+                                     : std::min({scatter.columns, scatter.rows_of_a_warp, scatter.most_warps,
+                                                 scatter.indices_of_a_lane}) > 0,
                    "cannot be scattered in that way");
   }
 

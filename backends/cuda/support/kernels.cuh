@@ -26,7 +26,7 @@ struct FgcArguments {
 #define FGC_KERNEL(name, count) \
   extern "C" __global__ void __launch_bounds__(FGC_BLOCK_THREADS, 1) name(const FgcArguments<count> arguments)
 #define FGC_MATH(function) function
-extern __shared__ __align__(16) uint8_t fgc_shared_memory[];
+extern __shared__ __align__(1024) uint8_t fgc_shared_memory[];
 FGC_FUNCTION uint8_t* fgc_reach(uint8_t* address, int64_t /*bytes*/, int /*alignment*/) { return address; }
 #endif
 
@@ -94,6 +94,7 @@ FGC_FUNCTION T fgc_from_below(T value, int distance) {
   return __shfl_up_sync(kWholeWarp, value, distance);
 }
 FGC_FUNCTION int64_t fgc_lanes_where(bool condition) { return __ballot_sync(kWholeWarp, condition); }
+FGC_FUNCTION int64_t fgc_bit(bool is_set, int position) { return (int)is_set << position; }
 FGC_FUNCTION int64_t fgc_first_lane(int64_t lanes) { return __ffs((int)lanes) - 1; }
 
 FGC_FUNCTION void fgc_atomic_add(int32_t* total, int32_t term) { atomicAdd((unsigned*)total, (unsigned)term); }

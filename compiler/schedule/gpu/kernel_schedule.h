@@ -73,6 +73,8 @@ struct Tile {
   int64_t own_rows = 0;
   int64_t own_columns = 0;
   int64_t stages = 1;  // The slices that there is room for. All but one are on their way.
+  // By Hopper's `wgmma`, for which four warps work together. A GPU that lacks it falls back on the workers.
+  bool by_warpgroups = false;
 
   int64_t workers() const { return rows / own_rows * (columns / own_columns); }
   bool operator==(const Tile&) const = default;
@@ -85,7 +87,8 @@ struct OperandLoads {
   int64_t terms = 1;         // Of the sum, that one element stands for: two nibbles, or the block of a scale.
   bool along_depth = false;  // Neighbouring threads load neighbouring terms, and not neighbouring rows or columns.
   int64_t lanes = 1;
-  bool is_async = false;  // By `cp.async`, of up to 16 bytes. Otherwise threads compute the elements in registers.
+  bool is_async = false;     // By `cp.async`, of up to 16 bytes. Otherwise threads compute the elements in registers.
+  bool are_windows = false;  // As a convolution's, whose addresses take several divisions and tests.
 
   bool operator==(const OperandLoads&) const = default;
 };
@@ -127,6 +130,7 @@ struct ScatterSchedule {
   int64_t columns = 0;
   int64_t rows_of_a_warp = 0;
   int64_t most_warps = 0;
+  int64_t indices_of_a_lane = 0;  // That it reads at once.
 
   bool operator==(const ScatterSchedule&) const = default;
 };

@@ -196,10 +196,13 @@ class Scheduler {
   }
 
   ScatterSchedule ScheduleScatter(const Op& op) const {
+    constexpr int64_t kMostAtOnce = 8;
     if (CanScatterAtomically(module_, op)) return {.is_atomic = true};
+    const int64_t rows = indexer_.Extents(ScatterOp(op).indices)[0].constant().value_or(kMostAtOnce * kWarpLanes);
     return {.columns = kVectorLanes * kWarpLanes,
             .rows_of_a_warp = 4,
-            .most_warps = kWarps * (multiprocessors_ == 1 ? 1 : kBlocksOfAMultiprocessor * multiprocessors_)};
+            .most_warps = kWarps * (multiprocessors_ == 1 ? 1 : kBlocksOfAMultiprocessor * multiprocessors_),
+            .indices_of_a_lane = std::clamp<int64_t>(CeilDivide(rows, kWarpLanes), 1, kMostAtOnce)};
   }
 
   const Stages& stages_;
