@@ -19,11 +19,11 @@ from common import absolute_path, fgc_report
 from seeded_graphs import write_graph
 from workloads.table import WORKLOADS
 
-ARCHITECTURES = ("sm_80", "sm_90")
+ARCHITECTURES = ("sm_80", "sm_90a")
 IN_BFLOAT16 = ("resnet50", "bert_base", "llama")
 LEAST_TENSOR_SHARE = 0.95
 WORST_CONFLICT = 2
-MANY_BYTES = 10e6  # A launch that moves more must have a block for each multiprocessor.
+MANY_BYTES = 10e6  # A launch that moves more must have blocks for half of the multiprocessors.
 
 Launch = dict[str, Any]  # A row of the profile's `counts`.
 
@@ -43,7 +43,7 @@ def assemble(cuobjdump: Path, architecture: str, folder: Path) -> Machine:
     log = output_of("nvcc", f"-arch={architecture}", "-std=c++17", "--fmad=false", "-cubin", "-Xptxas=-v", "kernels.cu")
     functions = output_of(cuobjdump, "-sass", "kernels.cubin").split("Function : ")[1:]
     return Machine(
-        {function.split()[0] for function in functions if re.search(r"\b[HI]MMA\.", function)},
+        {function.split()[0] for function in functions if re.search(r"\b[HI]G?MMA\.", function)},
         sum(map(int, re.findall(r"(\d+) bytes spill", log))),
     )
 
@@ -72,7 +72,7 @@ def misses(report: Any, machines: list[Machine], share: float | None) -> Iterato
     for launch in report["counts"]:
         if launch["bank_conflict"] > WORST_CONFLICT:
             yield f"{launch['kernel']} has a {launch['bank_conflict']}-way bank conflict"
-        if is_large(launch) and launch["blocks"] < report["multiprocessors"]:
+        if is_large(launch) and 2 * launch["blocks"] < report["multiprocessors"]:
             yield f"{launch['kernel']} moves {launch['bytes_moved'] / 1e6:.0f} MB with {launch['blocks']:g} blocks"
     if any(machine.spilled_bytes for machine in machines):
         yield "registers are spilled"

@@ -75,7 +75,8 @@ class AttentionWriter {
       Score(place, slice, scores);
       writer_.Do(Member("mix"), {scores, values.Slice(stage), bases, totals, outputs});
     };
-    ForSlices(grid_, std::span(loaders).subspan(1), tile_.stages, place.first_slice, place.end_slice, fetch, attend);
+    ForSlices(grid_, std::span(loaders).subspan(1), tile_.stages, place.first_slice, place.end_slice,
+              {.fetch = fetch, .use = attend});
 
     Grid afterwards = grid_;
     const Expr shared = afterwards.Shared(DType::kF32, all_outputs);

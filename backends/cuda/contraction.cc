@@ -8,9 +8,13 @@
 namespace fgc::cuda {
 namespace {
 
-// The class of support/warp_tiles.cuh or support/thread_tiles.cuh that multiplies the slices.
+// The class of support/*_tiles.cuh that multiplies the slices.
 std::string TileClass(const gpu::ContractionSchedule& schedule) {
   const gpu::Tile& tile = schedule.tile;
+  if (tile.by_warpgroups) {
+    return absl::Substitute("FgcWarpgroupTile<$0, $1, $2, $3, $4, $5>", schedule.unit.spelling, tile.rows, tile.columns,
+                            tile.depth, tile.own_rows, tile.own_columns);
+  }
   const bool by_warps = schedule.unit.is_tensor_core();
   return absl::Substitute("$0$1, $2, $3, $4, $5, $6, $7>",
                           by_warps ? absl::StrCat("FgcWarpTile<", schedule.unit.spelling, ", ") : "FgcThreadTile<",
@@ -46,12 +50,19 @@ void EmitContraction(const Grid& grid, const Box& box, const gpu::ContractionSch
         loaders[i].Fetch(place.batch, schedule.loads[i].of_rows ? place.down : place.across, slice, stage);
       }
     };
-    const auto multiply = [&](const Expr& /*slice*/, const Expr& stage) {
-      std::vector<Expr> arguments{sums};
-      for (const SliceLoader& loader : loaders) arguments.push_back(loader.Slice(stage));
-      grid.writer().Do(Multiplier(schedule), arguments);
+    const auto on_slices = [&](const std::string& function) {
+      return [&, function](const Expr& /*slice*/, const Expr& stage) {
+        std::vector<Expr> arguments{sums};
+        for (const SliceLoader& loader : loaders) arguments.push_back(loader.Slice(stage));
+        grid.writer().Do(function, arguments);
+      };
     };
-    ForSlices(grid, loaders, tile.stages, place.first_slice, place.end_slice, fetch, multiply);
+    SliceSteps steps{.fetch = fetch, .use = on_slices(Multiplier(schedule))};
+    if (tile.by_warpgroups) {
+      steps.release = [&] { grid.writer().Do(TileClass(schedule) + "::release", {}); };
+      steps.start = on_slices(TileClass(schedule) + "::start");
+    }
+    ForSlices(grid, loaders, tile.stages, place.first_slice, place.end_slice, steps);
     const Expr shared = Grid(grid).Shared(dtype, schedule.partial_tiles() * tile.rows * tile.columns);
     grid.writer().Do(TileClass(schedule) + "::share", {sums, shared});
     tiles.Finish(place, shared);

@@ -97,21 +97,24 @@ std::vector<SliceLoader> MakeLoaders(Grid grid, const gpu::Matrices& matrices,
 // Each turn fills one stage and uses the one that was filled longest ago. Its one barrier says both that the used stage
 // has arrived, and that every thread has finished with the stage that is filled.
 void ForSlices(const Grid& grid, std::span<const SliceLoader> loaders, int64_t stages, const Expr& first,
-               const Expr& end, SliceVisitor fetch, SliceVisitor use) {
+               const Expr& end, const SliceSteps& steps) {
   loops::Writer& writer = grid.writer();
-  const auto wait = [&](int64_t unfinished) {
-    writer.Do(absl::StrCat("fgc_cp_async_wait<", unfinished, ">"), {});
+  const auto wait = [&](int64_t unfinished) { writer.Do(absl::StrCat("fgc_cp_async_wait<", unfinished, ">"), {}); };
+  const auto hand_over = [&](int64_t unfinished, const Expr& slice, const Expr& stage) {
+    wait(unfinished);
+    if (steps.release) steps.release();
     grid.Barrier();
+    if (steps.start) steps.start(slice, stage);
   };
   const auto deposit = [&](const Expr& stage) {
     for (const SliceLoader& loader : loaders) loader.Deposit(stage);
   };
   const auto unpipelined = [&](const Expr& slice) {
-    fetch(slice, 0);
+    steps.fetch(slice, 0);
     deposit(0);
     writer.Do("fgc_cp_async_commit", {});
-    wait(0);
-    use(slice, 0);
+    hand_over(0, slice, 0);
+    steps.use(slice, 0);
     grid.Barrier();
   };
   if (stages == 1) {
@@ -122,10 +125,10 @@ void ForSlices(const Grid& grid, std::span<const SliceLoader> loaders, int64_t s
     const auto turn = [&](const Expr& next) {
       const Expr is_primed = writer.Let(loops::Less(first + (stages - 2), next), "primed");
       const Expr oldest = writer.Let(loops::Call("fgc_next_stage", filled.type(), {filled, stages}), "oldest");
-      writer.If(is_primed, [&] { wait(stages - 2); });
-      writer.If(loops::Less(next, end), [&] { fetch(next, filled); });
+      writer.If(is_primed, [&] { hand_over(stages - 2, next - (stages - 1), oldest); });
+      writer.If(loops::Less(next, end), [&] { steps.fetch(next, filled); });
       writer.Do("fgc_cp_async_commit", {});
-      writer.If(is_primed, [&] { use(next - (stages - 1), oldest); });
+      writer.If(is_primed, [&] { steps.use(next - (stages - 1), oldest); });
       writer.If(is_async ? loops::False() : loops::Less(next, end), [&] { deposit(filled); });
       writer.Assign(filled, oldest);
     };
@@ -134,6 +137,7 @@ void ForSlices(const Grid& grid, std::span<const SliceLoader> loaders, int64_t s
   // With no slices at all, what was fetched before the loop is still on its way.
   writer.Do("fgc_cp_async_commit", {});
   wait(0);
+  grid.Barrier();
 }
 
 }  // namespace fgc::cuda

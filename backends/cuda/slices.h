@@ -1,6 +1,7 @@
 // Brings the operands of a tile into shared memory, a slice at a time, while earlier slices are multiplied.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -44,10 +45,20 @@ class SliceLoader {
 std::vector<SliceLoader> MakeLoaders(Grid grid, const gpu::Matrices& matrices,
                                      const gpu::ContractionSchedule& schedule);
 
-// A software pipeline over the slices from `first` to `end`. `fetch` calls Fetch on each of the loaders. When it ends,
-// their memory is free for other uses.
-using SliceVisitor = absl::FunctionRef<void(const Expr& slice, const Expr& stage)>;
+// What is done with each slice, in this order.
+struct SliceSteps {
+  using Step = std::function<void(const Expr& slice, const Expr& stage)>;
+
+  Step fetch;  // Calls Fetch on each of the loaders.
+  // These two are for a unit that works in the background, and may be empty. One comes before the barrier that hands
+  // the slice over, and one before the next slice is fetched.
+  std::function<void()> release;
+  Step start;
+  Step use;
+};
+
+// A software pipeline over the slices from `first` to `end`. When it ends, the loaders' memory is free for other uses.
 void ForSlices(const Grid& grid, std::span<const SliceLoader> loaders, int64_t stages, const Expr& first,
-               const Expr& end, SliceVisitor fetch, SliceVisitor use);
+               const Expr& end, const SliceSteps& steps);
 
 }  // namespace fgc::cuda

@@ -54,8 +54,11 @@ Checked<native::Command> ArchitectureFlags(const native::CompilerSetup& nvcc, co
   }
   native::Command flags;
   for (const int number : device.architectures) {
-    if (known.contains(number)) flags.push_back(absl::StrCat("-gencode=arch=compute_", number, ",code=sm_", number));
+    const std::string name = absl::StrCat(number, number == Device::kWithWarpgroups ? "a" : "");
+    if (known.contains(number)) flags.push_back(absl::StrCat("-gencode=arch=compute_", name, ",code=sm_", name));
   }
+  // Code for the one GPU at hand goes nowhere else.
+  if (device.architectures.size() == 1 && !flags.empty()) return flags;
   const auto later = known.upper_bound(device.architectures.back());
   if (later == known.begin()) {
     return Diagnostic{Code::kCompilerUnavailable,

@@ -110,8 +110,8 @@ std::string Text(const gpu::ContractionSchedule& gemm) {
   }
   return List({StrCat("tiles of ", tile.rows, " x ", tile.columns, " x ", tile.depth, " by ", gemm.unit.spelling),
                StrCat(tile.own_rows, " x ", tile.own_columns, gemm.unit.is_tensor_core() ? " a warp" : " a thread"),
-               pipeline, Text(gemm.loads[0], "lhs"), Text(gemm.loads[1], "rhs"),
-               StrCat("stores ", gemm.store_lanes, " at a time")});
+               When(tile.by_warpgroups, "or by warpgroups"), pipeline, Text(gemm.loads[0], "lhs"),
+               Text(gemm.loads[1], "rhs"), StrCat("stores ", gemm.store_lanes, " at a time")});
 }
 
 std::string Text(const gpu::ScanSchedule& scan) { return scan.by_block ? "a block a row" : "a warp a row"; }

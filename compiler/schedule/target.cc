@@ -23,22 +23,22 @@ std::vector<MatrixUnit> GpuMatrixUnits(const Device& device) {
   using enum DType;
   constexpr MatrixUnit::Kind kLibrary = MatrixUnit::Kind::kLibrary;
   constexpr int kFirstWithTheseTensorCores = 80;
-  const MatrixUnit fma{.spelling = "fgc_fma_f32", .rate = 100};
-  const MatrixUnit sgemm{.kind = kLibrary, .spelling = "FGC_OF_F32", .rate = 112};
+  const MatrixUnit fma{.spelling = "fgc_fma_f32", .rate = 123};
+  const MatrixUnit sgemm{.kind = kLibrary, .spelling = "FGC_OF_F32", .rate = 107};
   if (std::ranges::min(device.architectures) < kFirstWithTheseTensorCores) return {fma, sgemm};
-  MatrixUnit tf32 = TensorCoreUnit("FgcMmaTf32", kF32, kF32, 3);
+  MatrixUnit tf32 = TensorCoreUnit("FgcMmaTf32", kF32, kF32, 1.7);
   tf32.rounds_operands = true;
   return {
       tf32,
       fma,
-      TensorCoreUnit("FgcMma3xTf32", kF32, kF32, 9),  // Only attention takes it, since that needs tensor cores.
-      TensorCoreUnit("FgcMmaF16", kF16, kF16, 2),
-      TensorCoreUnit("FgcMmaBf16", kBF16, kBF16, 2),
-      TensorCoreUnit("FgcMmaU8I8", kU8, kI8, 2),
-      TensorCoreUnit("FgcMmaI8U8", kI8, kU8, 2),
-      {.kind = kLibrary, .spelling = "FGC_OF_F16", .lhs = kF16, .rhs = kF16, .rate = 1600},
-      {.kind = kLibrary, .spelling = "FGC_OF_BF16", .lhs = kBF16, .rhs = kBF16, .rate = 1600},
-      {.kind = kLibrary, .spelling = "FGC_OF_TF32", .rate = 800, .rounds_operands = true},
+      TensorCoreUnit("FgcMma3xTf32", kF32, kF32, 7),  // Only attention takes it, since that needs tensor cores.
+      TensorCoreUnit("FgcMmaF16", kF16, kF16, 1),
+      TensorCoreUnit("FgcMmaBf16", kBF16, kBF16, 1),
+      TensorCoreUnit("FgcMmaU8I8", kU8, kI8, 1),
+      TensorCoreUnit("FgcMmaI8U8", kI8, kU8, 1),
+      {.kind = kLibrary, .spelling = "FGC_OF_F16", .lhs = kF16, .rhs = kF16, .rate = 1900},
+      {.kind = kLibrary, .spelling = "FGC_OF_BF16", .lhs = kBF16, .rhs = kBF16, .rate = 1900},
+      {.kind = kLibrary, .spelling = "FGC_OF_TF32", .rate = 700, .rounds_operands = true},
       sgemm,
   };
 }

@@ -60,6 +60,8 @@ std::vector<MatrixUnit> BaselineUnits(int lanes);
 
 // A GPU. The defaults suit an H100, and run on an A100 or any later one.
 struct Device {
+  static constexpr int kWithWarpgroups = 90;  // No later architecture has `wgmma` either.
+
   int64_t multiprocessors = 132;
   int64_t shared_bytes = int64_t{96} << 10;  // The most that one block may ask for.
   std::vector<int> architectures{80, 90};

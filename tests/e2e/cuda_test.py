@@ -10,6 +10,10 @@ from support.learning import CLASSES, X, linear
 
 SIMULATED = ["--engine", "cuda-sim"]
 TRANSPOSE = "func @main(%x: f32[200, 300]) { %y = Transpose(%x, (1, 0)) %z = Neg(%y) return %z }"
+COUNTED_LOOP = """func @main(%x: f32[?]) { %y = @loop(%x, 0) return %y }
+func @loop(%x, %i) { %more = ScalarLt(%i, 3000) %next = Switch(%more, @body, @done) %y = %next(%x, %i) return %y }
+func @body(%x, %i) { %sum = Add(%x, %i) %j = ScalarAdd(%i, 1) %y = @loop(%sum, %j) return %y }
+func @done(%x, %i) { return %x }"""
 DRIVER = """int cuInit(unsigned flags) { return STATUS; }
 int cuDeviceGet(int* device, int which) { return *device = 0; }
 int cuDeviceGetAttribute(int* value, int which, int device) {
@@ -76,6 +80,18 @@ def test_a_loop_over_small_tensors_is_one_launch(fgc):
     plan = launches(fgc, ROOT / "examples/cube_root.mindir", "--input", "a=f32[100]")
     assert plan.startswith("function 0: 1 launch,")
     assert "with a loop" in plan
+
+
+@pytest.mark.parametrize(("condition", "is_whole"), [("ScalarLt(%i, 9)", False), ("Less(%top, 9.0)", True)])
+def test_a_loop_with_a_large_matrix_stays_in_one_block_only_to_save_a_wait(condition, is_whole, fgc):
+    text = f"""weight $w = f32[512, 512](...)
+    func @main(%x: f32[1, 512]) {{ %y = @loop(%x, 0) return %y }}
+    func @loop(%x, %i) {{
+      %top = ReduceMax(%x, (0, 1)) %more = {condition} %next = Switch(%more, @body, @done) %y = %next(%x, %i) return %y
+    }}
+    func @body(%x, %i) {{ %product = MatMul(%x, $w) %j = ScalarAdd(%i, 1) %y = @loop(%product, %j) return %y }}
+    func @done(%x, %i) {{ return %x }}"""
+    assert ("with a loop" in launches(fgc, fgc.write("model.fg", text))) == is_whole
 
 
 def test_independent_kernels_move_together_into_one_launch(fgc):
@@ -157,15 +173,16 @@ def test_a_package_runs_on_the_gpu_that_it_is_given_and_leaves_the_callers_choic
 
 def test_a_scalar_keeps_its_value_until_the_gpu_has_read_it(fgc):
     """The host runs far ahead in this loop, and its counter is an operand of each launch."""
-    text = """func @main(%x: f32[?]) { %y = @loop(%x, 0) return %y }
-    func @loop(%x, %i) { %more = ScalarLt(%i, 3000) %next = Switch(%more, @body, @done) %y = %next(%x, %i) return %y }
-    func @body(%x, %i) { %sum = Add(%x, %i) %j = ScalarAdd(%i, 1) %y = @loop(%sum, %j) return %y }
-    func @done(%x, %i) { return %x }"""
-    (got,) = fgc.evaluate(text, [np.zeros(4, "f4")], *SIMULATED)
+    (got,) = fgc.evaluate(COUNTED_LOOP, [np.zeros(4, "f4")], *SIMULATED)
     assert "wait for the device" not in launches(fgc, "model.fg")
     assert set(got) == {sum(range(3000))}
     unpinned = edited_by(fgc, "s/to + done, pinned, piece/to + done, from + done, piece/")
-    assert set(fgc.evaluate(text, [np.zeros(4, "f4")], *unpinned)[0]) != {sum(range(3000))}
+    assert set(fgc.evaluate(COUNTED_LOOP, [np.zeros(4, "f4")], *unpinned)[0]) != {sum(range(3000))}
+
+
+def test_short_iterations_are_replayed_many_to_a_graph(fgc):
+    noisy = edited_by(fgc, r"s/if (graph != NULL) FGC_CHECK(stream, cudaGraphLaunch/if (graph) dprintf(2, \"@\"); &/")
+    assert 15 < fgc("run", fgc.write("model.fg", COUNTED_LOOP), "--value", "x=1,2", *noisy).count("@") < 50
 
 
 def test_a_concatenation_may_have_more_operands_than_a_kernel(fgc):
@@ -243,7 +260,7 @@ def test_a_missing_gpu_or_compiler_is_named(fgc):
     ("major", "said"),
     [
         (7, "is too new to compile for this GPU, which is an sm_70"),
-        (9, "compute_90,code=sm_90"),
+        (9, "compute_90a,code=sm_90a"),
         (13, "-gencode=arch=compute_120,code=compute_120"),
     ],
 )

@@ -10,7 +10,7 @@ from device.checks import Writer, add_checks
 from device.timings import add_timings
 from package import notices, python_package, tar_gz
 
-MOST_BYTES = 30_000_000
+MOST_BYTES = 32_000_000
 # They keep their places, so that their includes still hold.
 COPIED = (
     "tools/dev/device/*.[ch]",

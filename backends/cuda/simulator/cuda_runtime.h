@@ -95,8 +95,33 @@ inline void fgc_mma_tf32(float* d, const uint32_t* a, const uint32_t* b) { sim_m
 inline void fgc_mma_u8_i8(int32_t* d, const uint32_t* a, const uint32_t* b) { sim_mma(d, a, b, SIM_U8, SIM_I8); }
 inline void fgc_mma_i8_u8(int32_t* d, const uint32_t* a, const uint32_t* b) { sim_mma(d, a, b, SIM_I8, SIM_U8); }
 
+inline uint32_t fgc_shared_address(const void* address) { return (const uint8_t*)address - fgc_shared_memory; }
+inline void fgc_fence_async_proxy() {}
+inline void fgc_wgmma_fence() {}
+inline void fgc_wgmma_commit() {}
+template <int kCount>
+void fgc_wgmma_wait(void* /*sums*/) {
+  sim_wait_for_wgmma();
+}
+template <int kColumns>
+void fgc_wgmma_f16(float* d, uint64_t a, uint64_t b) {
+  sim_start_wgmma(d, a, b, kColumns, SIM_F16, SIM_F16);
+}
+template <int kColumns>
+void fgc_wgmma_bf16(float* d, uint64_t a, uint64_t b) {
+  sim_start_wgmma(d, a, b, kColumns, SIM_BF16, SIM_BF16);
+}
+template <int kColumns>
+void fgc_wgmma_u8_i8(int32_t* d, uint64_t a, uint64_t b) {
+  sim_start_wgmma(d, a, b, kColumns, SIM_U8, SIM_I8);
+}
+template <int kColumns>
+void fgc_wgmma_i8_u8(int32_t* d, uint64_t a, uint64_t b) {
+  sim_start_wgmma(d, a, b, kColumns, SIM_I8, SIM_U8);
+}
+
 inline uint32_t fgc_round_tf32(uint32_t bits) {
-  return __builtin_isfinite(__uint_as_float(bits)) ? (bits + 0x1000) & 0xFFFFE000 : bits;
+  return __builtin_isfinite(__uint_as_float(bits)) ? (bits + 0xFFF + (bits >> 13 & 1)) & 0xFFFFE000 : bits;
 }
 inline uint32_t fgc_pack_f16(float low, float high) { return sim_to_f16(low) | (uint32_t)sim_to_f16(high) << 16; }
 inline uint32_t fgc_pack_bf16(float low, float high) { return sim_to_bf16(low) | (uint32_t)sim_to_bf16(high) << 16; }

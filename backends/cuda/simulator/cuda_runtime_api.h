@@ -122,6 +122,8 @@ void sim_wait_for_copies(int unfinished_groups);
 typedef enum SimElement { SIM_F16, SIM_BF16, SIM_TF32, SIM_U8, SIM_I8 } SimElement;
 void sim_ldmatrix(uint32_t* registers, const void* row, int count, int transposes);
 void sim_mma(void* sums, const uint32_t* a, const uint32_t* b, SimElement of_a, SimElement of_b);
+void sim_start_wgmma(void* sums, uint64_t a, uint64_t b, int columns, SimElement of_a, SimElement of_b);
+void sim_wait_for_wgmma(void);
 
 float sim_from_f16(uint16_t bits);
 uint16_t sim_to_f16(float value);

@@ -1,5 +1,5 @@
-/* `ldmatrix` and `mma.sync`, with the layouts of their fragments as the PTX manual gives them. In those, a lane's group
- * is its number over 4, and its place in the group is the remainder. */
+/* `ldmatrix`, `mma.sync` and `wgmma`, with the layouts of their fragments as the PTX manual gives them. In those, a
+ * lane's group is its number over 4, and its place in the group is the remainder. */
 #include <string.h>
 
 #include "backends/cuda/simulator/machine.h"
@@ -71,9 +71,33 @@ static float term_of(uint32_t bits, int which, SimElement type) {
   return word.value;
 }
 
+/* The sums are two neighbours in the group's row, and the two that lie 8 rows below. They are a lane's four from
+ * `first` on. */
+static void add_product(const void* const* lanes, int first, float a[kRows][kMostTerms],
+                        float b[kMostTerms][kColumns]) {
+  const int packed = terms_in_register(((const Product*)lanes[0])->of_a);
+  float product[kRows][kColumns] = {{0}};
+  for (int row = 0; row < kRows; ++row) {
+    for (int k = 0; k < 8 * packed; ++k) {
+      for (int column = 0; column < kColumns; ++column) product[row][column] += a[row][k] * b[k][column];
+    }
+  }
+  for (int lane = 0; lane < SIM_WARP_LANES; ++lane) {
+    void* sums = ((const Product*)lanes[lane])->sums;
+    for (int r = 0; r < 4; ++r) {
+      const float term = product[lane / 4 + r / 2 * 8][lane % 4 * 2 + r % 2];
+      if (packed == 4) {
+        ((uint32_t*)sums)[first + r] += (int32_t)term;
+      } else {
+        ((float*)sums)[first + r] += term;
+      }
+    }
+  }
+  sim_note_multiply_adds((int64_t)kRows * kColumns * 8 * packed, 0);
+}
+
 /* A register of A or of B holds neighbouring terms of one row or column, and a group's lanes hold half of the terms.
- * A's four registers are its upper and lower rows in the first half, and then in the second. B's are its two halves.
- * The sums are two neighbours in the group's row, and the two that lie 8 rows below. */
+ * A's four registers are its upper and lower rows in the first half, and then in the second. B's are its two halves. */
 static void multiply_fragments(const void* const* lanes) {
   const Product* first = lanes[0];
   const int packed = terms_in_register(first->of_a);
@@ -88,27 +112,79 @@ static void multiply_fragments(const void* const* lanes) {
       for (int r = 0; r < 2; ++r) b[(r * 4 + lane % 4) * packed + i][lane / 4] = term_of(own->b[r], i, own->of_b);
     }
   }
-  float product[kRows][kColumns] = {{0}};
-  for (int row = 0; row < kRows; ++row) {
-    for (int k = 0; k < 8 * packed; ++k) {
-      for (int column = 0; column < kColumns; ++column) product[row][column] += a[row][k] * b[k][column];
-    }
-  }
-  for (int lane = 0; lane < SIM_WARP_LANES; ++lane) {
-    void* sums = ((const Product*)lanes[lane])->sums;
-    for (int r = 0; r < 4; ++r) {
-      const float term = product[lane / 4 + r / 2 * 8][lane % 4 * 2 + r % 2];
-      if (packed == 4) {
-        ((uint32_t*)sums)[r] += (int32_t)term;
-      } else {
-        ((float*)sums)[r] += term;
-      }
-    }
-  }
-  sim_note_multiply_adds((int64_t)kRows * kColumns * 8 * packed, 0);
+  add_product(lanes, 0, a, b);
 }
 
 void sim_mma(void* sums, const uint32_t* a, const uint32_t* b, SimElement of_a, SimElement of_b) {
   const Product product = {sums, a, b, of_a, of_b};
   sim_with_warp(multiply_fragments, &product);
+}
+
+typedef struct SharedProduct {
+  Product product; /* It has no registers. */
+  uint64_t a;
+  uint64_t b;
+  int columns;
+} SharedProduct;
+
+enum { kMostStarted = 4, kLineBytes = 128, kSwizzleBytes = 1024, kWarpgroupWarps = 4 };
+
+static struct {
+  SharedProduct products[kMostStarted];
+  int count;
+} started_by[SIM_MOST_THREADS];
+
+/* The swizzle is a function of the address: the three bits that number a line are xored into those of its 16 bytes. */
+static float described_term(uint64_t descriptor, int line, int term, SimElement type) {
+  const int packed = terms_in_register(type);
+  const uint64_t address = (descriptor & 0x3FFF) * 16 + (descriptor >> 32 & 0x3FFF) * 16 * (line / 8) +
+                           (uint64_t)(line % 8 * kLineBytes + term / packed * 4);
+  uint32_t bits = 0;
+  memcpy(&bits, fgc_shared_memory + (address ^ (address >> 3 & 0x70)), sizeof bits);
+  return term_of(bits, term % packed, type);
+}
+
+/* Each warp of the four has 16 of the rows. */
+static void multiply_in_shared(const void* const* lanes) {
+  const SharedProduct* first = lanes[0];
+  const int terms = 8 * terms_in_register(first->product.of_a);
+  const int top = (int)threadIdx.x / SIM_WARP_LANES % kWarpgroupWarps * kRows;
+  float a[kRows][kMostTerms];
+  float b[kMostTerms][kColumns];
+  for (int row = 0; row < kRows; ++row) {
+    for (int k = 0; k < terms; ++k) a[row][k] = described_term(first->a, top + row, k, first->product.of_a);
+  }
+  for (int left = 0; left < first->columns; left += kColumns) {
+    for (int column = 0; column < kColumns; ++column) {
+      for (int k = 0; k < terms; ++k) b[k][column] = described_term(first->b, left + column, k, first->product.of_b);
+    }
+    add_product(lanes, left / 2, a, b);
+  }
+}
+
+static void require_described(uint64_t descriptor, int lines) {
+  const uint64_t start = (descriptor & 0x3FFF) * 16;
+  if (descriptor >> 62 != 1 || start % kSwizzleBytes >= kLineBytes ||
+      !sim_is_shared(fgc_shared_memory + start / kSwizzleBytes * kSwizzleBytes, lines * kLineBytes)) {
+    sim_abandon("gave wgmma a matrix that is not swizzled, not aligned, or not in shared memory");
+  }
+}
+
+void sim_start_wgmma(void* sums, uint64_t a, uint64_t b, int columns, SimElement of_a, SimElement of_b) {
+  require_described(a, kWarpgroupWarps * kRows);
+  require_described(b, columns);
+  int* count = &started_by[threadIdx.x].count;
+  if (*count == kMostStarted) {
+    *count = 0;
+    sim_abandon("has more products under way than the simulator holds");
+  }
+  started_by[threadIdx.x].products[(*count)++] = (SharedProduct){{sums, NULL, NULL, of_a, of_b}, a, b, columns};
+}
+
+/* The products are made only now, so that it shows if their operands were overwritten too soon. */
+void sim_wait_for_wgmma(void) {
+  const unsigned thread = threadIdx.x;
+  const int count = started_by[thread].count;
+  started_by[thread].count = 0;
+  for (int i = 0; i < count; ++i) sim_with_warp(multiply_in_shared, &started_by[thread].products[i]);
 }

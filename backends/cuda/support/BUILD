@@ -57,6 +57,7 @@ TEXTS = {
         "slices.cuh",
         "thread_tiles.cuh",
         "warp_tiles.cuh",
+        "warpgroup_tiles.cuh",
         "attention.cuh",
     ],
 }

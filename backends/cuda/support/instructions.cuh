@@ -102,10 +102,68 @@ FGC_MMA(tf32, float, "m16n8k8.row.col.f32.tf32.tf32.f32", "+f")
 FGC_MMA(u8_i8, int32_t, "m16n8k32.row.col.s32.u8.s8.s32", "+r")
 FGC_MMA(i8_u8, int32_t, "m16n8k32.row.col.s32.s8.u8.s32", "+r")
 
-// To the nearest TF32. The tensor cores would only drop the low bits.
+// The instructions of a warpgroup, which only sm_90a has. No other GPU's code calls them.
+FGC_INSTRUCTION uint32_t fgc_shared_address(const void* address) { return __cvta_generic_to_shared(address); }
+// Tensor cores see what a thread has put into shared memory only after this.
+FGC_INSTRUCTION void fgc_fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+FGC_INSTRUCTION void fgc_wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+FGC_INSTRUCTION void fgc_wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+// The empty statements keep the compiler from reading a sum before the wait.
+FGC_INSTRUCTION void fgc_touch(float& sum) { asm volatile("" : "+f"(sum)); }
+FGC_INSTRUCTION void fgc_touch(int32_t& sum) { asm volatile("" : "+r"(sum)); }
+template <int kCount, typename Sum>
+FGC_INSTRUCTION void fgc_wgmma_wait(Sum* sums) {
+  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) fgc_touch(sums[i]);
+}
+
+#define FGC_4_SUMS(sum, i) sum(d[i]), sum(d[i + 1]), sum(d[i + 2]), sum(d[i + 3])
+#define FGC_16_SUMS(sum, i) FGC_4_SUMS(sum, i), FGC_4_SUMS(sum, i + 4), FGC_4_SUMS(sum, i + 8), FGC_4_SUMS(sum, i + 12)
+#define FGC_32_SUMS(sum, i) FGC_16_SUMS(sum, i), FGC_16_SUMS(sum, i + 16)
+#define FGC_16_NAMES "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
+#define FGC_32_NAMES FGC_16_NAMES ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define FGC_64_NAMES                                                                   \
+  FGC_32_NAMES                                                                         \
+  ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
+  "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+
+// Starts to add the product of 64 rows by so many columns, each of 32 bytes. `a` and `b` describe where they lie.
+#define FGC_WGMMA(name, Sum, form, options, sum)                                                             \
+  template <int kColumns>                                                                                    \
+  FGC_INSTRUCTION void fgc_wgmma_##name(Sum* d, uint64_t a, uint64_t b) {                                    \
+    if constexpr (kColumns == 32) {                                                                          \
+      asm volatile("wgmma.mma_async.sync.aligned.m64n32" form " {" FGC_16_NAMES "}, %16, %17, " options ";"  \
+                   : FGC_16_SUMS(sum, 0)                                                                     \
+                   : "l"(a), "l"(b));                                                                        \
+    } else if constexpr (kColumns == 64) {                                                                   \
+      asm volatile("wgmma.mma_async.sync.aligned.m64n64" form " {" FGC_32_NAMES "}, %32, %33, " options ";"  \
+                   : FGC_32_SUMS(sum, 0)                                                                     \
+                   : "l"(a), "l"(b));                                                                        \
+    } else {                                                                                                 \
+      static_assert(kColumns == 128);                                                                        \
+      asm volatile("wgmma.mma_async.sync.aligned.m64n128" form " {" FGC_64_NAMES "}, %64, %65, " options ";" \
+                   : FGC_32_SUMS(sum, 0), FGC_32_SUMS(sum, 32)                                               \
+                   : "l"(a), "l"(b));                                                                        \
+    }                                                                                                        \
+  }
+
+// The options keep the sums, and neither negate nor transpose an operand.
+FGC_WGMMA(f16, float, "k16.f32.f16.f16", "1, 1, 1, 0, 0", "+f")
+FGC_WGMMA(bf16, float, "k16.f32.bf16.bf16", "1, 1, 1, 0, 0", "+f")
+FGC_WGMMA(u8_i8, int32_t, "k32.s32.u8.s8", "1", "+r")
+FGC_WGMMA(i8_u8, int32_t, "k32.s32.s8.u8", "1", "+r")
+
+// To the nearest TF32. The tensor cores would only drop the low bits. Ties go to even from sm_90 on, which
+// has one instruction for that, and otherwise away from zero.
 FGC_INSTRUCTION uint32_t fgc_round_tf32(uint32_t bits) {
   uint32_t rounded;
+#if __CUDA_ARCH__ >= 900
+  asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(__uint_as_float(bits)));
+#else
   asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(__uint_as_float(bits)));
+#endif
   return rounded;
 }
 

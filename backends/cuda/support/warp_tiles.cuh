@@ -4,24 +4,41 @@
 
 #include "backends/cuda/support/slices.cuh"
 
-// The matrix units of compiler/schedule/target.cc. Each adds a product of 16 rows by 8 columns to a warp's sums.
+// The matrix units of compiler/schedule/target.cc. Each adds a product of 16 rows by 8 columns to a warp's sums. Those
+// that can `start` one also serve warpgroup_tiles.cuh.
 
 struct FgcMmaF16 {
   FGC_FUNCTION void add(float* sums, const uint32_t* a, const uint32_t* b) { fgc_mma_f16(sums, a, b); }
+  template <int kColumns>
+  FGC_FUNCTION void start(float* sums, uint64_t a, uint64_t b) {
+    fgc_wgmma_f16<kColumns>(sums, a, b);
+  }
   FGC_FUNCTION uint32_t pack(float low, float high) { return fgc_pack_f16(low, high); }
 };
 
 struct FgcMmaBf16 {
   FGC_FUNCTION void add(float* sums, const uint32_t* a, const uint32_t* b) { fgc_mma_bf16(sums, a, b); }
+  template <int kColumns>
+  FGC_FUNCTION void start(float* sums, uint64_t a, uint64_t b) {
+    fgc_wgmma_bf16<kColumns>(sums, a, b);
+  }
   FGC_FUNCTION uint32_t pack(float low, float high) { return fgc_pack_bf16(low, high); }
 };
 
 struct FgcMmaU8I8 {
   FGC_FUNCTION void add(int32_t* sums, const uint32_t* a, const uint32_t* b) { fgc_mma_u8_i8(sums, a, b); }
+  template <int kColumns>
+  FGC_FUNCTION void start(int32_t* sums, uint64_t a, uint64_t b) {
+    fgc_wgmma_u8_i8<kColumns>(sums, a, b);
+  }
 };
 
 struct FgcMmaI8U8 {
   FGC_FUNCTION void add(int32_t* sums, const uint32_t* a, const uint32_t* b) { fgc_mma_i8_u8(sums, a, b); }
+  template <int kColumns>
+  FGC_FUNCTION void start(int32_t* sums, uint64_t a, uint64_t b) {
+    fgc_wgmma_i8_u8<kColumns>(sums, a, b);
+  }
 };
 
 struct FgcMmaTf32 {

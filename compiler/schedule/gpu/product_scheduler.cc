@@ -20,18 +20,17 @@ class ProductScheduler {
         conditions_(conditions),
         op_(*module_.definition(finder.stage().anchor)),
         matrices_(FindMatrices(finder, box)),
-        size_{Typical(matrices_.batches), Typical(matrices_.rows), Typical(matrices_.columns),
-              Typical(matrices_.depth)} {}
+        sizes_{SizeAt(conditions.size), SizeAt(conditions.size.Small())} {}
 
   KernelSchedule Run() const {
-    constexpr double kNearly = 1.25;
+    constexpr double kNearly = 1.1;
     ContractionSchedule schedule = finder_.stage().kind == Stage::Kind::kAttention ? ForAttention() : ForContraction();
     schedule.store_lanes = LanesFor(matrices_.columns, true);
-    const std::vector<TileChoice> tiles = RankTiles(schedule, size_, conditions_.resources);
+    const std::vector<TileChoice> tiles = RankTiles(schedule, sizes_, conditions_.resources);
     CHECK(!tiles.empty()) << "some tile must fit a block";
     const std::optional<LibrarySchedule> library = FindLibrary();
     const double library_cycles =
-        library ? LibraryCycles(*library, size_, conditions_.resources.multiprocessors) : HUGE_VAL;
+        library ? LibraryCycles(*library, sizes_, conditions_.resources.multiprocessors) : HUGE_VAL;
     const double least = std::min(library_cycles, tiles[0].cycles);
     if (const KernelSchedule* smaller = conditions_.smaller) {
       if ((smaller->library ? library_cycles : CyclesOf(*smaller, tiles)) <= kNearly * least) return *smaller;
@@ -46,14 +45,18 @@ class ProductScheduler {
   }
 
  private:
-  int64_t Typical(const Polynomial& count) const { return conditions_.size.Typical(indexer_, count); }
+  // Only the count of results decides how well tiles fill the chip, so the sum keeps its typical length.
+  GemmSize SizeAt(const TrialSize& trial) const {
+    return {trial.Typical(indexer_, matrices_.batches), trial.Typical(indexer_, matrices_.rows),
+            trial.Typical(indexer_, matrices_.columns), conditions_.size.Typical(indexer_, matrices_.depth)};
+  }
 
   static double CyclesOf(const KernelSchedule& schedule, const std::vector<TileChoice>& tiles) {
     const Tile& tile = std::get<ContractionSchedule>(schedule.stages[0]).tile;
     const auto alike = std::ranges::find_if(tiles, [&](const TileChoice& choice) {
       return choice.tile.rows == tile.rows && choice.tile.columns == tile.columns && choice.parts == schedule.parts;
     });
-    return alike != tiles.end() && !alike->leaves_bandwidth_unused ? alike->cycles : HUGE_VAL;
+    return alike != tiles.end() ? alike->cycles : HUGE_VAL;
   }
 
   // Whether neighbouring terms are neighbours in memory, or else nothing is to be gained from going along the lines.
@@ -72,6 +75,10 @@ class ProductScheduler {
     const Operand& operand = matrices_.operands[which];
     const bool is_scale = terms > 2;  // A slice has only a few of those in each line.
     OperandLoads loads{dtype, of_rows, terms, is_scale || ByteSize(dtype) == 1 || LiesAlongDepth(operand)};
+    const auto spans_axes = [](const Index& extents) {
+      return std::ssize(extents) - std::ranges::count(extents, Polynomial(1)) > 1;
+    };
+    loads.are_windows = spans_axes(operand.lines) && spans_axes(operand.levels);
     for (int64_t bytes = is_scale ? 4 : 16; bytes >= 4; bytes /= 2) {
       loads.lanes = bytes / ByteSize(dtype);
       loads.is_async = CanLoadAsynchronously(finder_, kernel_, matrices_, operand, loads);
@@ -119,7 +126,8 @@ class ProductScheduler {
 
   std::optional<LibrarySchedule> FindLibrary() const {
     double points = 1;
-    for (const int64_t extent : {size_.batch, size_.rows, size_.columns, size_.depth}) {
+    const GemmSize& size = sizes_.typical;
+    for (const int64_t extent : {size.batch, size.rows, size.columns, size.depth}) {
       points *= static_cast<double>(extent);
     }
     if (conditions_.resources.multiprocessors == 1 ||
@@ -142,7 +150,7 @@ class ProductScheduler {
   const Conditions& conditions_;
   const Op& op_;
   Matrices matrices_;
-  GemmSize size_;
+  GemmSizes sizes_;
 };
 
 }  // namespace

@@ -49,9 +49,10 @@ class LaunchScheduler {
           kernel->multiplies() ? std::max<int64_t>(2, device.multiprocessors / sharers) : device.multiprocessors;
       if (launch_.kind == Launch::Kind::kSingleBlock) multiprocessors = 1;
       const KernelSchedule* kept = smaller != nullptr ? &smaller->schedules[scheduled.schedules.size()] : nullptr;
+      const Resources resources{multiprocessors, device.shared_bytes,
+                                std::ranges::count(device.architectures, Device::kWithWarpgroups) > 0};
       scheduled.schedules.push_back(
-          ScheduleKernel(*plan_.stages, *kernel, policy_,
-                         {policy_.target(), size, {multiprocessors, device.shared_bytes}, rank, kept}));
+          ScheduleKernel(*plan_.stages, *kernel, policy_, {policy_.target(), size, resources, rank, kept}));
     }
     return scheduled;
   }

@@ -68,6 +68,13 @@ int64_t TrialSize::Typical(const Indexer& indexer, const Polynomial& count) cons
   return std::llround(std::clamp<double>(total, 1, limits::kElements));
 }
 
+TrialSize TrialSize::Small() const {
+  constexpr double kShare = 0.4;  // No power of two, which tiles would divide better than they do most sizes.
+  TrialSize small = *this;
+  for (auto& [scalar, value] : small.scalars) value = std::max(1.0, value * kShare);
+  return small;
+}
+
 // Scalars that count together are taken to be equal.
 std::vector<std::vector<TrialSize>> TrialSizes(const SizeScalars& scalars, int64_t other_extents) {
   std::vector<std::vector<TrialSize>> sizes;

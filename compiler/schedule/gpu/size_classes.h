@@ -38,6 +38,8 @@ struct TrialSize {
 
   // What a count is at this size.
   int64_t Typical(const Indexer& indexer, const Polynomial& count) const;
+  // A size near the lower bounds of the class.
+  TrialSize Small() const;
 };
 
 // A list for each size of the results, with an item for each size of the terms. Both go up.

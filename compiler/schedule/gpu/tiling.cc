@@ -6,19 +6,23 @@
 #include <map>
 #include <tuple>
 
+#include "absl/functional/function_ref.h"
 #include "compiler/schedule/gpu/geometry.h"
 
 namespace fgc::gpu {
 namespace {
 
-// The figures are an H100's, in cycles and bytes of one multiprocessor.
-constexpr double kLatency = 700;  // Of global memory.
-constexpr double kLaunch = 3000;
-constexpr double kBytesFromL2 = 40;
+// The figures are in cycles and bytes of one multiprocessor. They are fitted to the times of kernels on an H100, as
+// docs/cuda.md describes, so each also stands for whatever grows with it.
+constexpr double kLatency = 400;  // Of L2, or now and then of memory.
+constexpr double kLaunch = 1600;
+constexpr double kBytesFromL2 = 64;
 constexpr double kBytesFromMemory = 13;  // When all the multiprocessors read at once.
-constexpr double kBytesFromShared = 128;
+constexpr double kBytesFromShared = 280;
 constexpr int64_t kSharedBytes = 227 << 10;
+constexpr int64_t kReservedBytes = 1 << 10;  // Of shared memory, for each block.
 constexpr int64_t kRegisters = 1 << 16;
+constexpr int64_t kWarpgroupRows = 64;
 
 double Real(int64_t number) { return static_cast<double>(number); }
 
@@ -26,26 +30,45 @@ double CountTiles(const Tile& tile, const GemmSize& size) {
   return Real(size.batch) * Real(CeilDivide(size.rows, tile.rows)) * Real(CeilDivide(size.columns, tile.columns));
 }
 
-// The cycles for which one slice of one tile keeps each part of a multiprocessor busy.
+// What one slice of one tile asks of a multiprocessor.
 struct SliceCost {
-  double arithmetic = 0;
-  double shared = 0;
-  double loads = 0;
-  double addresses = 0;
-  double bytes = 0;  // That it loads.
+  double work = 0;    // The cycles of its instructions.
+  double loads = 0;   // The cycles for which it takes the path from L2.
+  double copies = 0;  // Of each thread.
 };
 
-SliceCost CostOfSlice(const ContractionSchedule& schedule, const GemmSize& size) {
-  constexpr double kCyclesOfACopy = 3;     // A warp's instructions for one, over the four schedulers.
-  constexpr double kCyclesOfATurn = 30;    // The barrier and the loop's own instructions, for all the warps.
-  constexpr double kBytesOfARequest = 16;  // What one costs besides its sectors, which are all in one line.
-  constexpr int64_t kSectorBytes = 32;
-  constexpr int64_t kLineBytes = 128;
-  constexpr double kCyclesOfAScore = 0.14;
+// The cycles of the arithmetic or of its reads of shared memory, whichever take longer.
+double Multiplying(const ContractionSchedule& schedule) {
+  constexpr double kCyclesOfAScore = 0.047;
+  constexpr double kCyclesOfARescaling = 0.028;  // Of one of a group's outputs, with its read of the queries.
   constexpr double kCyclesOfAScaledSum = 0.06;
   const Tile& tile = schedule.tile;
   const MatrixUnit& unit = schedule.unit;
-  SliceCost cost{.addresses = kCyclesOfATurn};
+  const int64_t width = tile.columns + schedule.key_width;
+  double arithmetic = Real(tile.rows * width * tile.depth) / unit.rate;
+  // A thread's read of an operand takes the place of a multiply-add.
+  if (!unit.is_tensor_core()) arithmetic *= 1 + 1 / Real(tile.own_rows) + 1 / Real(tile.own_columns);
+  if (schedule.is_attention()) {
+    arithmetic +=
+        Real(tile.rows) * (Real(tile.depth) * kCyclesOfAScore + Real(schedule.groups() * width) * kCyclesOfARescaling);
+  }
+  if (schedule.is_block_scaled()) {
+    arithmetic += Real(tile.rows * tile.columns * tile.depth / unit.k) * kCyclesOfAScaledSum;
+  }
+  const int64_t lines = tile.by_warpgroups ? 2 * kWarpgroupRows + tile.columns * tile.rows / kWarpgroupRows
+                                           : tile.workers() * (tile.own_rows + tile.own_columns + schedule.key_width);
+  return std::max(arithmetic, Real(lines * tile.depth * ByteSize(unit.lhs)) / kBytesFromShared);
+}
+
+SliceCost CostOfSlice(const ContractionSchedule& schedule, const GemmSize& size) {
+  constexpr double kCyclesOfACopy = 4.4;  // A warp's instructions for one, over the four schedulers.
+  constexpr double kCyclesOfAWindowsCopy = 11;
+  constexpr double kCyclesOfATurn = 145;   // The barrier and the loop's own instructions, for all the warps.
+  constexpr double kBytesOfARequest = 16;  // What one costs besides its sectors, which are all in one line.
+  constexpr int64_t kSectorBytes = 32;
+  constexpr int64_t kLineBytes = 128;
+  SliceCost cost;
+  double addressing = kCyclesOfATurn;
   const std::vector<SliceShape> slices = SliceShapes(schedule);
   for (size_t i = schedule.is_attention() ? 1 : 0; i < slices.size(); ++i) {
     const OperandLoads& loads = schedule.loads[i];
@@ -53,72 +76,91 @@ SliceCost CostOfSlice(const ContractionSchedule& schedule, const GemmSize& size)
         schedule.is_attention() ? slices[i].lines : std::min(slices[i].lines, loads.of_rows ? size.rows : size.columns);
     const int64_t run = (loads.along_depth ? slices[i].depth : slices[i].lines) * ByteSize(loads.dtype);
     const double bytes = Real(lines * slices[i].depth * ByteSize(loads.dtype));
-    cost.bytes += bytes;
     cost.loads +=
         bytes * (1 + kBytesOfARequest / Real(std::clamp<int64_t>(run, kSectorBytes, kLineBytes))) / kBytesFromL2;
-    cost.addresses += Real(RoundUp(slices[i].lines * slices[i].depth / loads.lanes, kWarpLanes) / kWarpLanes) *
-                      kCyclesOfACopy * (loads.is_async ? 1 : 2);
+    const double copies = Real(CeilDivide(slices[i].lines * slices[i].depth / loads.lanes, kWarpLanes));
+    addressing += copies * (loads.are_windows ? kCyclesOfAWindowsCopy : kCyclesOfACopy);
+    cost.copies += copies / kWarps;
   }
-  const int64_t width = tile.columns + schedule.key_width;
-  cost.arithmetic = Real(tile.rows * width * tile.depth) / unit.rate;
-  if (schedule.is_attention()) cost.arithmetic += Real(tile.rows * tile.depth) * kCyclesOfAScore;
-  if (schedule.is_block_scaled()) {
-    cost.arithmetic += Real(tile.rows * tile.columns * tile.depth / unit.k) * kCyclesOfAScaledSum;
-  }
-  // The lanes of a warp that multiply by themselves share about half of their reads.
-  const int64_t read = tile.workers() * tile.depth * (tile.own_rows + tile.own_columns + schedule.key_width);
-  cost.shared = Real(read * ByteSize(unit.lhs)) / kBytesFromShared / (unit.is_tensor_core() ? 1 : 2);
+  const double multiplying = Multiplying(schedule);
+  cost.work = schedule.tile.by_warpgroups ? std::max(multiplying, addressing) : multiplying + addressing;
   return cost;
 }
 
-int64_t ResidentBlocks(const ContractionSchedule& schedule) {
-  constexpr int64_t kOtherRegisters = 40;
+// The registers are a guess at what ptxas gives a thread: its sums, the addresses of its copies, and its operands.
+double ResidentBlocks(const ContractionSchedule& schedule, const SliceCost& cost) {
+  constexpr double kOtherRegisters = 24;
+  constexpr double kRegistersOfACopy = 2.25;
+  constexpr int64_t kGrantedAtOnce = 8;
   const Tile& tile = schedule.tile;
-  int64_t registers = tile.own_rows * tile.own_columns + kVectorLanes * (tile.own_rows + tile.own_columns);
-  if (schedule.unit.is_tensor_core()) {
-    registers = tile.own_rows * tile.own_columns / kWarpLanes + (tile.own_rows + tile.own_columns) / 2;
+  double registers = kOtherRegisters + kRegistersOfACopy * cost.copies +
+                     Real(schedule.groups() * tile.rows * tile.columns / kBlockThreads);
+  if (schedule.is_attention()) {
+    registers += Real(tile.depth / schedule.groups());
+  } else if (!tile.by_warpgroups) {
+    registers += Real(tile.own_rows + tile.own_columns) * (schedule.unit.is_tensor_core() ? 0.2 : 3.25);
   }
-  if (schedule.is_attention()) registers += tile.depth / schedule.groups();
-  return std::max<int64_t>(
-      1, std::min(kSharedBytes / TileBytes(schedule), kRegisters / kBlockThreads / (registers + kOtherRegisters)));
+  const int64_t granted = RoundUp(std::llround(registers), kGrantedAtOnce);
+  return Real(std::max<int64_t>(
+      1, std::min(kSharedBytes / (TileBytes(schedule) + kReservedBytes), kRegisters / kBlockThreads / granted)));
 }
 
-// The blocks on one multiprocessor share its units, and hide one another's waits.
-double Cycles(const ContractionSchedule& schedule, const SliceCost& cost, int64_t parts, const GemmSize& size,
-              int64_t multiprocessors) {
-  constexpr double kBarrier = 80;
+// The blocks on one multiprocessor share its units, and hide one another's waits. They never do so perfectly, so a turn
+// takes the root of the squares of one block's latency and of all the blocks' work, and not just the greater.
+double Cycles(const ContractionSchedule& schedule, int64_t parts, const GemmSize& size, int64_t multiprocessors) {
+  constexpr double kEndedInACycle = 12;  // Results, for each pass through shared memory or to the root.
+  constexpr double kCyclesOfAPart = 53;
+  constexpr double kPartialSumsInACycle = 5.3;
   const Tile& tile = schedule.tile;
-  const double blocks = CountTiles(tile, size) * Real(parts);
-  const double queued = std::ceil(blocks / Real(multiprocessors));
-  const double resident = multiprocessors == 1 ? 1 : std::min(queued, Real(ResidentBlocks(schedule)));
-  // A warp's arithmetic waits for its reads of shared memory, so the two overlap only in part.
-  const double multiplying = std::max(cost.arithmetic, cost.shared) + std::min(cost.arithmetic, cost.shared) / 2;
-  const double alone = kBarrier + cost.addresses + multiplying;
-  const double busy = std::max(alone, resident * std::max(multiplying + cost.addresses, cost.loads));
+  const SliceCost cost = CostOfSlice(schedule, size);
+  const double queued = std::ceil(CountTiles(tile, size) * Real(parts) / Real(multiprocessors));
+  const double resident = multiprocessors == 1 ? 1 : std::min(queued, ResidentBlocks(schedule, cost));
+  const double busy = resident * std::max(cost.work, cost.loads);
+  // Threads have so many independent multiply-adds that one block's are enough to keep the units busy.
+  const double serial = schedule.unit.is_tensor_core() ? cost.work : 0;
+  const double arrival = kLatency + cost.loads;
+  const double first = std::hypot(arrival + serial, busy);
   const bool is_async = std::ranges::all_of(schedule.loads, &OperandLoads::is_async);
-  double waiting = is_async ? kLatency / Real(tile.stages - 1) : kLatency;
-  if (tile.stages == 1) waiting = kLatency + alone;
+  const double later =
+      tile.stages == 1 ? first : std::hypot(std::max(serial, arrival / Real(is_async ? tile.stages - 1 : 1)), busy);
   const double slices = Real(CeilDivide(CeilDivide(size.depth, tile.depth), parts));
-  const double ending = Real(tile.rows * tile.columns * (schedule.partial_tiles() + 3)) / 16;
-  double cycles =
-      queued / resident * (2 * kLatency + busy + (slices - 1) * std::max(busy, waiting) + resident * ending);
-  const double results = Real(size.batch) * Real(size.rows) * Real(size.columns);
+  const double ending = Real(tile.rows * tile.columns * (schedule.partial_tiles() + 2)) / kEndedInACycle;
+  double cycles = kLaunch + queued * ((first + (slices - 1) * later) / resident + ending);
   if (parts > 1) {
-    cycles += kLaunch + 40 * Real(parts) + results * Real(parts) * 8 / kBytesFromL2 / Real(multiprocessors);
+    const double results = Real(size.batch) * Real(size.rows) * Real(size.columns);
+    cycles += kLaunch + Real(parts) * (kCyclesOfAPart + results / kPartialSumsInACycle / Real(multiprocessors));
   }
   return cycles;
 }
 
-// A kernel that moves many bytes needs every multiprocessor's path to memory.
-bool LeavesBandwidthUnused(const ContractionSchedule& schedule, const SliceCost& cost, int64_t parts,
-                           const GemmSize& size, int64_t multiprocessors) {
-  constexpr double kManyBytes = 70 << 10;  // For each multiprocessor.
-  constexpr double kBytesOfAResult = 16;   // With its epilogue's operands.
+double Cycles(const LibrarySchedule& schedule, const GemmSize& size, int64_t multiprocessors) {
+  constexpr double kStart = 3 * kLaunch;   // Its kernels do not overlap with their neighbours.
+  constexpr double kUnevenPoints = 1.2e6;  // What its large tiles give one multiprocessor beyond its share.
+  constexpr double kCyclesOfALevel = 1.5;
+  constexpr double kStoredInACycle = 12;
+  constexpr int64_t kSide = 64;
+  const double results = Real(size.batch) * Real(RoundUp(size.rows, kSide)) * Real(RoundUp(size.columns, kSide));
+  const double share = results / Real(multiprocessors);
+  const double product = (share * Real(size.depth) + kUnevenPoints) / schedule.unit.rate +
+                         kCyclesOfALevel * Real(size.depth) + share / kStoredInACycle;
+  return kStart + product + (schedule.stores_root ? 0 : kLaunch + 8 * share / kBytesFromMemory);
+}
+
+// The geometric mean, so that being slow by some factor counts the same at either size.
+double Mean(const GemmSizes& sizes, absl::FunctionRef<double(const GemmSize&)> cycles) {
+  const double typical = cycles(sizes.typical);
+  return sizes.small == sizes.typical ? typical : std::sqrt(typical * cycles(sizes.small));
+}
+
+// What support/warpgroup_tiles.cuh can do.
+bool SuitsWarpgroups(const ContractionSchedule& schedule) {
+  constexpr int64_t kLineBytes = 128;
+  constexpr int64_t kFewestResults = 2 * kWarpgroupRows * 32;
   const Tile& tile = schedule.tile;
-  const double tiles = CountTiles(tile, size);
-  const double bytes = tiles * (Real(CeilDivide(size.depth, tile.depth)) * cost.bytes +
-                                Real(tile.rows * (tile.columns + schedule.key_width) * parts) * kBytesOfAResult);
-  return tiles * Real(parts) < Real(multiprocessors) && bytes > kManyBytes * Real(multiprocessors);
+  const int64_t bytes = ByteSize(schedule.unit.lhs);
+  return schedule.unit.is_tensor_core() && bytes < 4 && schedule.loads.size() == 2 && schedule.groups() == 1 &&
+         std::ranges::all_of(schedule.loads, &OperandLoads::along_depth) && tile.depth * bytes == kLineBytes &&
+         (tile.rows == kWarpgroupRows || tile.rows == 2 * kWarpgroupRows) && tile.rows * tile.columns >= kFewestResults;
 }
 
 // Every way to share a tile of this shape out, at each depth that gives all the groups some terms.
@@ -186,6 +228,7 @@ bool FitsBlock(const ContractionSchedule& schedule) {
       (schedule.is_attention() && own_depth * ByteSize(unit.lhs) > kMostOwnKeyBytes)) {
     return false;
   }
+  if (tile.by_warpgroups && !SuitsWarpgroups(schedule)) return false;
   const std::vector<SliceShape> slices = SliceShapes(schedule);
   for (size_t i = 0; i < slices.size(); ++i) {
     const OperandLoads& loads = schedule.loads[i];
@@ -200,12 +243,13 @@ bool FitsBlock(const ContractionSchedule& schedule) {
   return true;
 }
 
-std::vector<TileChoice> RankTiles(ContractionSchedule schedule, const GemmSize& size, const Resources& resources) {
+std::vector<TileChoice> RankTiles(ContractionSchedule schedule, const GemmSizes& sizes, const Resources& resources) {
+  const GemmSize& size = sizes.typical;
   std::map<std::tuple<int64_t, int64_t, int64_t>, TileChoice> best;
   const auto consider = [&](const Tile& tile) {
     schedule.tile = tile;
     if (!FitsBlock(schedule)) return;
-    const SliceCost cost = CostOfSlice(schedule, size);
+    schedule.tile.by_warpgroups = resources.has_warpgroups && SuitsWarpgroups(schedule);
     const bool is_async = std::ranges::all_of(schedule.loads, &OperandLoads::is_async);
     for (const int64_t parts : PartCounts(tile, size, resources.multiprocessors)) {
       const int64_t slices = CeilDivide(CeilDivide(size.depth, tile.depth), parts);
@@ -213,8 +257,9 @@ std::vector<TileChoice> RankTiles(ContractionSchedule schedule, const GemmSize& 
         schedule.tile.stages = stages;
         if (stages > slices + 1 || (stages > 2 && !is_async) || TileBytes(schedule) > resources.shared_bytes) break;
         if (stages == 1 && slices > 1 && is_async && 2 * TileBytes(schedule) <= resources.shared_bytes) continue;
-        const TileChoice choice{schedule.tile, parts, Cycles(schedule, cost, parts, size, resources.multiprocessors),
-                                LeavesBandwidthUnused(schedule, cost, parts, size, resources.multiprocessors)};
+        const TileChoice choice{schedule.tile, parts, Mean(sizes, [&](const GemmSize& tried) {
+                                  return Cycles(schedule, parts, tried, resources.multiprocessors);
+                                })};
         TileChoice& known = best.try_emplace({tile.rows, tile.columns, parts}, choice).first->second;
         if (choice.cycles < known.cycles) known = choice;
       }
@@ -230,18 +275,11 @@ std::vector<TileChoice> RankTiles(ContractionSchedule schedule, const GemmSize& 
   std::vector<TileChoice> ranked;
   for (const auto& [shape, choice] : best) ranked.push_back(choice);
   std::ranges::stable_sort(ranked, {}, &TileChoice::cycles);
-  const auto first = std::ranges::find(ranked, false, &TileChoice::leaves_bandwidth_unused);
-  if (first != ranked.end()) std::rotate(ranked.begin(), first, first + 1);
   return ranked;
 }
 
-double LibraryCycles(const LibrarySchedule& schedule, const GemmSize& size, int64_t multiprocessors) {
-  constexpr double kStart = 2 * kLaunch;  // Its kernels do not overlap with their neighbours.
-  constexpr int64_t kSide = 64;
-  const double results = Real(size.batch) * Real(RoundUp(size.rows, kSide)) * Real(RoundUp(size.columns, kSide));
-  const double arithmetic = results * Real(size.depth) / schedule.unit.rate;
-  const double epilogue = schedule.stores_root ? 0 : 8 * results / kBytesFromMemory;
-  return kStart + (schedule.stores_root ? 0 : kLaunch) + (arithmetic + results / 4 + epilogue) / Real(multiprocessors);
+double LibraryCycles(const LibrarySchedule& schedule, const GemmSizes& sizes, int64_t multiprocessors) {
+  return Mean(sizes, [&](const GemmSize& size) { return Cycles(schedule, size, multiprocessors); });
 }
 
 }  // namespace fgc::gpu

@@ -15,29 +15,37 @@ struct GemmSize {
   int64_t rows;
   int64_t columns;
   int64_t depth;
+
+  bool operator==(const GemmSize&) const = default;
+};
+
+// A tile must serve a whole class of sizes. One that just fills the chip at the typical size would leave most of it
+// idle at the small one.
+struct GemmSizes {
+  GemmSize typical;
+  GemmSize small;
 };
 
 // What a product has to itself.
 struct Resources {
   int64_t multiprocessors;
   int64_t shared_bytes;
+  bool has_warpgroups = false;  // They need their slices at the start of shared memory, so no stage of a band does.
 };
 
 struct TileChoice {
   Tile tile;
   int64_t parts = 1;
   double cycles = 0;
-  bool leaves_bandwidth_unused = false;  // It moves many bytes, with fewer blocks than there are multiprocessors.
 };
 
 // Whether a block can divide the tile evenly, in whole vectors or instructions, and hold its sums in its registers.
 bool FitsBlock(const ContractionSchedule& schedule);
 
 // The schedule has all but its tile. It gives the best of each shape and count of parts, the cheapest first.
-// But one that leaves bandwidth unused comes first only if they all do, so it takes a measurement to choose it.
-std::vector<TileChoice> RankTiles(ContractionSchedule schedule, const GemmSize& size, const Resources& resources);
+std::vector<TileChoice> RankTiles(ContractionSchedule schedule, const GemmSizes& sizes, const Resources& resources);
 
 // The cycles that cuBLAS would take, with a kernel for the epilogue if there must be one.
-double LibraryCycles(const LibrarySchedule& schedule, const GemmSize& size, int64_t multiprocessors);
+double LibraryCycles(const LibrarySchedule& schedule, const GemmSizes& sizes, int64_t multiprocessors);
 
 }  // namespace fgc::gpu

@@ -62,6 +62,19 @@ func @main(%x: f32[2, 32, 9, 9]) {
   %y = Conv2D(%x, $w) {pad_mode = "same"}
   return %y
 }"""
+# It is large enough for warpgroups, and so is made as LARGE is.
+LARGE_CONVOLUTION = """weight $w = f32[64, 64, 2, 2](...)
+func @main(%u: f32[1, 64, 129, 1], %v: f32[1, 64, 1, 129]) {
+  %x = Mul(%u, %v)
+  %map = Conv2D(%x, $w) {pad_mode = "valid"}
+  %y = ReduceMax(%map, 2)
+  return %y
+}"""
+SCATTER = """func @main(%x: f32[700, 9], %ids: i32[700]) {
+  %few = FloorMod(%ids, 50)
+  %y = UnsortedSegmentSum(%x, %few, 50)
+  return %y
+}"""
 LONG_SUM = """func @main(%u: f32[2048, 1], %v: f32[1, 2048]) {
   %sum = Add(%u, %v)
   %squares = Square(%sum)
@@ -81,6 +94,8 @@ OWN_PROGRAMS: dict[str, tuple[str, list[str], float]] = {
     },
     **{f"dense-{name}": (DENSE, ["--precision", name], 1e-3) for name in ("bf16", "int8", "int4")},
     "convolution-int8": (CONVOLUTION, ["--precision", "int8"], 1e-3),
+    **{f"warpgroups-{name}": (LARGE_CONVOLUTION, ["--precision", name], 1e-3) for name in ("bf16", "int8")},
+    "scatter-in-order": (SCATTER, [], 1e-6),
     "sum-long": (LONG_SUM, [], 1e-4),
     "tuned-f16": (EVERY_LAYOUT.replace("T[", "f16["), ["--tune"], 5e-3),
 }
