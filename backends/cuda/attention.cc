@@ -93,9 +93,7 @@ class AttentionWriter {
     Attention attention(elements_.finder());
     attention.batch = place.batch;
     const auto clamped = [&](const Expr& position, const Polynomial& extent, int64_t step) {
-      const bool is_whole = extent.Split(step).second == 0;
-      return elements_.Bound(extent,
-                             is_whole ? position : writer_.Let(loops::Min(position, elements_.Number(extent - 1))));
+      return extent.Split(step).second == 0 ? elements_.Bound(extent, position) : grid_.Clamped(position, extent);
     };
     grid_.Unrolled(own_scores(), [&](const Expr& score) {
       const Polynomial query = clamped(QueryOf(place, score), matrices_.rows, tile_.rows);

@@ -81,6 +81,10 @@ Polynomial Grid::Positions(const Polynomial& extent, const Lanes& lanes, const E
   return elements_.Bound(groups, group) * lanes.count + lanes.variable;
 }
 
+Polynomial Grid::Clamped(const Expr& position, const Polynomial& extent) const {
+  return elements_.Bound(extent, writer().Let(loops::Min(position, elements_.Number(extent - 1))));
+}
+
 void Grid::ForLanes(const Lanes& lanes, absl::FunctionRef<void(const Expr&)> body) const {
   Unrolled(lanes.count, [&](const Expr& lane) {
     elements_.Bind(lanes.variable, lane);

@@ -82,6 +82,8 @@ class Grid {
   Polynomial Positions(const Polynomial& extent, const Lanes& lanes, const Expr& group) const;
   // Whether a group is below the extent. That needs no test if it is part of a tile that divides the extent.
   Expr IsInside(const Expr& group, const Lanes& lanes, const Polynomial& extent, int64_t tile) const;
+  // The position, or the last one if it lies beyond the extent, so that a read needs no branch.
+  Polynomial Clamped(const Expr& position, const Polynomial& extent) const;
   void ForLanes(const Lanes& lanes, absl::FunctionRef<void(const Expr& lane)> body) const;
   // Calls `body` for each lane, once the reads that it will make of an element of `value` have been made for all of
   // them.

@@ -77,7 +77,7 @@ class ScatterWriter {
         const Expr marks = writer_.Variable(0, "marks");
         grid_.Unrolled(schedule.indices_of_a_lane, [&](const Expr& turn) {
           const Expr row = writer_.Let(start + turn * kWarpLanes + lane, "row");
-          const Expr found = writer_.Let(Destination(Clamped(row, rows_)), "found");
+          const Expr found = writer_.Let(Destination(grid_.Clamped(row, rows_)), "found");
           const Expr is_own =
               loops::Less(row, elements_.Number(rows_)) & loops::Equal(grid_.Divide(found, count).second, owner);
           writer_.Assign(marks, marks + loops::Call("fgc_bit", {}, {is_own, turn}));
@@ -87,10 +87,6 @@ class ScatterWriter {
         });
       });
     });
-  }
-
-  Polynomial Clamped(const Expr& position, const Polynomial& extent) {
-    return elements_.Bound(extent, writer_.Let(loops::Min(position, elements_.Number(extent - 1))));
   }
 
   // Bit k of a lane's marks stands for the row that lies k times 32 after the lane's first. The whole warp visits each.

@@ -6,7 +6,6 @@
 #include <map>
 #include <tuple>
 
-#include "absl/functional/function_ref.h"
 #include "compiler/schedule/gpu/geometry.h"
 
 namespace fgc::gpu {
@@ -107,12 +106,12 @@ double ResidentBlocks(const ContractionSchedule& schedule, const SliceCost& cost
 
 // The blocks on one multiprocessor share its units, and hide one another's waits. They never do so perfectly, so a turn
 // takes the root of the squares of one block's latency and of all the blocks' work, and not just the greater.
-double Cycles(const ContractionSchedule& schedule, int64_t parts, const GemmSize& size, int64_t multiprocessors) {
+double Cycles(const ContractionSchedule& schedule, const SliceCost& cost, int64_t parts, const GemmSize& size,
+              int64_t multiprocessors) {
   constexpr double kEndedInACycle = 12;  // Results, for each pass through shared memory or to the root.
   constexpr double kCyclesOfAPart = 53;
   constexpr double kPartialSumsInACycle = 5.3;
   const Tile& tile = schedule.tile;
-  const SliceCost cost = CostOfSlice(schedule, size);
   const double queued = std::ceil(CountTiles(tile, size) * Real(parts) / Real(multiprocessors));
   const double resident = multiprocessors == 1 ? 1 : std::min(queued, ResidentBlocks(schedule, cost));
   const double busy = resident * std::max(cost.work, cost.loads);
@@ -147,10 +146,7 @@ double Cycles(const LibrarySchedule& schedule, const GemmSize& size, int64_t mul
 }
 
 // The geometric mean, so that being slow by some factor counts the same at either size.
-double Mean(const GemmSizes& sizes, absl::FunctionRef<double(const GemmSize&)> cycles) {
-  const double typical = cycles(sizes.typical);
-  return sizes.small == sizes.typical ? typical : std::sqrt(typical * cycles(sizes.small));
-}
+double Mean(double typical, double small) { return std::sqrt(typical * small); }
 
 // What support/warpgroup_tiles.cuh can do.
 bool SuitsWarpgroups(const ContractionSchedule& schedule) {
@@ -250,6 +246,8 @@ std::vector<TileChoice> RankTiles(ContractionSchedule schedule, const GemmSizes&
     schedule.tile = tile;
     if (!FitsBlock(schedule)) return;
     schedule.tile.by_warpgroups = resources.has_warpgroups && SuitsWarpgroups(schedule);
+    const SliceCost cost = CostOfSlice(schedule, size);
+    const SliceCost small_cost = CostOfSlice(schedule, sizes.small);
     const bool is_async = std::ranges::all_of(schedule.loads, &OperandLoads::is_async);
     for (const int64_t parts : PartCounts(tile, size, resources.multiprocessors)) {
       const int64_t slices = CeilDivide(CeilDivide(size.depth, tile.depth), parts);
@@ -257,9 +255,9 @@ std::vector<TileChoice> RankTiles(ContractionSchedule schedule, const GemmSizes&
         schedule.tile.stages = stages;
         if (stages > slices + 1 || (stages > 2 && !is_async) || TileBytes(schedule) > resources.shared_bytes) break;
         if (stages == 1 && slices > 1 && is_async && 2 * TileBytes(schedule) <= resources.shared_bytes) continue;
-        const TileChoice choice{schedule.tile, parts, Mean(sizes, [&](const GemmSize& tried) {
-                                  return Cycles(schedule, parts, tried, resources.multiprocessors);
-                                })};
+        const TileChoice choice{schedule.tile, parts,
+                                Mean(Cycles(schedule, cost, parts, size, resources.multiprocessors),
+                                     Cycles(schedule, small_cost, parts, sizes.small, resources.multiprocessors))};
         TileChoice& known = best.try_emplace({tile.rows, tile.columns, parts}, choice).first->second;
         if (choice.cycles < known.cycles) known = choice;
       }
@@ -279,7 +277,7 @@ std::vector<TileChoice> RankTiles(ContractionSchedule schedule, const GemmSizes&
 }
 
 double LibraryCycles(const LibrarySchedule& schedule, const GemmSizes& sizes, int64_t multiprocessors) {
-  return Mean(sizes, [&](const GemmSize& size) { return Cycles(schedule, size, multiprocessors); });
+  return Mean(Cycles(schedule, sizes.typical, multiprocessors), Cycles(schedule, sizes.small, multiprocessors));
 }
 
 }  // namespace fgc::gpu

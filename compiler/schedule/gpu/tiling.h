@@ -15,8 +15,6 @@ struct GemmSize {
   int64_t rows;
   int64_t columns;
   int64_t depth;
-
-  bool operator==(const GemmSize&) const = default;
 };
 
 // A tile must serve a whole class of sizes. One that just fills the chip at the typical size would leave most of it
