@@ -6,7 +6,7 @@ import contextlib
 import functools
 import inspect
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -164,19 +164,27 @@ def _input_names(net: Any, weights: dict[str, Any]) -> dict[str, str]:
     return {f"inputs{position}": name for position, name in enumerate(names) if name not in weights}
 
 
-def _export_graph(net: Any, inputs: Sequence[Any], file_name: str, custom_func: Any = None, **options: Any) -> None:
+def _export_graph(
+    net: Any, inputs: Sequence[Any], file_name: str, on_server: Sequence[Any], custom_func: Any = None, **options: Any
+) -> None:
     import mindspore as ms
+
+    from .unmade import defer_weights, leave_out
 
     def edit(model: Any) -> None:
         weights = cell.parameters_dict()
         _record(model, weights, reached)
         _edit_graphs(model, _input_names(net, weights))
+        if on_server:
+            leave_out(model, weights, on_server)
         if custom_func is not None:
             custom_func(model)
 
     # The net itself may have a graph from an earlier export, which MindSpore would use again.
     with graph_mode(is_wrapped=hasattr(net, "construct")), _described(net), _marked_stops(), _watched() as reached:
         cell = wrapped(net)
+        if on_server:
+            defer_weights(cell)
         ms.export(cell, *inputs, file_name=file_name, file_format="MINDIR", custom_func=edit, **options)
 
 
@@ -219,16 +227,25 @@ def export(
     file_name: str | os.PathLike[str],
     file_format: str = "MINDIR",
     capture: bool | None = None,
+    on_server: Iterable[Any] = (),
     **options: Any,
 ) -> None:
     """`mindspore.export`, which also records `requires_grad`, `stop_gradient` and what else `fgc train` must know. What
-    MindSpore cannot export is captured, unless `capture` says which to do."""
+    MindSpore cannot export is captured, unless `capture` says which to do.
+
+    `on_server` lists weights to write with no values, for parameter servers to make: parameters, their names, layers'
+    names or patterns with `*`. They must have none yet, so build them under `mindspore.nn.utils.no_init_parameters()`.
+    """
     from . import capturing
     from .graphs import errors_held_back
+    from .unmade import checked_choices
 
     if file_format != "MINDIR":
         raise make_error("E0007", f"fgc.export writes only MINDIR, and not {file_format}", "use mindspore.export")
-    by_graph = functools.partial(_export_graph, net, inputs, os.fspath(file_name), **options)
+    choices = checked_choices(on_server, capture)
+    if choices:
+        capture = False
+    by_graph = functools.partial(_export_graph, net, inputs, os.fspath(file_name), choices, **options)
     may_capture = capture is None and capturing.IS_AVAILABLE
     if not capture:
         try:
