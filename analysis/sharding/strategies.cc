@@ -226,7 +226,8 @@ Checked<SliceCounts> Validate(const Module& graph, const Operation& operation, S
 
 Checked<> Validate(const Options& options) {
   const int64_t devices = options.devices;
-  if (devices < 1 || devices > limits::kDevices || (devices % 8 != 0 && 4 % devices != 0)) {
+  if (devices < 1 || devices > limits::kDevices ||
+      (devices % 8 != 0 && 4 % devices != 0 && options.mode != ParallelMode::kData)) {
     return Diagnostic{Code::kInvalidStrategy, absl::StrCat("MindSpore cannot shard over ", Count(devices, "device"))}
         .Help(absl::StrCat("use 1, 2, 4, or a multiple of 8 up to ", limits::kDevices));
   }

@@ -29,6 +29,7 @@ cc_module(
     deps = [
         ":core_sharing",
         ":launch",
+        ":mailbox",
         ":transport",
         "//compiler/base:allowance",
         "@env//:abseil",
@@ -67,5 +68,12 @@ cc_module(
     deps = [
         "//compiler/base:diagnostic",
         "//compiler/base:tensor",
+    ],
+)
+
+cc_module(
+    name = "mailbox",
+    deps = [
+        "//compiler/base:diagnostic",
     ],
 )

@@ -3,12 +3,14 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <condition_variable>
 #include <map>
 #include <mutex>
 #include <thread>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "backends/ranks/core_sharing.h"
 #include "compiler/base/allowance.h"
@@ -38,25 +40,22 @@ class MpiJob : public Job {
           .Help("put the libmpi.so.40 that belongs to the launcher first in LD_LIBRARY_PATH");
     }
     const RankAffinity own = RankAffinity::OfThisProcess();
-    std::vector<RankAffinity> affinities(size_);
-    FGC_TRY(MoveAtOnce("MPI_Allgather", World(), &own, affinities.data(), sizeof own));
-    const auto count_here = [&](int64_t ranks) {
-      return std::ranges::count(affinities.begin(), affinities.begin() + ranks, own.machine, &RankAffinity::machine);
-    };
-    local_rank_ = count_here(rank_);
-    local_size_ = count_here(size_);
-    cores_ = ShareOfCores(own, affinities, fgc_allowed_cores(""));
+    affinities_.resize(size_);
+    FGC_TRY(MoveAtOnce("MPI_Allgather", World(), &own, affinities_.data(), sizeof own));
+    cores_ = ShareOfCores(own, affinities_, fgc_allowed_cores(""));
     return {};
   }
 
   int64_t rank() const override { return rank_; }
-  int64_t local_rank() const override { return local_rank_; }
-  int64_t local_size() const override { return local_size_; }
+  int64_t local_rank() const override { return CountHere(rank_); }
+  int64_t local_size() const override { return CountHere(size_); }
   int64_t size() const override { return size_; }
+  void SetAsideServers(int64_t count) override { size_ -= static_cast<int>(count); }
   int64_t cores() const override { return cores_; }
 
   void Finish() override {
     progress_ = {};
+    std::ignore = Wait(kSent);
     std::ignore = Call("MPI_Finalize");
   }
 
@@ -69,7 +68,8 @@ class MpiJob : public Job {
     if (signal_ == nullptr) return {};
     const int own = *signal_;
     int any = 0;
-    FGC_TRY(Call("MPI_Allreduce", &own, &any, 1, Global("ompi_mpi_int"), Global("ompi_mpi_op_max"), World()));
+    Handle workers = FGC_TRY(Communicator(Axes(size_)));
+    FGC_TRY(Call("MPI_Allreduce", &own, &any, 1, Global("ompi_mpi_int"), Global("ompi_mpi_op_max"), workers));
     agreed_ = any;
     return {};
   }
@@ -96,29 +96,79 @@ class MpiJob : public Job {
       }
       Handle request = nullptr;
       FGC_TRY(Call("MPI_Iallreduce", kInPlace, piece, count, type, sum, group, &request));
-      Watch(ticket, {request, values});
+      Watch(ticket, {request, std::make_shared<const Tensor>(values)});
     }
     return true;
   }
 
   Checked<> Wait(int64_t ticket) override {
     const std::scoped_lock lock(mutex_);
-    while (auto sum = sums_.extract(ticket)) FGC_TRY(Call("MPI_Wait", &sum.mapped().request, Handle{}));
+    while (auto pending = pending_.extract(ticket)) FGC_TRY(Call("MPI_Wait", &pending.mapped().request, Handle{}));
     return {};
   }
 
+  Checked<> Send(int64_t peer, std::shared_ptr<const Message> message) override {
+    const std::scoped_lock lock(mutex_);
+    Pending sent{.buffer = message};
+    FGC_TRY(Post("MPI_Isend", message->data(), std::ssize(*message), peer, sent));
+    FGC_TRY(Call("MPI_Test", &sent.request, &sent.is_done, Handle{}));
+    std::erase_if(pending_, [](const auto& entry) { return entry.first == kSent && entry.second.is_done != 0; });
+    if (sent.is_done == 0) Watch(kSent, std::move(sent));
+    return {};
+  }
+
+  Checked<> Expect(int64_t peer, int64_t bytes) override {
+    const auto message = std::make_shared<Message>(bytes);
+    Pending expected{.buffer = message};
+    FGC_TRY(Post("MPI_Irecv", message->data(), bytes, peer, expected));
+    Watch(TicketFrom(peer), std::move(expected));
+    return {};
+  }
+
+  Checked<std::shared_ptr<const Message>> Receive(int64_t peer) override {
+    std::unique_lock lock(mutex_);
+    const auto oldest = pending_.lower_bound(TicketFrom(peer));
+    Pending arriving;
+    if (oldest != pending_.end() && oldest->first == TicketFrom(peer)) arriving = pending_.extract(oldest).mapped();
+    lock.unlock();
+    if (arriving.buffer == nullptr) {
+      Status status;
+      int bytes = 0;
+      FGC_TRY(
+          Poll([&](int& found) { return Call("MPI_Iprobe", static_cast<int>(peer), 0, World(), &found, &status); }));
+      FGC_TRY(Call("MPI_Get_count", &status, Global("ompi_mpi_byte"), &bytes));
+      const auto message = std::make_shared<Message>(bytes);
+      arriving.buffer = message;
+      FGC_TRY(Post("MPI_Irecv", message->data(), bytes, peer, arriving));
+    }
+    FGC_TRY(Poll([&](int& is_done) { return Call("MPI_Test", &arriving.request, &is_done, Handle{}); }));
+    return std::static_pointer_cast<const Message>(arriving.buffer);
+  }
+
  private:
-  struct Sum {
-    Handle request;
-    Tensor values;  // Kept alive for as long as MPI may write them.
+  // A sum or a message that is under way.
+  struct Pending {
+    Handle request = nullptr;
+    std::shared_ptr<const void> buffer;  // Kept alive for as long as MPI may use it.
     int is_done = 0;
   };
+
+  using Status = std::array<int64_t, 8>;  // Room for an MPI_Status.
+
+  // Sums have the tickets from 0 up.
+  static constexpr int64_t kSent = -1;
+  static int64_t TicketFrom(int64_t peer) { return kSent - 1 - peer; }
 
   // Blocks of one size, end to end.
   struct Blocks {
     const std::byte* data;
     int64_t count;
   };
+
+  // How many of the first so many ranks are on this machine.
+  int64_t CountHere(int64_t ranks) const {
+    return std::ranges::count(std::span(affinities_).first(ranks), affinities_[rank_].machine, &RankAffinity::machine);
+  }
 
   Handle World() { return Global("ompi_mpi_comm_world"); }
 
@@ -139,23 +189,46 @@ class MpiJob : public Job {
         "see what the launcher says");
   }
 
-  void Watch(int64_t ticket, Sum sum) {
-    const std::scoped_lock lock(mutex_);
-    sums_.emplace(ticket, std::move(sum));
-    if (!progress_.joinable()) progress_ = std::jthread([this](const std::stop_token& stop) { AdvanceSums(stop); });
-    sum_started_.notify_one();
+  Checked<> Post(const char* name, const std::byte* data, int64_t bytes, int64_t peer, Pending& pending) {
+    if (bytes > INT32_MAX) {
+      return Diagnostic{Code::kLimitExceeded, absl::StrCat("a message of ", bytes, " bytes is more than MPI takes")}
+          .Help("use more servers, or a smaller batch");
+    }
+    return Call(name, data, static_cast<int>(bytes), Global("ompi_mpi_byte"), static_cast<int>(peer), 0, World(),
+                &pending.request);
   }
 
-  // Open MPI works on a sum only inside its own functions, and the model calls none of them until it needs the result.
-  void AdvanceSums(const std::stop_token& stop) {
+  // Open MPI's own waiting spins, which would let an idle server take a core from a worker. This sleeps for a small
+  // share of the time that it has waited so far.
+  static Checked<> Poll(absl::FunctionRef<Checked<>(int& is_done)> test) {
+    constexpr std::chrono::nanoseconds kLongestPause = std::chrono::milliseconds(2);
+    constexpr int kShare = 32;
+    const auto start = std::chrono::steady_clock::now();
+    for (int is_done = 0;;) {
+      FGC_TRY(test(is_done));
+      if (is_done != 0) return {};
+      std::this_thread::sleep_for(std::min((std::chrono::steady_clock::now() - start) / kShare, kLongestPause));
+    }
+  }
+
+  void Watch(int64_t ticket, Pending pending) {
+    const std::scoped_lock lock(mutex_);
+    pending_.emplace(ticket, std::move(pending));
+    if (!progress_.joinable()) progress_ = std::jthread([this](const std::stop_token& stop) { Advance(stop); });
+    started_.notify_one();
+  }
+
+  // Open MPI moves data only inside its own functions, and the model calls none of them until it needs the result.
+  void Advance(const std::stop_token& stop) {
     constexpr std::chrono::microseconds kPause{250};
-    const auto is_pending = [](const auto& entry) { return entry.second.is_done == 0; };
+    const auto is_under_way = [](const auto& entry) { return entry.second.is_done == 0; };
     std::unique_lock lock(mutex_);
-    while (sum_started_.wait(lock, stop, [&] { return std::ranges::any_of(sums_, is_pending); }) &&
+    while (started_.wait(lock, stop, [&] { return std::ranges::any_of(pending_, is_under_way); }) &&
            !stop.stop_requested()) {
-      // A sum that fails is left for Wait to report.
-      for (auto& [ticket, sum] : sums_) {
-        if (sum.is_done == 0 && !Call("MPI_Test", &sum.request, &sum.is_done, Handle{}).ok()) sum.is_done = 1;
+      // One that fails is left for whoever waits for it to report.
+      for (auto& [ticket, pending] : pending_) {
+        if (pending.is_done == 0 && !Call("MPI_Test", &pending.request, &pending.is_done, Handle{}).ok())
+          pending.is_done = 1;
       }
       lock.unlock();
       std::this_thread::sleep_for(kPause);
@@ -202,8 +275,7 @@ class MpiJob : public Job {
   int64_t most_items_;
   int rank_ = 0;
   int size_ = 0;
-  int64_t local_rank_ = 0;
-  int64_t local_size_ = 1;
+  std::vector<RankAffinity> affinities_;
   int64_t cores_ = 1;
   std::map<Ints, Handle> communicators_;
   const volatile int* signal_ = nullptr;
@@ -211,8 +283,8 @@ class MpiJob : public Job {
 
   std::recursive_mutex mutex_;  // Of the library, and of the next two.
   std::map<std::string_view, Handle> symbols_;
-  std::multimap<int64_t, Sum> sums_;  // By ticket.
-  std::condition_variable_any sum_started_;
+  std::multimap<int64_t, Pending> pending_;  // By ticket.
+  std::condition_variable_any started_;
   std::jthread progress_;  // Last, so that it ends first.
 };
 

@@ -15,6 +15,7 @@ cc_module(
 cc_module(
     name = "checkpoint",
     deps = [
+        ":pieces",
         ":cipher",
         ":wire",
         "//compiler/base:file",
@@ -154,5 +155,24 @@ cc_module(
         "//compiler/base:limits",
         "@env//:abseil",
         "@env//:re2",
+    ],
+)
+
+cc_module(
+    name = "pieces",
+    deps = [
+        "//compiler/base:diagnostic",
+        "//compiler/base:file",
+        "//compiler/base:tensor",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "server_slices",
+    deps = [
+        ":checkpoint",
+        ":opener",
+        "@env//:abseil",
     ],
 )

@@ -34,13 +34,13 @@ Diagnostic Damaged(std::string_view cause) {
 }
 
 // MindSpore writes 0 for a checksum that it has not taken.
-Checked<std::string_view> WithoutTrailer(std::string_view bytes) {
+Checked<std::string_view> WithoutTrailer(std::string_view bytes, bool verifies) {
   const std::string_view trailer = CrcTrailer(bytes);
   if (trailer.empty()) return bytes;
   uint32_t stated = 0;
   for (const char byte : bytes.substr(bytes.size() - sizeof stated)) stated = stated << 8 | static_cast<uint8_t>(byte);
   bytes.remove_suffix(trailer.size());
-  if (stated != 0 && stated != crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size())) {
+  if (verifies && stated != 0 && stated != crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size())) {
     return Damaged("its checksum does not match");
   }
   return bytes;
@@ -86,9 +86,8 @@ std::string FromUtf32(const Tensor& points) {
   return text;
 }
 
-// Adds an entry as a tensor or a string, or lists it as unread. Only a tensor that was saved in several slices is
-// copied.
-Checked<> Add(const Entry& entry, File owner, Checkpoint& read) {
+// Adds an entry as a tensor or a string, or lists it as unread.
+Checked<> Add(const Entry& entry, const File& owner, bool joins, Checkpoint& read) {
   const std::string& name = entry.fields.name();
   const checkpoint::Tensor& tensor = entry.fields.tensor();
   const auto* type = std::ranges::find_if(
@@ -97,19 +96,28 @@ Checked<> Add(const Entry& entry, File owner, Checkpoint& read) {
     read.unread.push_back(name);
     return {};
   }
-  if (entry.slices.size() > 1) owner = FGC_TRY(MappedFile::InMemory(entry.slices));
-  const std::string_view bytes = entry.slices.size() > 1 ? owner->bytes() : entry.slices.at(0);
+  Pieces pieces{DType::kU8, {0}};
+  for (const std::string_view slice : entry.slices) {
+    pieces.parts.push_back(Tensor::View(DType::kU8, {std::ssize(slice)}, slice.data(), owner));
+    pieces.shape[0] += std::ssize(slice);
+  }
+  const int64_t bytes = pieces.shape[0];
   if (type == kTypeNames.end()) {
-    read.texts.emplace_back(name, FromUtf32(Tensor::View(DType::kU32, {std::ssize(bytes) / 4}, bytes.data(), owner)));
+    read.texts.emplace_back(name, FromUtf32(FGC_TRY(Pieces{DType::kU32, {bytes / 4}, pieces.parts}.Join())));
     return {};
   }
-  const auto dtype = static_cast<DType>(type - kTypeNames.begin());
-  Ints shape(tensor.dims().begin(), tensor.dims().end());
-  if (shape == Ints{0} && !bytes.empty()) shape = {};  // Rank 0, up to release 2.2.
-  if (CheckedProduct(shape).value_or(-1) * ByteSize(dtype) != std::ssize(bytes)) {
-    return Damaged(absl::StrCat("`", name, "` has ", bytes.size(), " bytes, which is not what its shape needs"));
+  pieces.dtype = static_cast<DType>(type - kTypeNames.begin());
+  pieces.shape.assign(tensor.dims().begin(), tensor.dims().end());
+  if (pieces.shape == Ints{0} && bytes > 0) pieces.shape = {};  // Rank 0, up to release 2.2.
+  if (CheckedProduct(pieces.shape).value_or(-1) * ByteSize(pieces.dtype) != bytes) {
+    return Damaged(absl::StrCat("`", name, "` has ", bytes, " bytes, which is not what its shape needs"));
   }
-  read.tensors.push_back({name, Tensor::View(dtype, std::move(shape), bytes.data(), std::move(owner))});
+  if (joins || pieces.parts.size() == 1) {
+    read.tensors.push_back({name, FGC_TRY(pieces.Join())});
+  } else {
+    read.tensors.push_back({name, Tensor::Elided(pieces.dtype, pieces.shape)});
+    read.pieces[name] = std::move(pieces);
+  }
   return {};
 }
 
@@ -179,11 +187,12 @@ NamedTensor ChecksumOf(std::span<const NamedTensor> tensors) {
   return {std::string(kChecksumName), Tensor::View(DType::kU8, {std::ssize(sum)}, sum.data(), nullptr).Clone()};
 }
 
-Checked<Checkpoint> ReadCheckpoint(const File& file) {
+Checked<Checkpoint> ReadCheckpoint(const File& file, CheckpointReading how) {
   if (file->bytes().starts_with('\x08')) return ReadStrategies(file->bytes());
   std::vector<Entry> entries;
-  for (std::string_view bytes = FGC_TRY(WithoutTrailer(file->bytes())); !bytes.empty();) {
+  for (std::string_view bytes = FGC_TRY(WithoutTrailer(file->bytes(), how.verifies)); !bytes.empty();) {
     Entry entry = FGC_TRY(TakeEntry(bytes));
+    how.joins |= how.verifies && entry.fields.name() == kChecksumName;
     if (entries.empty() || entries.back().fields.name() != entry.fields.name()) {
       entries.push_back(std::move(entry));
     } else {
@@ -191,8 +200,8 @@ Checked<Checkpoint> ReadCheckpoint(const File& file) {
     }
   }
   Checkpoint read;
-  for (const Entry& entry : entries) FGC_TRY(Add(entry, file, read));
-  FGC_TRY(VerifyChecksum(read.tensors));
+  for (const Entry& entry : entries) FGC_TRY(Add(entry, file, how.joins, read));
+  if (how.verifies) FGC_TRY(VerifyChecksum(read.tensors));
   return read;
 }
 

@@ -11,6 +11,7 @@
 
 #include "compiler/base/file.h"
 #include "compiler/base/tensor.h"
+#include "compiler/frontend/pieces.h"
 
 namespace fgc {
 
@@ -23,6 +24,7 @@ std::optional<Ints> SlicesOfLayout(const Ints& device_matrix, const std::vector<
 
 struct Checkpoint {
   NamedTensors tensors;
+  std::map<std::string, Pieces> pieces;  // Of the tensors that are elided, because they were not joined.
   std::vector<std::pair<std::string, std::string>> texts;  // By name, in UTF-8.
   std::vector<std::string> unread;  // The names of hash tables, and of tensors that are quantised.
   // A strategy checkpoint has these and no tensors.
@@ -35,8 +37,13 @@ struct Checkpoint {
 inline constexpr std::string_view kChecksumName = "fgc.checksum";
 NamedTensor ChecksumOf(std::span<const NamedTensor> tensors);
 
-// Verifies either checksum that the file has. Tensors are ranges of the file, unless it holds them in slices.
-Checked<Checkpoint> ReadCheckpoint(const File& file);
+struct CheckpointReading {
+  bool joins = true;     // A tensor that the file holds in slices is copied into one piece.
+  bool verifies = true;  // Either checksum that the file has. For fgc's own, the tensors are joined anyway.
+};
+
+// Tensors are ranges of the file, unless they are joined.
+Checked<Checkpoint> ReadCheckpoint(const File& file, CheckpointReading how = {});
 // With a key, the file is encrypted.
 Checked<> WriteCheckpoint(const std::string& path, std::span<const NamedTensor> tensors, std::string_view key = {});
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
@@ -131,6 +132,15 @@ class Reader {
     return owner->bytes().substr(data.offset(), data.length());
   }
 
+  // fgc.export leaves out the elements of a weight that parameter servers are to make. Its name ends a line that says
+  // how.
+  bool IsLeftOut(const std::string& name) const {
+    return std::ranges::any_of(model_.user_info(), [&](const mindir::Entry& entry) {
+      return entry.key() == "fgc.initializers" &&
+             absl::StrContains(entry.value() + "\n", absl::StrCat(" ", name, "\n"));
+    });
+  }
+
   Checked<> DeclareWeight(int position) {
     const mindir::Tensor& tensor = model_.graph().parameter(position);
     const std::string name = ShortName(tensor.name());
@@ -139,7 +149,8 @@ class Reader {
       return Unsupported(absl::StrCat("has a quantised or compressed weight, `", name, "`"),
                          "export it with plain weights");
     }
-    if (Ints shape(tensor.dims().begin(), tensor.dims().end()); opener_.elides_weights() && CheckedProduct(shape)) {
+    if (Ints shape(tensor.dims().begin(), tensor.dims().end());
+        (opener_.elides_weights() || IsLeftOut(name)) && CheckedProduct(shape)) {
       values_[tensor.name()] = module_.AddWeight(name, Tensor::Elided(*dtype, std::move(shape)));
       return {};
     }

@@ -121,3 +121,11 @@ cc_module(
         ":matrices",
     ],
 )
+
+cc_module(
+    name = "row_gradient",
+    deps = [
+        ":mathematics",
+        "//compiler/ir:builder",
+    ],
+)

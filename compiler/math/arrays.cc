@@ -187,6 +187,21 @@ Value ScatterAxis(Value x, Value indices, Value updates, int64_t axis, std::opti
   return MoveAxis(x.builder().Scatter(MoveAxis(x, axis, 0), Unsqueeze(rows, 1), updates, combiner), 0, axis);
 }
 
+Value StartsRun(Value x) {
+  Builder& b = x.builder();
+  const Value differs = Reduce(OpKind::kOr, NotEqual(x, PadAxis(x, 0, b.Index(1), x.dim(0))), AxisRange(1, x.rank()));
+  return Equal(b.Iota(DType::kI64, x.dim(0)), 0) | differs;
+}
+
+// A stable sort puts each value's first position at the start of its run.
+Value FirstPositions(Value x) {
+  Builder& b = x.builder();
+  const Value positions = b.Iota(DType::kI64, x.dim(0));
+  const Value order = b.Sort(x, x.dim(0), false);
+  const Value run_starts = b.Scan(OpKind::kMax, Where(StartsRun(b.Gather(x, order, 0)), positions, 0));
+  return ScatterFlat(positions, order, b.Gather(order, run_starts, 0));
+}
+
 Values Coordinates(Value flat, const Values& extents) {
   Values coordinates(extents.size());
   for (size_t axis = extents.size(); axis-- > 0;) {

@@ -100,6 +100,10 @@ Value TakeAlong(Value x, Value indices, int64_t axis);
 Value ScatterFlat(Value x, Value indices, Value updates, std::optional<OpKind> combiner = std::nullopt);
 // The inverse of a gather along the axis.
 Value ScatterAxis(Value x, Value indices, Value updates, int64_t axis, std::optional<OpKind> combiner);
+// Whether each element along the first axis differs from the one before.
+Value StartsRun(Value x);
+// For each element of a vector, the position of the first that equals it.
+Value FirstPositions(Value x);
 // Each flat index into these extents, as a coordinate for each of them.
 Values Coordinates(Value flat, const Values& extents);
 // The flat indices of the true elements.

@@ -36,6 +36,7 @@ class Wrapper : public Rewriter {
   struct StateVariable {
     Value before;
     Value after;
+    bool is_elided = false;  // Its first contents are left out, as they are too large to make here.
   };
 
   explicit Wrapper(const Module& inner);
@@ -51,7 +52,11 @@ class Wrapper : public Rewriter {
   StateVariable& MakeState(ValueId weight);
   std::deque<StateVariable>& state() { return state_; }
 
-  // Inlines the inner entry, and gives its results. Its state becomes part of the new entry's.
+  // Builds a `switch` whose arms each set the next contents of some state variables, and joins what they set.
+  void Branch(Value selector, int arms, absl::FunctionRef<void(int)> arm);
+
+  // Inlines the inner entry, and gives its results. Its state becomes part of the new entry's, and a second call goes
+  // on from what the first has left.
   Values Call(const Values& inputs);
   Module Finish(Values results);
 
@@ -61,12 +66,16 @@ class Wrapper : public Rewriter {
   // Builds any functions of the pass's own.
   virtual void AddFunctions() {}
 
- private:
+  // The inner module will read this value of the new entry in place of the weight, in all its functions.
+  void Replace(ValueId weight, Value value);
   std::vector<ValueId> Captures(FuncId function) override;
+  bool Uses(FuncId function, ValueId weight) const { return weights_used_[function.index].contains(weight); }
 
+ private:
   std::vector<std::set<ValueId>> weights_used_;
-  std::set<ValueId> made_state_;
+  std::set<ValueId> replaced_;
   std::deque<StateVariable> state_;
+  std::vector<StateVariable*> inner_state_;
   int input_count_ = 0;
 };
 

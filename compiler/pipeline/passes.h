@@ -25,7 +25,9 @@
 #include "compiler/schedule/table_sharing.h"
 #include "compiler/schedule/weight_folding.h"
 #include "compiler/schedule/widen_halves.h"
+#include "compiler/training/exposed_rows.h"
 #include "compiler/training/objective.h"
+#include "compiler/training/served_weights.h"
 #include "compiler/training/step.h"
 #include "compiler/training/surrogate_step.h"
 #include "compiler/training/transposed_weights.h"
@@ -71,6 +73,9 @@ inline constexpr Pass kCheckLayers{
     {"check-layers", "End the call at the first primitive whose result is not finite", kPrimitives | kElements}};
 inline constexpr Pass kTransposeWeights{
     train::TransposeWeights, {"transpose-weights", "Store transposed the weights that are only used so", kElements}};
+inline constexpr Pass kExposeRows{
+    train::ExposeRows,
+    {"expose-rows", "Return the rows that tables are looked up in, to take their gradients", kUnscheduled}};
 inline constexpr Pass kDifferentiate{
     Differentiate,
     {"differentiate", "Add the gradient of the first result, by reverse-mode autodiff", kFloatResult | kUnscheduled}};
@@ -84,6 +89,9 @@ inline constexpr Pass kReadWeightsFromState{
     ReadWeightsFromState,
     {"read-weights-from-state", "Make weights read-only state, so that one compilation serves all their values",
      kElements}};
+inline constexpr Pass kReadFromServers{
+    train::ReadFromServers,
+    {"read-from-servers", "Take weights, or the rows that a call looks up in them, as inputs", kUnscheduled}};
 
 // Sharding.
 inline constexpr Pass kSelectMarks{

@@ -1,8 +1,10 @@
 // The order of the passes. passes.h says what each one does.
 #include "compiler/pipeline/pipeline.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "compiler/math/arrays.h"
 #include "compiler/pipeline/passes.h"
 
 namespace fgc {
@@ -89,10 +91,16 @@ Checked<Module> BuildStep(Module loss, const train::WeightGroups& groups, const 
     loss = run(pass::kSimplify, loss);
   }
   if (!options.optimizer.method) return Verified(run(pass::kAdaptWholeStep, loss), "building the step");
-  Module m = FGC_TRY(run(pass::kDifferentiate, loss, train::WeightsNamed(loss, groups.trained)));
-  MustVerify(m, "differentiation");
-  m = run(pass::kAddOptimizer, m, loss, groups, options);
-  return Verified(std::move(m), "building the step");
+  const std::set<std::string> in_rows =
+      options.optimizer.is_lazy() ? std::set(groups.trained.begin(), groups.trained.end()) : options.served;
+  const train::ExposedRows exposed = run(pass::kExposeRows, loss, groups.trained, in_rows);
+  std::vector<std::string> others = groups.trained;
+  std::erase_if(others, [&](const std::string& name) { return std::ranges::count(exposed.tables, name) > 0; });
+  const std::vector<ValueId> sources = Joined(exposed.Rows(), train::WeightsNamed(exposed.module, others));
+  const train::Differentiated gradient{FGC_TRY(run(pass::kDifferentiate, exposed.module, sources)), exposed.tables,
+                                       others};
+  MustVerify(gradient.module, "differentiation");
+  return Verified(run(pass::kAddOptimizer, gradient, loss, groups, transposed, options), "building the step");
 }
 
 Checked<Module> BuildMetrics(const Module& forward, const train::BatchSpec& batch, const train::LossOptions& loss,
@@ -110,6 +118,17 @@ Module BuildDivergenceProbe(const Module& loss, const std::set<std::string>& cha
   m = run(pass::kSimplify, m);
   m = run(pass::kCheckLayers, m);
   return Verified(std::move(m), "building the probe");
+}
+
+train::ServedModule ForWorker(const Module& module, const std::set<std::string>& served, const PassRunner& run) {
+  train::ServedModule result = run(pass::kReadFromServers, run(pass::kSimplify, module), served);
+  result.module = Verified(run(pass::kSimplify, result.module), "reading from servers");
+  result.ids = RemoveComposites(result.ids, run);
+  return result;
+}
+
+Module BuildServerUpdate(const NamedTensor& rows, const train::OptimizerOptions& options, const PassRunner& run) {
+  return Verified(run(pass::kSimplify, train::BuildRowUpdate(rows, options)), "building a server's update");
 }
 
 Module RemoveComposites(const Module& module, const PassRunner& run) {

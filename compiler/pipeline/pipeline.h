@@ -5,6 +5,7 @@
 //   fgc.jit        InferTypes, LowerToCore, ScheduleForJit
 //   train          InferTypes, LowerForTraining, ApplyPrecision, BuildLoss, BuildStep, RemoveComposites, Schedule
 //   eval           the same, with BuildMetrics in place of BuildLoss and BuildStep
+//   --servers      ForWorker before RemoveComposites, and BuildServerUpdate for the servers
 //   --precision    LowerPrecision before Schedule
 //   --devices      MarkOperators and ApplyStrategies in place of the lowering, and Distribute before Schedule
 //
@@ -28,6 +29,7 @@
 #include "compiler/schedule/weight_folding.h"
 #include "compiler/specializer/specializer.h"
 #include "compiler/training/objective.h"
+#include "compiler/training/served_weights.h"
 #include "compiler/training/step.h"
 #include "compiler/training/transposed_weights.h"
 
@@ -59,6 +61,9 @@ Checked<Module> BuildMetrics(const Module& forward, const train::BatchSpec& batc
                              const PassRunner& run = {});
 // A module that runs the loss again, and names the first layer that gives a NaN or an infinity.
 Module BuildDivergenceProbe(const Module& loss, const std::set<std::string>& changing, const PassRunner& run = {});
+// What a worker runs in place of a step or an evaluation, when these weights lie on parameter servers.
+train::ServedModule ForWorker(const Module& module, const std::set<std::string>& served, const PassRunner& run = {});
+Module BuildServerUpdate(const NamedTensor& rows, const train::OptimizerOptions& options, const PassRunner& run = {});
 Module RemoveComposites(const Module& module, const PassRunner& run = {});
 
 // Sharding. analysis/sharding chooses the strategies, between MarkOperators and ApplyStrategies.

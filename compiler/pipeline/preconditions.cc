@@ -417,9 +417,22 @@ Checked<> RequireShardingsFit(const Module& module, const Mesh& mesh) {
   return {};
 }
 
-Checked<> RequireElements(const Module& module) {
+Checked<> RequireElements(const Module& module, const std::set<std::string>& except_weights) {
+  std::set<const Tensor*> exempt;
+  for (const ValueId weight : module.weights) {
+    if (except_weights.contains(module.values[weight].name)) exempt.insert(module.tensor(weight));
+  }
+  for (const NamedTensor& state : module.interface.state) {
+    if (except_weights.contains(state.name)) exempt.insert(&state.tensor);
+  }
   for (const Tensor* tensor : TensorsOf(module)) {
-    if (!tensor->elided()) continue;
+    if (!tensor->elided() || exempt.contains(tensor)) continue;
+    if (!module.path.ends_with(".fg")) {
+      return Diagnostic{Code::kMalformedFile,
+                        absl::StrCat("the export leaves out the elements of a ", tensor->TypeText())}
+          .InFile(module.path)
+          .Help("give them with --weights; or have parameter servers make them, with `fgc train --servers`");
+    }
     return Diagnostic{Code::kMalformedFile, absl::StrCat("the text leaves out the elements of a ", tensor->TypeText(),
                                                          ", so it cannot be run")}
         .InFile(module.path)

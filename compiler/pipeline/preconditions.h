@@ -1,6 +1,8 @@
 // Checks on IR that a user has written or passed through `fgc opt`, so that a pass never sees what it cannot handle.
 #pragma once
 
+#include <set>
+#include <string>
 #include <vector>
 
 #include "compiler/base/diagnostic.h"
@@ -22,7 +24,7 @@ Checked<> RequirePreconditions(const PassInfo& pass, const Module& module);
 Checked<> RequireShardingsFit(const Module& module, const Mesh& mesh);
 
 // Text IR may leave out the elements of its large tensors.
-Checked<> RequireElements(const Module& module);
+Checked<> RequireElements(const Module& module, const std::set<std::string>& except_weights = {});
 // Its weights, its constants and the first contents of its state.
 std::vector<const Tensor*> TensorsOf(const Module& module);
 

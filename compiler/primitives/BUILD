@@ -93,6 +93,7 @@ cc_module(
         "//compiler/math:mathematics",
         "//compiler/math:matrices",
         "//compiler/math:optimizers",
+        "//compiler/math:row_gradient",
         "//compiler/math:special",
         "//compiler/math:spectra",
         "//compiler/ops:aliasing_forms",

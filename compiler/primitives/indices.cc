@@ -151,19 +151,4 @@ Value OwnerOfEach(Value ends, Dim count) {
                 Head(ScatterFlat(room, ends, b.Full(DType::kI64, ends.shape(), 1), OpKind::kAdd), 0, count));
 }
 
-Value StartsRun(Value x) {
-  Builder& b = x.builder();
-  const Value differs = Reduce(OpKind::kOr, NotEqual(x, PadAxis(x, 0, b.Index(1), x.dim(0))), AxisRange(1, x.rank()));
-  return Equal(b.Iota(DType::kI64, x.dim(0)), 0) | differs;
-}
-
-// A stable sort puts each value's first position at the start of its run.
-Value FirstPositions(Value x) {
-  Builder& b = x.builder();
-  const Value positions = b.Iota(DType::kI64, x.dim(0));
-  const Value order = b.Sort(x, x.dim(0), false);
-  const Value run_starts = b.Scan(OpKind::kMax, Where(StartsRun(b.Gather(x, order, 0)), positions, 0));
-  return ScatterFlat(positions, order, b.Gather(order, run_starts, 0));
-}
-
 }  // namespace fgc

@@ -47,9 +47,5 @@ Value SumToShape(Value x, const Shape& shape);
 
 // For each of `count` elements, the number of the piece that holds it. `ends` says where each piece ends, in order.
 Value OwnerOfEach(Value ends, Dim count);
-// Whether each element along the first axis differs from the one before.
-Value StartsRun(Value x);
-// For each element of a vector, the position of the first that equals it.
-Value FirstPositions(Value x);
 
 }  // namespace fgc

@@ -4,44 +4,22 @@
 
 #include "compiler/math/mathematics.h"
 #include "compiler/math/optimizers.h"
+#include "compiler/math/row_gradient.h"
 #include "compiler/ops/decomposition.h"
 #include "compiler/primitives/families.h"
-#include "compiler/primitives/indices.h"
 
 namespace fgc {
 namespace {
 
-using enum OpKind;
 using optimizers::Rule;
 
-struct Rows {
-  Value ids;  // Clamped to the table.
-  Value inside;
-  Value gradient;
-};
-
-Value ForEachRow(Value vector, Value rows) { return Along(vector, rows.shape(), 0); }
-
-Checked<Rows> ReadRows(const LoweringCall& call) {
+Checked<RowGradient> ReadRows(const LoweringCall& call) {
   const Value weight = call.value("weight");
   const Value ids = call.value("indices", DType::kI64);
   const Value gradient = Cast(FGC_TRY(call.Shaped("gradient", Replaced(weight.shape(), 0, ids.dim(0)))),
                               Promote(weight.dtype(), DType::kF32));
   call.Require(Less(0, Length(weight, 0)), Code::kExtentMismatch, "is given an empty table");
-  const Value clamped = Clamp(ids, 0, Length(weight, 0) - 1);
-  return Rows{clamped, Equal(clamped, ids), gradient};
-}
-
-// Each repeat of an id gets the sum of all its gradients. So the repeats write the same row, and no extent depends on
-// the ids.
-Rows SumRepeats(const Rows& rows) {
-  Builder& b = rows.ids.builder();
-  const Value first = FirstPositions(rows.ids);
-  const auto sum = [&](Value x) {
-    return b.Gather(ScatterAxis(b.Full(x.dtype(), x.shape(), 0), first, x, 0, kAdd), first, 0);
-  };
-  return {rows.ids, Less(0, sum(Cast(rows.inside, DType::kI64))),
-          sum(Where(ForEachRow(rows.inside, rows.gradient), rows.gradient, 0))};
+  return RowGradient::Of(ids, gradient, Length(weight, 0));
 }
 
 // The weight and its running statistics, which are the first arguments.
@@ -62,24 +40,21 @@ Values WriteTables(LoweringCall& call, Values tables) {
 
 class RowUpdate : public optimizers::WeightUpdate {
  public:
-  RowUpdate(const LoweringCall& call, const Rows& rows, Values tables)
+  RowUpdate(const LoweringCall& call, const RowGradient& rows, Values tables)
       : call_(call), rows_(rows), tables_(std::move(tables)) {
     for (size_t i = 0; i < tables_.size(); ++i) positions_[call.definition().signature.parameters()[i].name] = i;
-    for (const Value table : tables_) {
-      before_.push_back(Cast(call.builder().Gather(table, rows.ids, 0), rows.gradient.dtype()));
-    }
+    for (const Value table : tables_) before_.push_back(rows.ReadFrom(table));
   }
 
   Value operator[](std::string_view name) const override {
-    if (name == "gradient") return rows_.gradient;
-    return positions_.contains(name) ? before_[positions_.at(name)] : call_.BroadcastLike(name, rows_.gradient);
+    if (name == "gradient") return rows_.rows;
+    return positions_.contains(name) ? before_[positions_.at(name)] : call_.BroadcastLike(name, rows_.rows);
   }
   bool Has(std::string_view name) const override { return call_.Has(name); }
   Checked<bool> Flag(std::string_view name) const override { return call_.Flag(name); }
   Value Set(std::string_view name, Value next) override {
     Value& table = tables_[positions_.at(name)];
-    const Value kept = Where(ForEachRow(rows_.inside, next), next, (*this)[name]);
-    table = ScatterAxis(table, rows_.ids, Cast(kept, table.dtype()), 0, std::nullopt);
+    table = rows_.WriteTo(table, next);
     return next;
   }
 
@@ -91,7 +66,7 @@ class RowUpdate : public optimizers::WeightUpdate {
 
  private:
   const LoweringCall& call_;
-  Rows rows_;
+  RowGradient rows_;
   Values tables_;
   Values before_;
   std::map<std::string_view, size_t> positions_;
@@ -100,7 +75,7 @@ class RowUpdate : public optimizers::WeightUpdate {
 // MindSpore's fused primitives take one step for each id.
 Operator Summing(std::string_view name, const char* signature, Rule rule) {
   return Decomposition(name, signature, [=](LoweringCall& call) -> Decomposed {
-    RowUpdate step(call, SumRepeats(FGC_TRY(ReadRows(call))), FGC_TRY(ReadTables(call)));
+    RowUpdate step(call, FGC_TRY(ReadRows(call)).WithRepeatsSummed(), FGC_TRY(ReadTables(call)));
     return WriteTables(call, FGC_TRY(step.Take(rule)));
   });
 }
@@ -109,13 +84,13 @@ Operator Summing(std::string_view name, const char* signature, Rule rule) {
 Operator InTurn(std::string_view name, const char* signature, Rule rule) {
   return Decomposition(name, signature, [=](LoweringCall& call) -> Decomposed {
     Builder& b = call.builder();
-    const Rows rows = FGC_TRY(ReadRows(call));
+    const RowGradient rows = FGC_TRY(ReadRows(call));
     const Values tables = FGC_TRY(ReadTables(call));
     // An error cannot be returned from inside the loop, so the rule is tried here first.
     FGC_TRY(RowUpdate(call, rows, tables).Take(rule));
     return WriteTables(call, b.For(Length(rows.ids, 0), tables, [&](Value iteration, const Values& carried) {
       const auto one = [&](Value x) { return b.SliceAxis(x, 0, iteration, 1); };
-      return *RowUpdate(call, {one(rows.ids), one(rows.inside), one(rows.gradient)}, carried).Take(rule);
+      return *RowUpdate(call, {one(rows.ids), one(rows.lookups), one(rows.rows)}, carried).Take(rule);
     }));
   });
 }
@@ -123,9 +98,9 @@ Operator InTurn(std::string_view name, const char* signature, Rule rule) {
 // Adam for a gradient that is zero in all other rows. Those still decay and move, but no whole gradient is made.
 Decomposed SparseAdam(LoweringCall& call) {
   Builder& b = call.builder();
-  const Rows rows = SumRepeats(FGC_TRY(ReadRows(call)));
+  const RowGradient rows = FGC_TRY(ReadRows(call)).WithRepeatsSummed();
   const Values tables = FGC_TRY(ReadTables(call));
-  const DType dtype = rows.gradient.dtype();
+  const DType dtype = rows.rows.dtype();
   const auto scalar = [&](std::string_view name) { return call.ReadScalar(name, dtype); };
   const auto add_to_rows = [&](Value table, Value terms) {
     return ScatterAxis(table, rows.ids, b.Gather(table, rows.ids, 0) + terms, 0, std::nullopt);
@@ -135,9 +110,9 @@ Decomposed SparseAdam(LoweringCall& call) {
   const Value epsilon = FGC_TRY(scalar("epsilon"));
   const Value rate =
       FGC_TRY(scalar("lr")) * Sqrt(1 - FGC_TRY(scalar("beta2_power"))) / (1 - FGC_TRY(scalar("beta1_power")));
-  const Value fresh = (1 - beta1) * rows.gradient;
+  const Value fresh = (1 - beta1) * rows.rows;
   const Value mean = add_to_rows(Cast(tables[1], dtype) * beta1, fresh);
-  const Value square = add_to_rows(Cast(tables[2], dtype) * beta2, (1 - beta2) * Square(rows.gradient));
+  const Value square = add_to_rows(Cast(tables[2], dtype) * beta2, (1 - beta2) * Square(rows.rows));
   const bool nesterov = FGC_TRY(call.Flag("use_nesterov"));
   Value weight = Cast(tables[0], dtype) - rate * (nesterov ? mean * beta1 : mean) / (Sqrt(square) + epsilon);
   if (nesterov) weight = add_to_rows(weight, -rate * fresh / (Sqrt(b.Gather(square, rows.ids, 0)) + epsilon));

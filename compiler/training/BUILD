@@ -42,8 +42,8 @@ cc_module(
 cc_module(
     name = "optimizer",
     deps = [
+        ":gradients",
         ":options",
-        "//compiler/ir:core_ops",
         "//compiler/math:mathematics",
         "//compiler/math:optimizers",
         "//compiler/passes:wrapper",
@@ -58,8 +58,10 @@ cc_module(
 cc_module(
     name = "step",
     deps = [
-        ":optimizer",
+        ":boost",
         ":options",
+        ":transposed_weights",
+        ":update",
         ":weight_groups",
         "//compiler/ir:module",
         "//compiler/math:mathematics",
@@ -97,6 +99,72 @@ cc_module(
         "//compiler/base:words",
         "//compiler/gradient:activity",
         "//compiler/ir:module",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "lookups",
+    deps = [
+        "//compiler/ir:core_ops",
+        "//compiler/math:arrays",
+        "//compiler/passes:wrapper",
+    ],
+)
+
+cc_module(
+    name = "exposed_rows",
+    deps = [
+        ":lookups",
+        "//compiler/ir:core_ops",
+        "//compiler/ir:module",
+        "//compiler/math:arrays",
+    ],
+)
+
+cc_module(
+    name = "served_weights",
+    deps = [
+        ":lookups",
+        "//compiler/ir:module",
+        "//compiler/math:arrays",
+    ],
+)
+
+cc_module(
+    name = "gradients",
+    deps = [
+        "//compiler/math:mathematics",
+        "//compiler/math:row_gradient",
+    ],
+)
+
+cc_module(
+    name = "boost",
+    deps = [
+        ":options",
+        "//compiler/ir:builder",
+        "//compiler/math:mathematics",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "update",
+    deps = [
+        ":boost",
+        ":optimizer",
+        "//compiler/math:mathematics",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "less_bn",
+    deps = [
+        "//compiler/ir:module",
+        "//compiler/primitives:graph_ops",
+        "//compiler/primitives:traits",
         "@env//:abseil",
     ],
 )

@@ -140,8 +140,8 @@ Checked<> SettleNorms(Module& graph, bool is_training, const OptimizerOptions& o
 
 TrainingIntent IntentOf(const Module& graph) {
   const Attributes& record = graph.ops[graph.body(Module::kEntry).ops.back()].attributes;
-  return {record.contains("frozen"), IsSet(record, "training"), Names(record, "frozen"),
-          Names(record, "custom_gradients"), Names(record, "left_out")};
+  return {record.contains("frozen"),         IsSet(record, "training"), Names(record, "frozen"),
+          Names(record, "custom_gradients"), Names(record, "left_out"), Names(record, "initializers")};
 }
 
 void StopMarkedGradients(Module& graph) {

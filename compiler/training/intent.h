@@ -15,6 +15,7 @@ struct TrainingIntent {
   std::vector<std::string> frozen;
   std::vector<std::string> custom_gradients;  // Classes of cells and hooks, and weights that have hooks.
   std::vector<std::string> left_out;          // Classes of dropout, which do nothing without set_train().
+  std::vector<std::string> initializers;      // `KIND A B NAME` for each weight that parameter servers are to make.
 };
 
 TrainingIntent IntentOf(const Module& graph);

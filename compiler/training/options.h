@@ -29,7 +29,7 @@ struct Metric {
 };
 
 struct OptimizerOptions {
-  enum class Method : uint8_t { kSgd, kMomentum, kAdam, kAdamW, kRmsProp, kAdagrad };
+  enum class Method : uint8_t { kSgd, kMomentum, kAdam, kAdamW, kRmsProp, kAdagrad, kLazyAdam, kFtrl };
   enum class Statistics : uint8_t { kBatch, kRunning };
 
   std::optional<Method> method;  // With none, the model must be a whole step.
@@ -40,6 +40,9 @@ struct OptimizerOptions {
   std::optional<double> beta2;
   std::optional<double> rho;
   std::optional<double> epsilon;
+  std::optional<double> l1;
+  std::optional<double> l2;
+  std::optional<double> initial_accumulator;
   bool nesterov = false;
   double weight_decay = 0;
   std::optional<double> clip_norm;
@@ -47,6 +50,31 @@ struct OptimizerOptions {
   std::vector<std::string> frozen;
   std::vector<std::string> only;         // If there are any, all other weights are frozen.
   std::optional<Statistics> statistics;  // Of batch norms. With none, each is as it was exported.
+
+  // Whether it leaves alone the rows of a table that a batch did not look up, although its formula would move them.
+  bool is_lazy() const { return method == Method::kLazyAdam || method == Method::kFtrl; }
+};
+
+// MindSpore's `boost_level` and `boost_config_dict`, once the level has been resolved into features.
+struct BoostOptions {
+  struct Freezing {
+    enum class Order : uint8_t { kInTurn, kDrawn };
+
+    int64_t variants = 10;
+    Order order = Order::kDrawn;
+    double share_unfrozen = 0.7;  // Of the updates.
+    int64_t steps = 65536;
+  };
+
+  bool drops_norms = false;
+  bool normalises_heads = false;
+  bool centralises = false;
+  std::optional<Freezing> freezing;
+  bool accumulates = false;  // OptimizerOptions has the count.
+  bool uses_adasum = false;
+  int64_t devices_of_host = 8;
+
+  bool is_on() const { return drops_norms || freezing || uses_adasum; }
 };
 
 struct LossScaleOptions {

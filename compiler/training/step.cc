@@ -1,11 +1,11 @@
 #include "compiler/training/step.h"
 
 #include <algorithm>
-#include <deque>
+#include <map>
 
 #include "compiler/math/mathematics.h"
 #include "compiler/passes/wrapper.h"
-#include "compiler/training/optimizer.h"
+#include "compiler/training/update.h"
 
 namespace fgc::train {
 namespace {
@@ -19,55 +19,47 @@ Value AddListedRate(Wrapper& wrapper, Value update) {
 
 class StepBuilder {
  public:
-  StepBuilder(const Module& gradient, const StepOptions& options)
-      : gradient_(gradient), options_(options), wrapper_(gradient), b_(wrapper_.builder()) {}
+  StepBuilder(const Differentiated& gradient, const TransposedWeights& transposed, const StepOptions& options)
+      : gradient_(gradient),
+        transposed_(transposed),
+        options_(options),
+        wrapper_(gradient.module),
+        b_(wrapper_.builder()) {}
 
-  // `trained` are the weights to update, with their first values. The module gives the gradients of the first `reached`
-  // of them, and those of the others are zero.
-  Module Build(const NamedTensors& trained, size_t reached) {
+  // `trained` are the weights to update, with their first values. Those that the module has no gradient for get zeros.
+  Module Build(NamedTensors trained) {
     const bool scales = options_.loss_scale.kind != LossScaleOptions::Kind::kNone;
-    const Values batch = wrapper_.CopyInputs(InputsOf(gradient_).size() - 1);
-    std::vector<std::string> names;
-    for (const NamedTensor& weight : trained) names.push_back(weight.name);
-    std::vector<Optimizer::Weight> weights;
-    for (const ValueId weight : WeightsNamed(gradient_, names)) {
-      const auto& [name, first] = trained[weights.size()];
-      // The gradient module has dropped any weight whose value it does not need.
-      weights.push_back({name, weight.valid()
-                                   ? &wrapper_.MakeState(weight)
-                                   : &wrapper_.AddState(name, first.As(Promote(first.dtype(), DType::kF32)))});
-    }
+    const auto served = std::ranges::stable_partition(
+        trained, [&](const NamedTensor& weight) { return !options_.served.contains(weight.name); });
+    const Values batch = AddBatch();
+    const std::vector<Optimizer::Weight> weights = MakeState({trained.begin(), served.begin()});
     StateVariable* scale_cell = scales ? &AddNumber("loss_scale", DType::kF32, *options_.loss_scale.first) : nullptr;
     const Value scale = scales ? Reshape(scale_cell->before, {}) : b_.Scalar(DType::kF32, 1);
 
-    const Values results =
-        wrapper_.Call(Joined(batch, {Cast(scale, gradient_.functions[Module::kEntry].results[0].dtype)}));
-    Values gradients;
-    for (const Optimizer::Weight& weight : weights) {
-      const DType dtype = weight.variable->before.dtype();
-      gradients.push_back(gradients.size() < reached
-                              ? Cast(results[1 + gradients.size()], dtype) * Cast(1 / scale, dtype)
-                              : b_.Zeros(weight.variable->before.type()));
-    }
-    Optimizer optimizer(wrapper_, options_.optimizer, weights);
-    const Value rate = options_.rates == RateInput::kOne ? wrapper_.AddInput("learning_rate", {DType::kF32})
-                                                         : AddListedRate(wrapper_, optimizer.updates_done());
-    if (options_.optimizer.accumulate > 1) AddAccumulators(weights);
-    const auto learn = [&] {
-      if (sums_.empty()) {
-        optimizer.Update(gradients, rate);
-      } else {
-        Accumulate(gradients, [&](const Values& means) { optimizer.Update(means, rate); });
+    const auto [loss, gradients] = Backpropagate(batch, trained, scale);
+    Value finite = b_.Scalar(DType::kBool, 1);
+    std::vector<Gradients> local;
+    Values pushed;
+    for (const Gradients& of_host : gradients) {
+      if (scales) finite = finite & AreFinite(of_host);
+      Gradients& own = local.emplace_back(
+          options_.optimizer.accumulate == 1 ? Clipped(of_host, options_.optimizer.clip_norm) : of_host);
+      for (size_t i = weights.size(); i < own.size(); ++i) {
+        const RowGradient rows = AsRows(own[i]);
+        pushed.insert(pushed.end(), {ids_.contains(trained[i].name) ? ids_.at(trained[i].name) : rows.ids, rows.rows});
       }
-    };
-    const Value finite = scales ? AreFinite(gradients) : b_.Scalar(DType::kBool, 1);
+      own.resize(weights.size());
+    }
+    Update update(wrapper_, options_.optimizer, weights, options_.boost);
+    const Value rate = options_.rates == RateInput::kOne ? wrapper_.AddInput("learning_rate", {DType::kF32})
+                                                         : AddListedRate(wrapper_, update.updates_done());
     if (scales) {
-      Branch(finite, learn, [&] { ForgetChanges(); });
+      wrapper_.Branch(finite, 2, [&](int arm) { arm != 0 ? update.Apply(local, rate) : ForgetChanges(); });
     } else {
-      learn();
+      update.Apply(local, rate);
     }
     if (options_.loss_scale.kind == LossScaleOptions::Kind::kDynamic) AdaptScale(*scale_cell, finite);
-    return wrapper_.Finish({results[0], rate, scale, !finite});
+    return wrapper_.Finish(Joined({loss, rate, scale, !finite}, pushed));
   }
 
  private:
@@ -75,60 +67,86 @@ class StepBuilder {
     return wrapper_.AddState(std::move(name), Tensor::Scalar(dtype, first).Reshaped({1}));
   }
 
-  // Builds a `switch` whose arms each set the next contents of some state variables, and joins what they set.
-  void Branch(Value condition, absl::FunctionRef<void()> then, absl::FunctionRef<void()> otherwise) {
-    std::deque<StateVariable>& variables = wrapper_.state();
-    const std::deque<StateVariable> start = variables;
-    std::vector<Type> types;
-    for (const StateVariable& variable : variables) types.push_back(variable.before.type());
-    const Values joined = b_.Choose(condition, 2, types, [&](int arm) {
-      std::ranges::copy(start, variables.begin());
-      if (arm != 0) {
-        then();
-      } else {
-        otherwise();
+  int64_t shares() const { return options_.boost.splits_batch ? options_.boost.hosts : 1; }
+
+  // The inputs of the loss, with room for every host's share.
+  Values AddBatch() {
+    std::vector<Input> inputs = InputsOf(gradient_.module);
+    inputs.pop_back();
+    Values batch;
+    for (auto& [name, type] : inputs) {
+      if (shares() > 1 && type.rank() > 0) type.shape[0].size *= shares();
+      batch.push_back(wrapper_.AddInput(name, type));
+    }
+    return batch;
+  }
+
+  Values ShareOf(Values batch, int64_t host) {
+    for (Value& column : batch) {
+      if (shares() == 1 || column.rank() == 0) continue;
+      const int64_t rows = column.dim(0).size / shares();
+      column = b_.SliceAxis(column, 0, b_.Index(host * rows), rows);
+    }
+    return batch;
+  }
+
+  std::vector<Optimizer::Weight> MakeState(std::span<const NamedTensor> trained) {
+    std::vector<std::string> names;
+    for (const NamedTensor& weight : trained) names.push_back(weight.name);
+    std::vector<Optimizer::Weight> weights;
+    for (const ValueId id : WeightsNamed(gradient_.module, names)) {
+      const auto& [name, first] = trained[weights.size()];
+      // The gradient module has dropped any weight whose value it does not need.
+      StateVariable& variable =
+          id.valid() ? wrapper_.MakeState(id) : wrapper_.AddState(name, first.As(Promote(first.dtype(), DType::kF32)));
+      Optimizer::Weight& weight =
+          weights.emplace_back(Optimizer::Weight{name, &variable, std::ranges::count(gradient_.tables, name) > 0});
+      const Ints* order = transposed_.OrderOf(name);
+      if (options_.boost.centralised.contains(name))
+        weight.centralised_along = order != nullptr ? InversePermutation(*order)[0] : 0;
+    }
+    return weights;
+  }
+
+  // Gives the mean loss, and each host's gradients.
+  std::pair<Value, std::vector<Gradients>> Backpropagate(const Values& batch, const NamedTensors& trained,
+                                                         Value scale) {
+    const Value seed = Cast(scale, gradient_.module.functions[Module::kEntry].results[0].dtype);
+    Value loss;
+    std::vector<Gradients> gradients(shares());
+    for (const int64_t host : Axes(shares())) {
+      const Values results = wrapper_.Call(Joined(ShareOf(batch, host), {seed}));
+      loss = host == 0 ? results[0] : loss + results[0];
+      for (const NamedTensor& weight : trained) {
+        Value& elements = ElementsOf(gradients[host].emplace_back(GradientOf(weight, results)));
+        const DType dtype = Promote(weight.tensor.dtype(), DType::kF32);
+        elements = Cast(elements, dtype) * Cast(1 / scale, dtype);
       }
-      Values contents;
-      for (const StateVariable& variable : variables) contents.push_back(variable.after);
-      return contents;
-    });
-    for (size_t i = 0; i < variables.size(); ++i) variables[i].after = joined[i];
+    }
+    gradients.resize(options_.boost.hosts, Gradients(gradients[0]));
+    return {shares() > 1 ? loss / static_cast<double>(shares()) : loss, gradients};
+  }
+
+  Gradient GradientOf(const NamedTensor& weight, const Values& results) {
+    const size_t lookups = gradient_.tables.size();
+    const auto other = std::ranges::find(gradient_.others, weight.name);
+    if (other != gradient_.others.end()) return results[1 + 3 * lookups + (other - gradient_.others.begin())];
+    const Shape shape = ToShape(weight.tensor.shape());
+    Values ids;
+    Values rows;
+    for (size_t i = 0; i < lookups; ++i) {
+      if (gradient_.tables[i] != weight.name) continue;
+      ids.push_back(results[1 + 2 * i]);
+      rows.push_back(Reshape(results[1 + 2 * lookups + i], Replaced(shape, 0, ids.back().dim(0))));
+    }
+    if (ids.empty()) return b_.Zeros({weight.tensor.dtype(), shape});
+    const Value all_ids = ids_[weight.name] = b_.Concat(ids, 0);
+    const Value all_rows = b_.Concat(rows, 0);
+    return RowGradient::Of(all_ids, Reshape(all_rows, Replaced(shape, 0, all_ids.dim(0))), b_.Extent(shape[0]));
   }
 
   void ForgetChanges() {
     for (StateVariable& variable : wrapper_.state()) variable.after = variable.before;
-  }
-
-  // Zero times an infinity or a NaN is NaN, and zero times anything else is zero. So one sum tests every element.
-  Value AreFinite(const Values& gradients) {
-    Value zero = b_.Scalar(DType::kF32, 0);
-    for (const Value gradient : gradients) zero = zero + Cast(Sum(gradient * 0), DType::kF32);
-    return !IsNan(zero);
-  }
-
-  void AddAccumulators(const std::vector<Optimizer::Weight>& weights) {
-    summed_ = &AddNumber("accumulated_steps", DType::kI32, 0);
-    for (const auto& [name, variable] : weights) {
-      sums_.push_back(&wrapper_.AddState(
-          "accumulated." + name, Tensor::Zeros(variable->before.dtype(), *StaticExtents(variable->before.shape()))));
-    }
-  }
-
-  // Adds the gradients to their running sums. On the last step of a group, it updates with the means and clears the
-  // sums.
-  void Accumulate(const Values& gradients, absl::FunctionRef<void(const Values&)> update) {
-    const auto count = static_cast<double>(options_.optimizer.accumulate);
-    const auto add = [&] {
-      summed_->after = summed_->before + 1;
-      for (size_t i = 0; i < sums_.size(); ++i) sums_[i]->after = sums_[i]->before + gradients[i];
-    };
-    const auto empty = [&] {
-      Values means;
-      for (size_t i = 0; i < sums_.size(); ++i) means.push_back((sums_[i]->before + gradients[i]) / count);
-      update(means);
-      for (StateVariable* variable : Joined(sums_, {summed_})) variable->after = b_.Zeros(variable->before.type());
-    };
-    Branch(Less(Reshape(summed_->before, {}) + 1, count), add, empty);
   }
 
   // A dynamic loss scale shrinks after an overflow, and grows after a window of steps without one.
@@ -142,12 +160,12 @@ class StepBuilder {
     clean.after = Where(finite & !window_ends, clean.before + 1, 0);
   }
 
-  const Module& gradient_;
+  const Differentiated& gradient_;
+  const TransposedWeights& transposed_;
   const StepOptions& options_;
   Wrapper wrapper_;
   Builder& b_;
-  StateVariable* summed_ = nullptr;
-  std::vector<StateVariable*> sums_;
+  std::map<std::string, Value> ids_;  // Of each table's gradient, before they are clamped.
 };
 
 }  // namespace
@@ -160,13 +178,38 @@ Module AdaptWholeStep(const Module& loss) {
   return wrapper.Finish({wrapper.Call(batch)[0], unused_rate, b.Scalar(DType::kF32, 1), b.Scalar(DType::kBool, 0)});
 }
 
-Module AddOptimizer(const Module& gradient, const Module& loss, const WeightGroups& groups,
-                    const StepOptions& options) {
+Module AddOptimizer(const Differentiated& gradient, const Module& loss, const WeightGroups& groups,
+                    const TransposedWeights& transposed, const StepOptions& options) {
   NamedTensors trained;
   for (const ValueId weight : WeightsNamed(loss, groups.trained)) {
     trained.push_back({loss.values[weight].name, *loss.tensor(weight)});
   }
-  return StepBuilder(gradient, options).Build(Joined(trained, groups.decayed), trained.size());
+  return StepBuilder(gradient, transposed, options).Build(Joined(trained, groups.decayed));
+}
+
+Module BuildRowUpdate(const NamedTensor& rows, const OptimizerOptions& options) {
+  const Module nothing(Dialect::kCore);
+  Wrapper wrapper(nothing);
+  const Value ids = wrapper.AddInput("ids", {DType::kI64, {Dim()}});
+  const auto add_input = [&](std::string name, DType dtype, const Shape& shape) {
+    return Reshape(wrapper.AddInput(std::move(name), {dtype, Replaced(shape, 0, Dim())}),
+                   Replaced(shape, 0, ids.dim(0)));
+  };
+  const RowGradient gradient{ids, add_input("lookups", DType::kF32, ids.shape()),
+                             add_input("gradient", rows.tensor.dtype(), ToShape(rows.tensor.shape())),
+                             /*may_repeat=*/false};
+  const Value rate = wrapper.AddInput("learning_rate", {DType::kF32});
+  const BoostPlan plain;
+  Update(wrapper, options, {{rows.name, &wrapper.AddState(rows.name, rows.tensor), /*is_table=*/true}}, plain)
+      .Apply({{gradient}}, rate);
+  return wrapper.Finish({});
+}
+
+std::vector<std::string> PushedWeights(const WeightGroups& groups, const std::set<std::string>& served) {
+  std::vector<std::string> names = groups.trained;
+  for (const NamedTensor& weight : groups.decayed) names.push_back(weight.name);
+  std::erase_if(names, [&](const std::string& name) { return !served.contains(name); });
+  return names;
 }
 
 }  // namespace fgc::train

@@ -13,26 +13,6 @@
 namespace fgc::train {
 namespace {
 
-// A pattern is a weight, a layer above it, or has wildcards.
-bool Covers(const std::string& pattern, const std::string& name) {
-  return name == pattern || name.starts_with(pattern + ".") || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
-}
-
-Checked<> RequireEachCovers(const std::vector<std::string>& patterns, const NamedTensors& weights,
-                            const std::string& path) {
-  std::vector<std::string> names;
-  for (const NamedTensor& weight : weights) names.push_back(weight.name);
-  for (const std::string& pattern : patterns) {
-    if (std::ranges::any_of(names, [&](const std::string& name) { return Covers(pattern, name); })) continue;
-    const std::string nearest = NearestWord(pattern, names);
-    return Diagnostic{Code::kWrongUsage, absl::StrCat("--freeze ", pattern, " names no weight of the model")}
-        .InFile(path)
-        .Help(nearest.empty() ? "give a weight's name, a layer's, or a pattern with *"
-                              : absl::StrCat("did you mean `", nearest, "`?"));
-  }
-  return {};
-}
-
 // Only its whole name unfreezes a weight that the export has frozen, such as the scale of a norm with affine=False. So
 // a --train-only pattern that covers nothing else would have no effect, and is refused.
 Checked<> RequireEachThaws(const std::vector<std::string>& patterns, const NamedTensors& weights,
@@ -55,9 +35,28 @@ Checked<> RequireEachThaws(const std::vector<std::string>& patterns, const Named
 
 }  // namespace
 
+bool Covers(const std::string& pattern, const std::string& name) {
+  return name == pattern || name.starts_with(pattern + ".") || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+}
+
+Checked<> RequireEachCovers(std::string_view flag, const std::vector<std::string>& patterns,
+                            const NamedTensors& weights, const std::string& path) {
+  std::vector<std::string> names;
+  for (const NamedTensor& weight : weights) names.push_back(weight.name);
+  for (const std::string& pattern : patterns) {
+    if (std::ranges::any_of(names, [&](const std::string& name) { return Covers(pattern, name); })) continue;
+    const std::string nearest = NearestWord(pattern, names);
+    return Diagnostic{Code::kWrongUsage, absl::StrCat(flag, " ", pattern, " names no weight of the model")}
+        .InFile(path)
+        .Help(nearest.empty() ? "give a weight's name, a layer's, or a pattern with *"
+                              : absl::StrCat("did you mean `", nearest, "`?"));
+  }
+  return {};
+}
+
 Checked<WeightGroups> GroupWeights(const Module& loss, const NamedTensors& weights, const TrainingIntent& intent,
                                    const OptimizerOptions& options) {
-  FGC_TRY(RequireEachCovers(options.frozen, weights, loss.path));
+  FGC_TRY(RequireEachCovers("--freeze", options.frozen, weights, loss.path));
   FGC_TRY(RequireEachThaws(options.only, weights, intent, loss.path));
   const auto is_frozen = [&](const std::string& name) {
     const auto covers = [&](const std::string& pattern) { return Covers(pattern, name); };

@@ -26,6 +26,12 @@ struct WeightGroups {
 Checked<WeightGroups> GroupWeights(const Module& loss, const NamedTensors& weights, const TrainingIntent& intent,
                                    const OptimizerOptions& options);
 
+// A pattern is a weight, a layer above it, or has wildcards.
+bool Covers(const std::string& pattern, const std::string& name);
+// `flag` is the one that gave the patterns, and `path` is the model's.
+Checked<> RequireEachCovers(std::string_view flag, const std::vector<std::string>& patterns,
+                            const NamedTensors& weights, const std::string& path);
+
 // The id is invalid where the module has no weight of that name.
 std::vector<ValueId> WeightsNamed(const Module& module, const std::vector<std::string>& names);
 

@@ -8,6 +8,7 @@ package(default_visibility = ["//:applications"])
 # The files that each Python test reads. A test that is not listed here reads none.
 READS = {
     "bad_input_test": ["//tests/testdata:models"],
+    "boost_test": ["//tests/testdata:boost"],
     "ci_test": [
         "//tests/testdata:failures",
         "//tests/testdata:models",
@@ -78,6 +79,8 @@ READS = {
         "//tests/testdata:format_1",
     ],
     "rules_test": ["//analysis/explain/rules"],
+    "servers_mpi_test": ["//tests/testdata:servers"],
+    "servers_test": ["//tests/testdata:servers"],
     "sharding_test": [
         "//tests/testdata:models",
         "//tests/testdata:sharding",

@@ -196,8 +196,21 @@ cc_module(
 )
 
 cc_module(
+    name = "step_program",
+    deps = [
+        ":model",
+        ":sharding",
+        "//compiler/pipeline",
+    ],
+)
+
+cc_module(
     name = "weights",
     deps = [
+        "//compiler/frontend:opener",
+        "//compiler/frontend:server_slices",
+        "//compiler/training:less_bn",
+        "//compiler/training:weight_groups",
         "//compiler/base:numpy",
         "//compiler/frontend:checkpoint",
         "//compiler/frontend:load",

@@ -164,6 +164,11 @@ constexpr auto kCatalog = std::to_array<Entry>({
     Simple<pass::kCheckLayers>(kTraining),
     {pass::kTransposeWeights.info, kTraining,
      [](M m, C c) -> Result { return c.run(pass::kTransposeWeights, m, train::TransposedWeights(m, WeightNames(m))); }},
+    {pass::kExposeRows.info, kTraining,
+     [](M m, C c) -> Result {
+       const std::vector<std::string> names = WeightNames(m);
+       return c.run(pass::kExposeRows, m, names, std::set(names.begin(), names.end())).module;
+     }},
     {pass::kDifferentiate.info, kTraining, [](M m, C c) { return c.run(pass::kDifferentiate, m, GradientSources(m)); }},
     {pass::kAddOptimizer.info, kTraining, [](M m, C c) { return AddStep(m, c, /*transposes=*/false); }},
     Simple<pass::kAdaptWholeStep>(kTraining),
@@ -171,6 +176,14 @@ constexpr auto kCatalog = std::to_array<Entry>({
      [](M m, C c) -> Result {
        const std::vector<std::string> names = WeightNames(m);
        return c.run(pass::kReadWeightsFromState, m, std::set(names.begin(), names.end()));
+     }},
+    {pass::kReadFromServers.info, kTraining,
+     [](M m, C c) -> Result {
+       std::set<std::string> floats;
+       for (const ValueId weight : m.weights) {
+         if (IsFloat(m.type(weight).dtype)) floats.insert(m.values[weight].name);
+       }
+       return c.run(pass::kReadFromServers, m, floats).module;
      }},
 
     {pass::kSelectMarks.info, kSharding,

@@ -40,7 +40,8 @@ Checked<Module> ReadFiles(const std::string& path, const SourceOptions& options,
   std::vector<File> files;
   for (const std::string& weights : options.weights) files.push_back(FGC_TRY(opener.Open(weights)));
   if (!files.empty()) {
-    std::ranges::move(FGC_TRY(ReplaceWeights(module, files, options.allow_missing)), std::back_inserter(notes));
+    std::ranges::move(FGC_TRY(ReplaceWeights(module, files, options.allow_missing, opener, options.in_pieces)),
+                      std::back_inserter(notes));
   }
   return module;
 }
@@ -79,7 +80,7 @@ std::optional<Analysis> AnalyseAtSomeRanks(const Module& module, Diagnostics& di
 std::string CacheKeyOf(const SourceOptions& options) {
   // This stops compiling when a field is added. The files count by their contents and not their paths, so that a copy
   // of a model is found too.
-  const auto& [input_types, weights, allow_missing, key_file, opener] = options;
+  const auto& [input_types, weights, allow_missing, key_file, opener, in_pieces] = options;
   return ContentHash({native::CacheKey(input_types), native::CacheKey(allow_missing)});
 }
 

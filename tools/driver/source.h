@@ -13,6 +13,8 @@
 
 namespace fgc {
 
+struct WeightsInPieces;
+
 // What goes into a module, beside the model's own file.
 struct SourceOptions {
   std::vector<std::string> input_types;  // Each is NAME=TYPE.
@@ -21,6 +23,7 @@ struct SourceOptions {
   std::string key_file;
   // If there is one, every reading goes through it, and so sees the same files even if their paths have been reused.
   std::shared_ptr<Opener> opener;
+  WeightsInPieces* in_pieces = nullptr;
 };
 
 // For a cache key: the options that decide the module, given the contents of the files that were opened.

@@ -9,6 +9,9 @@
 #include "compiler/base/numpy.h"
 #include "compiler/frontend/load.h"
 #include "compiler/frontend/safetensors.h"
+#include "compiler/frontend/server_slices.h"
+#include "compiler/training/less_bn.h"
+#include "compiler/training/weight_groups.h"
 
 namespace fgc {
 namespace {
@@ -67,6 +70,7 @@ struct Findings {
   std::vector<std::string> misshapen;
   std::vector<std::string> converted;
   std::vector<std::string> unused;
+  std::vector<std::string> normalised;
   Prefixes prefixes;
 
   std::vector<std::string> Sentences() const {
@@ -78,22 +82,44 @@ struct Findings {
     for (const auto& [names, what] : {std::pair(&missing, "missing from the file"),
                                       {&misshapen, "of another shape or kind"},
                                       {&converted, "converted to the model's dtype"},
-                                      {&unused, "in the file but not used"}}) {
+                                      {&unused, "in the file but not used"},
+                                      {&normalised, "turned into the normalised heads that boost trained"}}) {
       if (!names->empty()) sentences.push_back(absl::StrCat(names->size(), " ", what, ": ", Listed(*names)));
     }
     return sentences;
   }
 };
 
+Checked<Checkpoint> ReadAnyFormat(const File& file, absl::FunctionRef<Checked<Checkpoint>()> read_checkpoint) {
+  const std::string_view bytes = file->bytes();
+  const auto read = [&]() -> Checked<Checkpoint> {
+    if (bytes.starts_with("PK") || LooksLikeSafetensors(bytes)) {
+      Checkpoint held;
+      held.tensors = FGC_TRY(LooksLikeSafetensors(bytes) ? ReadSafetensors(file, &held.unread)
+                                                         : ReadNumpy(file, NumpyText::kSkip, &held.unread));
+      return held;
+    }
+    if ((bytes.starts_with('\x0A') || bytes.starts_with('\x08')) && !LooksLikeModel(bytes)) return read_checkpoint();
+    return Diagnostic{Code::kMalformedFile, bytes.empty()
+                                                ? "the file is empty"
+                                                : "this is not a checkpoint, a safetensors file or a NumPy archive"}
+        .Help("give the file that save_checkpoint writes");
+  };
+  Checked<Checkpoint> weights = read();
+  if (!weights.ok()) return std::move(weights).failure().InFile(file->path());
+  return weights;
+}
+
 struct Given {
   ByName tensors;
   std::map<std::string, std::string> unread;  // The file of each that fgc cannot read. Its tensor is a placeholder.
+  std::map<std::string, Pieces> pieces;       // Of the tensors that are elided.
 };
 
-Checked<Given> ReadAll(std::span<const File> files) {
+Checked<Given> ReadAll(std::span<const File> files, Opener& opener) {
   Given all;
   for (const File& file : files) {
-    const Checkpoint read = FGC_TRY(ReadWeights(file));
+    const Checkpoint read = FGC_TRY(ReadAnyFormat(file, [&] { return ReadWithSlices(file, opener); }));
     if (!read.strategies.empty() || !read.layouts.empty()) {
       return Diagnostic{Code::kMalformedFile, "this is a strategy checkpoint, which holds no weights"}
           .InFile(file->path())
@@ -103,12 +129,35 @@ Checked<Given> ReadAll(std::span<const File> files) {
       all.tensors[name] = tensor;
       all.unread.erase(name);
     }
+    for (const auto& [name, pieces] : read.pieces) all.pieces[name] = pieces;
     for (const std::string& name : read.unread) {
       all.tensors[name] = Tensor();
       all.unread[name] = file->path();
     }
   }
   return all;
+}
+
+// Weights that were trained with boost fit the network only once its heads are normalised too.
+std::vector<std::string> NormaliseHeadsAsIn(const ByName& given, Module& module) {
+  std::vector<std::string> heads = train::DenseLayers(module);
+  std::erase_if(heads, [&](const std::string& layer) {
+    const std::string multiplier = absl::StrCat(layer, train::kMultiplier);
+    return !given.contains(multiplier) || given.contains(layer + ".bias") ||
+           train::WeightsNamed(module, {multiplier})[0].valid();
+  });
+  for (std::string& layer : heads) {
+    train::NormaliseHead(module, layer);
+    layer = "`" + layer + "`";
+  }
+  return heads;
+}
+
+bool StaysInPieces(const ValueInfo& weight, const WeightsInPieces* wanted) {
+  return wanted != nullptr && ((wanted->takes_elided && weight.literal.As<Tensor>()->elided()) ||
+                               std::ranges::any_of(wanted->patterns, [&](const std::string& pattern) {
+                                 return train::Covers(pattern, weight.name);
+                               }));
 }
 
 }  // namespace
@@ -120,31 +169,17 @@ bool LooksLikeWeights(const MappedFile& file) {
 }
 
 Checked<Checkpoint> ReadWeights(const File& file) {
-  const std::string_view bytes = file->bytes();
-  const auto read = [&]() -> Checked<Checkpoint> {
-    if (bytes.starts_with("PK") || LooksLikeSafetensors(bytes)) {
-      Checkpoint held;
-      held.tensors = FGC_TRY(LooksLikeSafetensors(bytes) ? ReadSafetensors(file, &held.unread)
-                                                         : ReadNumpy(file, NumpyText::kSkip, &held.unread));
-      return held;
-    }
-    if ((bytes.starts_with('\x0A') || bytes.starts_with('\x08')) && !LooksLikeModel(bytes)) return ReadCheckpoint(file);
-    return Diagnostic{Code::kMalformedFile, bytes.empty()
-                                                ? "the file is empty"
-                                                : "this is not a checkpoint, a safetensors file or a NumPy archive"}
-        .Help("give the file that save_checkpoint writes");
-  };
-  Checked<Checkpoint> weights = read();
-  if (!weights.ok()) return std::move(weights).failure().InFile(file->path());
-  return weights;
+  return ReadAnyFormat(file, [&] { return ReadCheckpoint(file); });
 }
 
 // Later files win over earlier ones. Every mismatch is gathered, so that one message lists them all.
-Checked<Diagnostics> ReplaceWeights(Module& module, std::span<const File> files, bool allow_missing) {
-  const auto [given, unread] = FGC_TRY(ReadAll(files));
+Checked<Diagnostics> ReplaceWeights(Module& module, std::span<const File> files, bool allow_missing, Opener& opener,
+                                    WeightsInPieces* in_pieces) {
+  const auto [given, unread, pieces] = FGC_TRY(ReadAll(files, opener));
+  std::vector<std::string> normalised = NormaliseHeadsAsIn(given, module);
   ByName wanted;
   for (const ValueId weight : module.weights) wanted[module.values[weight].name] = *module.tensor(weight);
-  Findings found{.prefixes = FindPrefixes(wanted, given)};
+  Findings found{.normalised = std::move(normalised), .prefixes = FindPrefixes(wanted, given)};
   std::set<std::string_view> used;
   for (const ValueId id : module.weights) {
     ValueInfo& weight = module.values[id];
@@ -171,7 +206,13 @@ Checked<Diagnostics> ReplaceWeights(Module& module, std::span<const File> files,
       continue;
     }
     if (theirs.dtype() != own.dtype()) found.converted.push_back("`" + weight.name + "`");
-    weight.literal = {theirs.As(own.dtype()).Reshaped(own.shape())};
+    if (theirs.elided() && StaysInPieces(weight, in_pieces)) {
+      in_pieces->found[weight.name] = pieces.at(match->first);
+      weight.literal = {Tensor::Elided(own.dtype(), own.shape())};
+      continue;
+    }
+    weight.literal = {
+        (theirs.elided() ? FGC_TRY(pieces.at(match->first).Join()) : theirs).As(own.dtype()).Reshaped(own.shape())};
   }
   for (const auto& [name, tensor] : given) {
     if (!used.contains(name) && name != kChecksumName) found.unused.push_back("`" + name + "`");

@@ -53,6 +53,8 @@ cc_module(
         ":sharding_flags",
         ":summary",
         ":training_flags",
+        ":training_job",
+        "//tools/train:boost_config",
         ":watched_run",
         "//analysis/sharding:estimate",
         "//analysis/sharding:plan",
@@ -252,5 +254,20 @@ cc_module(
         "//tools/driver:weights",
         "@env//:abseil",
         "@env//:re2",
+    ],
+)
+
+cc_module(
+    name = "training_job",
+    deps = [
+        ":sharding_flags",
+        ":summary",
+        "//tools/driver:render",
+        "//tools/servers:server",
+        "//tools/servers:worker",
+        "//tools/train:boost",
+        "//tools/train:network",
+        "//tools/train:options",
+        "@env//:abseil",
     ],
 )

@@ -1,5 +1,6 @@
 #include "tools/fgc/sharding_flags.h"
 
+#include <algorithm>
 #include <array>
 
 #include "absl/strings/str_cat.h"
@@ -22,6 +23,43 @@ void WarnOfSeparateTasks(const ranks::Launch& launch) {
                           " of several, and each task does all the work by itself; to share one job between them, add "
                           "--devices ",
                           launch.size ? absl::StrCat(*launch.size) : "with their count"));
+}
+
+// All the ranks before the servers are workers. Unless --devices names them, and so the usual default applies, they
+// share out each batch.
+Checked<std::shared_ptr<ranks::Job>> JoinWithServers(const ranks::Launch& launch, int64_t servers, ShardingFlags flags,
+                                                     ModelOptions& model) {
+  std::shared_ptr<ranks::Job> job = FGC_TRY(ranks::Job::Join(launch));
+  const int64_t workers = job->size() - servers;
+  if (workers < 1 || workers != flags.devices.value_or(workers)) {
+    return Diagnostic{Code::kRankFailed,
+                      absl::StrCat(launch.launcher, " started ", Count(job->size(), "rank"), ", but the job is for ",
+                                   Count(flags.devices.value_or(1), "worker"), " and ", Count(servers, "server"))}
+        .Help("the last ranks are the servers and the rest are workers, so start as many as both together");
+  }
+  job->SetAsideServers(servers);
+  if (!flags.devices) model.shard.mode = sharding::ParallelMode::kData;
+  flags.devices = workers;
+  FGC_TRY(ApplyShardingFlags(flags, model.shard));
+  model.run.threads =
+      static_cast<int>(std::min<int64_t>(model.run.threads > 0 ? model.run.threads : INT32_MAX, job->cores()));
+  return job;
+}
+
+Checked<std::shared_ptr<ranks::Job>> Join(const ShardingFlags& flags, int64_t servers, ModelOptions& model) {
+  const std::optional<ranks::Launch> launch = ranks::FindLaunch();
+  if (launch && launch->rank > 0 && (flags.devices || servers > 0)) LetFirstRankSpeak();
+  if (model.precision.lowers() && (flags.devices > 1 || servers > 0)) {
+    return Diagnostic{Code::kWrongUsage, "a model that is sharded keeps its own precision"}.Help(
+        servers > 0 ? "leave out --precision or --servers" : "leave out --precision or --devices");
+  }
+  if (servers > 0 && launch && launch->size != 1) return JoinWithServers(*launch, servers, flags, model);
+  if (!flags.devices) {
+    if (launch && launch->has_others()) WarnOfSeparateTasks(*launch);
+    return std::shared_ptr<ranks::Job>();
+  }
+  FGC_TRY(ApplyShardingFlags(flags, model.shard));
+  return JoinJob(model.shard.devices);
 }
 
 }  // namespace
@@ -83,18 +121,9 @@ Checked<> ApplyShardingFlags(const ShardingFlags& flags, sharding::Options& opti
   return {};
 }
 
-int RunOnRanks(const ShardingFlags& flags, ModelOptions& model, Format format, absl::FunctionRef<int()> body) {
-  if (!flags.devices) {
-    const std::optional<ranks::Launch> launch = ranks::FindLaunch();
-    if (launch && launch->has_others()) WarnOfSeparateTasks(*launch);
-    return body();
-  }
-  Checked<> applied = ApplyShardingFlags(flags, model.shard);
-  if (model.precision.lowers() && model.shard.devices > 1) {
-    applied = Diagnostic{Code::kWrongUsage, "a model that is sharded keeps its own precision"}.Help(
-        "leave out --precision or --devices");
-  }
-  Checked<std::shared_ptr<ranks::Job>> job = applied.ok() ? JoinJob(model.shard.devices) : applied.failure();
+int RunOnRanks(const ShardingFlags& flags, ModelOptions& model, Format format, absl::FunctionRef<int()> body,
+               int64_t servers) {
+  Checked<std::shared_ptr<ranks::Job>> job = Join(flags, servers, model);
   if (!job.ok()) return Conclude({job.failure()}, format);
   model.job = *std::move(job);
   const int status = body();

@@ -25,7 +25,9 @@ Flag& AddBucketSizeFlag(Command& command, sharding::Options& options);
 // Completes and checks the options, for a command that was given --devices.
 Checked<> ApplyShardingFlags(const ShardingFlags& flags, sharding::Options& options);
 
-// Runs the body of a command, as a rank of a job if a launcher started it with --devices. Gives the exit status.
-int RunOnRanks(const ShardingFlags& flags, ModelOptions& model, Format format, absl::FunctionRef<int()> body);
+// Runs the body of a command, as a rank of a job if a launcher started it with --devices or with some
+// `servers`. Gives the exit status.
+int RunOnRanks(const ShardingFlags& flags, ModelOptions& model, Format format, absl::FunctionRef<int()> body,
+               int64_t servers = 0);
 
 }  // namespace fgc

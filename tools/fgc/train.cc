@@ -2,8 +2,6 @@
 #include <malloc.h>
 
 #include <array>
-#include <chrono>
-#include <csignal>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -13,45 +11,16 @@
 #include "tools/fgc/commands.h"
 #include "tools/fgc/model_flags.h"
 #include "tools/fgc/profile.h"
-#include "tools/fgc/sharding_flags.h"
 #include "tools/fgc/summary.h"
 #include "tools/fgc/training_flags.h"
+#include "tools/fgc/training_job.h"
+#include "tools/train/boost_config.h"
 #include "tools/train/trainer.h"
 
 namespace fgc {
 namespace {
 
-struct TrainInvocation {
-  std::string path;
-  train::TrainOptions train;  // `eval` fills in only its `scoring`.
-  uint64_t seed = 0;
-  ModelOptions model;
-  ShardingFlags sharding;
-  Format format = Format::kText;
-};
-
 using train::RunSummary;
-
-volatile std::sig_atomic_t caught_signal = 0;
-
-// A second signal ends the process at once, by the handler that there was before.
-void CatchSignals() {
-  static std::array<void (*)(int), NSIG> earlier;
-  const auto on_first = [](int signal) {
-    caught_signal = signal;
-    std::ignore = std::signal(signal, earlier[signal]);
-  };
-  for (const int signal : {SIGINT, SIGTERM}) earlier[signal] = std::signal(signal, on_first);
-}
-
-// Progress is drawn ten times a second at most, so that the terminal does not slow a fast loop.
-bool IsTimeToDraw() {
-  static std::chrono::steady_clock::time_point next;
-  const auto now = std::chrono::steady_clock::now();
-  if (now < next) return false;
-  next = now + std::chrono::milliseconds(100);
-  return true;
-}
 
 void DrawProgress(const train::Progress& progress) {
   constexpr int64_t kWidth = 20;
@@ -89,44 +58,6 @@ Json ToJson(const train::Measurements& measurements) {
   return json;
 }
 
-int Fail(Diagnostics diagnostics, Format format) {
-  PutErrorsFirst(diagnostics);
-  return Conclude(diagnostics, format);
-}
-
-// Reads the model, and puts it in the mode that the optimizer needs. Files are copied into memory up to `most_copied`
-// bytes.
-std::optional<train::Network> ReadNetwork(const TrainInvocation& invocation, ModelOptions& model, int64_t most_copied,
-                                          Diagnostics& diagnostics) {
-  std::shared_ptr<Opener>& opener = model.source.opener;
-  opener = Collect(OpenerFor(model.source), diagnostics).value_or(nullptr);
-  if (opener == nullptr) return std::nullopt;
-  opener->CopyUpTo(most_copied);
-  std::optional<Module> graph = ReadModule(invocation.path, model.source, diagnostics);
-  if (!graph || !Collect(train::PrepareForOptimizer(*graph, invocation.train.optimizer, PrintNote), diagnostics)) {
-    return std::nullopt;
-  }
-  if (invocation.format != Format::kJson) Conclude(std::exchange(diagnostics, {}), Format::kText);
-  const PrecisionOptions& precision = invocation.train.scoring.precision;
-  const Target& target = invocation.model.native.code.target;
-  const MatrixUnit* unit =
-      FindMatrixUnit(target, MatrixUnit::Kind::kInstruction, precision.half, precision.half, DType::kF32);
-  if (precision.mixes() && !target.device && (unit == nullptr || !unit->is_native())) {
-    PrintNote(absl::StrCat("this processor cannot multiply in ", NumpyName(precision.half),
-                           ", so --amp reproduces the numerics and gives no speed"));
-  }
-  return train::Network(*std::move(graph), precision, invocation.model.shard);
-}
-
-ModelOptions OptionsFor(const TrainInvocation& invocation) {
-  ModelOptions options = invocation.model;
-  options.run.print = ShowPrinted;
-  options.native.progress = [](std::string_view text) {
-    if (!text.starts_with("evaluating") || IsTimeToDraw()) ShowProgress(text);
-  };
-  return options;
-}
-
 std::string Ending(const RunSummary& summary) {
   constexpr std::array kEndings{"finished", "stopped early", "interrupted"};
   std::string text = absl::StrCat(kEndings[static_cast<size_t>(summary.end)], " after ", Count(summary.steps, "step"));
@@ -140,20 +71,17 @@ std::string Ending(const RunSummary& summary) {
   return text + "\n";
 }
 
-int Train(const TrainInvocation& invocation) {
-  constexpr int kSignalled = 128;
-  Diagnostics diagnostics;
-  train::TrainOptions options = invocation.train;
-  options.scoring.seed = invocation.seed;
-  if (!Collect(train::Complete(options), diagnostics) || !Collect(RequireKernels(invocation.model), diagnostics)) {
-    return Fail(diagnostics, invocation.format);
-  }
-  ModelOptions model = OptionsFor(invocation);
-  // The files are copied where there is room, so that a long run outlasts an export over them.
-  const std::optional<train::Network> network = ReadNetwork(invocation, model, MemoryLimit() / 8, diagnostics);
-  if (!network) return Fail(diagnostics, invocation.format);
-  if (model.source.opener->has_decrypted()) options.checkpoints.key = model.source.opener->key();
+std::string Text(const servers::Traffic& traffic) {
+  const auto megabytes = [](int64_t bytes) { return static_cast<double>(bytes) / 1e6; };
+  return absl::StrFormat("%s%.1f MB fetched, %.1f MB sent",
+                         traffic.hit_rate() ? absl::StrFormat("hit rate %.1f%%, ", 100 * *traffic.hit_rate()) : "",
+                         megabytes(traffic.bytes_received), megabytes(traffic.bytes_sent));
+}
 
+int Train(const TrainInvocation& invocation, TrainingJob& job) {
+  constexpr int kSignalled = 128;
+  const train::TrainOptions& options = job.options;
+  Diagnostics& diagnostics = job.diagnostics;
   Json report{{"epochs", Json::array()}};
   train::Listeners listeners{.note = PrintNote, .progress = DrawProgress};
   listeners.begin = [] {
@@ -167,25 +95,30 @@ int Train(const TrainInvocation& invocation) {
                          {"unreached", groups.unreached}};
     ListWeights("training", groups.trained);
     ListWeights("freezing", groups.frozen);
+    ListWeights("the servers hold", {job.network.served().begin(), job.network.served().end()});
     ListWeights("the model itself updates", groups.written);
     if (options.optimizer.method) ListWeights("no gradient reaches", groups.unreached);
     if (!groups.decayed.empty()) PrintNote("weight decay applies even where no gradient reaches, as in MindSpore");
-    if (!groups.trained.empty() && groups.frozen.empty() && !network->intent().is_recorded) {
+    if (!groups.trained.empty() && groups.frozen.empty() && !job.network.intent().is_recorded) {
       PrintNote("mindspore.export records neither requires_grad nor stop_gradient; fgc.export records both");
     }
   };
   listeners.epoch = [&](const train::EpochRecord& record) {
     if (invocation.format != Format::kJson) {
-      return PrintResult(absl::StrFormat("epoch %d: loss %.4g%s%s\n", record.epoch, record.loss,
-                                         record.validation.empty() ? "" : "; validation ", Text(record.validation)));
+      return PrintResult(absl::StrFormat("epoch %d: loss %.4g%s%s%s\n", record.epoch, record.loss,
+                                         record.validation.empty() ? "" : "; validation ", Text(record.validation),
+                                         record.traffic ? "; " + Text(*record.traffic) : ""));
     }
     Json& epoch = report["epochs"].emplace_back(Json{{"epoch", record.epoch}, {"mean_loss", record.loss}});
     if (!record.validation.empty()) epoch["validation"] = ToJson(record.validation);
+    if (!record.traffic) return;
+    epoch.update({{"bytes_sent", record.traffic->bytes_sent}, {"bytes_received", record.traffic->bytes_received}});
+    if (const std::optional<double> rate = record.traffic->hit_rate()) epoch["hit_rate"] = *rate;
   };
   const volatile int& stop =
-      invocation.model.job != nullptr ? invocation.model.job->AgreeOn(caught_signal) : caught_signal;
+      job.model.job != nullptr && job.model.shard.devices > 1 ? job.model.job->AgreeOn(CaughtSignal()) : CaughtSignal();
   const std::optional<RunSummary> summary =
-      Collect(train::Train(*network, options, model, listeners, stop), diagnostics);
+      Collect(train::Train(job.network, options, job.model, job.worker, listeners, stop), diagnostics);
   if (!summary) return Fail(diagnostics, invocation.format);
   if (summary->steps > 0 && summary->skipped_steps == summary->steps) {
     PrintNote("every step overflowed, so nothing was learnt; lower --initial-loss-scale");
@@ -204,27 +137,35 @@ int Train(const TrainInvocation& invocation) {
 }
 
 int TrainOnRanks(TrainInvocation& invocation) {
-  return RunOnRanks(invocation.sharding, invocation.model, invocation.format, [&] { return Train(invocation); });
+  Diagnostics diagnostics;
+  const std::optional<ranks::Launch> launch = ranks::FindLaunch();
+  if (!Collect(train::ResolveBoost(invocation.train), diagnostics) ||
+      !Collect(train::Complete(invocation.train), diagnostics) ||
+      !Collect(RequireKernels(invocation.model), diagnostics)) {
+    if (launch && launch->rank > 0) LetFirstRankSpeak();
+    return Fail(diagnostics, invocation.format);
+  }
+  // The files are copied where there is room, so that a long run outlasts an export over them.
+  return RunTrainingJob(invocation, MemoryLimit() / 8, [&](TrainingJob& job) { return Train(invocation, job); });
 }
 
-int Evaluate(const TrainInvocation& invocation) {
-  Diagnostics diagnostics;
-  train::ScoringOptions options = invocation.train.scoring;
-  options.seed = invocation.seed;
-  if (!Collect(train::Validate(options), diagnostics)) return Fail(diagnostics, invocation.format);
-  ModelOptions model = OptionsFor(invocation);
-  const std::optional<train::Network> network = ReadNetwork(invocation, model, 0, diagnostics);
-  std::optional<train::Evaluator> evaluator =
-      network ? Collect(train::Evaluator::Create(*network, options, {}, model, PrintNote), diagnostics) : std::nullopt;
+int Evaluate(const TrainInvocation& invocation, TrainingJob& job) {
+  Diagnostics& diagnostics = job.diagnostics;
+  std::optional<train::Evaluator> evaluator = Collect(
+      train::Evaluator::Create(job.network, job.options.scoring, {}, job.model, job.worker, PrintNote), diagnostics);
+  const bool is_ready =
+      evaluator && (job.worker == nullptr || Collect(job.worker->Open("", {}, PrintNote), diagnostics));
   const std::optional<train::Measurements> measured =
-      evaluator ? Collect(evaluator->Run({}, model.native.progress), diagnostics) : std::nullopt;
+      is_ready ? Collect(evaluator->Run({}, job.model.native.progress), diagnostics) : std::nullopt;
   if (!measured || !Collect(RequireWatchedUnchanged(), diagnostics)) return Fail(diagnostics, invocation.format);
   return Succeed({{"examples", evaluator->examples()}, {"metrics", ToJson(*measured)}}, diagnostics, invocation.format,
                  absl::StrCat(Text(*measured), ", over ", Count(evaluator->examples(), "example"), "\n"));
 }
 
 int EvaluateOnRanks(TrainInvocation& invocation) {
-  return RunOnRanks(invocation.sharding, invocation.model, invocation.format, [&] { return Evaluate(invocation); });
+  if (const Checked<> valid = train::Validate(invocation.train.scoring); !valid.ok())
+    return Fail({valid.failure()}, invocation.format);
+  return RunTrainingJob(invocation, 0, [&](TrainingJob& job) { return Evaluate(invocation, job); });
 }
 
 }  // namespace
@@ -240,6 +181,7 @@ Command TrainCommand() {
   command.Add("--profile", "", &invocation.model.native.code.profile,
               "Break a step's time down by kernel and by layer");
   AddTrainingFlags(command, invocation.train);
+  AddServerFlags(command, invocation.train.servers, /*trains=*/true);
   AddShardingFlags(command, invocation.sharding, invocation.model.shard);
   return command;
 }
@@ -252,6 +194,7 @@ Command EvalCommand() {
   AddExecutionFlags(command, invocation.model, invocation.seed);
   AddPrecisionFlags(command, invocation.model);
   AddScoringFlags(command, invocation.train.scoring);
+  AddServerFlags(command, invocation.train.servers, /*trains=*/false);
   AddShardingFlags(command, invocation.sharding, invocation.model.shard);
   return command;
 }

@@ -1,6 +1,7 @@
 #include "tools/fgc/training_flags.h"
 
 #include "absl/strings/numbers.h"
+#include "compiler/base/limits.h"
 
 namespace fgc {
 namespace {
@@ -11,10 +12,14 @@ void AddOptimizerFlags(Command& command, train::OptimizerOptions& options) {
   command.Add("--momentum", "X", &options.momentum, "For sgd, momentum and rmsprop");
   command.Add("--nesterov", "", &options.nesterov, "Look ahead along the momentum");
   command.Add("--dampening", "X", &options.dampening, "For sgd (default: 0)");
-  command.Add("--beta1", "X", &options.beta1, "For adam and adamw (default: 0.9)");
-  command.Add("--beta2", "X", &options.beta2, "For adam and adamw (default: 0.999)");
+  command.Add("--beta1", "X", &options.beta1, "For adam, adamw and lazy-adam (default: 0.9)");
+  command.Add("--beta2", "X", &options.beta2, "For adam, adamw and lazy-adam (default: 0.999)");
   command.Add("--rho", "X", &options.rho, "The decay of rmsprop's mean square (default: 0.9)");
-  command.Add("--epsilon", "X", &options.epsilon, "For adam (1e-8), adamw (1e-6) and rmsprop (1e-10)");
+  command.Add("--epsilon", "X", &options.epsilon, "For adam and lazy-adam (1e-8), adamw (1e-6) and rmsprop (1e-10)");
+  command.Add("--l1", "X", &options.l1, "For ftrl (default: 0)");
+  command.Add("--l2", "X", &options.l2, "For ftrl (default: 0)");
+  command.Add("--initial-accumulator", "X", &options.initial_accumulator,
+              "The first sum of squares of adagrad and ftrl (default: 0.1)");
   command.Add("--weight-decay", "X", &options.weight_decay, "For weights without gamma or beta in their names");
   command.Add("--clip-norm", "X", &options.clip_norm, "The most that all the gradients' joint L2 norm may be");
   command.Add("--accumulate", "N", &options.accumulate, "Update once in this many steps, with their mean gradient");
@@ -89,12 +94,34 @@ void AddPrecisionFlags(Command& command, PrecisionOptions& precision) {
 }  // namespace
 
 std::vector<std::string> LossWords() { return {"cross-entropy", "mse", "l1", "bce-with-logits", "output"}; }
-std::vector<std::string> OptimizerWords() { return {"sgd", "momentum", "adam", "adamw", "rmsprop", "adagrad"}; }
+std::vector<std::string> OptimizerWords() {
+  return {"sgd", "momentum", "adam", "adamw", "rmsprop", "adagrad", "lazy-adam", "ftrl"};
+}
 std::vector<std::string> PrecisionWords() { return {"O0", "O1", "O2", "O3", "auto"}; }
 
 void AddScoringFlags(Command& command, train::ScoringOptions& options) {
   AddDataFlags(command, options);
   AddPrecisionFlags(command, options.precision);
+}
+
+void AddServerFlags(Command& command, servers::ServerOptions& options, bool trains) {
+  command.group = "Parameter servers";
+  command.Add("--servers", "N", &options.servers, "The last N ranks of the job, or N threads if there is no mpirun")
+      .Within(1, limits::kRanksInOneProcess);
+  command
+      .Add("--on-server", "WEIGHT", &options.weights,
+           "A weight, a layer or a pattern with * for them to hold. May be repeated")
+      .Needs("--servers");
+  if (trains) {
+    command.Add("--embedding-cache", "ROWS", &options.cached_rows, "A worker keeps this many rows of each such table")
+        .Within(0, INT32_MAX)
+        .Needs("--servers");
+  }
+  command
+      .Add("--table-dir", "DIR", &options.folder,
+           "Keep the servers' slices in mapped files here (default: in memory, if they fit)")
+      .MustBe(Flag::Check::kFolder)
+      .Needs("--servers");
 }
 
 void AddStepFlags(Command& command, train::TrainOptions& options) {
@@ -107,6 +134,11 @@ void AddTrainingFlags(Command& command, train::TrainOptions& options) {
   AddDataFlags(command, options.scoring);
   AddStepFlags(command, options);
   AddLearningRateFlags(command, options.learning_rate);
+
+  command.group = "Boost";
+  command.AddChoice("--boost", options.boost_level, {"O0", "O1", "O2"},
+                    "MindSpore's boost_level, which changes what is computed (default: O0)");
+  command.Add("--boost-config", "FILE", &options.boost_config, "Its boost_config_dict, as JSON").Reads();
 
   command.group = "The loop";
   command.Add("--epochs", "N", &options.epochs, "The last epoch to run (default: 1)");

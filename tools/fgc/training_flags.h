@@ -18,5 +18,6 @@ void AddScoringFlags(Command& command, train::ScoringOptions& options);
 // Those that shape a step, and not the loop around it.
 void AddStepFlags(Command& command, train::TrainOptions& options);
 void AddTrainingFlags(Command& command, train::TrainOptions& options);
+void AddServerFlags(Command& command, servers::ServerOptions& options, bool trains);
 
 }  // namespace fgc

@@ -18,8 +18,8 @@ cc_module(
         ":options",
         "//compiler/base:overwrite_guard",
         "//compiler/base:tensor",
-        "//compiler/frontend:checkpoint",
-        "//compiler/frontend:opener",
+        "//compiler/frontend:pieces",
+        "//compiler/frontend:server_slices",
         "@env//:abseil",
         "@env//:re2",
     ],
@@ -53,10 +53,8 @@ cc_module(
     deps = [
         ":dataset",
         ":network",
-        "//compiler/pipeline",
         "//compiler/training:objective",
         "//tools/driver:model",
-        "//tools/driver:sharding",
         "@env//:abseil",
     ],
 )
@@ -64,6 +62,8 @@ cc_module(
 cc_module(
     name = "evaluator",
     deps = [
+        "//tools/driver:step_program",
+        "//tools/servers:worker",
         ":epoch",
         ":options",
         ":state",
@@ -113,6 +113,7 @@ cc_module(
 cc_module(
     name = "options",
     deps = [
+        "//tools/servers:options",
         "//compiler/base:diagnostic",
         "//compiler/passes:mixed_precision",
         "//compiler/training:options",
@@ -143,6 +144,8 @@ cc_module(
 cc_module(
     name = "trainer",
     deps = [
+        ":step_factory",
+        "//tools/driver:step_program",
         ":divergence",
         ":feeder",
         ":history",
@@ -174,5 +177,41 @@ cc_module(
         ":options",
         "//compiler/base:numpy",
         "//compiler/base:tensor",
+    ],
+)
+
+cc_module(
+    name = "boost",
+    deps = [
+        ":network",
+        ":options",
+        "//compiler/training:boost",
+        "//compiler/training:less_bn",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "boost_config",
+    deps = [
+        ":options",
+        "//compiler/base:decoding",
+        "//compiler/base:file",
+        "//compiler/base:limits",
+        "@env//:abseil",
+        "@env//:json",
+    ],
+)
+
+cc_module(
+    name = "step_factory",
+    deps = [
+        ":boost",
+        ":dataset",
+        ":network",
+        ":options",
+        "//compiler/pipeline",
+        "//compiler/training:step",
+        "@env//:abseil",
     ],
 )

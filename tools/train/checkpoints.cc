@@ -6,8 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "compiler/base/overwrite_guard.h"
-#include "compiler/frontend/checkpoint.h"
-#include "compiler/frontend/opener.h"
+#include "compiler/frontend/server_slices.h"
 #include "re2/re2.h"
 
 namespace fgc::train {
@@ -19,11 +18,13 @@ constexpr int64_t kFormat = 1;
 constexpr std::string_view kFormatName = "fgc.format";
 
 Checked<SavedRun> ReadWhole(const std::string& path, const std::string& key) {
-  const NamedTensors tensors = FGC_TRY(ReadCheckpoint(FGC_TRY(Opener(key).Open(path)))).tensors;
+  Opener opener(key);
+  const Checkpoint read = FGC_TRY(ReadWithSlices(FGC_TRY(opener.Open(path)), opener));
+  const NamedTensors& tensors = read.tensors;
   if (tensors.empty() || tensors.back().name != kChecksumName) {
     return Diagnostic{Code::kMalformedFile, "it is cut short, or fgc did not write it"};
   }
-  SavedRun run{path};
+  SavedRun run{.path = path, .pieces = read.pieces};
   for (const auto& [name, tensor] : tensors) run.tensors[name] = tensor;
   return run;
 }
@@ -40,6 +41,13 @@ std::vector<std::string> NamesIn(const std::string& folder) {
 
 }  // namespace
 
+Checked<> SavedRun::Join(const NamedTensors& wanted) {
+  for (const NamedTensor& item : wanted) {
+    if (const auto found = pieces.extract(item.name)) tensors[item.name] = FGC_TRY(found.mapped().Join());
+  }
+  return {};
+}
+
 Checked<Checkpoints> Checkpoints::Open(const CheckpointOptions& options) {
   Checkpoints checkpoints;
   checkpoints.options_ = options;
@@ -51,11 +59,17 @@ Checked<Checkpoints> Checkpoints::Open(const CheckpointOptions& options) {
         .InFile(earlier[0])
         .Help("pass --resume to go on from them, or choose another --checkpoint-dir or --checkpoint-prefix");
   }
-  // A run that was killed while it wrote leaves its temporary file.
+  // A run that was killed while it wrote leaves its temporary file, or slices that no checkpoint lists.
   std::vector<std::string> unfinished;
   for (const std::string& name : NamesIn(options.folder)) {
     const std::optional<std::string> target = TargetOfUnfinished(name);
     if (target && checkpoints.ParseName(*target)) unfinished.push_back(fs::path(options.folder) / *target);
+    const fs::path owner = (fs::path(options.folder) / name).replace_extension(".ckpt");
+    std::error_code ignored;
+    if (name.ends_with(kSlicesSuffix) && checkpoints.ParseName(owner.filename().string()) &&
+        !fs::exists(owner, ignored)) {
+      fs::remove_all(FolderOfSlices(owner), ignored);
+    }
   }
   RemoveUnfinished(unfinished);
   return checkpoints;
@@ -104,19 +118,22 @@ Checked<std::optional<SavedRun>> Checkpoints::NewestWhole(const Notify& notify) 
   return std::optional<SavedRun>();
 }
 
-Checked<> Checkpoints::Write(int64_t epoch, int64_t step, NamedTensors tensors) {
+Checked<> Checkpoints::Write(int64_t epoch, int64_t step, NamedTensors tensors,
+                             const std::function<Checked<NamedTensor>(const std::string&)>& save_slices) {
   const std::string path = PathFor(epoch, step);
   if (path == latest_) return {};
-  tensors.push_back({std::string(kFormatName), Tensor::IntegerScalar(DType::kI64, kFormat).Reshaped({1})});
-  tensors.push_back(ChecksumOf(tensors));
-  // A file of this name is damaged or another run's, so it is moved aside and not overwritten.
-  std::error_code error;
-  if (fs::exists(path, error)) fs::rename(path, NameAside(path), error);
-  if (error) {
+  // What has this name is damaged or another run's, so it is moved aside and not overwritten.
+  for (const std::string& taken : {FolderOfSlices(path), path}) {
+    std::error_code error;
+    if (fs::exists(taken, error)) fs::rename(taken, NameAside(taken), error);
+    if (!error) continue;
     return Diagnostic{Code::kUnwritableFile, "cannot move this file out of the way: " + error.message()}
-        .InFile(path)
+        .InFile(taken)
         .Help("check the folder's permissions");
   }
+  if (save_slices) tensors.push_back(FGC_TRY(save_slices(path)));
+  tensors.push_back({std::string(kFormatName), Tensor::IntegerScalar(DType::kI64, kFormat).Reshaped({1})});
+  tensors.push_back(ChecksumOf(tensors));
   FGC_TRY(WriteCheckpoint(path, tensors, options_.key));
   whole_.insert(latest_ = path);
   if (options_.regular()) RemoveOld();
@@ -131,7 +148,7 @@ void Checkpoints::RemoveOld() {
     if (++kept <= options_.keep) {
       whole_.insert(path);
     } else if (!IsNamedInput(path)) {
-      fs::remove(path, ignored);
+      if (fs::remove(path, ignored)) fs::remove_all(FolderOfSlices(path), ignored);
     }
   }
 }

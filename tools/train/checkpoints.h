@@ -1,6 +1,7 @@
 // A folder of checkpoints under MindSpore's names, PREFIX-EPOCH_STEP.ckpt.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "compiler/base/tensor.h"
+#include "compiler/frontend/pieces.h"
 #include "tools/train/options.h"
 
 namespace fgc::train {
@@ -16,6 +18,10 @@ namespace fgc::train {
 struct SavedRun {
   std::string path;
   std::map<std::string, Tensor, std::less<>> tensors;
+  std::map<std::string, Pieces> pieces;  // Of those that are elided.
+
+  // Puts together those of the tensors that are named as these are.
+  Checked<> Join(const NamedTensors& wanted);
 };
 
 class Checkpoints {
@@ -27,7 +33,9 @@ class Checkpoints {
   // The newest checkpoint that is not damaged. It gives a note for each newer file that it passes over.
   Checked<std::optional<SavedRun>> NewestWhole(const Notify& notify);
   // Old ones are removed only once the new one is on the disk, and only if they are whole and are not inputs.
-  Checked<> Write(int64_t epoch, int64_t step, NamedTensors tensors);
+  // `save_slices` has any parameter servers write their parts for a path, and gives the entry that lists them.
+  Checked<> Write(int64_t epoch, int64_t step, NamedTensors tensors,
+                  const std::function<Checked<NamedTensor>(const std::string&)>& save_slices);
   // The last one that this run wrote or started from, or nothing.
   const std::string& latest() const { return latest_; }
 

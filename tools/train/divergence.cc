@@ -22,10 +22,10 @@ bool IsFinite(const Tensor& tensor) {
 }
 
 Checked<> RequireFiniteLayers(const Module& loss, const Batch& batch, const NamedTensors& state,
-                              const std::vector<std::string>& weights, const ModelOptions& options) {
+                              const std::vector<std::string>& weights, Compile compile) {
   const Module probe = BuildDivergenceProbe(loss, {weights.begin(), weights.end()});
   NamedTensors own = CopyState(probe.interface.state, state, 0);
-  return FGC_TRY(Compile(probe, options))->Call(batch, own);
+  return FGC_TRY(compile(probe))->Call(batch, own);
 }
 
 }  // namespace
@@ -41,14 +41,14 @@ Checked<> RequireFiniteWeights(const NamedTensors& state, const std::vector<std:
 }
 
 Diagnostic ExplainDivergence(const Module& loss, const Dataset& data, const Ints& examples, const NamedTensors& state,
-                             const std::vector<std::string>& weights, const ModelOptions& options) {
+                             const std::vector<std::string>& weights, Compile compile) {
   if (const Checked<> found = data.RequireFinite(examples); !found.ok()) return found.failure();
   if (Checked<> found = RequireFiniteWeights(state, weights); !found.ok()) {
     return std::move(found).failure().InFile(loss.path);
   }
   Checked<Batch> batch = data.Take(examples);
   if (!batch.ok()) return batch.failure();
-  Checked<> found = RequireFiniteLayers(loss, *batch, state, weights, options);
+  Checked<> found = RequireFiniteLayers(loss, *batch, state, weights, compile);
   if (!found.ok() && found.failure().code == Code::kNotFinite) return std::move(found).failure().Help(kAdvice);
   return Diagnostic{Code::kNotFinite, "it was finite when the batch was run again, with other random numbers"}
       .InFile(loss.path)

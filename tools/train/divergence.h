@@ -12,6 +12,6 @@ Checked<> RequireFiniteWeights(const NamedTensors& state, const std::vector<std:
 // For a batch whose loss was not finite: blames the data, a weight or the first layer that went wrong. `loss` is what
 // BuildLoss gave.
 Diagnostic ExplainDivergence(const Module& loss, const Dataset& data, const Ints& examples, const NamedTensors& state,
-                             const std::vector<std::string>& weights, const ModelOptions& options);
+                             const std::vector<std::string>& weights, Compile compile);
 
 }  // namespace fgc::train

@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/pipeline/pipeline.h"
-#include "tools/driver/sharding.h"
 
 namespace fgc::train {
 namespace {
@@ -101,25 +99,16 @@ Checked<std::optional<ShortBatch>> PlanShortBatch(const Network& network, const 
 
 }  // namespace
 
-Checked<std::unique_ptr<Executable>> Compile(const Module& module, const ModelOptions& options) {
-  Module core = RemoveComposites(module);
-  // The state's first contents are left out. Otherwise the cache would keep a copy for every checkpoint that a run
-  // starts from.
-  for (NamedTensor& item : core.interface.state) item.tensor = Tensor::Zeros(item.tensor.dtype(), {0});
-  return FGC_TRY(options.shard.devices > 1 ? MakeShardedModel(core, options) : MakeModel(std::move(core), options))
-      .executable;
-}
-
 Checked<Epoch> Epoch::Create(const Network& network, Dataset data, ForwardMode mode, bool may_pad, Build build,
-                             const ModelOptions& options, const Notify& notify) {
+                             Compile compile, const Notify& notify) {
   Epoch epoch;
   epoch.data_ = std::move(data);
   const int64_t room = epoch.data_.batch_size();
   epoch.full_steps_ = epoch.data_.examples() / room;
-  const auto compile = [&](const Module& forward, BatchSize size) -> Checked<Variant> {
+  const auto make_variant = [&](const Module& forward, BatchSize size) -> Checked<Variant> {
     Module module = FGC_TRY(build(forward, size));
     epoch.first_state_ = module.interface.state;
-    return Variant{size, nullptr, FGC_TRY(Compile(module, options))};
+    return Variant{size, nullptr, FGC_TRY(compile(module))};
   };
   const int64_t exported = epoch.data_.exported_batch_size();
   const bool may_hold_size = exported > 0 && network.MayHoldExtent(exported);
@@ -129,11 +118,11 @@ Checked<Epoch> Epoch::Create(const Network& network, Dataset data, ForwardMode m
                         ", and its graph has a constant that may be made from that; if it is, batches of ", room,
                         " give wrong results, so ", kUseDynamicBatch));
   }
-  if (epoch.full_steps_ > 0) epoch.full_ = FGC_TRY(compile(full, {room, room}));
+  if (epoch.full_steps_ > 0) epoch.full_ = FGC_TRY(make_variant(full, {room, room}));
   if (epoch.data_.examples() % room == 0) return epoch;
   const std::optional<ShortBatch> last = FGC_TRY(PlanShortBatch(network, epoch.data_, full, mode, may_pad, notify));
   if (!last) return epoch;
-  epoch.last_ = FGC_TRY(compile(last->forward, last->size));
+  epoch.last_ = FGC_TRY(make_variant(last->forward, last->size));
   epoch.last_.adapted = last->adapted;
   return epoch;
 }

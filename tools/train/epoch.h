@@ -12,7 +12,7 @@
 namespace fgc::train {
 
 // Compiles a module that may still have composites. The caller keeps the state, and gives it to each call.
-Checked<std::unique_ptr<Executable>> Compile(const Module& module, const ModelOptions& options);
+using Compile = absl::FunctionRef<Checked<std::unique_ptr<Executable>>(const Module&)>;
 
 class Epoch {
  public:
@@ -28,7 +28,7 @@ class Epoch {
 
   // `may_pad` says that `build` can leave examples out of its results.
   static Checked<Epoch> Create(const Network& network, Dataset data, ForwardMode mode, bool may_pad, Build build,
-                               const ModelOptions& options, const Notify& notify);
+                               Compile compile, const Notify& notify);
 
   const Dataset& data() const { return data_; }
   int64_t steps() const { return full_steps_ + (last_.executable != nullptr ? 1 : 0); }

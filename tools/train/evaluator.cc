@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/pipeline/pipeline.h"
+#include "tools/driver/step_program.h"
 #include "tools/train/state.h"
 
 namespace fgc::train {
@@ -31,9 +32,14 @@ std::vector<std::string> UsualMetrics(Loss loss) {
 
 }  // namespace
 
+Checked<std::unique_ptr<Executable>> CompileReader(const Module& module, const ModelOptions& model,
+                                                   servers::Worker* worker) {
+  return worker != nullptr ? worker->CompileReader(module, model) : CompileStep(module, model);
+}
+
 Checked<Evaluator> Evaluator::Create(const Network& network, const ScoringOptions& options,
                                      const std::vector<std::string>& changing, const ModelOptions& model,
-                                     const Notify& notify) {
+                                     servers::Worker* worker, const Notify& notify) {
   const Dataset data =
       FGC_TRY(Dataset::Open(options.data, network.inputs(), options.loss != Loss::kOutput, options.batch_size));
   const Loss loss = options.loss ? *options.loss : UsualLoss(data);
@@ -58,8 +64,9 @@ Checked<Evaluator> Evaluator::Create(const Network& network, const ScoringOption
     }
     return scored;
   };
+  const auto compile = [&](const Module& module) { return CompileReader(module, model, worker); };
   evaluator.epoch_ =
-      FGC_TRY(Epoch::Create(network, data, ForwardMode::kInference, loss != Loss::kOutput, build, model, notify));
+      FGC_TRY(Epoch::Create(network, data, ForwardMode::kInference, loss != Loss::kOutput, build, compile, notify));
   return evaluator;
 }
 

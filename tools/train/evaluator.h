@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/servers/worker.h"
 #include "tools/train/epoch.h"
 #include "tools/train/options.h"
 
@@ -15,12 +16,16 @@ struct Measurement {
 };
 using Measurements = std::vector<Measurement>;
 
+// For a module that changes no weight. `worker` is null unless some lie on parameter servers.
+Checked<std::unique_ptr<Executable>> CompileReader(const Module& module, const ModelOptions& model,
+                                                   servers::Worker* worker);
+
 class Evaluator {
  public:
   // `changing` names the weights that Run will be given.
   static Checked<Evaluator> Create(const Network& network, const ScoringOptions& options,
                                    const std::vector<std::string>& changing, const ModelOptions& model,
-                                   const Notify& notify);
+                                   servers::Worker* worker, const Notify& notify);
 
   // `state` has the newer values of weights.
   Checked<Measurements> Run(const NamedTensors& state, const std::function<void(std::string_view)>& progress);

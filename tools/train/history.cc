@@ -103,7 +103,13 @@ void History::Add(const EpochRecord& record) {
     absl::StrAppend(&unwritten_, &measured == record.validation.data() ? R"(, "validation": {")" : R"(, ")",
                     measured.metric.name, R"(": )", Number(measured.value));
   }
-  unwritten_ += record.validation.empty() ? "}\n" : "}}\n";
+  if (!record.validation.empty()) unwritten_ += "}";
+  if (const std::optional<servers::Traffic>& traffic = record.traffic) {
+    absl::StrAppend(&unwritten_, R"(, "bytes_sent": )", traffic->bytes_sent, R"(, "bytes_received": )",
+                    traffic->bytes_received);
+    if (traffic->hit_rate()) absl::StrAppend(&unwritten_, R"(, "hit_rate": )", Number(*traffic->hit_rate()));
+  }
+  unwritten_ += "}\n";
 }
 
 Checked<> History::Flush() {

@@ -25,6 +25,7 @@ struct EpochRecord {
   int64_t epoch = 0;
   double loss = 0;  // The mean of its steps'.
   Measurements validation;
+  std::optional<servers::Traffic> traffic;  // Of its steps in this process, if there are parameter servers.
 };
 
 class History {

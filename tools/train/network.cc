@@ -152,7 +152,7 @@ Checked<Module> Network::Forward(const std::vector<Type>& types, ForwardMode mod
   const Analysis analysis = FGC_TRY(Typed(types, mode));
   Module core =
       FGC_TRY(shard_.devices > 1 ? Sharded(analysis.graph, shard_, is_full_batch) : LowerForTraining(analysis.graph));
-  FGC_TRY(RequireElements(core));
+  FGC_TRY(RequireElements(core, served_));
   return ApplyPrecision(std::move(core), precision_);
 }
 
@@ -164,7 +164,7 @@ NamedTensors Network::Weights(const NamedTensors& state) const {
     const std::string& name = graph_.values[weight].name;
     const Tensor& first = *graph_.tensor(weight);
     const Tensor tensor = newer.contains(name) ? newer[name].FromPairs(first.dtype()) : first;
-    if (!tensor.elided()) weights.push_back({name, tensor});
+    if (!tensor.elided() || served_.contains(name)) weights.push_back({name, tensor});
   }
   return weights;
 }

@@ -1,6 +1,7 @@
 // The user's model, from which a forward pass is made for each size of batch.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,13 +21,19 @@ enum class ForwardMode : uint8_t {
 
 class Network {
  public:
-  Network(Module graph, PrecisionOptions precision, sharding::Options shard = {})
-      : graph_(std::move(graph)), precision_(std::move(precision)), shard_(std::move(shard)) {
+  Network(Module graph, PrecisionOptions precision, sharding::Options shard = {}, std::set<std::string> served = {})
+      : graph_(std::move(graph)),
+        precision_(std::move(precision)),
+        shard_(std::move(shard)),
+        served_(std::move(served)) {
     StopMarkedGradients(graph_);
   }
 
   std::vector<Input> inputs() const { return AsPairs(InputsOf(graph_)); }
   TrainingIntent intent() const { return IntentOf(graph_); }
+  const Module& graph() const { return graph_; }
+  // The weights that lie on parameter servers. The graph has only their types.
+  const std::set<std::string>& served() const { return served_; }
   const std::string& path() const { return graph_.path; }
 
   // A core module that keeps its composites, for inputs of these types' shapes.
@@ -43,7 +50,8 @@ class Network {
   bool MayHoldExtent(int64_t extent) const;
   // Whether it multiplies or divides by what may be the count of a sum across the batch, as a variance does.
   bool MayHoldCount(const BatchFlow& flow, int64_t room) const;
-  // All the weights in the file's order, with those of `state` in place of the file's own.
+  // All the weights in the file's order, with those of `state` in place of the file's own. A served one is elided,
+  // unless `state` has it.
   NamedTensors Weights(const NamedTensors& state = {}) const;
 
  private:
@@ -52,6 +60,7 @@ class Network {
   Module graph_;
   PrecisionOptions precision_;
   sharding::Options shard_;
+  std::set<std::string> served_;
 };
 
 }  // namespace fgc::train

@@ -58,6 +58,9 @@ Checked<> RequireRanges(const TrainOptions& options) {
        {"--beta2", optimizer.beta2, kShare},
        {"--rho", optimizer.rho, kShare},
        {"--epsilon", optimizer.epsilon, kPositive},
+       {"--l1", optimizer.l1, kNotNegative},
+       {"--l2", optimizer.l2, kNotNegative},
+       {"--initial-accumulator", optimizer.initial_accumulator, kPositive},
        {"--weight-decay", optimizer.weight_decay, kNotNegative},
        {"--clip-norm", optimizer.clip_norm, kPositive},
        {"--accumulate", optimizer.accumulate, kCount},
@@ -82,6 +85,8 @@ Checked<> RequireUsed(const TrainOptions& options) {
   const bool decays_by_rate =
       s.kind == LearningRateOptions::Kind::kExponential || s.kind == LearningRateOptions::Kind::kStep;
   const bool is_scheduled = s.kind != LearningRateOptions::Kind::kConstant;
+  const bool boosts = options.boost_level != BoostLevel::kO0;
+  const bool has_servers = options.servers.servers > 0;
   const bool validates = !options.validation.data.empty();
   for (const auto& [flag, given, used, needs] :
        std::initializer_list<std::tuple<std::string_view, bool, bool, std::string_view>>{
@@ -90,9 +95,25 @@ Checked<> RequireUsed(const TrainOptions& options) {
            {"--nesterov", o.nesterov, among({kSgd, kMomentum}) && o.momentum > 0.0 && o.dampening.value_or(0) == 0,
             "--optimizer sgd or momentum, with --momentum and no --dampening"},
            {"--dampening", o.dampening.has_value(), among({kSgd}), "--optimizer sgd"},
-           {"--beta1 or --beta2", o.beta1 || o.beta2, among({kAdam, kAdamW}), "--optimizer adam or adamw"},
+           {"--beta1 or --beta2", o.beta1 || o.beta2, among({kAdam, kAdamW, kLazyAdam}),
+            "--optimizer adam, adamw or lazy-adam"},
            {"--rho", o.rho.has_value(), among({kRmsProp}), "--optimizer rmsprop"},
-           {"--epsilon", o.epsilon.has_value(), among({kAdam, kAdamW, kRmsProp}), "--optimizer adam, adamw or rmsprop"},
+           {"--epsilon", o.epsilon.has_value(), among({kAdam, kAdamW, kLazyAdam, kRmsProp}),
+            "--optimizer adam, adamw, lazy-adam or rmsprop"},
+           {"--l1 or --l2", o.l1 || o.l2, among({kFtrl}), "--optimizer ftrl"},
+           {"--initial-accumulator", o.initial_accumulator.has_value(), among({kAdagrad, kFtrl}),
+            "--optimizer adagrad or ftrl"},
+           {"--optimizer ftrl", among({kFtrl}), !is_scheduled && s.warmup_steps == 0 && s.file.empty() && s.rate != 0.0,
+            "one --lr above 0 for the whole run, as in MindSpore"},
+           {"--boost", boosts, any, "--optimizer"},
+           {"--boost-config", !options.boost_config.empty(), boosts, "--boost O1 or O2"},
+           {"--servers", has_servers, any, "--optimizer, and an export of the network alone"},
+           {"--boost", options.boost.is_on(), !has_servers, "all the weights on the workers, and so no --servers"},
+           {"--restore-best", options.validation.restores_best, !has_servers,
+            "all the weights on the workers; with --servers, keep each epoch's checkpoint, and give the best to "
+            "--weights"},
+           {"--clip-norm with --accumulate", o.clip_norm && o.accumulate > 1, !has_servers,
+            "all the weights on the workers, and so no --servers"},
            {"a learning rate", s.rate || !s.file.empty() || is_scheduled || s.warmup_steps > 0, any, "--optimizer"},
            {"--lr-file", !s.file.empty(), !s.rate && !is_scheduled && s.warmup_steps == 0,
             "no other setting of the rate"},

@@ -9,6 +9,7 @@
 #include "compiler/base/diagnostic.h"
 #include "compiler/passes/mixed_precision.h"
 #include "compiler/training/options.h"
+#include "tools/servers/options.h"
 
 namespace fgc::train {
 
@@ -59,6 +60,8 @@ struct CheckpointOptions {
   bool regular() const { return !folder.empty() || every || resume; }
 };
 
+enum class BoostLevel : uint8_t { kO0, kO1, kO2 };
+
 struct TrainOptions {
   ScoringOptions scoring;
   OptimizerOptions optimizer;
@@ -66,6 +69,10 @@ struct TrainOptions {
   LossScaleOptions loss_scale;
   ValidationOptions validation;
   CheckpointOptions checkpoints;
+  servers::ServerOptions servers;
+  BoostLevel boost_level = BoostLevel::kO0;
+  std::string boost_config;  // A JSON file.
+  BoostOptions boost;        // What those two come to.
   int64_t epochs = 1;
   int64_t initial_epoch = 0;
   bool shuffles = true;

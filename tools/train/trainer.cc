@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <filesystem>
 #include <set>
 
 #include "absl/strings/str_cat.h"
@@ -9,11 +10,13 @@
 #include "compiler/pipeline/pipeline.h"
 #include "compiler/training/optimizer.h"
 #include "compiler/training/transposed_weights.h"
+#include "tools/driver/step_program.h"
 #include "tools/driver/weights.h"
 #include "tools/train/divergence.h"
 #include "tools/train/feeder.h"
 #include "tools/train/learning_rate.h"
 #include "tools/train/state.h"
+#include "tools/train/step_factory.h"
 
 namespace fgc::train {
 namespace {
@@ -22,9 +25,14 @@ using Clock = std::chrono::steady_clock;
 
 class Trainer {
  public:
-  Trainer(const Network& network, TrainOptions options, const ModelOptions& model, const Listeners& listeners,
-          const volatile int& stop)
-      : network_(network), options_(std::move(options)), model_(model), listeners_(listeners), stop_(stop) {}
+  Trainer(const Network& network, TrainOptions options, const ModelOptions& model, servers::Worker* worker,
+          const Listeners& listeners, const volatile int& stop)
+      : network_(network),
+        options_(std::move(options)),
+        model_(model),
+        worker_(worker),
+        listeners_(listeners),
+        stop_(stop) {}
 
   Checked<RunSummary> Run() {
     if (!model_.writes_files()) options_.log = options_.plot = options_.save = "";
@@ -59,21 +67,20 @@ class Trainer {
     const Loss loss = *scoring.loss;
     const Dataset data =
         FGC_TRY(Dataset::Open(scoring.data, network_.inputs(), loss != Loss::kOutput, scoring.batch_size));
-    std::optional<WeightGroups> groups;
-    const auto build = [&](const Module& forward, BatchSize size) -> Checked<Module> {
-      Module objective = FGC_TRY(BuildLoss(forward, data.SpecFor(size), {loss, scoring.class_axis, listeners_.note}));
-      if (!groups) {
-        groups = FGC_TRY(GroupWeights(objective, network_.Weights(), network_.intent(), options_.optimizer));
-        transposed_ = TransposedWeights(objective, groups->trained);
-        listeners_.groups(*groups);
-      }
-      return BuildStep(std::move(objective), *groups, transposed_, {options_.optimizer, options_.loss_scale});
+    StepFactory steps(network_, data, options_, model_.shard, listeners_.note, listeners_.groups);
+    const auto build = [&](const Module& forward, BatchSize size) { return steps.Build(forward, size); };
+    const auto compile = [&](const Module& step) {
+      return worker_ != nullptr
+                 ? worker_->CompileStep(step, PushedWeights(steps.groups(), network_.served()), listeners_.note)
+                 : CompileStep(step, model_);
     };
-    epoch_ = FGC_TRY(
-        Epoch::Create(network_, data, ForwardMode::kAsExported, loss != Loss::kOutput, build, model_, listeners_.note));
+    epoch_ = FGC_TRY(Epoch::Create(network_, data, ForwardMode::kAsExported, loss != Loss::kOutput, build, compile,
+                                   listeners_.note));
+    transposed_ = steps.transposed();
     for (const int64_t step : {int64_t{0}, epoch_.steps() - 1}) epoch_.VariantFor(step).executable->KeepState();
     state_ = StartState(std::move(epoch_.first_state()), scoring.seed);
-    learning_ = has_optimizer() ? groups->trained : groups->written;
+    learning_ = has_optimizer() ? steps.groups().trained : steps.groups().written;
+    std::erase_if(learning_, [&](const std::string& name) { return network_.served().contains(name); });
     const int64_t updates = (options_.epochs - options_.initial_epoch) * epoch_.steps() / options_.optimizer.accumulate;
     if (updates == 0) {
       return Diagnostic{Code::kWrongUsage, "the run has fewer steps than --accumulate, so it would make no update"}
@@ -86,7 +93,7 @@ class Trainer {
     validating.data = options_.validation.data;
     std::vector<std::string> changing;
     for (const NamedTensor& item : state_) changing.push_back(item.name);
-    evaluator_ = FGC_TRY(Evaluator::Create(network_, validating, changing, model_, listeners_.note));
+    evaluator_ = FGC_TRY(Evaluator::Create(network_, validating, changing, model_, worker_, listeners_.note));
     return {};
   }
 
@@ -100,7 +107,7 @@ class Trainer {
   NamedTensors FixedWeights() const {
     NamedTensors fixed = network_.Weights();
     std::erase_if(fixed, [&](const NamedTensor& weight) {
-      return std::ranges::count(state_, weight.name, &NamedTensor::name) > 0;
+      return weight.tensor.elided() || std::ranges::count(state_, weight.name, &NamedTensor::name) > 0;
     });
     return fixed;
   }
@@ -119,9 +126,10 @@ class Trainer {
   Checked<> FindStart() {
     at_.epoch = options_.initial_epoch;
     if (options_.checkpoints.resume) {
-      const std::optional<SavedRun> saved = FGC_TRY(checkpoints_.NewestWhole(listeners_.note));
+      std::optional<SavedRun> saved = FGC_TRY(checkpoints_.NewestWhole(listeners_.note));
       if (saved) {
         state_ = UserState();
+        for (const NamedTensors& wanted : {state_, FixedWeights()}) FGC_TRY(saved->Join(wanted));
         at_ = FGC_TRY(Restore(*saved, data_order(), FixedWeights(), state_));
         state_ = transposed_.ToStep(std::move(state_));
         if (options_.validation.restores_best && at_.best < HUGE_VAL) {
@@ -131,6 +139,7 @@ class Trainer {
       listeners_.note(saved ? absl::StrCat("resuming from ", saved->path, ", after step ", at_.step)
                             : "there is no checkpoint to resume from, so this run starts at the beginning");
     }
+    if (worker_ != nullptr) FGC_TRY(worker_->Open(checkpoints_.latest(), state_, listeners_.note));
     history_ = FGC_TRY(History::Open(options_.log, at_.step, !options_.plot.empty(), listeners_.note));
     return {};
   }
@@ -142,10 +151,14 @@ class Trainer {
     constexpr int64_t kUsualBytes = int64_t{1} << 20;
     constexpr int64_t kBytesOfAStep = 16;  // For each tensor of the state, in the call's arguments.
     constexpr double kUsualMs = 50;
+    // Workers must agree on what their caches fetch ahead, which a call's end limits. So its length cannot go by a
+    // clock.
+    constexpr int64_t kStepsWithServers = 64;
+    const int64_t sink_size = options_.sink_size.value_or(worker_ != nullptr ? kStepsWithServers : 0);
     const int64_t bytes = epoch_.data().bytes_gathered(options_.shuffles) + kBytesOfAStep * (std::ssize(state_) + 64);
-    int64_t count = std::min(epoch_.StepsAlike(step_in_epoch), (options_.sink_size ? kMostBytes : kUsualBytes) / bytes);
-    if (options_.sink_size > 0) count = std::min(count, *options_.sink_size);
-    if (!options_.sink_size) {
+    int64_t count = std::min(epoch_.StepsAlike(step_in_epoch), (sink_size != 0 ? kMostBytes : kUsualBytes) / bytes);
+    if (sink_size > 0) count = std::min(count, sink_size);
+    if (sink_size == 0) {
       count = std::min(count, step_ms_.empty() ? 1 : static_cast<int64_t>(kUsualMs / std::max(step_ms_.back(), 1e-3F)));
     }
     if (const std::optional<int64_t> every = options_.checkpoints.every) {
@@ -175,6 +188,9 @@ class Trainer {
       if (!called.ok()) {
         std::ignore = feeder.Take();
         FGC_TRY(RecallState(state_));
+        // A cache that turns out too small has stopped the run between two steps, so the work so far is saved.
+        if (called.failure().code == Code::kWrongUsage && at_.step > 0) FGC_TRY(WriteCheckpoint());
+        if (called.failure().code == Code::kWrongUsage) return called;
         return Explain(called.failure(), feeder.ExamplesFor(at_.epoch, at_.step_in_epoch));
       }
       FGC_TRY(history_.Flush());
@@ -210,7 +226,9 @@ class Trainer {
     Executable* step = epoch_.VariantFor(at_.step_in_epoch).executable.get();
     if (step != last_called_) FGC_TRY(RecallState(state_));
     last_called_ = step;
+    const servers::Traffic before = worker_ != nullptr ? worker_->traffic() : servers::Traffic();
     Checked<> called = step->CallEach(batches, state_, stop_, results);
+    if (worker_ != nullptr) traffic_ = traffic_.value_or(servers::Traffic()) + (worker_->traffic() - before);
     if (has_optimizer()) FGC_TRY(RecallState({&*std::ranges::find(state_, kUpdateCount, &NamedTensor::name), 1}));
     for (auto result = results.begin(); result != results.end(); result += kStepResults) {
       StepRecord record{++at_.step, at_.epoch + 1, result[kLoss], {}, {}, result[kOverflow] != 0};
@@ -247,7 +265,8 @@ class Trainer {
     const Module loss =
         *BuildLoss(*network.Forward(epoch_.data().TypesFor(variant.size.room), ForwardMode::kAsExported),
                    epoch_.data().SpecFor(variant.size), {*options_.scoring.loss, options_.scoring.class_axis});
-    Diagnostic cause = ExplainDivergence(loss, epoch_.data(), examples, UserState(), learning_, model_);
+    Diagnostic cause = ExplainDivergence(loss, epoch_.data(), examples, UserState(), learning_,
+                                         [&](const Module& probe) { return CompileReader(probe, model_, worker_); });
     cause.message = absl::StrCat("the loss is not finite at ", when, ": ", cause.message);
     return cause;
   }
@@ -269,6 +288,7 @@ class Trainer {
     const ValidationOptions& validation = options_.validation;
     EpochRecord record{++at_.epoch,
                        std::exchange(at_.loss_sum, 0) / static_cast<double>(std::exchange(at_.step_in_epoch, 0))};
+    record.traffic = std::exchange(traffic_, std::nullopt);
     const bool due = validation.epochs.empty() ? at_.epoch % validation.every == 0
                                                : std::ranges::count(validation.epochs, at_.epoch) > 0;
     if (evaluator_ && due) {
@@ -324,7 +344,9 @@ class Trainer {
     const auto [epoch, step] = at_.LastStep(epoch_.steps());
     FGC_TRY(history_.Flush());
     history_.Sync();
-    return checkpoints_.Write(epoch, step, std::move(tensors));
+    const auto save_slices = [&](const std::string& path) { return worker_->SaveSlices(path); };
+    return checkpoints_.Write(epoch, step, std::move(tensors),
+                              worker_ != nullptr ? std::function(save_slices) : nullptr);
   }
 
   // The log and the plot are written after a failed run too.
@@ -362,12 +384,18 @@ class Trainer {
       listeners_.note("no validation gave a number, so the last weights are saved");
     }
     if (!options_.checkpoints.key.empty()) listeners_.note(options_.save + " is not encrypted");
-    return WriteWeights(options_.save, network_.Weights(best_ ? best_->weights : UserState()));
+    NamedTensors weights = best_ ? best_->weights : UserState();
+    if (worker_ != nullptr) {
+      std::ranges::move(FGC_TRY(worker_->Gather(std::filesystem::path(options_.save).parent_path() / ".")),
+                        std::back_inserter(weights));
+    }
+    return WriteWeights(options_.save, network_.Weights(weights));
   }
 
   const Network& network_;
   TrainOptions options_;
   const ModelOptions& model_;
+  servers::Worker* worker_;
   const Listeners& listeners_;
   const volatile int& stop_;
 
@@ -383,6 +411,7 @@ class Trainer {
   Position at_;
   std::optional<BestWeights> best_;
 
+  std::optional<servers::Traffic> traffic_;  // Of this epoch.
   bool gave_up_ = false;
   Clock::time_point started_;
   int64_t steps_here_ = 0;
@@ -392,8 +421,8 @@ class Trainer {
 }  // namespace
 
 Checked<RunSummary> Train(const Network& network, const TrainOptions& options, const ModelOptions& model,
-                          const Listeners& listeners, const volatile int& stop) {
-  return Trainer(network, FGC_TRY(Complete(options)), model, listeners, stop).Run();
+                          servers::Worker* worker, const Listeners& listeners, const volatile int& stop) {
+  return Trainer(network, FGC_TRY(Complete(options)), model, worker, listeners, stop).Run();
 }
 
 }  // namespace fgc::train

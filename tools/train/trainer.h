@@ -37,8 +37,9 @@ struct RunSummary {
   int64_t profiled_steps = 0;
 };
 
+// `worker` is null unless some weights lie on parameter servers.
 // Setting `stop`, as a signal handler may, makes it write a checkpoint after the present step and return.
 Checked<RunSummary> Train(const Network& network, const TrainOptions& options, const ModelOptions& model,
-                          const Listeners& listeners, const volatile int& stop);
+                          servers::Worker* worker, const Listeners& listeners, const volatile int& stop);
 
 }  // namespace fgc::train

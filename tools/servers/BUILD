@@ -1,0 +1,137 @@
+load("//tools/bazel:rules.bzl", "cc_module", "fgc_test")
+
+package(default_visibility = ["//:applications"])
+
+cc_module(
+    name = "served_weight",
+    cxxopts = ["-O2"],
+    deps = [
+        "//compiler/base:hash",
+        "//compiler/frontend:pieces",
+        "//compiler/ir:module",
+        "//compiler/training:intent",
+        "//compiler/training:weight_groups",
+        "//tools/driver:weights",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "table_memory",
+    deps = [
+        "//compiler/base:diagnostic",
+        "//compiler/base:file",
+        "//compiler/base:tensor",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "row_store",
+    cxxopts = ["-O2"],
+    deps = [
+        ":served_weight",
+        ":table_memory",
+        "//compiler/pipeline",
+        "//compiler/training:options",
+        "//tools/driver:model",
+        "//tools/driver:step_program",
+    ],
+)
+
+cc_module(
+    name = "requests",
+    deps = [
+        "//backends/ranks:mailbox",
+    ],
+)
+
+cc_module(
+    name = "setup",
+    deps = [
+        ":options",
+        ":served_weight",
+        "//compiler/training:options",
+        "//tools/driver:model",
+    ],
+)
+
+cc_module(
+    name = "server",
+    deps = [
+        ":requests",
+        ":row_store",
+        ":setup",
+        ":table_memory",
+        "//backends/ranks:mailbox",
+        "//compiler/frontend:server_slices",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "client",
+    cxxopts = ["-O2"],
+    deps = [
+        ":requests",
+        ":row_store",
+        ":setup",
+        "//compiler/frontend:server_slices",
+    ],
+)
+
+cc_module(
+    name = "distinct_rows",
+    cxxopts = ["-O3"],
+    deps = [
+        "//compiler/base:tensor",
+    ],
+)
+
+cc_module(
+    name = "cache_directory",
+    cxxopts = ["-O2"],
+    deps = [
+        "//compiler/base:tensor",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "embedding_cache",
+    cxxopts = ["-O2"],
+    deps = [
+        ":cache_directory",
+        ":client",
+        ":distinct_rows",
+        "//compiler/training:optimizer",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "served_program",
+    deps = [
+        ":embedding_cache",
+        "//backends:executable",
+        "//compiler/training:step",
+    ],
+)
+
+cc_module(
+    name = "worker",
+    deps = [
+        ":served_program",
+        ":server",
+        ":table_memory",
+        "//compiler/frontend:server_slices",
+        "//compiler/pipeline",
+        "//compiler/training:optimizer",
+        "//tools/driver:step_program",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "options",
+)
