@@ -267,6 +267,14 @@ Decomposed GroupNormGrad(LoweringCall& call) {
                 Sum(dy, channels.others())};
 }
 
+// No axes stand for all of them.
+Decomposed Centralization(LoweringCall& call) {
+  const Value x = call.value("x");
+  Ints axes = FGC_TRY(call.AxisList("axis", x.rank()));
+  if (axes.empty()) axes = Axes(x.rank());
+  return x - Spread(Mean(x, axes), x.shape(), axes);
+}
+
 Checked<Value> InverseLength(const LoweringCall& call, const Ints& axes) {
   const Value x = call.value("x");
   return Spread(1 / Sqrt(Max(Sum(Square(x), axes), FGC_TRY(call.Real("epsilon")))), x.shape(), axes);
@@ -339,6 +347,7 @@ Operators NormalizationOperators() {
       DecompositionInF32("GroupNormGrad",
                          "dy: float, x: dy[2..8], mean: float, gain: float, gamma: float[1], groups, *wanted",
                          GroupNormGrad),
+      DecompositionInF32("Centralization", "x: float, axis=()", Centralization),
       DecompositionInF32("L2Normalize", "x: float, axis=0, epsilon=1e-4", L2Normalize),
       DecompositionInF32("L2NormalizeGrad", "x: float, y: x, dy: x, axis=0, epsilon=1e-4", L2NormalizeGrad),
       DecompositionInF32("LRN", "x: float[4], depth_radius=5, bias=1.0, alpha=1.0, beta=0.5", LocalResponseNorm),

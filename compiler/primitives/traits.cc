@@ -158,7 +158,7 @@ constexpr auto kRows = std::to_array<Row>({
      {kScales, kPrefersHalf, kExpensive}},
     {"Correlate Cross TridiagonalMatMul", {kScales}},
     // Normalization.
-    {"BiasAdd LRN", {}},
+    {"BiasAdd Centralization LRN", {}},
     {"BatchNorm BatchNormExt", {kBatchNorm}},
     {"BiasAddGrad GroupNormGrad InstanceNormGrad L2NormalizeGrad LRNGrad LayerNormGrad LayerNormGradExt "
      "LayerNormGradGrad RmsNormGrad",
