@@ -26,15 +26,17 @@ std::vector<ValueId> FindSettings(const Module& module) {
   return settings;
 }
 
-Module MoveSettingsToState(const Module& module) {
+Module MoveWeightsToState(const Module& module, const std::vector<ValueId>& weights) {
   Wrapper wrapper(module);
   const Values inputs = wrapper.CopyInputs();
-  for (const ValueId weight : FindSettings(module)) wrapper.MakeState(weight);
+  for (const ValueId weight : weights) wrapper.MakeState(weight);
   Module result = wrapper.Finish(wrapper.Call(inputs));
   result.interface.ranks_of_results = module.interface.ranks_of_results;
   result.interface.encodings = module.interface.encodings;
   return result;
 }
+
+Module MoveSettingsToState(const Module& module) { return MoveWeightsToState(module, FindSettings(module)); }
 
 Module MoveResultsToState(const Module& prepare) {
   Wrapper wrapper(prepare);

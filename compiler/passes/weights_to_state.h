@@ -25,8 +25,10 @@ Module ReadWeightsFromState(const Module& module, const std::set<std::string>& c
 // The weights that are probably settings, such as a learning rate: those of one element, unless they are halves.
 std::vector<ValueId> FindSettings(const Module& module);
 
-// For `fgc.jit`: makes the settings state as above, so that a new value of one prepares no weights again. The module's
-// own writes are kept.
+// Makes these weights state as above, but keeps the module's own writes. Only halves must have elements.
+Module MoveWeightsToState(const Module& module, const std::vector<ValueId>& weights);
+
+// For `fgc.jit`: does that to the settings, so that a new value of one prepares no weights again.
 Module MoveSettingsToState(const Module& module);
 
 // For `fgc.jit`'s `prepare`: the results are written straight into the caller's memory, and not copied there. The entry

@@ -185,6 +185,33 @@ cc_module(
 )
 
 cc_module(
+    name = "lockstep",
+    deps = [
+        "//backends/ranks:exchanger",
+        "//backends/ranks:mpi",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
+    name = "sharded_jit",
+    deps = [
+        ":jit",
+        ":lockstep",
+        ":model",
+        ":packaging",
+        ":sharding",
+        "//analysis/sharding:plan",
+        "//compiler/base:hash",
+        "//compiler/ir:printer",
+        "//compiler/passes:weights_to_state",
+        "//compiler/pipeline:preconditions",
+        "//compiler/primitives:annotations",
+        "@env//:abseil",
+    ],
+)
+
+cc_module(
     name = "render",
     deps = [
         "//compiler/base:decoding",

@@ -140,18 +140,27 @@ void AnnotateForJit(Module& graph, const JitOptions& options) {
   }
 }
 
-std::optional<JitProgram> CompileForJit(const std::string& path, const ModelOptions& model, const JitOptions& options,
-                                        Diagnostics& diagnostics) {
+std::optional<JitGraph> AnalyseForJit(const std::string& path, const JitOptions& options, Diagnostics& diagnostics) {
   const SourceOptions source{.opener = std::make_shared<Opener>()};
   source.opener->ElideWeights();
   std::optional<Module> graph = ReadModule(path, source, diagnostics);
   if (!graph) return std::nullopt;
   AnnotateForJit(*graph, options);
-  JitProgram program{.written_constants = WrittenConstants(*graph)};
+  std::vector<Ints> written_constants = WrittenConstants(*graph);
+  Ints written_inputs;
   Diagnostics found;
-  const std::optional<Analysis> analysis = AnalyseWithWrittenInputs(*std::move(graph), program.written_inputs, found);
+  std::optional<Analysis> analysis = AnalyseWithWrittenInputs(*std::move(graph), written_inputs, found);
   CollectErrors(found, diagnostics);
-  if (!analysis || !Collect(AddLibraries(*analysis, model, program, diagnostics), diagnostics)) return std::nullopt;
+  if (!analysis) return std::nullopt;
+  return JitGraph{*std::move(analysis), std::move(written_inputs), std::move(written_constants)};
+}
+
+std::optional<JitProgram> CompileForJit(const std::string& path, const ModelOptions& model, const JitOptions& options,
+                                        Diagnostics& diagnostics) {
+  const std::optional<JitGraph> graph = AnalyseForJit(path, options, diagnostics);
+  if (!graph) return std::nullopt;
+  JitProgram program{.written_inputs = graph->written_inputs, .written_constants = graph->written_constants};
+  if (!Collect(AddLibraries(graph->analysis, model, program, diagnostics), diagnostics)) return std::nullopt;
   return program;
 }
 

@@ -52,10 +52,18 @@ struct JitProgram {
   std::optional<JitLibrary> preparation;
 };
 
+struct JitGraph {
+  Analysis analysis;
+  // As in JitProgram.
+  Ints written_inputs;
+  std::vector<Ints> written_constants;
+};
+
 // States in the graph what MindSpore would take from the process that runs it.
 void AnnotateForJit(Module& graph, const JitOptions& options);
 
 // The model's file need not hold the elements of its weights.
+std::optional<JitGraph> AnalyseForJit(const std::string& path, const JitOptions& options, Diagnostics& diagnostics);
 std::optional<JitProgram> CompileForJit(const std::string& path, const ModelOptions& model, const JitOptions& options,
                                         Diagnostics& diagnostics);
 

@@ -18,5 +18,6 @@ Command ExplainCommand();
 Command CacheCommand();
 Command JitCommand();
 Command ServeCommand();
+Command RanksCommand();
 
 }  // namespace fgc

@@ -15,7 +15,7 @@ namespace {
 int Execute(int argc, char** argv) {
   std::array commands{RunCommand(),   BenchCommand(), CompileCommand(), TrainCommand(), EvalCommand(),
                       CheckCommand(), ShowCommand(),  OptCommand(),     ShardCommand(), ExplainCommand(),
-                      CacheCommand(), JitCommand(),   ServeCommand()};
+                      CacheCommand(), JitCommand(),   ServeCommand(),   RanksCommand()};
   const auto [command, status, is_verbose] = ParseCommandLine(commands, argc, argv);
   if (command == nullptr) return status;
   StartLogging(is_verbose);
