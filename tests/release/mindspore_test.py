@@ -229,15 +229,6 @@ def test_summaries_reach_the_collector():
     assert sum(path.read_bytes().count(b"mean input") for path in Path("summaries").glob("*_MS")) == 2
 
 
-def test_a_sharded_context_is_refused():
-    ms.set_auto_parallel_context(parallel_mode="semi_auto_parallel")
-    try:
-        with pytest.raises(fgc.Error, match="cannot shard"):
-            fgc.jit(Branchy())(ms.Tensor(X))
-    finally:
-        ms.reset_auto_parallel_context()
-
-
 def test_a_spent_generator_is_named():
     net = Branchy()
     with pytest.raises(fgc.Error, match="second pass"):

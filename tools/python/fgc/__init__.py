@@ -9,6 +9,7 @@ from .command import Diagnostic, Error
 from .explanations import Explanation, explain
 from .exporting import export
 from .program import Port, Program, load
+from .ranks import get_group_size, get_rank
 
 if TYPE_CHECKING:
     from .capturing import eager
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from .model import Model
 
 __all__ = ["Diagnostic", "Error", "Explanation", "Port", "Program", "check", "explain", "export", "load"]
+__all__ += ["get_group_size", "get_rank"]
 if importlib.util.find_spec("mindspore"):
     __all__ += ["Jitted", "Model", "eager", "jit"]
 

@@ -68,11 +68,8 @@ def first_line(failure: Exception) -> str:
 
 def can_get_past(failure: Exception) -> bool:
     """Whether an export has failed for what the code does, and not for its options or for want of a C compiler."""
-    is_sharded = ms.get_auto_parallel_context("parallel_mode") in ("semi_auto_parallel", "auto_parallel")
-    return (
-        not is_sharded
-        and not isinstance(failure, OSError)
-        and not (isinstance(failure, Error) and failure.diagnostics[0]["kind"] == "file")
+    return not isinstance(failure, OSError) and not (
+        isinstance(failure, Error) and failure.diagnostics[0]["kind"] == "file"
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
 import mindspore as ms
@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from ._native import address_of
 from .collectives import count_workers
 from .command import Error, run
-from .library import Library, Runner, types_of, write_words
+from .library import Library, Runner, Types, types_of, write_words
 from .package import memory_file, path_of, private_memory
 from .precision import Precision, log_accuracy
 from .weights import Check, Prepared, table_of
 
-_GENERATOR = "<random>"
+GENERATOR = "<random>"
 
 
 def _save(weights: Mapping[str, ms.Tensor], file: IO[bytes]) -> None:
@@ -45,6 +45,24 @@ def _compile(graph: bytes, precision: Precision, weights: Mapping[str, ms.Tensor
     return report, memoryview(contents)
 
 
+def as_reals(inputs: Sequence[NDArray[Any]], types: Types) -> list[NDArray[Any]]:
+    """Compiled code takes a complex array as reals, with a last axis for the two parts."""
+    return [x[..., None].view(dtype) if x.dtype.kind == "c" else x for x, (dtype, _) in zip(inputs, types)]
+
+
+def results_in(slots: Sequence[NDArray[Any]], report: Mapping[str, Any]) -> list[NDArray[Any]]:
+    """A result that may have several ranks is a tag, and then a slot for each."""
+    rest, results = iter(slots), []
+    for position, ranks in enumerate(report["ranks_of_results"]):
+        elements = next(rest)
+        if ranks > 1:
+            elements = [next(rest) for _ in range(ranks)][int(elements)]
+        if position in report["complex_results"]:
+            elements = elements.view(f"c{2 * elements.itemsize}")[..., 0]
+        results.append(elements)
+    return results
+
+
 class Code:
     """`graph` is MindIR or graph IR, and returns a tuple. Only calibration reads the weights."""
 
@@ -53,7 +71,9 @@ class Code:
         self.main, self.inputs = self.report["main"], types_of(self.report["inputs"])
         self.library = Library(self.main, self.contents)
         self.state: list[str] = [entry["name"] for entry in self.main["state"]]
-        self.draws = _GENERATOR in self.state
+        self.draws = GENERATOR in self.state
+        self.written_inputs: list[int] = self.report["written_inputs"]
+        self.keeps_to_itself = not (self.written_inputs or self.main["prints"] or self.main["exchanges"])
 
 
 class Binding:
@@ -92,21 +112,7 @@ class Binding:
             self._prepared.bring_up_to_date(runner, memory, self._check)
         if memory is not self._memory:
             (self._table, self._state_words), self._memory = self._lay_out(memory), memory
-        reals = [
-            x[..., None].view(dtype) if x.dtype.kind == "c" else x for x, (dtype, _) in zip(inputs, self._code.inputs)
-        ]
-        words = write_words(reals) + self._state_words
+        words = write_words(as_reals(inputs, self._code.inputs)) + self._state_words
         for name, place in self._brought.items():
             words[place - len(self._state_words)] = address_of((written_inputs or {}).get(name, generator))
-        slots = iter(self._code.library.call(runner, self._table, words, bool(self.written)))
-        return [self._result(slots, position) for position in range(len(self._code.report["structure"]))]
-
-    def _result(self, slots: Iterator[NDArray[Any]], position: int) -> NDArray[Any]:
-        """A result that may have several ranks is a tag, and then a slot for each."""
-        ranks = self._code.main["ranks_of_results"][position]
-        elements = next(slots)
-        if ranks > 1:
-            elements = [next(slots) for _ in range(ranks)][int(elements)]
-        if position in self._code.main["complex_results"]:
-            elements = elements.view(f"c{2 * elements.itemsize}")[..., 0]
-        return elements
+        return results_in(self._code.library.call(runner, self._table, words, bool(self.written)), self._code.main)

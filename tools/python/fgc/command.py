@@ -37,7 +37,7 @@ class Error(Exception):
     def __init__(self, diagnostics: Sequence[Diagnostic], text: str = "") -> None:
         super().__init__(diagnostics, text)
         self.diagnostics = list(diagnostics)
-        self._text = text or "\n".join(map(_describe, diagnostics))
+        self._text = text or "\n".join(map(describe, diagnostics))
 
     def __str__(self) -> str:
         return self._text
@@ -47,7 +47,7 @@ def headline(diagnostic: Diagnostic) -> str:
     return f"{diagnostic['severity']}[{diagnostic['code']}]: {diagnostic['message']}"
 
 
-def _describe(diagnostic: Diagnostic) -> str:
+def describe(diagnostic: Diagnostic) -> str:
     lines = [headline(diagnostic)]
     place = diagnostic["file"] or diagnostic["model"]
     if place:

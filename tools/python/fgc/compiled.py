@@ -13,7 +13,7 @@ from .code import Binding, Code
 from .command import make_error
 from .graphs import Graph, Pattern
 from .library import Runner
-from .precision import Precision
+from .sharded import ShardedCode
 from .weights import Contents, Places, Watch, own_memory
 
 
@@ -25,21 +25,20 @@ def _written_memory(argument: ms.Tensor) -> NDArray[np.uint8]:
 
 
 class Compiled:
-    def __init__(self, graph: Graph, patterns: Sequence[Pattern], precision: Precision) -> None:
+    def __init__(self, graph: Graph, patterns: Sequence[Pattern], code: Code | ShardedCode) -> None:
         self.patterns, self.result, self.weights = list(patterns), graph.result, graph.weights
         self._assumptions = graph.assumptions
         self._assumptions.settle()
-        code = Code(graph.mindir, precision, graph.weights)
         self._inputs, self._kinds = code.inputs, code.report["structure"][:-1]
-        self._written_inputs = {position: f"<input {position}>" for position in code.report["written_inputs"]}
+        self._written_inputs = {position: f"<input {position}>" for position in code.written_inputs}
         self.written_constants: list[list[int]] = code.report["written_constants"]
         self.draws = code.draws
         # Whether a call has no side effect once copies are passed in place of the weights that it writes.
-        self.keeps_to_itself = not (self._written_inputs or code.main["prints"] or code.main["exchanges"])
+        self.keeps_to_itself = code.keeps_to_itself
 
         self._places = Places(graph.weights)
         self.locate_weights()
-        self._binding = Binding(code, graph.weights)
+        self._binding = Binding(code, graph.weights) if isinstance(code, Code) else code
         self.written = self._binding.written
         self._watches: list[Watch] = []
 

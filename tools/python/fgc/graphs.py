@@ -10,13 +10,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Optional
 
 import mindspore as ms
+import numpy as np
 from mindspore import nn, ops
 
 from .assumptions import Assumptions, Observer
 from .checking import dumps_aside, explaining
 from .command import make_error
-from .internals import cell_compiler, eager_executor, graph_executor
+from .internals import cell_compiler, eager_executor, graph_executor, numpy_type_of
 from .package import memory_file
+from .parallel import as_one_device
 from .structures import OTHER, Token, builder, split_result
 from .turns import Turns
 
@@ -65,7 +67,11 @@ class FlatCall(nn.Cell):  # type: ignore[misc]
 def _example(leaf: Any, pattern: Pattern) -> Any:
     if not isinstance(leaf, ms.Tensor):
         return ms.mutable(leaf)
-    return ms.Tensor(shape=pattern, dtype=leaf.dtype) if None in pattern else leaf
+    if None in pattern:
+        return ms.Tensor(shape=pattern, dtype=leaf.dtype)
+    # A rank's rows of a batch stand for the whole.
+    whole: Any = pattern
+    return leaf if leaf.shape == whole else ms.Tensor.from_numpy(np.zeros(whole, numpy_type_of(leaf.dtype)))
 
 
 @contextlib.contextmanager
@@ -117,9 +123,6 @@ def compile_graph(
 
     `variables` are plain tensors that cells hold, which are to be weights and not constants.
     """
-    if ms.get_auto_parallel_context("parallel_mode") in ("semi_auto_parallel", "auto_parallel"):
-        advice = "export it with no such context, and give it to `fgc train --devices`"
-        raise make_error("E0102", "fgc cannot shard a network from Python", advice)
 
     def attempt(syntax: str) -> Graph:
         structures: list[tuple[Token, ...]] = []
@@ -130,7 +133,7 @@ def compile_graph(
             cell.release()
 
     failures = errors_held_back() if may_fail else explaining(hasattr(callee, "construct"))
-    with _compiler.take(), _outside_any_gradient(), failures:
+    with _compiler.take(), as_one_device(), _outside_any_gradient(), failures:
         try:
             return attempt("LAX")
         except RuntimeError as failure:

@@ -14,12 +14,13 @@ import mindspore as ms
 from mindspore import nn
 
 from . import capturing
-from .command import Path
+from .command import Path, make_error
 from .compiled import Compiled
 from .explanations import Explanation
 from .gradients import Gradients
 from .graphs import Pattern
 from .internals import current_mode, eager_executor, with_declared_inputs
+from .parallel import current_sharding
 from .precision import Precision
 from .programs import Options, Programs
 from .structures import Signature, flatten_call, object_in, rebuild
@@ -90,6 +91,8 @@ class Dispatcher:
     def call(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
         if _runs_as_python():
             return self._programs.callee(*arguments, **named)
+        if current_sharding():
+            return self._call_sharded(arguments, named)
         if self._why_captured and not self._programs.count:
             return self._capture(lambda: self._programs.callee(*arguments, **named))
         eager_executor.sync()  # Operators that are still queued may read or write the weights.
@@ -105,6 +108,20 @@ class Dispatcher:
         if results is None:
             return self._programs.callee(*arguments, **named)
         return rebuild(iter(program.result), iter(results))
+
+    def _call_sharded(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        """Neither capture nor MindSpore can stand in here, since they would run it on one device."""
+        if self._programs.options.capture:
+            raise make_error("E0102", "fgc cannot shard captured code", "leave out `capture=True`")
+        if eager_executor.requires_grad():
+            eager_executor.set_grad_flag(False)  # MindSpore would go on recording, and so every later call would fail.
+            advice = "give fgc.jit the whole step, or use fgc.Model; if no gradient is wanted, call `set_grad(False)`"
+            raise make_error("E0102", "MindSpore cannot differentiate through a sharded call", advice)
+        eager_executor.sync()
+        signature, leaves = flatten_call(arguments, named)
+        with self._turns.take(), capturing.lifted():
+            program = self._programs.find(signature, leaves)
+            return rebuild(iter(program.result), iter(self._programs.run(program, leaves)))
 
     def _export(
         self, signature: Signature, leaves: list[Any], arguments: tuple[Any, ...], named: dict[str, Any]
@@ -128,7 +145,7 @@ class Dispatcher:
     def generate(self, loop: Callable[[], Any]) -> Any:
         """Runs a library's loop of calls. Captured with them, its own small operators cost next to nothing."""
         choice = self._programs.options.capture
-        if not choice and (choice is False or self._programs.count or not capturing.is_eager()):
+        if current_sharding() or (not choice and (choice is False or self._programs.count or not capturing.is_eager())):
             return loop()
         self._why_captured = self._why_captured or "`generate` is called inside `fgc.eager()`"
         return self._capture(loop)

@@ -76,6 +76,15 @@ def _read_words(address: int, types: Types) -> list[NDArray[Any]]:
     return tensors
 
 
+def show(texts: Sequence[str], values: Sequence[NDArray[Any]]) -> None:
+    """Carries out a print of compiled code. Each value goes between two of the texts."""
+    if texts[0].startswith(_SUMMARY_MARK):
+        primitive, _, name = texts[0][1:-1].partition(" ")
+        getattr(ms.ops, primitive)()(name, ms.Tensor(values[0]))
+    else:
+        sys.stdout.write("".join(f"{text}{value!s}" for text, value in zip(texts, [*values, "\n"])))
+
+
 class Library:
     """`report` is its part of what `fgc jit` printed, and `contents` all that the command wrote."""
 
@@ -97,12 +106,7 @@ class Library:
 
     def print(self, which: int, address: int) -> None:
         entry = self._report["prints"][which]
-        texts, values = entry["texts"], _read_words(address, types_of(entry["values"]))
-        if texts[0].startswith(_SUMMARY_MARK):
-            primitive, _, name = texts[0][1:-1].partition(" ")
-            getattr(ms.ops, primitive)()(name, ms.Tensor(values[0]))
-        else:
-            sys.stdout.write("".join(f"{text}{value!s}" for text, value in zip(texts, [*values, "\n"])))
+        show(entry["texts"], _read_words(address, types_of(entry["values"])))
 
     def exchange(self, which: int, address: int) -> None:
         entry = self._report["exchanges"][which]

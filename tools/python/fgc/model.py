@@ -12,8 +12,11 @@ import mindspore as ms
 from mindspore import amp, nn, ops, train
 
 from .batches import Batches, as_dataset
-from .jitting import jit, jit_cell
+from .boost import Boost, fresh_boost_settings
+from .jitting import jit_cell
+from .parallel import as_one_device
 from .programs import Options
+from .sharded import Phases
 
 
 def _no_gradient(gradient: Any) -> Any:
@@ -43,27 +46,40 @@ class Model(ms.Model):  # type: ignore[misc]
     _predict_network: Any
     _loss_scale_manager: Any
     _loss_scale_manager_set: bool
+    _boost_level: str
 
     def __init__(self, *arguments: Any, **named: Any) -> None:
-        super().__init__(*arguments, **named)
-        step = self._train_network
-        self._train_network = jit_cell(step, Options(while_compiling=functools.partial(_frozen_as_in_this_mode, step)))
-        self._predict_network = jit(self._predict_network)
-        self._eval_network = None if self._eval_network is None else jit(self._eval_network)
+        mode = ms.get_auto_parallel_context("parallel_mode")
+        with as_one_device(), fresh_boost_settings():
+            super().__init__(*arguments, **named)
+        self._parallel_mode = mode
+        step, options = self._train_network, Options(phases=Phases())
+        self._boost.announce(self._network, step)
+        while_compiling = functools.partial(_frozen_as_in_this_mode, step)
+        self._train_network = jit_cell(step, options._replace(while_compiling=while_compiling))
+        self._predict_network = jit_cell(self._predict_network, options)
+        self._eval_network = None if self._eval_network is None else jit_cell(self._eval_network, options)
         self._sink_size: int | None = None
         self._is_training = self._is_built = False
 
     def train(self, epoch: int, train_dataset: Any, *arguments: Any, **named: Any) -> None:
-        super().train(epoch, as_dataset(train_dataset), *arguments, **named)
+        with as_one_device():
+            super().train(epoch, as_dataset(train_dataset), *arguments, **named)
 
     def fit(self, epoch: int, train_dataset: Any, valid_dataset: Any = None, *arguments: Any, **named: Any) -> None:
         validation = None if valid_dataset is None else as_dataset(valid_dataset)
-        super().fit(epoch, as_dataset(train_dataset), validation, *arguments, **named)
+        with as_one_device():
+            super().fit(epoch, as_dataset(train_dataset), validation, *arguments, **named)
 
     def eval(self, valid_dataset: Any, *arguments: Any, **named: Any) -> Any:
         if not self._is_training:
             self._read_python_again(self._eval_network)
-        return super().eval(as_dataset(valid_dataset), *arguments, **named)
+        with as_one_device():
+            return super().eval(as_dataset(valid_dataset), *arguments, **named)
+
+    def predict(self, *arguments: Any, **named: Any) -> Any:
+        with as_one_device():
+            return super().predict(*arguments, **named)
 
     def build(
         self,
@@ -90,6 +106,12 @@ class Model(ms.Model):  # type: ignore[misc]
 
     # The rest take the place of MindSpore's own.
 
+    def _build_boost_network(self, named: dict[str, Any]) -> None:
+        level = named.get("acc_level", self._boost_level)
+        can_evaluate = self._metrics is not None or self._eval_network is not None
+        self._boost = Boost(level, named.get("boost_config_dict"), self._optimizer is not None and can_evaluate)
+        super()._build_boost_network(named)
+
     def _build_train_network(self) -> Any:
         """MindSpore refuses to scale the loss on a CPU, for lack of a kernel that fgc has."""
         manager = self._loss_scale_manager
@@ -97,11 +119,11 @@ class Model(ms.Model):  # type: ignore[misc]
             manager = amp.DynamicLossScaleManager()
         update = manager and self._optimizer and manager.get_update_cell()
         if update is None:
-            return super()._build_train_network()
+            return self._boost.completed(super()._build_train_network())
         given, self._loss_scale_manager, self._loss_scale_manager_set = self._loss_scale_manager, None, True
         unscaled = super()._build_train_network()
         self._loss_scale_manager = given
-        step = nn.TrainOneStepWithLossScaleCell(unscaled.network, self._optimizer, update).set_train()
+        step = self._boost.with_loss_scale(unscaled, update).set_train()
         step._dynamic_shape_inputs = unscaled.get_inputs()
         return step
 

@@ -10,13 +10,16 @@ from typing import Any, NamedTuple, Optional
 
 import mindspore as ms
 
-from .command import Error
+from .code import Code
+from .command import Error, make_error
 from .compiled import Compiled
 from .exporting import named_layers
 from .generator import Generator
 from .graphs import Graph, Pattern, compile_graph
 from .library import Runner
+from .parallel import Sharding, current_sharding
 from .precision import Precision
+from .sharded import Phases, ShardedCode
 from .structures import Signature, copy_leaves
 from .trials import Example, agrees
 from .weights import Contents
@@ -35,10 +38,11 @@ class Options(NamedTuple):
     while_compiling: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
     precision: Precision = Precision()
     capture: bool | None = None  # None captures what cannot be exported.
+    phases: Phases | None = None  # If it shares its weights with other programs, which must slice them alike.
 
 
 class _Family:
-    """The programs of one signature, the oldest first."""
+    """The programs of one signature and one sharding, the oldest first."""
 
     def __init__(self) -> None:
         self.programs: list[Compiled] = []
@@ -62,7 +66,7 @@ def _fits(shapes: Sequence[Pattern], patterns: Sequence[Pattern]) -> bool:
 class Programs:
     def __init__(self, callee: Any, options: Options) -> None:
         self.callee, self.options = callee, options
-        self._families: OrderedDict[Signature, _Family] = OrderedDict()
+        self._families: OrderedDict[tuple[Signature, Sharding | None], _Family] = OrderedDict()
         self.count = 0  # Of the programs that it has compiled.
         self._refused: set[Signature] = set()
         self._is_calibrated = False
@@ -73,9 +77,10 @@ class Programs:
         self._families.clear()
 
     def existing(self, signature: Signature, leaves: Sequence[Any]) -> Compiled | None:
-        family, shapes = self._families.get(signature), _shapes(leaves)
+        key = signature, current_sharding()
+        family, shapes = self._families.get(key), _shapes(leaves)
         if family is not None:
-            self._families.move_to_end(signature)
+            self._families.move_to_end(key)
             for program in family.programs:
                 if _fits(shapes, program.patterns) and program.is_current():
                     return program
@@ -87,11 +92,14 @@ class Programs:
         """If it `may_fail`, a failure is neither printed nor explained."""
         if known := self.existing(signature, leaves):
             return known
-        shapes = _shapes(leaves)
-        family = self._families.setdefault(signature, _Family())
+        shapes, sharding = _shapes(leaves), current_sharding()
+        family = self._families.setdefault((signature, sharding), _Family())
         if len(self._families) > _MOST_SIGNATURES:
             self._families.popitem(last=False)
-        made = self._compile_dynamic(family, signature, leaves, shapes, declared())
+        if sharding:
+            made: Compiled | None = self._compile_sharded(family, signature, leaves, sharding, may_fail)
+        else:
+            made = self._compile_dynamic(family, signature, leaves, shapes, declared())
         if made is None:
             made = self._compile(signature, leaves, shapes, may_fail)
             family.example = Example(made, copy_leaves(leaves)) if made.keeps_to_itself else None
@@ -110,6 +118,36 @@ class Programs:
     def _compile(
         self, signature: Signature, leaves: Sequence[Any], patterns: list[Pattern], may_fail: bool
     ) -> Compiled:
+        return self._compile_with(lambda graph: self._build(graph, patterns), signature, leaves, patterns, may_fail)
+
+    def _compile_sharded(
+        self, family: _Family, signature: Signature, leaves: Sequence[Any], sharding: Sharding, may_fail: bool
+    ) -> Compiled:
+        """The strategies must fit the first call. They are cut down for other shapes, such as a last batch's."""
+        if self.options.precision.lowest:
+            raise make_error("E0007", "a model that is sharded keeps its own precision", "leave out `precision`")
+        shapes, phases = _shapes(leaves), self.options.phases or Phases()
+        is_lenient = bool(family.programs) and family.programs[0].patterns != shapes
+        shards = [position for position, shape in enumerate(shapes) if shape and sharding.feeds_shards]
+        whole = [
+            (leaves[position].shape[0] * sharding.devices, *shape[1:]) if position in shards else shape
+            for position, shape in enumerate(shapes)
+        ]
+
+        def build(graph: Graph) -> Compiled:
+            code = ShardedCode(graph.mindir, sharding, shards, phases, self.options.threads, is_lenient)
+            return Compiled(graph, shapes, code)
+
+        return self._compile_with(build, signature, leaves, whole, may_fail)
+
+    def _compile_with(
+        self,
+        build: Callable[[Graph], Compiled],
+        signature: Signature,
+        leaves: Sequence[Any],
+        patterns: list[Pattern],
+        may_fail: bool,
+    ) -> Compiled:
         def graph_with(variables: Sequence[ms.Tensor]) -> Graph:
             # Only a lower precision asks for the layers' names, in its report and in `keep_wide`.
             owner = getattr(self.callee, "__self__", self.callee) if self.options.precision.lowest else None
@@ -117,23 +155,23 @@ class Programs:
                 return compile_graph(self.callee, signature, leaves, patterns, may_fail=may_fail, variables=variables)
 
         graph = graph_with(())
-        program = self._build(graph, patterns)
+        program = build(graph)
         # A plain tensor that a cell holds is a constant of the graph. If it may be written, it must be a weight.
         written = [tensor for tensor in graph.assumptions.tensors if list(tensor.shape) in program.written_constants]
-        return self._build(graph_with(written), patterns) if written else program
+        return build(graph_with(written)) if written else program
 
     def _build(self, graph: Graph, patterns: list[Pattern]) -> Compiled:
         """The samples must fit the first call. A later one of other shapes should not end a run."""
         precision = self.options.precision
         try:
-            program = Compiled(graph, patterns, precision)
+            code = Code(graph.mindir, precision, graph.weights)
         except Error:
             if not self._is_calibrated:
                 raise
-            program = Compiled(graph, patterns, precision._replace(calibration=None))
+            code = Code(graph.mindir, precision._replace(calibration=None))
             logging.getLogger("fgc").warning("the samples do not fit this call, so its error has not been measured")
         self._is_calibrated = precision.calibration is not None
-        return program
+        return Compiled(graph, patterns, code)
 
     def _compile_dynamic(
         self,
