@@ -93,8 +93,10 @@ Checked<Value> AddSign(WeightUpdate& s) { return s["lr"] * (s["alpha"] + Agreeme
 Checked<Value> PowerSign(WeightUpdate& s) { return s["lr"] * Exp(s["logbase"] * Agreement(s)) * s["gradient"]; }
 
 Checked<Value> Ftrl(WeightUpdate& s) {
-  const Value before = Power(s["sum"], -s["lr_power"]) / s["lr"];
-  const Value after = Power(s.Set("sum", s["sum"] + Square(s["gradient"])), -s["lr_power"]) / s["lr"];
+  const Value power = -s["lr_power"];
+  const auto stiffness = [&](Value sum) { return (power.splat() == 0.5 ? Sqrt(sum) : Power(sum, power)) / s["lr"]; };
+  const Value before = stiffness(s["sum"]);
+  const Value after = stiffness(s.Set("sum", s["sum"] + Square(s["gradient"])));
   const Value linear = s.Set("linear", s["linear"] + s["gradient"] - (after - before) * s["weight"]);
   return s["weight"] + Shrink(linear, s["l1"]) / (after + 2 * s["l2"]);
 }

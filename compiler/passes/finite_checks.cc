@@ -37,7 +37,7 @@ class LossChecker : public Rewriter {
 };
 
 bool HoldsInfinity(const Tensor& tensor) {
-  for (int64_t i = 0, size = IsFloat(tensor.dtype()) ? tensor.size() : 0; i < size; ++i) {
+  for (int64_t i = 0, size = IsFloat(tensor.dtype()) && !tensor.elided() ? tensor.size() : 0; i < size; ++i) {
     if (std::isinf(tensor.Real(i))) return true;
   }
   return false;

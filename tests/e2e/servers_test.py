@@ -1,5 +1,6 @@
 """Parameter servers as threads of one process, which is held to the same run without them."""
 
+import resource
 import shutil
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from support.harness import assert_close, full_disk
 from support.learning import column, outcome, records, report, saved
-from support.tables import LOOKUPS, ON_SERVER, UNMADE, WIDE_AND_DEEP, clicks, lookups, trained
+from support.tables import LOOKUPS, ON_SERVER, RECORDS, UNMADE, WIDE_AND_DEEP, clicks, lookups, trained
 
 CACHE = ["--embedding-cache", 150]  # A batch has about 110 distinct rows, so this keeps evicting.
 
@@ -77,6 +78,32 @@ def test_dense_and_frozen_weights_beside_a_cached_table(fgc):
     words = [*clicks(fgc, 192), "--epochs", 2, "--optimizer", "adagrad", "--lr", 0.1, "--freeze", "wide"]
     alone = trained(fgc, *words)
     assert_close(trained(fgc, *words, "--servers", 3, "--on-server", "*", *CACHE), alone, 1e-5)
+
+
+@pytest.mark.parametrize("servers", [1, 25])
+@pytest.mark.parametrize("more", [["lazy-adam"], ["lazy-adam", *CACHE], ["adam"]], ids=str)
+def test_tables_in_files_give_the_same_bits(more, servers, fgc):
+    """A slice has as much room in memory as it has rows here, and writes back once a batch might not fit beside them.
+
+    A slice of 80 rows does that often, and has room for all of a dense weight only when it is empty.
+    """
+    words = [*clicks(fgc, 192), "--epochs", 3, "--servers", servers, "--on-server", "*", "--optimizer", *more]
+    assert_close(trained(fgc, *words, "--table-dir", "."), trained(fgc, *words), 0)
+
+
+def test_a_table_beyond_the_limit_on_memory_goes_to_a_file(fgc):
+    words, _, _ = lookups(fgc, "plain")
+    made = LOOKUPS["plain"].replace("return %y", 'return %y {initializers = ("constant 0.5 0 table")}')
+    words = [*words[: -len(RECORDS)], "--log", "log.jsonl", "--optimizer", "sgd", "--servers", 1, "--threads", 1]
+    fgc.write("model.fg", "weight $table = f32[400, 3](...)" + made)
+    fgc(*words)
+    losses = column(fgc, "loss")
+    fgc.write("model.fg", "weight $table = f32[20000000, 3](...)" + made)
+    fgc.environment["TMPDIR"] = str(fgc.folder)
+    limit = 1_500_000_000
+    printed = fgc(*words, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (limit, limit)))
+    assert "in mapped files" in printed
+    assert column(fgc, "loss") == losses
 
 
 def test_the_log_has_the_hit_rate_and_the_bytes(fgc):

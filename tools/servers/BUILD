@@ -60,9 +60,10 @@ cc_module(
     name = "server",
     deps = [
         ":requests",
-        ":row_store",
         ":setup",
+        ":slice",
         ":table_memory",
+        "//compiler/training:optimizer",
         "//backends/ranks:mailbox",
         "//compiler/frontend:server_slices",
         "@env//:abseil",
@@ -134,4 +135,13 @@ cc_module(
 
 cc_module(
     name = "options",
+)
+
+cc_module(
+    name = "slice",
+    cxxopts = ["-O2"],
+    deps = [
+        ":row_store",
+        "@env//:abseil",
+    ],
 )

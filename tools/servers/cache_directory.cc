@@ -8,7 +8,7 @@ CacheDirectory::CacheDirectory(int64_t capacity) : slots_(capacity + 1) {
     slots_[slot].newer = (slot + 1) % (capacity + 1);
   }
   slots_[ends()].last_batch = INT64_MAX;
-  slot_of_.reserve(capacity);
+  slot_of_.reserve(2 * capacity);  // So that erased entries seldom make it rehash.
 }
 
 void CacheDirectory::MakeNewest(int64_t slot) {
@@ -24,18 +24,25 @@ void CacheDirectory::MakeNewest(int64_t slot) {
 std::optional<CacheDirectory::Admission> CacheDirectory::Admit(std::span<const int64_t> rows) {
   Admission admission{Ints(rows.size())};
   Ints misses;
-  // The hits are marked even if there turns out to be no room, since this batch is the next to come in anyway.
+  // A large directory lies outside the processor's cache, so each loop asks for what it will need a little later.
+  constexpr size_t kAhead = 8;
+  Ints hits;
   for (size_t i = 0; i < rows.size(); ++i) {
+    if (i + kAhead < rows.size()) slot_of_.prefetch(rows[i + kAhead]);
     const auto found = slot_of_.find(rows[i]);
     if (found != slot_of_.end()) {
-      MakeNewest(admission.slots[i] = found->second);
+      hits.push_back(admission.slots[i] = found->second);
+      __builtin_prefetch(&slots_[found->second]);
     } else {
       misses.push_back(static_cast<int64_t>(i));
     }
   }
+  // The hits are marked even if there turns out to be no room, since this batch is the next to come in anyway.
+  for (const int64_t slot : hits) MakeNewest(slot);
   for (int64_t slot = ends(); admission.missed.slots.size() < misses.size();) {
     slot = admission.missed.slots.emplace_back(slots_[slot].newer);
     if (slots_[slot].last_batch >= released_) return std::nullopt;
+    slot_of_.prefetch(slots_[slot].row);
   }
   for (size_t i = 0; i < misses.size(); ++i) {
     const int64_t slot = admission.slots[misses[i]] = admission.missed.slots[i];

@@ -12,7 +12,7 @@ Checked<std::unique_ptr<EmbeddingCache>> EmbeddingCache::Create(const Setup& set
   const ServedWeight& table = setup.weights[weight];
   const train::OptimizerOptions* optimizer = is_trained ? &setup.optimizer : nullptr;
   const int64_t capacity = std::min(setup.options.cached_rows, table.rows());
-  constexpr int64_t kBytesOfAnEntry = 64;  // In the directory.
+  constexpr int64_t kBytesOfAnEntry = 100;  // In the directory.
   if (const int64_t most = MemoryLimit() / 2 / (RowStore::BytesOfRow(table, optimizer) + kBytesOfAnEntry);
       capacity > most) {
     return Diagnostic{Code::kLimitExceeded, absl::StrCat("a cache of ", capacity, " rows of `", table.name,
@@ -32,7 +32,7 @@ EmbeddingCache::EmbeddingCache(const ServedWeight& weight, size_t index, RowStor
       store_(std::move(store)),
       fetches_early_(fetches_early),
       client_(client),
-      directory_(store_.tables()[0].tensor.shape()[0]) {}
+      directory_(store_.rows()) {}
 
 Checked<> EmbeddingCache::Prefetch(std::span<const DistinctRows> coming) {
   if (!fetches_early_ && !admitted_.empty()) return {};

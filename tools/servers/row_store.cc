@@ -97,6 +97,14 @@ void RowStore::Write(std::span<const int64_t> rows, const std::byte* from) {
   }
 }
 
+void RowStore::CopyRow(int64_t row, const RowStore& other, int64_t other_row) {
+  for (size_t table = 0; table < tables_.size(); ++table) {
+    const int64_t bytes = row_bytes_[table];
+    std::memcpy(tables_[table].tensor.mutable_data() + row * bytes,
+                other.tables_[table].tensor.data() + other_row * bytes, bytes);
+  }
+}
+
 Checked<> RowStore::Apply(const RowUpdate& update) {
   if (update_ == nullptr) return {};
   // A tensor with no address counts as elided, so one without elements is given any.

@@ -30,6 +30,8 @@ class RowStore {
 
   // The weight, and then whatever else has an entry for each row, by their names in a checkpoint.
   std::span<NamedTensor> tables() { return tables_; }
+  const NamedTensors& state() const { return state_; }
+  int64_t rows() const { return tables_[0].tensor.shape()[0]; }
   bool is_trained() const { return update_ != nullptr; }
   int64_t row_bytes(bool with_state) const { return with_state ? all_bytes_ : row_bytes_[0]; }
   // Takes the optimizer's counts of steps from tensors of the same names.
@@ -38,6 +40,8 @@ class RowStore {
   // With its state, a row is its entry in each of the tables, end to end.
   void Read(std::span<const int64_t> rows, bool with_state, std::byte* to) const;
   void Write(std::span<const int64_t> rows, const std::byte* from);
+  // From a store of the same weight and optimizer.
+  void CopyRow(int64_t row, const RowStore& other, int64_t other_row);
   Checked<> Apply(const RowUpdate& update);
 
  private:

@@ -5,8 +5,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/frontend/server_slices.h"
+#include "compiler/training/optimizer.h"
 #include "tools/servers/requests.h"
-#include "tools/servers/row_store.h"
+#include "tools/servers/slice.h"
 #include "tools/servers/table_memory.h"
 
 namespace fgc::servers {
@@ -61,17 +62,17 @@ class Server {
         break;
       }
       case kRead:
-        stores_[weight].Read(parts.Take<int64_t>(count), with_state,
-                             AddPart<std::byte>(reply, count * stores_[weight].row_bytes(with_state)));
+        slices_[weight].Read(parts.Take<int64_t>(count), with_state,
+                             AddPart<std::byte>(reply, count * slices_[weight].row_bytes(with_state)));
         break;
       case kWrite: {
         const std::span<const int64_t> rows = parts.Take<int64_t>(count);
-        stores_[weight].Write(rows, parts.Take<std::byte>(count * stores_[weight].row_bytes(true)).data());
+        slices_[weight].Write(rows, parts.Take<std::byte>(count * slices_[weight].row_bytes(true)).data());
         break;
       }
       case kUpdate:
-        return stores_[weight].Apply({parts.Take<int64_t>(count), parts.Take<float>(count),
-                                      parts.Take<std::byte>(count * stores_[weight].row_bytes(false)).data(), rate});
+        return slices_[weight].Apply({parts.Take<int64_t>(count), parts.Take<float>(count),
+                                      parts.Take<std::byte>(count * slices_[weight].row_bytes(false)).data(), rate});
       case kSave:
         std::ranges::copy(FGC_TRY(Save(parts.TakeText(count))), AddPart<char>(reply, kSliceChecksumBytes));
         break;
@@ -83,15 +84,20 @@ class Server {
 
   Checked<Opened> Open(std::span<const bool> is_trained, const std::string& resumed) {
     const auto optimizer_of = [&](size_t i) { return is_trained[i] ? &setup_.optimizer : nullptr; };
+    constexpr int64_t kBytesOfAPlace = 64;  // In a slice's hash table, while that grows.
     Opened opened;
+    int64_t rows = 0;
     for (size_t i = 0; const ServedWeight& weight : setup_.weights) {
+      rows += RowsOf(weight);
       opened.bytes += RowsOf(weight) * RowStore::BytesOfRow(weight, optimizer_of(i++));
     }
-    // The servers of a job may all be on one machine. What was encrypted goes to a disk only if the user says so.
+    // What was encrypted goes to a disk only if the user says so.
+    const int64_t memory = MemoryOfServer(setup_.options.servers);
     std::string folder = setup_.options.folder;
-    if (folder.empty() && setup_.key.empty() && !FitsInMemory(opened.bytes * setup_.options.servers))
-      folder = DefaultTableFolder();
+    if (folder.empty() && setup_.key.empty() && opened.bytes > memory) folder = DefaultTableFolder();
     opened.bytes_in_files = folder.empty() ? 0 : opened.bytes;
+    const double share_in_memory =
+        static_cast<double>(memory) / static_cast<double>(1 + opened.bytes + kBytesOfAPlace * rows);
 
     // The workers have verified the checkpoint, so each server reads only its own rows.
     Opener opener(setup_.key);
@@ -99,8 +105,9 @@ class Server {
                                  ? Checkpoint()
                                  : FGC_TRY(ReadWithSlices(FGC_TRY(opener.Open(resumed)), opener, /*verifies=*/false));
     for (size_t i = 0; const ServedWeight& weight : setup_.weights) {
-      RowStore& store = stores_.emplace_back(
-          FGC_TRY(RowStore::Create(weight, RowsOf(weight), optimizer_of(i++), folder, setup_.model)));
+      Slice& slice = slices_.emplace_back(FGC_TRY(MakeSlice(weight, optimizer_of(i++), folder, share_in_memory)));
+      slice.RestoreCounters(saved.tensors);
+      RowStore& store = slice.Whole();
       if (resumed.empty()) {
         FillRows(store.tables()[0].tensor, [&](int64_t first, int64_t count) {
           return weight.FirstValues(FirstRowOf(weight) + first, count, setup_.seed);
@@ -114,8 +121,17 @@ class Server {
     return opened;
   }
 
+  // Rows in a file have room in memory for that share of them.
+  Checked<Slice> MakeSlice(const ServedWeight& weight, const train::OptimizerOptions* optimizer,
+                           const std::string& folder, double share) const {
+    RowStore all = FGC_TRY(RowStore::Create(weight, RowsOf(weight), optimizer, folder, setup_.model));
+    const auto room = static_cast<int64_t>(std::min(share, 1.0) * static_cast<double>(all.rows()));
+    if (folder.empty() || optimizer == nullptr || !train::ChangesOnlyRows(*optimizer, weight.name) || room == 0)
+      return Slice(std::move(all), std::nullopt);
+    return Slice(std::move(all), FGC_TRY(RowStore::Create(weight, room, optimizer, "", setup_.model)));
+  }
+
   Checked<> Restore(const ServedWeight& weight, const Checkpoint& saved, RowStore& store) const {
-    store.RestoreCounters(saved.tensors);
     for (auto& [name, table] : store.tables()) {
       Ints shape = table.shape();
       shape[0] = weight.rows();
@@ -135,15 +151,16 @@ class Server {
   }
 
   void ExpectLookups(bool are_expected) {
-    for (RowStore& store : stores_) {
-      for (const NamedTensor& table : store.tables()) ExpectRandomAccess(table.tensor, are_expected);
+    for (Slice& slice : slices_) {
+      for (const NamedTensor& table : slice.Whole().tables()) ExpectRandomAccess(table.tensor, are_expected);
     }
   }
 
   Checked<std::string> Save(const std::string& checkpoint) {
     ExpectLookups(false);
     NamedTensors tables;
-    for (RowStore& store : stores_) {
+    for (Slice& slice : slices_) {
+      RowStore& store = slice.Whole();
       if (store.is_trained()) FGC_TRY(RequireFinite(store.tables()[0]));
       std::ranges::copy(store.tables(), std::back_inserter(tables));
     }
@@ -155,7 +172,7 @@ class Server {
   const Setup& setup_;
   int64_t index_;
   ranks::Mailbox& mailbox_;
-  std::vector<RowStore> stores_;  // For each weight.
+  std::vector<Slice> slices_;  // For each weight.
   bool has_ended_ = false;
 };
 

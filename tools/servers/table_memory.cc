@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <fstream>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
@@ -15,10 +16,16 @@
 
 namespace fgc::servers {
 
-bool FitsInMemory(int64_t bytes) {
+// A limit on the process counts all that it has reserved, such as its stacks, whether or not that is in use.
+int64_t MemoryOfServer(int64_t servers) {
   rlimit own{RLIM_INFINITY, RLIM_INFINITY};
   getrlimit(RLIMIT_DATA, &own);
-  return static_cast<rlim_t>(bytes) <= std::min<rlim_t>(MemoryLimit(), own.rlim_cur) / 2;
+  constexpr int kFieldOfData = 6;
+  rlim_t reserved_pages = 0;
+  std::ifstream sizes("/proc/self/statm");
+  for (int field = 0; field < kFieldOfData; ++field) sizes >> reserved_pages;
+  const rlim_t left = own.rlim_cur - std::min<rlim_t>(own.rlim_cur, reserved_pages * getpagesize());
+  return static_cast<int64_t>(std::min<rlim_t>(MemoryLimit(), left)) / 2 / servers;
 }
 
 std::string DefaultTableFolder() {

@@ -8,8 +8,9 @@
 
 namespace fgc::servers {
 
-// Whether so many bytes leave room for all else, in the machine's memory and within the process's own limit.
-bool FitsInMemory(int64_t bytes);
+// The memory that each of so many servers may take for its rows. They may all be on one machine or in one process, and
+// half is left for all else.
+int64_t MemoryOfServer(int64_t servers);
 // For files that no folder was named for. /tmp is often in memory itself, so this is $TMPDIR or /var/tmp.
 std::string DefaultTableFolder();
 
