@@ -59,6 +59,20 @@ OpId TakeNormOfConvolution(const Module& graph, ValueId& value) {
              : OpId{};
 }
 
+// A shortcut is the block's input itself, or a projection of it with no activation. That may pool it first.
+bool IsShortcutFrom(const Module& graph, ValueId shortcut, ValueId input) {
+  const auto has_arrived = [&] { return Underlying(graph, shortcut) == Underlying(graph, input); };
+  if (has_arrived()) return true;
+  const Op* last = graph.definition(Underlying(graph, shortcut));
+  if (last == nullptr || last->primitive == prim::kRelu || !TakeNormOfConvolution(graph, shortcut).valid())
+    return false;
+  const Op* pool = graph.definition(Underlying(graph, shortcut));
+  if (!has_arrived() && pool != nullptr && HasTrait(pool->primitive, PrimitiveTrait::kPooling) &&
+      !pool->operands.empty())
+    shortcut = pool->operands[0];
+  return has_arrived();
+}
+
 void DropNorm(Module& graph, Op& norm) {
   const auto attribute = norm.attributes.find("epsilon");
   const Literal given = norm.operands.size() > kEpsilon      ? graph.values[norm.operands[kEpsilon]].literal
@@ -154,16 +168,15 @@ class HeadRewriter {
 std::vector<std::string> DropResidualNorms(Module& graph) {
   std::set<OpId> dropped;
   for (const Op& op : graph.ops) {
-    for (size_t side = 0; (op.primitive == "Add" || op.primitive == "AddExt") && side < 2 && side < op.operands.size();
-         ++side) {
-      // The last norm has no activation before the sum, which tells the main branch from the block before.
-      ValueId value = op.operands[side];
-      const Op* last = graph.definition(Underlying(graph, value));
-      if (last == nullptr || last->primitive == prim::kRelu) continue;
+    if ((op.primitive != "Add" && op.primitive != "AddExt" && op.primitive != "InplaceAddExt") ||
+        op.operands.size() < 2)
+      continue;
+    for (const size_t side : {0, 1}) {
+      ValueId input = op.operands[side];
       std::array<OpId, 3> norms;
-      const bool matches =
-          std::ranges::all_of(norms, [&](OpId& norm) { return (norm = TakeNormOfConvolution(graph, value)).valid(); });
-      if (matches) dropped.insert({norms[1], norms[2]});
+      const auto take = [&](OpId& norm) { return (norm = TakeNormOfConvolution(graph, input)).valid(); };
+      if (std::ranges::all_of(norms, take) && IsShortcutFrom(graph, op.operands[1 - side], input))
+        dropped.insert({norms[1], norms[2]});
     }
   }
   std::vector<std::string> layers;

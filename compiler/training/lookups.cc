@@ -106,13 +106,14 @@ class LookupFinder {
   bool CollectSources(ValueId value, std::vector<OpId> maps, std::set<std::pair<ValueId, std::vector<OpId>>>& seen,
                       std::vector<RowLookup::Source>& sources) {
     constexpr size_t kMostSeen = 1024;
-    if (!seen.emplace(value, maps).second) return true;
+    const Op* op = module_.definition(value);
+    if (!seen.emplace(value, maps).second || (op != nullptr && IsFiller(*op))) return true;
     if (is_known_[value.index]) {
       sources.push_back({value, std::move(maps)});
       return true;
     }
     std::vector<ValueId> earlier = arrivals_[value.index];
-    if (const Op* op = module_.definition(value); op != nullptr && earlier.empty()) {
+    if (op != nullptr && earlier.empty()) {
       earlier = PickedFrom(*op);
       if (earlier.empty() && IsElementwise(op->kind)) {
         earlier = op->operands;

@@ -80,7 +80,10 @@ READS = {
     ],
     "rules_test": ["//analysis/explain/rules"],
     "servers_mpi_test": ["//tests/testdata:servers"],
-    "servers_test": ["//tests/testdata:servers"],
+    "servers_test": [
+        "//tests/testdata:containers",
+        "//tests/testdata:servers",
+    ],
     "sharding_test": [
         "//tests/testdata:models",
         "//tests/testdata:sharding",

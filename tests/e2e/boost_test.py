@@ -130,6 +130,42 @@ def test_the_original_export_runs_what_boost_trained(fgc):
     assert_allclose(results[0], -results[1], atol=1e-6)
 
 
+def chain(layers, join):
+    """Convolutions with their norms, of which %r0, %r1 and so on are the outputs after ReLU. `join` ends it."""
+    weights, lines = "", ["%r0 = Reshape(%x, (-1, 5, 1, 1))"]
+    for n, source in layers.items():
+        vectors = {"gamma": 1, "beta": 0, "moving_mean": 0, "moving_variance": 1}
+        weights += weight(f"conv{n}.weight", np.eye(5)[..., None, None])
+        weights += "".join(weight(f"bn{n}.{name}", np.full(5, value)) for name, value in vectors.items())
+        lines += [
+            f"%c{n} = Conv2D(%r{source}, $conv{n}.weight)",
+            f"%t{n} = BatchNorm(%c{n}, {', '.join(f'$bn{n}.{name}' for name in vectors)}, token) {{is_training = true}}",
+            f"%n{n} = TupleGetItem(%t{n}, 0)",
+            f"%r{n} = ReLU(%n{n})",
+        ]
+    return weights + linear(before="\n".join([*lines, f"%sum = {join}", "%h = Flatten(%sum)"]))
+
+
+@pytest.mark.parametrize(
+    ("layers", "join", "said"),
+    [
+        ({1: 0, 2: 1, 3: 2}, "Add(%r0, %n3)", "norms `bn1`, `bn2`,"),
+        ({1: 0, 2: 1, 3: 2, 4: 0}, "InplaceAddExt(%n3, %n4, 1, token)", "norms `bn1`, `bn2`,"),
+        ({1: 0, 2: 1, 3: 2}, "Add(%n3, %r1)", "no batch norm"),
+    ],
+    ids=["identity", "projection", "two convolutions after a stem"],
+)
+def test_norms_are_dropped_only_inside_a_block_of_three(layers, join, said, fgc):
+    assert said in fgc(*command(fgc, chain(layers, join)), "--boost", "O1", "--engine", "interpreter")
+
+
+def test_every_option_together(fgc):
+    printed = fgc(*reference(fgc), "--boost", "O1", "--boost-config", TESTDATA / "boost/config.json")
+    for said in ("makes `fc3` give", "2 other optimizers", "hosts of 4 devices", "once in 2 steps"):
+        assert said in printed
+    assert "centralises" not in printed
+
+
 def adasum(changes):
     """The bias, of three elements, can be halved only once."""
     for level in range(len(changes).bit_length() - 1):

@@ -1,13 +1,14 @@
 """Parameter servers as threads of one process, which is held to the same run without them."""
 
+import os
 import resource
 import shutil
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support.harness import assert_close, full_disk
-from support.learning import column, outcome, records, report, saved
+from support.harness import TESTDATA, assert_close, full_disk
+from support.learning import X, column, outcome, records, report, saved
 from support.tables import LOOKUPS, ON_SERVER, RECORDS, UNMADE, WIDE_AND_DEEP, clicks, lookups, trained
 
 CACHE = ["--embedding-cache", 150]  # A batch has about 110 distinct rows, so this keeps evicting.
@@ -91,6 +92,7 @@ def test_tables_in_files_give_the_same_bits(more, servers, fgc):
     assert_close(trained(fgc, *words, "--table-dir", "."), trained(fgc, *words), 0)
 
 
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer reserves terabytes")
 def test_a_table_beyond_the_limit_on_memory_goes_to_a_file(fgc):
     words, _, _ = lookups(fgc, "plain")
     made = LOOKUPS["plain"].replace("return %y", 'return %y {initializers = ("constant 0.5 0 table")}')
@@ -193,11 +195,38 @@ def test_weights_takes_a_checkpoint_in_slices(fgc):
     assert_close(trained(fgc, *words, "--weights", "run/CKP-1_7.ckpt"), weights, 0)
 
 
+def test_a_stored_checkpoint_in_slices_still_resumes(fgc):
+    words = [*lookups(fgc, "plain")[0], "--optimizer", "adagrad", "--lr", 0.1, "--epochs", 2]
+    fgc(*words)
+    unbroken = saved(fgc)
+    shutil.copytree(TESTDATA / "servers", fgc.folder / "run")
+    assert "resuming" in fgc(*words, "--resume", "--checkpoint-dir", "run", "--servers", 3, "--on-server", "table")
+    assert_close(saved(fgc), unbroken, 1e-5)
+
+
+def test_the_slices_of_an_encrypted_model_are_encrypted(fgc):
+    np.savez(fgc.folder / "data.npz", X[:4], label=X[:4, :3])
+    words = ["train", TESTDATA / "containers/aes_gcm.mindir", "--key-file", fgc.write("key", "0123456789abcdef")]
+    words += ["--data", "data.npz", "--loss", "mse", "--optimizer", "adam", "--save", "saved.npz"]
+    fgc(*words, "--epochs", 2)
+    unbroken = saved(fgc)
+    words += ["--servers", 2, "--on-server", "first", "--resume", "--checkpoint-dir", "run"]
+    fgc(*words)
+    assert [b"first.weight" in path.read_bytes() for path in fgc.folder.glob("run/**/*.ckpt")] == [False] * 3
+    assert "resuming" in fgc(*words, "--epochs", 2)
+    assert_close(saved(fgc), unbroken, 1e-5)
+
+
 def test_a_server_that_cannot_write_ends_the_run_and_leaves_no_checkpoint(fgc):
     words = [*clicks(fgc), "--optimizer", "adam", "--servers", 1, *ON_SERVER, "--checkpoint-dir"]
     fgc(*words, "warm")
     assert "server-0.ckpt" in fgc(*words, "run", status=2, **full_disk(100_000))
-    assert not list(fgc.folder.glob("run/*.ckpt"))
+    assert [path.name for path in fgc.folder.glob("run/*")] == ["CKP-1_7.slices"]
+
+    # The next run clears that away, but not the slices of a checkpoint that has been renamed.
+    shutil.copytree(fgc.folder / "warm/CKP-1_7.slices", fgc.folder / "run/CKP-9_9.slices")
+    fgc(*words, "run")
+    assert {path.name for path in fgc.folder.glob("run/*")} == {"CKP-1_7.ckpt", "CKP-1_7.slices", "CKP-9_9.slices"}
 
 
 def test_a_loss_that_is_not_finite_names_its_layer(fgc):

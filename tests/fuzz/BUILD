@@ -4,6 +4,8 @@ load("//tools/bazel:rules.bzl", "cc_module")
 cc_module(
     name = "readers",
     deps = [
+        "//compiler/frontend:server_slices",
+        "//tools/train:boost_config",
         "//backends/package:contents",
         "//backends/package:loader",
         "//compiler/base:hash",

@@ -1,5 +1,6 @@
 #include "tests/fuzz/readers.h"
 
+#include <algorithm>
 #include <array>
 #include <string>
 #include <tuple>
@@ -10,9 +11,11 @@
 #include "backends/package/loader.h"
 #include "compiler/base/hash.h"
 #include "compiler/base/numpy.h"
+#include "compiler/frontend/server_slices.h"
 #include "tools/driver/checks.h"
 #include "tools/driver/render.h"
 #include "tools/driver/weights.h"
+#include "tools/train/boost_config.h"
 
 namespace fgc::fuzz {
 namespace {
@@ -62,6 +65,24 @@ void ReadAsWeights(std::string_view bytes) {
   if (checkpoint.ok()) ReadElements(checkpoint->tensors);
 }
 
+// The input is a server's slice. The main file lists whatever it gives as its checksum, and nothing is verified.
+void ReadAsSlice(std::string_view bytes) {
+  CHECK(CreateFolder(Folder() + "/run.slices").ok());
+  Save("run.slices/server-0.ckpt", bytes);
+  Save("run.slices/server-1.ckpt", bytes);
+  const std::string checksum(bytes.substr(bytes.size() - std::min<size_t>(bytes.size(), kSliceChecksumBytes)));
+  CHECK(WriteCheckpoint(Folder() + "/run.ckpt", std::array{ListSlices(checksum + checksum)}).ok());
+  Opener opener;
+  Checked<Checkpoint> read = ReadWithSlices(*opener.Open(Folder() + "/run.ckpt"), opener, /*verifies=*/false);
+  if (!read.ok()) return;
+  for (const auto& [name, pieces] : read->pieces) ReadElements({{name, *pieces.Join()}});
+}
+
+void ReadAsBoostConfig(std::string_view bytes) {
+  train::TrainOptions options{.boost_level = train::BoostLevel::kO2};
+  std::ignore = train::ResolveBoost(bytes, options);
+}
+
 void ReadAsArrays(std::string_view bytes) {
   Checked<NamedTensors> arrays = ReadNumpy(*MappedFile::InMemory({&bytes, 1}));
   if (arrays.ok()) ReadElements(*arrays);
@@ -82,6 +103,8 @@ constexpr auto kReaders = std::to_array<Reader>({
     {"notebook", CheckNotebook},
     {"settings", CheckSettings},
     {"checkpoint", ReadAsWeights, true},
+    {"slice", ReadAsSlice},
+    {"boost", ReadAsBoostConfig},
     {"numpy", ReadAsArrays},
     {"manifest", ReadAsManifest},
 });

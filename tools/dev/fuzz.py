@@ -23,6 +23,8 @@ SEEDS = {
     "notebook": ["testdata/failures/*/program.txt"],
     "settings": ["../.github/workflows/*.yml", "testdata/**/manifest.json"],
     "checkpoint": ["testdata/**/*.ckpt", "testdata/**/*.safetensors"],
+    "slice": ["testdata/servers/**/server-*.ckpt"],
+    "boost": ["testdata/boost/*.json"],
     "numpy": ["testdata/containers/*.npz", "testdata/models/mint_*/*.npz"],
     "manifest": ["testdata/**/manifest.json"],
 }

@@ -17,6 +17,10 @@ namespace fs = std::filesystem;
 constexpr int64_t kFormat = 1;
 constexpr std::string_view kFormatName = "fgc.format";
 
+// This file lies among a checkpoint's slices until the checkpoint is whole. Slices without it may belong to one that
+// the user has renamed, so they are never cleared away.
+fs::path MarkOfUnfinished(const std::string& checkpoint) { return fs::path(FolderOfSlices(checkpoint)) / "unfinished"; }
+
 Checked<SavedRun> ReadWhole(const std::string& path, const std::string& key) {
   Opener opener(key);
   const Checkpoint read = FGC_TRY(ReadWithSlices(FGC_TRY(opener.Open(path)), opener));
@@ -67,7 +71,7 @@ Checked<Checkpoints> Checkpoints::Open(const CheckpointOptions& options) {
     const fs::path owner = (fs::path(options.folder) / name).replace_extension(".ckpt");
     std::error_code ignored;
     if (name.ends_with(kSlicesSuffix) && checkpoints.ParseName(owner.filename().string()) &&
-        !fs::exists(owner, ignored)) {
+        !fs::exists(owner, ignored) && fs::exists(MarkOfUnfinished(owner), ignored)) {
       fs::remove_all(FolderOfSlices(owner), ignored);
     }
   }
@@ -131,10 +135,16 @@ Checked<> Checkpoints::Write(int64_t epoch, int64_t step, NamedTensors tensors,
         .InFile(taken)
         .Help("check the folder's permissions");
   }
-  if (save_slices) tensors.push_back(FGC_TRY(save_slices(path)));
+  if (save_slices) {
+    FGC_TRY(CreateFolder(FolderOfSlices(path)));
+    FGC_TRY(WriteScratchFile(MarkOfUnfinished(path), ""));
+    tensors.push_back(FGC_TRY(save_slices(path)));
+  }
   tensors.push_back({std::string(kFormatName), Tensor::IntegerScalar(DType::kI64, kFormat).Reshaped({1})});
   tensors.push_back(ChecksumOf(tensors));
   FGC_TRY(WriteCheckpoint(path, tensors, options_.key));
+  std::error_code ignored;
+  fs::remove(MarkOfUnfinished(path), ignored);
   whole_.insert(latest_ = path);
   if (options_.regular()) RemoveOld();
   return {};

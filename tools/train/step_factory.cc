@@ -24,6 +24,13 @@ Checked<Module> StepFactory::LossOf(const Module& forward, BatchSize size) const
 
 Checked<> StepFactory::Decide(const Module& loss) {
   groups_ = FGC_TRY(GroupWeights(loss, network_.Weights(), network_.intent(), options_.optimizer));
+  for (const NamedTensor& weight : groups_->decayed) {
+    if (!network_.served().contains(weight.name)) continue;
+    return Diagnostic{Code::kWrongUsage, absl::StrCat("no gradient reaches `", weight.name,
+                                                      "`, so the servers would only shrink it by --weight-decay")}
+        .InFile(network_.path())
+        .Help("keep it as it is with --freeze, or leave it out of --on-server");
+  }
   std::vector<std::string> local = groups_->trained;
   std::erase_if(local, [&](const std::string& name) { return network_.served().contains(name); });
   transposed_ = TransposedWeights(loss, local);
