@@ -91,7 +91,9 @@ def compare(title: str, first: Callable[[], float], second: Callable[[], float],
     pairs = [(first(), second()) if turn % 2 else (second(), first())[::-1] for turn in range(rounds)]
     ratios = [a / b for a, b in pairs]
     times = " and ".join(f"{statistics.median(side):.2f} ms" for side in zip(*pairs, strict=True))
-    print(f"{title}: {times}, ratio {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})", flush=True)
+    print(
+        f"{title}: {times}, ratio {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})", flush=True
+    )
 
 
 def measure_cache(options: argparse.Namespace, folder: Path) -> None:
@@ -188,7 +190,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--delay", type=float, default=0.001, help="seconds from one host to another")
     parser.add_argument("--cache", type=int, default=100_000, help="rows")
-    parser.add_argument("--rows", type=int, default=100_000_000, help="each takes 84 bytes, and as much for each moment")
+    parser.add_argument(
+        "--rows", type=int, default=100_000_000, help="each takes 84 bytes, and as much for each moment"
+    )
     parser.add_argument("--cap", type=int, default=2 * 10**9, help="bytes")
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)

@@ -227,8 +227,9 @@ class MpiJob : public Job {
            !stop.stop_requested()) {
       // One that fails is left for whoever waits for it to report.
       for (auto& [ticket, pending] : pending_) {
-        if (pending.is_done == 0 && !Call("MPI_Test", &pending.request, &pending.is_done, Handle{}).ok())
+        if (pending.is_done == 0 && !Call("MPI_Test", &pending.request, &pending.is_done, Handle{}).ok()) {
           pending.is_done = 1;
+        }
       }
       lock.unlock();
       std::this_thread::sleep_for(kPause);

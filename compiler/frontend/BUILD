@@ -15,8 +15,8 @@ cc_module(
 cc_module(
     name = "checkpoint",
     deps = [
-        ":pieces",
         ":cipher",
+        ":pieces",
         ":wire",
         "//compiler/base:file",
         "//compiler/base:hash",

@@ -64,20 +64,20 @@ bool IsShortcutFrom(const Module& graph, ValueId shortcut, ValueId input) {
   const auto has_arrived = [&] { return Underlying(graph, shortcut) == Underlying(graph, input); };
   if (has_arrived()) return true;
   const Op* last = graph.definition(Underlying(graph, shortcut));
-  if (last == nullptr || last->primitive == prim::kRelu || !TakeNormOfConvolution(graph, shortcut).valid())
+  if (last == nullptr || last->primitive == prim::kRelu || !TakeNormOfConvolution(graph, shortcut).valid()) {
     return false;
+  }
   const Op* pool = graph.definition(Underlying(graph, shortcut));
   if (!has_arrived() && pool != nullptr && HasTrait(pool->primitive, PrimitiveTrait::kPooling) &&
-      !pool->operands.empty())
+      !pool->operands.empty()) {
     shortcut = pool->operands[0];
+  }
   return has_arrived();
 }
 
 void DropNorm(Module& graph, Op& norm) {
-  const auto attribute = norm.attributes.find("epsilon");
-  const Literal given = norm.operands.size() > kEpsilon      ? graph.values[norm.operands[kEpsilon]].literal
-                        : attribute != norm.attributes.end() ? attribute->second
-                                                             : Literal{};
+  Literal given = norm.attributes.contains("epsilon") ? norm.attributes.at("epsilon") : Literal{};
+  if (norm.operands.size() > kEpsilon) given = graph.values[norm.operands[kEpsilon]].literal;
   const double epsilon = given.As<double>() != nullptr ? *given.As<double>() : 1e-5;
   for (size_t position = 1; const double number : {1.0, 0.0, 0.0, 1 - epsilon}) {
     const ValueId weight = Underlying(graph, norm.operands[position++]);
@@ -169,14 +169,16 @@ std::vector<std::string> DropResidualNorms(Module& graph) {
   std::set<OpId> dropped;
   for (const Op& op : graph.ops) {
     if ((op.primitive != "Add" && op.primitive != "AddExt" && op.primitive != "InplaceAddExt") ||
-        op.operands.size() < 2)
+        op.operands.size() < 2) {
       continue;
+    }
     for (const size_t side : {0, 1}) {
       ValueId input = op.operands[side];
       std::array<OpId, 3> norms;
       const auto take = [&](OpId& norm) { return (norm = TakeNormOfConvolution(graph, input)).valid(); };
-      if (std::ranges::all_of(norms, take) && IsShortcutFrom(graph, op.operands[1 - side], input))
+      if (std::ranges::all_of(norms, take) && IsShortcutFrom(graph, op.operands[1 - side], input)) {
         dropped.insert({norms[1], norms[2]});
+      }
     }
   }
   std::vector<std::string> layers;

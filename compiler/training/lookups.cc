@@ -86,8 +86,9 @@ class LookupFinder {
     std::set<std::pair<ValueId, std::vector<OpId>>> seen;
     if (!CollectSources(ids, {}, seen, lookup.sources)) lookup.sources.clear();
     lookup.is_exact = is_known_[ids.index];
-    for (const RowLookup::Source& source : lookup.sources)
+    for (const RowLookup::Source& source : lookup.sources) {
       lookup.count += *StaticSize(module_.type(source.value).shape);
+    }
     if (lookup.count == 0) lookup.sources.clear();
     return lookup;
   }
@@ -138,8 +139,8 @@ class LookupFinder {
 Value BinarySearch(Value sorted, Value ids) {
   Builder& b = ids.builder();
   Value position = b.Full(DType::kI64, ids.shape(), 0);
-  for (auto step = static_cast<double>(std::bit_floor<uint64_t>(sorted.dim(0).size)); step >= 1; step /= 2) {
-    position = Where(Less(b.Gather(sorted, position + (step - 1), 0), ids), position + step, position);
+  for (auto step = static_cast<int64_t>(std::bit_floor<uint64_t>(sorted.dim(0).size)); step > 0; step /= 2) {
+    position = Where(Less(b.Gather(sorted, position + b.Index(step - 1), 0), ids), position + b.Index(step), position);
   }
   return position;
 }

@@ -54,7 +54,10 @@ class StepBuilder {
     const Value rate = options_.rates == RateInput::kOne ? wrapper_.AddInput("learning_rate", {DType::kF32})
                                                          : AddListedRate(wrapper_, update.updates_done());
     if (scales) {
-      wrapper_.Branch(finite, 2, [&](int arm) { arm != 0 ? update.Apply(local, rate) : ForgetChanges(); });
+      wrapper_.Branch(finite, 2, [&](int arm) {
+        if (arm == 0) return ForgetChanges();
+        update.Apply(local, rate);
+      });
     } else {
       update.Apply(local, rate);
     }
@@ -102,8 +105,9 @@ class StepBuilder {
       Optimizer::Weight& weight =
           weights.emplace_back(Optimizer::Weight{name, &variable, std::ranges::count(gradient_.tables, name) > 0});
       const Ints* order = transposed_.OrderOf(name);
-      if (options_.boost.centralised.contains(name))
+      if (options_.boost.centralised.contains(name)) {
         weight.centralised_along = order != nullptr ? InversePermutation(*order)[0] : 0;
+      }
     }
     return weights;
   }

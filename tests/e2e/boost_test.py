@@ -94,7 +94,13 @@ def test_a_centralised_gradient_loses_each_rows_mean_after_weight_decay(fgc):
 def test_a_boosted_run_says_what_changes_and_resumes(fgc):
     words = [*reference(fgc), "--boost", "O2", "--resume", "--checkpoint-dir"]
     printed = fgc(*words, "unbroken", "--epochs", 3)
-    for said in ("drops no batch norm", "makes `fc3` give", "centralises", "9 other optimizers", "Adasum changes nothing"):
+    for said in (
+        "drops no batch norm",
+        "makes `fc3` give",
+        "centralises",
+        "9 other optimizers",
+        "Adasum changes nothing",
+    ):
         assert said in printed
     unbroken = outcome(fgc)
     fgc(*words, "run")
@@ -139,7 +145,7 @@ def chain(layers, join):
         weights += "".join(weight(f"bn{n}.{name}", np.full(5, value)) for name, value in vectors.items())
         lines += [
             f"%c{n} = Conv2D(%r{source}, $conv{n}.weight)",
-            f"%t{n} = BatchNorm(%c{n}, {', '.join(f'$bn{n}.{name}' for name in vectors)}, token) {{is_training = true}}",
+            f"%t{n} = BatchNorm(%c{n}, {', '.join(f'$bn{n}.{name}' for name in vectors)}, true, token)",
             f"%n{n} = TupleGetItem(%t{n}, 0)",
             f"%r{n} = ReLU(%n{n})",
         ]

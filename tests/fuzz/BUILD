@@ -4,15 +4,15 @@ load("//tools/bazel:rules.bzl", "cc_module")
 cc_module(
     name = "readers",
     deps = [
-        "//compiler/frontend:server_slices",
-        "//tools/train:boost_config",
         "//backends/package:contents",
         "//backends/package:loader",
         "//compiler/base:hash",
         "//compiler/base:numpy",
+        "//compiler/frontend:server_slices",
         "//tools/driver:checks",
         "//tools/driver:render",
         "//tools/driver:weights",
+        "//tools/train:boost_config",
         "@env//:abseil",
     ],
 )

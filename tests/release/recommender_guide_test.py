@@ -19,7 +19,9 @@ def test_the_guide_trains_a_recommender_that_mindspore_loads():
     environment = {**os.environ, **MPI_SETTINGS, "PATH": os.pathsep.join([*folders, os.environ["PATH"]])}
     printed = []
     for block in blocks:
-        done = subprocess.run(["bash", "-ec", block], env=environment, input="", capture_output=True, text=True, timeout=300)
+        done = subprocess.run(
+            ["bash", "-ec", block], env=environment, input="", capture_output=True, text=True, timeout=300
+        )
         assert done.returncode == 0, done.stdout + done.stderr
         printed.append(done.stdout + done.stderr)
     assert "hit rate" in printed[1]

@@ -234,15 +234,15 @@ cc_module(
 cc_module(
     name = "weights",
     deps = [
-        "//compiler/frontend:opener",
-        "//compiler/frontend:server_slices",
-        "//compiler/training:less_bn",
-        "//compiler/training:weight_groups",
         "//compiler/base:numpy",
         "//compiler/frontend:checkpoint",
         "//compiler/frontend:load",
+        "//compiler/frontend:opener",
         "//compiler/frontend:safetensors",
+        "//compiler/frontend:server_slices",
         "//compiler/ir:module",
+        "//compiler/training:less_bn",
+        "//compiler/training:weight_groups",
         "@env//:abseil",
     ],
 )

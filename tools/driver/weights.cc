@@ -148,7 +148,7 @@ std::vector<std::string> NormaliseHeadsAsIn(const ByName& given, Module& module)
   });
   for (std::string& layer : heads) {
     train::NormaliseHead(module, layer);
-    layer = "`" + layer + "`";
+    layer = absl::StrCat("`", layer, "`");
   }
   return heads;
 }

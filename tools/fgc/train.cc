@@ -163,8 +163,9 @@ int Evaluate(const TrainInvocation& invocation, TrainingJob& job) {
 }
 
 int EvaluateOnRanks(TrainInvocation& invocation) {
-  if (const Checked<> valid = train::Validate(invocation.train.scoring); !valid.ok())
+  if (const Checked<> valid = train::Validate(invocation.train.scoring); !valid.ok()) {
     return Fail({valid.failure()}, invocation.format);
+  }
   return RunTrainingJob(invocation, 0, [&](TrainingJob& job) { return Evaluate(invocation, job); });
 }
 

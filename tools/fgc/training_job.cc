@@ -57,8 +57,9 @@ int RunOnThisRank(const TrainInvocation& invocation, int64_t most_copied, absl::
   std::optional<Module> graph = ReadModule(invocation.path, model.source, diagnostics);
   if (!graph) return Fail(diagnostics, invocation.format);
   train::RewriteForBoost(*graph, options.boost, PrintNote);
-  if (!Collect(train::PrepareForOptimizer(*graph, options.optimizer, PrintNote), diagnostics))
+  if (!Collect(train::PrepareForOptimizer(*graph, options.optimizer, PrintNote), diagnostics)) {
     return Fail(diagnostics, invocation.format);
+  }
   if (opener->has_decrypted()) options.checkpoints.key = opener->key();
 
   std::optional<servers::Worker> worker;

@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "cc_module", "fgc_test")
+load("//tools/bazel:rules.bzl", "cc_module")
 
 package(default_visibility = ["//:applications"])
 
@@ -63,9 +63,9 @@ cc_module(
         ":setup",
         ":slice",
         ":table_memory",
-        "//compiler/training:optimizer",
         "//backends/ranks:mailbox",
         "//compiler/frontend:server_slices",
+        "//compiler/training:optimizer",
         "@env//:abseil",
     ],
 )

@@ -17,8 +17,9 @@ std::vector<Ints> Client::AddRequest(Request request, std::span<const int64_t> r
   has_requests_ = true;
   const ServedWeight& weight = setup_.weights[request.weight];
   std::vector<Ints> positions(servers());
-  for (int64_t i = 0; i < std::ssize(rows); ++i)
+  for (int64_t i = 0; i < std::ssize(rows); ++i) {
     positions[servers() > 1 ? weight.ServerOf(rows[i], servers()) : 0].push_back(i);
+  }
   for (int64_t server = 0; is_first_worker() && server < servers(); ++server) {
     if (!rows.empty()) request.count = std::ssize(positions[server]);
     *AddPart<Request>(messages_[server]) = request;
@@ -32,8 +33,9 @@ std::vector<Ints> Client::AddRequest(Request request, std::span<const int64_t> r
 void Client::AddRows(const std::vector<Ints>& positions, int64_t row_bytes, const void* values) {
   for (int64_t server = 0; is_first_worker() && server < servers(); ++server) {
     auto* next = AddPart<std::byte>(messages_[server], std::ssize(positions[server]) * row_bytes);
-    for (const int64_t i : positions[server])
+    for (const int64_t i : positions[server]) {
       next = std::copy_n(static_cast<const std::byte*>(values) + i * row_bytes, row_bytes, next);
+    }
   }
 }
 
@@ -101,8 +103,9 @@ Checked<> Client::ReceiveOldest() {
     for (const auto& fetch : fetches) {
       const int64_t bytes = fetch->row_bytes;
       const std::byte* next = parts.Take<std::byte>(std::ssize(fetch->positions[server]) * bytes).data();
-      for (const int64_t i : fetch->positions[server])
+      for (const int64_t i : fetch->positions[server]) {
         std::memcpy(&fetch->rows[i * bytes], std::exchange(next, next + bytes), bytes);
+      }
     }
   }
   for (const auto& fetch : fetches) fetch->has_arrived = true;
@@ -112,8 +115,9 @@ Checked<> Client::ReceiveOldest() {
 Checked<> Client::Await(const Fetch& fetch) {
   FGC_TRY(Send());
   while (!fetch.has_arrived) {
-    if (unanswered_.empty())
+    if (unanswered_.empty()) {
       return Diagnostic{Code::kRankFailed, "a parameter server has not answered"}.Help("see its own error");
+    }
     FGC_TRY(ReceiveOldest());
   }
   return {};

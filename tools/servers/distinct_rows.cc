@@ -49,8 +49,9 @@ DistinctRows DistinctRows::All(int64_t table_rows) {
 }
 
 void DistinctRows::Expand(const std::byte* of_rows, int64_t row_bytes, std::byte* of_ids) const {
-  for (size_t i = 0; i < places.size(); ++i)
+  for (size_t i = 0; i < places.size(); ++i) {
     std::memcpy(of_ids + i * row_bytes, of_rows + places[i] * row_bytes, row_bytes);
+  }
 }
 
 Tensor DistinctRows::Sum(const Tensor& gradients) const {

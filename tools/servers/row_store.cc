@@ -39,8 +39,9 @@ Checked<> RequireFinite(const NamedTensor& rows) {
 int64_t RowStore::BytesOfRow(const ServedWeight& weight, const train::OptimizerOptions* optimizer) {
   const std::scoped_lock lock(compiler_mutex);
   int64_t bytes = 0;
-  for (const NamedTensor& item : StateOfRow(weight, optimizer, true))
+  for (const NamedTensor& item : StateOfRow(weight, optimizer, true)) {
     bytes += item.tensor.elided() ? item.tensor.byte_size() : 0;
+  }
   return bytes;
 }
 
@@ -75,8 +76,9 @@ Checked<RowStore> RowStore::Create(const ServedWeight& weight, int64_t rows, con
 void RowStore::RestoreCounters(const NamedTensors& state) {
   for (auto& [name, counter] : state_) {
     const auto found = std::ranges::find(state, name, &NamedTensor::name);
-    if (found != state.end() && std::ranges::count(tables_, name, &NamedTensor::name) == 0)
+    if (found != state.end() && std::ranges::count(tables_, name, &NamedTensor::name) == 0) {
       counter = found->tensor.Clone();
+    }
   }
 }
 

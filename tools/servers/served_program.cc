@@ -62,8 +62,9 @@ class ServedProgram : public Executable {
     }
     for (std::vector<DistinctRows>& batches : batches_) batches.clear();
     for (size_t call = 0, seen = 0; call < calls.size() && stop == 0; ++call) {
-      for (; seen < std::min(calls.size(), call + (has_caches ? kLookAhead : 1)); ++seen)
+      for (; seen < std::min(calls.size(), call + (has_caches ? kLookAhead : 1)); ++seen) {
         FGC_TRY(FindRows(calls[seen]));
+      }
       std::vector<Tensor> inputs = calls[call];
       FGC_TRY(ReadRows(inputs));
       FGC_TRY(parts_.main->Call(inputs, state));
@@ -72,8 +73,9 @@ class ServedProgram : public Executable {
         if (EmbeddingCache* cache = CacheOf(parts_.reads[i].weight)) cache->EndStep();
         batches_[i].erase(batches_[i].begin());
       }
-      for (const Tensor& result : results != nullptr ? Results() : std::vector<Tensor>())
+      for (const Tensor& result : results != nullptr ? Results() : std::vector<Tensor>()) {
         results->push_back(result.Real(0));
+      }
     }
     return client_.Send();
   }

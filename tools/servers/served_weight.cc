@@ -97,8 +97,9 @@ Checked<std::vector<ServedWeight>> TakeServedWeights(Module& graph, const Weight
   NamedTensors possible;
   for (const ValueId weight : graph.weights) {
     const Tensor& tensor = *graph.tensor(weight);
-    if (IsFloat(tensor.dtype()) && tensor.rank() > 0 && tensor.size() > 0)
+    if (IsFloat(tensor.dtype()) && tensor.rank() > 0 && tensor.size() > 0) {
       possible.push_back({graph.values[weight].name, tensor});
+    }
   }
   FGC_TRY(train::RequireEachCovers("--on-server", wanted.patterns, possible, graph.path));
   std::vector<ServedWeight> served;

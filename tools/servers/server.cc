@@ -39,8 +39,9 @@ class Server {
       *AddPart<int>(*reply) = *setup_.signal;
       while (!parts.is_done()) FGC_TRY(CarryOut(parts, *reply));
       const int64_t workers = reply_to == ReplyTo::kAllWorkers ? setup_.workers() : 1;
-      for (int64_t worker = 0; reply_to != ReplyTo::kNobody && worker < workers; ++worker)
+      for (int64_t worker = 0; reply_to != ReplyTo::kNobody && worker < workers; ++worker) {
         FGC_TRY(mailbox_.Send(worker, reply));
+      }
     }
     return {};
   }
@@ -126,8 +127,9 @@ class Server {
                            const std::string& folder, double share) const {
     RowStore all = FGC_TRY(RowStore::Create(weight, RowsOf(weight), optimizer, folder, setup_.model));
     const auto room = static_cast<int64_t>(std::min(share, 1.0) * static_cast<double>(all.rows()));
-    if (folder.empty() || optimizer == nullptr || !train::ChangesOnlyRows(*optimizer, weight.name) || room == 0)
+    if (folder.empty() || optimizer == nullptr || !train::ChangesOnlyRows(*optimizer, weight.name) || room == 0) {
       return Slice(std::move(all), std::nullopt);
+    }
     return Slice(std::move(all), FGC_TRY(RowStore::Create(weight, room, optimizer, "", setup_.model)));
   }
 

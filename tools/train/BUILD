@@ -62,12 +62,12 @@ cc_module(
 cc_module(
     name = "evaluator",
     deps = [
-        "//tools/driver:step_program",
-        "//tools/servers:worker",
         ":epoch",
         ":options",
         ":state",
         "//compiler/pipeline",
+        "//tools/driver:step_program",
+        "//tools/servers:worker",
         "@env//:abseil",
     ],
 )
@@ -113,11 +113,11 @@ cc_module(
 cc_module(
     name = "options",
     deps = [
-        "//tools/servers:options",
         "//compiler/base:diagnostic",
         "//compiler/passes:mixed_precision",
         "//compiler/training:options",
         "//tools/driver:weights",
+        "//tools/servers:options",
         "@env//:abseil",
     ],
 )
@@ -144,17 +144,17 @@ cc_module(
 cc_module(
     name = "trainer",
     deps = [
-        ":step_factory",
-        "//tools/driver:step_program",
         ":divergence",
         ":feeder",
         ":history",
         ":learning_rate",
         ":state",
+        ":step_factory",
         "//compiler/pipeline",
         "//compiler/training:optimizer",
         "//compiler/training:step",
         "//compiler/training:transposed_weights",
+        "//tools/driver:step_program",
         "//tools/driver:weights",
         "@env//:abseil",
     ],

@@ -24,8 +24,9 @@ void PlanCentralisation(const Network& network, const std::vector<std::string>& 
   const std::set<std::string> suitable = CentralisedWeights(network.graph());
   std::vector<std::string> names = trained;
   std::erase_if(names, [&](const std::string& name) { return !suitable.contains(name); });
-  if (optimizer.method == OptimizerOptions::Method::kAdamW)
+  if (optimizer.method == OptimizerOptions::Method::kAdamW) {
     return notify("boost centralises no gradient with adamw, as in MindSpore");
+  }
   plan.centralised = {names.begin(), names.end()};
   notify(names.empty() ? "boost centralises no gradient, since no suitable weight's second extent is a multiple of 16"
                        : absl::StrCat("boost centralises the gradients of ", Listed(names),
@@ -87,9 +88,10 @@ BoostPlan PlanBoost(const Network& network, const std::vector<std::string>& trai
   if (boost.freezing) PlanFreezing(*boost.freezing, in_order, options.scoring.seed, plan);
   DescribeFreezing(plan, notify);
   if (boost.uses_adasum) PlanAdasum(boost, shard, plan, notify);
-  if (boost.accumulates)
+  if (boost.accumulates) {
     notify(absl::StrCat("boost updates once in ", Count(options.optimizer.accumulate, "step"),
                         ", with their mean gradient"));
+  }
   return plan;
 }
 

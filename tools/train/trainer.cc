@@ -183,7 +183,7 @@ class Trainer {
       const int64_t next = at_.step_in_epoch + std::ssize(batches);
       feeder.Start(at_.epoch + next / epoch_.steps(), next % epoch_.steps(),
                    StepsInCall(at_.step + std::ssize(batches), next % epoch_.steps()));
-      const Checked<> called = Call(std::move(batches));
+      Checked<> called = Call(std::move(batches));
       FGC_TRY(RequireWatchedUnchanged());
       if (!called.ok()) {
         std::ignore = feeder.Take();
