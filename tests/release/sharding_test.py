@@ -211,17 +211,9 @@ def test_what_would_run_on_one_device_is_refused():
             fgc.jit(overwrite)(x)
 
 
-def test_processes_train_on_their_own_rows(alone):
-    settings = {
-        "OMPI_ALLOW_RUN_AS_ROOT": "1",
-        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-        # Shared memory only, and no spinning, since other tests want the cores.
-        "OMPI_MCA_pml": "ob1",
-        "OMPI_MCA_btl": "self,sm",
-        "OMPI_MCA_mpi_yield_when_idle": "1",
-    }
+def test_processes_train_on_their_own_rows(alone, mpi_environment):
     words = [os.environ["FGC_MPIRUN"], "-n", "2", "--oversubscribe", sys.executable, __file__]
-    subprocess.run(words, env=os.environ | settings, stdin=subprocess.DEVNULL, timeout=150, check=True)
+    subprocess.run(words, env=mpi_environment, stdin=subprocess.DEVNULL, timeout=150, check=True)
     for rank in range(2):
         assert_allclose(np.load(f"{rank}.npy"), alone, rtol=1e-3, atol=1e-4)
 

@@ -140,12 +140,14 @@ void AnnotateForJit(Module& graph, const JitOptions& options) {
   }
 }
 
-std::optional<JitGraph> AnalyseForJit(const std::string& path, const JitOptions& options, Diagnostics& diagnostics) {
+std::optional<JitGraph> AnalyseForJit(const std::string& path, const JitOptions& options, Diagnostics& diagnostics,
+ void (*edit)(Module&)) {
   const SourceOptions source{.opener = std::make_shared<Opener>()};
   source.opener->ElideWeights();
   std::optional<Module> graph = ReadModule(path, source, diagnostics);
   if (!graph) return std::nullopt;
   AnnotateForJit(*graph, options);
+  if (edit != nullptr) edit(*graph);
   std::vector<Ints> written_constants = WrittenConstants(*graph);
   Ints written_inputs;
   Diagnostics found;

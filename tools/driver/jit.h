@@ -62,8 +62,9 @@ struct JitGraph {
 // States in the graph what MindSpore would take from the process that runs it.
 void AnnotateForJit(Module& graph, const JitOptions& options);
 
-// The model's file need not hold the elements of its weights.
-std::optional<JitGraph> AnalyseForJit(const std::string& path, const JitOptions& options, Diagnostics& diagnostics);
+// The model's file need not hold the elements of its weights. `edit` sees the graph before it is analysed.
+std::optional<JitGraph> AnalyseForJit(const std::string& path, const JitOptions& options, Diagnostics& diagnostics,
+                                      void (*edit)(Module&) = nullptr);
 std::optional<JitProgram> CompileForJit(const std::string& path, const ModelOptions& model, const JitOptions& options,
                                         Diagnostics& diagnostics);
 

@@ -80,11 +80,13 @@ Checked<Tensor> Lockstep::GatherRows(const Tensor& own) {
   return all;
 }
 
-void Lockstep::Leave() {
+void Lockstep::Leave(const std::function<void()>& last) {
   for (;;) {
     Checked<std::vector<Intent>> all = Compare({.leaves = true});
     if (!all.ok()) return;
-    if (std::ranges::all_of(*all, &Intent::leaves)) return job_->Finish();
+    if (!std::ranges::all_of(*all, &Intent::leaves)) continue;
+    last();
+    return job_->Finish();
   }
 }
 

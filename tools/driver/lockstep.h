@@ -2,6 +2,7 @@
 // they call the same program on the same data. All the processes must call these functions in the same order.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -25,8 +26,9 @@ class Lockstep {
   // The rows of all the processes, in the order of their ranks.
   Checked<Tensor> GatherRows(const Tensor& own);
 
-  // Waits until all the others leave too. Meanwhile, each call that they make fails and does not hang.
-  void Leave();
+  // Waits until all the others leave too. Meanwhile, each call that they make fails and does not hang. `last` runs
+  // once all have come.
+  void Leave(const std::function<void()>& last);
 
  private:
   struct Intent;

@@ -9,12 +9,22 @@
 #include "compiler/passes/weights_to_state.h"
 #include "compiler/pipeline/preconditions.h"
 #include "compiler/primitives/annotations.h"
-#include "tools/driver/jit.h"
 #include "tools/driver/packaging.h"
 #include "tools/driver/sharding.h"
 
 namespace fgc {
 namespace {
+
+// Of the code and its constants.
+std::string HashOfProgram(const Module& module) {
+  std::string hash = ContentHash({Print(module, {0})});
+  for (const Tensor* tensor : TensorsOf(module)) {
+    if (!tensor->elided()) hash = ContentHash({hash, tensor->bytes()});
+  }
+  return hash;
+}
+
+}  // namespace
 
 Checked<> RequireShardable(const JitGraph& graph) {
   if (!graph.written_inputs.empty()) {
@@ -32,17 +42,6 @@ Checked<> RequireShardable(const JitGraph& graph) {
   return {};
 }
 
-// Of the code and its constants.
-std::string HashOfProgram(const Module& module) {
-  std::string hash = ContentHash({Print(module, {0})});
-  for (const Tensor* tensor : TensorsOf(module)) {
-    if (!tensor->elided()) hash = ContentHash({hash, tensor->bytes()});
-  }
-  return hash;
-}
-
-}  // namespace
-
 std::optional<ShardedJit> ShardedJit::Compile(const std::string& path, const ModelOptions& options,
                                               const sharding::ShardingPlan* earlier, Diagnostics& diagnostics) {
   std::optional<JitGraph> graph = AnalyseForJit(path, {.workers = options.shard.devices}, diagnostics);
@@ -50,31 +49,36 @@ std::optional<ShardedJit> ShardedJit::Compile(const std::string& path, const Mod
   std::optional<sharding::ShardingPlan> plan =
       sharding::PlanSharding(graph->analysis.graph, options.shard, diagnostics, earlier);
   if (!plan) return std::nullopt;
-  ShardedJit program;
-  if (!Collect(program.Build(std::exchange(plan->module, {}), options), diagnostics)) return std::nullopt;
-  program.facts_ = {StructureOf(graph->analysis.graph.result()), std::move(graph->written_constants), *std::move(plan)};
-  return program;
+  Module annotated = std::exchange(plan->module, {});
+  Facts facts{StructureOf(graph->analysis.graph.result()), std::move(graph->written_constants), *std::move(plan)};
+  const auto compile = [&](const Module& module) { return MakeShardedModel(module, options); };
+  return Collect(Of(std::move(annotated), std::move(facts), {}, compile), diagnostics);
 }
 
 // Every weight becomes state, so that one compiled program serves all its values.
-Checked<> ShardedJit::Build(Module annotated, const ModelOptions& options) {
-  hash_ = HashOfProgram(annotated);
-  weights_ = annotated.interface.state;
-  written_ = weights_.size();
-  std::vector<ValueId> read = annotated.weights;
-  std::erase_if(read, [&](ValueId weight) { return !annotated.tensor(weight)->elided(); });
+Checked<ShardedJit> ShardedJit::Of(Module module, Facts facts, const std::set<std::string>& remote,
+                                   absl::FunctionRef<Checked<Model>(const Module&)> compile) {
+  ShardedJit program;
+  program.facts_ = std::move(facts);
+  program.hash_ = HashOfProgram(module);
+  program.weights_ = module.interface.state;
+  program.written_ = program.weights_.size();
+  std::vector<ValueId> read = module.weights;
+  std::erase_if(read, [&](ValueId weight) {
+    return !module.tensor(weight)->elided() || remote.contains(module.values[weight].name);
+  });
   for (const ValueId weight : read) {
-    const Tensor type = *annotated.tensor(weight);
-    weights_.push_back({annotated.values[weight].name, type});
-    if (IsHalf(type.dtype())) annotated.values[weight].literal = {Tensor::Zeros(type.dtype(), type.shape())};
+    const Tensor type = *module.tensor(weight);
+    program.weights_.push_back({module.values[weight].name, type});
+    if (IsHalf(type.dtype())) module.values[weight].literal = {Tensor::Zeros(type.dtype(), type.shape())};
   }
-  model_ = FGC_TRY(MakeShardedModel(MoveWeightsToState(annotated, read), options));
-  model_.executable->KeepState();
-  state_ = model_.interface.state;
-  for (const NamedTensor& weight : weights_) {
-    places_.push_back(std::ranges::find(state_, weight.name, &NamedTensor::name) - state_.begin());
+  program.model_ = FGC_TRY(compile(MoveWeightsToState(module, read)));
+  program.model_.executable->KeepState();
+  const NamedTensors& state = program.state_ = program.model_.interface.state;
+  for (const NamedTensor& weight : program.weights_) {
+    program.places_.push_back(std::ranges::find(state, weight.name, &NamedTensor::name) - state.begin());
   }
-  return {};
+  return program;
 }
 
 // In a job, this is a collective if the ranks hold shards of the weight.
@@ -107,15 +111,38 @@ Checked<ShardedJit::Weights> ShardedJit::Agree(Lockstep& lockstep, std::span<Ten
   return overruled;
 }
 
-Checked<ShardedJit::Outcome> ShardedJit::Call(std::span<const Tensor> inputs, const Weights& changed) {
+Checked<> ShardedJit::Accept(const Weights& changed) {
   for (const auto& [which, tensor] : changed) {
     const DType kept = FGC_TRY(Recall(which)).dtype();  // Only then will the ranks take new shards of it.
     state_[places_[which]].tensor = tensor.As(kept);
   }
-  FGC_TRY(model_.executable->Call(inputs, state_));
-  Outcome outcome{model_.executable->Results()};
+  return {};
+}
+
+Checked<ShardedJit::Outcome> ShardedJit::WithWritten(std::vector<Tensor> results) {
+  Outcome outcome{std::move(results)};
   for (size_t which = 0; which < written_; ++which) outcome.weights[which] = FGC_TRY(Recall(which));
   return outcome;
+}
+
+Checked<ShardedJit::Outcome> ShardedJit::Call(std::span<const Tensor> inputs, const Weights& changed) {
+  FGC_TRY(Accept(changed));
+  FGC_TRY(model_.executable->Call(inputs, state_));
+  return WithWritten(model_.executable->Results());
+}
+
+Checked<ShardedJit::Outcome> ShardedJit::CallEach(std::span<const Tensor> inputs, const Weights& changed) {
+  FGC_TRY(Accept(changed));
+  std::vector<std::vector<Tensor>> calls;
+  for (auto next = inputs.begin(); next != inputs.end(); next += std::ssize(model_.inputs)) {
+    calls.emplace_back(next, next + std::ssize(model_.inputs));
+  }
+  const int never = 0;
+  std::vector<double> numbers;
+  FGC_TRY(model_.executable->CallEach(calls, state_, never, numbers));
+  Tensor table = Tensor::Zeros(DType::kF64, {std::ssize(calls), std::ssize(numbers) / std::ssize(calls)});
+  for (int64_t i = 0; i < table.size(); ++i) table.SetReal(i, numbers[i]);
+  return WithWritten({table});
 }
 
 }  // namespace fgc

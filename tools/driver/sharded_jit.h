@@ -4,15 +4,20 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "analysis/sharding/plan.h"
+#include "tools/driver/jit.h"
 #include "tools/driver/lockstep.h"
 #include "tools/driver/model.h"
 
 namespace fgc {
+
+Checked<> RequireShardable(const JitGraph& graph);
 
 class ShardedJit {
  public:
@@ -33,6 +38,11 @@ class ShardedJit {
   static std::optional<ShardedJit> Compile(const std::string& path, const ModelOptions& options,
                                            const sharding::ShardingPlan* earlier, Diagnostics& diagnostics);
 
+  // For a module that is compiled in another way. `compile` gets it with all its weights as state, but for the `remote`
+  // ones.
+  static Checked<ShardedJit> Of(Module module, Facts facts, const std::set<std::string>& remote,
+                                absl::FunctionRef<Checked<Model>(const Module&)> compile);
+
   const Facts& facts() const { return facts_; }
   const Model& model() const { return model_; }
   // The types of all that it reads, with the random generator. The first `written()` are written too.
@@ -45,9 +55,12 @@ class ShardedJit {
   Checked<Weights> Agree(Lockstep& lockstep, std::span<Tensor> inputs, const Ints& shards, Weights& changed);
   // The first call, and one after a failure, must be given all the weights.
   Checked<Outcome> Call(std::span<const Tensor> inputs, const Weights& changed);
+  // The same for the inputs of several calls, end to end. Its one result has a row for each, of their scalar results.
+  Checked<Outcome> CallEach(std::span<const Tensor> inputs, const Weights& changed);
 
  private:
-  Checked<> Build(Module annotated, const ModelOptions& options);
+  Checked<> Accept(const Weights& changed);
+  Checked<Outcome> WithWritten(std::vector<Tensor> results);
   Checked<Tensor> Recall(size_t which);
 
   Facts facts_;

@@ -87,6 +87,7 @@ cc_module(
         "//tools/driver:pass_catalog",
         "//tools/driver:render",
         "//tools/driver:sharded_jit",
+        "//tools/servers:served_jit",
         "//tools/driver:sharding",
         "//tools/driver:source",
         "//tools/driver:weights",

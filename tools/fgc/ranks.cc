@@ -1,5 +1,5 @@
-// fgc ranks: run sharded programs for the Python module, which is the only user of this command and always of the same
-// build. Under a launcher it joins the job as its parent's rank, and otherwise the ranks are its threads.
+// fgc ranks: run sharded programs and parameter servers for the Python module, which is the only user of this command
+// and always of the same build. Under a launcher it joins the job as its parent's rank, and otherwise the ranks are its threads.
 //
 // A request and its reply are each a line of JSON. Graphs and tensors go with them in a file in memory, end to end from
 // its start.
@@ -11,10 +11,12 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/base/file.h"
+#include "compiler/base/hash.h"
 #include "nlohmann/json.hpp"
 #include "tools/driver/sharded_jit.h"
 #include "tools/driver/sharding.h"
 #include "tools/fgc/commands.h"
+#include "tools/servers/served_jit.h"
 
 namespace fgc {
 namespace {
@@ -34,12 +36,15 @@ class RankServer {
       : mailbox_(mailbox, std::ios::in | std::ios::out | std::ios::binary), lockstep_(std::move(lockstep)) {}
 
   Json Answer(const Json& request) {
-    for (const Json& dropped : request["dropped"]) programs_.erase(dropped.get<int64_t>());
+    for (const int64_t dropped : request["dropped"].get<Ints>()) {
+      programs_.erase(dropped);
+      servers_.erase(dropped);
+    }
     mailbox_.clear();
     mailbox_.seekg(0);
     Diagnostics diagnostics;
     std::optional<Json> reply =
-        request["verb"] == "compile" ? Compile(request, diagnostics) : Collect(Call(request), diagnostics);
+        request["verb"] == "compile" ? Compile(request, diagnostics) : Collect(CarryOut(request), diagnostics);
     if (!reply) reply = Json{{"failed", true}};
     PutErrorsFirst(diagnostics);
     (*reply)["number"] = request["number"];
@@ -49,7 +54,11 @@ class RankServer {
 
   // After a failure, the others may be waiting inside a call. Only an exit without leaving makes the launcher end them.
   void Leave() {
-    if (lockstep_ && !failure_) lockstep_->Leave();
+    if (!lockstep_ || failure_) return;
+    lockstep_->Leave([&] {
+      if (on_ranks_ != nullptr) std::ignore = on_ranks_->Finish();
+      std::ignore = servers::DismissServers(*lockstep_->job(), server_ranks_);
+    });
   }
 
  private:
@@ -57,6 +66,29 @@ class RankServer {
     std::vector<std::string> texts;
     std::vector<Tensor> values;
   };
+
+  struct Program {
+    std::shared_ptr<servers::JitServers> servers;  // Null if it has none. They must outlive the code.
+    ShardedJit code;
+    bool is_step = false;
+  };
+
+  Checked<Json> CarryOut(const Json& request) {
+    if (failure_) return *failure_;
+    const std::string verb = request["verb"];
+    if (verb == "set aside") return SetAside(request["count"]);
+    if (verb == "start") return StartServers(request);
+    return verb == "save" ? Save(request) : Call(request);
+  }
+
+  // The others may be anywhere after such a failure.
+  template <typename T>
+  Checked<T> EndingTheJob(Checked<T> result) {
+    if (!result.ok() && lockstep_) {
+      failure_ = Diagnostic(result.failure()).Help("a job cannot go on after that, so start it again");
+    }
+    return result;
+  }
 
   Tensor Take(DType dtype, Ints shape) {
     Tensor tensor = Tensor::Zeros(dtype, std::move(shape));
@@ -87,6 +119,7 @@ class RankServer {
       Printed& printed = printed_.emplace_back(Printed{{texts.begin(), texts.end()}});
       for (const Tensor& value : values) printed.values.push_back(value.Clone());
     };
+    if (request["verb"] == "start") return options;
     using enum sharding::ParallelMode;
     const std::string mode = request["mode"];
     options.shard.mode = mode == "data_parallel" ? kData : kSemiAuto;
@@ -123,38 +156,113 @@ class RankServer {
   std::optional<Json> Compile(const Json& request, Diagnostics& diagnostics) {
     const Tensor graph = Take(DType::kU8, {request["bytes"].get<int64_t>()});
     const std::optional<File> file = Collect(MappedFile::InMemory(std::array{graph.bytes()}), diagnostics);
+    if (!file || !Collect(RequireMailbox(), diagnostics)) return std::nullopt;
+    if (request.contains("servers")) return CompileServed((*file)->path(), request, diagnostics);
     const std::optional<ModelOptions> options = Collect(OptionsOf(request), diagnostics);
-    if (!file || !options || !Collect(RequireMailbox(), diagnostics)) return std::nullopt;
+    if (!options) return std::nullopt;
     const auto earlier = programs_.find(request["earlier"].get<int64_t>());
     std::optional<ShardedJit> program = ShardedJit::Compile(
-        (*file)->path(), *options, earlier != programs_.end() ? &earlier->second.facts().plan : nullptr, diagnostics);
+        (*file)->path(), *options, earlier != programs_.end() ? &earlier->second.code.facts().plan : nullptr, diagnostics);
     if (!program) return std::nullopt;
-    return ReportOn(programs_.emplace(request["number"].get<int64_t>(), *std::move(program)).first->second);
+    return Keep(request, {nullptr, *std::move(program)});
+  }
+
+  std::optional<Json> CompileServed(const std::string& path, const Json& request, Diagnostics& diagnostics) {
+    const std::shared_ptr<servers::JitServers> held = servers_.at(request["servers"].get<int64_t>());
+    std::optional<servers::ServedJit> served = servers::CompileServedJit(path, *held, request["step"], diagnostics);
+    if (!served) return std::nullopt;
+    Json report = Keep(request, {held, std::move(served->code), !request["step"].is_null()});
+    report.update({{"in_rows", served->in_rows}, {"loss", {Name(served->loss.dtype), served->loss.rank()}}});
+    report.update({{"columns", held->columns()}, {"notes", held->TakeNotes()}});
+    return report;
+  }
+
+  Json Keep(const Json& request, Program program) {
+    return ReportOn(programs_.emplace(request["number"].get<int64_t>(), std::move(program)).first->second.code);
+  }
+
+  // A rank that becomes a server replies only when the workers have ended.
+  Checked<Json> SetAside(int64_t count) {
+    FGC_TRY(lockstep_->RequireSameCall(absl::StrCat(count, " servers"), ""));
+    const std::shared_ptr<ranks::Job> job = lockstep_->job();
+    job->SetAsideServers(server_ranks_ = count);
+    if (job->is_server()) {
+      FGC_TRY(EndingTheJob(servers::ServeUntilDismissed(job)));
+      job->Finish();
+      lockstep_.reset();
+    }
+    return Json::object();
+  }
+
+  // They are known by the number of this request from now on. The ranks of a job can be only one set at a time.
+  Checked<Json> StartServers(const Json& request) {
+    if (lockstep_) FGC_TRY(lockstep_->RequireSameCall(ContentHash({request["setup"].dump()}), ""));
+    if (on_ranks_ != nullptr) FGC_TRY(EndingTheJob(std::exchange(on_ranks_, nullptr)->Finish()));
+    const std::shared_ptr<servers::JitServers> started =
+        FGC_TRY(servers::JitServers::Start(request["setup"], request["seed"], FGC_TRY(OptionsOf(request))));
+    servers_[request["number"].get<int64_t>()] = started;
+    if (lockstep_) on_ranks_ = started;
+    return Json::object();
+  }
+
+  Checked<Json> Save(const Json& request) {
+    NamedTensors tensors;
+    for (const Json& own : request["own"]) {
+      tensors.push_back({own[0], Take(*ParseDType(own[1].get<std::string>()), own[2].get<Ints>())});
+    }
+    FGC_TRY(RequireMailbox());
+    FGC_TRY(servers_.at(request["servers"].get<int64_t>())->Save(request["path"], request["served"], tensors));
+    return Json::object();
+  }
+
+  Checked<ShardedJit::Outcome> Run(Program& program, std::span<const Tensor> inputs, const ShardedJit::Weights& changed,
+                                   const servers::JitServers::Tables& tables) {
+    if (program.servers != nullptr) {
+      NamedTensors named;
+      for (const auto& [which, tensor] : changed) named.push_back({program.code.weights()[which].name, tensor});
+      FGC_TRY(program.servers->Begin(tables, program.is_step ? named : NamedTensors(), lockstep_));
+    }
+    return program.is_step ? program.code.CallEach(inputs, changed) : program.code.Call(inputs, changed);
   }
 
   Checked<Json> Call(const Json& request) {
-    if (failure_) return *failure_;
-    ShardedJit& program = programs_.at(request["program"].get<int64_t>());
+    Program& called = programs_.at(request["program"].get<int64_t>());
+    ShardedJit& program = called.code;
+    const std::vector<Input>& ports = program.model().inputs;
     std::vector<Tensor> inputs;
-    for (const Input& input : program.model().inputs) {
-      inputs.push_back(Take(input.type.dtype, request["shapes"][inputs.size()].get<Ints>()));
+    for (const Json& shape : request["shapes"]) {
+      inputs.push_back(Take(ports[inputs.size() % ports.size()].type.dtype, shape.get<Ints>()));
     }
     ShardedJit::Weights changed;
     for (const size_t which : request["changed"].get<std::vector<size_t>>()) {
       const Tensor& like = program.weights()[which].tensor;
       changed[which] = Take(like.dtype(), like.shape());
     }
+    servers::JitServers::Tables tables;
+    for (const size_t which : request.value("tables", std::vector<size_t>())) {
+      tables[which] = Take(DType::kF32, called.servers->ShapeWithState(which));
+    }
     FGC_TRY(RequireMailbox());
     ShardedJit::Weights overruled;
-    if (lockstep_) overruled = FGC_TRY(program.Agree(*lockstep_, inputs, request["shards"].get<Ints>(), changed));
-    printed_.clear();
-    Checked<ShardedJit::Outcome> outcome = program.Call(inputs, changed);
-    if (!outcome.ok()) {
-      if (lockstep_) failure_ = Diagnostic(outcome.failure()).Help("a job cannot go on after that, so start it again");
-      return std::move(outcome).failure();
+    if (lockstep_ && lockstep_->job()->size() > 1) {
+      overruled = FGC_TRY(program.Agree(*lockstep_, inputs, request["shards"].get<Ints>(), changed));
     }
-    outcome->weights.merge(overruled);
-    return Deliver(*outcome);
+    printed_.clear();
+    ShardedJit::Outcome outcome = FGC_TRY(EndingTheJob(Run(called, inputs, changed, tables)));
+    outcome.weights.merge(overruled);
+    Json reply = FGC_TRY(Deliver(outcome));
+    if (called.servers != nullptr) reply.update(FGC_TRY(EndingTheJob(DeliverRows(*called.servers))));
+    return reply;
+  }
+
+  Checked<Json> DeliverRows(servers::JitServers& held) {
+    Json rows = Json::array();
+    for (const auto& [which, ids, values] : FGC_TRY(held.TakeChanges())) {
+      rows.push_back({which, Put(std::array{ids, values})});
+    }
+    FGC_TRY(RequireMailbox());
+    const auto [sent, received, hits, misses] = held.traffic();
+    return Json{{"rows", rows}, {"traffic", {sent, received, hits, misses}}, {"notes", held.TakeNotes()}};
   }
 
   Checked<Json> Deliver(const ShardedJit::Outcome& outcome) {
@@ -173,7 +281,10 @@ class RankServer {
   std::optional<Lockstep> lockstep_;
   std::optional<Diagnostic> failure_;  // Of a call in a job, whose ranks may since be anywhere.
   std::vector<Printed> printed_;
-  std::map<int64_t, ShardedJit> programs_;
+  std::map<int64_t, Program> programs_;
+  std::map<int64_t, std::shared_ptr<servers::JitServers>> servers_;
+  int64_t server_ranks_ = 0;
+  std::shared_ptr<servers::JitServers> on_ranks_;  // What those ranks serve now.
 };
 
 int ExecuteRanks(const RanksInvocation& invocation) {

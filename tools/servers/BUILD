@@ -119,6 +119,37 @@ cc_module(
 )
 
 cc_module(
+    name = "jit_servers",
+    deps = [
+        ":server",
+        ":table_memory",
+        ":worker",
+        "//analysis/sharding:strategies",
+        "//compiler/pipeline",
+        "//compiler/training:optimizer",
+        "//tools/driver:lockstep",
+        "@env//:json",
+    ],
+)
+
+cc_module(
+    name = "served_jit",
+    deps = [
+        ":jit_servers",
+        "//analysis/sharding:plan",
+        "//compiler/passes:simplify",
+        "//compiler/pipeline",
+        "//compiler/training:exposed_rows",
+        "//compiler/training:intent",
+        "//tools/driver:jit",
+        "//tools/driver:packaging",
+        "//tools/driver:sharded_jit",
+        "@env//:abseil",
+        "@env//:json",
+    ],
+)
+
+cc_module(
     name = "worker",
     deps = [
         ":served_program",

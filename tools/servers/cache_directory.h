@@ -30,6 +30,7 @@ class CacheDirectory {
   std::optional<Admission> Admit(std::span<const int64_t> rows);
   // The oldest admitted batch is done.
   void Release() { ++released_; }
+  bool Has(int64_t row) const { return slot_of_.contains(row); }
   // Of rows that are in the cache.
   Ints SlotsOf(std::span<const int64_t> rows) const;
   Placement Contents() const;

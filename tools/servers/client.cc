@@ -59,6 +59,15 @@ void Client::Update(size_t weight, const RowUpdate& update) {
   AddRows(positions, setup_.weights[weight].row_bytes(), update.gradients);
 }
 
+void Client::SetCounter(const NamedTensor& counter) {
+  AddRequest({.kind = kCount, .count = std::ssize(counter.name)}, {});
+  for (ranks::Message& message : messages_) {
+    *AddPart<DType>(message) = counter.tensor.dtype();
+    *AddPart<double>(message) = counter.tensor.Real(0);
+  }
+  AddText(counter.name);
+}
+
 Checked<> Client::SendMessages(ReplyTo reply_to) {
   has_requests_ = false;
   for (int64_t server = 0; server < servers(); ++server) {

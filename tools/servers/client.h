@@ -36,6 +36,7 @@ class Client {
   std::shared_ptr<Fetch> Read(size_t weight, std::span<const int64_t> rows, int64_t row_bytes);
   void Write(size_t weight, std::span<const int64_t> rows, int64_t row_bytes, const std::byte* values);
   void Update(size_t weight, const RowUpdate& update);
+  void SetCounter(const NamedTensor& counter);
 
   // Sends what has been added, and does not wait. A reply to the first worker alone is for what only that one asks.
   Checked<> Send(ReplyTo readers = ReplyTo::kAllWorkers);

@@ -86,6 +86,14 @@ Checked<> EmbeddingCache::Settle() {
   return {};
 }
 
+bool EmbeddingCache::Peek(std::span<const int64_t> rows, std::byte* to) const {
+  if (!std::ranges::all_of(rows, [&](int64_t row) { return directory_.Has(row); })) return false;
+  store_.Read(directory_.SlotsOf(rows), /*with_state=*/true, to);
+  return true;
+}
+
+void EmbeddingCache::Forget() { directory_ = CacheDirectory(store_.tables()[0].tensor.shape()[0]); }
+
 void EmbeddingCache::SendBack(std::span<const int64_t> rows, std::span<const int64_t> slots) {
   if (rows.empty() || !store_.is_trained() || !client_.is_first_worker()) return;
   std::vector<std::byte> values(rows.size() * store_.row_bytes(true));

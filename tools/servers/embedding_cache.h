@@ -38,6 +38,12 @@ class EmbeddingCache {
   // Brings the servers up to date. The rows stay here too.
   Checked<> WriteBack();
 
+  // These three are for a settled cache. Peek gives the rows with their state, unless one is not here.
+  bool Peek(std::span<const int64_t> rows, std::byte* to) const;
+  // Drops all its rows, and sends none back.
+  void Forget();
+  void RestoreCounters(const NamedTensors& state) { store_.RestoreCounters(state); }
+
  private:
   struct Admitted {
     Ints slots;  // Of the batch's rows.

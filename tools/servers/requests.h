@@ -22,6 +22,7 @@ struct Request {
     kWrite,   // Rows, and their values with their state.
     kUpdate,  // Rows, their lookups, and their gradients.
     kSave,    // The path of a checkpoint. Answers the checksum of the slice.
+    kCount,   // The dtype, the value and the name of one of the optimizer's counters.
     kEnd,
   };
 

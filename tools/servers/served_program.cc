@@ -127,6 +127,7 @@ class ServedProgram : public Executable {
       const DistinctRows other =
           is_as_read ? DistinctRows() : DistinctRows(std::move(ids), setup_.weights[weight].rows());
       const DistinctRows& touched = is_as_read ? batches_[read][0] : other;
+      if (setup_.on_gradients) setup_.on_gradients(weight, touched.rows);
       const Tensor sums = touched.Sum(results[next++]);
       const RowUpdate update{touched.rows, touched.lookups, sums.data(),
                              static_cast<float>(results[train::kRate].Real(0))};

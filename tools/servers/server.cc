@@ -75,6 +75,13 @@ class Server {
       case kSave:
         std::ranges::copy(FGC_TRY(Save(parts.TakeText(count))), AddPart<char>(reply, kSliceChecksumBytes));
         break;
+      case kCount: {
+        const DType dtype = parts.Take<DType>()[0];
+        const Tensor value = Tensor::Scalar(dtype, parts.Take<double>()[0]).Reshaped({1});
+        const NamedTensors counter{{parts.TakeText(count), value}};
+        for (RowStore& store : stores_) store.RestoreCounters(counter);
+        break;
+      }
       case kEnd:
         has_ended_ = true;
     }

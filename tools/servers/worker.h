@@ -53,6 +53,8 @@ class Worker {
   Checked<> Finish();
 
  private:
+  friend class JitServers;  // Python reads and writes rows between steps.
+
   size_t IndexOf(const std::string& weight) const;
   Checked<ServedProgramParts> Compile(const Module& module, const ModelOptions& model);
   Checked<> WriteBack();

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from .code import Binding, Code
 from .command import make_error
 from .graphs import Graph, Pattern
 from .library import Runner
-from .sharded import ShardedCode
+from .sharded import RemoteCode
 from .weights import Contents, Places, Watch, own_memory
 
 
@@ -25,7 +26,7 @@ def _written_memory(argument: ms.Tensor) -> NDArray[np.uint8]:
 
 
 class Compiled:
-    def __init__(self, graph: Graph, patterns: Sequence[Pattern], code: Code | ShardedCode) -> None:
+    def __init__(self, graph: Graph, patterns: Sequence[Pattern], code: Code | RemoteCode) -> None:
         self.patterns, self.result, self.weights = list(patterns), graph.result, graph.weights
         self._assumptions = graph.assumptions
         self._assumptions.settle()
@@ -65,7 +66,7 @@ class Compiled:
 
     def _input_arrays(self, leaves: Sequence[Any]) -> Iterator[NDArray[Any]]:
         read = [leaf for position, leaf in enumerate(leaves) if position not in self._written_inputs]
-        for leaf, (dtype, _) in zip(read, self._inputs):
+        for leaf, (dtype, _) in zip(read, itertools.cycle(self._inputs)):
             elements = leaf.asnumpy() if isinstance(leaf, ms.Tensor) else np.array(leaf, dtype)
             yield elements if elements.flags.c_contiguous else elements.copy()
 

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import inspect
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -122,15 +122,18 @@ def _drops(cell: Any) -> bool:
     return "Drop" in type(cell).__name__ and (getattr(cell, "keep_prob", 0) != 1 if rate is None else rate != 0)
 
 
+def _custom_gradients(weights: dict[str, Any], reached: list[Any]) -> list[str]:
+    custom = {type(item).__name__ for item in reached if _has_own_gradient(item)}
+    return sorted(custom | {name for name, weight in weights.items() if getattr(weight, "hooks", list)()})
+
+
 def _record(model: Any, weights: dict[str, Any], reached: list[Any]) -> None:
     names = [tensor.name.partition(":")[2] for tensor in model.graph.parameter]
     held = {name: weights[name] for name in names if name in weights}
-    custom = {type(item).__name__ for item in reached if _has_own_gradient(item)}
-    custom.update(name for name, weight in held.items() if getattr(weight, "hooks", list)())
     is_training = any(getattr(item, "training", False) for item in reached)
     lists = {
         "frozen": [name for name, weight in held.items() if not weight.requires_grad],
-        "custom_gradients": sorted(custom),
+        "custom_gradients": _custom_gradients(held, reached),
         "left_out": [] if is_training else sorted({type(item).__name__ for item in reached if _drops(item)}),
     }
     for key, items in lists.items():
@@ -155,6 +158,47 @@ def _edit_graphs(model: Any, input_names: dict[str, str]) -> None:
         for node in graph.node:
             operands = [renamed.get(name, name) for name in node.input]
             node.input[:] = operands * 2 if node.op_type in marks else operands
+
+
+def _parsed(mindir: bytes) -> Any:
+    from mindspore.train.mind_ir_pb2 import ModelProto
+
+    return ModelProto.FromString(mindir)
+
+
+@contextlib.contextmanager
+def keeping_stops() -> Iterator[Callable[[bytes, dict[str, Any]], tuple[bytes, list[str]]]]:
+    """For a graph that is compiled in this block, and that fgc is to differentiate. The function takes it and its
+    weights. It gives the graph with its `stop_gradient`s marked, and what has a gradient that it cannot hold."""
+
+    def finish(mindir: bytes, weights: dict[str, Any]) -> tuple[bytes, list[str]]:
+        model = _parsed(mindir)
+        _edit_graphs(model, {})
+        return model.SerializeToString(), _custom_gradients(weights, reached)
+
+    with _marked_stops(), _watched() as reached:
+        yield finish
+
+
+def sparse_tables(mindir: bytes) -> set[str]:
+    """The weights to which MindSpore gives a gradient of rows: those that it looks up, and never with a Gather."""
+    model = _parsed(mindir)
+    kinds = {f"REF::{primitive.name}": primitive.op_type for primitive in model.primitives}
+    nodes = [(kinds.get(node.op_type), node) for graph in (model.graph, *model.functions) for node in graph.node]
+    sources = {node.output[0]: node.input[0] for kind, node in nodes if kind in ("Load", "Depend", "Cast")}
+    weights = {tensor.name: tensor.name.partition(":")[2] for tensor in model.graph.parameter}
+
+    def tables_of(*wanted: str) -> set[str | None]:
+        values = [node.input[0] for kind, node in nodes if kind in wanted]
+        while any(value in sources for value in values):
+            values = [sources.get(value, value) for value in values]
+        return set(map(weights.get, values))
+
+    sparse, dense = tables_of("EmbeddingLookup", "SparseGatherV2"), tables_of("Gather")
+    if None in sparse:
+        message = "fgc cannot tell which weight a sparse lookup reads, and so how MindSpore would update it"
+        raise make_error("E0102", message, "give the lookup the parameter itself, or use nn.Embedding")
+    return {name for name in sparse - dense if name}
 
 
 def _input_names(net: Any, weights: dict[str, Any]) -> dict[str, str]:

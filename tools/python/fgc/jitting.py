@@ -23,6 +23,8 @@ from .internals import current_mode, eager_executor, with_declared_inputs
 from .parallel import current_sharding
 from .precision import Precision
 from .programs import Options, Programs
+from .served import ServedDispatcher
+from .servers import asks_for_servers, servers_for
 from .structures import Signature, flatten_call, object_in, rebuild
 from .turns import Turns
 
@@ -248,15 +250,20 @@ def _generating(generate: Callable[..., Any], dispatcher: Dispatcher) -> Callabl
 
 def jit_cell(cell: nn.Cell, options: Options) -> Any:
     """A twin of the cell that shares its attributes, layers, weights and hooks. Only `construct` differs."""
-    dispatcher = Dispatcher(cell.construct, options)
+    dispatcher = (
+        ServedDispatcher(cell, options.servers, options.threads, options.seed)
+        if options.servers
+        else Dispatcher(cell.construct, options)
+    )
 
     @functools.wraps(getattr(cell.construct, "__func__", cell.construct))
     def construct(self: nn.Cell, *arguments: Any, **named: Any) -> Any:
         return dispatcher.call(arguments, named)
 
     def call(self: nn.Cell, *arguments: Any, **named: Any) -> Any:
-        if current_mode() == ms.GRAPH_MODE or isinstance(cell, nn.GraphCell):
-            return self._run_construct(*arguments, **named)  # MindSpore would compile the cell by itself.
+        if current_mode() == ms.GRAPH_MODE or isinstance(cell, nn.GraphCell) or options.servers:
+            # MindSpore would compile the cell by itself, or give values to a table that the servers make.
+            return self._run_construct(*arguments, **named)
         return type(cell).__call__(self, *arguments, **named)
 
     members = {
@@ -268,7 +275,9 @@ def jit_cell(cell: nn.Cell, options: Options) -> Any:
         "_fgc_dispatcher": dispatcher,
         "_fgc_dispatchers_in_use": lambda self: (dispatcher,),
     }
-    if inspect.isfunction(generate := getattr(type(cell), "generate", None)):
+    if options.servers and not hasattr(cell, "servers"):
+        members["servers"] = options.servers
+    if isinstance(dispatcher, Dispatcher) and inspect.isfunction(generate := getattr(type(cell), "generate", None)):
         members["generate"] = _generating(generate, dispatcher)
     for method in (dispatcher.refresh, dispatcher.write_back):
         if hasattr(cell, "_fgc_dispatcher") or not hasattr(cell, method.__name__):  # The user's own come first.
@@ -288,6 +297,10 @@ def jit(
     calibration: Path | None = None,
     keep_wide: str | Sequence[str] = (),
     capture: bool | None = None,
+    servers: int = 0,
+    on_server: Any = (),
+    embedding_cache: int = 0,
+    table_dir: Path | None = None,
     **settings: Any,
 ) -> Any:
     """Compiles a cell, a function or a method when it is first called. It takes the options of `mindspore.jit`."""
@@ -298,6 +311,12 @@ def jit(
         options = options._replace(static_shapes=1)
 
     def decorate(callee: Any) -> Any:
+        if asks_for_servers(servers, on_server, embedding_cache, table_dir):
+            if not isinstance(callee, nn.Cell) or capture or options.precision.lowest:
+                message = "with `servers`, fgc.jit takes only a cell, and neither `capture` nor `precision`"
+                raise make_error("E0007", message, "give it a network, or an nn.TrainOneStepCell")
+            held = servers_for(callee, servers, on_server, embedding_cache, table_dir)
+            return jit_cell(callee, options._replace(servers=held))
         if isinstance(callee, nn.Cell):
             return jit_cell(callee, options)
         if nn.Cell in getattr(callee, "__mro__", ()):

@@ -13,9 +13,12 @@ from mindspore import amp, nn, ops, train
 
 from .batches import Batches, as_dataset
 from .boost import Boost, fresh_boost_settings
+from .command import Path
 from .jitting import jit_cell
+from .optimizers import refusal
 from .parallel import as_one_device
 from .programs import Options
+from .servers import asks_for_servers, servers_for
 from .sharded import Phases
 
 
@@ -48,12 +51,23 @@ class Model(ms.Model):  # type: ignore[misc]
     _loss_scale_manager_set: bool
     _boost_level: str
 
-    def __init__(self, *arguments: Any, **named: Any) -> None:
+    def __init__(
+        self,
+        *arguments: Any,
+        servers: int = 0,
+        on_server: Any = (),
+        embedding_cache: int = 0,
+        table_dir: Path | None = None,
+        **named: Any,
+    ) -> None:
+        self._has_servers = asks_for_servers(servers, on_server, embedding_cache, table_dir)
         mode = ms.get_auto_parallel_context("parallel_mode")
         with as_one_device(), fresh_boost_settings():
             super().__init__(*arguments, **named)
         self._parallel_mode = mode
-        step, options = self._train_network, Options(phases=Phases())
+        step = self._train_network
+        self.servers = servers_for(step, servers, on_server, embedding_cache, table_dir) if self._has_servers else None
+        options = Options(phases=Phases(), servers=self.servers)
         self._boost.announce(self._network, step)
         while_compiling = functools.partial(_frozen_as_in_this_mode, step)
         self._train_network = jit_cell(step, options._replace(while_compiling=while_compiling))
@@ -108,6 +122,8 @@ class Model(ms.Model):  # type: ignore[misc]
 
     def _build_boost_network(self, named: dict[str, Any]) -> None:
         level = named.get("acc_level", self._boost_level)
+        if self._has_servers and level != "O0":
+            raise refusal(f"boost_level {level}", "leave it at O0")
         can_evaluate = self._metrics is not None or self._eval_network is not None
         self._boost = Boost(level, named.get("boost_config_dict"), self._optimizer is not None and can_evaluate)
         super()._build_boost_network(named)
@@ -162,9 +178,11 @@ class Model(ms.Model):  # type: ignore[misc]
             callbacks.on_train_epoch_begin(context)
             callbacks.on_train_step_begin(context)
             self._check_network_mode(network, True)
-            for batch in batches if is_whole else itertools.islice(endless, self._sink_size):
-                facts.cur_step_num += 1
-                facts.train_dataset_element, facts.net_outputs = batch, network(*batch)
+            taken = batches if is_whole else itertools.islice(endless, self._sink_size)
+            calls = network._fgc_dispatcher.call_each(taken) if self.servers else ((1, b, network(*b)) for b in taken)
+            for steps, batch, outputs in calls:
+                facts.cur_step_num += steps
+                facts.train_dataset_element, facts.net_outputs = batch, outputs
             callbacks.on_train_step_end(context)
             self._eval_during_train(validation, facts, callbacks)
             callbacks.on_train_epoch_end(context)

@@ -19,6 +19,7 @@ from .graphs import Graph, Pattern, compile_graph
 from .library import Runner
 from .parallel import Sharding, current_sharding
 from .precision import Precision
+from .servers import Servers
 from .sharded import Phases, ShardedCode
 from .structures import Signature, copy_leaves
 from .trials import Example, agrees
@@ -39,6 +40,7 @@ class Options(NamedTuple):
     precision: Precision = Precision()
     capture: bool | None = None  # None captures what cannot be exported.
     phases: Phases | None = None  # If it shares its weights with other programs, which must slice them alike.
+    servers: Servers | None = None
 
 
 class _Family:

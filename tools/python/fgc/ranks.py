@@ -1,4 +1,4 @@
-"""The process that runs sharded programs for this one; see tools/fgc/ranks.cc.
+"""The process that runs sharded programs and parameter servers for this one; see tools/fgc/ranks.cc.
 
 Under `mpirun` it inherits the launcher's variables and joins the job in this process's place. A rank can join only
 once, so there is one such process, which lasts until Python ends.
@@ -37,6 +37,28 @@ class Ranks:
         self.rank: int = greeting["rank"]
         self.size: int = greeting["size"]
         self.launcher: str | None = greeting.get("launcher")
+        self.newest_servers: int | None = None  # The ranks of a job are only one set of servers at a time.
+        self.has_told_size = False
+        self._servers = 0
+
+    def set_aside(self, servers: int) -> None:
+        """Makes the last ranks of a job parameter servers. They serve until the workers end, and then exit."""
+        if not self.launcher or servers == self._servers:
+            return
+        if self._servers:
+            message = f"{self._servers} of the job's ranks are servers already, so there cannot be {servers}"
+            raise make_error("E0702", message, "give every cell the same `servers`")
+        if servers >= self.size:
+            message = f"{self.launcher} started {self.size} ranks, which leaves no worker beside {servers} servers"
+            raise make_error("E0702", message, "start as many as the workers and the servers together")
+        if self.has_told_size:
+            message = "`get_group_size` has counted the ranks that are now to be servers, and they read no data"
+            raise make_error("E0702", message, "call it after making the Model or the jitted cell")
+        with self.turn():
+            self.ask("set aside", count=servers)
+        self.size, self._servers = self.size - servers, servers
+        if self.rank >= self.size:
+            raise SystemExit(0)
 
     def is_replaceable(self) -> bool:
         """Whether it has ended, or belongs to the parent of a fork, where a new one can do its work."""
@@ -115,5 +137,7 @@ def get_rank() -> int:
 
 
 def get_group_size() -> int:
-    """How many processes `mpirun` started, or 1 without a launcher. It joins the job."""
-    return ranks().size
+    """How many processes `mpirun` started, less any parameter servers, or 1 without a launcher. It joins the job."""
+    job = ranks()
+    job.has_told_size = True
+    return job.size

@@ -1,12 +1,13 @@
-"""Leaves weights out of an export, and records how the parameter servers are to make them."""
+"""Chooses weights for parameter servers, and keeps those that they are to make from being made anywhere else."""
 
 from __future__ import annotations
 
+import contextlib
 import fnmatch
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import mindspore as ms
 from mindspore.common import initializer as initializers
@@ -22,7 +23,9 @@ _FAR = 6
 # An export writes what `data.get_bytes()` of each weight returns.
 _BLANK = SimpleNamespace(data=SimpleNamespace(get_bytes=bytes))
 
-_WITHOUT = "export it without `on_server`"
+_ACCESSES = ("init_data", "set_data", "assign_value", "copy_", "asnumpy", "numpy", "tolist", "value")
+
+_WITHOUT = "leave it out of `on_server`"
 _CHOICES = "give a weight, its name, a layer's name, or a pattern with *"
 
 
@@ -54,7 +57,7 @@ def _scaled_sigma(init: Any, shape: Sequence[int]) -> float:
     return math.sqrt(squared_gains.get(init.nonlinearity, 1) / (fan_out if init.mode.lower() == "fan_out" else fan_in))
 
 
-def _recipe(name: str, weight: Any) -> Recipe:
+def recipe_of(name: str, weight: Any) -> Recipe:
     if not weight.has_init:
         advice = f"{_WITHOUT}, or build its layer under `mindspore.nn.utils.no_init_parameters()` and do not run it"
         raise make_error("E0007", f"`{name}` already has values, which `on_server` would lose", advice)
@@ -102,6 +105,47 @@ def checked_choices(on_server: Any, capture: bool | None) -> list[Any]:
     return choices
 
 
+def chosen_weights(weights: dict[str, Any], choices: Sequence[Any]) -> dict[str, Any]:
+    for choice in choices:
+        if not any(_covers(choice, *item) for item in weights.items()):
+            message = f"`{getattr(choice, 'name', choice)}` in `on_server` names no weight that the network uses"
+            raise make_error("E0007", message, _CHOICES)
+    return {name: weight for name, weight in weights.items() if any(_covers(c, name, weight) for c in choices)}
+
+
+class _OnServers(initializers.Initializer):  # type: ignore[misc]
+    """Stands for the initializer of a weight that only the servers have, which MindSpore hands on to a copy."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self._name = name
+
+    def refuse(self, *arguments: Any, **named: Any) -> NoReturn:
+        advice = (
+            "save it with the `servers.save(cell, file)` of the Model or the jitted cell. To read or set it in Python, "
+            "give it values before making that, as `load_checkpoint` does"
+        )
+        raise make_error("E0102", f"`{self._name}` lies only on parameter servers, which made it", advice)
+
+    _initialize = refuse
+
+
+def keep_unmade(weight: Any) -> None:
+    """MindSpore would initialise the weight when it is first read, or else read memory that holds nothing."""
+    weight.init = weight.init_mode.init = stand_in = _OnServers(weight.name)
+    vars(weight).update(dict.fromkeys(_ACCESSES, stand_in.refuse))
+
+
+@contextlib.contextmanager
+def passed_over(weight: Any) -> Iterator[None]:
+    """For such a weight while MindSpore compiles, which asks for the values of all and reads none."""
+    refuse, weight.init_data = weight.init_data, lambda *arguments, **named: weight
+    try:
+        yield
+    finally:
+        weight.init_data = refuse
+
+
 def defer_weights(wrapper: Any) -> None:
     """Stops an export of the wrapper from making any weight, since only the graph says which there are.
 
@@ -123,15 +167,8 @@ def leave_out(model: Any, weights: dict[str, Any], choices: Sequence[Any]) -> No
     """Records how to make each chosen weight, and puts a blank in its place. The others are given their values."""
     names = [tensor.name.partition(":")[2] for tensor in model.graph.parameter]
     held = {name: weights[name] for name in names if name in weights}
-    for choice in choices:
-        if not any(_covers(choice, *item) for item in held.items()):
-            message = f"`{getattr(choice, 'name', choice)}` in `on_server` names no weight that the network uses"
-            raise make_error("E0007", message, _CHOICES)
     recipes = {
-        name: _recipe(name, weight)
-        for name, weight in held.items()
-        if any(_covers(choice, name, weight) for choice in choices)
-    }
+        name: recipe_of(name, weight) for name, weight in chosen_weights(held, choices).items()}
     model.user_info[_KEY] = "\n".join(f"{kind} {float(a)} {float(b)} {name}" for name, (kind, a, b) in recipes.items())
     for name, weight in held.items():
         if name in recipes:
