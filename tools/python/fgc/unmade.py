@@ -133,17 +133,18 @@ class _OnServers(initializers.Initializer):  # type: ignore[misc]
 def keep_unmade(weight: Any) -> None:
     """MindSpore would initialise the weight when it is first read, or else read memory that holds nothing."""
     weight.init = weight.init_mode.init = stand_in = _OnServers(weight.name)
-    vars(weight).update(dict.fromkeys(_ACCESSES, stand_in.refuse))
+    members = {**dict.fromkeys(_ACCESSES, stand_in.refuse), "data": property(stand_in.refuse)}
+    weight.__class__ = type(type(weight).__name__, (type(weight),), members)
 
 
 @contextlib.contextmanager
 def passed_over(weight: Any) -> Iterator[None]:
     """For such a weight while MindSpore compiles, which asks for the values of all and reads none."""
-    refuse, weight.init_data = weight.init_data, lambda *arguments, **named: weight
+    weight.init_data = lambda *arguments, **named: weight
     try:
         yield
     finally:
-        weight.init_data = refuse
+        del weight.init_data
 
 
 def defer_weights(wrapper: Any) -> None:
