@@ -88,7 +88,7 @@ def in_graph_mode():
 
 
 class Meddler(train.Callback):
-    """Reads a table after each step. After the second it halves that, and after the eighth it goes back to the third."""
+    """Reads a table after each step, halves it after the second, and after the eighth goes back to the third."""
 
     def __init__(self, net):
         self.table, self.seen = net.deep.embedding_table, []
@@ -206,6 +206,14 @@ class OwnStep(nn.TrainOneStepCell):
     pass
 
 
+class Doubling(nn.Cell):
+    def construct(self, x):
+        return x * 1
+
+    def bprop(self, x, result, gradient):
+        return (gradient * 2,)
+
+
 def groups(net):
     return nn.Adam([{"params": net.trainable_params(), "lr": 0.1}])
 
@@ -220,6 +228,11 @@ def groups(net):
         (lambda: step_of(Net(), lambda net: nn.LazyAdam(net.trainable_params())), SERVED, 'target = "CPU"'),
         (lambda: step_of(Net(sparse=False), lazy_adam), SERVED, "only the rows that were looked up"),
         (lambda: step_of(Net(), lazy_adam), {**SERVED, "embedding_cache": 2}, "`embedding_cache` is too small"),
+        (
+            lambda: step_of(nn.SequentialCell(Net(), Doubling()), ftrl),
+            {"servers": 1, "on_server": "*deep*"},
+            "Doubling",
+        ),
         (Net, {"servers": 1, "on_server": "shallow"}, "names no weight"),
         (Net, {"on_server": "deep"}, "`servers` must be"),
     ],
@@ -245,11 +258,15 @@ def test_boost_is_refused():
 def test_the_commands_lazy_optimizers_are_mindspores(optimizer, words):
     net, ids, labels = Net(), IDS.copy(), np.stack([label for _, label in BATCHES])
     ids[:, 2, 2] = -1
-    for weight in net.head.get_parameters():  # MindSpore's dense FTRL gives l1 the wrong sign, as docs/operators.md says.
+    for (
+        weight
+    ) in net.head.get_parameters():  # MindSpore's dense FTRL gives l1 the wrong sign, as docs/operators.md says.
         weight.requires_grad = optimizer is lazy_adam
     fgc.export(net, ms.Tensor(ids[0]), file_name="net")
     np.savez("data.npz", ids=np.concatenate(ids), label=np.concatenate(labels))
-    words = f"train net.mindir --data data.npz --loss mse --no-shuffle --lr 0.05 --weight-decay 0.01 --optimizer {words}"
+    words = (
+        f"train net.mindir --data data.npz --loss mse --no-shuffle --lr 0.05 --weight-decay 0.01 --optimizer {words}"
+    )
     reference = step_of(net, optimizer)
     for batch in zip(ids, labels):
         reference(*tensors(batch))

@@ -141,7 +141,7 @@ void AnnotateForJit(Module& graph, const JitOptions& options) {
 }
 
 std::optional<JitGraph> AnalyseForJit(const std::string& path, const JitOptions& options, Diagnostics& diagnostics,
- void (*edit)(Module&)) {
+                                      void (*edit)(Module&)) {
   const SourceOptions source{.opener = std::make_shared<Opener>()};
   source.opener->ElideWeights();
   std::optional<Module> graph = ReadModule(path, source, diagnostics);

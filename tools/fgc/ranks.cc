@@ -1,5 +1,6 @@
 // fgc ranks: run sharded programs and parameter servers for the Python module, which is the only user of this command
-// and always of the same build. Under a launcher it joins the job as its parent's rank, and otherwise the ranks are its threads.
+// and always of the same build. Under a launcher it joins the job as its parent's rank, and otherwise the ranks are its
+// threads.
 //
 // A request and its reply are each a line of JSON. Graphs and tensors go with them in a file in memory, end to end from
 // its start.
@@ -161,8 +162,9 @@ class RankServer {
     const std::optional<ModelOptions> options = Collect(OptionsOf(request), diagnostics);
     if (!options) return std::nullopt;
     const auto earlier = programs_.find(request["earlier"].get<int64_t>());
-    std::optional<ShardedJit> program = ShardedJit::Compile(
-        (*file)->path(), *options, earlier != programs_.end() ? &earlier->second.code.facts().plan : nullptr, diagnostics);
+    std::optional<ShardedJit> program =
+        ShardedJit::Compile((*file)->path(), *options,
+                            earlier != programs_.end() ? &earlier->second.code.facts().plan : nullptr, diagnostics);
     if (!program) return std::nullopt;
     return Keep(request, {nullptr, *std::move(program)});
   }

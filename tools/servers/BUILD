@@ -1,4 +1,4 @@
-load("//tools/bazel:rules.bzl", "cc_module", "fgc_test")
+load("//tools/bazel:rules.bzl", "cc_module")
 
 package(default_visibility = ["//:applications"])
 

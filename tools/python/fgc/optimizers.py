@@ -109,11 +109,11 @@ class Optimizer:
             return np.full(count, _number(rate), np.float32)
         return np.array([_number(rate(ms.Tensor([first + i], ms.int32))) for i in range(count)], np.float32)
 
-    def note_first_update(self) -> None:
-        """SGD with momentum has a flag for each element, which its first update clears. fgc's does not need one."""
+    def note_update(self) -> None:
+        """SGD with momentum has a flag for each element, which an update clears. fgc's does not need one."""
         if self._method.name == "sgd" and _number(self._optimizer.momentum) > 0:
             for flags in self._optimizer.stat:
-                if not flags.has_init:
+                if not flags.has_init and flags.asnumpy().flat[:1].any():
                     flags.set_data(ms.Tensor(np.zeros(flags.shape, np.float32)))
 
     def check_weights(self) -> None:
@@ -140,12 +140,16 @@ class Optimizer:
         optimizer, is_adam = self._optimizer, self._method.name == "adam"
         for name in (weight.name for weight in self.weights if self._is_lazy or is_adam):
             if name in in_rows and name not in sparse:
-                subject = f"{self._kind} on `{name}`: they would update only the rows that were looked up, and MindSpore all"
+                subject = (
+                    f"{self._kind} on `{name}`: they would update only the rows that were looked up, and MindSpore all"
+                )
                 raise refusal(subject, "look it up with nn.EmbeddingLookup alone, or use nn.Adam")
             if name not in sparse:
                 continue
             if not self._sums_repeats():
-                subject = f"{self._kind} on `{name}`: they add up the gradients of a repeated id, and MindSpore does not"
+                subject = (
+                    f"{self._kind} on `{name}`: they add up the gradients of a repeated id, and MindSpore does not"
+                )
                 raise refusal(subject, 'set `optimizer.target = "CPU"`, with which MindSpore does too')
             if self._is_lazy and name not in in_rows:
                 subject = f"{self._kind} on `{name}`, which is not only looked up by ids that are known beforehand"

@@ -38,6 +38,7 @@ class Ranks:
         self.size: int = greeting["size"]
         self.launcher: str | None = greeting.get("launcher")
         self.newest_servers: int | None = None  # The ranks of a job are only one set of servers at a time.
+        self.has_unsaved_tables = False  # Those servers have trained one of which Python has no copy.
         self.has_told_size = False
         self._servers = 0
 

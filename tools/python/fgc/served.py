@@ -121,11 +121,14 @@ class ServedDispatcher:
         return _Program(signature, Compiled(graph._replace(weights=own), shapes, code), code)
 
     def _find(self, signature: Signature, leaves: Sequence[Any]) -> _Program:
-        started = self.servers.start(self._step and self._step.optimizer, self._threads)
+        started = self.servers.start(self._step.optimizer if self._step else None, self._threads)
         if started is not self._started:
             self._started, self._programs = started, []
         for program in self._programs:
-            if (program.signature, program.compiled.patterns) == (signature, _shapes(leaves)) and program.compiled.is_current():
+            if (program.signature, program.compiled.patterns) == (
+                signature,
+                _shapes(leaves),
+            ) and program.compiled.is_current():
                 return program
         self._programs = [*self._programs[1 - _MOST_PROGRAMS :], self._compile(started, signature, leaves)]
         self._count += 1

@@ -116,11 +116,12 @@ class Servers:
     def save(self, cell: nn.Cell, file_name: Path) -> None:
         """As `mindspore.save_checkpoint`, with the tables that only the servers have. Only the first worker writes."""
         path = os.path.abspath(os.fspath(file_name).removesuffix(".ckpt") + ".ckpt")
-        if ranks().rank > 0:
-            return
-        if not self._recipes:
-            ms.save_checkpoint(cell, path)
-            return
+        if ranks().rank == 0:
+            (self._save_with_tables if self._recipes else ms.save_checkpoint)(cell, path)
+        if self._started and self._started.is_running():
+            ranks().has_unsaved_tables = False
+
+    def _save_with_tables(self, cell: nn.Cell, path: str) -> None:
         with self.turns.take(), in_pythons_words():
             started = self._started and self.start()
             if not (started and started.has_run):
@@ -167,14 +168,19 @@ class Servers:
             message = "a call failed part of the way, so the servers' tables no longer go with the other weights"
             raise make_error("E0702", message, "load the last checkpoint into a new network")
         if started and started.is_running():
-            if optimizer is None or (optimizer.is_for_same(started.optimizer) and settings == started.setup["optimizer"]):
+            if optimizer is None or (
+                optimizer.is_for_same(started.optimizer) and settings == started.setup["optimizer"]
+            ):
                 return started
             if self._has_only_copy:
                 message = "the servers have trained tables that they made, so their optimizer cannot change"
                 raise make_error("E0102", message, _START_AGAIN)
         elif self._has_only_copy:
             message = "the servers that made and trained the tables have ended"
-            raise make_error("E0702", message, "under mpirun, use one set of servers at a time; save before the next")
+            raise make_error("E0702", message, "load their last checkpoint into a new network")
+        if ranks().launcher and ranks().has_unsaved_tables:
+            message = "a job runs one set of servers at a time, and the present one has the only copy of a table"
+            raise make_error("E0702", message, "first call its `servers.save` in every worker")
         tables = [{"name": n, "shape": t.shape, "recipe": self._recipes.get(n)} for n, t in self.tables.items()]
         self._earlier_traffic, self._started = self.traffic, None
         setup = {**self.settings._asdict(), "optimizer": settings, "tables": tables}
@@ -217,7 +223,7 @@ class Servers:
         except BaseException as failure:
             self._is_torn = bool(self._recipes) and (steps > 1 or not isinstance(failure, Error))
             raise
-        self._has_only_copy = bool(self._recipes)
+        self._has_only_copy = ranks().has_unsaved_tables = bool(self._recipes)
 
 
 def _rows_of(started: Started, which: int) -> list[NDArray[np.uint8]]:

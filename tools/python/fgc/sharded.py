@@ -31,8 +31,8 @@ class Phases:
 
 
 class RemoteCode:
-    """A program in the process of the ranks. It serves as both a `Code` and its `Binding`. This process has only its own
-    rows of the inputs at `shards`."""
+    """A program in the process of the ranks. It serves as both a `Code` and its `Binding`. This process has only its
+    own rows of the inputs at `shards`."""
 
     written_inputs: Sequence[int] = ()
     keeps_to_itself = False

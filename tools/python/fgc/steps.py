@@ -36,7 +36,6 @@ class Step:
         self._scaler = scaler if type(scaler) is nn.DynamicLossScaleUpdateCell else None
         # fgc counts the steps since the scale changed, and MindSpore keeps two counts whose difference that is.
         self._clean_steps = ms.Tensor(np.zeros(1, np.int32))
-        self._has_updated = False
 
     def description(self) -> dict[str, Any]:
         scale: dict[str, Any] | None = {} if self._scales else None
@@ -46,7 +45,9 @@ class Step:
 
     def state(self) -> dict[str, ms.Tensor]:
         """By the names that fgc's step has for it."""
-        scale = {"loss_scale": self._cell.scale_sense, "loss_scale_clean_steps": self._clean_steps} if self._scales else {}
+        scale = (
+            {"loss_scale": self._cell.scale_sense, "loss_scale_clean_steps": self._clean_steps} if self._scales else {}
+        )
         return {**self.optimizer.state(), **scale}
 
     def begin(self, count: int) -> list[NDArray[Any]]:
@@ -57,9 +58,8 @@ class Step:
 
     def end(self, results: Sequence[Sequence[float]], dtype: Any, rank: int) -> Any:
         """Takes each step's results, and gives what the cell would for the last."""
-        if not self._has_updated and not all(each[_OVERFLOW] for each in results):
-            self.optimizer.note_first_update()
-            self._has_updated = True
+        if not all(each[_OVERFLOW] for each in results):
+            self.optimizer.note_update()
         if scaler := self._scaler:
             steps = scaler.cur_iter.asnumpy().item() + len(results)
             scaler.cur_iter.set_data(steps)

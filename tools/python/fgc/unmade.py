@@ -168,8 +168,7 @@ def leave_out(model: Any, weights: dict[str, Any], choices: Sequence[Any]) -> No
     """Records how to make each chosen weight, and puts a blank in its place. The others are given their values."""
     names = [tensor.name.partition(":")[2] for tensor in model.graph.parameter]
     held = {name: weights[name] for name in names if name in weights}
-    recipes = {
-        name: recipe_of(name, weight) for name, weight in chosen_weights(held, choices).items()}
+    recipes = {name: recipe_of(name, weight) for name, weight in chosen_weights(held, choices).items()}
     model.user_info[_KEY] = "\n".join(f"{kind} {float(a)} {float(b)} {name}" for name, (kind, a, b) in recipes.items())
     for name, weight in held.items():
         if name in recipes:
