@@ -92,7 +92,7 @@ bool EmbeddingCache::Peek(std::span<const int64_t> rows, std::byte* to) const {
   return true;
 }
 
-void EmbeddingCache::Forget() { directory_ = CacheDirectory(store_.tables()[0].tensor.shape()[0]); }
+void EmbeddingCache::Forget() { directory_ = CacheDirectory(store_.rows()); }
 
 void EmbeddingCache::SendBack(std::span<const int64_t> rows, std::span<const int64_t> slots) {
   if (rows.empty() || !store_.is_trained() || !client_.is_first_worker()) return;

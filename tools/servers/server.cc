@@ -80,7 +80,7 @@ class Server {
         const DType dtype = parts.Take<DType>()[0];
         const Tensor value = Tensor::Scalar(dtype, parts.Take<double>()[0]).Reshaped({1});
         const NamedTensors counter{{parts.TakeText(count), value}};
-        for (RowStore& store : stores_) store.RestoreCounters(counter);
+        for (Slice& slice : slices_) slice.RestoreCounters(counter);
         break;
       }
       case kEnd:
