@@ -25,7 +25,7 @@ _BLANK = SimpleNamespace(data=SimpleNamespace(get_bytes=bytes))
 
 _ACCESSES = ("init_data", "set_data", "assign_value", "copy_", "asnumpy", "numpy", "tolist", "value")
 
-_WITHOUT = "leave it out of `on_server`"
+_WITHOUT = "do without `on_server`"
 _CHOICES = "give a weight, its name, a layer's name, or a pattern with *"
 
 
