@@ -133,3 +133,12 @@ def test_hyperbolic_functions_overflow_only_where_their_results_do(run):
 def test_a_power_of_python_integers_is_exact(run):
     body = "%n = TensorToScalar(%x) %a = ScalarPow(3, 39) %b = ScalarPow(3, %n) %t = MakeTuple(%a, %b) return %t"
     assert [int(power) for power in run(body, x=np.array(39))] == [3**39] * 2
+
+
+def test_a_row_of_halves_that_is_shorter_than_a_vector_is_read_back(run):
+    """The kernel keeps the row in a small array, which it writes with masked stores and then reads as a scalar."""
+    table, ids = normal(41, 4).astype("f2"), np.arange(24, dtype="i4").reshape(8, 3)
+    body = """%g = Gather(%table, %ids, 0) %y = Reshape(%g, (8, 12)) %a = Tanh(%y) %p = Mul(%a, %w)
+      %s = ReduceSum(%p, (1), true) %first = Slice(%y, (0, 0), (8, 1)) %z = Add(%s, %first) return %z"""
+    (got,) = run(body, table=table, ids=ids, w=np.zeros((8, 12), "f2"))
+    np.testing.assert_array_equal(got, table[ids[:, 0], :1])

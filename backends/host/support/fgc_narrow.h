@@ -34,17 +34,21 @@ FGC_UNALIGNED(bf16, uint16_t)
   })
 
 #ifdef FGC_AVX512
-/* A load or a store of some lanes. The memory of the others is not touched. */
-#define FGC_LOAD_PART(suffix, a, from, count)   \
-  __asm__("vmovdqu" suffix " %1, %0%{%2%}%{z%}" \
-          : "=v"(a)                             \
-          : "m"(*(const char (*)[sizeof(a)])(from)), "Yk"(FGC_MASK(count)))
-#define FGC_STORE_PART(suffix, a, to, count) \
-  __asm__("vmovdqu" suffix " %1, %0%{%2%}" : "+m"(*(char (*)[sizeof(a)])(to)) : "v"(a), "Yk"(FGC_MASK(count)))
+/* A load or a store of some lanes. The memory of the others is not touched. These cannot be assembly: its operand would
+ * be a whole vector, which GCC takes for proof that a smaller array is not what it reads or writes. */
+typedef short fgc_lanes_of_16 __attribute__((vector_size(32)));
+typedef char fgc_lanes_of_8 __attribute__((vector_size(16)));
+#define FGC_LOAD_16 __builtin_ia32_loaddquhi256_mask
+#define FGC_LOAD_8 __builtin_ia32_loaddquqi128_mask
+#define FGC_STORE_16 __builtin_ia32_storedquhi256_mask
+#define FGC_STORE_8 __builtin_ia32_storedquqi128_mask
+#define FGC_LOAD_PART(bits, a, from, count) \
+  (a) = (__typeof__(a))FGC_LOAD_##bits(from, (fgc_lanes_of_##bits)(a), FGC_MASK(count))
+#define FGC_STORE_PART(bits, a, to, count) FGC_STORE_##bits(to, (fgc_lanes_of_##bits)(a), FGC_MASK(count))
 #define FGC_MASK(count) ((uint16_t)((1 << (count)) - 1))
 #else
-#define FGC_LOAD_PART(suffix, a, from, count) __builtin_memcpy(&(a), from, sizeof(a)[0] * (count))
-#define FGC_STORE_PART(suffix, a, to, count) __builtin_memcpy(to, &(a), sizeof(a)[0] * (count))
+#define FGC_LOAD_PART(bits, a, from, count) __builtin_memcpy(&(a), from, sizeof(a)[0] * (count))
+#define FGC_STORE_PART(bits, a, to, count) __builtin_memcpy(to, &(a), sizeof(a)[0] * (count))
 #endif
 
 #define FGC_MOVES(name, element, bits)                                                       \
@@ -56,7 +60,7 @@ FGC_UNALIGNED(bf16, uint16_t)
   FGC_INLINE fgc_v##name fgc_load_v##name(const void* from, int64_t count) {                 \
     fgc_v##name a = {0};                                                                     \
     if (count < FGC_LANES) {                                                                 \
-      FGC_LOAD_PART(#bits, a, from, count);                                                  \
+      FGC_LOAD_PART(bits, a, from, count);                                                   \
     } else {                                                                                 \
       __builtin_memcpy(&a, from, sizeof a);                                                  \
     }                                                                                        \
@@ -64,7 +68,7 @@ FGC_UNALIGNED(bf16, uint16_t)
   }                                                                                          \
   FGC_INLINE void fgc_store_v##name(void* to, int64_t count, fgc_v##name a) {                \
     if (count < FGC_LANES) {                                                                 \
-      FGC_STORE_PART(#bits, a, to, count);                                                   \
+      FGC_STORE_PART(bits, a, to, count);                                                    \
     } else {                                                                                 \
       __builtin_memcpy(to, &a, sizeof a);                                                    \
     }                                                                                        \
