@@ -6,6 +6,7 @@
 #include <array>
 #include <chrono>
 #include <condition_variable>
+#include <cstdlib>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -29,6 +30,12 @@ class MpiJob : public Job {
     constexpr int kOneThreadAtATime = 2;
     int provided = 0;
     rank_ = static_cast<int>(launch.rank);
+    // Over TCP, a longer message first asks whether it may be sent. At Open MPI's default of 64 KiB, the rows of one
+    // batch would take three round trips in place of one.
+    for (const char* limit :
+         {"OMPI_MCA_btl_tcp_eager_limit", "OMPI_MCA_btl_tcp_rndv_eager_limit", "OMPI_MCA_btl_tcp_max_send_size"}) {
+      setenv(limit, "1048576", /*replace=*/0);
+    }
     FGC_TRY(Call("MPI_Init_thread", Handle{}, Handle{}, kOneThreadAtATime, &provided));
     FGC_TRY(Call("MPI_Comm_size", World(), &size_));
     FGC_TRY(Call("MPI_Comm_rank", World(), &rank_));

@@ -30,6 +30,7 @@ cc_module(
     name = "row_store",
     cxxopts = ["-O2"],
     deps = [
+        ":copy_rows",
         ":served_weight",
         ":table_memory",
         "//compiler/pipeline",
@@ -74,6 +75,7 @@ cc_module(
     name = "client",
     cxxopts = ["-O2"],
     deps = [
+        ":copy_rows",
         ":requests",
         ":row_store",
         ":setup",
@@ -85,6 +87,7 @@ cc_module(
     name = "distinct_rows",
     cxxopts = ["-O3"],
     deps = [
+        ":copy_rows",
         "//compiler/base:tensor",
     ],
 )
@@ -175,4 +178,8 @@ cc_module(
         ":row_store",
         "@env//:abseil",
     ],
+)
+
+cc_module(
+    name = "copy_rows",
 )

@@ -1,32 +1,38 @@
 #include "tools/servers/cache_directory.h"
 
+#include <numeric>
+#include <utility>
+
 namespace fgc::servers {
 
-CacheDirectory::CacheDirectory(int64_t capacity) : slots_(capacity + 1) {
-  for (int64_t slot = 0; slot <= capacity; ++slot) {
-    slots_[slot].older = (slot + capacity) % (capacity + 1);
-    slots_[slot].newer = (slot + 1) % (capacity + 1);
-  }
-  slots_[ends()].last_batch = INT64_MAX;
+CacheDirectory::CacheDirectory(int64_t capacity) : slots_(capacity) {
   slot_of_.reserve(2 * capacity);  // So that erased entries seldom make it rehash.
 }
 
-void CacheDirectory::MakeNewest(int64_t slot) {
-  Slot& moved = slots_[slot];
-  slots_[moved.older].newer = moved.newer;
-  slots_[moved.newer].older = moved.older;
-  moved.last_batch = admitted_;
-  moved.newer = ends();
-  moved.older = std::exchange(slots_[ends()].older, slot);
-  slots_[moved.older].newer = slot;
+void CacheDirectory::Pin(Slot& slot) {
+  if (slot.last_batch >= released_) --pins_[slot.last_batch - released_];
+  slot.last_batch = released_ + std::ssize(pins_) - 1;
+  ++pins_.back();
+}
+
+void CacheDirectory::Release() {
+  pins_.pop_front();
+  ++released_;
+}
+
+int64_t CacheDirectory::NextVictim() {
+  for (;; slots_[hand_].was_hit = false) {
+    hand_ = hand_ + 1 < std::ssize(slots_) ? hand_ + 1 : 0;
+    if (slots_[hand_].last_batch < released_ && !slots_[hand_].was_hit) return hand_;
+  }
 }
 
 std::optional<CacheDirectory::Admission> CacheDirectory::Admit(std::span<const int64_t> rows) {
-  Admission admission{Ints(rows.size())};
-  Ints misses;
-  // A large directory lies outside the processor's cache, so each loop asks for what it will need a little later.
+  // A large directory lies outside the processor's cache, so each loop asks for what a later one will need.
   constexpr size_t kAhead = 8;
+  Admission admission{Ints(rows.size())};
   Ints hits;
+  Ints misses;
   for (size_t i = 0; i < rows.size(); ++i) {
     if (i + kAhead < rows.size()) slot_of_.prefetch(rows[i + kAhead]);
     const auto found = slot_of_.find(rows[i]);
@@ -37,25 +43,23 @@ std::optional<CacheDirectory::Admission> CacheDirectory::Admit(std::span<const i
       misses.push_back(static_cast<int64_t>(i));
     }
   }
-  // The hits are marked even if there turns out to be no room, since this batch is the next to come in anyway.
-  for (const int64_t slot : hits) MakeNewest(slot);
-  for (int64_t slot = ends(); admission.missed.slots.size() < misses.size();) {
-    slot = admission.missed.slots.emplace_back(slots_[slot].newer);
-    if (slots_[slot].last_batch >= released_) return std::nullopt;
-    slot_of_.prefetch(slots_[slot].row);
+  // The hits are pinned even if there turns out to be no room, since this batch is the next to come in anyway.
+  for (const int64_t slot : hits) {
+    Pin(slots_[slot]);
+    slots_[slot].was_hit = true;
   }
-  for (size_t i = 0; i < misses.size(); ++i) {
-    const int64_t slot = admission.slots[misses[i]] = admission.missed.slots[i];
-    const int64_t row = admission.missed.rows.emplace_back(rows[misses[i]]);
-    if (const int64_t old = std::exchange(slots_[slot].row, row); old >= 0) {
-      slot_of_.erase(old);
-      admission.evicted.rows.push_back(old);
+  if (std::reduce(pins_.begin(), pins_.end(), std::ssize(misses)) > std::ssize(slots_)) return std::nullopt;
+  for (const int64_t miss : misses) {
+    const int64_t slot = admission.slots[miss] = admission.missed.slots.emplace_back(NextVictim());
+    Pin(slots_[slot]);
+    if (const int64_t old = std::exchange(slots_[slot].row, admission.missed.rows.emplace_back(rows[miss])); old >= 0) {
+      slot_of_.prefetch(admission.evicted.rows.emplace_back(old));
       admission.evicted.slots.push_back(slot);
     }
-    slot_of_[row] = slot;
-    MakeNewest(slot);
   }
-  ++admitted_;
+  for (const int64_t row : admission.evicted.rows) slot_of_.erase(row);
+  for (const int64_t miss : misses) slot_of_[rows[miss]] = admission.slots[miss];
+  pins_.push_back(0);
   return admission;
 }
 
@@ -67,7 +71,7 @@ Ints CacheDirectory::SlotsOf(std::span<const int64_t> rows) const {
 
 Placement CacheDirectory::Contents() const {
   Placement contents;
-  for (int64_t slot = 0; slot < ends(); ++slot) {
+  for (int64_t slot = 0; slot < std::ssize(slots_); ++slot) {
     if (slots_[slot].row < 0) continue;
     contents.rows.push_back(slots_[slot].row);
     contents.slots.push_back(slot);

@@ -1,7 +1,11 @@
-// Which row of a table lies in each slot of a cache. Batches are admitted ahead of their steps, in order. A row stays
-// until the last admitted batch that needs it is done, and after that the least recently used goes first.
+// Which row of a table lies in each slot of a cache. Batches are admitted ahead of their steps, in order, and a row is
+// pinned until the last admitted batch that needs it is done.
+//
+// Others are evicted by the clock algorithm: a hand goes round the slots, and spares once each row that has had a hit.
+// That walks memory in order, and the many ids that come only once go before those that come back.
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <span>
 
@@ -29,28 +33,29 @@ class CacheDirectory {
   // The rows are distinct. Gives nothing if there is no room until an earlier batch is done.
   std::optional<Admission> Admit(std::span<const int64_t> rows);
   // The oldest admitted batch is done.
-  void Release() { ++released_; }
+  void Release();
   bool Has(int64_t row) const { return slot_of_.contains(row); }
   // Of rows that are in the cache.
   Ints SlotsOf(std::span<const int64_t> rows) const;
   Placement Contents() const;
 
  private:
-  // The slots are a ring, from the least recently used to the most. One more than the capacity marks its ends.
   struct Slot {
     int64_t row = -1;
-    int64_t last_batch = -1;
-    int64_t older = 0;
-    int64_t newer = 0;
+    int64_t last_batch : 62 = -1;
+    bool was_hit : 1 = false;
   };
 
-  int64_t ends() const { return std::ssize(slots_) - 1; }
-  void MakeNewest(int64_t slot);
+  // For the batch that is being admitted.
+  void Pin(Slot& slot);
+  int64_t NextVictim();
 
   std::vector<Slot> slots_;
   absl::flat_hash_map<int64_t, int64_t> slot_of_;
-  int64_t admitted_ = 0;
-  int64_t released_ = 0;
+  int64_t hand_ = 0;
+  int64_t released_ = 0;  // The count of the batches that are done.
+  // For each admitted batch that is not, and then for the next: the count of the rows whose last batch it is.
+  std::deque<int64_t> pins_{0};
 };
 
 }  // namespace fgc::servers

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "compiler/frontend/server_slices.h"
+#include "tools/servers/copy_rows.h"
 
 namespace fgc::servers {
 
@@ -32,10 +33,11 @@ std::vector<Ints> Client::AddRequest(Request request, std::span<const int64_t> r
 
 void Client::AddRows(const std::vector<Ints>& positions, int64_t row_bytes, const void* values) {
   for (int64_t server = 0; is_first_worker() && server < servers(); ++server) {
-    auto* next = AddPart<std::byte>(messages_[server], std::ssize(positions[server]) * row_bytes);
-    for (const int64_t i : positions[server]) {
-      next = std::copy_n(static_cast<const std::byte*>(values) + i * row_bytes, row_bytes, next);
-    }
+    const Ints& own = positions[server];
+    auto* part = AddPart<std::byte>(messages_[server], std::ssize(own) * row_bytes);
+    CopyRows(
+        own.size(), row_bytes, [&](size_t i) { return part + i * row_bytes; },
+        [&](size_t i) { return static_cast<const std::byte*>(values) + own[i] * row_bytes; });
   }
 }
 
@@ -111,10 +113,11 @@ Checked<> Client::ReceiveOldest() {
     parts.Take<int>();
     for (const auto& fetch : fetches) {
       const int64_t bytes = fetch->row_bytes;
-      const std::byte* next = parts.Take<std::byte>(std::ssize(fetch->positions[server]) * bytes).data();
-      for (const int64_t i : fetch->positions[server]) {
-        std::memcpy(&fetch->rows[i * bytes], std::exchange(next, next + bytes), bytes);
-      }
+      const Ints& own = fetch->positions[server];
+      const std::byte* part = parts.Take<std::byte>(std::ssize(own) * bytes).data();
+      CopyRows(
+          own.size(), bytes, [&](size_t i) { return &fetch->rows[own[i] * bytes]; },
+          [&](size_t i) { return part + i * bytes; });
     }
   }
   for (const auto& fetch : fetches) fetch->has_arrived = true;

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
+
+#include "tools/servers/copy_rows.h"
 
 namespace fgc::servers {
 namespace {
@@ -49,9 +50,9 @@ DistinctRows DistinctRows::All(int64_t table_rows) {
 }
 
 void DistinctRows::Expand(const std::byte* of_rows, int64_t row_bytes, std::byte* of_ids) const {
-  for (size_t i = 0; i < places.size(); ++i) {
-    std::memcpy(of_ids + i * row_bytes, of_rows + places[i] * row_bytes, row_bytes);
-  }
+  CopyRows(
+      places.size(), row_bytes, [&](size_t i) { return of_ids + i * row_bytes; },
+      [&](size_t i) { return of_rows + places[i] * row_bytes; });
 }
 
 Tensor DistinctRows::Sum(const Tensor& gradients) const {

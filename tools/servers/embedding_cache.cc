@@ -35,7 +35,8 @@ EmbeddingCache::EmbeddingCache(const ServedWeight& weight, size_t index, RowStor
       directory_(store_.rows()) {}
 
 Checked<> EmbeddingCache::Prefetch(std::span<const DistinctRows> coming) {
-  if (!fetches_early_ && !admitted_.empty()) return {};
+  // Asking for several batches at once makes fewer messages.
+  if (admitted_.size() > (fetches_early_ ? coming.size() / 2 : 0)) return {};
   for (const DistinctRows& batch : coming.subspan(admitted_.size())) {
     std::optional<CacheDirectory::Admission> admission = directory_.Admit(batch.rows);
     if (!admission) break;

@@ -8,6 +8,7 @@
 
 #include "compiler/pipeline/pipeline.h"
 #include "tools/driver/step_program.h"
+#include "tools/servers/copy_rows.h"
 #include "tools/servers/table_memory.h"
 
 namespace fgc::servers {
@@ -87,7 +88,9 @@ void RowStore::Read(std::span<const int64_t> rows, bool with_state, std::byte* t
   for (size_t table = 0; table < (with_state ? tables_.size() : 1); to += row_bytes_[table++]) {
     const std::byte* elements = tables_[table].tensor.data();
     const int64_t bytes = row_bytes_[table];
-    for (size_t i = 0; i < rows.size(); ++i) std::memcpy(to + i * stride, elements + rows[i] * bytes, bytes);
+    CopyRows(
+        rows.size(), bytes, [=](size_t i) { return to + i * stride; },
+        [=](size_t i) { return elements + rows[i] * bytes; });
   }
 }
 
@@ -95,7 +98,9 @@ void RowStore::Write(std::span<const int64_t> rows, const std::byte* from) {
   for (size_t table = 0; table < tables_.size(); from += row_bytes_[table++]) {
     std::byte* elements = tables_[table].tensor.mutable_data();
     const int64_t bytes = row_bytes_[table];
-    for (size_t i = 0; i < rows.size(); ++i) std::memcpy(elements + rows[i] * bytes, from + i * all_bytes_, bytes);
+    CopyRows(
+        rows.size(), bytes, [=](size_t i) { return elements + rows[i] * bytes; },
+        [&](size_t i) { return from + i * all_bytes_; });
   }
 }
 

@@ -85,8 +85,15 @@ class ServedProgram : public Executable {
     const std::vector<Tensor> ids = parts_.ids->Results();
     for (size_t i = 0, next = 0; i < parts_.reads.size(); ++i) {
       const int64_t rows = setup_.weights[parts_.reads[i].weight].rows();
-      batches_[i].push_back(parts_.reads[i].is_whole ? DistinctRows::All(rows)
-                                                     : DistinctRows(IdsIn(ids[next++]), rows));
+      if (parts_.reads[i].is_whole) {
+        batches_[i].push_back(DistinctRows::All(rows));
+        continue;
+      }
+      // A wide and a deep table are usually looked up by the same ids.
+      Ints own = IdsIn(ids[next++]);
+      const bool is_as_before =
+          i > 0 && setup_.weights[parts_.reads[i - 1].weight].rows() == rows && batches_[i - 1].back().ids == own;
+      batches_[i].push_back(is_as_before ? batches_[i - 1].back() : DistinctRows(std::move(own), rows));
     }
     return {};
   }
