@@ -2,11 +2,13 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import mindspore as ms
+import numpy as np
 import pytest
 from support.harness import MPI_SETTINGS, MPIRUN, ROOT
 
@@ -29,6 +31,8 @@ def test_the_guide_trains_a_recommender_that_mindspore_loads():
     validated, *evaluated = map(float, re.findall(r"accuracy ([\d.]+)", printed[2] + printed[3])[-3:])
     assert evaluated == pytest.approx([validated] * 2, abs=2e-4)
     assert validated > 0.72  # Always saying no gets 0.62.
-    table = ms.load_checkpoint("recommender.ckpt")["deep.embedding_table"].asnumpy()
-    assert table.shape == (100_000, 16)
-    assert abs(table).max() > 0.1
+
+    net, test = runpy.run_path("examples/recommender.py")["WideAndDeep"](100_000), np.load("test.npz")
+    assert ms.load_param_into_net(net, ms.load_checkpoint("recommender.ckpt")) == ([], [])
+    logits = net(ms.Tensor(test["ids"]), ms.Tensor(test["dense"])).asnumpy()
+    assert np.mean((logits > 0) == test["label"]) == pytest.approx(validated, abs=2e-4)

@@ -4,18 +4,14 @@
 #include <vector>
 
 namespace fgc::servers {
-namespace {
-
-constexpr size_t kAhead = 8;  // How many rows early the hash table's memory is asked for.
-
-}  // namespace
-
 // In the order of the rows, each page of the file is written once.
 RowStore& Slice::Whole() {
   std::vector<std::pair<int64_t, int64_t>> places(places_.begin(), places_.end());
   std::ranges::sort(places);
   for (const auto& [row, place] : places) all_.CopyRow(row, *changed_, place);
   places_.clear();
+  found_rows_.clear();
+  found_places_.clear();
   return all_;
 }
 
@@ -24,28 +20,40 @@ void Slice::RestoreCounters(const NamedTensors& state) {
   if (changed_) changed_->RestoreCounters(state);
 }
 
-Ints Slice::Place(std::span<const int64_t> rows, bool loads) {
-  if (std::ssize(places_) + std::ssize(rows) > changed_->rows()) Whole();
-  Ints places(rows.size());
-  for (size_t i = 0; i < rows.size(); ++i) {
-    if (i + kAhead < rows.size()) places_.prefetch(rows[i + kAhead]);
-    const auto [entry, is_new] = places_.try_emplace(rows[i], places_.size());
-    places[i] = entry->second;
-    if (is_new && loads) changed_->CopyRow(places[i], all_, rows[i]);
-  }
-  return places;
-}
-
-void Slice::Read(std::span<const int64_t> rows, bool with_state, std::byte* to) const {
-  if (places_.empty()) return all_.Read(rows, with_state, to);
-  Ints places(rows.size());
+const Ints& Slice::Find(std::span<const int64_t> rows) {
+  constexpr size_t kAhead = 16;  // How many rows early the hash table's memory is asked for.
+  if (std::ranges::equal(rows, found_rows_)) return found_places_;
+  found_rows_.assign(rows.begin(), rows.end());
+  found_places_.resize(rows.size());
   for (size_t i = 0; i < rows.size(); ++i) {
     if (i + kAhead < rows.size()) places_.prefetch(rows[i + kAhead]);
     const auto found = places_.find(rows[i]);
-    places[i] = found != places_.end() ? found->second : -1;
+    found_places_[i] = found != places_.end() ? found->second : -1;
   }
-  for (size_t i = 0; i < rows.size(); ++i, to += row_bytes(with_state)) {
-    (places[i] >= 0 ? *changed_ : all_).Read({places[i] >= 0 ? &places[i] : &rows[i], 1}, with_state, to);
+  return found_places_;
+}
+
+Ints Slice::Place(std::span<const int64_t> rows, bool loads) {
+  if (std::ssize(places_) + std::ssize(rows) > changed_->rows()) Whole();
+  Find(rows);
+  for (size_t i = 0; i < rows.size(); ++i) {
+    int64_t& place = found_places_[i];
+    if (place >= 0) continue;
+    place = std::ssize(places_);
+    places_[rows[i]] = place;
+    if (loads) changed_->CopyRow(place, all_, rows[i]);
+  }
+  return found_places_;
+}
+
+// Most rows are in memory, so all are read from there in one pass, and the others are then mended.
+void Slice::Read(std::span<const int64_t> rows, bool with_state, std::byte* to) {
+  if (places_.empty()) return all_.Read(rows, with_state, to);
+  Ints places = Find(rows);
+  std::ranges::replace(places, -1, 0);
+  changed_->Read(places, with_state, to);
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (found_places_[i] < 0) all_.Read(rows.subspan(i, 1), with_state, to + i * row_bytes(with_state));
   }
 }
 

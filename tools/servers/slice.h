@@ -24,18 +24,23 @@ class Slice {
   void RestoreCounters(const NamedTensors& state);
 
   // As for a RowStore.
-  void Read(std::span<const int64_t> rows, bool with_state, std::byte* to) const;
+  void Read(std::span<const int64_t> rows, bool with_state, std::byte* to);
   void Write(std::span<const int64_t> rows, const std::byte* from);
   Checked<> Apply(RowUpdate update);
 
  private:
   bool HasRoomFor(std::span<const int64_t> rows) const { return changed_ && std::ssize(rows) <= changed_->rows(); }
+  // The place of each row in memory, or -1.
+  const Ints& Find(std::span<const int64_t> rows);
   // Gives each row a place in memory. With `loads`, it also has its values there.
   Ints Place(std::span<const int64_t> rows, bool loads);
 
   RowStore all_;
   std::optional<RowStore> changed_;
   absl::flat_hash_map<int64_t, int64_t> places_;  // In `changed_`, by row.
+  // What Find was last given, and gave. A step updates the rows that it has just read.
+  Ints found_rows_;
+  Ints found_places_;
 };
 
 }  // namespace fgc::servers
